@@ -1,0 +1,55 @@
+cmake_minimum_required(VERSION 3.22)
+
+file(STRINGS python/stepscope/__init__.py version_line REGEX "^__version__")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(stepscope VERSION ${version} LANGUAGES CXX)
+
+option(STEPSCOPE_TESTS "Build the C++ tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
+                    -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+
+add_layer(base USES TBB::tbb tsl::robin_map fmt::fmt ${ISAL_LIBRARY} ${ZSTD_LIBRARY})
+add_layer(table USES base)
+add_layer(trace USES table)
+add_layer(hlo USES trace)
+add_layer(import USES hlo)
+add_layer(import/xplane USES import)
+add_layer(analysis USES hlo)
+add_layer(api USES analysis import_xplane)
+add_layer(cli USES api CLI11::CLI11 PROGRAM stepscope)
+
+set(demo_file ${PROJECT_SOURCE_DIR}/examples/demo.xplane.pb.zst)
+file(SHA256 ${demo_file} demo_hash) # In the flags, because ccache does not look inside .incbin.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${demo_file})
+set_source_files_properties(
+  src/cli/demo.cc PROPERTIES
+  COMPILE_DEFINITIONS "STEPSCOPE_DEMO_FILE=\"${demo_file}\";STEPSCOPE_DEMO_HASH=${demo_hash}")
+set_source_files_properties(
+  src/cli/command_line.cc PROPERTIES
+  COMPILE_DEFINITIONS "STEPSCOPE_VERSION=\"${PROJECT_VERSION}\"" COMPILE_OPTIONS -O1)
+
+if(SKBUILD)
+  install(TARGETS stepscope DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  install(TARGETS stepscope)
+endif()
+
+if(STEPSCOPE_TESTS)
+  add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,78 @@
+# Every target sets up what it needs. See the README.
+
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+BUILD := build/release
+PACKAGES := sh scripts/system-packages.sh
+
+BUILD_PACKAGES := g++ cmake ninja-build ccache python3-venv libcli11-dev libfmt-dev libisal-dev \
+	libtbb-dev libzstd-dev robin-map-dev libgtest-dev libgmock-dev librapidcheck-dev
+CLANG_FORMAT := clang-format-16
+CLANG_TIDY := clang-tidy-16
+CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
+
+.NOTPARALLEL:
+.PHONY: demo install test lint format wheel bench docs clean packages program compiled
+
+demo: program
+	@$(BIN)/stepscope demo
+	@echo
+	@echo "Read your own profile with: $(BIN)/stepscope PATH"
+
+install: program $(VENV)/installed
+
+test: install compiled
+	$(BUILD)/tests/unit/unit_tests --gtest_brief=1
+	$(BIN)/pytest -q
+
+lint: $(VENV)/installed compiled
+	@$(PACKAGES) $(CLANG_FORMAT) $(CLANG_TIDY)
+	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/python scripts/tidy.py $(CLANG_TIDY) $(BUILD)
+
+format: $(VENV)/installed
+	@$(PACKAGES) $(CLANG_FORMAT)
+	@$(CLANG_FORMAT) -i $(CXX_FILES)
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+
+wheel: packages $(VENV)/installed
+	@$(PACKAGES) patchelf
+	rm -rf build/unrepaired dist/stepscope-*.whl
+	$(BIN)/python -m build --wheel --outdir build/unrepaired -Cbuild-dir=build/wheel
+	$(BIN)/auditwheel repair --wheel-dir dist build/unrepaired/*.whl
+
+bench: install
+	@$(PACKAGES) time
+	$(BIN)/python bench/run.py $(ONLY)
+
+docs: program
+	$(BIN)/stepscope help reference > docs/reference.md
+
+clean:
+	rm -rf build dist
+
+packages:
+	@$(PACKAGES) $(BUILD_PACKAGES)
+
+$(BUILD)/build.ninja: | packages
+	cmake -S . -B $(BUILD) -G Ninja -DSTEPSCOPE_TESTS=ON
+
+program: $(BUILD)/build.ninja $(BIN)/python
+	cmake --build $(BUILD) --target stepscope
+	@install $(BUILD)/stepscope $(BIN)/stepscope
+
+compiled: $(BUILD)/build.ninja
+	cmake --build $(BUILD)
+
+$(BIN)/python: | packages
+	$(PYTHON) -m venv $(VENV)
+
+# The Python package alone, editable; `program` puts the binary beside it.
+$(VENV)/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[test,dev]' --config-settings wheel.cmake=false
+	@touch $@

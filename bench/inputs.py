@@ -1,0 +1,76 @@
+"""Large inputs, made by repeating the events of a real profile one copy after another."""
+
+from pathlib import Path
+from typing import Any
+
+from xspace_schema import XSpace
+
+ID_STATS = {"_p", "_c", "run_id", "correlation_id"}
+
+
+def varint(value: int) -> bytes:
+    out = bytearray()
+    while value >= 0x80:
+        out.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes([*out, value])
+
+
+def field_header(number: int, length: int) -> bytes:
+    return varint(number << 3 | 2) + varint(length)
+
+
+def add_to_stat(stat: Any, amount: int) -> None:
+    """Wraps around, as a 64-bit id would."""
+    if stat.WhichOneof("value") == "uint64_value":
+        stat.uint64_value = (stat.uint64_value + amount) % 2**64
+    else:
+        stat.int64_value = (stat.int64_value + amount + 2**63) % 2**64 - 2**63
+
+
+def repeated_line(line: Any, names: dict[int, str], copies: int, period_ps: int) -> list[bytes]:
+    """Each copy is later by the period, on both of a TPU's clocks, and has ids of its own."""
+    body = type(line)(events=line.events)
+    line.ClearField("events")
+    events = list(body.events)
+    advances = {"device_offset_ps": period_ps} | dict.fromkeys(ID_STATS, 1 << 44)
+    stats = [
+        (stat, advances[names[stat.metadata_id]])
+        for event in events
+        for stat in event.stats
+        if names.get(stat.metadata_id) in advances
+    ]
+    parts = [line.SerializeToString()]
+    for _ in range(copies):
+        parts.append(body.SerializeToString())
+        for event in events:
+            event.offset_ps += period_ps
+        for stat, amount in stats:
+            add_to_stat(stat, amount)
+    return [field_header(3, sum(map(len, parts))), *parts]
+
+
+def repeat_xplane(original: bytes, copies: int, target: Path) -> None:
+    space = XSpace.FromString(original)
+    period_ps = 10**9 + max(
+        line.timestamp_ns * 1000 + event.offset_ps + event.duration_ps
+        for plane in space.planes
+        for line in plane.lines
+        for event in line.events
+    )
+    unfinished = target.with_suffix(".tmp")
+    with unfinished.open("wb") as out:
+        for plane in space.planes:
+            names = {entry.key: entry.value.name for entry in plane.stat_metadata}
+            if plane.name == "/host:metadata":
+                # xprof-rs refuses 64-bit keys. Recent files use a counter, as here.
+                for number, entry in enumerate(plane.event_metadata, 1):
+                    entry.key = entry.value.id = number
+            parts = [type(plane)(id=plane.id, name=plane.name).SerializeToString()]
+            for line in plane.lines:
+                parts += repeated_line(line, names, copies, period_ps)
+            for field in ("id", "name", "lines"):
+                plane.ClearField(field)
+            parts.append(plane.SerializeToString())
+            out.writelines([field_header(1, sum(map(len, parts))), *parts])
+    unfinished.rename(target)

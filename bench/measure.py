@@ -1,0 +1,79 @@
+"""Times whole commands side by side."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+WORK = Path(__file__).parent.parent / "build" / "bench"
+
+
+@dataclass
+class Contender:
+    name: str
+    command: Sequence[str | Path]
+    runs: int
+    before_each: Callable[[], None] = lambda: None
+    seconds: list[float] = field(default_factory=list)
+    peak_mib: float = 0
+    output: str = ""
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+    def run_once(self) -> None:
+        """GNU time reports the memory: a child of this process would inherit our own peak."""
+        self.before_each()
+        with tempfile.TemporaryDirectory() as scratch:
+            usage = Path(scratch) / "usage"
+            started = time.perf_counter()
+            run = subprocess.run(
+                ["/usr/bin/time", "--format=%M", f"--output={usage}", *self.command],
+                capture_output=True,
+                text=True,
+                env=os.environ | {"TMPDIR": scratch, "XDG_CACHE_HOME": scratch},
+            )
+            self.seconds.append(time.perf_counter() - started)
+            if run.returncode != 0:
+                sys.exit(f"{self.name} failed:\n{run.stderr[-2000:]}")
+            self.peak_mib = max(self.peak_mib, int(usage.read_text()) / 1024)
+        self.output = run.stdout
+
+
+def race(title: str, contenders: list[Contender]) -> None:
+    """Takes turns, so that a change in the machine's load affects all alike."""
+    for turn in range(max(contender.runs for contender in contenders)):
+        for contender in contenders:
+            if turn < contender.runs:
+                contender.run_once()
+    print(f"\n{title}\n")
+    print(f"| Command | Runs | Median | Range | Times {contenders[0].name} | Peak RSS |")
+    print("|---|---|---|---|---|---|")
+    for c in contenders:
+        print(
+            f"| {c.name} | {c.runs} | {c.median:.3f} s "
+            f"| {min(c.seconds):.3f} to {max(c.seconds):.3f} s "
+            f"| {c.median / contenders[0].median:.2f} | {c.peak_mib:.0f} MiB |"
+        )
+    print()
+
+
+def check(what: str, value: float, limit: float) -> bool:
+    print(f"{'met' if value <= limit else 'MISSED'}: {what} {value:.3g}, at most {limit:g}")
+    return value <= limit
+
+
+def install_peer(requirement: str) -> Path:
+    """Returns the bin folder of an environment that holds this package alone."""
+    home = WORK / "peers" / requirement
+    if not (home / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run([home / "bin" / "pip", "install", "--quiet", requirement], check=True)
+        (home / "installed").touch()
+    return home / "bin"

@@ -1,0 +1,95 @@
+"""Runs the benchmarks named as arguments, or all of them. Exits 1 if a target is missed."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import zstandard
+
+from inputs import repeat_xplane
+from measure import WORK, Contender, check, install_peer, race
+
+ROOT = Path(__file__).resolve().parent.parent
+SAMPLES = ROOT.parent / "shared" / "samples"
+PROGRAM = Path(sys.executable).parent / "stepscope"
+XPROF = "xprof==2.24.4"
+XPROF_RS = "xprof-rs==0.1.3"
+
+
+def report(path: Path, runs: int = 11, name: str = "stepscope report") -> Contender:
+    return Contender(name, [PROGRAM, "report", path, "--no-cache", "--json"], runs)
+
+
+def describe(path: Path, ours: Contender) -> None:
+    summary = json.loads(ours.output)["tables"]["summary"][0]
+    print(
+        f"{path.stat().st_size / 1e6:.1f} MB, {summary['events']:,} events, "
+        f"{summary['steps']:,} steps of {summary['step_ms']:.3f} ms"
+    )
+
+
+def xplane_original() -> tuple[str, bytes]:
+    sample = SAMPLES / "xplane" / "tpu-v6e-4chip" / "host0.xplane.pb"
+    if sample.exists():
+        return sample.parent.name, sample.read_bytes()
+    print(f"{sample} is absent, so the demo profile stands in for it.")
+    return "demo", zstandard.decompress((ROOT / "examples" / "demo.xplane.pb.zst").read_bytes())
+
+
+def large_xplane() -> bool:
+    copies = 222
+    name, original = xplane_original()
+    session = WORK / f"{name}-x{copies}" / "plugins" / "profile" / "session"
+    file = session / "host0.xplane.pb"
+    if not file.exists():
+        session.mkdir(parents=True, exist_ok=True)
+        repeat_xplane(original, copies, file)
+
+    def remove_caches() -> None:
+        for other in session.iterdir():
+            if other != file:
+                other.unlink()
+
+    md5sum, ours = Contender("md5sum", ["md5sum", file], 11), report(file)
+    peers = [
+        Contender(
+            f"{package} get_overview",
+            [install_peer(package) / package.split("==")[0], "get_overview", session],
+            runs,
+            remove_caches,
+        )
+        for package, runs in ((XPROF_RS, 11), (XPROF, 3))
+    ]
+    race(f"Cold report on {name}, repeated {copies} times", [md5sum, ours, *peers])
+    describe(file, ours)
+    return all(
+        [
+            check("times md5sum", ours.median / md5sum.median, 2.5),
+            check("peak MiB", ours.peak_mib, 600),
+        ]
+    )
+
+
+def small_xplane() -> bool:
+    name, original = xplane_original()
+    file = WORK / f"{name}.xplane.pb"
+    file.write_bytes(original)
+    ours = report(file, 21)
+    race(f"Cold report on {name}", [Contender("md5sum", ["md5sum", file], 21), ours])
+    describe(file, ours)
+    return check("milliseconds", ours.median * 1000, 100)
+
+
+BENCHMARKS: dict[str, Callable[[], bool]] = {
+    "large-xplane": large_xplane,
+    "small-xplane": small_xplane,
+}
+
+if __name__ == "__main__":
+    names = sys.argv[1:] or list(BENCHMARKS)
+    if unknown := set(names) - set(BENCHMARKS):
+        sys.exit(f"No benchmark {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}")
+    WORK.mkdir(parents=True, exist_ok=True)
+    results = [BENCHMARKS[name]() for name in names]
+    sys.exit(0 if all(results) else 1)

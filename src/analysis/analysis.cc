@@ -1,0 +1,44 @@
+#include "analysis/analysis.h"
+
+#include <fmt/core.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace stepscope {
+
+std::string Request::Text(std::string_view name, std::string_view fallback) const {
+  const auto found = options.find(name);
+  return found == options.end() ? std::string(fallback) : found->second;
+}
+
+std::optional<size_t> Request::Count(std::string_view name) const {
+  if (!options.contains(name)) return std::nullopt;
+  const std::optional<size_t> count = ParseNumber<size_t>(Text(name));
+  if (count.value_or(0) == 0) {
+    throw UsageError(fmt::format("--{} takes a whole number from 1, not '{}'", name, Text(name)));
+  }
+  return count;
+}
+
+const std::vector<Analysis>& Analyses() {
+  static const std::vector<Analysis> kAnalyses = [] {
+    std::vector<Analysis> all{DeclareReport(),   DeclareSteps(), DeclareDevices(),
+                              DeclarePrograms(), DeclareOps(),   DeclareKernels(),
+                              DeclareEvents()};
+    for (Analysis& analysis : all) {
+      analysis.options.push_back({"top", "N", "Keep the first N rows of each table."});
+    }
+    return all;
+  }();
+  return kAnalyses;
+}
+
+const Analysis* FindAnalysis(std::string_view name) {
+  for (const Analysis& analysis : Analyses()) {
+    if (analysis.name == name) return &analysis;
+  }
+  return nullptr;
+}
+
+}  // namespace stepscope

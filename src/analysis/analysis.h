@@ -1,0 +1,85 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "table/table.h"
+#include "trace/trace.h"
+
+namespace stepscope {
+
+struct OptionSpec {
+  std::string_view name;
+  std::string_view value_name;
+  std::string_view meaning;
+  std::vector<std::string_view> choices;  // Empty if any value will do.
+};
+
+// What is asked of an analysis. Values are text, as they come from a command line or a URL.
+struct Request {
+  std::string capture;
+  std::map<std::string, std::string, std::less<>> options;
+
+  std::string Text(std::string_view name, std::string_view fallback = {}) const;
+  // Throws UsageError unless the value is a positive whole number.
+  std::optional<size_t> Count(std::string_view name) const;
+};
+
+// An analysis under way. Each host is reduced to a summary that does not point into its trace,
+// so that memory follows the largest host and not the job.
+class Reduction {
+ public:
+  virtual ~Reduction() = default;
+  // Safe from any thread. Calling the results, in host order, merges the summaries.
+  virtual std::function<void()> Summarize(const Trace& host) = 0;
+  virtual void Finish(Result& result) = 0;
+};
+
+// The one declaration of an analysis, from which every surface is made.
+struct Analysis {
+  std::string_view name;
+  std::string_view summary;
+  std::vector<OptionSpec> options;
+  std::vector<const TableSpec*> tables;  // The first is the main one.
+  std::unique_ptr<Reduction> (*start)(const Request&);
+  bool reads_arguments = false;
+};
+
+// Makes Analysis::start from a class with a constructor that takes the Request, and with
+//   Summary Summarize(const Trace&) const;  void Merge(Summary);  void Finish(Result&);
+template <typename Reducer>
+std::unique_ptr<Reduction> Start(const Request& request) {
+  class Adapter final : public Reduction {
+   public:
+    explicit Adapter(const Request& request) : reducer_(request) {}
+    std::function<void()> Summarize(const Trace& host) override {
+      return [this, summary = std::as_const(reducer_).Summarize(host)]() mutable {
+        reducer_.Merge(std::move(summary));
+      };
+    }
+    void Finish(Result& result) override { reducer_.Finish(result); }
+
+   private:
+    Reducer reducer_;
+  };
+  return std::make_unique<Adapter>(request);
+}
+
+const std::vector<Analysis>& Analyses();
+const Analysis* FindAnalysis(std::string_view name);
+
+Analysis DeclareReport();
+Analysis DeclareSteps();
+Analysis DeclareDevices();
+Analysis DeclarePrograms();
+Analysis DeclareOps();
+Analysis DeclareKernels();
+Analysis DeclareEvents();
+
+}  // namespace stepscope

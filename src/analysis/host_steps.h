@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/breakdown.h"
+#include "analysis/selection.h"
+
+namespace stepscope {
+
+struct TypicalStep {
+  double duration = 0;
+  std::optional<double> gap;
+  std::optional<Breakdown> parts;
+  std::optional<Breakdown> gap_parts;
+};
+
+// One host's steps of its leading kind.
+struct HostSteps {
+  std::string host;
+  std::string kind;
+  int64_t count = 0;  // In all phases.
+  double total = 0;
+  bool steady = false;
+  bool inferred = false;
+  std::vector<TypicalStep> typical;
+  // What kept a device idle for longest during those steps.
+  std::string loader;
+  std::string compiled;
+};
+
+HostSteps SummarizeSteps(const Trace& trace, const std::vector<DeviceActivity>& activities,
+                         const StepFilter& filter);
+
+}  // namespace stepscope

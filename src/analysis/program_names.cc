@@ -1,0 +1,34 @@
+#include "analysis/program_names.h"
+
+namespace stepscope {
+
+ProgramKey KeyOf(const Trace& trace, ProgramId program) {
+  if (program == kNone) return {};
+  const Program& found = trace.programs[program];
+  return {std::string(found.name), found.id ? std::to_string(*found.id) : ""};
+}
+
+std::vector<ProgramKey> KeysOfPrograms(const Trace& trace) {
+  std::vector<ProgramKey> keys;
+  keys.reserve(trace.programs.size());
+  for (ProgramId id = 0; id < trace.programs.size(); ++id) keys.push_back(KeyOf(trace, id));
+  return keys;
+}
+
+void ProgramPairing::AddHost(const std::vector<ProgramKey>& programs) {
+  ++hosts_;
+  for (const ProgramKey& program : programs) {
+    Use& use = by_name_.try_emplace(program.name, Use{program.id}).first->second;
+    use.ids_differ = use.ids_differ || use.id != program.id;
+    use.ambiguous = use.ambiguous || use.last_host == hosts_;
+    use.last_host = hosts_;
+  }
+}
+
+ProgramKey ProgramPairing::Paired(const ProgramKey& program) const {
+  const auto use = by_name_.find(program.name);
+  const bool by_name = use != by_name_.end() && use->second.ids_differ && !use->second.ambiguous;
+  return by_name ? ProgramKey{program.name, ""} : program;
+}
+
+}  // namespace stepscope

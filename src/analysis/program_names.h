@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "trace/trace.h"
+
+namespace stepscope {
+
+// A program, as text that outlives its trace. Both parts are empty for work outside any.
+struct ProgramKey {
+  std::string name;
+  std::string id;
+  auto operator<=>(const ProgramKey&) const = default;
+};
+
+ProgramKey KeyOf(const Trace& trace, ProgramId program);
+std::vector<ProgramKey> KeysOfPrograms(const Trace& trace);
+
+// Says which programs on different hosts are the same. Ids can be private to a process, so a name
+// that no host uses twice decides alone; otherwise the id must match too.
+class ProgramPairing {
+ public:
+  void AddHost(const std::vector<ProgramKey>& programs);
+  // The id is dropped where hosts disagree on it.
+  ProgramKey Paired(const ProgramKey& program) const;
+
+ private:
+  struct Use {
+    std::string id;
+    bool ids_differ = false;
+    bool ambiguous = false;
+    size_t last_host = 0;
+  };
+  std::map<std::string, Use> by_name_;
+  size_t hosts_ = 0;
+};
+
+}  // namespace stepscope

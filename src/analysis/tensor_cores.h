@@ -1,0 +1,12 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+namespace stepscope {
+
+// Whether a kernel uses tensor cores (AMD: matrix cores), as far as its name tells. Empty for a
+// matrix product whose name does not say.
+std::optional<bool> UsesTensorCores(std::string_view kernel);
+
+}  // namespace stepscope

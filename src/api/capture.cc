@@ -1,0 +1,220 @@
+#include "api/capture.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "api/formats.h"
+#include "base/content.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace stepscope {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct FileName {
+  std::string stem;
+  bool compressed = false;
+  bool xplane = false;
+  bool json_twin = false;  // JAX writes one beside each XPlane file, with the same events.
+};
+
+FileName ParseFileName(const fs::path& path) {
+  const std::string name = path.filename().string();
+  std::string_view stem = name;
+  FileName parsed;
+  for (const std::string_view suffix : {".gz", ".zst", ".zstd"}) {
+    parsed.compressed = ConsumeSuffix(stem, suffix) || parsed.compressed;
+  }
+  parsed.xplane = ConsumeSuffix(stem, ".xplane.pb");
+  parsed.json_twin = !parsed.xplane && ConsumeSuffix(stem, ".trace.json");
+  if (parsed.json_twin) ConsumeSuffix(stem, ".pt");
+  if (!parsed.xplane && !parsed.json_twin && !ConsumeSuffix(stem, ".pb")) {
+    ConsumeSuffix(stem, ".json");
+  }
+  parsed.stem = stem.empty() ? "host" : stem;
+  return parsed;
+}
+
+// A file named like a profile counts even if it is broken, so that its loss is reported.
+bool IsProfile(const fs::path& path) {
+  if (ParseFileName(path).xplane) return true;
+  // Copy tools keep unfinished files and metadata under such names.
+  const std::string name = path.filename().string();
+  if (name.starts_with('.') || IsAnyOf(path.extension().string(), {".tmp", ".part", ".gstmp"})) {
+    return false;
+  }
+  try {
+    return DetectFormat(Input::Open(path)) != nullptr;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// Leaves one file for each host: not its JSON twin, nor a compressed copy.
+void DropTwins(std::vector<fs::path>& files) {
+  std::set<fs::path> xplanes;
+  std::set<fs::path> folders_with_xplanes;
+  const std::set<fs::path> all(files.begin(), files.end());
+  for (const fs::path& file : files) {
+    const FileName name = ParseFileName(file);
+    if (!name.xplane) continue;
+    xplanes.insert(file.parent_path() / name.stem);
+    folders_with_xplanes.insert(file.parent_path());
+  }
+  std::erase_if(files, [&](const fs::path& file) {
+    const FileName name = ParseFileName(file);
+    return (name.compressed && all.contains(fs::path(file).replace_extension())) ||
+           (name.json_twin && xplanes.contains(file.parent_path() / name.stem)) ||
+           (name.stem == "perfetto_trace" && folders_with_xplanes.contains(file.parent_path()));
+  });
+}
+
+struct Folder {
+  fs::path path;
+  std::vector<fs::path> files;
+};
+
+// A folder that holds profiles is a capture, and is not searched further.
+void FindFolders(const fs::path& folder, std::set<fs::path>& visited, std::vector<Folder>& found) {
+  std::error_code error;
+  if (!visited.insert(fs::canonical(folder, error)).second) return;
+  std::vector<fs::path> files;
+  std::vector<fs::path> subfolders;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    std::error_code unreadable;
+    if (entry->is_directory(unreadable)) {
+      if (!entry->path().filename().string().starts_with('.')) subfolders.push_back(entry->path());
+    } else if (entry->is_regular_file(unreadable) ? IsProfile(entry->path())
+                                                  : ParseFileName(entry->path()).xplane) {
+      files.push_back(entry->path());
+    }
+  }
+  if (error && visited.size() == 1) {
+    throw Error(fmt::format("{}: cannot be listed ({}); check its permissions", folder.string(),
+                            error.message()));
+  }
+  DropTwins(files);
+  if (!files.empty()) {
+    found.push_back({folder, std::move(files)});
+    return;
+  }
+  std::sort(subfolders.begin(), subfolders.end());
+  for (const fs::path& subfolder : subfolders) FindFolders(subfolder, visited, found);
+}
+
+bool LooksWhole(const fs::path& file) {
+  try {
+    const auto input = Input::Open(file);
+    const Format* format = DetectFormat(input);
+    return format != nullptr &&
+           (ContentStream::IsCompressed(input->bytes()) || format->looks_whole(input->bytes()));
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// "2026_01_31_23_59_59"
+bool IsNamedByTime(const Folder& folder) {
+  std::string name = folder.path.filename().string();
+  std::replace_if(name.begin(), name.end(), IsDigit, '0');
+  return name.starts_with("0000_00_00_00_00_00");
+}
+
+// Copying changes file times, so names that hold the time go first.
+void SortNewestFirst(std::vector<Folder>& folders) {
+  const bool by_name = std::all_of(folders.begin(), folders.end(), IsNamedByTime);
+  std::map<fs::path, fs::file_time_type> written;
+  for (const Folder& folder : folders) {
+    fs::file_time_type& latest = written[folder.path] = fs::file_time_type::min();
+    for (size_t i = 0; !by_name && i < folder.files.size(); ++i) {
+      std::error_code error;
+      latest = std::max(latest, fs::last_write_time(folder.files[i], error));
+    }
+  }
+  std::stable_sort(folders.begin(), folders.end(), [&](const Folder& a, const Folder& b) {
+    if (written[a.path] != written[b.path]) return written[a.path] > written[b.path];
+    return NaturalLess(b.path.filename().string(), a.path.filename().string());
+  });
+}
+
+Folder ChooseCapture(const fs::path& root, Caveats& caveats) {
+  std::set<fs::path> visited;
+  std::vector<Folder> folders;
+  FindFolders(root, visited, folders);
+  if (folders.empty()) {
+    throw Error(
+        fmt::format("{}: holds no profile at any depth; give the folder that the profiler wrote to",
+                    root.string()));
+  }
+  if (folders.size() == 1) return folders[0];
+  SortNewestFirst(folders);
+  auto chosen = std::find_if(folders.begin(), folders.end(), [](const Folder& folder) {
+    return std::all_of(folder.files.begin(), folder.files.end(), LooksWhole);
+  });
+  const bool complete = chosen != folders.end();
+  if (!complete) chosen = folders.begin();
+  caveats.Add("capture-chosen",
+              fmt::format("Of {} captures, this is the newest{}: {}. Give another's folder to read "
+                          "that one.",
+                          folders.size(), complete ? " complete one" : "", chosen->path.string()));
+  caveats.Add("capture-incomplete",
+              fmt::format("A newer capture was passed over for an empty, cut or damaged file: {}.",
+                          folders[0].path.string()),
+              chosen - folders.begin());
+  return *chosen;
+}
+
+std::vector<HostFile> NameHosts(const std::vector<fs::path>& paths) {
+  std::map<std::string, int> uses;
+  for (const fs::path& path : paths) ++uses[ParseFileName(path).stem];
+  std::vector<HostFile> files;
+  for (const fs::path& path : paths) {
+    const std::string stem = ParseFileName(path).stem;
+    std::error_code error;
+    const uintmax_t size = fs::file_size(path, error);
+    files.push_back({uses[stem] == 1 ? stem : path.string(), path.string(), error ? 0 : size});
+  }
+  std::sort(files.begin(), files.end(),
+            [](const HostFile& a, const HostFile& b) { return NaturalLess(a.host, b.host); });
+  return files;
+}
+
+}  // namespace
+
+Capture FindCapture(const std::vector<std::string>& paths) {
+  Capture capture;
+  std::vector<fs::path> files;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    const fs::file_status status = fs::status(path, error);
+    if (status.type() == fs::file_type::not_found) {
+      throw Error(path + (Contains(path, "://")
+                              ? ": is not a local path; copy the profile to this machine first"
+                              : ": no such file or folder; check the path"));
+    }
+    const Folder folder =
+        fs::is_directory(status) ? ChooseCapture(path, capture.caveats) : Folder{path, {path}};
+    if (capture.name.empty()) capture.name = folder.path.string();
+    files.insert(files.end(), folder.files.begin(), folder.files.end());
+  }
+  if (paths.size() > 1) capture.name += fmt::format(" and {} more", paths.size() - 1);
+  std::set<fs::path> seen;
+  std::erase_if(files, [&](const fs::path& file) {
+    std::error_code error;
+    return !seen.insert(fs::weakly_canonical(fs::absolute(file).parent_path(), error) /
+                        file.filename())
+                .second;
+  });
+  DropTwins(files);
+  capture.files = NameHosts(files);
+  return capture;
+}
+
+}  // namespace stepscope

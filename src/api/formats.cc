@@ -1,0 +1,63 @@
+#include "api/formats.h"
+
+#include <array>
+
+#include "base/content.h"
+#include "base/error.h"
+#include "import/xplane/xplane.h"
+
+namespace stepscope {
+namespace {
+
+constexpr std::array kFormats{Format{xplane::Recognizes, xplane::LooksWhole, xplane::Import}};
+
+struct Head {
+  std::string bytes;
+  ContentStream::Ending ending;
+};
+
+Head ReadHead(const std::shared_ptr<const Input>& input) {
+  constexpr size_t kHeadBytes = size_t{64} << 10;
+  std::string bytes(kHeadBytes, '\0');
+  const auto stream = ContentStream::Open(input);
+  bytes.resize(stream->Read(bytes));
+  return {std::move(bytes), stream->ending()};
+}
+
+std::string WhyUnreadable(const Head& head) {
+  constexpr size_t kShortestProfile = 24;
+  if (head.ending == ContentStream::Ending::kDamaged) {
+    return "is damaged: its compressed data does not decode; copy it again from its source";
+  }
+  if (head.ending == ContentStream::Ending::kWhole && head.bytes.empty()) {
+    return "is empty: the capture was never written; check that the job reached the end of its "
+           "profiling window and had disk space";
+  }
+  if (head.ending == ContentStream::Ending::kCut ||
+      (head.bytes.size() < kShortestProfile && head.bytes.starts_with('\n'))) {
+    return "is cut short before its first whole event; copy it again, or capture again";
+  }
+  if (head.bytes.starts_with("version https://git-lfs")) {
+    return "is a Git LFS pointer; run `git lfs pull` to fetch the profile";
+  }
+  return "is not a profile that stepscope reads, or its start is damaged; give an .xplane.pb file "
+         "or the folder that holds it";
+}
+
+}  // namespace
+
+const Format* DetectFormat(const std::shared_ptr<const Input>& input) {
+  const Head head = ReadHead(input);
+  for (const Format& format : kFormats) {
+    if (format.recognizes(head.bytes)) return &format;
+  }
+  return nullptr;
+}
+
+Trace ImportHost(const Source& source) {
+  const Format* format = DetectFormat(source.input);
+  if (format == nullptr) throw Error(WhyUnreadable(ReadHead(source.input)));
+  return format->import(source);
+}
+
+}  // namespace stepscope

@@ -1,0 +1,48 @@
+#include "base/column.h"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+namespace stepscope {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+
+bool IsMapped(size_t size) { return size >= kHugePage; }
+
+}  // namespace
+
+Block::~Block() {
+  if (IsMapped(size_)) {
+    munmap(data_, size_);
+  } else {
+    std::free(data_);
+  }
+}
+
+void Block::Grow(size_t size) {
+  if (!IsMapped(size)) {
+    void* grown = std::realloc(data_, size);
+    if (grown == nullptr) throw std::bad_alloc();
+    data_ = grown;
+    size_ = size;
+    return;
+  }
+  size = (size + kHugePage - 1) / kHugePage * kHugePage;
+  void* grown = IsMapped(size_) ? mremap(data_, size_, size, MREMAP_MAYMOVE)
+                                : mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (grown == MAP_FAILED) throw std::bad_alloc();
+  madvise(grown, size, MADV_HUGEPAGE);
+  if (!IsMapped(size_) && data_ != nullptr) {
+    std::memcpy(grown, data_, size_);
+    std::free(data_);
+  }
+  data_ = grown;
+  size_ = size;
+}
+
+}  // namespace stepscope

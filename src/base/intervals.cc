@@ -1,0 +1,50 @@
+#include "base/intervals.h"
+
+#include <algorithm>
+
+namespace stepscope {
+namespace {
+
+constexpr auto kByStart = [](TimeRange a, TimeRange b) { return a.start < b.start; };
+
+}  // namespace
+
+IntervalSet::IntervalSet(std::vector<TimeRange> ranges) : ranges_(std::move(ranges)) {
+  if (!std::is_sorted(ranges_.begin(), ranges_.end(), kByStart)) {
+    std::sort(ranges_.begin(), ranges_.end(), kByStart);
+  }
+  size_t kept = 0;
+  for (const TimeRange range : ranges_) {
+    if (range.duration() == 0) continue;
+    if (kept > 0 && range.start <= ranges_[kept - 1].end) {
+      ranges_[kept - 1].Include(range);
+    } else {
+      ranges_[kept++] = range;
+    }
+  }
+  ranges_.resize(kept);
+  covered_before_.resize(kept + 1);
+  for (size_t i = 0; i < kept; ++i) {
+    covered_before_[i + 1] = covered_before_[i] + ranges_[i].duration();
+  }
+}
+
+IntervalSet IntervalSet::Union(const IntervalSet& other) const {
+  std::vector<TimeRange> both(ranges_.size() + other.ranges_.size());
+  std::merge(ranges_.begin(), ranges_.end(), other.ranges_.begin(), other.ranges_.end(),
+             both.begin(), kByStart);
+  return IntervalSet(std::move(both));
+}
+
+Picos IntervalSet::CoveredUntil(Picos time) const {
+  const auto next = std::partition_point(ranges_.begin(), ranges_.end(),
+                                         [&](TimeRange range) { return range.end <= time; });
+  if (next == ranges_.end()) return total();
+  return covered_before_[next - ranges_.begin()] + std::max<Picos>(0, time - next->start);
+}
+
+Picos IntervalSet::Covered(TimeRange window) const {
+  return window.exists() ? CoveredUntil(window.end) - CoveredUntil(window.start) : 0;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/picos.h"
+
+namespace stepscope {
+
+// A union of time ranges, which answers how much of any window it covers in logarithmic time.
+class IntervalSet {
+ public:
+  IntervalSet() = default;
+  // The ranges may overlap and come in any order.
+  explicit IntervalSet(std::vector<TimeRange> ranges);
+
+  IntervalSet Union(const IntervalSet& other) const;
+  Picos Covered(TimeRange window) const;
+  Picos total() const { return covered_before_.empty() ? 0 : covered_before_.back(); }
+  // Sorted, and neither overlapping nor touching.
+  std::span<const TimeRange> ranges() const { return ranges_; }
+
+ private:
+  Picos CoveredUntil(Picos time) const;
+
+  std::vector<TimeRange> ranges_;
+  std::vector<Picos> covered_before_;
+};
+
+}  // namespace stepscope

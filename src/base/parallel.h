@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+namespace stepscope {
+
+// Calls task(0) to task(count - 1) on all cores. Calls may nest. If tasks throw, the exception of
+// the lowest index is rethrown, so that a message does not depend on timing.
+void ParallelFor(size_t count, const std::function<void(size_t)>& task);
+
+size_t CoreCount();
+
+}  // namespace stepscope

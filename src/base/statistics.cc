@@ -1,0 +1,34 @@
+#include "base/statistics.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace stepscope {
+
+std::optional<double> Median(std::vector<double> values) {
+  if (values.empty()) return std::nullopt;
+  const auto middle = values.begin() + static_cast<ptrdiff_t>(values.size() / 2);
+  std::nth_element(values.begin(), middle, values.end());
+  if (values.size() % 2 == 1) return *middle;
+  return (*std::max_element(values.begin(), middle) + *middle) / 2;
+}
+
+Statistics Describe(const std::vector<double>& values) {
+  if (values.empty()) return {};
+  const size_t count = values.size();
+  const double mean =
+      std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(count);
+  Statistics statistics{.median = Median(values),
+                        .mean = mean,
+                        .min = *std::min_element(values.begin(), values.end()),
+                        .max = *std::max_element(values.begin(), values.end())};
+  if (count > 1) {
+    double squares = 0;
+    for (const double value : values) squares += (value - mean) * (value - mean);
+    statistics.deviation = std::sqrt(squares / static_cast<double>(count - 1));
+  }
+  return statistics;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+namespace stepscope {
+
+// All null for no values.
+struct Statistics {
+  std::optional<double> median;
+  std::optional<double> mean;
+  std::optional<double> min;
+  std::optional<double> max;
+  std::optional<double> deviation;  // Of a sample (n - 1), so null for one value.
+};
+
+std::optional<double> Median(std::vector<double> values);
+Statistics Describe(const std::vector<double>& values);
+
+}  // namespace stepscope

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "api/capture.h"
+
+namespace stepscope {
+
+// The capture of examples/train.py that is built into the program.
+Capture DemoCapture();
+
+}  // namespace stepscope

@@ -1,0 +1,109 @@
+#include "cli/help.h"
+
+#include <fmt/format.h>
+
+#include "table/text_writer.h"
+
+namespace stepscope {
+namespace {
+
+constexpr size_t kWidth = 100;
+
+const std::vector<OptionSpec> kOutputOptions{
+    {"json", "", "Print every table and caveat as JSON, at full precision."},
+    {"csv", "", "Print one table as CSV. Caveats go to standard error."},
+    {"table", "NAME", "Print this table instead of the main one."},
+    {"wide", "", "In the terminal, show every column and shorten nothing."},
+    {"no-cache", "", "Neither read nor write a cache. This version keeps none."},
+};
+
+std::string Entry(std::string_view term, std::string_view meaning, size_t indent) {
+  return fmt::format("  {:<{}} {}\n", term, indent - 3, Wrap(meaning, kWidth, indent));
+}
+
+std::string Usage(const OptionSpec& option) {
+  return fmt::format("--{}{}{}", option.name, option.value_name.empty() ? "" : " ",
+                     option.value_name);
+}
+
+std::string Meaning(const OptionSpec& option) {
+  if (option.choices.empty()) return std::string(option.meaning);
+  return fmt::format("{} One of: {}.", option.meaning, fmt::join(option.choices, ", "));
+}
+
+std::string OptionList(const std::vector<OptionSpec>& options) {
+  std::string out;
+  for (const OptionSpec& option : options) out += Entry(Usage(option), Meaning(option), 22);
+  return out;
+}
+
+std::string OptionTable(const std::vector<OptionSpec>& options) {
+  std::string out = "| Option | Meaning |\n|---|---|\n";
+  for (const OptionSpec& option : options) {
+    out += fmt::format("| `{}` | {} |\n", Usage(option), Meaning(option));
+  }
+  return out;
+}
+
+}  // namespace
+
+std::string GeneralHelp() {
+  std::string out = R"(Stepscope reads ML profiles and tells where the step time went.
+
+Usage:
+  stepscope PATH...                      the report
+  stepscope ANALYSIS PATH... [options]   one analysis
+  stepscope demo [ANALYSIS] [options]    the same, on a built-in example
+  stepscope ANALYSIS --help              its options, tables and columns
+  stepscope --version
+
+PATH is an .xplane.pb file (plain, gzip or zstd), a folder with one for each host, or a log
+directory, of which the newest complete capture is read.
+
+Analyses:
+)";
+  for (const Analysis& analysis : Analyses()) out += Entry(analysis.name, analysis.summary, 22);
+  return out + "\nOutput:\n" + OptionList(kOutputOptions) + R"(
+Examples:
+  stepscope logs/
+  stepscope ops logs/ --by scope --steps 10:15 --top 5
+  stepscope steps logs/ --table device_steps --csv
+
+Exit status: 0 answered (perhaps with caveats), 1 could not answer, 2 wrong usage.
+)";
+}
+
+std::string AnalysisHelp(const Analysis& analysis) {
+  std::string out = fmt::format("{}\n\nUsage: stepscope {} PATH... [options]\n\nOptions:\n",
+                                analysis.summary, analysis.name);
+  out += OptionList(analysis.options) + OptionList(kOutputOptions);
+  for (const TableSpec* table : analysis.tables) {
+    out += '\n' + Wrap(fmt::format("Table {}. {}", table->name, table->meaning), kWidth, 0) + '\n';
+    for (const ColumnSpec& column : table->columns) out += Entry(column.name, column.meaning, 28);
+  }
+  return out;
+}
+
+std::string ReferenceMarkdown() {
+  std::string out =
+      "# Reference\n\n"
+      "Made by `stepscope help reference` from the declarations in `src/analysis/`; `make docs` "
+      "rewrites it.\n\n"
+      "Every command is `stepscope ANALYSIS PATH... [options]`, and takes these:\n\n" +
+      OptionTable(kOutputOptions);
+  for (const Analysis& analysis : Analyses()) {
+    out += fmt::format("\n## {}\n\n{}\n\n{}", analysis.name, analysis.summary,
+                       OptionTable(analysis.options));
+    for (const TableSpec* table : analysis.tables) {
+      out += fmt::format("\n### Table `{}`\n\n{}\n\n| Column | Unit | Meaning |\n|---|---|---|\n",
+                         table->name, table->meaning);
+      for (const ColumnSpec& column : table->columns) {
+        out +=
+            fmt::format("| `{}` | {} | {} |\n", column.name, UnitName(column.unit), column.meaning);
+      }
+    }
+  }
+  return out;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,145 @@
+#include "cli/report_text.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/text.h"
+#include "table/schema.h"
+
+namespace stepscope {
+namespace {
+
+struct Cells {
+  const Table& table;
+  size_t row = 0;
+
+  bool Known(std::string_view column) const { return table.At(row, column).index() != 0; }
+  template <typename T>
+  T Get(std::string_view column) const {
+    return Known(column) ? std::get<T>(table.At(row, column)) : T();
+  }
+  std::string Text(std::string_view column) const {
+    return Printable(Get<std::string_view>(column));
+  }
+  std::string Ms(std::string_view column) const { return FormatMs(Get<double>(column)); }
+};
+
+std::string Counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string Heading(const Cells& summary) {
+  std::string devices = summary.Text("device_model");
+  if (devices.empty()) {
+    devices = summary.Text("device_kind");
+    for (char& c : devices) c = static_cast<char>(c - 'a' + 'A');
+  }
+  const auto count = summary.Get<int64_t>("devices");
+  return fmt::format("{}: {}, {}, {}{} in {}\n", summary.Text("capture"),
+                     Counted(summary.Get<int64_t>("hosts"), "host"),
+                     count == 0 ? "no device work" : fmt::format("{} x {}", count, devices),
+                     Counted(summary.Get<int64_t>("steps"), "step"),
+                     summary.Get<bool>("steps_inferred") ? " (inferred)" : "",
+                     summary.Ms("span_ms"));
+}
+
+std::string Bars(const Table& breakdown, std::string_view column, double hidden_ms = 0) {
+  constexpr int kBarWidth = 20;
+  constexpr double kSmallestShare = 0.0005;
+  double total = 0;
+  for (size_t row = 0; row < breakdown.rows(); ++row) {
+    total += Cells{breakdown, row}.Get<double>(column);
+  }
+  std::string out;
+  for (size_t row = 0; total > 0 && row < breakdown.rows(); ++row) {
+    const Cells part{breakdown, row};
+    const double share = part.Get<double>(column) / total;
+    const bool hides = part.Text("part") == "communication" && hidden_ms / total >= kSmallestShare;
+    if (share < kSmallestShare && !hides) continue;
+    std::string bar;
+    for (int i = 0; i < kBarWidth; ++i) bar += i < std::lround(share * kBarWidth) ? "█" : "░";
+    out += fmt::format("  {:<14} {} {:>8} {:>4.0f}%", part.Text("part"), bar, part.Ms(column),
+                       share * 100);
+    if (hides) out += fmt::format("   (another {} is hidden under compute)", FormatMs(hidden_ms));
+    out += '\n';
+  }
+  return out;
+}
+
+std::string StepSection(const Cells& summary, const Table& breakdown) {
+  constexpr double kNotableGap = 0.02;
+  if (!summary.Known("step_ms")) {
+    const std::string bars = Bars(breakdown, "capture_ms");
+    return bars.empty() ? "" : "\nDevice time in the whole capture\n" + bars;
+  }
+  const auto used = summary.Get<int64_t>("steps_used");
+  std::string out = fmt::format("\nStep {} ({}", summary.Ms("step_ms"), summary.Text("step_kind"));
+  if (used > 1) {
+    out += fmt::format("; median of {}, from {} to {}; the mean, {}, is split below", used,
+                       summary.Ms("step_min_ms"), summary.Ms("step_max_ms"),
+                       summary.Ms("step_mean_ms"));
+  }
+  out += ")\n" + Bars(breakdown, "step_ms", summary.Get<double>("hidden_communication_ms"));
+  if (summary.Get<double>("gap_ms") > summary.Get<double>("step_ms") * kNotableGap) {
+    out += fmt::format("\nThen {} on average until the next step\n", summary.Ms("gap_ms"));
+    out += Bars(breakdown, "gap_ms");
+  }
+  return out;
+}
+
+std::string FindingsSection(const Table& findings, size_t width) {
+  std::string out = findings.rows() > 0 ? "\n" : "";
+  for (size_t row = 0; row < findings.rows(); ++row) {
+    const Cells finding{findings, row};
+    out += fmt::format("{}. {}\n", row + 1,
+                       Wrap(finding.Text("evidence") + " " + finding.Text("advice"), width, 3));
+  }
+  return out;
+}
+
+struct TopOp {
+  std::string op;
+  std::optional<double> per_step;
+  std::optional<double> total;
+  std::string category;
+  std::string scope;
+  std::string source;
+};
+
+std::string TopOpsSection(const Table& ops, const TextStyle& style) {
+  static const Schema<TopOp> kShown{"",
+                                    "",
+                                    {{"Top ops", Unit::kText, &TopOp::op, ""},
+                                     {"per step", Unit::kMs, &TopOp::per_step, ""},
+                                     {"total", Unit::kMs, &TopOp::total, ""},
+                                     {"category", Unit::kText, &TopOp::category, ""},
+                                     {"scope", Unit::kText, &TopOp::scope, ""},
+                                     {"source", Unit::kText, &TopOp::source, ""}}};
+  std::vector<TopOp> rows;
+  for (size_t row = 0; row < ops.rows(); ++row) {
+    const Cells op{ops, row};
+    TopOp& shown =
+        rows.emplace_back(TopOp{.op = "  " + op.Text("op"),
+                                .category = op.Text("category"),
+                                .scope = op.Text("scope"),
+                                .source = std::string(AfterLast(op.Text("source"), "/"))});
+    if (Cells{ops}.Get<double>("per_step_ms") > 0) {
+      shown.per_step = op.Get<double>("per_step_ms");
+    } else {
+      shown.total = op.Get<double>("self_ms");
+    }
+  }
+  return rows.empty() ? "" : '\n' + ToText(kShown.Fill(rows), style);
+}
+
+}  // namespace
+
+std::string ReportText(const Result& report, const TextStyle& style) {
+  const Cells summary{*report.Find("summary")};
+  return Heading(summary) + StepSection(summary, *report.Find("breakdown")) +
+         FindingsSection(*report.Find("findings"), style.width) +
+         TopOpsSection(*report.Find("top_ops"), style);
+}
+
+}  // namespace stepscope

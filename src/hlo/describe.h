@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "hlo/module.h"
+#include "trace/trace.h"
+
+namespace stepscope::hlo {
+
+// What the program says about one instruction, for every importer that has HLO.
+struct Description {
+  std::string category;
+  std::string_view op_name;
+  std::string_view op_type;
+  std::string source;
+  std::string_view caller;
+  bool in_loop = false;
+  Activity activity = Activity::kCompute;
+};
+
+Description Describe(const Module& module, const Instruction& instruction);
+
+// Takes an opcode, a TPU op category, or for lack of both an instruction's name.
+Activity ActivityOf(std::string_view kind);
+
+}  // namespace stepscope::hlo

@@ -1,0 +1,105 @@
+#include "hlo/framework_name.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/text.h"
+
+namespace stepscope::hlo {
+namespace {
+
+constexpr std::string_view kIteratorPrefix = "Iterator::";
+constexpr int kDeepestWrapper = 64;
+
+// Separators inside brackets belong to a wrapper's or a primitive's arguments.
+std::vector<std::string_view> SplitOutsideBrackets(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  size_t start = 0;
+  int depth = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '(' || text[i] == '[') ++depth;
+    if (text[i] == ')' || text[i] == ']') depth = std::max(0, depth - 1);
+    if (text[i] == separator && depth == 0) {
+      parts.push_back(text.substr(start, i - start));
+      start = i + 1;
+    }
+  }
+  parts.push_back(text.substr(start));
+  return parts;
+}
+
+bool IsTracerDetail(std::string_view part) {
+  const bool einsum_formula = Contains(part, "->");
+  const bool branch = part.starts_with("branch_") && part.ends_with("_fun");
+  return part.empty() || einsum_formula || branch ||
+         IsAnyOf(part, {"checkpoint", "rematted_computation", "remat", "closed_call", "core_call",
+                        "shard_map", "custom_jvp_call", "custom_vjp_call", "pjit", "jit",
+                        "custom_vjp_call_jaxpr", "gradient_tape"});
+}
+
+void AppendScope(const std::vector<std::string_view>& parts, int depth, std::string& scope) {
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const std::string_view part = parts[i];
+    const std::string_view next = i + 1 < parts.size() ? parts[i + 1] : "";
+    if (part == "while" && IsAnyOf(next, {"body", "cond", "body_pred"})) {
+      ++i;
+      continue;
+    }
+    if ((part == "cond" && next.starts_with("branch_")) || IsTracerDetail(part)) continue;
+    const std::string_view head = Before(part, "(");
+    if (head.size() < part.size() && part.ends_with(')')) {
+      // These hold a function's name, not a scope.
+      if (IsAnyOf(head, {"jit", "pjit", "pmap", "xla_pmap", "shmap", "xla_call"})) continue;
+      if (depth < kDeepestWrapper &&
+          IsAnyOf(head, {"jvp", "transpose", "vmap", "remat", "checkpoint", "custom_jvp",
+                         "custom_vjp", "linearize"})) {
+        const std::string_view inner = part.substr(head.size() + 1, part.size() - head.size() - 2);
+        AppendScope(SplitOutsideBrackets(inner, '/'), depth + 1, scope);
+        continue;
+      }
+    }
+    if (!scope.empty()) scope += '/';
+    scope += part;
+  }
+}
+
+std::string_view WithoutNumberSuffix(std::string_view name) {
+  const size_t mark = name.find_last_not_of("0123456789");
+  const bool numbered = mark != std::string_view::npos && mark + 1 < name.size();
+  return numbered && name[mark] == '_' ? name.substr(0, mark) : name;
+}
+
+}  // namespace
+
+FrameworkName ParseFrameworkName(std::string_view text) {
+  if (text.starts_with(kIteratorPrefix)) return {.name = text, .type = "Dataset"};
+  FrameworkName parsed{.name = text};
+  // A lone colon outside brackets; "aten::mm" has none.
+  const std::vector<std::string_view> sides = SplitOutsideBrackets(text, ':');
+  if (sides.size() > 1 && !sides[sides.size() - 2].empty() && !Contains(sides.back(), "/")) {
+    parsed.type = Before(sides.back(), "[");
+    parsed.name = text.substr(0, text.size() - sides.back().size() - 1);
+  }
+  // XLA joins the names of merged instructions with semicolons.
+  std::vector<std::string_view> parts =
+      SplitOutsideBrackets(SplitOutsideBrackets(parsed.name, ';').front(), '/');
+  if (parsed.type.empty() && parts.size() > 1) {
+    parsed.type = WithoutNumberSuffix(Before(parts.back(), "["));
+  }
+  parts.pop_back();
+  AppendScope(parts, 0, parsed.scope);
+  return parsed;
+}
+
+bool IsTensorFlowOp(std::string_view text) {
+  if (text.starts_with(kIteratorPrefix)) return true;
+  const std::string_view name = Before(text, ":");
+  const std::string_view type = text.substr(std::min(name.size() + 1, text.size()));
+  const auto is_word = [](char c) { return IsUpper(c) || IsLower(c) || IsDigit(c) || c == '_'; };
+  const auto is_path = [&](char c) { return is_word(c) || Contains("./->", {&c, 1}); };
+  return !name.empty() && !type.empty() && (IsUpper(type[0]) || type[0] == '_') &&
+         std::all_of(type.begin(), type.end(), is_word) &&
+         std::all_of(name.begin(), name.end(), is_path);
+}
+
+}  // namespace stepscope::hlo

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/input.h"
+#include "base/progress.h"
+
+namespace stepscope {
+
+// One host's file, as handed to an importer. Importers throw Error with a message that reads on
+// from the file's name: "is empty; ...".
+struct Source {
+  std::string host;
+  std::shared_ptr<const Input> input;
+  bool keep_arguments = false;
+  Progress* progress = nullptr;
+};
+
+}  // namespace stepscope

@@ -1,0 +1,179 @@
+#include "import/xplane/decode.h"
+
+namespace stepscope::xplane {
+namespace {
+
+// Context types of XPlane flows, and two of our own.
+constexpr uint64_t kGpuLaunch = 9;
+constexpr uint64_t kTpuLaunch = 12;
+constexpr uint64_t kCorrelation = 1 << 16;
+constexpr uint64_t kGroup = 2 << 16;
+
+uint64_t FlowKey(uint64_t type, uint64_t id, uint64_t process = 0) {
+  const bool crosses_processes = type == kGpuLaunch || type == kTpuLaunch;
+  return id + Mix(type + 1 + (crosses_processes ? 0 : process << 20));
+}
+
+bool WithinLimit(Picos time) { return time > -kTimeLimit && time < kTimeLimit; }
+
+class ChunkDecoder {
+ public:
+  ChunkDecoder(LinePlan& plan, TraceBuilder& builder)
+      : plan_(plan),
+        builder_(builder),
+        events_(builder.trace().events),
+        stats_(plan.plane->stat_names),
+        labels_(*plan.labels, plan.kind) {}
+
+  Decoded Decode(const Chunk& chunk, const char* file_start) && {
+    auto event = static_cast<EventId>(plan_.first + chunk.first_event);
+    const bool keeps_records = builder_.keeps_records();
+    for (WireReader in(chunk.fields); in.Next();) {
+      if (in.field() != 4) continue;
+      if (keeps_records) events_.record[event] = in.field_start() - file_start;
+      DecodeEvent(in.Bytes(), event++);
+    }
+    builder_.AddHints(std::move(hints_));
+    return std::move(decoded_);
+  }
+
+ private:
+  void DecodeEvent(std::string_view message, EventId event) {
+    uint64_t metadata_id = 0;
+    Picos offset = 0;
+    Picos duration = 0;
+    int64_t occurrences = 0;
+    stats_.Clear();
+    for (WireReader in(message); in.Next();) {
+      switch (in.field()) {
+        case 1:
+          metadata_id = in.Unsigned();
+          break;
+        case 2:
+          offset = in.Signed();
+          break;
+        case 3:
+          duration = in.Signed();
+          break;
+        case 4:
+          stats_.Add(in.Bytes());
+          break;
+        case 5:
+          occurrences = in.Signed();
+          break;
+        default:
+          break;
+      }
+    }
+    metadata_ = plan_.plane->MetadataIndex(metadata_id);
+    decoded_.unnamed_events += metadata_ == 0 ? 1 : 0;
+    const Labelled labelled = labels_.Get(metadata_, stats_, message);
+    if (duration < 0 || duration >= kTimeLimit) [[unlikely]] {
+      duration = 0;
+      ++decoded_.bad_durations;
+    }
+    const bool timed = occurrences <= 0 && plan_.origin && WithinLimit(offset) &&
+                       WithinLimit(*plan_.origin + offset);
+    events_.start[event] = timed ? *plan_.origin + offset : 0;
+    events_.duration[event] = duration;
+    events_.label[event] = timed ? labelled.label : kDropped;
+    if (!plan_.device_times.empty()) {
+      plan_.device_times[event - plan_.first] = timed ? DeviceTime() : TimeRange::Nothing();
+    }
+    if (!timed) [[unlikely]] {
+      const int64_t count = std::clamp<int64_t>(occurrences, 1, INT32_MAX);
+      hints_.untimed.push_back({labelled.label, plan_.device, count, duration});
+    } else if (stats_.present() != 0 || labelled.role == Role::kStep) {
+      AddHints(event, labelled);
+    }
+  }
+
+  TimeRange DeviceTime() const {
+    const auto offset = static_cast<Picos>(stats_.Integer(Key::kDeviceOffset).value_or(kTimeLimit));
+    const auto duration = static_cast<Picos>(stats_.Integer(Key::kDeviceDuration).value_or(-1));
+    if (!WithinLimit(offset) || duration < 0 || !WithinLimit(duration)) return TimeRange::Nothing();
+    return {offset, offset + duration};
+  }
+
+  std::optional<uint64_t> Flow(Key type, Key id, uint64_t process) const {
+    if (!stats_.Has(type) || !stats_.Has(id)) return std::nullopt;
+    return FlowKey(stats_.Integer(type).value_or(0), stats_.Integer(id).value_or(0), process);
+  }
+
+  // Older TPU runtimes write no flow for a launch, only the fields that identify it.
+  std::optional<uint64_t> TpuLaunchFlow(std::optional<uint64_t> ordinal) const {
+    constexpr uint64_t kRunIdBits = (uint64_t{1} << 28) - 1;
+    const std::optional<uint64_t> run = stats_.Integer(Key::kRunId);
+    if (!run || !ordinal) return std::nullopt;
+    return FlowKey(kTpuLaunch,
+                   HashOf(*ordinal, stats_.Integer(Key::kQueueId).value_or(0), *run & kRunIdBits,
+                          stats_.Integer(Key::kCoreType).value_or(0)));
+  }
+
+  void AddHints(EventId event, Labelled labelled) {
+    const bool on_host = plan_.kind == LineKind::kThread;
+    auto produces = Flow(Key::kProducerType, Key::kProducerId, plan_.process);
+    auto consumes = Flow(Key::kConsumerType, Key::kConsumerId,
+                         stats_.Integer(Key::kConsumerProcess).value_or(plan_.process));
+    if (on_host && labelled.role == Role::kOp) {
+      decoded_.cpu_ops.push_back({event, stats_.Integer(Key::kDeviceOrdinal).value_or(0),
+                                  stats_.Integer(Key::kRunId), produces});
+      return;
+    }
+    if (labelled.ends_cpu_op && consumes) {
+      decoded_.cpu_op_ends.push_back({*consumes, events_.start[event]});
+      return;
+    }
+    if (const auto correlation = stats_.Integer(Key::kCorrelationId)) {
+      // A launch may also be in a flow of its own, but an event has only one cause.
+      const uint64_t flow = FlowKey(kCorrelation, *correlation);
+      if (on_host) hints_.producers.push_back({flow, event});
+      if (!on_host) consumes = flow;
+    }
+    if (labelled.enqueues_tpu_program && !produces) {
+      produces = TpuLaunchFlow(stats_.Integer(Key::kDeviceOrdinal));
+    }
+    if (labelled.role == Role::kProgramRun && !consumes) {
+      consumes = TpuLaunchFlow(plan_.device_ordinal);
+    }
+    const std::optional<uint64_t> group = stats_.Integer(Key::kGroupId);
+    if (labelled.role == Role::kStep || labelled.role == Role::kImplicitStep) {
+      AddStepNumber(event);
+      if (group && on_host) hints_.producers.push_back({GroupFlow(*group), event});
+      if (group && !on_host) consumes = GroupFlow(*group);
+    } else if (group && plan_.kind == LineKind::kGpuStream && labelled.role != Role::kOther) {
+      Group& entry = decoded_.groups[*group];
+      entry.time.Include(events_.time(event));
+      entry.computes = entry.computes || labelled.computes;
+    }
+    if (produces) hints_.producers.push_back({*produces, event});
+    if (consumes) hints_.consumers.push_back({*consumes, event});
+  }
+
+  void AddStepNumber(EventId event) {
+    std::optional<uint64_t> number = stats_.Integer(Key::kStepNum);
+    if (!number) number = ParseStepName(stats_.Text(Key::kStepName)).number;
+    if (!number) number = ParseStepName(plan_.plane->metadata[metadata_].name).number;
+    if (number) hints_.step_numbers.push_back({*number, event});
+  }
+
+  LinePlan& plan_;
+  TraceBuilder& builder_;
+  Events& events_;
+  Stats stats_;
+  uint32_t metadata_ = 0;
+  PlaneLabels::Cursor labels_;
+  Hints hints_;
+  Decoded decoded_;
+};
+
+}  // namespace
+
+Decoded DecodeChunk(LinePlan& plan, const Chunk& chunk, const char* file_start,
+                    TraceBuilder& builder) {
+  return ChunkDecoder(plan, builder).Decode(chunk, file_start);
+}
+
+uint64_t GroupFlow(uint64_t group) { return FlowKey(kGroup, group); }
+
+}  // namespace stepscope::xplane

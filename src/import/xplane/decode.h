@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "import/xplane/label_cache.h"
+#include "import/xplane/space.h"
+#include "trace/builder.h"
+
+namespace stepscope::xplane {
+
+// A line, with the track that its events go to.
+struct LinePlan {
+  const Plane* plane = nullptr;
+  const Line* line = nullptr;
+  PlaneLabels* labels = nullptr;
+  LineKind kind = LineKind::kOther;
+  DeviceId device = kNone;
+  uint64_t device_ordinal = 0;
+  uint64_t process = 0;
+  EventId first = 0;
+  std::optional<Picos> origin;  // Empty if the line's timestamp is out of range.
+  // On TPU planes, each event on the device's own clock; it does not exist if none was recorded.
+  Column<TimeRange> device_times;
+};
+
+// An XLA op that ran on a host thread.
+struct CpuOp {
+  EventId event;
+  uint64_t device_ordinal;
+  std::optional<uint64_t> run_id;
+  std::optional<uint64_t> flow;
+};
+
+struct CpuOpEnd {
+  uint64_t flow;
+  Picos time;
+  auto operator<=>(const CpuOpEnd&) const = default;
+};
+
+// The device work of one step, in a file that was grouped when it was recorded.
+struct Group {
+  TimeRange time = TimeRange::Nothing();
+  bool computes = false;
+};
+
+// What a chunk holds besides events and hints.
+struct Decoded {
+  std::vector<CpuOp> cpu_ops;
+  std::vector<CpuOpEnd> cpu_op_ends;
+  HashMap<uint64_t, Group> groups;
+  uint64_t unnamed_events = 0;
+  uint64_t bad_durations = 0;
+};
+
+// Fills in the chunk's events. Throws MalformedWire.
+Decoded DecodeChunk(LinePlan& plan, const Chunk& chunk, const char* file_start,
+                    TraceBuilder& builder);
+
+// Links a step marker on a device to the host's marker of the same group.
+uint64_t GroupFlow(uint64_t group);
+
+}  // namespace stepscope::xplane

@@ -1,0 +1,60 @@
+#include "import/xplane/label_cache.h"
+
+#include <bit>
+
+#include "base/text.h"
+
+namespace stepscope::xplane {
+namespace {
+
+template <typename T>
+void AppendBytes(std::string& key, T value) {
+  key.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+}  // namespace
+
+PlaneLabels::PlaneLabels(const Plane& plane, Programs& programs, TraceBuilder& builder)
+    : plane_(plane),
+      programs_(programs),
+      builder_(builder),
+      plain_(plane.metadata.size() * static_cast<size_t>(LineKind::kCount)) {}
+
+Labelled PlaneLabels::Make(LineKind line, uint32_t metadata, std::string_view event) {
+  const EventMetadata& entry = plane_.metadata[metadata];
+  Stats stats = plane_.StatsOf(entry);
+  for (WireReader in(event); in.Next();) {
+    if (in.field() == 4) stats.Add(in.Bytes());
+  }
+  const bool on_host = line == LineKind::kThread;
+  const Label label = on_host ? HostLabel({entry, stats}, programs_, builder_)
+                              : DeviceLabel(line, {entry, stats}, programs_, builder_);
+  return {builder_.AddLabel(label), label.role, label.activity == Activity::kCompute,
+          on_host && entry.name.starts_with("end: "),
+          IsAnyOf(entry.name, {"DoEnqueueProgram", "DoEnqueueContinuationProgram"})};
+}
+
+Labelled PlaneLabels::Cursor::GetByStats(uint32_t metadata, const Stats& stats,
+                                         std::string_view event) {
+  const uint64_t present = stats.present() & kLabelKeys;
+  key_.clear();
+  AppendBytes(key_, uint64_t{metadata} << 32 | static_cast<uint64_t>(line_) << 28 | present);
+  static_assert(kLabelKeys < (1 << 28));
+  for (uint64_t rest = present & kLabelValues; rest != 0; rest &= rest - 1) {
+    const Stat& stat = stats.Raw(static_cast<Key>(std::countr_zero(rest)));
+    AppendBytes(key_, stat.bits);
+    key_ += static_cast<char>(stat.kind);
+    if (stat.bytes != nullptr) key_.append(stat.bytes, stat.bits);
+  }
+  if (const Labelled* known = Find(seen_, key_)) return *known;
+
+  const std::lock_guard lock(labels_.mutex_);
+  Labelled labelled = FindOr(labels_.by_key_, key_, {});
+  if (labelled.label == kNone) {
+    labelled = labels_.by_key_[key_] = labels_.Make(line_, metadata, event);
+    if (present == 0) labels_.Plain(line_, metadata).store(labelled, std::memory_order_relaxed);
+  }
+  return seen_[key_] = labelled;
+}
+
+}  // namespace stepscope::xplane

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "import/xplane/labels.h"
+
+namespace stepscope::xplane {
+
+// A label, with what the decoder must do for each event that has it.
+struct alignas(8) Labelled {
+  LabelId label = kNone;
+  Role role = Role::kOther;
+  bool computes = false;
+  bool ends_cpu_op = false;
+  bool enqueues_tpu_program = false;
+};
+
+// Labels one plane's events. Working a label out is slow, so it is done once for each combination
+// of line kind, metadata and label stats. Safe from any thread.
+class PlaneLabels {
+ public:
+  PlaneLabels(const Plane& plane, Programs& programs, TraceBuilder& builder);
+
+  // One task's view, which answers without taking a lock.
+  class Cursor {
+   public:
+    Cursor(PlaneLabels& labels, LineKind line) : labels_(labels), line_(line) {}
+
+    Labelled Get(uint32_t metadata, const Stats& stats, std::string_view event) {
+      if ((stats.present() & kLabelKeys) != 0) return GetByStats(metadata, stats, event);
+      const Labelled known = labels_.Plain(line_, metadata).load(std::memory_order_relaxed);
+      return known.label != kNone ? known : GetByStats(metadata, stats, event);
+    }
+
+   private:
+    Labelled GetByStats(uint32_t metadata, const Stats& stats, std::string_view event);
+
+    PlaneLabels& labels_;
+    LineKind line_;
+    std::string key_;
+    HashMap<std::string, Labelled> seen_;
+  };
+
+ private:
+  std::atomic<Labelled>& Plain(LineKind line, uint32_t metadata) {
+    return plain_[static_cast<size_t>(line) * plane_.metadata.size() + metadata];
+  }
+  Labelled Make(LineKind line, uint32_t metadata, std::string_view event);
+
+  const Plane& plane_;
+  Programs& programs_;
+  TraceBuilder& builder_;
+  std::vector<std::atomic<Labelled>> plain_;
+  std::mutex mutex_;
+  HashMap<std::string, Labelled> by_key_;
+};
+
+}  // namespace stepscope::xplane

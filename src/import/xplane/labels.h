@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "import/xplane/programs.h"
+#include "import/xplane/space.h"
+#include "trace/builder.h"
+
+namespace stepscope::xplane {
+
+// What a line's events are.
+enum class LineKind : uint8_t {
+  kThread,
+  kGpuStream,
+  kTpuOps,
+  kTpuAsyncOps,
+  kTpuPrograms,
+  kSteps,
+  kOther,
+  kCount
+};
+
+// An event as far as its label goes: its metadata's stats, with its own on top.
+struct Described {
+  const EventMetadata& metadata;
+  const Stats& stats;
+};
+
+Label HostLabel(const Described& event, Programs& programs, TraceBuilder& builder);
+Label DeviceLabel(LineKind line, const Described& event, Programs& programs, TraceBuilder& builder);
+
+// The op of an event that has an hlo_op stat or is on a TPU's op line.
+struct XlaOp {
+  OpId op = kNone;
+  Activity activity = Activity::kCompute;
+};
+XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs,
+               TraceBuilder& builder);
+// Takes TensorFlow's "name:Type".
+OpId AddFrameworkOp(std::string_view text, TraceBuilder& builder);
+
+// Splits "train 12"; either part may be missing.
+struct StepName {
+  std::string_view kind;
+  std::optional<int64_t> number;
+};
+StepName ParseStepName(std::string_view text);
+
+}  // namespace stepscope::xplane

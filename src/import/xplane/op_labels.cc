@@ -1,0 +1,99 @@
+// Ops, from an event's stats and the embedded HLO.
+
+#include "base/text.h"
+#include "hlo/describe.h"
+#include "hlo/framework_name.h"
+#include "import/xplane/labels.h"
+
+namespace stepscope::xplane {
+namespace {
+
+std::string_view FirstKnown(Words texts) {
+  for (const std::string_view text : texts) {
+    if (!text.empty()) return text;
+  }
+  return {};
+}
+
+// JAX on GPU fills tf_op with a constant.
+std::string_view RecordedFrameworkName(const Stats& stats) {
+  const std::string_view tf_op = stats.Text(Key::kTfOp);
+  return tf_op.empty() || tf_op.starts_with("XlaModule") ? stats.Text(Key::kName) : tf_op;
+}
+
+// The kernels of a CUDA graph all carry the name of the command buffer that holds them.
+const hlo::Instruction* FindInstruction(const hlo::Module& module, std::string_view name,
+                                        const Described& event, TraceBuilder& builder) {
+  const hlo::Instruction* instruction = module.Find(name);
+  const bool in_graph =
+      event.stats.Has(Key::kKernelDetails) &&
+      (instruction ? instruction->opcode == "call" : Contains(name, "command_buffer"));
+  const hlo::Instruction* by_kernel = in_graph ? module.FindByKernel(event.metadata.name) : nullptr;
+  if (by_kernel == nullptr) return instruction;
+  builder.AddCaveat("graph-ops-by-name",
+                    "Kernels inside CUDA graphs were matched to ops by name. Ops that share one "
+                    "kernel are all counted under the first.");
+  return by_kernel;
+}
+
+std::optional<double> Cost(const Stats& stats, Key key) {
+  const std::optional<double> cost = stats.Number(key);
+  return cost && *cost >= 0 ? cost : std::nullopt;  // XLA writes -1 for unknown.
+}
+
+}  // namespace
+
+XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs,
+               TraceBuilder& builder) {
+  const Stats& stats = event.stats;
+  ProgramName program_name = ParseProgramName(stats.Text(Key::kHloModule));
+  if (stats.Has(Key::kProgramId)) program_name.id = stats.Integer(Key::kProgramId);
+  const auto [program, module] = programs.Find(program_name);
+  const hlo::Instruction* instruction =
+      module ? FindInstruction(*module, name, event, builder) : nullptr;
+  const hlo::Description hlo = instruction ? Describe(*module, *instruction) : hlo::Description();
+  const std::string_view recorded_name = RecordedFrameworkName(stats);
+  const hlo::FrameworkName framework = hlo::ParseFrameworkName(
+      instruction && instruction->name != name ? hlo.op_name
+                                               : FirstKnown({hlo.op_name, recorded_name}));
+
+  Op op{.program = program,
+        .name = instruction ? instruction->name : name,
+        .category = FirstKnown({stats.Text(Key::kHloCategory), hlo.category}),
+        .scope = framework.scope,
+        .source = FirstKnown({stats.Text(Key::kSource), hlo.source}),
+        .framework_op = framework.name,
+        .framework_type = FirstKnown({framework.type, hlo.op_type}),
+        .expression = Contains(event.metadata.name, " = ") ? event.metadata.name : "",
+        .caller = hlo.caller,
+        .flops = Cost(stats, Key::kFlops),
+        .bytes = Cost(stats, Key::kBytesAccessed)};
+  if (instruction) {
+    op.in_loop = hlo.in_loop;
+  } else if (Contains(recorded_name, "/while/")) {
+    op.in_loop = true;
+  }
+  if (op.category.empty()) {
+    builder.AddCaveat("hlo-missing",
+                      "Some ops have no HLO in the profile, so they lack a category and may lack "
+                      "a scope and source line. Capture with enable_hlo_proto on.");
+  }
+
+  Activity activity = hlo::ActivityOf(op.category);
+  if (activity == Activity::kCompute && instruction) activity = hlo.activity;
+  if (activity == Activity::kCompute && !instruction && !Contains(op.category, "convolution")) {
+    activity = hlo::ActivityOf(name);
+  }
+  return {builder.AddOp(op), activity};
+}
+
+OpId AddFrameworkOp(std::string_view text, TraceBuilder& builder) {
+  const hlo::FrameworkName framework = hlo::ParseFrameworkName(text);
+  return builder.AddOp({.name = framework.name,
+                        .category = framework.type,
+                        .scope = framework.scope,
+                        .framework_op = framework.name,
+                        .framework_type = framework.type});
+}
+
+}  // namespace stepscope::xplane

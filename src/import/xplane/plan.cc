@@ -1,0 +1,134 @@
+#include "import/xplane/plan.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+
+namespace stepscope::xplane {
+namespace {
+
+enum class PlaneKind : uint8_t { kHost, kGpu, kTpu, kSparseCore, kOther };
+
+PlaneKind KindOf(std::string_view name) {
+  if (ConsumePrefix(name, "/device:GPU:")) return PlaneKind::kGpu;
+  if (ConsumePrefix(name, "/device:TPU:")) {
+    if (Contains(name, "SparseCore")) return PlaneKind::kSparseCore;
+    return ParseNumber<int>(Before(name, " ")) ? PlaneKind::kTpu : PlaneKind::kOther;
+  }
+  return name.starts_with("/host:") ? PlaneKind::kHost : PlaneKind::kOther;
+}
+
+// Lines that a converter worked out from the streams and stored beside them.
+bool IsDerived(const Line& line) {
+  constexpr uint32_t kFirstDerivedId = 0xdeadbeef;
+  constexpr uint32_t kDerivedIds = 1000;
+  return static_cast<uint32_t>(line.id) - kFirstDerivedId < kDerivedIds ||
+         StartsWithAny(line.name, {"XLA ", "Framework ", "TensorFlow ", "Source code", "Steps",
+                                   "Launch Stats", "_counters_"}) ||
+         ContainsAny(Lowercase(line.name), {"overhead", "nvtx", "sampling"});
+}
+
+LineKind KindOf(PlaneKind plane, const Line& line) {
+  switch (plane) {
+    case PlaneKind::kHost:
+      return line.name == "_counters_" ? LineKind::kOther : LineKind::kThread;
+    case PlaneKind::kGpu:
+      if (line.name == "Steps") return LineKind::kSteps;
+      return IsDerived(line) ? LineKind::kOther : LineKind::kGpuStream;
+    case PlaneKind::kTpu:
+    case PlaneKind::kSparseCore:
+      if (IsAnyOf(line.name, {"XLA Ops", "Sparse Core Ops"})) return LineKind::kTpuOps;
+      if (IsAnyOf(line.name, {"XLA Modules", "Sparse Core Modules"})) return LineKind::kTpuPrograms;
+      if (line.name == "Async XLA Ops") return LineKind::kTpuAsyncOps;
+      return line.name == "Steps" ? LineKind::kSteps : LineKind::kOther;
+    case PlaneKind::kOther:
+      break;
+  }
+  return LineKind::kOther;
+}
+
+TrackKind TrackKindOf(LineKind line) {
+  constexpr std::array kKinds{TrackKind::kThread,   TrackKind::kStream,   TrackKind::kOps,
+                              TrackKind::kInFlight, TrackKind::kPrograms, TrackKind::kSteps,
+                              TrackKind::kOther};
+  static_assert(kKinds.size() == static_cast<size_t>(LineKind::kCount));
+  return kKinds[static_cast<size_t>(line)];
+}
+
+std::string ModelOf(const Stats& stats) {
+  if (stats.Has(Key::kDeviceModel)) return std::string(stats.Text(Key::kDeviceModel));
+  const std::optional<uint64_t> major = stats.Integer(Key::kCapabilityMajor);
+  if (!major) return {};
+  const std::string_view vendor = stats.Text(Key::kDeviceVendor);
+  return fmt::format("{}{}GPU (capability {}.{})", vendor, vendor.empty() ? "" : " ", *major,
+                     stats.Integer(Key::kCapabilityMinor).value_or(0));
+}
+
+// A line's timestamp counts from the start of the profile or, in some files, from 1970.
+class Origins {
+ public:
+  explicit Origins(const Space& space) {
+    std::optional<int64_t> earliest;
+    for (const Plane& plane : space.planes) {
+      const std::optional<uint64_t> start = plane.OwnStats().Integer(Key::kProfileStartTime);
+      if (start && static_cast<int64_t>(*start) > 0) unix_ns_ = static_cast<int64_t>(*start);
+      for (const Line& line : plane.lines) {
+        if (line.event_count == 0 || line.timestamp_ns < kLimitNs) continue;
+        earliest = std::min(earliest.value_or(line.timestamp_ns), line.timestamp_ns);
+      }
+    }
+    if (earliest && (!unix_ns_ || std::abs(*earliest - *unix_ns_) >= kLimitNs)) unix_ns_ = earliest;
+  }
+
+  std::optional<int64_t> unix_ns() const { return unix_ns_; }
+
+  std::optional<Picos> Of(const Line& line) const {
+    const int64_t ns =
+        line.timestamp_ns - (line.timestamp_ns < kLimitNs ? 0 : unix_ns_.value_or(0));
+    return ns > -kLimitNs && ns < kLimitNs ? std::optional(ns * kNanosecond) : std::nullopt;
+  }
+
+ private:
+  static constexpr int64_t kLimitNs = kTimeLimit / kNanosecond;
+  std::optional<int64_t> unix_ns_;
+};
+
+}  // namespace
+
+Plan PlanTracks(const Space& space, Programs& programs, TraceBuilder& builder) {
+  const Origins origins(space);
+  builder.trace().origin_unix_ns = origins.unix_ns();
+  Plan plan;
+  HashMap<std::string_view, DeviceId> devices;
+  for (const Plane& plane : space.planes) {
+    const PlaneKind kind = KindOf(plane.name);
+    const Stats stats = plane.OwnStats();
+    const bool on_tpu = kind == PlaneKind::kTpu || kind == PlaneKind::kSparseCore;
+    DeviceId device = FindOr(devices, plane.name, kNone);
+    if (device == kNone && (on_tpu || kind == PlaneKind::kGpu)) {
+      device = devices[plane.name] = builder.AddDevice(
+          AfterLast(plane.name, "/device:"), on_tpu ? DeviceKind::kTpu : DeviceKind::kGpu,
+          ModelOf(stats), kind == PlaneKind::kSparseCore);
+    }
+    PlaneLabels& labels = plan.labels.emplace_back(plane, programs, builder);
+    for (const Line& line : plane.lines) {
+      if (line.event_count == 0) continue;
+      const LineKind line_kind = KindOf(kind, line);
+      const std::string name = line.name.empty() ? std::to_string(line.id) : std::string(line.name);
+      plan.lines.push_back(
+          {.plane = &plane,
+           .line = &line,
+           .labels = &labels,
+           .kind = line_kind,
+           .device = device,
+           .device_ordinal = ParseNumber<uint64_t>(AfterLast(plane.name, ":")).value_or(0),
+           .process = stats.Integer(Key::kProcessId).value_or(0),
+           .first = builder.AddTrack(name, TrackKindOf(line_kind), device, line.event_count),
+           .origin = origins.Of(line),
+           .device_times = Column<TimeRange>(on_tpu ? line.event_count : 0)});
+    }
+  }
+  return plan;
+}
+
+}  // namespace stepscope::xplane

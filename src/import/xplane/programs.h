@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <string_view>
+
+#include "hlo/module.h"
+#include "import/xplane/space.h"
+#include "trace/builder.h"
+
+namespace stepscope::xplane {
+
+struct ProgramName {
+  std::string_view name;
+  std::optional<uint64_t> id;
+};
+
+// Splits "jit_f(42)".
+ProgramName ParseProgramName(std::string_view text);
+
+// The programs that a file names, and their embedded HLO, parsed when an op first needs it.
+class Programs {
+ public:
+  Programs(const Space& space, TraceBuilder& builder);
+
+  struct Found {
+    ProgramId program = kNone;
+    const hlo::Module* module = nullptr;
+  };
+  // Either part may be missing. Safe from any thread.
+  Found Find(ProgramName wanted);
+
+ private:
+  struct Entry {
+    ProgramName program;
+    std::string_view hlo_proto;
+    std::once_flag parsed;
+    std::optional<hlo::Module> module;
+  };
+
+  void Add(ProgramName program, std::string_view hlo_proto);
+
+  TraceBuilder& builder_;
+  std::deque<Entry> entries_;
+  HashMap<uint64_t, Entry*> by_id_;
+  HashMap<std::string_view, Entry*> by_name_;  // Null where a name is ambiguous.
+};
+
+}  // namespace stepscope::xplane

@@ -1,0 +1,120 @@
+#include "table/data_writers.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <iterator>
+
+#include "base/text.h"
+
+namespace stepscope {
+namespace {
+
+constexpr int kJsonSchemaVersion = 1;
+
+// Flags and numbers read the same in JSON and CSV.
+void AppendScalar(std::string& out, const Value& value, Unit unit) {
+  const auto to = std::back_inserter(out);
+  if (const auto* flag = std::get_if<bool>(&value)) {
+    out += *flag ? "true" : "false";
+  } else if (const auto* integer = std::get_if<int64_t>(&value)) {
+    fmt::format_to(to, "{}", *integer);
+  } else if (const double number = std::get<double>(value); number != std::floor(number)) {
+    fmt::format_to(to, "{}", number);
+  } else {
+    fmt::format_to(to, "{:.{}f}", number, unit == Unit::kFlops || unit == Unit::kBytes ? 0 : 1);
+  }
+}
+
+void AppendJsonRow(std::string& out, const Table& table, size_t row) {
+  const auto& columns = table.spec().columns;
+  out += '{';
+  for (size_t i = 0; i < columns.size(); ++i) {
+    out += i == 0 ? "\"" : ", \"";
+    out += columns[i].name;
+    out += "\": ";
+    const Value value = table.At(row, i);
+    if (value.index() == 0) {
+      out += "null";
+    } else if (const auto* text = std::get_if<std::string_view>(&value)) {
+      AppendJsonString(out, *text);
+    } else {
+      AppendScalar(out, value, columns[i].unit);
+    }
+  }
+  out += '}';
+}
+
+void AppendCsvText(std::string& out, std::string_view raw) {
+  std::string text = ValidUtf8(raw);
+  // A spreadsheet would run a name that starts like a formula.
+  if (text.find_first_of("=+-@\t\r") == 0) text.insert(text.begin(), '\'');
+  if (text.find_first_of(",\"\r\n") == std::string::npos) {
+    out += text;
+    return;
+  }
+  out += '"';
+  for (const char c : text) out.append(c == '"' ? 2 : 1, c);
+  out += '"';
+}
+
+}  // namespace
+
+void AppendJsonString(std::string& out, std::string_view text) {
+  out += '"';
+  for (const char c : ValidUtf8(text)) {
+    if (static_cast<unsigned char>(c) < 0x20 || c == 0x7f) {
+      fmt::format_to(std::back_inserter(out), "\\u{:04x}", static_cast<int>(c));
+      continue;
+    }
+    if (c == '"' || c == '\\') out += '\\';
+    out += c;
+  }
+  out += '"';
+}
+
+std::string ToJson(const Result& result) {
+  std::string out = fmt::format(R"({{"schema": {}, "analysis": "{}", "tables": {{)",
+                                kJsonSchemaVersion, result.analysis);
+  for (const Table& table : result.tables) {
+    out +=
+        fmt::format("{}\n \"{}\": [", &table == result.tables.data() ? "" : ",", table.spec().name);
+    for (size_t row = 0; row < table.rows(); ++row) {
+      out += row == 0 ? "\n  " : ",\n  ";
+      AppendJsonRow(out, table, row);
+    }
+    out += ']';
+  }
+  out += "},\n \"caveats\": [";
+  for (const Caveat& caveat : result.caveats.list()) {
+    if (&caveat != result.caveats.list().data()) out += ',';
+    out += fmt::format("\n  {{\"code\": \"{}\", \"message\": ", caveat.code);
+    AppendJsonString(out, caveat.message);
+    out += fmt::format(", \"count\": {}}}", caveat.count);
+  }
+  return out + "]}\n";
+}
+
+std::string ToCsv(const Table& table) {
+  const auto& columns = table.spec().columns;
+  const auto end_cell = [&](size_t i) { return i + 1 == columns.size() ? '\n' : ','; };
+  std::string out;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    out += columns[i].name;
+    out += end_cell(i);
+  }
+  for (size_t row = 0; row < table.rows(); ++row) {
+    for (size_t i = 0; i < columns.size(); ++i) {
+      const Value value = table.At(row, i);
+      if (const auto* text = std::get_if<std::string_view>(&value)) {
+        AppendCsvText(out, *text);
+      } else if (value.index() != 0) {
+        AppendScalar(out, value, columns[i].unit);
+      }
+      out += end_cell(i);
+    }
+  }
+  return out;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/caveats.h"
+
+namespace stepscope {
+
+enum class Unit : uint8_t {
+  kText,
+  kFlag,
+  kInteger,  // A count or an ordinal.
+  kMs,
+  kFraction,
+  kFlops,
+  kBytes,
+  kNumber,
+};
+
+std::string_view UnitName(Unit unit);
+
+// Unknown is monostate.
+using Value = std::variant<std::monostate, bool, int64_t, double, std::string_view>;
+
+struct ColumnSpec {
+  std::string_view name;
+  Unit unit;
+  std::string_view meaning;
+  // A terminal shows it only when asked for every column.
+  bool detail = false;
+};
+
+struct TableSpec {
+  std::string_view name;
+  std::string_view meaning;
+  std::vector<ColumnSpec> columns;
+  // Its rows are parts of a whole, so a limit on rows does not apply.
+  bool indivisible = false;
+};
+
+class Table {
+ public:
+  // The spec must outlive the table.
+  explicit Table(const TableSpec& spec);
+
+  const TableSpec& spec() const { return *spec_; }
+  size_t rows() const { return rows_; }
+  // Rows that a limit dropped.
+  size_t rows_left_out() const { return rows_left_out_; }
+  Value At(size_t row, size_t column) const;
+  Value At(size_t row, std::string_view column) const;
+
+  // A value must have its column's type. Empty text and numbers that are not finite are unknown.
+  void AddRow(const std::function<Value(size_t column)>& value_of);
+  void KeepFirst(size_t rows);
+  void NoteLeftOut(size_t rows) { rows_left_out_ += rows; }
+
+ private:
+  struct Cells {
+    std::vector<bool> known;
+    std::vector<int64_t> integers;  // Or, for text, where each cell ends.
+    std::vector<double> numbers;
+    std::string text;
+  };
+
+  const TableSpec* spec_;
+  std::vector<Cells> columns_;
+  size_t rows_ = 0;
+  size_t rows_left_out_ = 0;
+};
+
+// What every analysis returns and every surface shows.
+struct Result {
+  std::string_view analysis;
+  std::vector<Table> tables;
+  Caveats caveats;
+
+  const Table* Find(std::string_view name) const;
+};
+
+}  // namespace stepscope

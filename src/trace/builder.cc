@@ -1,0 +1,91 @@
+#include "trace/builder.h"
+
+#include <map>
+#include <mutex>
+
+#include "base/error.h"
+#include "trace/draft.h"
+
+namespace stepscope {
+
+struct TraceBuilder::State {
+  Draft draft;
+  std::mutex mutex;
+  std::map<std::pair<std::string_view, std::optional<uint64_t>>, ProgramId> programs;
+};
+
+TraceBuilder::TraceBuilder(bool keep_records)
+    : state_(std::make_unique<State>()), keep_records_(keep_records) {}
+
+TraceBuilder::~TraceBuilder() = default;
+
+Trace& TraceBuilder::trace() { return state_->draft.trace; }
+
+Conventions& TraceBuilder::conventions() { return state_->draft.conventions; }
+
+ProgramId TraceBuilder::AddProgram(std::string_view name, std::optional<uint64_t> id) {
+  const std::lock_guard lock(state_->mutex);
+  name = state_->draft.Intern(name);
+  const auto [entry, added] = state_->programs.try_emplace({name, id}, trace().programs.size());
+  if (added) trace().programs.push_back({name, id});
+  return entry->second;
+}
+
+OpId TraceBuilder::AddOp(const Op& op) {
+  const std::lock_guard lock(state_->mutex);
+  return state_->draft.Intern(op);
+}
+
+LabelId TraceBuilder::AddLabel(const Label& label) {
+  const std::lock_guard lock(state_->mutex);
+  return state_->draft.Intern(label);
+}
+
+void TraceBuilder::AddHints(Hints hints) {
+  const std::lock_guard lock(state_->mutex);
+  state_->draft.hints.push_back(std::move(hints));
+}
+
+void TraceBuilder::AddCaveat(std::string_view code, std::string_view message, uint64_t count) {
+  const std::lock_guard lock(state_->mutex);
+  trace().caveats.Add(code, message, count);
+}
+
+DeviceId TraceBuilder::AddDevice(std::string_view name, DeviceKind kind, std::string_view model,
+                                 bool auxiliary) {
+  Draft& draft = state_->draft;
+  trace().devices.push_back({draft.Intern(name), kind, draft.Intern(model), auxiliary});
+  return static_cast<DeviceId>(trace().devices.size() - 1);
+}
+
+EventId TraceBuilder::AddTrack(std::string_view name, TrackKind kind, DeviceId device,
+                               size_t event_count) {
+  Events& events = trace().events;
+  const auto first = static_cast<EventId>(events.start.size());
+  const size_t end = first + event_count;
+  if (end >= kNone) throw Error("holds over 4 billion events; capture a shorter window");
+  events.start.Resize(end);
+  events.duration.Resize(end);
+  events.label.Resize(end);
+  if (keep_records_) events.record.Resize(end);
+  trace().tracks.push_back(
+      {state_->draft.Intern(name), kind, device, first, static_cast<EventId>(end)});
+  return first;
+}
+
+Trace TraceBuilder::Finish() && {
+  Draft& draft = state_->draft;
+  SortAndNest(draft);
+  LinkCauses(draft);
+  CollectWork(draft);
+  FindRuns(draft);
+  FindHostWaits(draft);
+  SetRunPhases(draft);
+  if (StepsFromMarkers(draft) || InferSteps(draft)) {
+    TimeSteps(draft);
+    SetStepPhases(draft);
+  }
+  return std::move(draft.trace);
+}
+
+}  // namespace stepscope

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "trace/trace.h"
+
+namespace stepscope {
+
+// The label of an event that the builder should forget.
+constexpr LabelId kDropped = kNone;
+
+constexpr std::string_view kBadDurationsMessage =
+    "Events with a negative or impossibly long duration are counted with none.";
+
+struct EventValue {
+  uint64_t value;
+  EventId event;
+};
+
+// What few events have. Each thread gathers its own and hands them over in a batch.
+struct Hints {
+  // A consumer is caused by the latest producer of the same value that starts before it.
+  std::vector<EventValue> producers;
+  std::vector<EventValue> consumers;
+  std::vector<EventValue> step_numbers;
+  // Device work with one value belongs to one run of its program.
+  std::vector<EventValue> run_ids;
+  std::vector<Untimed> untimed;
+};
+
+// How a recorder's events are to be understood.
+struct Conventions {
+  // On an accelerator, a step lasts as long as its host marker and not as its device work.
+  bool markers_time_steps = false;
+  // The input ends early, so the last steps may lack events.
+  bool cut = false;
+};
+
+// Importers translate into this; it owns the rules for nesting, links, runs, steps and phases.
+// Text passed in is copied.
+class TraceBuilder {
+ public:
+  explicit TraceBuilder(bool keep_records);
+  ~TraceBuilder();
+
+  // Safe from any thread. Equal values get equal ids.
+  ProgramId AddProgram(std::string_view name, std::optional<uint64_t> id);
+  OpId AddOp(const Op& op);
+  LabelId AddLabel(const Label& label);
+  void AddHints(Hints hints);
+  void AddCaveat(std::string_view code, std::string_view message, uint64_t count = 1);
+
+  // For one thread at a time.
+  DeviceId AddDevice(std::string_view name, DeviceKind kind, std::string_view model,
+                     bool auxiliary = false);
+  // Makes room for the events, which may then be filled in any order from any thread, and
+  // returns the first one's id.
+  EventId AddTrack(std::string_view name, TrackKind kind, DeviceId device, size_t event_count);
+  Conventions& conventions();
+
+  // An importer sets start, duration, label and record of events, and the trace's host, origin
+  // and arguments. Times must be within kTimeLimit and durations must not be negative.
+  Trace& trace();
+  bool keeps_records() const { return keep_records_; }
+
+  Trace Finish() &&;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+  bool keep_records_;
+};
+
+}  // namespace stepscope

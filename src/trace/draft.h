@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/hash_map.h"
+#include "trace/builder.h"
+#include "trace/trace.h"
+
+namespace stepscope {
+
+// A trace under construction, with what the builder's passes hand to each other.
+struct Draft {
+  Trace trace;
+  Conventions conventions;
+  std::vector<Hints> hints;
+  // Host events that mark a step, a dispatch, a compilation or input, in order of start.
+  std::vector<EventId> landmarks;
+  // For each device and work item, the index of its run, or kNone.
+  std::vector<Column<uint32_t>> run_of_work;
+
+  // These keep one copy of each value.
+  std::string_view Intern(std::string_view text);
+  OpId Intern(Op op);
+  LabelId Intern(Label label);
+
+  std::vector<EventId> Landmarks(Role role) const;
+  HashMap<EventId, uint64_t> Collect(std::vector<EventValue> Hints::*list) const;
+
+ private:
+  HashSet<std::string_view> strings_;
+  HashMap<uint64_t, std::vector<OpId>> ops_by_hash_;
+  HashMap<uint64_t, std::vector<LabelId>> labels_by_hash_;
+};
+
+// The passes, in the order that they run.
+void SortAndNest(Draft& draft);
+void LinkCauses(Draft& draft);
+void CollectWork(Draft& draft);
+void FindRuns(Draft& draft);
+void FindHostWaits(Draft& draft);
+void SetRunPhases(Draft& draft);
+// These two return whether they found steps. They set each step's kind and number, the step of
+// runs and work, and either the step's time or its windows on the devices.
+bool StepsFromMarkers(Draft& draft);
+bool InferSteps(Draft& draft);
+void TimeSteps(Draft& draft);
+void SetStepPhases(Draft& draft);
+
+// Sets the windows of steps on each device to the extent of their work there.
+void WindowsFromWork(Trace& trace);
+// Moves each step to its new id, or drops it if that is kNone.
+void RenumberSteps(Trace& trace, const std::vector<StepId>& new_ids);
+
+// Equal for a function as dispatched ("<lambda>") and for its program ("jit__lambda_").
+std::string ComparableProgramName(std::string_view name);
+
+}  // namespace stepscope

@@ -1,0 +1,262 @@
+// Steps from the producer's markers, on the host or on the devices.
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "base/parallel.h"
+#include "trace/draft.h"
+#include "trace/marker_index.h"
+
+namespace stepscope {
+namespace {
+
+constexpr std::string_view kUnnamedKind = "step";
+
+bool IsInnerMarker(const Trace& trace, EventId marker) {
+  const Label& label = trace.label(marker);
+  for (EventId outer = trace.events.parent[marker]; outer != kNone;
+       outer = trace.events.parent[outer]) {
+    const Label& around = trace.label(outer);
+    if (label.role == Role::kStep) {
+      if (around.role == Role::kStep && around.subject == label.subject) return true;
+    } else if (around.role == Role::kImplicitStep || around.activity == Activity::kInput) {
+      return true;
+    }
+  }
+  // A function that another one calls on a different thread.
+  if (label.role == Role::kStep) return false;
+  EventId caused = trace.events.parent[marker];
+  while (caused != kNone && trace.events.cause[caused] == kNone) {
+    caused = trace.events.parent[caused];
+  }
+  return caused != kNone;
+}
+
+std::vector<EventId> HostMarkers(const Draft& draft) {
+  std::vector<EventId> markers = draft.Landmarks(Role::kStep);
+  if (markers.empty()) markers = draft.Landmarks(Role::kImplicitStep);
+  std::erase_if(markers, [&](EventId marker) { return IsInnerMarker(draft.trace, marker); });
+  return markers;
+}
+
+// Sets the step of a device's runs and work to the position of the marker behind them.
+void AssignToHostMarkers(const Trace& trace, const MarkerIndex& index,
+                         const Column<uint32_t>& run_of, Device& device) {
+  Work& work = device.work;
+  const auto has_launch = [&](const Run& run) { return run.launch != kNone; };
+  const bool linked = std::any_of(device.runs.begin(), device.runs.end(), has_launch) ||
+                      std::any_of(work.event.begin(), work.event.end(), [&](EventId event) {
+                        return trace.events.cause[event] != kNone;
+                      });
+  const bool by_time = !linked || device.kind == DeviceKind::kCpu;
+  for (Run& run : device.runs) {
+    if (has_launch(run)) {
+      run.step = index.Behind(run.launch);
+    } else if (by_time) {
+      run.step = index.At(run.time.start);
+    }
+  }
+  // Work whose launch was lost joins a step only if that step's work surrounds it.
+  size_t unlinked_from = 0;
+  for (size_t item = 0; item < work.size(); ++item) {
+    const EventId event = work.event[item];
+    const EventId launch =
+        trace.label(event).role == Role::kOperator ? event : trace.events.cause[event];
+    if (run_of[item] != kNone && (by_time || has_launch(device.runs[run_of[item]]))) {
+      work.step[item] = device.runs[run_of[item]].step;
+    } else if (launch != kNone) {
+      work.step[item] = index.Behind(launch);
+    } else if (by_time) {
+      work.step[item] = index.At(trace.events.start[event]);
+    } else {
+      continue;
+    }
+    if (unlinked_from > 0 && work.step[unlinked_from - 1] == work.step[item]) {
+      std::fill(&work.step[unlinked_from], &work.step[item], work.step[item]);
+    }
+    unlinked_from = item + 1;
+  }
+}
+
+std::vector<Step> StepsOf(const Trace& trace, const std::vector<EventId>& markers,
+                          const HashMap<EventId, uint64_t>& numbers) {
+  std::vector<Step> steps;
+  HashMap<std::string_view, int64_t> earlier;
+  for (const EventId marker : markers) {
+    const std::string_view subject = trace.label(marker).subject;
+    const std::string_view kind = subject.empty() ? kUnnamedKind : subject;
+    const auto number = static_cast<int64_t>(FindOr(numbers, marker, earlier[kind]++));
+    steps.push_back({.kind = kind, .number = number, .time = trace.events.time(marker)});
+  }
+  return steps;
+}
+
+const Track* StepTrack(const Trace& trace, DeviceId device) {
+  const auto track = std::find_if(trace.tracks.begin(), trace.tracks.end(), [&](const Track& t) {
+    return t.device == device && t.kind == TrackKind::kSteps && t.first < t.end;
+  });
+  return track == trace.tracks.end() || !trace.devices[device].times_steps() ? nullptr : &*track;
+}
+
+// Joins the markers on the devices' own step lines into steps.
+class DeviceMarkers {
+ public:
+  DeviceMarkers(Draft& draft, std::vector<Step> host_steps, const MarkerIndex& index,
+                const HashMap<EventId, uint64_t>& numbers)
+      : draft_(draft),
+        trace_(draft.trace),
+        host_steps_(std::move(host_steps)),
+        index_(index),
+        numbers_(numbers) {}
+
+  void Build() {
+    for (DeviceId id = 0; id < trace_.devices.size(); ++id) {
+      if (const Track* track = StepTrack(trace_, id)) AddDevice(id, *track);
+    }
+    // Unnamed markers around different programs are different kinds of step.
+    if (programs_of_unnamed_.size() < 2) {
+      for (const StepId step : unnamed_) trace_.steps[step].kind = kUnnamedKind;
+    }
+    for (DeviceId id = 0; id < trace_.devices.size(); ++id) {
+      if (StepTrack(trace_, id) == nullptr) AssignWithin(id, {});
+    }
+  }
+
+ private:
+  struct Marked {
+    TimeRange time;
+    StepId step;
+  };
+
+  void AddDevice(DeviceId id, const Track& track) {
+    Device& device = trace_.devices[id];
+    std::vector<Marked> marked;
+    HashMap<int64_t, int> repeats;
+    size_t run = 0;
+    size_t item = 0;
+    for (EventId marker = track.first; marker < track.end; ++marker) {
+      const TimeRange time = trace_.events.time(marker);
+      const Run* longest = nullptr;
+      for (; run < device.runs.size() && device.runs[run].time.middle() < time.end; ++run) {
+        const Run& candidate = device.runs[run];
+        if (candidate.time.middle() < time.start) continue;
+        if (!longest || candidate.time.duration() > longest->time.duration()) longest = &candidate;
+      }
+      uint32_t host_step = longest ? longest->step : kNone;
+      for (; item < device.work.size(); ++item) {
+        const Picos start = trace_.events.start[device.work.event[item]];
+        if (start >= time.end) break;
+        if (host_step == kNone && !longest && start >= time.start) {
+          host_step = device.work.step[item];
+        }
+      }
+      const EventId cause = trace_.events.cause[marker];
+      if (cause != kNone) host_step = index_.Behind(cause);
+
+      const auto number = static_cast<int64_t>(FindOr(numbers_, marker, marker - track.first));
+      const StepId step = host_step != kNone
+                              ? FindOrAdd({host_step, 0, 0}, host_steps_[host_step])
+                              : AddUnlinked(marker, number, repeats[number]++, longest);
+      device.step_windows.resize(trace_.steps.size(), TimeRange::Nothing());
+      device.step_windows[step].Include(time);
+      marked.push_back({time, step});
+    }
+    AssignWithin(id, marked);
+  }
+
+  StepId AddUnlinked(EventId marker, int64_t number, int repeat, const Run* longest) {
+    Step step{.kind = trace_.label(marker).subject, .number = number};
+    const bool unnamed = step.kind.empty();
+    if (unnamed) step.kind = longest ? trace_.programs[longest->program].name : kUnnamedKind;
+    const StepId id = FindOrAdd({kNone, number, repeat}, step);
+    if (unnamed) {
+      programs_of_unnamed_.insert(step.kind);
+      unnamed_.push_back(id);
+    }
+    return id;
+  }
+
+  using Key = std::tuple<uint32_t, int64_t, int>;
+  StepId FindOrAdd(const Key& key, const Step& step) {
+    const auto [entry, added] = by_key_.try_emplace(key, trace_.steps.size());
+    if (added) trace_.steps.push_back(step);
+    return entry->second;
+  }
+
+  // With no markers of its own, a device's work follows the host step that it was given.
+  void AssignWithin(DeviceId id, const std::vector<Marked>& marked) {
+    Device& device = trace_.devices[id];
+    const auto step_at = [&](TimeRange time, StepId host_step) {
+      if (marked.empty()) return FindOr(by_key_, Key{host_step, 0, 0}, kNone);
+      const auto after = std::partition_point(marked.begin(), marked.end(), [&](const Marked& m) {
+        return m.time.start <= time.middle();
+      });
+      const bool inside = after != marked.begin() && time.middle() <= after[-1].time.end;
+      return inside ? after[-1].step : kNone;
+    };
+    const auto translate = [&](TimeRange time, StepId host_step) {
+      return marked.empty() && host_step == kNone ? kNone : step_at(time, host_step);
+    };
+    for (Run& run : device.runs) run.step = translate(run.time, run.step);
+    for (size_t item = 0; item < device.work.size(); ++item) {
+      const uint32_t run = draft_.run_of_work[id][item];
+      StepId& step = device.work.step[item];
+      step = run != kNone ? device.runs[run].step
+                          : translate(trace_.events.time(device.work.event[item]), step);
+    }
+  }
+
+  Draft& draft_;
+  Trace& trace_;
+  std::vector<Step> host_steps_;
+  const MarkerIndex& index_;
+  const HashMap<EventId, uint64_t>& numbers_;
+  std::map<Key, StepId> by_key_;
+  HashSet<std::string_view> programs_of_unnamed_;
+  std::vector<StepId> unnamed_;
+};
+
+// A runtime marks every function that it runs, most of which do nothing on a device.
+void DropStepsWithoutCompute(Trace& trace) {
+  std::vector<StepId> new_ids(trace.steps.size(), kNone);
+  for (const Device& device : trace.devices) {
+    for (size_t item = 0; item < device.work.size(); ++item) {
+      const StepId step = device.work.step[item];
+      const bool computes = trace.label(device.work.event[item]).activity == Activity::kCompute;
+      if (step != kNone && computes) new_ids[step] = 0;
+    }
+  }
+  StepId kept = 0;
+  for (StepId& id : new_ids) id = id == kNone ? kNone : kept++;
+  RenumberSteps(trace, new_ids);
+}
+
+}  // namespace
+
+bool StepsFromMarkers(Draft& draft) {
+  Trace& trace = draft.trace;
+  const std::vector<EventId> markers = HostMarkers(draft);
+  const MarkerIndex index(trace, markers);
+  const HashMap<EventId, uint64_t> numbers = draft.Collect(&Hints::step_numbers);
+  if (!markers.empty()) {
+    ParallelFor(trace.devices.size(), [&](size_t id) {
+      AssignToHostMarkers(trace, index, draft.run_of_work[id], trace.devices[id]);
+    });
+  }
+  std::vector<Step> host_steps = StepsOf(trace, markers, numbers);
+  for (DeviceId id = 0; id < trace.devices.size(); ++id) {
+    if (StepTrack(trace, id) == nullptr) continue;
+    DeviceMarkers(draft, std::move(host_steps), index, numbers).Build();
+    return true;
+  }
+  if (markers.empty()) return false;
+  trace.steps = std::move(host_steps);
+  if (trace.label(markers[0]).role == Role::kImplicitStep) DropStepsWithoutCompute(trace);
+  if (trace.device_kind != DeviceKind::kCpu && !draft.conventions.markers_time_steps) {
+    WindowsFromWork(trace);
+  }
+  return !trace.steps.empty();
+}
+
+}  // namespace stepscope

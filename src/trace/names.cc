@@ -1,0 +1,71 @@
+#include "trace/names.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+
+namespace stepscope {
+namespace {
+
+// Lower-case words, split at punctuation, digits and capitals.
+std::vector<std::string> WordsOf(std::string_view name) {
+  std::string spaced;
+  for (size_t i = 0; i < name.size(); ++i) {
+    if (IsUpper(name[i]) && i > 0 && IsLower(name[i - 1])) spaced += ' ';
+    spaced += IsUpper(name[i]) || IsLower(name[i]) ? name[i] : ' ';
+  }
+  const std::string lower = Lowercase(spaced);
+  const std::vector<std::string_view> words = Split(lower, ' ');
+  return {words.begin(), words.end()};
+}
+
+}  // namespace
+
+Activity KernelActivity(std::string_view kernel) {
+  ConsumePrefix(kernel, "void ");
+  const std::string name = Lowercase(Before(Before(kernel, "("), "<"));
+  if (StartsWithAny(name, {"nccl", "rccl", "msccl", "nvshmem"})) return Activity::kCommunication;
+  // The runtimes' own copy and fill kernels.
+  if (StartsWithAny(name, {"__amd_rocclr_copy", "__amd_rocclr_fill", "memcpy", "memset"})) {
+    return Activity::kCopy;
+  }
+  return Activity::kCompute;
+}
+
+bool NamesLoader(std::string_view name) {
+  if (Contains(name, "::")) return false;  // A runtime's own function.
+  const std::vector<std::string> words = WordsOf(name);
+  const auto has = [&](Words candidates) {
+    return std::any_of(words.begin(), words.end(), [&](auto& w) { return IsAnyOf(w, candidates); });
+  };
+  if (has({"checkpoint", "ckpt", "weights", "model", "module", "config", "spec", "importlib",
+           "norm", "forward", "backward", "step", "epoch", "loop"})) {
+    return false;
+  }
+  if (has({"dataloader", "dataloading", "loader", "dataset", "datapipe", "dataiter", "infeed"})) {
+    return true;
+  }
+  const bool fetches =
+      has({"load", "loading", "next", "get", "fetch", "fetching", "read", "reading", "wait",
+           "waiting", "prefetch", "prepare", "preprocess", "collate", "make", "pipeline", "feed"});
+  const bool data = has({"data", "batch", "batches", "minibatch", "input", "inputs", "example",
+                         "examples", "samples", "iter", "iterator", "shard", "records"});
+  const bool alone = words.size() == 1 && has({"data", "input", "preprocess", "collate"});
+  return (fetches && data) || alone;
+}
+
+bool IsLoaderFrame(std::string_view file, std::string_view function) {
+  if (IsAnyOf(function, {"__next__", "__iter__", "__getitem__", "next"})) {
+    return ContainsAny(Lowercase(AfterLast(file, "/")), {"data", "loader", "input", "iterator"});
+  }
+  // Libraries have many helpers like get_data, so a bare function needs a more telling name.
+  return NamesLoader(function) && ContainsAny(Lowercase(function), {"batch", "load"});
+}
+
+bool IsControlFlow(std::string_view name) {
+  return IsAnyOf(Before(name, "."), {"while", "call", "conditional", "cond"});
+}
+
+}  // namespace stepscope

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+
+#include "trace/trace.h"
+
+// What names say about events, whichever recorder wrote them.
+namespace stepscope {
+
+Activity KernelActivity(std::string_view kernel);
+
+// Whether a user's annotation or a function is named like a data loader: "data_loader",
+// "next(train_iter)", "GetBatch".
+bool NamesLoader(std::string_view name);
+
+// Takes a Python frame's file and function.
+bool IsLoaderFrame(std::string_view file, std::string_view function);
+
+// Takes an opcode, or an instruction's name such as "while.3".
+bool IsControlFlow(std::string_view name);
+
+}  // namespace stepscope

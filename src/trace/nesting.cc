@@ -1,0 +1,197 @@
+// Puts each track in order, sets aside events with impossible times, and finds parents.
+
+#include <algorithm>
+
+#include "base/parallel.h"
+#include "trace/draft.h"
+
+namespace stepscope {
+namespace {
+
+// Deeper events get no parent, which bounds every walk up the tree.
+constexpr size_t kDeepestNesting = 4096;
+
+// Broken clocks give times days or years away from the bulk of a capture.
+TimeRange PlausibleTimes(const Trace& trace) {
+  constexpr size_t kSamples = 1024;
+  constexpr Picos kLeastReach = kSecond * 6 * 3600;
+  const Events& events = trace.events;
+  std::vector<Picos> starts;
+  for (size_t i = 0; i < events.start.size(); i += events.start.size() / kSamples + 1) {
+    if (events.label[i] != kDropped) starts.push_back(events.start[i]);
+  }
+  if (starts.empty()) return {-kTimeLimit, 2 * kTimeLimit};
+  std::sort(starts.begin(), starts.end());
+  const TimeRange bulk{starts[starts.size() / 4], starts[starts.size() * 3 / 4]};
+  const Picos reach = std::max(kLeastReach, std::min(bulk.duration(), kTimeLimit / 1000) * 1000);
+  return {bulk.start - reach, bulk.end + reach};
+}
+
+struct TrackOutcome {
+  std::vector<EventId> new_ids;  // By old position; empty if nothing moved.
+  std::vector<EventId> landmarks;
+  std::vector<Untimed> untimed;
+  uint64_t endless = 0;
+  TimeRange extent = TimeRange::Nothing();
+};
+
+bool Precedes(const Events& events, EventId a, EventId b) {
+  if (events.start[a] != events.start[b]) return events.start[a] < events.start[b];
+  return events.duration[a] > events.duration[b];
+}
+
+// Returns whether the track is ready as it stands.
+bool Screen(Events& events, const Track& track, TimeRange plausible, TrackOutcome& outcome) {
+  bool ready = true;
+  for (EventId event = track.first; event < track.end; ++event) {
+    if (events.label[event] == kDropped) {
+      ready = false;
+    } else if (!plausible.Contains(events.start[event])) {
+      outcome.untimed.push_back({events.label[event], track.device});
+      events.label[event] = kDropped;
+      ready = false;
+    } else if (events.time(event).end > plausible.end) {
+      events.duration[event] = 0;
+      ++outcome.endless;
+      ready = false;
+    } else if (ready && event > track.first && Precedes(events, event, event - 1)) {
+      ready = false;
+    }
+  }
+  return ready;
+}
+
+template <typename T>
+void Permute(Column<T>& column, EventId first, const std::vector<EventId>& order) {
+  if (column.empty()) return;
+  Column<T> sorted(order.size());
+  for (size_t i = 0; i < order.size(); ++i) sorted[i] = column[order[i]];
+  std::copy(sorted.begin(), sorted.end(), column.begin() + first);
+}
+
+void Sort(Events& events, Track& track, TrackOutcome& outcome) {
+  std::vector<EventId> order;
+  order.reserve(track.end - track.first);
+  for (EventId event = track.first; event < track.end; ++event) {
+    if (events.label[event] != kDropped) order.push_back(event);
+  }
+  const auto precedes = [&](EventId a, EventId b) { return Precedes(events, a, b); };
+  if (!std::is_sorted(order.begin(), order.end(), precedes)) {
+    std::stable_sort(order.begin(), order.end(), precedes);
+  }
+  outcome.new_ids.assign(track.end - track.first, kNone);
+  for (EventId i = 0; i < order.size(); ++i) {
+    outcome.new_ids[order[i] - track.first] = track.first + i;
+  }
+  Permute(events.start, track.first, order);
+  Permute(events.duration, track.first, order);
+  Permute(events.label, track.first, order);
+  Permute(events.record, track.first, order);
+  track.end = track.first + static_cast<EventId>(order.size());
+}
+
+struct LabelTraits {
+  bool landmark = false;
+  bool nests = true;
+};
+
+std::vector<LabelTraits> TraitsOf(const std::vector<Label>& labels) {
+  std::vector<LabelTraits> traits;
+  traits.reserve(labels.size());
+  for (const Label& label : labels) {
+    const Role role = label.role;
+    traits.push_back({role == Role::kStep || role == Role::kImplicitStep ||
+                          role == Role::kDispatch || role == Role::kEnqueue ||
+                          label.activity == Activity::kCompile ||
+                          label.activity == Activity::kInput,
+                      role != Role::kInFlight});
+  }
+  return traits;
+}
+
+// Rounding lets a child stick out of its parent, so it is enough that its middle is inside.
+void Nest(Events& events, const Track& track, const std::vector<LabelTraits>& traits,
+          TrackOutcome& outcome) {
+  struct Open {
+    Picos end;
+    EventId event;
+  };
+  const bool is_thread = track.kind == TrackKind::kThread;
+  const bool nests = is_thread || track.kind == TrackKind::kOps;
+  std::vector<Open> open;
+  TimeRange extent = TimeRange::Nothing();
+  for (EventId event = track.first; event < track.end; ++event) {
+    const TimeRange time = events.time(event);
+    const LabelTraits trait = traits[events.label[event]];
+    extent.Include(time);
+    events.cause[event] = kNone;
+    events.parent[event] = kNone;
+    if (is_thread && trait.landmark) outcome.landmarks.push_back(event);
+    if (!nests || !trait.nests) continue;
+    while (!open.empty() && time.middle() >= open.back().end) open.pop_back();
+    if (!open.empty()) events.parent[event] = open.back().event;
+    if (open.size() < kDeepestNesting) open.push_back({time.end, event});
+  }
+  outcome.extent = extent;
+}
+
+void Renumber(std::vector<EventValue>& list, const std::vector<Track>& tracks,
+              const std::vector<TrackOutcome>& outcomes) {
+  size_t track = 0;
+  for (EventValue& entry : list) {
+    if (entry.event < tracks[track].first || entry.event >= tracks[track].end) {
+      track = std::partition_point(tracks.begin(), tracks.end(),
+                                   [&](const Track& t) { return t.end <= entry.event; }) -
+              tracks.begin();
+    }
+    const std::vector<EventId>& new_ids = outcomes[track].new_ids;
+    if (!new_ids.empty()) entry.event = new_ids[entry.event - tracks[track].first];
+  }
+  std::erase_if(list, [](const EventValue& entry) { return entry.event == kNone; });
+}
+
+}  // namespace
+
+void SortAndNest(Draft& draft) {
+  Trace& trace = draft.trace;
+  Events& events = trace.events;
+  events.parent.Resize(events.start.size());
+  events.cause.Resize(events.start.size());
+  const TimeRange plausible = PlausibleTimes(trace);
+  const std::vector<LabelTraits> traits = TraitsOf(trace.labels);
+  const std::vector<Track> unsorted = trace.tracks;
+  std::vector<TrackOutcome> outcomes(trace.tracks.size());
+  ParallelFor(trace.tracks.size(), [&](size_t i) {
+    Track& track = trace.tracks[i];
+    if (!Screen(events, track, plausible, outcomes[i])) Sort(events, track, outcomes[i]);
+    Nest(events, track, traits, outcomes[i]);
+  });
+  ParallelFor(draft.hints.size(), [&](size_t i) {
+    Hints& hints = draft.hints[i];
+    for (auto* list : {&hints.producers, &hints.consumers, &hints.step_numbers, &hints.run_ids}) {
+      Renumber(*list, unsorted, outcomes);
+    }
+  });
+
+  for (const Hints& hints : draft.hints) {
+    trace.untimed.insert(trace.untimed.end(), hints.untimed.begin(), hints.untimed.end());
+  }
+  for (size_t i = 0; i < outcomes.size(); ++i) {
+    const TrackOutcome& outcome = outcomes[i];
+    trace.extent.Include(outcome.extent);
+    trace.event_count += trace.tracks[i].end - trace.tracks[i].first;
+    trace.untimed.insert(trace.untimed.end(), outcome.untimed.begin(), outcome.untimed.end());
+    draft.landmarks.insert(draft.landmarks.end(), outcome.landmarks.begin(),
+                           outcome.landmarks.end());
+    trace.caveats.Add("bad-durations", kBadDurationsMessage, outcome.endless);
+  }
+  std::stable_sort(draft.landmarks.begin(), draft.landmarks.end(),
+                   [&](EventId a, EventId b) { return Precedes(events, a, b); });
+  trace.event_count += trace.untimed.size();
+  trace.caveats.Add("untimed-events",
+                    "Events with no usable timestamp count in op and kernel totals, but not in "
+                    "steps, spans or busy time.",
+                    trace.untimed.size());
+}
+
+}  // namespace stepscope

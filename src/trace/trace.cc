@@ -1,0 +1,34 @@
+#include "trace/trace.h"
+
+#include <algorithm>
+
+namespace stepscope {
+
+std::string_view NameOf(Activity activity) {
+  constexpr std::array kNames{"",      "compute", "communication", "copy",
+                              "input", "compile", "unknown"};
+  return kNames[static_cast<size_t>(activity)];
+}
+
+std::string_view NameOf(DeviceKind kind) {
+  constexpr std::array kNames{"cpu", "gpu", "tpu"};
+  return kNames[static_cast<size_t>(kind)];
+}
+
+std::string_view NameOf(Phase phase) {
+  constexpr std::array kNames{"steady", "warmup", "partial"};
+  return kNames[static_cast<size_t>(phase)];
+}
+
+TrackId Trace::TrackOf(EventId event) const {
+  const auto track = std::partition_point(tracks.begin(), tracks.end(),
+                                          [&](const Track& t) { return t.end <= event; });
+  return static_cast<TrackId>(track - tracks.begin());
+}
+
+EventId Trace::Enclosing(EventId event, Role role) const {
+  while (event != kNone && label(event).role != role) event = events.parent[event];
+  return event;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,242 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/caveats.h"
+#include "base/column.h"
+#include "base/picos.h"
+
+namespace stepscope {
+
+// Indexes into the tables of one Trace.
+using EventId = uint32_t;
+using LabelId = uint32_t;
+using OpId = uint32_t;
+using ProgramId = uint32_t;
+using TrackId = uint32_t;
+using DeviceId = uint32_t;
+using StepId = uint32_t;
+constexpr uint32_t kNone = UINT32_MAX;
+
+// What the time is spent on. kUnknown is device work whose description was lost.
+enum class Activity : uint8_t {
+  kNone,
+  kCompute,
+  kCommunication,
+  kCopy,
+  kInput,
+  kCompile,
+  kUnknown
+};
+
+// What an event is to the builder and the analyses.
+enum class Role : uint8_t {
+  kOther,
+  kStep,          // A step marker; the label's subject is its kind.
+  kImplicitStep,  // A runtime's own root, which counts only when the user marked no steps.
+  kDispatch,      // The call of a compiled function, named by the subject.
+  kEnqueue,       // The host's side of one run of the subject program on one device.
+  kCompile,       // A compiler backend at work, on the subject if that is known.
+  kLaunch,        // A driver call that starts device work.
+  kOperator,      // A framework op on a host thread.
+  kPythonFrame,
+  kInputWait,   // A runtime waits for the next batch.
+  kInputStage,  // A part of an input pipeline, which may well run in the background.
+  kProgramRun,
+  kOp,        // One whole execution of an op on a device.
+  kKernel,    // All or part of an op's execution on a GPU.
+  kTransfer,  // A logged copy or memset.
+  kInFlight,  // Asynchronous: overlaps other events and takes no part in nesting.
+};
+
+enum class TrackKind : uint8_t {
+  kThread,
+  kStream,         // Device work, one event after another.
+  kOps,            // Device work, where a loop contains its body.
+  kConcurrentOps,  // Device work from a thread pool: overlap does not imply nesting.
+  kPrograms,
+  kSteps,
+  kInFlight,
+  kOther,  // Shown but never summed.
+};
+
+enum class DeviceKind : uint8_t { kCpu, kGpu, kTpu };
+enum class Phase : uint8_t { kSteady, kWarmup, kPartial };
+
+std::string_view NameOf(Activity activity);
+std::string_view NameOf(DeviceKind kind);
+std::string_view NameOf(Phase phase);
+
+// In the structs below, empty text is unknown, and the Trace owns the characters.
+
+struct Program {
+  std::string_view name;
+  std::optional<uint64_t> id;
+  bool compiled_in_capture = false;
+};
+
+// One place in a model or program that does work.
+struct Op {
+  ProgramId program = kNone;
+  std::string_view name;
+  std::string_view category;
+  std::string_view scope;
+  std::string_view source;
+  std::string_view framework_op;
+  std::string_view framework_type;
+  std::string_view expression;
+  std::string_view caller;  // The loop or call that runs it.
+  std::optional<bool> in_loop;
+  std::optional<double> flops;  // Of one execution, like bytes.
+  std::optional<double> bytes;
+  bool operator==(const Op&) const = default;
+};
+
+struct LaunchShape {
+  std::array<uint32_t, 3> grid{};  // Zeros when unknown, like block.
+  std::array<uint32_t, 3> block{};
+  std::optional<uint32_t> registers;
+  std::optional<uint32_t> shared_bytes;
+  std::optional<double> occupancy;
+  bool operator==(const LaunchShape&) const = default;
+};
+
+// All that repeats from event to event.
+struct Label {
+  std::string_view name;
+  Role role = Role::kOther;
+  Activity activity = Activity::kNone;
+  OpId op = kNone;
+  ProgramId program = kNone;  // Of a kProgramRun.
+  std::string_view subject;
+  LaunchShape shape;
+  bool operator==(const Label&) const = default;
+};
+
+// Events [first, end), by start and then longest first.
+struct Track {
+  std::string_view name;
+  TrackKind kind = TrackKind::kThread;
+  DeviceId device = kNone;
+  EventId first = 0;
+  EventId end = 0;
+};
+
+// Reach events through tracks: ids between two tracks may be unused.
+struct Events {
+  Column<Picos> start;
+  Column<Picos> duration;
+  Column<LabelId> label;
+  Column<EventId> parent;   // What encloses it on its track.
+  Column<EventId> cause;    // What launched or scheduled it.
+  Column<uint64_t> record;  // For Trace::arguments; empty unless those were asked for.
+
+  TimeRange time(EventId event) const { return {start[event], start[event] + duration[event]}; }
+};
+
+// Recorded without a usable position, so it counts in totals and in nothing else.
+struct Untimed {
+  LabelId label = kNone;
+  DeviceId device = kNone;
+  int64_t count = 1;
+  Picos duration = 0;
+};
+
+// Events that do an op's work, in order of start.
+struct Work {
+  Column<EventId> event;
+  Column<StepId> step;
+  Column<bool> begins_op;   // False for the later kernels of one execution.
+  Column<uint32_t> parent;  // An index into this list; empty if nothing nests.
+
+  size_t size() const { return event.size(); }
+};
+
+// One execution of a program on one device.
+struct Run {
+  ProgramId program = kNone;
+  TimeRange time;
+  EventId launch = kNone;
+  uint32_t work_count = 0;
+  StepId step = kNone;
+  Phase phase = Phase::kSteady;
+};
+
+struct Device {
+  std::string_view name;
+  DeviceKind kind = DeviceKind::kCpu;
+  std::string_view model;
+  // A helper, like a SparseCore: its ops are listed, but it does not time steps.
+  bool auxiliary = false;
+  Work work;
+  std::vector<Run> runs;  // In order of start.
+  // Each step's extent on this device; it does not exist if the device took no part.
+  std::vector<TimeRange> step_windows;
+
+  bool times_steps() const { return !auxiliary && work.size() > 0; }
+};
+
+struct Step {
+  std::string_view kind;
+  int64_t number = 0;
+  Phase phase = Phase::kSteady;
+  TimeRange time;
+  // The slowest device, whose window is the step; kNone if a host marker is.
+  DeviceId timed_by = kNone;
+  std::optional<Picos> gap;
+};
+
+struct Compilation {
+  std::string_view program;
+  TimeRange time;  // From the start of tracing, if the dispatch that set it off was captured.
+};
+
+// Time that the threads which drive the devices spend on something else.
+struct HostWait {
+  TimeRange time;
+  Activity activity = Activity::kNone;
+  std::string_view subject;
+};
+
+struct Argument {
+  std::string name;
+  std::string json_value;
+};
+
+// What one process recorded. Only TraceBuilder makes one, and it does not change afterwards.
+struct Trace {
+  std::string host;
+  std::optional<int64_t> origin_unix_ns;
+  DeviceKind device_kind = DeviceKind::kCpu;
+  TimeRange extent = TimeRange::Nothing();
+  uint64_t event_count = 0;
+  bool steps_inferred = false;
+
+  Events events;
+  std::vector<Track> tracks;
+  std::vector<Label> labels;
+  std::vector<Op> ops;
+  std::vector<Program> programs;
+  std::vector<Device> devices;
+  std::vector<Untimed> untimed;
+  std::vector<Step> steps;  // In order of start.
+  std::vector<Compilation> compilations;
+  std::vector<HostWait> host_waits;
+  Caveats caveats;
+  // Decodes the arguments of the event with this record.
+  std::function<std::vector<Argument>(uint64_t record)> arguments;
+  std::vector<Column<char>> text;
+
+  const Label& label(EventId event) const { return labels[events.label[event]]; }
+  TrackId TrackOf(EventId event) const;
+  // The nearest event with the role, among this one and those that enclose it.
+  EventId Enclosing(EventId event, Role role) const;
+};
+
+}  // namespace stepscope

@@ -1,0 +1,163 @@
+// Lists each device's work and finds which items run inside which.
+
+#include "trace/work.h"
+
+#include <algorithm>
+
+#include "base/parallel.h"
+#include "trace/draft.h"
+#include "trace/names.h"
+
+namespace stepscope {
+namespace {
+
+// Merges sorted runs in pairs, so that many tracks cost little more than two.
+void MergeRuns(const Events& events, Column<EventId>& list, std::vector<size_t> bounds) {
+  const auto by_start = [&](EventId a, EventId b) { return events.start[a] < events.start[b]; };
+  while (bounds.size() > 2) {
+    std::vector<size_t> merged;
+    for (size_t i = 0; i + 1 < bounds.size(); i += 2) {
+      merged.push_back(bounds[i]);
+      if (i + 2 == bounds.size()) break;
+      std::inplace_merge(list.begin() + bounds[i], list.begin() + bounds[i + 1],
+                         list.begin() + bounds[i + 2], by_start);
+    }
+    merged.push_back(bounds.back());
+    bounds = std::move(merged);
+  }
+}
+
+void SetParent(Work& work, size_t item, uint32_t parent) {
+  if (work.parent.empty()) work.parent = Column<uint32_t>(work.size(), kNone);
+  work.parent[item] = parent;
+}
+
+void NestAsOnTracks(const Trace& trace, const std::vector<bool>& wanted, Work& work) {
+  const Events& events = trace.events;
+  const auto precedes = [&](EventId a, EventId b) {
+    return std::pair(events.start[a], a) < std::pair(events.start[b], b);
+  };
+  for (size_t item = 0; item < work.size(); ++item) {
+    const EventId event = work.event[item];
+    EventId outer = events.parent[event];
+    while (outer != kNone && !wanted[events.label[outer]]) outer = events.parent[outer];
+    if (outer == kNone) continue;
+    const EventId* found = std::lower_bound(work.event.begin(), &work.event[item], outer, precedes);
+    SetParent(work, item, static_cast<uint32_t>(found - work.event.begin()));
+    // An operator that forwards to its own overload is one call.
+    const bool forwarded = trace.label(event).role == Role::kOperator &&
+                           trace.label(event).name == trace.label(outer).name;
+    work.begins_op[item] = !forwarded;
+  }
+}
+
+// In a thread pool, only the program says what runs inside what. Without it, an op is taken to
+// belong to the latest loop or call that is still running.
+void NestByCaller(const Trace& trace, Work& work) {
+  HashMap<uint64_t, uint32_t> latest_by_name;
+  std::vector<uint32_t> control_flow;
+  const auto encloses = [&](uint32_t outer, Picos time) {
+    return trace.events.time(work.event[outer]).Contains(time);
+  };
+  for (uint32_t item = 0; item < work.size(); ++item) {
+    const OpId id = trace.label(work.event[item]).op;
+    if (id == kNone) continue;
+    const Op& op = trace.ops[id];
+    const Picos start = trace.events.start[work.event[item]];
+    while (!control_flow.empty() && !encloses(control_flow.back(), start)) control_flow.pop_back();
+    uint32_t parent = kNone;
+    if (!op.caller.empty()) {
+      parent = FindOr(latest_by_name, HashOf(op.program, op.caller), kNone);
+    }
+    // The caller may have been inlined, and then never shows as an op.
+    const bool has_caller = !op.in_loop || !op.caller.empty();
+    if (parent == kNone && has_caller && !control_flow.empty()) parent = control_flow.back();
+    if (parent != kNone && encloses(parent, start)) SetParent(work, item, parent);
+    if (IsControlFlow(op.category.empty() ? op.name : op.category)) {
+      latest_by_name[HashOf(op.program, op.name)] = item;
+      control_flow.push_back(item);
+    }
+  }
+}
+
+bool HoldsWork(const Track& track) {
+  return track.kind == TrackKind::kStream || track.kind == TrackKind::kOps ||
+         track.kind == TrackKind::kConcurrentOps;
+}
+
+void CollectDevice(const Trace& trace, DeviceId id, Work& work) {
+  work = GatherWork(
+      trace, [&](const Track& track) { return track.device == id && HoldsWork(track); },
+      IsDeviceWork);
+  const bool concurrent = std::any_of(trace.tracks.begin(), trace.tracks.end(), [&](auto& track) {
+    return track.device == id && track.kind == TrackKind::kConcurrentOps;
+  });
+  if (concurrent) NestByCaller(trace, work);
+}
+
+// Without an accelerator, the framework's operators are the work, and the CPU is the device.
+void AddHostAsDevice(Trace& trace) {
+  Work operators = GatherWork(
+      trace, [](const Track& track) { return track.kind == TrackKind::kThread; },
+      [](const Label& label) { return label.role == Role::kOperator; });
+  if (operators.size() == 0) return;
+  trace.devices.push_back({.name = "CPU:0", .work = std::move(operators)});
+}
+
+}  // namespace
+
+Work GatherWork(const Trace& trace, const std::function<bool(const Track&)>& wants_track,
+                const std::function<bool(const Label&)>& wants_label) {
+  std::vector<bool> wanted(trace.labels.size());
+  std::transform(trace.labels.begin(), trace.labels.end(), wanted.begin(), wants_label);
+  Work work;
+  std::vector<size_t> bounds{0};
+  for (const Track& track : trace.tracks) {
+    if (!wants_track(track)) continue;
+    for (EventId event = track.first; event < track.end; ++event) {
+      if (wanted[trace.events.label[event]]) work.event.Append(event);
+    }
+    if (work.size() > bounds.back()) bounds.push_back(work.size());
+  }
+  MergeRuns(trace.events, work.event, std::move(bounds));
+  work.step = Column<StepId>(work.size(), kNone);
+  work.begins_op = Column<bool>(work.size(), true);
+  NestAsOnTracks(trace, wanted, work);
+  return work;
+}
+
+void CollectWork(Draft& draft) {
+  Trace& trace = draft.trace;
+  ParallelFor(trace.devices.size(), [&](size_t id) {
+    CollectDevice(trace, static_cast<DeviceId>(id), trace.devices[id].work);
+  });
+
+  bool has_work = false;
+  for (const Device& device : trace.devices) {
+    has_work = has_work || device.work.size() > 0;
+    if (device.work.size() > 0) trace.device_kind = std::max(trace.device_kind, device.kind);
+  }
+  for (Device& device : trace.devices) device.auxiliary |= device.kind != trace.device_kind;
+  if (has_work) return;
+
+  for (const Untimed& untimed : trace.untimed) {
+    if (untimed.device == kNone) continue;
+    trace.device_kind = std::max(trace.device_kind, trace.devices[untimed.device].kind);
+  }
+  const bool launched = std::any_of(trace.labels.begin(), trace.labels.end(), [](auto& label) {
+    return label.role == Role::kLaunch || label.role == Role::kEnqueue;
+  });
+  if (launched && trace.device_kind == DeviceKind::kCpu) {
+    trace.device_kind = DeviceKind::kGpu;
+    trace.caveats.Add("device-events-missing",
+                      "The host launched GPU work but none was recorded: the GPU capture failed, "
+                      "and the GPU was not idle. Check that CUPTI or the ROCm tracer can load "
+                      "and that no other profiler holds it.");
+  }
+  for (const Device& device : trace.devices) {
+    if (device.kind == DeviceKind::kTpu) trace.device_kind = DeviceKind::kTpu;
+  }
+  if (trace.device_kind == DeviceKind::kCpu) AddHostAsDevice(trace);
+}
+
+}  // namespace stepscope

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "trace/trace.h"
+
+namespace stepscope {
+
+inline bool IsDeviceWork(const Label& label) {
+  return label.role == Role::kOp || label.role == Role::kKernel || label.role == Role::kTransfer;
+}
+
+// The events of the chosen tracks that have a chosen label, nested as they are on those tracks.
+// No step is set.
+Work GatherWork(const Trace& trace, const std::function<bool(const Track&)>& wants_track,
+                const std::function<bool(const Label&)>& wants_label);
+
+// Calls visit(item, range) for every stretch of an item's time that no child of it covers.
+template <typename Visit>
+void ForEachSelfRange(const Trace& trace, const Work& work, Visit visit) {
+  const auto time_of = [&](size_t item) { return trace.events.time(work.event[item]); };
+  if (work.parent.empty()) {
+    for (size_t item = 0; item < work.size(); ++item) visit(item, time_of(item));
+    return;
+  }
+  Column<Picos> reached(work.size());
+  for (size_t item = 0; item < work.size(); ++item) {
+    const TimeRange time = time_of(item);
+    reached[item] = time.start;
+    const uint32_t parent = work.parent[item];
+    if (parent == kNone) continue;
+    const TimeRange before = TimeRange{reached[parent], time.start}.ClippedTo(time_of(parent));
+    if (before.duration() > 0) visit(parent, before);
+    reached[parent] = std::max(reached[parent], time.end);
+  }
+  for (size_t item = 0; item < work.size(); ++item) {
+    const TimeRange rest{reached[item], time_of(item).end};
+    if (rest.exists()) visit(item, rest);
+  }
+}
+
+}  // namespace stepscope

@@ -1,0 +1,149 @@
+import csv
+import io
+import json
+import os
+import pty
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import stepscope
+
+from support.program import PARTS, PROGRAM, ROOT, ask, refusal, run
+from support.xplane import Space, gpu_job
+
+PROMISED_COLUMNS = {
+    ("report", "summary"): "device_kind hosts devices span_ms steps steps_inferred step_ms",
+    ("report", "findings"): "code severity cost_ms subject evidence advice",
+    ("steps", "steps"): "host kind step phase duration_ms gap_ms " + " ".join(PARTS),
+    ("devices", "devices"): "host device span_ms busy_ms compute_ms communication_ms"
+    " exposed_communication_ms clock_offset_ms",
+    ("programs", "programs"): "program runs steady_runs total_ms",
+    ("ops", "ops"): "program op category scope source count self_ms flops bytes",
+    ("kernels", "kernels"): "kernel count total_ms",
+}
+
+
+@pytest.fixture
+def profile(tmp_path):
+    space = gpu_job(40)
+    space.kernel("fusion", 500, 1, hlo_op="fusion", hlo_module="jit_f", program_id=1)
+    return space.write(tmp_path)
+
+
+@pytest.mark.parametrize(("analysis", "table"), PROMISED_COLUMNS)
+def test_json_csv_and_help_agree_on_the_promised_columns(profile, analysis, table):
+    document = ask(analysis, profile, "--no-cache").document
+    assert (document["schema"], document["analysis"]) == (1, analysis)
+    rows = document["tables"][table]
+    assert set(PROMISED_COLUMNS[analysis, table].split()) <= set(rows[0])
+    printed = list(
+        csv.DictReader(io.StringIO(run(analysis, profile, "--csv", "--table", table).stdout))
+    )
+    assert len(printed) == len(rows)
+    for row, cells in zip(rows, printed, strict=True):
+        for name, value in row.items():
+            assert value == (
+                cells[name] if isinstance(value, str) else json.loads(cells[name] or "null")
+            )
+    help_text = run(analysis, "--help").stdout
+    assert all(f"\n  {name} " in help_text for name in rows[0])
+
+
+def test_only_the_terminal_limits_rows_unasked(profile):
+    assert len(ask("steps", profile).steps) == 40
+    assert len(ask("steps", profile, "--top", "3").steps) == 3
+    assert len(ask("report", profile, "--top", "1").breakdown) == 6
+    lines = run("steps", profile).stdout.splitlines()
+    assert lines[31].startswith("… and 10 more")
+    assert len({len(line) for line in lines[:31]}) == 1
+
+
+def test_a_bare_path_is_the_report(profile):
+    assert run(profile).stdout == run("report", profile).stdout
+    assert run("--json", profile).stdout == run("report", profile, "--json").stdout
+
+
+def test_demo_works_anywhere(tmp_path):
+    done = run("demo", cwd=tmp_path, env={})
+    assert done.returncode == 0
+    assert all(
+        word in done.stdout for word in ("8 steps", "load_batch", "layer_1/mlp", "train.py:")
+    )
+    from_file = ask("ops", ROOT / "examples" / "demo.xplane.pb.zst").ops
+    assert ask("demo", "ops").ops == from_file
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ("", "stepscope demo"),
+        ("ops", "PATH"),
+        ("opz x.pb", "opz"),
+        ("ops x.pb --by colour", "colour"),
+        ("ops x.pb --top 0", "--top"),
+        ("ops x.pb --top many", "many"),
+        ("ops x.pb --steps 9:3", "9:3"),
+        ("ops x.pb --depth 2", "--depth"),
+        ("ops x.pb --json --csv", "--json"),
+        ("ops x.pb --table nope", "nope"),
+        ("devices x.pb --by scope", "--by"),
+    ],
+)
+def test_wrong_usage_exits_2_before_any_file_is_read(arguments, named):
+    assert named in refusal(*arguments.split(), status=2)
+
+
+def test_version():
+    assert run("--version").stdout == f"stepscope {stepscope.__version__}\n"
+
+
+def test_names_stay_text(tmp_path):
+    name = '=HYPERLINK("x"),\x1b[2J\n\\é'
+    space = Space()
+    space.kernel(name + "??", 0, 1)
+    path = tmp_path / "host.xplane.pb"
+    path.write_bytes(space.bytes().replace(b"??", b"\xff\xfe"))
+    shown = name + "\ufffd\ufffd"
+    assert ask("kernels", path).kernels[0]["kernel"] == shown
+    assert (
+        next(csv.DictReader(io.StringIO(run("kernels", path, "--csv").stdout)))["kernel"]
+        == "'" + shown
+    )
+    assert "\x1b" not in run("kernels", path).stdout + run(path).stdout
+
+
+def test_a_failed_write_is_an_error(profile):
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([PROGRAM, profile], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1
+    assert "No space left" in done.stderr
+
+
+def test_long_work_shows_progress_on_a_terminal():
+    """The input is a pipe that stays open until progress has been seen."""
+    screen, terminal = pty.openpty()
+    with subprocess.Popen(
+        [PROGRAM, "/dev/stdin", "--json"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+    ) as program:
+        os.close(terminal)
+        assert b"Reading" in os.read(screen, 100)
+        printed, _ = program.communicate(gpu_job().bytes())
+    os.close(screen)
+    assert json.loads(printed)["tables"]["summary"][0]["steps"] == 4
+
+
+def test_the_reference_is_current():
+    written = (ROOT / "docs" / "reference.md").read_text()
+    assert written == run("help", "reference").stdout, "run `make docs`"
+
+
+def test_every_caveat_code_is_in_the_manual():
+    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.cc"))
+    raised = set(re.findall(r'(?:[cC]aveats_?\.Add|AddCaveat)\(\s*"([a-z0-9-]+)"', source))
+    listed = re.findall(r"^\| `([a-z0-9-]+)` \|", (ROOT / "docs" / "caveats.md").read_text(), re.M)
+    assert raised == set(listed)
