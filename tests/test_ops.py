@@ -238,3 +238,17 @@ def test_lines_with_timestamps_since_1970(tmp_path):
     events = ask("events", space.write(tmp_path)).events
     assert column(events, "start_ps") == [0, 6 * MS + 1000]
     assert json.loads(events[1]["arguments"]) == {"size": str(2**60), "note": "é"}
+
+
+@pytest.mark.parametrize(("later_task", "exposed_ms"), [(False, 3), (True, 0)])
+def test_a_late_end_marker_does_not_hide_the_collective_it_fed(tmp_path, later_task, exposed_ms):
+    space = Space()
+    space.cpu_op("dot.1", 0, 0.1, run=1, thread="client", _pt=0, _p=1)
+    space.thread("pool").add("ThreadpoolListener::StartRegion", 1, 0)
+    space.cpu_op("all-reduce.1", 5, 3, run=1)
+    if later_task:  # The thread came back to the dot, which so really ran meanwhile.
+        space.thread("pool").add("ThreadpoolListener::StartRegion", 8.5, 0)
+    space.thread("pool").add("end: dot.1", 9, 0, _ct=0, _c=1)
+    assert (
+        ask("devices", space.write(tmp_path)).devices[0]["exposed_communication_ms"] == exposed_ms
+    )

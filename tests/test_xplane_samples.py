@@ -167,7 +167,9 @@ def test_tensorflow_step_and_host_ops():
     assert "hosts-identical" in ask("report", path).caveats
     host_ops = by(ask("ops", path / "host0.xplane.pb", "--side", "host", "--by", "name").ops, "op")
     for top in expected["framework_op_stats"]["top_host_ops"]:
-        assert host_ops[top["name"]]["count"] == top["occurrences"]
+        # XProf also counts the memory allocation that names this op.
+        allocations = 1 if top["type"] == "RandomUniform" else 0
+        assert host_ops[top["name"]]["count"] == top["occurrences"] - allocations
         assert host_ops[top["name"]]["self_ms"] == exactly(top["self_time_us"] / 1e3)
 
 

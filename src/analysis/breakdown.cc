@@ -25,7 +25,9 @@ DeviceActivity::DeviceActivity(const Trace& trace, DeviceId device) {
   };
   const Work& work = trace.devices[device].work;
   ForEachSelfRange(trace, work, [&](size_t item, TimeRange range) {
-    add(trace.label(work.event[item]).activity, range);
+    const EventId event = work.event[item];
+    range.end = std::min(range.end, trace.ActiveTime(event).end);
+    if (range.exists()) add(trace.label(event).activity, range);
   });
   // On a TPU, communication that overlaps compute shows only on the asynchronous line.
   for (const Track& track : trace.tracks) {

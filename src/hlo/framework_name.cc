@@ -83,7 +83,8 @@ FrameworkName ParseFrameworkName(std::string_view text) {
   // XLA joins the names of merged instructions with semicolons.
   std::vector<std::string_view> parts =
       SplitOutsideBrackets(SplitOutsideBrackets(parsed.name, ';').front(), '/');
-  if (parsed.type.empty() && parts.size() > 1) {
+  // A combined op ends in its members' names, "(a/add:b/mul)", and has no type of its own.
+  if (parsed.type.empty() && parts.size() > 1 && !parts.back().starts_with('(')) {
     parsed.type = WithoutNumberSuffix(Before(parts.back(), "["));
   }
   parts.pop_back();

@@ -76,6 +76,7 @@ EventId TraceBuilder::AddTrack(std::string_view name, TrackKind kind, DeviceId d
 Trace TraceBuilder::Finish() && {
   Draft& draft = state_->draft;
   SortAndNest(draft);
+  draft.trace.finished_by = draft.Collect(&Hints::finished_by);
   LinkCauses(draft);
   CollectWork(draft);
   FindRuns(draft);

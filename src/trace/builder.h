@@ -28,6 +28,8 @@ struct Hints {
   std::vector<EventValue> step_numbers;
   // Device work with one value belongs to one run of its program.
   std::vector<EventValue> run_ids;
+  // For Trace::finished_by.
+  std::vector<EventValue> finished_by;
   std::vector<Untimed> untimed;
 };
 

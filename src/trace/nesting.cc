@@ -168,7 +168,8 @@ void SortAndNest(Draft& draft) {
   });
   ParallelFor(draft.hints.size(), [&](size_t i) {
     Hints& hints = draft.hints[i];
-    for (auto* list : {&hints.producers, &hints.consumers, &hints.step_numbers, &hints.run_ids}) {
+    for (auto* list : {&hints.producers, &hints.consumers, &hints.step_numbers, &hints.run_ids,
+                       &hints.finished_by}) {
       Renumber(*list, unsorted, outcomes);
     }
   });

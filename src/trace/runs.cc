@@ -83,7 +83,7 @@ class RunSplitter {
         const uint32_t run = RunOf(event, op, begins && !may_repeat ? seen.run : kNone);
         if (!whole) begins = seen.run != run || (begins && op.in_loop.value_or(true));
         seen.run = run_of[item] = run;
-        device_.runs[run].time.Include(trace_.events.time(event));
+        device_.runs[run].time.Include(trace_.ActiveTime(event));
         ++device_.runs[run].work_count;
       }
       if (begins) seen.first_kernel = trace_.events.label[event];
@@ -133,7 +133,7 @@ class RunSplitter {
     const EventId launch = trace_.events.cause[event];
     uint32_t& latest = latest_run_[op.program];
     const auto begin_run = [&] {
-      device_.runs.push_back({op.program, trace_.events.time(event), launch});
+      device_.runs.push_back({op.program, trace_.ActiveTime(event), launch});
       return latest = static_cast<uint32_t>(device_.runs.size() - 1);
     };
     const uint64_t* id = Find(run_ids_, event);

@@ -10,6 +10,7 @@
 
 #include "base/caveats.h"
 #include "base/column.h"
+#include "base/hash_map.h"
 #include "base/picos.h"
 
 namespace stepscope {
@@ -225,6 +226,8 @@ struct Trace {
   std::vector<Program> programs;
   std::vector<Device> devices;
   std::vector<Untimed> untimed;
+  // Work that is known to have been over by a time before its logged end.
+  HashMap<EventId, uint64_t> finished_by;
   std::vector<Step> steps;  // In order of start.
   std::vector<Compilation> compilations;
   std::vector<HostWait> host_waits;
@@ -234,6 +237,14 @@ struct Trace {
   std::vector<Column<char>> text;
 
   const Label& label(EventId event) const { return labels[events.label[event]]; }
+  // The event's time, up to where it is known to have finished.
+  TimeRange ActiveTime(EventId event) const {
+    TimeRange time = events.time(event);
+    if (const uint64_t* end = finished_by.empty() ? nullptr : Find(finished_by, event)) {
+      time.end = std::clamp(static_cast<Picos>(*end), time.start, time.end);
+    }
+    return time;
+  }
   TrackId TrackOf(EventId event) const;
   // The nearest event with the role, among this one and those that enclose it.
   EventId Enclosing(EventId event, Role role) const;

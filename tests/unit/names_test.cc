@@ -18,6 +18,7 @@ TEST(FrameworkName, ScopeIsTheModelsOwnPath) {
       {"jit(f)/cond/branch_1_fun/head/mul", "head"},
       {"jit(f)/net/slice[start=(0, 1) how=a/b:c]", "net"},
       {"jit(f)/a/add;jit(f)/b/mul", "a"},
+      {"jit(f)/net/(jvp(a)/add:jvp(b)/mul)", "net"},
       {"jit(f)/jvp()/add", ""},
       {"params['w']", ""},
       {"gradient_tape/model/dense_1/MatMul:MatMul", "model/dense_1"},

@@ -3,40 +3,102 @@
 #include <algorithm>
 #include <map>
 
+#include "trace/names.h"
+
 namespace stepscope::xplane {
+namespace {
+
+// The thread that finishes an op runs the ops that waited for it before it logs the op's end. A
+// collective among those would seem to be hidden under the op, though it began after it.
+std::optional<Picos> CollectiveBeforeMarker(const Trace& trace, EventId op, EventId marker) {
+  constexpr EventId kLongestSearch = 4096;
+  const Events& events = trace.events;
+  const EventId first = std::max(trace.tracks[trace.TrackOf(marker)].first,
+                                 marker - std::min(marker, kLongestSearch));
+  std::optional<Picos> start;
+  for (EventId event = marker; event > first && events.start[event - 1] >= events.time(op).end;) {
+    if (events.label[--event] == kDropped) continue;
+    const Label& label = trace.label(event);
+    if (label.name == "ThreadpoolListener::StartRegion") break;
+    if (label.activity == Activity::kCommunication) start = events.start[event];
+  }
+  return start;
+}
+
+class Ends {
+ public:
+  Ends(const std::vector<Decoded>& chunks, std::vector<CpuEnd> Decoded::*list) {
+    for (const Decoded& chunk : chunks) {
+      ends_.insert(ends_.end(), (chunk.*list).begin(), (chunk.*list).end());
+    }
+    std::sort(ends_.begin(), ends_.end());
+  }
+
+  const CpuEnd* FirstAfter(uint64_t key, Picos time) const {
+    const auto end = std::lower_bound(ends_.begin(), ends_.end(), CpuEnd{key, time, 0});
+    return end == ends_.end() || end->key != key ? nullptr : &*end;
+  }
+
+ private:
+  std::vector<CpuEnd> ends_;
+};
+
+// A marker can be logged late; what came of the op then shows that it was over sooner.
+Picos FinishedBy(const Trace& trace, const CpuOp& op, const CpuEnd& marker, const Ends& run_ends) {
+  const TimeRange own = trace.events.time(op.event);
+  Picos finished = marker.time;
+  const CpuEnd* run_end =
+      op.run_id ? run_ends.FirstAfter(CpuRunKey(op.device_ordinal, *op.run_id), own.start)
+                : nullptr;
+  if (run_end != nullptr) finished = std::min(finished, run_end->time);
+  const Op& described = trace.ops[trace.label(op.event).op];
+  if (IsControlFlow(described.category) || IsControlFlow(described.name)) return finished;
+  return std::min(finished,
+                  CollectiveBeforeMarker(trace, op.event, marker.marker).value_or(finished));
+}
+
+}  // namespace
 
 void MoveCpuOpsToDevices(const std::vector<Decoded>& chunks, TraceBuilder& builder) {
   std::map<uint64_t, std::vector<const CpuOp*>> by_device;
-  std::vector<CpuOpEnd> ends;
   for (const Decoded& chunk : chunks) {
     for (const CpuOp& op : chunk.cpu_ops) by_device[op.device_ordinal].push_back(&op);
-    ends.insert(ends.end(), chunk.cpu_op_ends.begin(), chunk.cpu_op_ends.end());
   }
-  std::sort(ends.begin(), ends.end());
+  const Ends op_ends(chunks, &Decoded::cpu_op_ends);
+  const Ends run_ends(chunks, &Decoded::cpu_run_ends);
 
-  Events& events = builder.trace().events;
+  Trace& trace = builder.trace();
+  Events& events = trace.events;
   Hints hints;
   uint64_t unfinished = 0;
+  const auto extend_to_marker = [&](const CpuOp& op, uint64_t flow, EventId moved) {
+    const TimeRange own = events.time(op.event);
+    const CpuEnd* marker = op_ends.FirstAfter(flow, own.start);
+    if (marker == nullptr) {
+      ++unfinished;
+      return;
+    }
+    events.duration[moved] = std::clamp(marker->time - own.start, own.duration(), kTimeLimit);
+    const Picos finished = FinishedBy(trace, op, *marker, run_ends);
+    if (finished < marker->time)
+      hints.finished_by.push_back({static_cast<uint64_t>(finished), moved});
+  };
   for (const auto& [ordinal, ops] : by_device) {
     const DeviceId device =
         builder.AddDevice("CPU:" + std::to_string(ordinal), DeviceKind::kCpu, "");
     EventId event = builder.AddTrack("XLA Ops", TrackKind::kConcurrentOps, device, ops.size());
     for (const CpuOp* op : ops) {
-      TimeRange time = events.time(op->event);
-      if (op->flow) {
-        const auto end =
-            std::lower_bound(ends.begin(), ends.end(), CpuOpEnd{*op->flow, time.start});
-        const bool finished = end != ends.end() && end->flow == *op->flow;
-        if (finished) time.end = std::clamp(end->time, time.end, time.start + kTimeLimit);
-        unfinished += finished ? 0 : 1;
-      }
-      events.start[event] = time.start;
-      events.duration[event] = time.duration();
-      events.label[event] = std::exchange(events.label[op->event], kDropped);
+      events.start[event] = events.start[op->event];
+      events.duration[event] = events.duration[op->event];
+      events.label[event] = events.label[op->event];
       if (builder.keeps_records()) events.record[event] = events.record[op->event];
+      if (op->flow) extend_to_marker(*op, *op->flow, event);
       if (op->run_id) hints.run_ids.push_back({*op->run_id, event});
       ++event;
     }
+  }
+  for (const Decoded& chunk : chunks) {
+    for (const CpuOp& op : chunk.cpu_ops) events.label[op.event] = kDropped;
   }
   builder.AddHints(std::move(hints));
   builder.AddCaveat("op-ends-missing",

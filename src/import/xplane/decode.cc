@@ -120,9 +120,14 @@ class ChunkDecoder {
                                   stats_.Integer(Key::kRunId), produces});
       return;
     }
-    if (labelled.ends_cpu_op && consumes) {
-      decoded_.cpu_op_ends.push_back({*consumes, events_.start[event]});
+    if (labelled.signal == Signal::kCpuOpEnd && consumes) {
+      decoded_.cpu_op_ends.push_back({*consumes, events_.start[event], event});
       return;
+    }
+    if (labelled.signal == Signal::kCpuRunEnd && stats_.Has(Key::kRunId)) {
+      decoded_.cpu_run_ends.push_back({CpuRunKey(stats_.Integer(Key::kDeviceOrdinal).value_or(0),
+                                                 stats_.Integer(Key::kRunId).value_or(0)),
+                                       events_.time(event).end, event});
     }
     if (const auto correlation = stats_.Integer(Key::kCorrelationId)) {
       // A launch may also be in a flow of its own, but an event has only one cause.
@@ -130,7 +135,7 @@ class ChunkDecoder {
       if (on_host) hints_.producers.push_back({flow, event});
       if (!on_host) consumes = flow;
     }
-    if (labelled.enqueues_tpu_program && !produces) {
+    if (labelled.signal == Signal::kTpuEnqueue && !produces) {
       produces = TpuLaunchFlow(stats_.Integer(Key::kDeviceOrdinal));
     }
     if (labelled.role == Role::kProgramRun && !consumes) {

@@ -32,10 +32,16 @@ struct CpuOp {
   std::optional<uint64_t> flow;
 };
 
-struct CpuOpEnd {
-  uint64_t flow;
+inline uint64_t CpuRunKey(uint64_t device_ordinal, uint64_t run_id) {
+  return HashOf(device_ordinal, run_id);
+}
+
+// The end of an op, by its flow, or of a run, by its CpuRunKey.
+struct CpuEnd {
+  uint64_t key;
   Picos time;
-  auto operator<=>(const CpuOpEnd&) const = default;
+  EventId marker;
+  auto operator<=>(const CpuEnd&) const = default;
 };
 
 // The device work of one step, in a file that was grouped when it was recorded.
@@ -47,7 +53,8 @@ struct Group {
 // What a chunk holds besides events and hints.
 struct Decoded {
   std::vector<CpuOp> cpu_ops;
-  std::vector<CpuOpEnd> cpu_op_ends;
+  std::vector<CpuEnd> cpu_op_ends;
+  std::vector<CpuEnd> cpu_run_ends;
   HashMap<uint64_t, Group> groups;
   uint64_t unnamed_events = 0;
   uint64_t bad_durations = 0;

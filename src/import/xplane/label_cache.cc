@@ -12,6 +12,13 @@ void AppendBytes(std::string& key, T value) {
   key.append(reinterpret_cast<const char*>(&value), sizeof value);
 }
 
+Signal SignalOf(std::string_view name) {
+  if (name.starts_with("end: ")) return Signal::kCpuOpEnd;
+  if (name == "ThunkExecutor::Execute (wait for completion)") return Signal::kCpuRunEnd;
+  return IsAnyOf(name, {"DoEnqueueProgram", "DoEnqueueContinuationProgram"}) ? Signal::kTpuEnqueue
+                                                                             : Signal::kNone;
+}
+
 }  // namespace
 
 PlaneLabels::PlaneLabels(const Plane& plane, Programs& programs, TraceBuilder& builder)
@@ -30,8 +37,7 @@ Labelled PlaneLabels::Make(LineKind line, uint32_t metadata, std::string_view ev
   const Label label = on_host ? HostLabel({entry, stats}, programs_, builder_)
                               : DeviceLabel(line, {entry, stats}, programs_, builder_);
   return {builder_.AddLabel(label), label.role, label.activity == Activity::kCompute,
-          on_host && entry.name.starts_with("end: "),
-          IsAnyOf(entry.name, {"DoEnqueueProgram", "DoEnqueueContinuationProgram"})};
+          on_host ? SignalOf(entry.name) : Signal::kNone};
 }
 
 Labelled PlaneLabels::Cursor::GetByStats(uint32_t metadata, const Stats& stats,

@@ -9,13 +9,15 @@
 
 namespace stepscope::xplane {
 
+// Runtime events that say something about other events.
+enum class Signal : uint8_t { kNone, kCpuOpEnd, kCpuRunEnd, kTpuEnqueue };
+
 // A label, with what the decoder must do for each event that has it.
 struct alignas(8) Labelled {
   LabelId label = kNone;
   Role role = Role::kOther;
   bool computes = false;
-  bool ends_cpu_op = false;
-  bool enqueues_tpu_program = false;
+  Signal signal = Signal::kNone;
 };
 
 // Labels one plane's events. Working a label out is slow, so it is done once for each combination
