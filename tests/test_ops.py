@@ -252,3 +252,12 @@ def test_a_late_end_marker_does_not_hide_the_collective_it_fed(tmp_path, later_t
     assert (
         ask("devices", space.write(tmp_path)).devices[0]["exposed_communication_ms"] == exposed_ms
     )
+
+
+def test_without_end_markers_a_whole_cpu_run_is_busy(tmp_path):
+    space = Space()
+    space.cpu_op("dot.1", 0, 0.1, run=None)
+    space.cpu_op("add.1", 9, 1, run=None)
+    answer = ask("devices", space.write(tmp_path))
+    assert pick(answer.devices[0], "busy_ms", "compute_ms") == (10, 10)
+    assert "op-ends-missing" in answer.caveats

@@ -300,17 +300,21 @@ def test_tensorflow_on_cpu_without_user_markers(tmp_path):
     space = Space()
     for call in range(3):
         start = 20 * call
-        space.thread().add("FunctionRun", start, 15, _r=1, _pt=2, _p=call)
+        space.thread().add("FunctionRun", start, 0.01, _r=1, _pt=2, _p=call)
         executor = space.thread("tf_Compute")
         executor.add("ExecutorState::Process", start + 1, 13, _ct=2, _c=call)
-        executor.add("IteratorGetNext:IteratorGetNext", start + 1, 4)
+        executor.add("model/Cast:Cast", start + 1, 1)
+        executor.add("IteratorGetNext:IteratorGetNext", start + 2, 3)
         executor.add("model/dense/MatMul:MatMul", start + 5, 8)
         loader = space.thread("tf_data")
         loader.add("Iterator::Map", start, 19)
-        loader.add("FunctionRun", start + 1, 1, _r=1)
+        loader.add("InstantiatedCapturedFunction::Run", start + 1, 17, id=call)
+        loader.add("FunctionRun", start + 1.5, 1, _r=1)
+        space.thread("tf_Compute/2").add("ExecutorState::Process", start + 2, 15, id=call)
+        space.thread("tf_Compute/2").add("PyFunc:PyFunc", start + 3, 13)
     steps = steps_of(space, tmp_path)
-    assert [pick(s, "duration_ms", "compute_ms", "input_ms") for s in steps] == [(15, 8, 4)] * 3
-    (op,) = ask("ops", space.write(tmp_path)).ops
+    assert [pick(s, "duration_ms", "compute_ms", "input_ms") for s in steps] == [(12, 9, 3)] * 3
+    op, _ = ask("ops", space.write(tmp_path)).ops
     assert pick(op, "op", "scope", "category", "count") == (
         "model/dense/MatMul",
         "model/dense",

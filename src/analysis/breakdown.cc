@@ -37,6 +37,9 @@ DeviceActivity::DeviceActivity(const Trace& trace, DeviceId device) {
       if (activity == Activity::kCommunication) add(activity, trace.events.time(event));
     }
   }
+  if (trace.devices[device].ops_miss_work) {
+    for (const Run& run : trace.devices[device].runs) ranges[kInRun].push_back(run.time);
+  }
   for (const HostWait& wait : trace.host_waits) {
     ranges[wait.activity == Activity::kCompile ? kCompile : kInput].push_back(wait.time);
   }
@@ -59,7 +62,7 @@ Breakdown DeviceActivity::During(TimeRange window) const {
     covered[i] = same ? covered[i - 1] : layers_[layer_of_[i]].Covered(window);
   }
   const auto added_by = [&](Layer layer) { return covered[layer] - covered[layer - 1]; };
-  return {.compute = ToMs(covered[kCompute]),
+  return {.compute = ToMs(covered[kCompute] + added_by(kInRun)),
           .communication = ToMs(added_by(kCommunication)),
           .copy = ToMs(added_by(kCopy)),
           .input = ToMs(added_by(kInfeed) + added_by(kInput)),

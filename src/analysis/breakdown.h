@@ -54,6 +54,7 @@ class DeviceActivity {
     kCommunication,
     kCopy,
     kInfeed,
+    kInRun,
     kBusy,
     kCompile,
     kInput,

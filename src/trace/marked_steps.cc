@@ -252,8 +252,11 @@ bool StepsFromMarkers(Draft& draft) {
   }
   if (markers.empty()) return false;
   trace.steps = std::move(host_steps);
-  if (trace.label(markers[0]).role == Role::kImplicitStep) DropStepsWithoutCompute(trace);
-  if (trace.device_kind != DeviceKind::kCpu && !draft.conventions.markers_time_steps) {
+  // A runtime's own marker ends as soon as the work is scheduled.
+  const bool implicit = trace.label(markers[0]).role == Role::kImplicitStep;
+  if (implicit) DropStepsWithoutCompute(trace);
+  if (implicit ||
+      (trace.device_kind != DeviceKind::kCpu && !draft.conventions.markers_time_steps)) {
     WindowsFromWork(trace);
   }
   return !trace.steps.empty();

@@ -30,7 +30,8 @@ void SetWindows(const Trace& trace, Device& device) {
     const EventId event = device.work.event[item];
     const Label& label = trace.label(event);
     with_copies[step].Include(trace.events.time(event));
-    const bool side_copy = label.activity == Activity::kCopy && label.role != Role::kOp;
+    const bool side_copy = label.activity == Activity::kCopy &&
+                           (label.role == Role::kKernel || label.role == Role::kTransfer);
     if (!side_copy) windows[step].Include(trace.events.time(event));
   }
   const std::vector<StepId> order = InOrderOfStart(windows);

@@ -176,6 +176,8 @@ struct Device {
   // A helper, like a SparseCore: its ops are listed, but it does not time steps.
   bool auxiliary = false;
   Work work;
+  // The ops' events leave out some of their work, so the device is busy all through a run.
+  bool ops_miss_work = false;
   std::vector<Run> runs;  // In order of start.
   // Each step's extent on this device; it does not exist if the device took no part.
   std::vector<TimeRange> step_windows;

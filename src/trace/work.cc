@@ -96,7 +96,19 @@ void CollectDevice(const Trace& trace, DeviceId id, Work& work) {
 }
 
 // Without an accelerator, the framework's operators are the work, and the CPU is the device.
-void AddHostAsDevice(Trace& trace) {
+// Those of an input pipeline are not, or a slow loader would pass for compute.
+void AddHostAsDevice(Draft& draft) {
+  Trace& trace = draft.trace;
+  for (const Track& track : trace.tracks) {
+    for (EventId event = track.first; event < track.end; ++event) {
+      if (trace.label(event).role != Role::kOperator) continue;
+      if (trace.Enclosing(event, Role::kInputStage) == kNone) continue;
+      Label in_pipeline = trace.label(event);
+      in_pipeline.role = Role::kInputStage;
+      in_pipeline.activity = Activity::kInput;
+      trace.events.label[event] = draft.Intern(in_pipeline);
+    }
+  }
   Work operators = GatherWork(
       trace, [](const Track& track) { return track.kind == TrackKind::kThread; },
       [](const Label& label) { return label.role == Role::kOperator; });
@@ -157,7 +169,7 @@ void CollectWork(Draft& draft) {
   for (const Device& device : trace.devices) {
     if (device.kind == DeviceKind::kTpu) trace.device_kind = DeviceKind::kTpu;
   }
-  if (trace.device_kind == DeviceKind::kCpu) AddHostAsDevice(trace);
+  if (trace.device_kind == DeviceKind::kCpu) AddHostAsDevice(draft);
 }
 
 }  // namespace stepscope

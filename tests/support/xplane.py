@@ -100,6 +100,10 @@ class Space:
         stats |= {"hlo_op": name, "hlo_module": program[0], "program_id": program[1]}
         if run is not None:
             stats["run_id"] = run
+            if "_p" not in stats:
+                self.launches += 1
+                stats |= {"_pt": 0, "_p": 10**9 + self.launches}
+                self.thread(thread).add(f"end: {name}", start, 0, _ct=0, _c=stats["_p"])
         self.thread(thread).add(name, start, duration, **stats)
 
     def hlo(self, program, proto):

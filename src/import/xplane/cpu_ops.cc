@@ -86,6 +86,13 @@ void MoveCpuOpsToDevices(const std::vector<Decoded>& chunks, TraceBuilder& build
   for (const auto& [ordinal, ops] : by_device) {
     const DeviceId device =
         builder.AddDevice("CPU:" + std::to_string(ordinal), DeviceKind::kCpu, "");
+    const bool has_markers =
+        std::any_of(ops.begin(), ops.end(), [](auto* op) { return op->flow.has_value(); });
+    trace.devices[device].ops_miss_work = !has_markers;
+    builder.AddCaveat("op-ends-missing",
+                      "This version of XLA does not log when CPU ops end, so those that use a "
+                      "thread pool look too short. All of a program's run counts as busy.",
+                      has_markers ? 0 : ops.size());
     EventId event = builder.AddTrack("XLA Ops", TrackKind::kConcurrentOps, device, ops.size());
     for (const CpuOp* op : ops) {
       events.start[event] = events.start[op->event];

@@ -129,6 +129,10 @@ class ChunkDecoder {
                                                  stats_.Integer(Key::kRunId).value_or(0)),
                                        events_.time(event).end, event});
     }
+    if (const auto call = stats_.Integer(Key::kId)) {
+      if (labelled.signal == Signal::kLoaderFunction) decoded_.loader_calls.push_back(*call);
+      if (labelled.signal == Signal::kExecutor) decoded_.executors.push_back({*call, event});
+    }
     if (const auto correlation = stats_.Integer(Key::kCorrelationId)) {
       // A launch may also be in a flow of its own, but an event has only one cause.
       const uint64_t flow = FlowKey(kCorrelation, *correlation);

@@ -56,6 +56,9 @@ struct Decoded {
   std::vector<CpuEnd> cpu_op_ends;
   std::vector<CpuEnd> cpu_run_ends;
   HashMap<uint64_t, Group> groups;
+  // TensorFlow's ids for the calls that tf.data makes, and for what each executor event runs.
+  std::vector<uint64_t> loader_calls;
+  std::vector<EventValue> executors;
   uint64_t unnamed_events = 0;
   uint64_t bad_durations = 0;
 };

@@ -13,6 +13,8 @@ void AppendBytes(std::string& key, T value) {
 }
 
 Signal SignalOf(std::string_view name) {
+  if (name.starts_with("InstantiatedCapturedFunction::")) return Signal::kLoaderFunction;
+  if (name == "ExecutorState::Process") return Signal::kExecutor;
   if (name.starts_with("end: ")) return Signal::kCpuOpEnd;
   if (name == "ThunkExecutor::Execute (wait for completion)") return Signal::kCpuRunEnd;
   return IsAnyOf(name, {"DoEnqueueProgram", "DoEnqueueContinuationProgram"}) ? Signal::kTpuEnqueue

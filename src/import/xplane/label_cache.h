@@ -10,7 +10,14 @@
 namespace stepscope::xplane {
 
 // Runtime events that say something about other events.
-enum class Signal : uint8_t { kNone, kCpuOpEnd, kCpuRunEnd, kTpuEnqueue };
+enum class Signal : uint8_t {
+  kNone,
+  kCpuOpEnd,
+  kCpuRunEnd,
+  kTpuEnqueue,
+  kLoaderFunction,
+  kExecutor
+};
 
 // A label, with what the decoder must do for each event that has it.
 struct alignas(8) Labelled {

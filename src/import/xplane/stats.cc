@@ -42,6 +42,7 @@ const HashMap<std::string_view, Key>& KeysByName() {
       {"_ct", Key::kConsumerType},
       {"_c", Key::kConsumerId},
       {"_pid", Key::kConsumerProcess},
+      {"id", Key::kId},
       {"group_id", Key::kGroupId},
       {"run_id", Key::kRunId},
       {"queue_id", Key::kQueueId},

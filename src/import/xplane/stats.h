@@ -43,6 +43,7 @@ enum class Key : uint8_t {
   kConsumerType,
   kConsumerId,
   kConsumerProcess,
+  kId,
   kGroupId,
   kRunId,
   kQueueId,

@@ -72,6 +72,21 @@ void AddStepsFromGroups(const Plan& plan, const std::vector<Task>& tasks,
   builder.AddHints(std::move(hints));
 }
 
+// tf.data runs its functions through the same executor as the model.
+void MarkLoaderExecutors(const std::vector<Decoded>& decoded, TraceBuilder& builder) {
+  HashSet<uint64_t> calls;
+  for (const Decoded& chunk : decoded)
+    calls.insert(chunk.loader_calls.begin(), chunk.loader_calls.end());
+  if (calls.empty()) return;
+  const LabelId stage =
+      builder.AddLabel({"ExecutorState::Process", Role::kInputStage, Activity::kInput});
+  for (const Decoded& chunk : decoded) {
+    for (const auto [call, event] : chunk.executors) {
+      if (calls.contains(call)) builder.trace().events.label[event] = stage;
+    }
+  }
+}
+
 void CorrectTpuClocks(Plan& plan, TraceBuilder& builder) {
   std::vector<std::span<LinePlan>> planes;
   for (size_t first = 0, end = 0; first < plan.lines.size(); first = end) {
@@ -105,6 +120,7 @@ void DecodeEvents(const Source& source, const Content& content, const Space& spa
                       "count as busy time of no known kind.",
                       chunk.unnamed_events);
   }
+  MarkLoaderExecutors(decoded, builder);
   CorrectTpuClocks(plan, builder);
   MoveCpuOpsToDevices(decoded, builder);
   AddStepsFromGroups(plan, tasks, decoded, builder);
