@@ -7,7 +7,7 @@ BUILD := build/release
 PACKAGES := sh scripts/system-packages.sh
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache python3-venv libcli11-dev libfmt-dev libisal-dev \
-	libtbb-dev libzstd-dev robin-map-dev libgtest-dev libgmock-dev librapidcheck-dev
+	libprotozero-dev libtbb-dev libzstd-dev robin-map-dev libgtest-dev libgmock-dev librapidcheck-dev
 CLANG_FORMAT := clang-format-16
 CLANG_TIDY := clang-tidy-16
 CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')

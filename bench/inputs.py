@@ -1,5 +1,6 @@
 """Large inputs, made by repeating the events of a real profile one copy after another."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -74,3 +75,22 @@ def repeat_xplane(original: bytes, copies: int, target: Path) -> None:
             parts.append(plane.SerializeToString())
             out.writelines([field_header(1, sum(map(len, parts))), *parts])
     unfinished.rename(target)
+
+
+def repeat_kineto(original: str, copies: int) -> str:
+    """Edits the text, to keep Kineto's own layout. Each copy has its own times, ids and steps."""
+    start = original.index("[", original.index('"traceEvents"')) + 1
+    end = re.compile(r"\}\s*\],").search(original, start)
+    assert end is not None
+    events = original[start : end.start() + 1]
+    times = [int(digits) for digits in re.findall(r'"ts": (\d+)', events)]
+    advances = {
+        '"ts": ': max(times) - min(times) + 1000,
+        "ProfilerStep#": len(set(re.findall(r"ProfilerStep#\d+", events))),
+    } | dict.fromkeys(['"correlation": ', '"External id": ', '"id": '], 1_000_000)
+    numbered = re.compile(f"({'|'.join(advances)})(\\d+)")
+
+    def copy(number: int) -> str:
+        return numbered.sub(lambda m: m[1] + str(int(m[2]) + number * advances[m[1]]), events)
+
+    return original[:start] + ",".join(map(copy, range(copies))) + original[end.start() + 1 :]

@@ -69,11 +69,11 @@ def check(what: str, value: float, limit: float) -> bool:
     return value <= limit
 
 
-def install_peer(requirement: str) -> Path:
+def install_peer(requirement: str, *pins: str) -> Path:
     """Returns the bin folder of an environment that holds this package alone."""
     home = WORK / "peers" / requirement
     if not (home / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
-        subprocess.run([home / "bin" / "pip", "install", "--quiet", requirement], check=True)
+        subprocess.run([home / "bin" / "pip", "install", "--quiet", requirement, *pins], check=True)
         (home / "installed").touch()
     return home / "bin"

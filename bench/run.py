@@ -1,5 +1,6 @@
 """Runs the benchmarks named as arguments, or all of them. Exits 1 if a target is missed."""
 
+import gzip
 import json
 import sys
 from collections.abc import Callable
@@ -7,13 +8,14 @@ from pathlib import Path
 
 import zstandard
 
-from inputs import repeat_xplane
+from inputs import repeat_kineto, repeat_xplane
 from measure import WORK, Contender, check, install_peer, race
 
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT.parent / "shared" / "samples"
 PROGRAM = Path(sys.executable).parent / "stepscope"
 XPROF = "xprof==2.24.4"
+HTA = "HolisticTraceAnalysis==0.5.0"
 XPROF_RS = "xprof-rs==0.1.3"
 
 
@@ -81,9 +83,42 @@ def small_xplane() -> bool:
     return check("milliseconds", ours.median * 1000, 100)
 
 
+def large_json() -> bool:
+    copies = 31
+    sample = SAMPLES / "pytorch" / "nccl" / "trace0.json.gz"
+    if not sample.exists():
+        print(f"Skipped: {sample} is absent.")
+        return True
+    file = WORK / f"nccl-x{copies}" / "trace0.json"
+    packed = WORK / f"nccl-x{copies}.json.gz"
+    if not packed.exists():
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(repeat_kineto(gzip.decompress(sample.read_bytes()).decode(), copies))
+        packed.write_bytes(gzip.compress(file.read_bytes(), compresslevel=6))
+
+    md5sum, ours = Contender("md5sum", ["md5sum", file], 11), report(file)
+    breakdown = (
+        "import sys; from hta.trace_analysis import TraceAnalysis;"
+        "print(TraceAnalysis(trace_dir=sys.argv[1]).get_temporal_breakdown(visualize=False))"
+    )
+    peer = Contender(
+        HTA, [install_peer(HTA, "pandas<3") / "python", "-c", breakdown, file.parent], 1
+    )
+    gzipped = report(packed, name="stepscope report, gzipped")
+    race(f"Cold report on nccl, repeated {copies} times", [md5sum, ours, gzipped, peer])
+    describe(file, ours)
+    return all(
+        [
+            check("times md5sum", ours.median / md5sum.median, 2),
+            check("peak MiB", ours.peak_mib, 300),
+        ]
+    )
+
+
 BENCHMARKS: dict[str, Callable[[], bool]] = {
     "large-xplane": large_xplane,
     "small-xplane": small_xplane,
+    "large-json": large_json,
 }
 
 if __name__ == "__main__":

@@ -20,6 +20,9 @@ struct Launch {
   std::optional<uint32_t> shared_bytes;
   std::optional<double> occupancy;
   std::string op;
+  std::string collective;
+  std::optional<double> message_bytes;
+  std::optional<uint32_t> group_size;
 
   auto shape() const { return std::tie(grid, block, registers, shared_bytes, occupancy); }
   auto operator<=>(const Launch&) const = default;
@@ -80,10 +83,16 @@ const Schema<KernelRow> kKernels{
 
 const Schema<KernelRow> kLaunches{
     "launches",
-    "The same for each kernel, launch shape and op.",
+    "The same for each kernel, launch shape, op and message.",
     kKernelFields,
     {{"op", Unit::kText, [](Row r) { return std::string_view(r.launch.op); },
-      "The op that it ran for."}}};
+      "The op that it ran for."},
+     {"collective", Unit::kText, [](Row r) { return std::string_view(r.launch.collective); },
+      "The kind of collective, from NCCL's arguments or the kernel's name (PyTorch).", kDetail},
+     {"message_bytes", Unit::kBytes, [](Row r) { return r.launch.message_bytes; },
+      "One rank's share of that collective.", kDetail},
+     {"group_size", Unit::kInteger, [](Row r) { return r.launch.group_size; },
+      "The ranks that take part in it.", kDetail}}};
 
 std::string Dimensions(const std::array<uint32_t, 3>& size) {
   return size[0] == 0 ? "" : fmt::format("{},{},{}", size[0], size[1], size[2]);
@@ -136,7 +145,8 @@ class Kernels {
         const StepId step = device.work.step[item];
         if (steps_.active() && (step == kNone || !kept[step])) continue;
         const EventId event = device.work.event[item];
-        const Picos duration = trace.events.duration[event];
+        const Picos duration =
+            FindOr(trace.recorded_durations, event, trace.events.duration[event]);
         by_label[trace.events.label[event]].Add({1, duration, duration, duration});
       }
     }
@@ -153,7 +163,9 @@ class Kernels {
       const std::string_view op = label.op == kNone ? "" : trace.ops[label.op].name;
       summary
           .launches[{std::string(label.name), Dimensions(shape.grid), Dimensions(shape.block),
-                     shape.registers, shape.shared_bytes, shape.occupancy, std::string(op)}]
+                     shape.registers, shape.shared_bytes, shape.occupancy, std::string(op),
+                     std::string(label.collective.kind), label.collective.message_bytes,
+                     label.collective.group_size}]
           .Add(by_label[id]);
     }
     return summary;

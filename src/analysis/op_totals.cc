@@ -62,10 +62,16 @@ Work HostWork(const Trace& trace) {
   return work;
 }
 
-OpKey KeyOf(const Trace& trace, const Op& op) {
-  return {KeyOf(trace, op.program),      std::string(op.name),   std::string(op.category),
-          std::string(op.scope),         std::string(op.source), std::string(op.framework_op),
-          std::string(op.framework_type)};
+OpKey KeyOf(const Trace& trace, const Op& op, bool by_shape) {
+  return {KeyOf(trace, op.program),
+          std::string(op.name),
+          std::string(op.category),
+          std::string(op.scope),
+          std::string(op.source),
+          std::string(op.framework_op),
+          std::string(op.framework_type),
+          std::string(by_shape ? op.input_shapes : ""),
+          std::string(by_shape ? op.input_types : "")};
 }
 
 OpTotal TotalOf(const Trace& trace, const Label& label, const LabelTotal& sum) {
@@ -142,12 +148,15 @@ Schema<OpRow>::Fields OpFields() {
        kDetail},
       {"framework_type", Unit::kText, text(&OpKey::framework_type),
        "The framework's primitive or op type.", kDetail},
+      {"input_shapes", Unit::kText, text(&OpKey::input_shapes),
+       "With --by shape, as PyTorch recorded them."},
+      {"input_types", Unit::kText, text(&OpKey::input_types), "Likewise.", kDetail},
       {"expression", Unit::kText, [](Row r) { return std::string_view(r.total.expression); },
        "Its HLO text, where the profile records it (TPU).", kDetail},
   };
 }
 
-OpTotals::OpTotals(const Trace& trace, Side side, const StepFilter& filter)
+OpTotals::OpTotals(const Trace& trace, Side side, const StepFilter& filter, bool by_shape)
     : programs_(KeysOfPrograms(trace)) {
   StepChoice steps{filter.active(), filter.Kept(trace)};
   steps.typical = FindTypicalSteps(trace, steps.kept).used;
@@ -181,7 +190,7 @@ OpTotals::OpTotals(const Trace& trace, Side side, const StepFilter& filter)
     const Label& label = trace.labels[id];
     if (!present[id]) continue;
     (label.op == kNone ? unclaimed_[std::string(label.name)]
-                       : ops_[KeyOf(trace, trace.ops[label.op])])
+                       : ops_[KeyOf(trace, trace.ops[label.op], by_shape)])
         .Add(by_label[id]);
   }
   concurrent_ = side == Side::kDevice &&

@@ -19,6 +19,8 @@ struct OpKey {
   std::string source;
   std::string framework_op;
   std::string framework_type;
+  std::string input_shapes;
+  std::string input_types;
   auto operator<=>(const OpKey&) const = default;
 };
 
@@ -51,7 +53,8 @@ enum class Side : uint8_t { kDevice, kHost };
 class OpTotals {
  public:
   OpTotals() = default;
-  OpTotals(const Trace& trace, Side side, const StepFilter& filter);
+  // With by_shape, an operator has a row for each shape and type of its inputs.
+  OpTotals(const Trace& trace, Side side, const StepFilter& filter, bool by_shape = false);
 
   void Merge(const OpTotals& host);
 

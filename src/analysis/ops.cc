@@ -39,7 +39,7 @@ class Ops {
     if (depth_ && by_ != "scope") throw UsageError("--depth goes with --by scope");
   }
 
-  OpTotals Summarize(const Trace& trace) const { return {trace, side_, steps_}; }
+  OpTotals Summarize(const Trace& trace) const { return {trace, side_, steps_, by_ == "shape"}; }
 
   void Merge(const OpTotals& host) { totals_.Merge(host); }
 
@@ -67,7 +67,9 @@ class Ops {
     if (by_ == "scope") return {.scope = depth_ ? FirstParts(op.scope, *depth_) : op.scope};
     if (by_ == "category") return {.category = op.category};
     if (by_ == "source") return {.source = op.source};
-    if (by_ == "name") return {.name = op.name};
+    if (by_ == "name" || by_ == "shape") {
+      return {.name = op.name, .input_shapes = op.input_shapes, .input_types = op.input_types};
+    }
     // What the compiler added by itself has no framework name.
     const std::string& name = op.framework_op.empty() ? op.name : op.framework_op;
     return {.name = name, .framework_op = op.framework_op, .framework_type = op.framework_type};
@@ -112,15 +114,17 @@ Analysis DeclareOps() {
           StepFilter::WithOptions(
               {{"by",
                 "KEY",
-                "Group ops by this. `name` joins ops of one name across programs and scopes.",
-                {"op", "scope", "category", "framework-op", "source", "name"}},
+                "Group ops by this. `name` joins ops of one name across programs and scopes, and "
+                "`shape` parts those by their inputs.",
+                {"op", "scope", "category", "framework-op", "source", "name", "shape"}},
                {"depth", "N", "With --by scope, keep the first N levels of each scope."},
                {"filter", "TEXT",
                 "Only ops with this text, in any case, in their name, program, category, scope, "
                 "source or framework op."},
                {"side",
                 "SIDE",
-                "Work on the devices (the default), or the framework's ops on host threads.",
+                "Work on the devices (the default), or the framework's ops and annotations on host "
+                "threads.",
                 {"device", "host"}}}),
           {kOps.spec(), kUnclaimed.spec()},
           Start<Ops>};

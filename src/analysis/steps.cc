@@ -18,6 +18,7 @@ struct StepRow {
   double duration = 0;
   std::optional<double> gap;
   std::optional<Breakdown> parts;
+  std::string start_unix_ns;
 };
 
 auto Part(double Breakdown::*part) {
@@ -41,6 +42,8 @@ const Schema<StepRow>::Fields kBreakdownFields{
     {"idle_ms", Unit::kMs, Part(&Breakdown::idle),
      "The device runs nothing. Not a part of the sum.", kDetail},
     {"start_ms", Unit::kMs, &StepRow::start, "From the host's first event.", kDetail},
+    {"start_unix_ns", Unit::kText, &StepRow::start_unix_ns,
+     "On the host's wall clock, for comparing hosts. Null if that was not recorded.", kDetail},
 };
 
 const Schema<StepRow> kSteps{
@@ -93,7 +96,10 @@ class Steps {
                        ToMs(time.start - trace.extent.start),
                        ToMs(time.duration()),
                        step.gap ? std::optional(ToMs(*step.gap)) : std::nullopt,
-                       parts};
+                       parts,
+                       trace.origin_unix_ns
+                           ? std::to_string(*trace.origin_unix_ns + time.start / kNanosecond)
+                           : ""};
       };
       summary.steps.push_back(
           row(step.timed_by, step.time, BreakdownOf(trace, activities, step, step.time)));

@@ -43,7 +43,7 @@ FileName ParseFileName(const fs::path& path) {
 
 // A file named like a profile counts even if it is broken, so that its loss is reported.
 bool IsProfile(const fs::path& path) {
-  if (ParseFileName(path).xplane) return true;
+  if (ParseFileName(path).xplane || ParseFileName(path).json_twin) return true;
   // Copy tools keep unfinished files and metadata under such names.
   const std::string name = path.filename().string();
   if (name.starts_with('.') || IsAnyOf(path.extension().string(), {".tmp", ".part", ".gstmp"})) {
@@ -75,6 +75,43 @@ void DropTwins(std::vector<fs::path>& files) {
   });
 }
 
+bool LooksWhole(const fs::path& file) {
+  try {
+    const auto input = Input::Open(file);
+    const Format* format = DetectFormat(input);
+    return format != nullptr &&
+           (ContentStream::IsCompressed(input->bytes()) || format->looks_whole(input->bytes()));
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// PyTorch writes "WORKER.TIMESTAMP.pt.trace.json" for each window of a schedule, all to one folder.
+std::vector<fs::path> TakeEarlierWindows(std::vector<fs::path>& files) {
+  std::map<std::string, std::map<uint64_t, fs::path>> by_worker;
+  for (const fs::path& file : files) {
+    constexpr uint64_t kEarliestTimestamp = 1'000'000'000;
+    const std::string stem = ParseFileName(file).stem;
+    const std::string_view digits = AfterLast(stem, ".");
+    const uint64_t timestamp = ParseNumber<uint64_t>(digits).value_or(0);
+    if (timestamp < kEarliestTimestamp || !Contains(file.filename().string(), ".pt.trace.json"))
+      continue;
+    by_worker[stem.substr(0, stem.size() - digits.size())][timestamp] = file;
+  }
+  std::vector<fs::path> earlier;
+  for (const auto& [worker, windows] : by_worker) {
+    const auto whole = std::find_if(windows.rbegin(), windows.rend(),
+                                    [](auto& window) { return LooksWhole(window.second); });
+    const fs::path& newest = (whole == windows.rend() ? windows.rbegin() : whole)->second;
+    for (const auto& [timestamp, file] : windows) {
+      if (file != newest) earlier.push_back(file);
+    }
+  }
+  const std::set<fs::path> dropped(earlier.begin(), earlier.end());
+  std::erase_if(files, [&](const fs::path& file) { return dropped.contains(file); });
+  return earlier;
+}
+
 struct Folder {
   fs::path path;
   std::vector<fs::path> files;
@@ -86,6 +123,7 @@ void FindFolders(const fs::path& folder, std::set<fs::path>& visited, std::vecto
   if (!visited.insert(fs::canonical(folder, error)).second) return;
   std::vector<fs::path> files;
   std::vector<fs::path> subfolders;
+  std::vector<fs::path> empty_json;
   for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
        entry.increment(error)) {
     std::error_code unreadable;
@@ -94,11 +132,18 @@ void FindFolders(const fs::path& folder, std::set<fs::path>& visited, std::vecto
     } else if (entry->is_regular_file(unreadable) ? IsProfile(entry->path())
                                                   : ParseFileName(entry->path()).xplane) {
       files.push_back(entry->path());
+    } else if (entry->path().extension() == ".json" && entry->file_size(unreadable) == 0) {
+      empty_json.push_back(entry->path());
     }
   }
   if (error && visited.size() == 1) {
     throw Error(fmt::format("{}: cannot be listed ({}); check its permissions", folder.string(),
                             error.message()));
+  }
+  // Beside JSON traces, an empty JSON file is likely a rank that never wrote.
+  if (std::any_of(files.begin(), files.end(),
+                  [](auto& file) { return file.extension() == ".json"; })) {
+    files.insert(files.end(), empty_json.begin(), empty_json.end());
   }
   DropTwins(files);
   if (!files.empty()) {
@@ -107,17 +152,6 @@ void FindFolders(const fs::path& folder, std::set<fs::path>& visited, std::vecto
   }
   std::sort(subfolders.begin(), subfolders.end());
   for (const fs::path& subfolder : subfolders) FindFolders(subfolder, visited, found);
-}
-
-bool LooksWhole(const fs::path& file) {
-  try {
-    const auto input = Input::Open(file);
-    const Format* format = DetectFormat(input);
-    return format != nullptr &&
-           (ContentStream::IsCompressed(input->bytes()) || format->looks_whole(input->bytes()));
-  } catch (const Error&) {
-    return false;
-  }
 }
 
 // "2026_01_31_23_59_59"
@@ -199,8 +233,17 @@ Capture FindCapture(const std::vector<std::string>& paths) {
                               ? ": is not a local path; copy the profile to this machine first"
                               : ": no such file or folder; check the path"));
     }
-    const Folder folder =
+    Folder folder =
         fs::is_directory(status) ? ChooseCapture(path, capture.caveats) : Folder{path, {path}};
+    if (const size_t others = TakeEarlierWindows(folder.files).size(); others > 0) {
+      capture.caveats.Add(
+          "capture-chosen",
+          fmt::format(
+              "{} holds several windows of one worker. Each worker's newest complete one is "
+              "read, such as {}; give other files by name.",
+              folder.path.string(), folder.files[0].filename().string()),
+          others);
+    }
     if (capture.name.empty()) capture.name = folder.path.string();
     files.insert(files.end(), folder.files.begin(), folder.files.end());
   }

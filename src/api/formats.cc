@@ -4,12 +4,16 @@
 
 #include "base/content.h"
 #include "base/error.h"
+#include "import/chrome/chrome.h"
 #include "import/xplane/xplane.h"
 
 namespace stepscope {
 namespace {
 
-constexpr std::array kFormats{Format{xplane::Recognizes, xplane::LooksWhole, xplane::Import}};
+Trace ImportChrome(const Source& source) { return chrome::Import(source, xplane::Import); }
+
+constexpr std::array kFormats{Format{xplane::Recognizes, xplane::LooksWhole, xplane::Import},
+                              Format{chrome::Recognizes, chrome::LooksWhole, ImportChrome}};
 
 struct Head {
   std::string bytes;
@@ -40,8 +44,8 @@ std::string WhyUnreadable(const Head& head) {
   if (head.bytes.starts_with("version https://git-lfs")) {
     return "is a Git LFS pointer; run `git lfs pull` to fetch the profile";
   }
-  return "is not a profile that stepscope reads, or its start is damaged; give an .xplane.pb file "
-         "or the folder that holds it";
+  return "is not a profile that stepscope reads, or its start is damaged; give an .xplane.pb file, "
+         "a JSON trace, or the folder that holds one";
 }
 
 }  // namespace
@@ -56,8 +60,11 @@ const Format* DetectFormat(const std::shared_ptr<const Input>& input) {
 
 Trace ImportHost(const Source& source) {
   const Format* format = DetectFormat(source.input);
-  if (format == nullptr) throw Error(WhyUnreadable(ReadHead(source.input)));
-  return format->import(source);
+  if (format != nullptr) return format->import(source);
+  const Head head = ReadHead(source.input);
+  // Its events may lie beyond a long header.
+  if (chrome::LooksLikeJson(head.bytes)) return ImportChrome(source);
+  throw Error(WhyUnreadable(head));
 }
 
 }  // namespace stepscope

@@ -14,7 +14,7 @@ namespace stepscope {
 namespace {
 
 // Small files are read side by side; a large one gets every core to itself.
-constexpr uint64_t kBatchBytes = uint64_t{32} << 20;
+constexpr uint64_t kBatchBytes = uint64_t{16} << 20;
 
 void CheckOptions(const Analysis& analysis, const Request& request) {
   for (const auto& option : request.options) {
@@ -33,36 +33,55 @@ void CheckOptions(const Analysis& analysis, const Request& request) {
   analysis.start(request);
 }
 
-struct Outcome {
+struct Host {
+  std::optional<Trace> trace;
   std::string failure;
   std::function<void()> merge;
-  Caveats caveats;
-  std::optional<uint64_t> fingerprint;
 };
 
-Outcome ReadHost(const HostFile& file, const Analysis& analysis, Reduction& reduction,
-                 Progress& progress) {
+Host ReadHost(const HostFile& file, const Analysis& analysis, Progress& progress) {
   try {
-    const Trace trace = ImportHost({file.host, file.input ? file.input : Input::Open(file.path),
-                                    analysis.reads_arguments, &progress});
-    Outcome outcome{.merge = reduction.Summarize(trace), .caveats = trace.caveats};
-    const bool any_work = std::any_of(trace.devices.begin(), trace.devices.end(),
-                                      [](const Device& device) { return device.work.size() > 0; });
-    if (any_work) {
-      outcome.fingerprint = HashOf(file.size, trace.event_count, trace.extent.start,
-                                   trace.extent.end, trace.origin_unix_ns.value_or(0));
-    } else if (trace.device_kind != DeviceKind::kGpu) {
-      outcome.caveats.Add("nothing-recorded",
-                          "No op ran while the profiler was on, or none was recorded. Check that "
-                          "the capture covers some steps and waits for their results.");
-    }
-    return outcome;
+    return {ImportHost({file.host, file.input ? file.input : Input::Open(file.path),
+                        analysis.reads_arguments, &progress})};
   } catch (const Error& error) {
     return {.failure = fmt::format("{}: {}", file.path, error.what())};
   } catch (const std::bad_alloc&) {
     return {.failure = file.path + ": needs more memory than there is; use a larger machine"};
   }
 }
+
+// Notices what is odd about a host beside those before it.
+class Roll {
+ public:
+  void Add(const HostFile& file, Trace& trace, Caveats& caveats) {
+    caveats.Add(trace.caveats);
+    if (!names_.insert(trace.host).second) {
+      caveats.Add("ranks-repeated",
+                  "Several files record the same rank, so they may be of different runs or "
+                  "windows. Each is read as a host of its own; give one capture's files by name.");
+      trace.host += fmt::format(" ({})", file.host);
+    }
+    const bool any_work = std::any_of(trace.devices.begin(), trace.devices.end(),
+                                      [](const Device& device) { return device.work.size() > 0; });
+    if (!any_work && trace.device_kind != DeviceKind::kGpu) {
+      caveats.Add("nothing-recorded",
+                  "No op ran while the profiler was on, or none was recorded. Check that the "
+                  "capture covers some steps and waits for their results.");
+    }
+    const uint64_t fingerprint =
+        HashOf(file.size, trace.event_count, trace.extent.start, trace.extent.end,
+               trace.origin_unix_ns.value_or(0), trace.host == file.host ? "" : trace.host);
+    if (any_work && !fingerprints_.insert(fingerprint).second) {
+      caveats.Add("hosts-identical",
+                  "Some files have the same size, events and times as another. If they are "
+                  "copies, totals count the same work more than once.");
+    }
+  }
+
+ private:
+  HashSet<std::string> names_;
+  HashSet<uint64_t> fingerprints_;
+};
 
 size_t BatchSize(std::span<const HostFile> files) {
   size_t count = 1;
@@ -86,27 +105,26 @@ Result RunAnalysis(const Analysis& analysis, Request request,
   for (const HostFile& file : capture.files) progress.total += file.size;
 
   std::vector<std::string> failures;
-  HashSet<uint64_t> fingerprints;
+  Roll roll;
   uint64_t finished = 0;
   for (std::span<const HostFile> rest = capture.files; !rest.empty();) {
-    std::vector<Outcome> batch(BatchSize(rest));
-    ParallelFor(batch.size(),
-                [&](size_t i) { batch[i] = ReadHost(rest[i], analysis, *reduction, progress); });
+    std::vector<Host> batch(BatchSize(rest));
+    ParallelFor(batch.size(), [&](size_t i) { batch[i] = ReadHost(rest[i], analysis, progress); });
     for (size_t i = 0; i < batch.size(); ++i) {
-      const Outcome& outcome = batch[i];
       finished += rest[i].size;
-      if (!outcome.merge) {
-        failures.push_back(outcome.failure);
-        result.caveats.Add("host-unreadable", outcome.failure + ". That host is left out.");
-        continue;
+      if (batch[i].trace) {
+        roll.Add(rest[i], *batch[i].trace, result.caveats);
+      } else {
+        failures.push_back(batch[i].failure);
+        result.caveats.Add("host-unreadable", batch[i].failure + ". That host is left out.");
       }
-      outcome.merge();
-      result.caveats.Add(outcome.caveats);
-      if (outcome.fingerprint && !fingerprints.insert(*outcome.fingerprint).second) {
-        result.caveats.Add("hosts-identical",
-                           "Some files have the same size, events and times as another. If they "
-                           "are copies, totals count the same work more than once.");
-      }
+    }
+    ParallelFor(batch.size(), [&](size_t i) {
+      if (batch[i].trace) batch[i].merge = reduction->Summarize(*batch[i].trace);
+      batch[i].trace.reset();
+    });
+    for (const Host& host : batch) {
+      if (host.merge) host.merge();
     }
     progress.done = finished;
     rest = rest.subspan(batch.size());

@@ -93,6 +93,20 @@ size_t Utf8Length(std::string_view text) {
   return overlong || surrogate || too_large ? 0 : length;
 }
 
+void AppendUtf8(std::string& text, uint32_t code_point) {
+  if (code_point >= 0xd800 && code_point < 0xe000) code_point = 0xfffd;
+  const int more = int{code_point >= 0x80} + int{code_point >= 0x800} + int{code_point >= 0x10000};
+  const uint32_t lead = more == 0 ? 0 : 0xff80 >> more;
+  text += static_cast<char>(lead | code_point >> (6 * more));
+  for (int i = more - 1; i >= 0; --i)
+    text += static_cast<char>(0x80 | (code_point >> (6 * i) & 0x3f));
+}
+
+std::optional<uint32_t> JoinSurrogates(uint32_t high, uint32_t low) {
+  if (high >> 10 != 0xd800 >> 10 || low >> 10 != 0xdc00 >> 10) return std::nullopt;
+  return 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff));
+}
+
 std::string ValidUtf8(std::string_view text) {
   std::string valid;
   valid.reserve(text.size());

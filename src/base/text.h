@@ -1,6 +1,7 @@
 #pragma once
 
 #include <charconv>
+#include <cstdint>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -46,6 +47,11 @@ std::optional<Number> ParseNumber(std::string_view text) {
 size_t Utf8Length(std::string_view text);
 // Each invalid byte becomes U+FFFD.
 std::string ValidUtf8(std::string_view text);
+
+// Half a surrogate pair becomes U+FFFD.
+void AppendUtf8(std::string& text, uint32_t code_point);
+// Empty unless the two UTF-16 units are a pair.
+std::optional<uint32_t> JoinSurrogates(uint32_t high, uint32_t low);
 
 constexpr std::string_view kReplacementCharacter = "\xef\xbf\xbd";
 

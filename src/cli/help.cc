@@ -57,8 +57,8 @@ Usage:
   stepscope ANALYSIS --help              its options, tables and columns
   stepscope --version
 
-PATH is an .xplane.pb file (plain, gzip or zstd), a folder with one for each host, or a log
-directory, of which the newest complete capture is read.
+PATH is an .xplane.pb file or a PyTorch or Chrome JSON trace (plain, gzip or zstd), a folder with
+one for each host, or a log directory, of which the newest complete capture is read.
 
 Analyses:
 )";

@@ -15,6 +15,8 @@ struct Source {
   std::shared_ptr<const Input> input;
   bool keep_arguments = false;
   Progress* progress = nullptr;
+  // The bytes are whole, but were made from something that stopped early.
+  bool known_to_be_cut = false;
 };
 
 }  // namespace stepscope

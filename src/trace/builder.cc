@@ -78,11 +78,12 @@ Trace TraceBuilder::Finish() && {
   SortAndNest(draft);
   draft.trace.finished_by = draft.Collect(&Hints::finished_by);
   LinkCauses(draft);
+  if (draft.conventions.scopes_from_nesting) AttributeOps(draft);
   CollectWork(draft);
   FindRuns(draft);
   FindHostWaits(draft);
   SetRunPhases(draft);
-  if (StepsFromMarkers(draft) || InferSteps(draft)) {
+  if (StepsFromMarkers(draft) || InferStepsFromPrograms(draft) || InferStepsFromOps(draft)) {
     TimeSteps(draft);
     SetStepPhases(draft);
   }

@@ -13,11 +13,21 @@ namespace stepscope {
 constexpr LabelId kDropped = kNone;
 
 constexpr std::string_view kBadDurationsMessage =
-    "Events with a negative or impossibly long duration are counted with none.";
+    "Events with a missing, negative or impossibly long duration are counted with none.";
 
 struct EventValue {
   uint64_t value;
   EventId event;
+};
+
+// An end of a flow that names a time on a track, and not an event.
+struct FlowPoint {
+  uint64_t flow;
+  Picos time;
+  TrackId track;
+  bool produces;
+  bool consumes;
+  bool binds_to_next;  // To the next event to start, and not the one around the time.
 };
 
 // What few events have. Each thread gathers its own and hands them over in a batch.
@@ -25,6 +35,7 @@ struct Hints {
   // A consumer is caused by the latest producer of the same value that starts before it.
   std::vector<EventValue> producers;
   std::vector<EventValue> consumers;
+  std::vector<FlowPoint> flow_points;
   std::vector<EventValue> step_numbers;
   // Device work with one value belongs to one run of its program.
   std::vector<EventValue> run_ids;
@@ -37,6 +48,9 @@ struct Hints {
 struct Conventions {
   // On an accelerator, a step lasts as long as its host marker and not as its device work.
   bool markers_time_steps = false;
+  // Operators take their scope and source from what encloses them, and kernels their op from
+  // their launch.
+  bool scopes_from_nesting = false;
   // The input ends early, so the last steps may lack events.
   bool cut = false;
 };

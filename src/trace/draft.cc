@@ -37,10 +37,11 @@ std::string_view Draft::Intern(std::string_view text) {
 
 OpId Draft::Intern(Op op) {
   const uint64_t hash = HashOf(op.program, op.name, op.scope, op.source, op.framework_op,
-                               op.expression, Bits(op.flops), Bits(op.bytes));
+                               op.expression, op.input_shapes, Bits(op.flops), Bits(op.bytes));
   return FindOrAppend(ops_by_hash_[hash], trace.ops, op, [&] {
-    for (std::string_view* text : {&op.name, &op.category, &op.scope, &op.source, &op.framework_op,
-                                   &op.framework_type, &op.expression, &op.caller}) {
+    for (std::string_view* text :
+         {&op.name, &op.category, &op.scope, &op.source, &op.framework_op, &op.framework_type,
+          &op.expression, &op.input_shapes, &op.input_types, &op.caller}) {
       *text = Intern(*text);
     }
   });
@@ -48,12 +49,14 @@ OpId Draft::Intern(Op op) {
 
 LabelId Draft::Intern(Label label) {
   const auto& [grid, block, registers, shared_bytes, occupancy] = label.shape;
-  const uint64_t hash =
-      HashOf(label.name, label.op, label.program, label.subject, grid[0], grid[1], grid[2],
-             block[0], block[1], block[2], shared_bytes.value_or(0), Bits(occupancy));
+  const uint64_t hash = HashOf(label.name, label.op, label.program, label.subject, grid[0], grid[1],
+                               grid[2], block[0], block[1], block[2], shared_bytes.value_or(0),
+                               Bits(occupancy), Bits(label.collective.message_bytes));
   return FindOrAppend(labels_by_hash_[hash], trace.labels, label, [&] {
     label.name = Intern(label.name);
     label.subject = Intern(label.subject);
+    label.collective.kind = Intern(label.collective.kind);
+    label.collective.group = Intern(label.collective.group);
   });
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/hash_map.h"
 #include "trace/builder.h"
+#include "trace/marker_index.h"
 #include "trace/trace.h"
 
 namespace stepscope {
@@ -37,17 +38,23 @@ struct Draft {
 // The passes, in the order that they run.
 void SortAndNest(Draft& draft);
 void LinkCauses(Draft& draft);
+void AttributeOps(Draft& draft);
 void CollectWork(Draft& draft);
 void FindRuns(Draft& draft);
 void FindHostWaits(Draft& draft);
 void SetRunPhases(Draft& draft);
-// These two return whether they found steps. They set each step's kind and number, the step of
+// These three return whether they found steps. They set each step's kind and number, the step of
 // runs and work, and either the step's time or its windows on the devices.
 bool StepsFromMarkers(Draft& draft);
-bool InferSteps(Draft& draft);
+bool InferStepsFromPrograms(Draft& draft);
+bool InferStepsFromOps(Draft& draft);
 void TimeSteps(Draft& draft);
 void SetStepPhases(Draft& draft);
 
+// For SortAndNest: shortens events of sorted tracks that cannot have lasted as long as they say.
+void ClipOverlongEvents(Trace& trace);
+// Sets the step of all runs and work to the position of the marker behind them.
+void AssignToMarkers(Draft& draft, const MarkerIndex& index);
 // Sets the windows of steps on each device to the extent of their work there.
 void WindowsFromWork(Trace& trace);
 // Moves each step to its new id, or drops it if that is kNone.

@@ -36,7 +36,7 @@ void FindCompilations(Draft& draft) {
 std::vector<bool> DrivingThreads(const Draft& draft) {
   const Trace& trace = draft.trace;
   std::vector<bool> drives(trace.tracks.size());
-  for (const Role role : {Role::kStep, Role::kDispatch}) {
+  for (const Role role : {Role::kStep, Role::kDispatch, Role::kOptimizerStep}) {
     const std::vector<EventId> events = draft.Landmarks(role);
     for (const EventId event : events) drives[trace.TrackOf(event)] = true;
     if (!events.empty()) return drives;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 #include <tuple>
+#include <utility>
 
 #include "base/parallel.h"
 #include "trace/draft.h"
@@ -23,12 +24,29 @@ void LinkFlow(std::span<const FlowEnd> flow, Events& events) {
   const auto first = std::find_if(flow.begin(), flow.end(), [](auto& e) { return !e.consumes; });
   if (first == flow.end()) return;
   EventId producer = first->event;
+  EventId earlier = kNone;  // For an event in the middle of a chain, which is both.
   for (const FlowEnd& end : flow) {
-    if (!end.consumes) {
-      producer = end.event;
+    if (end.consumes) {
+      const EventId cause = end.event == producer ? earlier : producer;
+      if (cause != kNone) events.cause[end.event] = cause;
     } else if (end.event != producer) {
-      events.cause[end.event] = producer;
+      earlier = std::exchange(producer, end.event);
     }
+  }
+}
+
+void BindFlowPoints(const Trace& trace, Hints& hints) {
+  for (const FlowPoint& point : std::exchange(hints.flow_points, {})) {
+    const Track& track = trace.tracks[point.track];
+    const Picos* starts = trace.events.start.begin();
+    const auto event =
+        point.binds_to_next
+            ? static_cast<EventId>(
+                  std::lower_bound(starts + track.first, starts + track.end, point.time) - starts)
+            : trace.At(point.track, point.time);
+    if (event >= track.end) continue;
+    if (point.produces) hints.producers.push_back({point.flow, event});
+    if (point.consumes) hints.consumers.push_back({point.flow, event});
   }
 }
 
@@ -56,6 +74,7 @@ void LinkCauses(Draft& draft) {
       for (const EventValue& entry : hints.consumers) visit(entry, true);
     }
   };
+  for (Hints& hints : draft.hints) BindFlowPoints(draft.trace, hints);
   size_t total = 0;
   for (const Hints& hints : draft.hints) total += hints.producers.size() + hints.consumers.size();
   const size_t buckets = total / kEndsPerBucket + 1;

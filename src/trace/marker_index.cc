@@ -4,10 +4,10 @@
 
 namespace stepscope {
 
-MarkerIndex::MarkerIndex(const Trace& trace, const std::vector<EventId>& markers) : trace_(trace) {
+MarkerIndex::MarkerIndex(const Trace& trace, const std::vector<Marker>& markers) : trace_(trace) {
   for (uint32_t i = 0; i < markers.size(); ++i) {
-    Append(all_, trace.events.time(markers[i]), i);
-    Append(by_thread_[trace.TrackOf(markers[i])], trace.events.time(markers[i]), i);
+    Append(all_, markers[i].time, i);
+    Append(by_thread_[markers[i].thread], markers[i].time, i);
   }
 }
 

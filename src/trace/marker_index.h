@@ -7,11 +7,16 @@
 
 namespace stepscope {
 
+struct Marker {
+  TimeRange time;
+  TrackId thread = kNone;  // If it belongs to one.
+};
+
 // Answers which of the host's step markers an event goes back to.
 class MarkerIndex {
  public:
   // The markers are in order of start. Answers are positions in that list, or kNone.
-  MarkerIndex(const Trace& trace, const std::vector<EventId>& markers);
+  MarkerIndex(const Trace& trace, const std::vector<Marker>& markers);
 
   // Follows causes across threads. Where they end short of a marker, the time decides.
   uint32_t Behind(EventId event) const;

@@ -34,6 +34,21 @@ Activity KernelActivity(std::string_view kernel) {
   return Activity::kCompute;
 }
 
+std::string_view CollectiveKind(std::string_view name) {
+  const auto letters_of = [](std::string_view text) {
+    std::string letters = Lowercase(text);
+    std::erase_if(letters, [](char c) { return !IsLower(c); });
+    return letters;
+  };
+  const std::string letters = letters_of(Before(name, "("));
+  for (const std::string_view kind : {"all-reduce", "all-gather", "reduce-scatter", "all-to-all",
+                                      "broadcast", "collective-permute", "send-recv", "send",
+                                      "recv", "barrier", "reduce", "gather", "scatter"}) {
+    if (Contains(letters, letters_of(kind))) return kind;
+  }
+  return {};
+}
+
 bool NamesLoader(std::string_view name) {
   if (Contains(name, "::")) return false;  // A runtime's own function.
   const std::vector<std::string> words = WordsOf(name);

@@ -101,8 +101,8 @@ std::vector<LabelTraits> TraitsOf(const std::vector<Label>& labels) {
   for (const Label& label : labels) {
     const Role role = label.role;
     traits.push_back({role == Role::kStep || role == Role::kImplicitStep ||
-                          role == Role::kDispatch || role == Role::kEnqueue ||
-                          label.activity == Activity::kCompile ||
+                          role == Role::kOptimizerStep || role == Role::kDispatch ||
+                          role == Role::kEnqueue || label.activity == Activity::kCompile ||
                           label.activity == Activity::kInput,
                       role != Role::kInFlight});
   }
@@ -164,8 +164,10 @@ void SortAndNest(Draft& draft) {
   ParallelFor(trace.tracks.size(), [&](size_t i) {
     Track& track = trace.tracks[i];
     if (!Screen(events, track, plausible, outcomes[i])) Sort(events, track, outcomes[i]);
-    Nest(events, track, traits, outcomes[i]);
   });
+  ClipOverlongEvents(trace);
+  ParallelFor(trace.tracks.size(),
+              [&](size_t i) { Nest(events, trace.tracks[i], traits, outcomes[i]); });
   ParallelFor(draft.hints.size(), [&](size_t i) {
     Hints& hints = draft.hints[i];
     for (auto* list : {&hints.producers, &hints.consumers, &hints.step_numbers, &hints.run_ids,

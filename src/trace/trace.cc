@@ -26,6 +26,14 @@ TrackId Trace::TrackOf(EventId event) const {
   return static_cast<TrackId>(track - tracks.begin());
 }
 
+EventId Trace::At(TrackId track, Picos time) const {
+  const Picos* first = events.start.begin() + tracks[track].first;
+  const Picos* after = std::upper_bound(first, events.start.begin() + tracks[track].end, time);
+  EventId event = after == first ? kNone : static_cast<EventId>(after - events.start.begin() - 1);
+  while (event != kNone && events.time(event).end < time) event = events.parent[event];
+  return event;
+}
+
 EventId Trace::Enclosing(EventId event, Role role) const {
   while (event != kNone && label(event).role != role) event = events.parent[event];
   return event;

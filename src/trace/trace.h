@@ -39,16 +39,18 @@ enum class Activity : uint8_t {
 // What an event is to the builder and the analyses.
 enum class Role : uint8_t {
   kOther,
-  kStep,          // A step marker; the label's subject is its kind.
-  kImplicitStep,  // A runtime's own root, which counts only when the user marked no steps.
-  kDispatch,      // The call of a compiled function, named by the subject.
-  kEnqueue,       // The host's side of one run of the subject program on one device.
-  kCompile,       // A compiler backend at work, on the subject if that is known.
-  kLaunch,        // A driver call that starts device work.
-  kOperator,      // A framework op on a host thread.
-  kPythonFrame,
-  kInputWait,   // A runtime waits for the next batch.
-  kInputStage,  // A part of an input pipeline, which may well run in the background.
+  kStep,           // A step marker; the label's subject is its kind.
+  kImplicitStep,   // A runtime's own root, which counts only when the user marked no steps.
+  kDispatch,       // The call of a compiled function, named by the subject.
+  kEnqueue,        // The host's side of one run of the subject program on one device.
+  kCompile,        // A compiler backend at work, on the subject if that is known.
+  kLaunch,         // A driver call that starts device work.
+  kOperator,       // A framework op on a host thread.
+  kScope,          // An annotation or a module, whose subject joins the scope of what it encloses.
+  kOptimizerStep,  // A kScope that ends a step, for lack of markers.
+  kPythonFrame,    // The subject is its file and line, if it is the user's code.
+  kInputWait,      // A runtime waits for the next batch.
+  kInputStage,     // A part of an input pipeline, which may well run in the background.
   kProgramRun,
   kOp,        // One whole execution of an op on a device.
   kKernel,    // All or part of an op's execution on a GPU.
@@ -92,6 +94,8 @@ struct Op {
   std::string_view framework_op;
   std::string_view framework_type;
   std::string_view expression;
+  std::string_view input_shapes;  // As JSON, like input_types.
+  std::string_view input_types;
   std::string_view caller;  // The loop or call that runs it.
   std::optional<bool> in_loop;
   std::optional<double> flops;  // Of one execution, like bytes.
@@ -108,6 +112,14 @@ struct LaunchShape {
   bool operator==(const LaunchShape&) const = default;
 };
 
+struct Collective {
+  std::string_view kind;  // As XLA spells it: "all-reduce".
+  std::string_view group;
+  std::optional<uint32_t> group_size;
+  std::optional<double> message_bytes;
+  bool operator==(const Collective&) const = default;
+};
+
 // All that repeats from event to event.
 struct Label {
   std::string_view name;
@@ -117,6 +129,7 @@ struct Label {
   ProgramId program = kNone;  // Of a kProgramRun.
   std::string_view subject;
   LaunchShape shape;
+  Collective collective;
   bool operator==(const Label&) const = default;
 };
 
@@ -230,6 +243,8 @@ struct Trace {
   std::vector<Untimed> untimed;
   // Work that is known to have been over by a time before its logged end.
   HashMap<EventId, uint64_t> finished_by;
+  // Of events whose duration was impossible, and was shortened.
+  HashMap<EventId, Picos> recorded_durations;
   std::vector<Step> steps;  // In order of start.
   std::vector<Compilation> compilations;
   std::vector<HostWait> host_waits;
@@ -248,6 +263,8 @@ struct Trace {
     return time;
   }
   TrackId TrackOf(EventId event) const;
+  // The innermost event of the track that is running at the time, ends included.
+  EventId At(TrackId track, Picos time) const;
   // The nearest event with the role, among this one and those that enclose it.
   EventId Enclosing(EventId event, Role role) const;
 };

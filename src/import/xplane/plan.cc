@@ -71,9 +71,11 @@ class Origins {
     std::optional<int64_t> earliest;
     for (const Plane& plane : space.planes) {
       const std::optional<uint64_t> start = plane.OwnStats().Integer(Key::kProfileStartTime);
-      if (start && static_cast<int64_t>(*start) > 0) unix_ns_ = static_cast<int64_t>(*start);
+      if (start && *start > 0 && *start < INT64_MAX / 2) unix_ns_ = static_cast<int64_t>(*start);
       for (const Line& line : plane.lines) {
-        if (line.event_count == 0 || line.timestamp_ns < kLimitNs) continue;
+        if (line.event_count == 0 || line.timestamp_ns < kLimitNs ||
+            line.timestamp_ns > INT64_MAX / 2)
+          continue;
         earliest = std::min(earliest.value_or(line.timestamp_ns), line.timestamp_ns);
       }
     }

@@ -168,7 +168,7 @@ bool StepsHoldTheWork(const Trace& trace) {
 
 }  // namespace
 
-bool InferSteps(Draft& draft) {
+bool InferStepsFromPrograms(Draft& draft) {
   Trace& trace = draft.trace;
   const std::vector<bool> dominant = DominantPrograms(trace);
   if (dominant.empty()) return false;

@@ -4,7 +4,6 @@
 #include <map>
 #include <tuple>
 
-#include "base/parallel.h"
 #include "trace/draft.h"
 #include "trace/marker_index.h"
 
@@ -38,45 +37,6 @@ std::vector<EventId> HostMarkers(const Draft& draft) {
   if (markers.empty()) markers = draft.Landmarks(Role::kImplicitStep);
   std::erase_if(markers, [&](EventId marker) { return IsInnerMarker(draft.trace, marker); });
   return markers;
-}
-
-// Sets the step of a device's runs and work to the position of the marker behind them.
-void AssignToHostMarkers(const Trace& trace, const MarkerIndex& index,
-                         const Column<uint32_t>& run_of, Device& device) {
-  Work& work = device.work;
-  const auto has_launch = [&](const Run& run) { return run.launch != kNone; };
-  const bool linked = std::any_of(device.runs.begin(), device.runs.end(), has_launch) ||
-                      std::any_of(work.event.begin(), work.event.end(), [&](EventId event) {
-                        return trace.events.cause[event] != kNone;
-                      });
-  const bool by_time = !linked || device.kind == DeviceKind::kCpu;
-  for (Run& run : device.runs) {
-    if (has_launch(run)) {
-      run.step = index.Behind(run.launch);
-    } else if (by_time) {
-      run.step = index.At(run.time.start);
-    }
-  }
-  // Work whose launch was lost joins a step only if that step's work surrounds it.
-  size_t unlinked_from = 0;
-  for (size_t item = 0; item < work.size(); ++item) {
-    const EventId event = work.event[item];
-    const EventId launch =
-        trace.label(event).role == Role::kOperator ? event : trace.events.cause[event];
-    if (run_of[item] != kNone && (by_time || has_launch(device.runs[run_of[item]]))) {
-      work.step[item] = device.runs[run_of[item]].step;
-    } else if (launch != kNone) {
-      work.step[item] = index.Behind(launch);
-    } else if (by_time) {
-      work.step[item] = index.At(trace.events.start[event]);
-    } else {
-      continue;
-    }
-    if (unlinked_from > 0 && work.step[unlinked_from - 1] == work.step[item]) {
-      std::fill(&work.step[unlinked_from], &work.step[item], work.step[item]);
-    }
-    unlinked_from = item + 1;
-  }
 }
 
 std::vector<Step> StepsOf(const Trace& trace, const std::vector<EventId>& markers,
@@ -237,13 +197,13 @@ void DropStepsWithoutCompute(Trace& trace) {
 bool StepsFromMarkers(Draft& draft) {
   Trace& trace = draft.trace;
   const std::vector<EventId> markers = HostMarkers(draft);
-  const MarkerIndex index(trace, markers);
+  std::vector<Marker> placed;
+  placed.reserve(markers.size());
+  for (const EventId marker : markers)
+    placed.push_back({trace.events.time(marker), trace.TrackOf(marker)});
+  const MarkerIndex index(trace, placed);
   const HashMap<EventId, uint64_t> numbers = draft.Collect(&Hints::step_numbers);
-  if (!markers.empty()) {
-    ParallelFor(trace.devices.size(), [&](size_t id) {
-      AssignToHostMarkers(trace, index, draft.run_of_work[id], trace.devices[id]);
-    });
-  }
+  if (!markers.empty()) AssignToMarkers(draft, index);
   std::vector<Step> host_steps = StepsOf(trace, markers, numbers);
   for (DeviceId id = 0; id < trace.devices.size(); ++id) {
     if (StepTrack(trace, id) == nullptr) continue;

@@ -1,0 +1,57 @@
+"""Trains a small network with PyTorch and profiles a few steps.
+
+python examples/train_torch.py logs/ --loader-ms 15
+stepscope logs/
+"""
+
+import argparse
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from torch import nn, profiler
+
+WIDTH = 256
+BATCH = 128
+
+
+def batches(delay_ms: float, device: str) -> Iterator[torch.Tensor]:
+    while True:
+        time.sleep(delay_ms / 1000)
+        yield torch.randn(BATCH, WIDTH).to(device)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Train a small network and profile it.")
+    parser.add_argument("logdir", type=Path, help="where the profile goes")
+    parser.add_argument("--steps", type=int, default=4, help="steps to profile")
+    parser.add_argument("--loader-ms", type=float, default=0, help="make the loader this slow")
+    args = parser.parse_args()
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    model = nn.Sequential(nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH))
+    model.to(device)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    loader = batches(args.loader_ms, device)
+    warmup_steps = 2
+
+    with profiler.profile(
+        schedule=profiler.schedule(wait=0, warmup=warmup_steps, active=args.steps, repeat=1),
+        on_trace_ready=profiler.tensorboard_trace_handler(str(args.logdir), "laptop"),
+        record_shapes=True,
+        with_stack=True,
+    ) as session:
+        for _ in range(warmup_steps + args.steps):
+            with profiler.record_function("load_batch"):
+                batch = next(loader)
+            loss = nn.functional.mse_loss(model(batch), batch)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            session.step()
+    print(session.key_averages().table(sort_by="self_cpu_time_total", row_limit=8))
+
+
+if __name__ == "__main__":
+    main()

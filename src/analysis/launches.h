@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "trace/trace.h"
+
+namespace stepscope {
+
+// How well the host kept a GPU, or one of its streams, fed. Times are in milliseconds. All is
+// null if none of the work has a recorded launch.
+struct Feeding {
+  std::optional<double> host_wait;
+  std::optional<double> kernel_wait;
+  std::optional<double> other_wait;
+  std::optional<double> median_delay;
+  std::optional<double> longest_delay;
+  std::optional<double> mean_queue;
+  std::optional<int64_t> deepest_queue;
+};
+
+// The work is in order of start.
+Feeding FeedingOf(const Trace& trace, std::span<const EventId> work);
+
+}  // namespace stepscope

@@ -1,0 +1,234 @@
+#include "import/chrome/assemble.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "import/chrome/json.h"
+#include "import/chrome/labels.h"
+#include "import/chrome/lanes.h"
+#include "import/chrome/timeline.h"
+
+namespace stepscope::chrome {
+namespace {
+
+// One thread or stream of the file gives a track for each of these that it uses.
+enum Place : uint8_t { kThread, kStream, kShown, kAsync, kCounters, kPlaces, kNoPlace };
+
+struct Slot {
+  size_t count = 0;
+  std::optional<int64_t> device;
+  DeviceId device_id = kNone;
+  TrackId track = kNone;
+  EventId next = 0;
+};
+
+uint64_t LaunchKey(uint64_t correlation) { return correlation + Mix(1); }
+uint64_t OperatorKey(uint64_t external_id) { return external_id + Mix(2); }
+
+class Assembler {
+ public:
+  Assembler(Document& document, TraceBuilder& builder)
+      : document_(document),
+        builder_(builder),
+        lanes_(DescribeLanes(document)),
+        meanings_(document.descriptions.size()),
+        plain_labels_(document.descriptions.size(), kNone),
+        slots_(lanes_.size()),
+        origin_ns_(ChooseOrigin(document)) {}
+
+  void Run() {
+    InterpretSlices();
+    Count();
+    AddTracks();
+    for (uint64_t batch = 0; batch < document_.items.size(); ++batch) {
+      for (const Item& item : document_.items[batch]) Add(item, batch);
+      document_.items[batch] = std::vector<Item>();
+    }
+    builder_.AddHints(std::move(hints_));
+    builder_.AddCaveat("bad-durations", kBadDurationsMessage, bad_durations_);
+    builder_.AddCaveat("kernels-missing",
+                       "Some launches have no kernel in the trace, so the GPU may have been "
+                       "busier than it seems. The capture may have ended before they ran, or "
+                       "the recorder's buffer may have filled up.",
+                       launched_.empty() ? 0 : lost_kernels_);
+    SetOrigin();
+  }
+
+ private:
+  static bool IsSlice(const Item& item) {
+    return item.shape == Shape::kSlice || item.shape == Shape::kBegin;
+  }
+
+  void InterpretSlices() {
+    std::vector<bool> of_slice(meanings_.size());
+    ForEachItem(document_, [&](const Item& item) {
+      if (IsSlice(item)) of_slice[item.description] = true;
+    });
+    bool from_kineto = false;
+    for (size_t i = 0; i < meanings_.size(); ++i) {
+      const Category category = meanings_[i].category = CategoryOf(Described(i));
+      from_kineto =
+          from_kineto || (category != Category::kUnknown && category != Category::kBookkeeping);
+    }
+    for (size_t i = 0; i < meanings_.size(); ++i) {
+      if (of_slice[i]) meanings_[i] = Interpret(Described(i), !from_kineto, builder_);
+    }
+  }
+
+  RawEvent Described(size_t number) const { return DescribedEvent(document_.descriptions, number); }
+
+  Place PlaceOf(const Item& item) const {
+    const Category category = meanings_[item.description].category;
+    if (item.shape == Shape::kCounter) return kCounters;
+    if (item.shape == Shape::kAsyncBegin || item.shape == Shape::kAsyncInstant) return kAsync;
+    if (item.shape == Shape::kInstant) return kThread;
+    if (!IsSlice(item)) return kNoPlace;
+    if (category == Category::kKernel || category == Category::kTransfer) return kStream;
+    return category == Category::kOnDevice || category == Category::kBookkeeping ? kShown : kThread;
+  }
+
+  void Count() {
+    ForEachItem(document_, [&](const Item& item) {
+      const Place place = PlaceOf(item);
+      if (place == kNoPlace) return;
+      const Meaning& meaning = meanings_[item.description];
+      Slot& slot = slots_[item.lane][place];
+      ++slot.count;
+      if (!slot.device) slot.device = meaning.device;
+      if (item.id == kNoId) return;
+      if (place == kStream) launched_.insert(item.id);
+      if (meaning.category == Category::kRuntime) launches_.insert(item.id);
+    });
+    has_orphans_ = std::any_of(launched_.begin(), launched_.end(),
+                               [&](uint64_t id) { return !launches_.contains(id); });
+  }
+
+  void AddTracks() {
+    const auto ordinal_of = [&](size_t lane) {
+      const int64_t process = ParseNumber<int64_t>(lanes_[lane].process).value_or(0);
+      return slots_[lane][kStream].device.value_or(process);
+    };
+    std::map<int64_t, DeviceId> devices;
+    for (size_t lane = 0; lane < lanes_.size(); ++lane) {
+      if (slots_[lane][kStream].count > 0) devices[ordinal_of(lane)] = kNone;
+    }
+    for (auto& [ordinal, id] : devices) {
+      id = builder_.AddDevice(fmt::format("GPU:{}", ordinal), DeviceKind::kGpu,
+                              FindOr(document_.header.device_models, ordinal, ""));
+    }
+    for (const size_t lane : InNaturalOrder(lanes_)) {
+      const bool on_device =
+          slots_[lane][kStream].count > 0 || lanes_[lane].name.starts_with("stream ");
+      const DeviceId device = on_device ? FindOr(devices, ordinal_of(lane), kNone) : kNone;
+      for (size_t place = 0; place < kPlaces; ++place) {
+        constexpr std::array kSuffixes{"", "", " (ranges)", " (async)", " (counters)"};
+        Slot& slot = slots_[lane][place];
+        if (slot.count == 0) continue;
+        // Whatever else stands on a stream repeats a range of the host's.
+        TrackKind kind = place == kThread && !on_device ? TrackKind::kThread : TrackKind::kOther;
+        if (place == kStream) kind = TrackKind::kStream;
+        slot.device_id = device;
+        slot.track = static_cast<TrackId>(builder_.trace().tracks.size());
+        slot.next =
+            builder_.AddTrack(lanes_[lane].name + kSuffixes[place], kind, device, slot.count);
+      }
+    }
+  }
+
+  std::optional<Picos> StartOf(const Item& item) const {
+    const PicoSum start = item.start() - PicoSum{origin_ns_} * kNanosecond;
+    const bool usable = item.timed && start > -kTimeLimit && start < kTimeLimit;
+    return usable ? std::optional(static_cast<Picos>(start)) : std::nullopt;
+  }
+
+  LabelId LabelOf(const Item& item) {
+    if (IsSlice(item)) return meanings_[item.description].label;
+    LabelId& label = plain_labels_[item.description];
+    if (label == kNone)
+      label = builder_.AddLabel({.name = TextOf(Described(item.description).name)});
+    return label;
+  }
+
+  void Add(const Item& item, uint64_t batch) {
+    const std::optional<Picos> start = StartOf(item);
+    const Place place = PlaceOf(item);
+    if (item.shape >= Shape::kFlowStart && start) AddFlow(item, *start);
+    if (place == kNoPlace) return;
+    Slot& slot = slots_[item.lane][place];
+    const EventId event = slot.next++;
+    Events& events = builder_.trace().events;
+    bad_durations_ += item.duration < 0 ? 1 : 0;
+    events.start[event] = start.value_or(0);
+    events.duration[event] = std::max<Picos>(item.duration, 0);
+    events.label[event] = start ? LabelOf(item) : kDropped;
+    if (builder_.keeps_records()) events.record[event] = batch << 32 | item.args;
+    if (!start) {
+      hints_.untimed.push_back({LabelOf(item), slot.device_id, 1, events.duration[event]});
+    } else if (IsSlice(item)) {
+      AddLinks(item, place, event);
+    }
+  }
+
+  // A kernel whose launch was lost can still name its operator.
+  void AddLinks(const Item& item, Place place, EventId event) {
+    const Meaning& meaning = meanings_[item.description];
+    if (meaning.step_number) {
+      hints_.step_numbers.push_back({static_cast<uint64_t>(*meaning.step_number), event});
+    }
+    const bool names_operator = item.external_id != kNoId && item.external_id != 0;
+    if (place == kStream && launches_.contains(item.id)) {
+      hints_.consumers.push_back({LaunchKey(item.id), event});
+    } else if (place == kStream && names_operator && has_orphans_) {
+      hints_.consumers.push_back({OperatorKey(item.external_id), event});
+    } else if (meaning.category == Category::kOperator && names_operator && has_orphans_) {
+      hints_.producers.push_back({OperatorKey(item.external_id), event});
+    } else if (meaning.category == Category::kRuntime && launched_.contains(item.id)) {
+      hints_.producers.push_back({LaunchKey(item.id), event});
+    } else if (meaning.launches_kernel) {
+      ++lost_kernels_;
+    }
+  }
+
+  void AddFlow(const Item& item, Picos time) {
+    // Correlation ids say the same, and more surely.
+    if (meanings_[item.description].category == Category::kLaunchFlow && !launched_.empty()) return;
+    const auto& slots = slots_[item.lane];
+    const TrackId track = slots[slots[kStream].count > 0 ? kStream : kThread].track;
+    if (track == kNone) return;
+    hints_.flow_points.push_back({item.id, time, track, item.shape <= Shape::kFlowStep,
+                                  item.shape >= Shape::kFlowStep, item.shape == Shape::kFlowEnd});
+  }
+
+  // Without a base, timestamps count either from 1970 or from some machine's boot.
+  void SetOrigin() {
+    constexpr int64_t kYear2000Ns = 946'684'800'000'000'000;
+    const std::optional<int64_t> base = document_.header.base_time_ns;
+    const PicoSum origin = PicoSum{base.value_or(0)} + origin_ns_;
+    if ((base || origin > kYear2000Ns) && origin >= 0 && origin < INT64_MAX / 2) {
+      builder_.trace().origin_unix_ns = static_cast<int64_t>(origin);
+    }
+  }
+
+  Document& document_;
+  TraceBuilder& builder_;
+  const std::vector<Lane> lanes_;
+  std::vector<Meaning> meanings_;
+  std::vector<LabelId> plain_labels_;
+  std::vector<std::array<Slot, kPlaces>> slots_;
+  const int64_t origin_ns_;
+  HashSet<uint64_t> launches_;
+  HashSet<uint64_t> launched_;
+  bool has_orphans_ = false;
+  Hints hints_;
+  uint64_t bad_durations_ = 0;
+  uint64_t lost_kernels_ = 0;
+};
+
+}  // namespace
+
+void Assemble(Document& document, TraceBuilder& builder) { Assembler(document, builder).Run(); }
+
+}  // namespace stepscope::chrome

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "import/chrome/document.h"
+#include "trace/builder.h"
+
+namespace stepscope::chrome {
+
+// Moves the document's events into the builder, with their tracks, labels and links.
+void Assemble(Document& document, TraceBuilder& builder);
+
+}  // namespace stepscope::chrome

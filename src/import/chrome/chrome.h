@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+
+#include "import/chrome/document.h"
+#include "import/source.h"
+#include "trace/trace.h"
+
+// The Chrome trace format, as written by PyTorch's Kineto, by JAX, and by anything else.
+namespace stepscope::chrome {
+
+// Takes the first bytes of the content, after decompression.
+bool Recognizes(std::string_view head);
+// The same, but true for any JSON.
+bool LooksLikeJson(std::string_view head);
+// A quick look at how an uncompressed file ends.
+bool LooksWhole(std::string_view content);
+
+// JAX's export is handed to import_xspace, as the XSpace that it was made from.
+Trace Import(const Source& source, Trace (*import_xspace)(const Source&), Pace pace = {});
+
+}  // namespace stepscope::chrome

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "base/content.h"
+#include "import/chrome/batch.h"
+#include "import/chrome/header.h"
+#include "import/source.h"
+
+namespace stepscope::chrome {
+
+// Everything in a file, in the order that it was written.
+struct Document {
+  Header header;
+  std::vector<std::vector<Item>> items;  // By batch. They number into the two dictionaries here.
+  std::vector<std::string> args;         // By batch, if kept, and padded for json.h.
+  Dictionary descriptions;
+  Dictionary lanes;
+  std::vector<LaneName> lane_names;
+  Repairs repairs;
+  uint64_t skipped = 0;
+  bool has_event_list = false;
+  bool events_cut = false;
+  bool trailer_cut = false;
+  ContentStream::Ending ending = ContentStream::Ending::kWhole;
+};
+
+// How the work is divided. The document does not depend on it.
+struct Pace {
+  size_t task_bytes = size_t{1} << 20;
+  size_t tasks_per_window = 0;  // Zero suits the machine.
+};
+
+Document ReadDocument(const Source& source, Pace pace);
+
+}  // namespace stepscope::chrome

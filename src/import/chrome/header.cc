@@ -1,0 +1,67 @@
+#include "import/chrome/header.h"
+
+#include "base/text.h"
+#include "import/chrome/json.h"
+#include "import/chrome/landmarks.h"
+
+namespace stepscope::chrome {
+namespace {
+
+std::string_view Member(std::string_view object, std::string_view name) {
+  std::string_view found;
+  const char* at = object.data();
+  ReadObject(at, [&](std::string_view key, const char*& value) {
+    return key == name ? ReadValue(value, found) : SkipValue(value);
+  });
+  return found;
+}
+
+template <typename Visit>
+void ForEachElement(std::string_view array, Visit visit) {
+  const char* at = array.data();
+  ReadArray(at, [&](const char*& element) {
+    std::string_view value;
+    if (!ReadValue(element, value)) return false;
+    visit(value);
+    return true;
+  });
+}
+
+}  // namespace
+
+void Header::Read(std::string_view key, std::string_view value) {
+  if (key == "baseTimeNanoseconds") {
+    base_time_ns = IntegerOf(value);
+  } else if (key == "distributedInfo") {
+    rank = IntegerOf(Member(value, "rank"));
+  } else if (key == "deviceProperties" || key == "computeProperties") {
+    ForEachElement(value, [&](std::string_view device) {
+      const std::optional<int64_t> id = IntegerOf(Member(device, "id"));
+      if (id) device_models[*id] = TextOf(Member(device, "name"));
+    });
+  } else if (IsAnyOf(key, {"ERROR", "WARNING", "INFO"})) {
+    ForEachElement(value, [&](std::string_view line) {
+      // Each line starts with a time and a place in Kineto's source, up to a bracket.
+      const std::string text = TextOf(line);
+      const size_t bracket = text.find("] ");
+      const std::string message = bracket == std::string::npos ? text : text.substr(bracket + 2);
+      if (key == "ERROR") {
+        recorder_messages.Add("recorder-error", message);
+      } else if (key == "WARNING" || Contains(message, "stopped early? = 1")) {
+        recorder_messages.Add("recorder-warning", message);
+      }
+    });
+  }
+}
+
+void Header::Salvage(std::string_view key, std::string_view text) {
+  for (size_t at = 0; key == "distributedInfo" && at < text.size(); ++at) {
+    const std::optional<KeyAt> inner = FindKeyAt(text, at);
+    if (!inner || inner->name != "rank") continue;
+    const std::string_view rest = text.substr(inner->value);
+    rank = ParseNumber<int64_t>(rest.substr(0, rest.find_first_not_of("0123456789")));
+    return;
+  }
+}
+
+}  // namespace stepscope::chrome

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/caveats.h"
+
+namespace stepscope::chrome {
+
+// What a document says beside its events, before or after them.
+struct Header {
+  std::optional<int64_t> base_time_ns;
+  std::optional<int64_t> rank;
+  std::map<int64_t, std::string> device_models;
+  Caveats recorder_messages;
+
+  // Takes a valid value that is followed by padding for json.h.
+  void Read(std::string_view key, std::string_view value);
+  // Saves what it can from one that is not valid.
+  void Salvage(std::string_view key, std::string_view text);
+};
+
+}  // namespace stepscope::chrome

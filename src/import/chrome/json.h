@@ -1,0 +1,118 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/picos.h"
+
+// Strict JSON, read in place. The text must be followed by kJsonPadding zero bytes. Each Skip or
+// Read function advances the position past what it read, and returns false if that is not JSON.
+namespace stepscope::chrome {
+
+constexpr size_t kJsonPadding = 16;
+
+inline bool IsSpace(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
+
+inline void SkipSpace(const char*& at) {
+  while (static_cast<unsigned char>(*at) <= ' ' && IsSpace(*at)) ++at;
+}
+
+// An escape or a character beyond ASCII, inside a string.
+bool SkipSpecialCharacter(const char*& at);
+
+[[gnu::always_inline]] inline bool SkipString(const char*& at) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  if (*at != '"') return false;
+  for (++at;;) {
+    // Looks at eight bytes at once for a quote, a backslash, a control or a non-ASCII byte.
+    uint64_t word = 0;
+    std::memcpy(&word, at, sizeof word);
+    const uint64_t stops = (((word ^ kOnes * '"') - kOnes) | ((word ^ kOnes * '\\') - kOnes) |
+                            (word - kOnes * ' ') | word) &
+                           kOnes * 0x80;
+    if (stops == 0) {
+      at += sizeof word;
+      continue;
+    }
+    at += std::countr_zero(stops) / 8;
+    if (*at == '"') {
+      ++at;
+      return true;
+    }
+    if (!SkipSpecialCharacter(at)) return false;
+  }
+}
+
+bool SkipValue(const char*& at, int depth = 0);
+
+// Whether a failure at this position may be due to the end of the text, as inside "fals".
+inline bool RanOut(std::string_view text, const char* at) {
+  return text.data() + text.size() - at < 6;
+}
+
+// Calls read(key, at) at each member's value, which it must skip. The key is still escaped.
+template <typename ReadValue>
+bool ReadObject(const char*& at, ReadValue read) {
+  if (*at != '{') return false;
+  SkipSpace(++at);
+  while (*at != '}') {
+    const char* key = at;
+    if (!SkipString(at)) return false;
+    const std::string_view name(key + 1, at - 1);
+    SkipSpace(at);
+    if (*at != ':') return false;
+    SkipSpace(++at);
+    if (!read(name, at)) return false;
+    SkipSpace(at);
+    if (*at == '}') break;
+    if (*at != ',') return false;
+    SkipSpace(++at);
+    if (*at == '}') return false;
+  }
+  ++at;
+  return true;
+}
+
+// Calls read(at) at each element, which it must skip.
+template <typename ReadValue>
+bool ReadArray(const char*& at, ReadValue read) {
+  if (*at != '[') return false;
+  SkipSpace(++at);
+  while (*at != ']') {
+    if (!read(at)) return false;
+    SkipSpace(at);
+    if (*at == ']') break;
+    if (*at != ',') return false;
+    SkipSpace(++at);
+    if (*at == ']') return false;
+  }
+  ++at;
+  return true;
+}
+
+inline bool ReadValue(const char*& at, std::string_view& value) {
+  const char* start = at;
+  if (!(*at == '"' ? SkipString(at) : SkipValue(at))) return false;
+  value = {start, at};
+  return true;
+}
+
+// The functions below take the text of one valid value, or nothing.
+
+// Without the quotes, if it is a string, and still escaped.
+inline std::string_view Unquoted(std::string_view value) {
+  return value.starts_with('"') ? value.substr(1, value.size() - 2) : value;
+}
+// A string's characters, or any other value as written. Null is empty.
+std::string TextOf(std::string_view value);
+// The same text for any layout of the value.
+std::string Compact(std::string_view value);
+// A number, or a string that holds one, times a power of ten. Exact, then rounded to the nearest.
+std::optional<PicoSum> ScaledNumber(std::string_view value, int power_of_ten);
+std::optional<int64_t> IntegerOf(std::string_view value);
+
+}  // namespace stepscope::chrome

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "import/chrome/document.h"
+
+namespace stepscope::chrome {
+
+// One thread or stream of the file.
+struct Lane {
+  std::string process;
+  std::string thread;
+  std::string process_name;
+  std::string name;  // The thread's, or else made from its id.
+};
+
+// By the items' lane numbers.
+std::vector<Lane> DescribeLanes(const Document& document);
+std::vector<size_t> InNaturalOrder(const std::vector<Lane>& lanes);
+
+}  // namespace stepscope::chrome

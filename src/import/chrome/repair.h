@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stepscope::chrome {
+
+// How many things of each kind were mended.
+struct Repairs {
+  uint64_t strings = 0;
+  uint64_t values = 0;
+  uint64_t punctuation = 0;
+
+  uint64_t total() const { return strings + values + punctuation; }
+  void Add(const Repairs& more) {
+    strings += more.strings;
+    values += more.values;
+    punctuation += more.punctuation;
+  }
+};
+
+// Rewrites damaged text between two boundaries as strict JSON: usually one event, but none if it
+// is only noise, and several if the braces between them were lost. Each is padded for json.h.
+std::vector<std::string> RepairEvents(std::string_view damaged, Repairs& repairs);
+
+}  // namespace stepscope::chrome

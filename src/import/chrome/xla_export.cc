@@ -1,0 +1,192 @@
+#include "import/chrome/xla_export.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <protozero/pbf_writer.hpp>
+
+#include "base/text.h"
+#include "import/chrome/json.h"
+#include "import/chrome/lanes.h"
+#include "import/chrome/timeline.h"
+
+namespace stepscope::chrome {
+namespace {
+
+using Writer = protozero::pbf_writer;
+
+struct Slice {
+  const Item* item;
+  std::string name;
+  std::vector<std::pair<std::string, std::string>> stats;
+
+  bool Has(std::string_view stat) const {
+    return std::any_of(stats.begin(), stats.end(),
+                       [&](auto& entry) { return entry.first == stat; });
+  }
+  PicoSum end() const { return item->start() + item->duration; }
+};
+
+using Lines = std::map<std::string, std::vector<Slice>>;
+
+// "/device:TPU:0", from "host /device:TPU:0 (pid 3)" in some versions.
+std::string_view PlaneName(std::string_view process) {
+  const size_t start = std::min(process.find("/device:"), process.find("/host:"));
+  return start == std::string_view::npos ? "" : Before(process.substr(start), " (pid");
+}
+
+Slice SliceOf(const Document& document, size_t batch, const Item& item) {
+  Slice slice{&item, TextOf(DescribedEvent(document.descriptions, item.description).name)};
+  const char* at = item.args == 0 ? "" : document.args[batch].data() + item.args - 1;
+  ReadObject(at, [&](std::string_view key, const char*& position) {
+    std::string_view value;
+    if (!ReadValue(position, value)) return false;
+    if (key == "long_name") {
+      slice.name = TextOf(value);
+    } else {
+      slice.stats.emplace_back(key, TextOf(value));
+    }
+    return true;
+  });
+  // The export leaves out every stat that starts with an underscore, and a TPU op's FLOPs.
+  if (slice.Has("step_num")) slice.stats.emplace_back("_r", "1");
+  for (size_t i = 0; !slice.Has("flops") && i < slice.stats.size(); ++i) {
+    if (slice.stats[i].first == "model_flops")
+      slice.stats.emplace_back("flops", slice.stats[i].second);
+  }
+  return slice;
+}
+
+// The flow from a CPU op to its end marker is gone too. A marker inside an op of its name is
+// that op's; any other belongs to the op of its name that has waited longest.
+void LinkEndMarkers(Lines& lines) {
+  std::map<std::string_view, std::vector<Slice*>> by_op;
+  for (auto& [name, slices] : lines) {
+    for (Slice& slice : slices) {
+      std::string_view op = slice.name;
+      if (ConsumePrefix(op, "end: ") || slice.Has("hlo_op")) by_op[op].push_back(&slice);
+    }
+  }
+  uint64_t flow = 0;
+  for (auto& [op, slices] : by_op) {
+    std::stable_sort(slices.begin(), slices.end(),
+                     [](Slice* a, Slice* b) { return a->item->start() < b->item->start(); });
+    std::deque<Slice*> waiting;
+    for (Slice* slice : slices) {
+      if (!slice->name.starts_with("end: ")) {
+        waiting.push_back(slice);
+        continue;
+      }
+      if (waiting.empty()) continue;
+      constexpr ptrdiff_t kMostAtOnce = 1024;
+      const auto recent = waiting.end() - std::min(std::ssize(waiting), kMostAtOnce);
+      auto owner = std::find_if(recent, waiting.end(), [&](Slice* candidate) {
+        return candidate->item->lane == slice->item->lane &&
+               candidate->end() >= slice->item->start();
+      });
+      if (owner == waiting.end()) owner = waiting.begin();
+      const std::string id = std::to_string(++flow);
+      (*owner)->stats.insert((*owner)->stats.end(), {{"_pt", "0"}, {"_p", id}});
+      slice->stats.insert(slice->stats.end(), {{"_ct", "0"}, {"_c", id}});
+      waiting.erase(owner);
+    }
+  }
+}
+
+// A TPU op's program id is gone, but the run around it has it in its name.
+void AddPrograms(Lines& lines) {
+  const auto named = [&](std::string_view name) {
+    return std::find_if(lines.begin(), lines.end(), [&](auto& line) {
+      return Before(line.first, std::string_view("\0", 1)) == name;
+    });
+  };
+  const auto runs = named("XLA Modules");
+  const auto ops = named("XLA Ops");
+  if (runs == lines.end() || ops == lines.end()) return;
+  for (Slice& op : ops->second) {
+    const PicoSum middle = op.item->start() + op.item->duration / 2;
+    const auto after = std::partition_point(runs->second.begin(), runs->second.end(),
+                                            [&](auto& run) { return run.item->start() <= middle; });
+    if (after == runs->second.begin() || after[-1].end() < middle || op.Has("hlo_module")) continue;
+    op.stats.emplace_back("hlo_module", after[-1].name);
+  }
+}
+
+void WriteNames(const Dictionary& names, uint32_t field, Writer& plane) {
+  for (size_t id = 0; id < names.size(); ++id) {
+    Writer entry(plane, field);
+    entry.add_uint64(1, id);
+    Writer(entry, 2).add_string(2, std::string(names.Joined(id)));
+  }
+}
+
+void WritePlane(std::string_view name, const Lines& lines, int64_t origin_ns, Writer& space) {
+  Writer plane(space, 1);
+  plane.add_string(2, std::string(name));
+  Dictionary event_names;
+  Dictionary stat_names;
+  for (const auto& [key, slices] : lines) {
+    Writer line(plane, 3);
+    line.add_string(2, std::string(Before(key, std::string_view("\0", 1))));
+    for (const Slice& slice : slices) {
+      const PicoSum start = slice.item->start() - PicoSum{origin_ns} * kNanosecond;
+      Writer event(line, 4);
+      event.add_uint64(1, event_names.Add(slice.name));
+      event.add_int64(2, slice.item->timed ? static_cast<Picos>(std::clamp<PicoSum>(
+                                                 start, -kTimeLimit, kTimeLimit))
+                                           : kTimeLimit);
+      event.add_int64(3, slice.item->duration);
+      for (const auto& [stat_name, value] : slice.stats) {
+        Writer stat(event, 4);
+        stat.add_uint64(1, stat_names.Add(stat_name));
+        if (const std::optional<int64_t> number = ParseNumber<int64_t>(value)) {
+          stat.add_int64(4, *number);
+        } else {
+          stat.add_string(5, value);
+        }
+      }
+    }
+  }
+  WriteNames(event_names, 4, plane);
+  WriteNames(stat_names, 5, plane);
+}
+
+}  // namespace
+
+bool IsXlaExport(const Document& document) {
+  return std::any_of(document.lane_names.begin(), document.lane_names.end(), [](auto& named) {
+    return !named.names_thread && !PlaneName(named.name).empty();
+  });
+}
+
+Column<char> ToXSpace(const Document& document) {
+  const std::vector<Lane> lanes = DescribeLanes(document);
+  // Threads can share a name, so a line's key is its name and its id.
+  std::map<std::string_view, Lines> planes;
+  for (size_t batch = 0; batch < document.items.size(); ++batch) {
+    for (const Item& item : document.items[batch]) {
+      if (item.shape != Shape::kSlice && item.shape != Shape::kInstant) continue;
+      const Lane& lane = lanes[item.lane];
+      planes[PlaneName(lane.process_name)][lane.name + '\0' + lane.process + '/' + lane.thread]
+          .push_back(SliceOf(document, batch, item));
+    }
+  }
+  std::string bytes;
+  Writer space(bytes);
+  const int64_t origin_ns = ChooseOrigin(document);
+  for (auto& [name, lines] : planes) {
+    for (auto& [key, slices] : lines) {
+      std::stable_sort(slices.begin(), slices.end(),
+                       [](auto& a, auto& b) { return a.item->start() < b.item->start(); });
+    }
+    if (name.starts_with("/host:")) LinkEndMarkers(lines);
+    if (name.starts_with("/device:TPU")) AddPrograms(lines);
+    WritePlane(name, lines, origin_ns, space);
+    lines.clear();
+  }
+  Column<char> column;
+  column.Append(bytes);
+  return column;
+}
+
+}  // namespace stepscope::chrome

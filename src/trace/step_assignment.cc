@@ -1,0 +1,58 @@
+// Gives device work to the host's step that launched it.
+
+#include <algorithm>
+
+#include "base/parallel.h"
+#include "trace/draft.h"
+
+namespace stepscope {
+namespace {
+
+void AssignDevice(const Trace& trace, const MarkerIndex& index, const Column<uint32_t>& run_of,
+                  Device& device) {
+  Work& work = device.work;
+  const auto has_launch = [&](const Run& run) { return run.launch != kNone; };
+  const bool linked = std::any_of(device.runs.begin(), device.runs.end(), has_launch) ||
+                      std::any_of(work.event.begin(), work.event.end(), [&](EventId event) {
+                        return trace.events.cause[event] != kNone;
+                      });
+  const bool by_time = !linked || device.kind == DeviceKind::kCpu;
+  for (Run& run : device.runs) {
+    if (has_launch(run)) {
+      run.step = index.Behind(run.launch);
+    } else if (by_time) {
+      run.step = index.At(run.time.start);
+    }
+  }
+  // Work whose launch was lost joins a step only if that step's work surrounds it.
+  size_t unlinked_from = 0;
+  for (size_t item = 0; item < work.size(); ++item) {
+    const EventId event = work.event[item];
+    const EventId launch =
+        trace.label(event).role == Role::kOperator ? event : trace.events.cause[event];
+    if (run_of[item] != kNone && (by_time || has_launch(device.runs[run_of[item]]))) {
+      work.step[item] = device.runs[run_of[item]].step;
+    } else if (launch != kNone) {
+      work.step[item] = index.Behind(launch);
+    } else if (by_time) {
+      work.step[item] = index.At(trace.events.start[event]);
+    } else {
+      continue;
+    }
+    if (unlinked_from > 0 && work.step[unlinked_from - 1] == work.step[item]) {
+      std::fill(&work.step[unlinked_from], &work.step[item], work.step[item]);
+    }
+    unlinked_from = item + 1;
+  }
+}
+
+}  // namespace
+
+void AssignToMarkers(Draft& draft, const MarkerIndex& index) {
+  Trace& trace = draft.trace;
+  ParallelFor(trace.devices.size(), [&](size_t id) {
+    AssignDevice(trace, index, draft.run_of_work[id], trace.devices[id]);
+  });
+}
+
+}  // namespace stepscope

@@ -1,0 +1,167 @@
+#include "import/chrome/chrome.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <random>
+
+#include "import/chrome/json.h"
+#include "property.h"
+
+namespace stepscope {
+namespace {
+
+struct Slice {
+  std::string name;
+  int thread;
+  int64_t start_ns;
+  int64_t duration_ns;
+  auto operator<=>(const Slice&) const = default;
+};
+
+// Writes slices as a trace, with the layout, key order and spelling of numbers left to chance.
+class RandomWriter {
+ public:
+  explicit RandomWriter(uint32_t seed) : random_(seed) {}
+
+  std::vector<Slice> MakeSlices() {
+    // Some names look like the seams that tasks are split at.
+    const std::vector<std::string> names{"a", "é😀", R"(}, {"ph": "X", )", "x},{", "]", "\\", "\n"};
+    std::vector<Slice> slices(1 + Below(40));
+    for (Slice& slice : slices) {
+      slice = {names[Below(names.size())], Below(3), 1'000'000 + Below(100'000), Below(5000)};
+    }
+    return slices;
+  }
+
+  std::string Write(const std::vector<Slice>& slices) {
+    std::vector<std::string> events;
+    events.reserve(slices.size());
+    for (const Slice& slice : slices) {
+      events.push_back(Object({{"ph", R"("X")"},
+                               {"name", Quoted(slice.name)},
+                               {"pid", "1"},
+                               {"tid", std::to_string(slice.thread)},
+                               {"ts", Microseconds(slice.start_ns)},
+                               {"dur", Microseconds(slice.duration_ns)},
+                               {"args", R"({"list": [{"ph": "X", "ts": 1}, {"ph": "X"}]})"}}));
+    }
+    return Object({{"traceEvents", '[' + Joined(events) + ']'},
+                   {"baseTimeNanoseconds", "1800000000000000000"},
+                   {"deviceProperties", R"([{"id": 0, "name": "a"}, {"id": 1, "name": "b"}])"}});
+  }
+
+  std::string Damage(std::string text) {
+    for (int edits = 1 + Below(6); edits > 0; --edits) {
+      text.replace(Below(text.size()), Below(3), Below(2), R"({}[],:"\x)"[Below(9)]);
+    }
+    return text;
+  }
+
+  chrome::Pace Pace() {
+    return {1 + static_cast<size_t>(Below(300)), 1 + static_cast<size_t>(Below(5))};
+  }
+
+ private:
+  int Below(size_t limit) { return static_cast<int>(random_() % limit); }
+  std::string Space() { return std::vector<std::string>{"", "", " ", "\n", "\r\n\t"}[Below(5)]; }
+
+  static std::string Quoted(std::string_view text) {
+    std::string quoted = "\"";
+    for (const char c : text) {
+      if (c == '"' || c == '\\' || c == '\n') quoted += '\\';
+      quoted += c == '\n' ? 'n' : c;
+    }
+    return quoted + '"';
+  }
+
+  std::string Microseconds(int64_t ns) {
+    const std::string plain = fmt::format("{}.{:03}", ns / 1000, ns % 1000);
+    return std::vector<std::string>{plain, Quoted(plain), fmt::format("{}e-3", ns)}[Below(3)];
+  }
+
+  std::string Joined(const std::vector<std::string>& parts) {
+    std::string text;
+    for (const std::string& part : parts)
+      text += (text.empty() ? "" : ",") + Space() + part + Space();
+    return text;
+  }
+
+  std::string Object(std::vector<std::pair<std::string, std::string>> members) {
+    std::shuffle(members.begin(), members.end(), random_);
+    std::vector<std::string> parts;
+    parts.reserve(members.size());
+    for (const auto& [key, value] : members) {
+      parts.push_back(fmt::format("{}{}:{}{}", Quoted(key), Space(), Space(), value));
+    }
+    return '{' + Joined(parts) + '}';
+  }
+
+  std::mt19937 random_;
+};
+
+struct Model {
+  std::vector<Slice> slices;
+  std::string caveats;
+  bool operator==(const Model&) const = default;
+};
+
+Model Read(const std::string& text, chrome::Pace pace, int64_t base_ns) {
+  Model model;
+  try {
+    const Trace trace = chrome::Import({"host", Input::Borrow(text)}, nullptr, pace);
+    for (const Track& track : trace.tracks) {
+      for (EventId event = track.first; event < track.end; ++event) {
+        model.slices.push_back(
+            {std::string(trace.label(event).name), track.name.empty() ? -1 : track.name[0] - '0',
+             trace.origin_unix_ns.value_or(0) - base_ns + trace.events.start[event] / kNanosecond,
+             trace.events.duration[event] / kNanosecond});
+      }
+    }
+    for (const Caveat& caveat : trace.caveats.list()) {
+      if (caveat.code != "steps-inferred")
+        model.caveats += fmt::format("{} {} ", caveat.code, caveat.count);
+    }
+  } catch (const std::runtime_error& error) {
+    model.caveats = error.what();
+  }
+  std::sort(model.slices.begin(), model.slices.end());
+  return model;
+}
+
+TEST(ChromeTrace, AnyLayoutAndAnyChunkSizeGiveTheSameModel) {
+  ExpectProperty([](uint32_t seed) {
+    RandomWriter writer(seed);
+    std::vector<Slice> slices = writer.MakeSlices();
+    const std::string text = writer.Write(slices);
+    std::sort(slices.begin(), slices.end());
+    RC_LOG() << text;
+    RC_ASSERT((Read(text, writer.Pace(), 1'800'000'000'000'000'000) == Model{slices, ""}));
+  });
+}
+
+TEST(ChromeTrace, RepairsDoNotDependOnTheChunkSize) {
+  ExpectProperty([](uint32_t seed) {
+    RandomWriter writer(seed);
+    const std::string text = writer.Damage(writer.Write(writer.MakeSlices()));
+    const Model chunked = Read(text, writer.Pace(), 0);
+    const Model whole = Read(text, {}, 0);
+    RC_LOG() << text << '\n' << chunked.caveats << '\n' << whole.caveats;
+    RC_ASSERT(chunked == whole);
+  });
+}
+
+TEST(ScaledNumber, IsExactAndRoundsToTheNearest) {
+  const auto scaled = [](std::string_view text) {
+    return static_cast<int64_t>(chrome::ScaledNumber(text, 6).value_or(-99));
+  };
+  EXPECT_EQ(scaled("4458676522690.655"), 4'458'676'522'690'655'000);
+  EXPECT_EQ(scaled("1e-06"), 1);
+  EXPECT_EQ(scaled("61477.936999999998"), 61'477'937'000);
+  EXPECT_EQ(scaled(R"("-1.5E+2")"), -150'000'000);
+  for (const char* text : {"", "null", ".", "1.2.3", "1e", "1e999", "12x"})
+    EXPECT_EQ(scaled(text), -99) << text;
+}
+
+}  // namespace
+}  // namespace stepscope
