@@ -109,6 +109,12 @@ def test_healthy_runs_have_no_finding(name):
 
 
 @needs_samples
+def test_one_slow_step_is_called_out():
+    assert "steps-vary" in ask("report", CASES / "one-slow-step").caveats
+    assert "steps-vary" not in ask("report", CASES / "baseline").caveats
+
+
+@needs_samples
 def test_a_loop_does_not_count_its_body_twice():
     loop = by(ask("ops", CASES / "scan-microbatches", "--by", "category").ops, "category")["while"]
     assert loop["self_ms"] < loop["total_ms"] * 0.05

@@ -52,9 +52,9 @@ constexpr std::array kRules{
     Rule{"input-bound", &Breakdown::input, &HostSteps::loader,
          "Devices wait {0} a step for {1} on {2}.", "Prefetch batches, or add loader workers."},
     Rule{"host-gap", &Breakdown::other, &HostSteps::host,
-         "Devices on {2} are idle {0} a step for no recorded reason.",
-         "Annotate the host's work (jax.profiler.TraceAnnotation, torch.profiler.record_function) "
-         "to see what runs then; look for values read back to the host and many small launches."},
+         "Devices on {2} are idle {0} a step, and no recorded loader or compilation explains it.",
+         "See what the host does then, in `ops --side host` or with annotations: look for an "
+         "unmarked loader, values read back to the host, and many small launches."},
     Rule{"exposed-communication", &Breakdown::communication, &HostSteps::host,
          "Communication, with any waiting for other devices, holds up compute {0} a step on {2}.",
          "Overlap it with compute, or shard so that less is sent.", /*least_over_hosts=*/true},

@@ -154,6 +154,12 @@ class Report {
     result.tables.push_back(FindingsOf(hosts_));
     result.tables.push_back(kBreakdown.Fill(parts));
     result.tables.push_back(kTopOpsTable.Fill(TopOps()));
+    const double median = overview_.step.median.value_or(0);
+    if (overview_.step.max > 2 * median || overview_.step.min.value_or(0) < median / 2) {
+      result.caveats.Add("steps-vary",
+                         "Some steps take over twice or under half the median, so the mean step "
+                         "may be like none of them. `stepscope steps` shows each.");
+    }
     filter_.WarnIfNoneKept(hosts_.size(), result.caveats);
     if (hosts_.empty() && !filter_.active() && overview_.devices > 0) {
       result.caveats.Add("no-steps", kNoStepsMessage);

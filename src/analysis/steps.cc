@@ -36,7 +36,7 @@ const Schema<StepRow>::Fields kBreakdownFields{
     {"compile_ms", Unit::kMs, Part(&Breakdown::compile),
      "It is idle while the host traces or compiles."},
     {"other_ms", Unit::kMs, Part(&Breakdown::other),
-     "The rest: idle for no recorded reason, or work of unknown kind."},
+     "The rest: idle for any other reason, or work of unknown kind."},
     {"hidden_communication_ms", Unit::kMs, Part(&Breakdown::hidden_communication),
      "Communication under compute. Not a part of the sum.", kDetail},
     {"idle_ms", Unit::kMs, Part(&Breakdown::idle),
