@@ -320,9 +320,7 @@ def test_random_damage_never_crashes(tmp_path):
 
 
 def test_timestamps_are_exact(read):
-    events = [
-        '{"ph":"X","name":"a","pid":1,"tid":1,"ts":%s,"dur":0.000001}' % ts
-        for ts in ("1800000000000000.001", "1800000000000000.002003")
-    ]  # noqa: UP031
-    answer = read(f"[{','.join(events)}]")
-    assert (column(answer.events, "start_ps"), answer.events[0]["duration_ps"]) == ([0, 1003], 1)
+    event = '{"ph":"X","name":"a","pid":1,"tid":1,"ts":1800000000000000.@,"dur":0.000001}'
+    answer = read(f"[{event.replace('@', '001')},{event.replace('@', '002003')}]")
+    assert column(answer.events, "start_ps") == [0, 1003]
+    assert column(answer.events, "duration_ps") == [1, 1]

@@ -49,7 +49,7 @@ class Trace:
 
 
 def torch_job(steps=3, first=0, **header):
-    """Each 1000 us step has a 20 us copy, 400 us of compute and a 200 us all-reduce, half hidden."""
+    """A 1000 us step has a 20 us copy, 400 us of compute and a 200 us all-reduce, half hidden."""
     trace = Trace(**header)
     for step in range(steps):
         at = 1000 * step
