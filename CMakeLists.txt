@@ -24,15 +24,19 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
-add_layer(base USES TBB::tbb tsl::robin_map fmt::fmt ${ISAL_LIBRARY} ${ZSTD_LIBRARY})
+add_layer(base USES TBB::tbb tsl::robin_map fmt::fmt ${ISAL_LIBRARY} ${LZMA_LIBRARY}
+          ${MINIZIP_LIBRARY} ${ZSTD_LIBRARY})
 add_layer(table USES base)
 add_layer(trace USES table)
 add_layer(hlo USES trace)
 add_layer(import USES hlo)
 add_layer(import/xplane USES import)
 add_layer(import/chrome USES import)
+add_layer(import/nsight USES import ${SQLITE_LIBRARY})
 add_layer(analysis USES hlo)
-add_layer(api USES analysis import_chrome import_xplane)
+add_layer(export USES analysis ${ZLIB_LIBRARY})
+add_layer(capture USES import_nsight)
+add_layer(api USES capture export import_chrome import_nsight import_xplane)
 add_layer(cli USES api CLI11::CLI11 PROGRAM stepscope)
 
 set(demo_file ${PROJECT_SOURCE_DIR}/examples/demo.xplane.pb.zst)
@@ -43,7 +47,8 @@ set_source_files_properties(
   COMPILE_DEFINITIONS "STEPSCOPE_DEMO_FILE=\"${demo_file}\";STEPSCOPE_DEMO_HASH=${demo_hash}")
 set_source_files_properties(
   src/cli/command_line.cc PROPERTIES
-  COMPILE_DEFINITIONS "STEPSCOPE_VERSION=\"${PROJECT_VERSION}\"" COMPILE_OPTIONS -O1)
+  COMPILE_DEFINITIONS "STEPSCOPE_VERSION=\"${PROJECT_VERSION}\"")
+set_source_files_properties(src/cli/arguments.cc PROPERTIES COMPILE_OPTIONS -O1)
 
 if(SKBUILD)
   install(TARGETS stepscope DESTINATION ${SKBUILD_SCRIPTS_DIR})

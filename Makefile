@@ -7,13 +7,14 @@ BUILD := build/release
 PACKAGES := sh scripts/system-packages.sh
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache python3-venv libcli11-dev libfmt-dev libisal-dev \
-	libprotozero-dev libtbb-dev libzstd-dev robin-map-dev libgtest-dev libgmock-dev librapidcheck-dev
+	liblzma-dev libminizip-dev libprotozero-dev libsqlite3-dev libtbb-dev libzstd-dev robin-map-dev \
+	libgtest-dev libgmock-dev librapidcheck-dev
 CLANG_FORMAT := clang-format-16
 CLANG_TIDY := clang-tidy-16
 CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
 
 .NOTPARALLEL:
-.PHONY: demo install test lint format wheel bench docs clean packages program compiled
+.PHONY: demo install test test-nsys lint format wheel bench docs clean packages program compiled
 
 demo: program
 	@$(BIN)/stepscope demo
@@ -25,6 +26,14 @@ install: program $(VENV)/installed
 test: install compiled
 	$(BUILD)/tests/unit/unit_tests --gtest_brief=1
 	$(BIN)/pytest -q
+
+# A 400 MB download under NVIDIA's licence, so not a part of `test`. It needs micromamba.
+test-nsys: install build/nsys
+	PATH="$$(echo $(CURDIR)/build/nsys/nsight-compute-*/host/target-linux-x64):$$PATH" \
+		$(BIN)/pytest -q tests/test_real_nsys.py
+
+build/nsys:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge --no-deps nsight-compute=2026.1.0.9
 
 lint: $(VENV)/installed compiled
 	@$(PACKAGES) $(CLANG_FORMAT) $(CLANG_TIDY)

@@ -20,6 +20,7 @@ class Contender:
     runs: int
     before_each: Callable[[], None] = lambda: None
     seconds: list[float] = field(default_factory=list)
+    cpu_seconds: list[float] = field(default_factory=list)
     peak_mib: float = 0
     output: str = ""
 
@@ -34,7 +35,7 @@ class Contender:
             usage = Path(scratch) / "usage"
             started = time.perf_counter()
             run = subprocess.run(
-                ["/usr/bin/time", "--format=%M", f"--output={usage}", *self.command],
+                ["/usr/bin/time", "--format=%M %U %S", f"--output={usage}", *self.command],
                 capture_output=True,
                 text=True,
                 env=os.environ | {"TMPDIR": scratch, "XDG_CACHE_HOME": scratch},
@@ -42,7 +43,9 @@ class Contender:
             self.seconds.append(time.perf_counter() - started)
             if run.returncode != 0:
                 sys.exit(f"{self.name} failed:\n{run.stderr[-2000:]}")
-            self.peak_mib = max(self.peak_mib, int(usage.read_text()) / 1024)
+            peak_kib, user, system = map(float, usage.read_text().split())
+            self.peak_mib = max(self.peak_mib, peak_kib / 1024)
+            self.cpu_seconds.append(user + system)
         self.output = run.stdout
 
 

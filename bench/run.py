@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import statistics
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -115,10 +116,21 @@ def large_json() -> bool:
     )
 
 
+def nsys_jax_archives() -> bool:
+    folder = SAMPLES / "nsight" / "pax-fsdp4"
+    if not folder.exists():
+        print(f"Skipped: {folder} is absent.")
+        return True
+    ours = report(folder)
+    race("Cold report on the four pax-fsdp4 archives", [ours])
+    return check("CPU seconds, the companion's included", statistics.median(ours.cpu_seconds), 2)
+
+
 BENCHMARKS: dict[str, Callable[[], bool]] = {
     "large-xplane": large_xplane,
     "small-xplane": small_xplane,
     "large-json": large_json,
+    "nsys-jax": nsys_jax_archives,
 }
 
 if __name__ == "__main__":

@@ -1,11 +1,25 @@
 #include "analysis/analysis.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+
+#include <algorithm>
 
 #include "base/error.h"
 #include "base/text.h"
 
 namespace stepscope {
+
+void CheckChoices(const std::map<std::string, std::string, std::less<>>& options,
+                  const std::vector<OptionSpec>& specs) {
+  for (const OptionSpec& spec : specs) {
+    const auto given = options.find(spec.name);
+    if (given == options.end() || spec.choices.empty() ||
+        std::count(spec.choices.begin(), spec.choices.end(), given->second) > 0)
+      continue;
+    throw UsageError(fmt::format("--{} takes one of {}, not '{}'", spec.name,
+                                 fmt::join(spec.choices, ", "), given->second));
+  }
+}
 
 std::string Request::Text(std::string_view name, std::string_view fallback) const {
   const auto found = options.find(name);
@@ -23,9 +37,10 @@ std::optional<size_t> Request::Count(std::string_view name) const {
 
 const std::vector<Analysis>& Analyses() {
   static const std::vector<Analysis> kAnalyses = [] {
-    std::vector<Analysis> all{DeclareReport(),   DeclareSteps(), DeclareDevices(),
-                              DeclarePrograms(), DeclareOps(),   DeclareKernels(),
-                              DeclareEvents()};
+    std::vector<Analysis> all{DeclareReport(),      DeclareSteps(),     DeclareDevices(),
+                              DeclarePrograms(),    DeclareOps(),       DeclareKernels(),
+                              DeclareCollectives(), DeclareCompile(),   DeclareRanges(),
+                              DeclareStacks(),      DeclareLatencies(), DeclareEvents()};
     for (Analysis& analysis : all) {
       analysis.options.push_back({"top", "N", "Keep the first N rows of each table."});
     }

@@ -19,11 +19,17 @@ struct OptionSpec {
   std::string_view value_name;
   std::string_view meaning;
   std::vector<std::string_view> choices;  // Empty if any value will do.
+  char letter = 0;                        // Its short form, if it has one.
 };
+
+// Throws UsageError for a value that is not among its option's choices.
+void CheckChoices(const std::map<std::string, std::string, std::less<>>& options,
+                  const std::vector<OptionSpec>& specs);
 
 // What is asked of an analysis. Values are text, as they come from a command line or a URL.
 struct Request {
   std::string capture;
+  bool use_cache = true;
   std::map<std::string, std::string, std::less<>> options;
 
   std::string Text(std::string_view name, std::string_view fallback = {}) const;
@@ -80,6 +86,11 @@ Analysis DeclareDevices();
 Analysis DeclarePrograms();
 Analysis DeclareOps();
 Analysis DeclareKernels();
+Analysis DeclareCollectives();
+Analysis DeclareCompile();
+Analysis DeclareRanges();
+Analysis DeclareStacks();
+Analysis DeclareLatencies();
 Analysis DeclareEvents();
 
 }  // namespace stepscope

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "base/statistics.h"
 #include "base/text.h"
-#include "trace/names.h"
 
 namespace stepscope {
 namespace {
@@ -17,11 +17,10 @@ constexpr size_t kMostEnds = 4096;
 
 // Only where everyone needs everyone's data must all finish together.
 std::string KindKey(const Trace& trace, const Label& label) {
-  if (label.activity != Activity::kCommunication) return {};
-  std::string_view kind = label.collective.kind;
-  if (kind.empty() && label.op != kNone) kind = CollectiveKind(trace.ops[label.op].category);
-  if (kind.empty()) kind = CollectiveKind(label.name);
-  const bool only_schedules = Contains(label.name, "-start") || Contains(label.name, "c10d");
+  const std::string_view kind = trace.CollectiveKindOf(label);
+  const bool only_schedules =
+      Contains(label.name, "c10d") ||
+      (trace.device_kind == DeviceKind::kTpu && Contains(label.name, "-start"));
   if (only_schedules ||
       !IsAnyOf(kind, {"all-reduce", "all-gather", "reduce-scatter", "all-to-all"})) {
     return {};
@@ -39,7 +38,14 @@ CollectiveEnds FindCollectiveEnds(const Trace& trace) {
   if (device == trace.devices.end()) return found;
   std::vector<std::string> kinds;
   kinds.reserve(trace.labels.size());
-  for (const Label& label : trace.labels) kinds.push_back(KindKey(trace, label));
+  // Smaller groups may not reach the other hosts.
+  uint32_t widest = 0;
+  for (const Label& label : trace.labels)
+    widest = std::max(widest,
+                      KindKey(trace, label).empty() ? 0 : label.collective.group_size.value_or(0));
+  for (const Label& label : trace.labels)
+    kinds.push_back(label.collective.group_size.value_or(widest) == widest ? KindKey(trace, label)
+                                                                           : "");
   // Inferred steps are numbered from each host's own first, so they pair nothing.
   const bool by_step = !trace.steps.empty() && !trace.steps_inferred;
   size_t count = 0;
@@ -60,8 +66,12 @@ std::vector<std::optional<ClockOffset>> AlignClocks(const std::vector<Collective
   std::vector<std::optional<ClockOffset>> offsets(hosts.size());
   std::vector<size_t> members;
   for (size_t i = 0; i < hosts.size(); ++i) {
-    if (hosts[i].on_wall_clock && !hosts[i].ends.empty()) members.push_back(i);
+    if (!hosts[i].ends.empty()) members.push_back(i);
   }
+  // A wall clock and one that counts from its capture's start have no offset worth showing.
+  const auto on_wall_clock = [&](size_t i) { return hosts[i].on_wall_clock; };
+  if (std::any_of(members.begin(), members.end(), on_wall_clock))
+    std::erase_if(members, std::not_fn(on_wall_clock));
   if (members.size() < 2) return offsets;
   std::vector<std::vector<double>> skews(members.size());
   for (const auto& [key, reference] : hosts[members[0]].ends) {

@@ -42,6 +42,7 @@ const Schema<EventRow> kEvents{
 
 std::string ArgumentsJson(const Trace& trace, EventId event) {
   std::string json;
+  if (!trace.arguments) return json;
   for (const Argument& argument : trace.arguments(trace.events.record[event])) {
     json += json.empty() ? "{" : ", ";
     AppendJsonString(json, argument.name);

@@ -138,7 +138,7 @@ class Kernels {
   explicit Kernels(const Request& request) : steps_(request), text_(request) {}
 
   Summary Summarize(const Trace& trace) const {
-    const std::vector<bool> kept = steps_.Kept(trace);
+    const std::vector<bool> kept = WithInnerSteps(trace, steps_.Kept(trace));
     std::vector<Times> by_label(trace.labels.size());
     for (const Device& device : trace.devices) {
       for (size_t item = 0; device.kind == DeviceKind::kGpu && item < device.work.size(); ++item) {
@@ -192,7 +192,8 @@ class Kernels {
     steps_.WarnIfNoneKept(merged_.steps_kept, result.caveats);
     if (merged_.launches.empty() && !steps_.active()) {
       result.caveats.Add("no-kernels",
-                         "The capture holds no GPU kernels. `ops` covers TPU and CPU work.");
+                         "The capture holds no GPU kernels. `ops` covers TPU and CPU work, and "
+                         "nsys-jax archives.");
     }
   }
 

@@ -56,8 +56,10 @@ Work HostWork(const Trace& trace) {
     const Picos start = trace.events.start[work.event[item]];
     const auto after = std::partition_point(trace.steps.begin(), trace.steps.end(),
                                             [&](auto& step) { return step.time.start <= start; });
-    if (after == trace.steps.begin() || !after[-1].time.Contains(start)) continue;
-    work.step[item] = static_cast<StepId>(after - trace.steps.begin() - 1);
+    StepId step =
+        after == trace.steps.begin() ? kNone : static_cast<StepId>(after - trace.steps.begin() - 1);
+    while (step != kNone && !trace.steps[step].time.Contains(start)) step = trace.steps[step].outer;
+    work.step[item] = step;
   }
   return work;
 }
@@ -162,6 +164,8 @@ OpTotals::OpTotals(const Trace& trace, Side side, const StepFilter& filter, bool
   steps.typical = FindTypicalSteps(trace, steps.kept).used;
   steps_kept_ = std::count(steps.kept.begin(), steps.kept.end(), true);
   typical_device_steps_ = CountDeviceSteps(trace, side, steps.typical);
+  steps.kept = WithInnerSteps(trace, steps.kept);
+  steps.typical = WithInnerSteps(trace, steps.typical);
 
   std::vector<std::vector<LabelTotal>> parts(side == Side::kHost ? 1 : trace.devices.size());
   ParallelFor(parts.size(), [&](size_t i) {
@@ -193,7 +197,7 @@ OpTotals::OpTotals(const Trace& trace, Side side, const StepFilter& filter, bool
                        : ops_[KeyOf(trace, trace.ops[label.op], by_shape)])
         .Add(by_label[id]);
   }
-  concurrent_ = side == Side::kDevice &&
+  concurrent_ = side == Side::kDevice && trace.device_kind == DeviceKind::kCpu &&
                 std::any_of(trace.tracks.begin(), trace.tracks.end(), [](const Track& track) {
                   return track.kind == TrackKind::kConcurrentOps;
                 });

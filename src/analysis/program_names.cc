@@ -1,5 +1,7 @@
 #include "analysis/program_names.h"
 
+#include <algorithm>
+
 namespace stepscope {
 
 ProgramKey KeyOf(const Trace& trace, ProgramId program) {
@@ -21,7 +23,21 @@ void ProgramPairing::AddHost(const std::vector<ProgramKey>& programs) {
     Use& use = by_name_.try_emplace(program.name, Use{program.id}).first->second;
     use.ids_differ = use.ids_differ || use.id != program.id;
     use.ambiguous = use.ambiguous || use.last_host == hosts_;
+    use.hosts += use.last_host == hosts_ ? 0 : 1;
+    ++use.hosts_by_id[program.id];
     use.last_host = hosts_;
+  }
+}
+
+void ProgramPairing::WarnIfInDoubt(Caveats& caveats) const {
+  for (const auto& [name, use] : by_name_) {
+    const size_t hosts = use.hosts;
+    const bool unshared = std::any_of(use.hosts_by_id.begin(), use.hosts_by_id.end(),
+                                      [&](const auto& entry) { return entry.second != hosts; });
+    caveats.Add("programs-unpaired",
+                "Hosts have several programs of one name and number them differently. They are "
+                "paired by id, so one program may have several rows, or two may share one.",
+                use.ambiguous && unshared ? 1 : 0);
   }
 }
 

@@ -25,6 +25,7 @@ class ProgramPairing {
   void AddHost(const std::vector<ProgramKey>& programs);
   // The id is dropped where hosts disagree on it.
   ProgramKey Paired(const ProgramKey& program) const;
+  void WarnIfInDoubt(Caveats& caveats) const;
 
  private:
   struct Use {
@@ -32,6 +33,8 @@ class ProgramPairing {
     bool ids_differ = false;
     bool ambiguous = false;
     size_t last_host = 0;
+    std::map<std::string, size_t> hosts_by_id;
+    size_t hosts = 0;
   };
   std::map<std::string, Use> by_name_;
   size_t hosts_ = 0;

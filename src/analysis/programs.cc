@@ -40,6 +40,7 @@ struct ProgramRow {
   Runs warmup;
   int64_t devices = 0;
   bool compiled = false;
+  bool autotuning = false;
   double share = 0;
 
   void Add(const ProgramRow& more) {
@@ -48,6 +49,7 @@ struct ProgramRow {
     warmup.Add(more.warmup);
     devices += more.devices;
     compiled = compiled || more.compiled;
+    autotuning = autotuning || more.autotuning;
   }
 };
 
@@ -87,6 +89,13 @@ const Schema<ProgramRow> kPrograms{
      {"compiled", Unit::kFlag, &ProgramRow::compiled, "Whether its compilation was captured.",
       kDetail}}};
 
+const Schema<ProgramRow> kTrials{
+    "autotuning",
+    "Candidates that XLA timed while it compiled. They are in no other figure of this analysis.",
+    {{"program", Unit::kText, [](Row r) { return std::string_view(r.program.name); }, "Its name."},
+     {"runs", Unit::kInteger, [](Row r) { return r.all.count; }, "On all devices."},
+     {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.all.total); }, "Of those runs."}}};
+
 class Programs {
  public:
   using Summary = std::vector<ProgramRow>;
@@ -110,6 +119,7 @@ class Programs {
     }
     for (ProgramId id = 0; id < rows.size(); ++id) {
       rows[id].program = KeyOf(trace, id);
+      rows[id].autotuning = trace.programs[id].autotuning;
       rows[id].compiled = trace.programs[id].compiled_in_capture;
     }
     return rows;
@@ -126,7 +136,17 @@ class Programs {
 
   void Finish(Result& result) {
     std::map<ProgramKey, ProgramRow> paired;
-    for (const auto& [key, row] : by_key_) paired[pairing_.Paired(key)].Add(row);
+    std::vector<ProgramRow> trials;
+    for (auto& [key, row] : by_key_) {
+      row.program = key;
+      if (row.autotuning) {
+        trials.push_back(row);
+      } else {
+        paired[pairing_.Paired(key)].Add(row);
+      }
+    }
+    std::stable_sort(trials.begin(), trials.end(),
+                     [](Row a, Row b) { return a.all.total > b.all.total; });
     const bool any_steady = std::any_of(paired.begin(), paired.end(),
                                         [](auto& entry) { return entry.second.steady.count > 0; });
     std::vector<ProgramRow> rows;
@@ -151,6 +171,8 @@ class Programs {
                          "later or longer window for typical times.");
     }
     result.tables.push_back(kPrograms.Fill(rows));
+    result.tables.push_back(kTrials.Fill(trials));
+    pairing_.WarnIfInDoubt(result.caveats);
   }
 
  private:
@@ -164,7 +186,7 @@ Analysis DeclarePrograms() {
   return {"programs",
           "Compiled programs, with their runs and time.",
           {},
-          {kPrograms.spec()},
+          {kPrograms.spec(), kTrials.spec()},
           Start<Programs>};
 }
 

@@ -80,6 +80,24 @@ TypicalSteps FindTypicalSteps(const Trace& trace, const std::vector<bool>& candi
   return typical;
 }
 
+std::vector<bool> WithInnerSteps(const Trace& trace, std::vector<bool> chosen) {
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    if (trace.steps[i].outer != kNone && chosen[trace.steps[i].outer]) chosen[i] = true;
+  }
+  return chosen;
+}
+
+bool IsSteady(const Trace& trace, const Device& device, EventId event, StepId step) {
+  constexpr int kRunsAtOnce = 4;
+  const Picos middle = trace.events.time(event).middle();
+  auto run = std::partition_point(device.runs.begin(), device.runs.end(),
+                                  [&](const Run& r) { return r.time.start <= middle; });
+  for (int i = 0; i < kRunsAtOnce && run != device.runs.begin(); ++i) {
+    if ((--run)->time.end >= middle) return run->phase == Phase::kSteady;
+  }
+  return step == kNone ? trace.steps.empty() : trace.steps[step].phase == Phase::kSteady;
+}
+
 bool TextFilter::KeepsAny(Words texts) const {
   return lower_.empty() || std::any_of(texts.begin(), texts.end(), [&](std::string_view text) {
            return Contains(Lowercase(text), lower_);

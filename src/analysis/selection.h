@@ -40,6 +40,12 @@ struct TypicalSteps {
 };
 TypicalSteps FindTypicalSteps(const Trace& trace, const std::vector<bool>& candidates);
 
+// Adds the steps that lie inside chosen ones, since work is assigned to the innermost.
+std::vector<bool> WithInnerSteps(const Trace& trace, std::vector<bool> chosen);
+
+// Work is steady as its run is or, outside any run, as its step is.
+bool IsSteady(const Trace& trace, const Device& device, EventId event, StepId step);
+
 // The option --filter.
 class TextFilter {
  public:

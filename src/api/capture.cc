@@ -11,6 +11,7 @@
 #include "base/content.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "import/nsight/archive.h"
 
 namespace stepscope {
 namespace {
@@ -28,35 +29,49 @@ FileName ParseFileName(const fs::path& path) {
   const std::string name = path.filename().string();
   std::string_view stem = name;
   FileName parsed;
-  for (const std::string_view suffix : {".gz", ".zst", ".zstd"}) {
+  for (const std::string_view suffix : {".gz", ".xz", ".zst", ".zstd"}) {
     parsed.compressed = ConsumeSuffix(stem, suffix) || parsed.compressed;
   }
   parsed.xplane = ConsumeSuffix(stem, ".xplane.pb");
   parsed.json_twin = !parsed.xplane && ConsumeSuffix(stem, ".trace.json");
   if (parsed.json_twin) ConsumeSuffix(stem, ".pt");
   if (!parsed.xplane && !parsed.json_twin && !ConsumeSuffix(stem, ".pb")) {
-    ConsumeSuffix(stem, ".json");
+    for (const std::string_view suffix : {".json", ".sqlite", ".nsys-rep", ".qdrep", ".zip"})
+      ConsumeSuffix(stem, suffix);
   }
   parsed.stem = stem.empty() ? "host" : stem;
   return parsed;
 }
 
+// A cut one may have been a rank's, and its loss is reported.
+bool HoldsArchive(const fs::path& path, const std::shared_ptr<const Input>& input) {
+  try {
+    return nsight::IsArchive(input);
+  } catch (const Error&) {
+    return path.extension() == ".zip";
+  }
+}
+
 // A file named like a profile counts even if it is broken, so that its loss is reported.
 bool IsProfile(const fs::path& path) {
-  if (ParseFileName(path).xplane || ParseFileName(path).json_twin) return true;
+  if (ParseFileName(path).xplane || ParseFileName(path).json_twin ||
+      path.extension() == ".nsys-rep")
+    return true;
   // Copy tools keep unfinished files and metadata under such names.
   const std::string name = path.filename().string();
   if (name.starts_with('.') || IsAnyOf(path.extension().string(), {".tmp", ".part", ".gstmp"})) {
     return false;
   }
   try {
-    return DetectFormat(Input::Open(path)) != nullptr;
+    const auto input = Input::Open(path);
+    return ZipReader::Recognizes(input->bytes()) ? HoldsArchive(path, input)
+                                                 : DetectFormat(input) != nullptr;
   } catch (const Error&) {
     return false;
   }
 }
 
-// Leaves one file for each host: not its JSON twin, nor a compressed copy.
+// Leaves one file for each host: not its JSON twin, a compressed copy, or an exported report.
 void DropTwins(std::vector<fs::path>& files) {
   std::set<fs::path> xplanes;
   std::set<fs::path> folders_with_xplanes;
@@ -70,6 +85,8 @@ void DropTwins(std::vector<fs::path>& files) {
   std::erase_if(files, [&](const fs::path& file) {
     const FileName name = ParseFileName(file);
     return (name.compressed && all.contains(fs::path(file).replace_extension())) ||
+           (file.extension() == ".nsys-rep" &&
+            all.contains(fs::path(file).replace_extension(".sqlite"))) ||
            (name.json_twin && xplanes.contains(file.parent_path() / name.stem)) ||
            (name.stem == "perfetto_trace" && folders_with_xplanes.contains(file.parent_path()));
   });
@@ -98,11 +115,22 @@ std::vector<fs::path> TakeEarlierWindows(std::vector<fs::path>& files) {
       continue;
     by_worker[stem.substr(0, stem.size() - digits.size())][timestamp] = file;
   }
-  std::vector<fs::path> earlier;
+  // Workers write a window at about the same time. The newest that all have whole is the one.
+  uint64_t shared = UINT64_MAX;
   for (const auto& [worker, windows] : by_worker) {
     const auto whole = std::find_if(windows.rbegin(), windows.rend(),
                                     [](auto& window) { return LooksWhole(window.second); });
-    const fs::path& newest = (whole == windows.rend() ? windows.rbegin() : whole)->second;
+    if (whole != windows.rend()) shared = std::min(shared, whole->first);
+  }
+  const auto distance = [&](uint64_t time) {
+    return std::max(time, shared) - std::min(time, shared);
+  };
+  std::vector<fs::path> earlier;
+  for (const auto& [worker, windows] : by_worker) {
+    const fs::path& newest =
+        std::min_element(windows.begin(), windows.end(), [&](auto& a, auto& b) {
+          return distance(a.first) < distance(b.first);
+        })->second;
     for (const auto& [timestamp, file] : windows) {
       if (file != newest) earlier.push_back(file);
     }
@@ -220,6 +248,32 @@ std::vector<HostFile> NameHosts(const std::vector<fs::path>& paths) {
   return files;
 }
 
+// A combined archive holds several hosts. One that also lies beside it on its own is read once.
+std::vector<HostFile> SplitArchives(const std::vector<HostFile>& files) {
+  std::vector<HostFile> hosts;
+  std::set<std::pair<uint64_t, uint64_t>> seen;
+  for (const HostFile& file : files) {
+    try {
+      std::error_code error;
+      const auto input = fs::is_regular_file(file.path, error) ? Input::Open(file.path) : nullptr;
+      if (!input || !ZipReader::Recognizes(input->bytes())) {
+        hosts.push_back(file);
+        continue;
+      }
+      const nsight::Archive archive(input);
+      for (const std::string& part : archive.parts()) {
+        const auto identity = archive.IdentityOf(part);
+        if (identity && !seen.insert(*identity).second) continue;
+        hosts.push_back({part.empty() ? file.host : part, file.path,
+                         file.size / archive.parts().size(), nullptr, part});
+      }
+    } catch (const Error&) {
+      hosts.push_back(file);  // Reading it will say what is wrong.
+    }
+  }
+  return hosts;
+}
+
 }  // namespace
 
 Capture FindCapture(const std::vector<std::string>& paths) {
@@ -239,7 +293,7 @@ Capture FindCapture(const std::vector<std::string>& paths) {
       capture.caveats.Add(
           "capture-chosen",
           fmt::format(
-              "{} holds several windows of one worker. Each worker's newest complete one is "
+              "{} holds several windows of one worker. The newest that all have complete is "
               "read, such as {}; give other files by name.",
               folder.path.string(), folder.files[0].filename().string()),
           others);
@@ -256,7 +310,7 @@ Capture FindCapture(const std::vector<std::string>& paths) {
                 .second;
   });
   DropTwins(files);
-  capture.files = NameHosts(files);
+  capture.files = SplitArchives(NameHosts(files));
   return capture;
 }
 

@@ -14,6 +14,7 @@ struct HostFile {
   std::string path;
   uint64_t size = 0;
   std::shared_ptr<const Input> input;  // Set if the bytes are not in a file.
+  std::string part;                    // Of a combined archive.
 };
 
 // One profiling window over one or more hosts.

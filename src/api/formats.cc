@@ -5,6 +5,9 @@
 #include "base/content.h"
 #include "base/error.h"
 #include "import/chrome/chrome.h"
+#include "import/nsight/archive.h"
+#include "import/nsight/raw_report.h"
+#include "import/nsight/sqlite_export.h"
 #include "import/xplane/xplane.h"
 
 namespace stepscope {
@@ -12,8 +15,14 @@ namespace {
 
 Trace ImportChrome(const Source& source) { return chrome::Import(source, xplane::Import); }
 
-constexpr std::array kFormats{Format{xplane::Recognizes, xplane::LooksWhole, xplane::Import},
-                              Format{chrome::Recognizes, chrome::LooksWhole, ImportChrome}};
+bool CannotTell(std::string_view /*content*/) { return true; }
+
+constexpr std::array kFormats{
+    Format{xplane::Recognizes, xplane::LooksWhole, xplane::Import},
+    Format{chrome::Recognizes, chrome::LooksWhole, ImportChrome},
+    Format{nsight::RecognizesExport, nsight::ExportLooksWhole, nsight::ImportExport},
+    Format{nsight::RecognizesReport, CannotTell, nsight::ImportReport},
+    Format{ZipReader::Recognizes, CannotTell, nsight::ImportArchive}};
 
 struct Head {
   std::string bytes;
@@ -26,6 +35,13 @@ Head ReadHead(const std::shared_ptr<const Input>& input) {
   const auto stream = ContentStream::Open(input);
   bytes.resize(stream->Read(bytes));
   return {std::move(bytes), stream->ending()};
+}
+
+const Format* FormatOf(const Head& head) {
+  for (const Format& format : kFormats) {
+    if (format.recognizes(head.bytes)) return &format;
+  }
+  return nullptr;
 }
 
 std::string WhyUnreadable(const Head& head) {
@@ -41,29 +57,28 @@ std::string WhyUnreadable(const Head& head) {
       (head.bytes.size() < kShortestProfile && head.bytes.starts_with('\n'))) {
     return "is cut short before its first whole event; copy it again, or capture again";
   }
+
   if (head.bytes.starts_with("version https://git-lfs")) {
     return "is a Git LFS pointer; run `git lfs pull` to fetch the profile";
   }
   return "is not a profile that stepscope reads, or its start is damaged; give an .xplane.pb file, "
-         "a JSON trace, or the folder that holds one";
+         "a JSON trace, an Nsight report, export or archive, or the folder that holds one";
 }
 
 }  // namespace
 
 const Format* DetectFormat(const std::shared_ptr<const Input>& input) {
-  const Head head = ReadHead(input);
-  for (const Format& format : kFormats) {
-    if (format.recognizes(head.bytes)) return &format;
-  }
-  return nullptr;
+  return FormatOf(ReadHead(input));
 }
 
 Trace ImportHost(const Source& source) {
-  const Format* format = DetectFormat(source.input);
-  if (format != nullptr) return format->import(source);
   const Head head = ReadHead(source.input);
+  if (ContentStream::IsCompressed(head.bytes))
+    throw Error("was compressed twice; unpack it once and give the result");
+  if (const Format* format = FormatOf(head)) return format->import(source);
   // Its events may lie beyond a long header.
   if (chrome::LooksLikeJson(head.bytes)) return ImportChrome(source);
+  if (head.bytes.starts_with("SQLite format 3")) return nsight::ImportExport(source);
   throw Error(WhyUnreadable(head));
 }
 

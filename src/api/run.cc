@@ -23,12 +23,8 @@ void CheckOptions(const Analysis& analysis, const Request& request) {
     if (spec == analysis.options.end()) {
       throw UsageError(fmt::format("{} has no option --{}", analysis.name, option.first));
     }
-    const auto& choices = spec->choices;
-    if (!choices.empty() && std::count(choices.begin(), choices.end(), option.second) == 0) {
-      throw UsageError(fmt::format("--{} takes one of {}, not '{}'", option.first,
-                                   fmt::join(choices, ", "), option.second));
-    }
   }
+  CheckChoices(request.options, analysis.options);
   request.Count("top");
   analysis.start(request);
 }
@@ -39,10 +35,12 @@ struct Host {
   std::function<void()> merge;
 };
 
-Host ReadHost(const HostFile& file, const Analysis& analysis, Progress& progress) {
+Host ReadHost(const HostFile& file, const Analysis& analysis, const Request& request,
+              Progress& progress) {
   try {
     return {ImportHost({file.host, file.input ? file.input : Input::Open(file.path),
-                        analysis.reads_arguments, &progress})};
+                        analysis.reads_arguments, &progress, false, file.path, request.use_cache,
+                        file.part})};
   } catch (const Error& error) {
     return {.failure = fmt::format("{}: {}", file.path, error.what())};
   } catch (const std::bad_alloc&) {
@@ -109,7 +107,8 @@ Result RunAnalysis(const Analysis& analysis, Request request,
   uint64_t finished = 0;
   for (std::span<const HostFile> rest = capture.files; !rest.empty();) {
     std::vector<Host> batch(BatchSize(rest));
-    ParallelFor(batch.size(), [&](size_t i) { batch[i] = ReadHost(rest[i], analysis, progress); });
+    ParallelFor(batch.size(),
+                [&](size_t i) { batch[i] = ReadHost(rest[i], analysis, request, progress); });
     for (size_t i = 0; i < batch.size(); ++i) {
       finished += rest[i].size;
       if (batch[i].trace) {

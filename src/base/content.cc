@@ -1,12 +1,16 @@
 #include "base/content.h"
 
 #include <isa-l/igzip_lib.h>
+#include <lzma.h>
 #include <zstd.h>
 
 namespace stepscope {
 namespace {
 
 constexpr std::string_view kGzipMagic = "\x1f\x8b";
+constexpr std::string_view kXzMagic =
+    "\xfd"
+    "7zXZ";
 constexpr size_t kLargestStep = size_t{1} << 30;
 
 bool IsZstd(std::string_view stored) {
@@ -92,15 +96,43 @@ class ZstdStream final : public ContentStream {
   std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context_{ZSTD_createDCtx(), ZSTD_freeDCtx};
 };
 
+class XzStream final : public ContentStream {
+ public:
+  explicit XzStream(std::shared_ptr<const Input> input) : ContentStream(std::move(input)) {
+    if (lzma_stream_decoder(&state_, kLargestStep, LZMA_CONCATENATED) != LZMA_OK)
+      throw std::bad_alloc();
+  }
+  ~XzStream() override { lzma_end(&state_); }
+
+ private:
+  size_t Decode(std::span<char> buffer) override {
+    state_.next_in = reinterpret_cast<const uint8_t*>(unread_.data());
+    state_.avail_in = unread_.size();
+    state_.next_out = reinterpret_cast<uint8_t*>(buffer.data());
+    state_.avail_out = buffer.size();
+    const lzma_ret status = lzma_code(&state_, LZMA_FINISH);
+    unread_.remove_prefix(unread_.size() - state_.avail_in);
+    if (status == LZMA_STREAM_END) {
+      End(Ending::kWhole);
+    } else if (status != LZMA_OK) {
+      End(status == LZMA_BUF_ERROR ? Ending::kCut : Ending::kDamaged);
+    }
+    return buffer.size() - state_.avail_out;
+  }
+
+  lzma_stream state_{};
+};
+
 }  // namespace
 
 bool ContentStream::IsCompressed(std::string_view stored) {
-  return stored.starts_with(kGzipMagic) || IsZstd(stored);
+  return stored.starts_with(kGzipMagic) || IsZstd(stored) || stored.starts_with(kXzMagic);
 }
 
 std::unique_ptr<ContentStream> ContentStream::Open(std::shared_ptr<const Input> input) {
   if (input->bytes().starts_with(kGzipMagic)) return std::make_unique<GzipStream>(std::move(input));
   if (IsZstd(input->bytes())) return std::make_unique<ZstdStream>(std::move(input));
+  if (input->bytes().starts_with(kXzMagic)) return std::make_unique<XzStream>(std::move(input));
   return std::make_unique<PlainStream>(std::move(input));
 }
 

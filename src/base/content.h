@@ -8,7 +8,7 @@
 
 namespace stepscope {
 
-// Reads an input from start to end, undoing gzip or zstd if its first bytes show either.
+// Reads an input from start to end, undoing gzip, zstd or xz if its first bytes show one.
 class ContentStream {
  public:
   enum class Ending : uint8_t {

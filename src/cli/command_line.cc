@@ -1,14 +1,13 @@
-// The only file that includes CLI11, which is slow to compile.
-
 #include "cli/command_line.h"
 
 #include <fmt/format.h>
 
-#include <CLI/CLI.hpp>
+#include <algorithm>
 #include <filesystem>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/arguments.h"
 #include "cli/help.h"
 
 namespace stepscope {
@@ -39,29 +38,21 @@ void CheckTable(const Command& command) {
       fmt::format("--table takes one of {}, not '{}'", fmt::join(names, ", "), command.table));
 }
 
-void ParseOptions(std::vector<std::string> arguments, Command& command) {
-  CLI::App parser;
-  parser.set_help_flag();
-  if (!command.demo) parser.add_option("PATH", command.paths)->required();
-  CLI::Option* json = parser.add_flag("--json");
-  const CLI::Option* csv = parser.add_flag("--csv")->excludes(json);
-  parser.add_flag("--wide", command.wide);
-  parser.add_flag("--no-cache");
-  parser.add_option("--table", command.table);
-  for (const OptionSpec& option : command.analysis->options) {
-    const std::string name(option.name);
-    parser.add_option_function<std::string>("--" + name, [&command, name](const std::string& text) {
-      command.request.options[name] = text;
-    });
-  }
-  std::reverse(arguments.begin(), arguments.end());
-  try {
-    parser.parse(arguments);
-  } catch (const CLI::ParseError& error) {
-    throw UsageError(error.what());
-  }
-  if (json->count() > 0) command.output = Output::kJson;
-  if (csv->count() > 0) command.output = Output::kCsv;
+void ParseOptions(std::vector<std::string> words, Command& command) {
+  std::vector<OptionSpec> specs = command.analysis->options;
+  specs.insert(specs.end(), OutputOptions().begin(), OutputOptions().end());
+  Arguments arguments = ParseArguments(std::move(words), specs);
+  command.paths = arguments.positional;
+  if (command.paths.empty() != command.demo)
+    throw UsageError(command.demo ? "demo takes no path" : "a PATH is required");
+  const bool json = arguments.Take("json").has_value();
+  const bool csv = arguments.Take("csv").has_value();
+  if (json && csv) throw UsageError("--json excludes --csv");
+  if (json || csv) command.output = json ? Output::kJson : Output::kCsv;
+  command.wide = arguments.Take("wide").has_value();
+  command.table = arguments.Take("table").value_or("");
+  command.request.use_cache = !arguments.Take("no-cache");
+  command.request.options = std::move(arguments.options);
   CheckTable(command);
 }
 
@@ -77,6 +68,12 @@ Command ParseCommandLine(std::vector<std::string> arguments) {
   }
   if (arguments[0] == "help" || is_help(arguments[0])) return {.message = GeneralHelp()};
 
+  const bool wants_help =
+      std::any_of(arguments.begin(), std::find(arguments.begin(), arguments.end(), "--"), is_help);
+  if (const Tool* tool = FindTool(arguments[0])) {
+    if (wants_help) return {.message = ToolHelp(*tool)};
+    return {.tool = tool, .tool_arguments = {arguments.begin() + 1, arguments.end()}};
+  }
   std::string name = TakeCommand(arguments);
   Command command{.demo = name == "demo"};
   if (command.demo) {
@@ -84,8 +81,7 @@ Command ParseCommandLine(std::vector<std::string> arguments) {
     name = named ? TakeCommand(arguments) : "report";
   }
   command.analysis = FindAnalysis(name);
-  if (std::any_of(arguments.begin(), std::find(arguments.begin(), arguments.end(), "--"),
-                  is_help)) {
+  if (wants_help) {
     return {.message = command.demo ? GeneralHelp() : AnalysisHelp(*command.analysis)};
   }
   ParseOptions(std::move(arguments), command);

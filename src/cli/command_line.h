@@ -5,14 +5,17 @@
 #include <vector>
 
 #include "analysis/analysis.h"
+#include "cli/tools.h"
 
 namespace stepscope {
 
 enum class Output : uint8_t { kText, kJson, kCsv };
 
 struct Command {
-  // Null if there is only a message to print: help, the version or the reference.
+  // Both are null if there is only a message to print: help, the version or the reference.
   const Analysis* analysis = nullptr;
+  const Tool* tool = nullptr;
+  std::vector<std::string> tool_arguments;
   std::string message;
   std::vector<std::string> paths;
   bool demo = false;

@@ -14,7 +14,7 @@ const std::vector<OptionSpec> kOutputOptions{
     {"csv", "", "Print one table as CSV. Caveats go to standard error."},
     {"table", "NAME", "Print this table instead of the main one."},
     {"wide", "", "In the terminal, show every column and shorten nothing."},
-    {"no-cache", "", "Neither read nor write a cache. This version keeps none."},
+    {"no-cache", "", "Neither read nor write the cache, which holds exports of .nsys-rep files."},
 };
 
 std::string Entry(std::string_view term, std::string_view meaning, size_t indent) {
@@ -22,8 +22,8 @@ std::string Entry(std::string_view term, std::string_view meaning, size_t indent
 }
 
 std::string Usage(const OptionSpec& option) {
-  return fmt::format("--{}{}{}", option.name, option.value_name.empty() ? "" : " ",
-                     option.value_name);
+  return fmt::format("{}--{}{}{}", option.letter == 0 ? "" : fmt::format("-{}, ", option.letter),
+                     option.name, option.value_name.empty() ? "" : " ", option.value_name);
 }
 
 std::string Meaning(const OptionSpec& option) {
@@ -47,6 +47,13 @@ std::string OptionTable(const std::vector<OptionSpec>& options) {
 
 }  // namespace
 
+const std::vector<OptionSpec>& OutputOptions() { return kOutputOptions; }
+
+std::string ToolHelp(const Tool& tool) {
+  return fmt::format("{}\n\nUsage: stepscope {} {}\n\nOptions:\n{}", tool.summary, tool.name,
+                     tool.usage, OptionList(tool.options));
+}
+
 std::string GeneralHelp() {
   std::string out = R"(Stepscope reads ML profiles and tells where the step time went.
 
@@ -57,12 +64,15 @@ Usage:
   stepscope ANALYSIS --help              its options, tables and columns
   stepscope --version
 
-PATH is an .xplane.pb file or a PyTorch or Chrome JSON trace (plain, gzip or zstd), a folder with
-one for each host, or a log directory, of which the newest complete capture is read.
+PATH is an .xplane.pb file, a PyTorch or Chrome JSON trace, or an Nsight Systems report, SQLite
+export or archive; a folder with one for each host; or a log directory, of which the newest complete
+capture is read. gzip, xz and zstd are undone.
 
 Analyses:
 )";
   for (const Analysis& analysis : Analyses()) out += Entry(analysis.name, analysis.summary, 22);
+  out += "\nOther commands:\n";
+  for (const Tool& tool : Tools()) out += Entry(tool.name, tool.summary, 22);
   return out + "\nOutput:\n" + OptionList(kOutputOptions) + R"(
 Examples:
   stepscope logs/
@@ -102,6 +112,10 @@ std::string ReferenceMarkdown() {
             fmt::format("| `{}` | {} | {} |\n", column.name, UnitName(column.unit), column.meaning);
       }
     }
+  }
+  for (const Tool& tool : Tools()) {
+    out += fmt::format("\n## {0}\n\n{1}\n\n`stepscope {0} {2}`\n\n{3}", tool.name, tool.summary,
+                       tool.usage, OptionTable(tool.options));
   }
   return out;
 }

@@ -2,13 +2,17 @@
 
 #include <string>
 
-#include "analysis/analysis.h"
+#include "cli/tools.h"
 
-// All three are made from the declarations of the analyses.
 namespace stepscope {
 
+// What every analysis takes beside its own options.
+const std::vector<OptionSpec>& OutputOptions();
+
+// These are made from the declarations of the commands.
 std::string GeneralHelp();
 std::string AnalysisHelp(const Analysis& analysis);
+std::string ToolHelp(const Tool& tool);
 std::string ReferenceMarkdown();
 
 }  // namespace stepscope

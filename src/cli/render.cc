@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "cli/console.h"
 #include "cli/report_text.h"
 #include "table/data_writers.h"
 #include "table/text_writer.h"
@@ -16,16 +17,6 @@ TextStyle StyleFor(const Command& command) {
   winsize terminal{};
   const bool known = ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) == 0 && terminal.ws_col > 0;
   return {known ? terminal.ws_col : kWidthOfAPipe, command.wide};
-}
-
-std::string CaveatsText(const Caveats& caveats, size_t width) {
-  std::string out;
-  for (const Caveat& caveat : caveats.list()) {
-    const std::string times = caveat.count > 1 ? fmt::format(", {} times", caveat.count) : "";
-    const std::string text = fmt::format("Note ({}{}): {}", caveat.code, times, caveat.message);
-    out += Wrap(Printable(text), width, 2) + '\n';
-  }
-  return out;
 }
 
 std::string OtherTables(const Result& result, const Table& shown) {
@@ -45,7 +36,7 @@ Rendered Render(Result result, const Command& command) {
     if (!command.table.empty()) result.tables = {table};
     return {ToJson(result)};
   }
-  if (command.output == Output::kCsv) return {ToCsv(table), CaveatsText(result.caveats, SIZE_MAX)};
+  if (command.output == Output::kCsv) return {ToCsv(table), CaveatsText(result.caveats)};
 
   const TextStyle style = StyleFor(command);
   const size_t prose_width = std::min<size_t>(style.width, 110);

@@ -17,7 +17,7 @@ struct Cells {
   bool Known(std::string_view column) const { return table.At(row, column).index() != 0; }
   template <typename T>
   T Get(std::string_view column) const {
-    return Known(column) ? std::get<T>(table.At(row, column)) : T();
+    return table.Get<T>(row, column);
   }
   std::string Text(std::string_view column) const {
     return Printable(Get<std::string_view>(column));

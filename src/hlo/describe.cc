@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "trace/names.h"
 
 namespace stepscope::hlo {
 namespace {
@@ -13,6 +14,21 @@ bool IsMatrixProduct(const Instruction* instruction) {
 
 bool Communicates(const Instruction* instruction) {
   return ActivityOf(instruction->opcode) == Activity::kCommunication;
+}
+
+// The message is one device's share: what it gives to an all-gather, or gets from a reduce-scatter.
+Collective CollectiveOf(const Module& module, const Instruction& instruction) {
+  Collective collective{.kind = CollectiveKind(instruction.opcode),
+                        .group_size = instruction.group_size};
+  if (instruction.opcode.ends_with("-done")) return collective;
+  collective.message_bytes = module.OperandBytes(instruction);
+  if (collective.kind == "collective-permute") collective.group_size = 2;
+  if (collective.kind == "reduce-scatter" && collective.message_bytes) {
+    collective.message_bytes =
+        collective.group_size ? std::optional(*collective.message_bytes / *collective.group_size)
+                              : std::nullopt;
+  }
+  return collective;
 }
 
 std::string FusionCategory(std::string_view kind) {
@@ -34,6 +50,9 @@ Description Describe(const Module& module, const Instruction& instruction) {
   if (collective != wrapped.end()) {
     description.category = (*collective)->opcode;
     description.activity = Activity::kCommunication;
+    description.collective = CollectiveOf(module, **collective);
+  } else if (Communicates(&instruction)) {
+    description.collective = CollectiveOf(module, instruction);
   } else if (product != wrapped.end()) {
     description.category = std::string((*product)->opcode) + " fusion";
   } else if (instruction.opcode == "fusion") {

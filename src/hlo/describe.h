@@ -17,6 +17,7 @@ struct Description {
   std::string_view caller;
   bool in_loop = false;
   Activity activity = Activity::kCompute;
+  Collective collective;
 };
 
 Description Describe(const Module& module, const Instruction& instruction);

@@ -63,6 +63,22 @@ void AppendScope(const std::vector<std::string_view>& parts, int depth, std::str
   }
 }
 
+// The backward pass of a checkpointed function states its path twice: "transpose(jvp(a))/b" is
+// followed by "jvp(a)/b/checkpoint".
+void DropRepeatedPath(std::vector<std::string_view>& parts) {
+  const auto transposed = std::find_if(parts.begin(), parts.end(),
+                                       [](auto part) { return Contains(part, "transpose("); });
+  if (transposed == parts.end()) return;
+  const auto again =
+      std::find_if(transposed + 1, parts.end(), [](auto part) { return Contains(part, "jvp("); });
+  if (std::find(again, parts.end(), "checkpoint") == parts.end()) return;
+  std::string first;
+  std::string second;
+  AppendScope({transposed, again}, 0, first);
+  AppendScope({again, parts.end()}, 0, second);
+  if ((second + '/').starts_with(first + '/')) parts.erase(transposed, again);
+}
+
 std::string_view WithoutNumberSuffix(std::string_view name) {
   const size_t mark = name.find_last_not_of("0123456789");
   const bool numbered = mark != std::string_view::npos && mark + 1 < name.size();
@@ -88,6 +104,7 @@ FrameworkName ParseFrameworkName(std::string_view text) {
     parsed.type = WithoutNumberSuffix(Before(parts.back(), "["));
   }
   parts.pop_back();
+  DropRepeatedPath(parts);
   AppendScope(parts, 0, parsed.scope);
   return parsed;
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,8 +19,13 @@ struct Instruction {
   std::string_view op_name;  // The framework's name, with scopes.
   std::string_view op_type;
   std::string_view source_file;
+  std::string_view scheduling_name;
   int64_t source_line = 0;
   int64_t stack_frame = 0;
+  int64_t id = 0;
+  std::string_view shape;              // A ShapeProto.
+  std::optional<uint32_t> group_size;  // Of a collective.
+  std::vector<int64_t> operands;
   uint32_t computation = 0;
   std::vector<int64_t> called_computations;
 };
@@ -42,8 +48,15 @@ class Module {
   bool InLoop(const Instruction& instruction) const;
   // What a fusion or an asynchronous wrapper holds, at any depth.
   std::vector<const Instruction*> Wrapped(const Instruction& instruction) const;
+  // Empty if an operand or its element type is unknown.
+  std::optional<double> OperandBytes(const Instruction& instruction) const;
   // "file:line", or empty.
   std::string Source(const Instruction& instruction) const;
+  // "function (file:line)" for each frame, outermost first.
+  std::vector<std::string> Stack(const Instruction& instruction) const;
+  std::set<std::string_view> SourceFiles() const;
+  // What XLA names a latency profile after; or empty.
+  std::string_view fingerprint() const { return fingerprint_; }
 
  private:
   struct Computation {
@@ -53,7 +66,12 @@ class Module {
   };
   struct Location {
     int64_t file = 0;
+    int64_t function = 0;
     int64_t line = 0;
+  };
+  struct Frame {
+    int64_t location = 0;
+    int64_t parent = 0;
   };
 
   void ReadModule(std::string_view message);
@@ -62,13 +80,16 @@ class Module {
   void Index();
 
   std::string_view name_;
+  std::string_view fingerprint_;
   std::vector<Instruction> instructions_;
   std::vector<Computation> computations_;
   HashMap<int64_t, uint32_t> computation_by_id_;
   HashMap<std::string_view, uint32_t> instruction_by_name_;
+  HashMap<int64_t, uint32_t> instruction_by_id_;
   std::vector<std::string_view> files_;
   std::vector<Location> locations_;
-  std::vector<int64_t> frame_locations_;
+  std::vector<std::string_view> functions_;
+  std::vector<Frame> frames_;
 };
 
 }  // namespace stepscope::hlo

@@ -17,6 +17,9 @@ struct Source {
   Progress* progress = nullptr;
   // The bytes are whole, but were made from something that stopped early.
   bool known_to_be_cut = false;
+  std::string path;  // Empty if the bytes are not a file's.
+  bool use_cache = true;
+  std::string part;  // Which process of a combined archive.
 };
 
 }  // namespace stepscope

@@ -55,6 +55,12 @@ class Table {
   size_t rows_left_out() const { return rows_left_out_; }
   Value At(size_t row, size_t column) const;
   Value At(size_t row, std::string_view column) const;
+  // Unknown is zero or empty.
+  template <typename T>
+  T Get(size_t row, std::string_view column) const {
+    const Value value = At(row, column);
+    return value.index() == 0 ? T() : std::get<T>(value);
+  }
 
   // A value must have its column's type. Empty text and numbers that are not finite are unknown.
   void AddRow(const std::function<Value(size_t column)>& value_of);

@@ -18,6 +18,7 @@ struct Context {
   std::string_view scope;
   std::string_view source;
   OpId op = kNone;
+  LabelId compiled = kNone;  // The range of a compiled op, which knows what it communicates.
   bool in_loader = false;
 };
 
@@ -117,6 +118,10 @@ class Attribution {
       context.scope = draft_.Intern(Joined(context.scope, label.subject));
     } else if (label.role == Role::kPythonFrame) {
       if (!label.subject.empty()) context.source = label.subject;
+    } else if (label.op != kNone && trace_.ops[label.op].program != kNone) {
+      // A compiled program knows its own scopes.
+      context.op = label.op;
+      context.compiled = id;
     } else if (label.role == Role::kOperator) {
       Op op = trace_.ops[label.op];
       if (forward != 0) {
@@ -149,7 +154,13 @@ class Attribution {
     if (!added) return entry->second;
     const Context& context = contexts_[launched_in];
     Label label = trace_.labels[id];
+    if (label.op != kNone) return id;
     label.op = context.op;
+    if (context.compiled != kNone &&
+        trace_.labels[context.compiled].activity == Activity::kCommunication) {
+      label.activity = Activity::kCommunication;
+      label.collective = trace_.labels[context.compiled].collective;
+    }
     if (label.op == kNone && label.activity != Activity::kCopy) {
       label.op = draft_.Intern(
           Op{.name = label.name,

@@ -23,11 +23,12 @@ Trace& TraceBuilder::trace() { return state_->draft.trace; }
 
 Conventions& TraceBuilder::conventions() { return state_->draft.conventions; }
 
-ProgramId TraceBuilder::AddProgram(std::string_view name, std::optional<uint64_t> id) {
+ProgramId TraceBuilder::AddProgram(std::string_view name, std::optional<uint64_t> id,
+                                   std::string_view hlo) {
   const std::lock_guard lock(state_->mutex);
   name = state_->draft.Intern(name);
   const auto [entry, added] = state_->programs.try_emplace({name, id}, trace().programs.size());
-  if (added) trace().programs.push_back({name, id});
+  if (added) trace().programs.push_back({.name = name, .id = id, .hlo = hlo});
   return entry->second;
 }
 
@@ -78,7 +79,10 @@ Trace TraceBuilder::Finish() && {
   SortAndNest(draft);
   draft.trace.finished_by = draft.Collect(&Hints::finished_by);
   LinkCauses(draft);
-  if (draft.conventions.scopes_from_nesting) AttributeOps(draft);
+  if (draft.conventions.scopes_from_nesting) {
+    ClearFalseLoaders(draft);
+    AttributeOps(draft);
+  }
   CollectWork(draft);
   FindRuns(draft);
   FindHostWaits(draft);

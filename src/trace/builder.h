@@ -42,6 +42,8 @@ struct Hints {
   // For Trace::finished_by.
   std::vector<EventValue> finished_by;
   std::vector<Untimed> untimed;
+  // When kernels were launched that the recording lacks.
+  std::vector<Picos> lost_launches;
 };
 
 // How a recorder's events are to be understood.
@@ -53,6 +55,8 @@ struct Conventions {
   bool scopes_from_nesting = false;
   // The input ends early, so the last steps may lack events.
   bool cut = false;
+  // The recorder keeps one window without long silences, so a lone event far from it is misplaced.
+  bool compact = false;
 };
 
 // Importers translate into this; it owns the rules for nesting, links, runs, steps and phases.
@@ -63,7 +67,9 @@ class TraceBuilder {
   ~TraceBuilder();
 
   // Safe from any thread. Equal values get equal ids.
-  ProgramId AddProgram(std::string_view name, std::optional<uint64_t> id);
+  // The HLO is not copied, and must lie in one of the trace's buffers.
+  ProgramId AddProgram(std::string_view name, std::optional<uint64_t> id,
+                       std::string_view hlo = {});
   OpId AddOp(const Op& op);
   LabelId AddLabel(const Label& label);
   void AddHints(Hints hints);

@@ -38,6 +38,7 @@ struct Draft {
 // The passes, in the order that they run.
 void SortAndNest(Draft& draft);
 void LinkCauses(Draft& draft);
+void ClearFalseLoaders(Draft& draft);
 void AttributeOps(Draft& draft);
 void CollectWork(Draft& draft);
 void FindRuns(Draft& draft);
@@ -52,12 +53,14 @@ void TimeSteps(Draft& draft);
 void SetStepPhases(Draft& draft);
 
 // For SortAndNest: shortens events of sorted tracks that cannot have lasted as long as they say.
-void ClipOverlongEvents(Trace& trace);
+// Takes each thread's step markers.
+void ClipOverlongEvents(Trace& trace, const std::vector<std::vector<EventId>>& markers);
 // Sets the step of all runs and work to the position of the marker behind them.
 void AssignToMarkers(Draft& draft, const MarkerIndex& index);
 // Sets the windows of steps on each device to the extent of their work there.
 void WindowsFromWork(Trace& trace);
-// Moves each step to its new id, or drops it if that is kNone.
+// Moves each step to its new id, or drops it if that is kNone. Of steps that share an id, the last
+// stays.
 void RenumberSteps(Trace& trace, const std::vector<StepId>& new_ids);
 
 // Equal for a function as dispatched ("<lambda>") and for its program ("jit__lambda_").

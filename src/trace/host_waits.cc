@@ -61,6 +61,26 @@ bool InsideSameActivity(const Trace& trace, EventId event) {
   return false;
 }
 
+// The markers, and the calls of the program with the most time, in order of start.
+std::vector<EventId> StepCalls(const Draft& draft) {
+  const Trace& trace = draft.trace;
+  std::vector<EventId> calls = draft.Landmarks(Role::kStep);
+  std::vector<PicoSum> time(trace.programs.size());
+  for (const Device& device : trace.devices) {
+    for (const Run& run : device.runs) time[run.program] += run.time.duration();
+  }
+  if (time.empty()) return calls;
+  const std::string main = ComparableProgramName(
+      trace.programs[std::max_element(time.begin(), time.end()) - time.begin()].name);
+  for (const EventId call : draft.Landmarks(Role::kDispatch)) {
+    if (ComparableProgramName(trace.label(call).subject) == main) calls.push_back(call);
+  }
+  std::stable_sort(calls.begin(), calls.end(), [&](EventId a, EventId b) {
+    return trace.events.start[a] < trace.events.start[b];
+  });
+  return calls;
+}
+
 // A name can mislead: a range that holds a whole step is not a wait for its input.
 bool HoldsStep(const Trace& trace, const std::vector<EventId>& markers, EventId event) {
   const TimeRange time = trace.events.time(event);
@@ -77,7 +97,7 @@ void FindHostWaits(Draft& draft) {
   Trace& trace = draft.trace;
   FindCompilations(draft);
   const std::vector<bool> drives = DrivingThreads(draft);
-  const std::vector<EventId> markers = draft.Landmarks(Role::kStep);
+  const std::vector<EventId> markers = StepCalls(draft);
   // A graph executor waits for its input on threads of its own.
   const bool graph_executor = draft.Landmarks(Role::kDispatch).empty();
   for (const EventId event : draft.landmarks) {

@@ -26,7 +26,12 @@ std::vector<std::string> WordsOf(std::string_view name) {
 Activity KernelActivity(std::string_view kernel) {
   ConsumePrefix(kernel, "void ");
   const std::string name = Lowercase(Before(Before(kernel, "("), "<"));
-  if (StartsWithAny(name, {"nccl", "rccl", "msccl", "nvshmem"})) return Activity::kCommunication;
+  if (StartsWithAny(name, {"nccl", "rccl", "msccl", "nvshmem"}) ||
+      ContainsAny(name, {"all_reduce", "allreduce", "all_gather", "allgather", "reduce_scatter",
+                         "all_to_all", "cross_device_reduce"})) {
+    // A kernel that fuses a product with its collective mostly computes.
+    return ContainsAny(name, {"gemm", "matmul"}) ? Activity::kCompute : Activity::kCommunication;
+  }
   // The runtimes' own copy and fill kernels.
   if (StartsWithAny(name, {"__amd_rocclr_copy", "__amd_rocclr_fill", "memcpy", "memset"})) {
     return Activity::kCopy;
@@ -41,12 +46,36 @@ std::string_view CollectiveKind(std::string_view name) {
     return letters;
   };
   const std::string letters = letters_of(Before(name, "("));
+  if (Contains(letters, "crossdevicereduce")) return "all-reduce";
   for (const std::string_view kind : {"all-reduce", "all-gather", "reduce-scatter", "all-to-all",
                                       "broadcast", "collective-permute", "send-recv", "send",
                                       "recv", "barrier", "reduce", "gather", "scatter"}) {
     if (Contains(letters, letters_of(kind))) return kind;
   }
   return {};
+}
+
+std::string_view OperatorCategory(std::string_view name) {
+  if (StartsWithAny(name,
+                    {"c10d::", "_c10d_functional::", "gloo:", "nccl:", "record_param_comms"})) {
+    return "collective";
+  }
+  if (StartsWithAny(name, {"autograd::", "torch::autograd::"}) || Contains(name, "Backward")) {
+    return "autograd";
+  }
+  if (!ConsumePrefix(name, "aten::")) return "other";
+  if (IsAnyOf(name,
+              {"mm", "addmm", "bmm", "baddbmm", "addbmm", "matmul", "linear", "einsum", "mv",
+               "addmv", "dot", "_scaled_mm", "_int_mm", "_grouped_mm", "_addmm_activation"})) {
+    return "dot";
+  }
+  if (ContainsAny(name, {"convolution", "conv1d", "conv2d", "conv3d", "conv_"}))
+    return "convolution";
+  if (Contains(name, "attention")) return "attention";
+  if (ContainsAny(name, {"batch_norm", "layer_norm", "group_norm", "rms_norm"}))
+    return "normalization";
+  if (Contains(name, "embedding")) return "embedding";
+  return name == "copy_" ? "copy" : "other";
 }
 
 bool NamesLoader(std::string_view name) {
@@ -56,7 +85,8 @@ bool NamesLoader(std::string_view name) {
     return std::any_of(words.begin(), words.end(), [&](auto& w) { return IsAnyOf(w, candidates); });
   };
   if (has({"checkpoint", "ckpt", "weights", "model", "module", "config", "spec", "importlib",
-           "norm", "forward", "backward", "step", "epoch", "loop"})) {
+           "norm", "forward", "backward", "step", "epoch", "loop", "loss", "logits", "logps",
+           "metrics"})) {
     return false;
   }
   if (has({"dataloader", "dataloading", "loader", "dataset", "datapipe", "dataiter", "infeed"})) {

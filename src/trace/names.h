@@ -12,6 +12,9 @@ Activity KernelActivity(std::string_view kernel);
 // "all-reduce" for any spelling of it in a kernel's, an op's or a call's name; or empty.
 std::string_view CollectiveKind(std::string_view name);
 
+// Of a PyTorch operator.
+std::string_view OperatorCategory(std::string_view name);
+
 // Whether a user's annotation or a function is named like a data loader: "data_loader",
 // "next(train_iter)", "GetBatch".
 bool NamesLoader(std::string_view name);

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kDeepestNesting = 4096;
 
 // Broken clocks give times days or years away from the bulk of a capture.
-TimeRange PlausibleTimes(const Trace& trace) {
+TimeRange PlausibleTimes(const Trace& trace, bool compact) {
   constexpr size_t kSamples = 1024;
   constexpr Picos kLeastReach = kSecond * 6 * 3600;
   const Events& events = trace.events;
@@ -23,8 +23,50 @@ TimeRange PlausibleTimes(const Trace& trace) {
   if (starts.empty()) return {-kTimeLimit, 2 * kTimeLimit};
   std::sort(starts.begin(), starts.end());
   const TimeRange bulk{starts[starts.size() / 4], starts[starts.size() * 3 / 4]};
-  const Picos reach = std::max(kLeastReach, std::min(bulk.duration(), kTimeLimit / 1000) * 1000);
-  return {bulk.start - reach, bulk.end + reach};
+  const auto around = [&](Picos least) {
+    const Picos reach = std::max(least, std::min(bulk.duration(), kTimeLimit / 1000) * 1000);
+    return TimeRange{bulk.start - reach, bulk.end + reach};
+  };
+  const TimeRange far = around(kLeastReach);
+  if (!compact) return far;
+  // A long wait is no silence if something lasts through it, and many events are no accident.
+  constexpr Picos kCompactReach = 60 * kSecond;
+  TimeRange near = around(kCompactReach);
+  size_t beyond = 0;
+  for (EventId event = 0; event < events.start.size(); ++event) {
+    if (events.label[event] == kDropped || !far.Contains(events.start[event])) continue;
+    const TimeRange time = events.time(event);
+    if (time.ClippedTo(around(kCompactReach)).exists()) {
+      near.Include({time.start - kCompactReach, time.end + kCompactReach});
+    } else {
+      ++beyond;
+    }
+  }
+  return beyond > 2 + events.start.size() / 1000 ? far : near.ClippedTo(far);
+}
+
+// A tracer that cannot read the GPU's clock writes kernels of no length, which is not an idle GPU.
+void SetAsideTimelessKernels(Trace& trace) {
+  Events& events = trace.events;
+  std::vector<EventId> kernels;
+  for (const Track& track : trace.tracks) {
+    for (EventId e = track.first; track.kind == TrackKind::kStream && e < track.end; ++e) {
+      if (events.label[e] == kDropped || trace.label(e).role != Role::kKernel) continue;
+      if (events.duration[e] > 0) return;
+      kernels.push_back(e);
+    }
+  }
+  if (kernels.size() < 2) return;
+  for (const Track& track : trace.tracks) {
+    for (EventId e = track.first; track.kind == TrackKind::kStream && e < track.end; ++e) {
+      if (events.label[e] == kDropped) continue;
+      trace.untimed.push_back(
+          {std::exchange(events.label[e], kDropped), track.device, 1, events.duration[e]});
+    }
+  }
+  trace.caveats.Add("device-events-missing",
+                    "Every kernel was recorded with no duration: the GPU capture failed, and the "
+                    "GPU was not idle. Check that the tracer supports this GPU and driver.");
 }
 
 struct TrackOutcome {
@@ -46,7 +88,9 @@ bool Screen(Events& events, const Track& track, TimeRange plausible, TrackOutcom
   for (EventId event = track.first; event < track.end; ++event) {
     if (events.label[event] == kDropped) {
       ready = false;
-    } else if (!plausible.Contains(events.start[event])) {
+      continue;
+    }
+    if (!plausible.Contains(events.start[event])) {
       outcome.untimed.push_back({events.label[event], track.device});
       events.label[event] = kDropped;
       ready = false;
@@ -93,6 +137,7 @@ void Sort(Events& events, Track& track, TrackOutcome& outcome) {
 struct LabelTraits {
   bool landmark = false;
   bool nests = true;
+  bool marks_step = false;
 };
 
 std::vector<LabelTraits> TraitsOf(const std::vector<Label>& labels) {
@@ -104,7 +149,7 @@ std::vector<LabelTraits> TraitsOf(const std::vector<Label>& labels) {
                           role == Role::kOptimizerStep || role == Role::kDispatch ||
                           role == Role::kEnqueue || label.activity == Activity::kCompile ||
                           label.activity == Activity::kInput,
-                      role != Role::kInFlight});
+                      role != Role::kInFlight, role == Role::kStep});
   }
   return traits;
 }
@@ -157,15 +202,20 @@ void SortAndNest(Draft& draft) {
   Events& events = trace.events;
   events.parent.Resize(events.start.size());
   events.cause.Resize(events.start.size());
-  const TimeRange plausible = PlausibleTimes(trace);
+  SetAsideTimelessKernels(trace);
+  const TimeRange plausible = PlausibleTimes(trace, draft.conventions.compact);
   const std::vector<LabelTraits> traits = TraitsOf(trace.labels);
   const std::vector<Track> unsorted = trace.tracks;
   std::vector<TrackOutcome> outcomes(trace.tracks.size());
+  std::vector<std::vector<EventId>> markers(trace.tracks.size());
   ParallelFor(trace.tracks.size(), [&](size_t i) {
     Track& track = trace.tracks[i];
     if (!Screen(events, track, plausible, outcomes[i])) Sort(events, track, outcomes[i]);
+    for (EventId e = track.first; track.kind == TrackKind::kThread && e < track.end; ++e) {
+      if (traits[events.label[e]].marks_step) markers[i].push_back(e);
+    }
   });
-  ClipOverlongEvents(trace);
+  ClipOverlongEvents(trace, markers);
   ParallelFor(trace.tracks.size(),
               [&](size_t i) { Nest(events, trace.tracks[i], traits, outcomes[i]); });
   ParallelFor(draft.hints.size(), [&](size_t i) {

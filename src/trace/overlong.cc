@@ -1,6 +1,7 @@
 // Shortens events that cannot have lasted as long as they say, which a lost end timestamp causes.
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "trace/draft.h"
@@ -53,6 +54,30 @@ class Clipper {
                  end > events_.time(step).end) {
         overrunning.push_back(event);
       }
+    }
+    for (const EventId call : overrunning) {
+      const TimeRange last = events_.time(step);
+      if (events_.time(call).end - last.end <= last.duration()) continue;
+      Clip(call, call + 1 < track.end ? std::min(events_.start[call + 1], last.end) : last.end);
+    }
+  }
+
+  // Steps of one kind follow each other. One that starts with the next merely wraps it.
+  void ClipMarkers(const std::vector<EventId>& markers) {
+    if (markers.size() < 2) return;
+    for (size_t i = 0; i + 1 < markers.size(); ++i) {
+      const TimeRange own = events_.time(markers[i]);
+      const TimeRange next = events_.time(markers[i + 1]);
+      const bool covers_two = i + 2 < markers.size() && events_.time(markers[i + 2]).end <= own.end;
+      const bool numbered = trace_.label(markers[i]).name != trace_.label(markers[i + 1]).name;
+      const bool covers =
+          next.end <= own.end && (numbered || covers_two || OutlastsTheRest(markers[i]));
+      if (covers && (next.start - own.start) * 4 > next.duration()) Clip(markers[i], next.start);
+    }
+    const EventId last = markers.back();
+    if (events_.duration[last] / 10 > events_.duration[markers.end()[-2]] &&
+        OutlastsTheRest(last)) {
+      Clip(last, std::max(second_end_, events_.start[last]));
     }
   }
 
@@ -113,13 +138,18 @@ class Clipper {
 
 }  // namespace
 
-void ClipOverlongEvents(Trace& trace) {
+void ClipOverlongEvents(Trace& trace, const std::vector<std::vector<EventId>>& markers) {
   const auto has = [&](Role role) {
     return std::any_of(trace.labels.begin(), trace.labels.end(),
                        [&](const Label& label) { return label.role == role; });
   };
   const bool operators_in_steps = has(Role::kStep) && has(Role::kOperator);
   Clipper clipper(trace);
+  for (const std::vector<EventId>& on_thread : markers) {
+    std::map<std::string_view, std::vector<EventId>> by_kind;
+    for (const EventId marker : on_thread) by_kind[trace.label(marker).subject].push_back(marker);
+    for (const auto& [kind, list] : by_kind) clipper.ClipMarkers(list);
+  }
   for (const Track& track : trace.tracks) {
     if (track.kind == TrackKind::kStream) clipper.ClipStream(track);
     if (track.kind == TrackKind::kThread && operators_in_steps) clipper.ClipThread(track);

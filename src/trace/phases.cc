@@ -18,6 +18,7 @@ void MarkCompiledPrograms(Trace& trace) {
   }
   std::vector<ProgramId> order(trace.programs.size());
   std::iota(order.begin(), order.end(), 0);
+  std::erase_if(order, [&](ProgramId id) { return trace.programs[id].autotuning; });
   std::sort(order.begin(), order.end(),
             [&](ProgramId a, ProgramId b) { return first_run[a] < first_run[b]; });
   HashMap<std::string, std::vector<ProgramId>> by_name;
@@ -34,6 +35,7 @@ void MarkCompiledPrograms(Trace& trace) {
     });
     if (next == candidates->end()) continue;
     trace.programs[*next].compiled_in_capture = true;
+    if (!compilation.program.empty()) compilation.program = trace.programs[*next].name;
   }
 }
 
@@ -78,7 +80,30 @@ std::vector<uint64_t> WorkPerStep(const Trace& trace) {
       if (step != kNone) ++counts[step];
     }
   }
+  for (size_t i = counts.size(); i-- > 0;) {
+    if (trace.steps[i].outer != kNone) counts[trace.steps[i].outer] += counts[i];
+  }
   return counts;
+}
+
+// Lost kernels would pass for an idle device.
+void MarkStepsWithLosses(Draft& draft, const std::vector<uint64_t>& counts) {
+  std::vector<Step>& steps = draft.trace.steps;
+  std::vector<Picos> lost;
+  for (const Hints& hints : draft.hints)
+    lost.insert(lost.end(), hints.lost_launches.begin(), hints.lost_launches.end());
+  std::sort(lost.begin(), lost.end());
+  const auto last = std::find_if(counts.rbegin(), counts.rend(), [](uint64_t n) { return n > 0; });
+  if (last == counts.rend()) return;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const auto inside =
+        static_cast<uint64_t>(std::lower_bound(lost.begin(), lost.end(), steps[i].time.end) -
+                              std::lower_bound(lost.begin(), lost.end(), steps[i].time.start));
+    if (inside * 10 > counts[i]) steps[i].phase = Phase::kPartial;
+  }
+  // Where only one step of a cut file has work, nothing shows that it has all of it.
+  if (draft.conventions.cut && steps.size() > 1 && last + 1 == counts.rend())
+    steps[0].phase = Phase::kPartial;
 }
 
 // A step at either end is cut if it lacks work that its kind usually has.
@@ -103,6 +128,7 @@ void MarkCutSteps(Draft& draft) {
     if (is_short) steps[i].phase = Phase::kPartial;
     return is_short;
   };
+  MarkStepsWithLosses(draft, counts);
   mark_if_short(0, false);
   // The host can be several steps ahead of the device when the capture stops.
   for (size_t i = steps.size(); i > 0 && mark_if_short(i - 1, true); --i) {
@@ -159,7 +185,8 @@ void SetRunPhases(Draft& draft) {
     for (Run& run : device.runs) {
       const int warmup =
           runs_to_connect + (trace.programs[run.program].compiled_in_capture ? 1 : 0);
-      if (earlier_runs[run.program]++ < warmup) run.phase = Phase::kWarmup;
+      if (earlier_runs[run.program]++ < warmup || trace.programs[run.program].autotuning)
+        run.phase = Phase::kWarmup;
     }
     MarkCutRuns(device.runs);
   }

@@ -43,6 +43,9 @@ void SetWindows(const Trace& trace, Device& device) {
     if (i + 1 == order.size() || all.end <= cores[order[i + 1]].start) window.end = all.end;
   }
   if (order.empty()) windows = std::move(with_copies);
+  for (size_t i = windows.size(); i-- > 0;) {
+    if (trace.steps[i].outer != kNone) windows[trace.steps[i].outer].Include(windows[i]);
+  }
 }
 
 // A step that encloses others is followed by the first one to start after it.
@@ -88,7 +91,8 @@ void WindowsFromWork(Trace& trace) {
 }
 
 void RenumberSteps(Trace& trace, const std::vector<StepId>& new_ids) {
-  const size_t kept = new_ids.size() - std::count(new_ids.begin(), new_ids.end(), kNone);
+  size_t kept = 0;
+  for (const StepId id : new_ids) kept = id == kNone ? kept : std::max<size_t>(kept, id + 1);
   const auto move_to_new_ids = [&](auto& list) {
     if (list.empty()) return;
     const auto old = list;
@@ -99,6 +103,7 @@ void RenumberSteps(Trace& trace, const std::vector<StepId>& new_ids) {
   };
   const auto renumber = [&](StepId& step) { step = step == kNone ? kNone : new_ids[step]; };
   move_to_new_ids(trace.steps);
+  for (Step& step : trace.steps) renumber(step.outer);
   for (Device& device : trace.devices) {
     move_to_new_ids(device.step_windows);
     for (Run& run : device.runs) renumber(run.step);

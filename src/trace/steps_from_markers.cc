@@ -42,12 +42,23 @@ std::vector<EventId> HostMarkers(const Draft& draft) {
 std::vector<Step> StepsOf(const Trace& trace, const std::vector<EventId>& markers,
                           const HashMap<EventId, uint64_t>& numbers) {
   std::vector<Step> steps;
-  HashMap<std::string_view, int64_t> earlier;
+  HashMap<uint64_t, int64_t> earlier;
+  HashMap<EventId, StepId> step_of;
   for (const EventId marker : markers) {
     const std::string_view subject = trace.label(marker).subject;
     const std::string_view kind = subject.empty() ? kUnnamedKind : subject;
-    const auto number = static_cast<int64_t>(FindOr(numbers, marker, earlier[kind]++));
-    steps.push_back({.kind = kind, .number = number, .time = trace.events.time(marker)});
+    const auto number = static_cast<int64_t>(
+        FindOr(numbers, marker,
+               earlier[HashOf(
+                   kind, trace.label(marker).role == Role::kStep ? trace.TrackOf(marker) : 0)]++));
+    const EventId outer = trace.Enclosing(trace.events.parent[marker], Role::kStep);
+    step_of[marker] = static_cast<StepId>(steps.size());
+    steps.push_back(
+        {.kind = kind,
+         .number = number,
+         .phase = trace.recorded_durations.contains(marker) ? Phase::kPartial : Phase::kSteady,
+         .time = trace.events.time(marker),
+         .outer = FindOr(step_of, outer, kNone)});
   }
   return steps;
 }
@@ -140,7 +151,7 @@ class DeviceMarkers {
   using Key = std::tuple<uint32_t, int64_t, int>;
   StepId FindOrAdd(const Key& key, const Step& step) {
     const auto [entry, added] = by_key_.try_emplace(key, trace_.steps.size());
-    if (added) trace_.steps.push_back(step);
+    if (added) trace_.steps.emplace_back(step).outer = kNone;
     return entry->second;
   }
 
@@ -192,6 +203,22 @@ void DropStepsWithoutCompute(Trace& trace) {
   RenumberSteps(trace, new_ids);
 }
 
+// Processes that share a file each mark the same step.
+void JoinSimultaneousSteps(Trace& trace) {
+  std::map<std::pair<std::string_view, int64_t>, size_t> latest;
+  std::vector<StepId> new_ids(trace.steps.size());
+  StepId count = 0;
+  for (size_t i = 0; i < new_ids.size(); ++i) {
+    Step& step = trace.steps[i];
+    const auto [entry, added] = latest.try_emplace({step.kind, step.number}, i);
+    const size_t other = std::exchange(entry->second, i);
+    const bool same = !added && trace.steps[other].time.end > step.time.start;
+    new_ids[i] = same ? new_ids[other] : count++;
+    if (same) step.time.Include(trace.steps[other].time);
+  }
+  if (count < new_ids.size()) RenumberSteps(trace, new_ids);
+}
+
 }  // namespace
 
 bool StepsFromMarkers(Draft& draft) {
@@ -212,6 +239,7 @@ bool StepsFromMarkers(Draft& draft) {
   }
   if (markers.empty()) return false;
   trace.steps = std::move(host_steps);
+  JoinSimultaneousSteps(trace);
   // A runtime's own marker ends as soon as the work is scheduled.
   const bool implicit = trace.label(markers[0]).role == Role::kImplicitStep;
   if (implicit) DropStepsWithoutCompute(trace);

@@ -2,11 +2,44 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
+#include "base/text.h"
 #include "trace/draft.h"
 
 namespace stepscope {
 namespace {
+
+// Optimizers of one class, as in a GAN, take turns. The matrix products between their steps then
+// go through a cycle of different counts.
+std::vector<EventId> EndsOfCycles(const Trace& trace, const std::vector<EventId>& ends) {
+  constexpr size_t kMostOptimizers = 4;
+  std::vector<uint64_t> products(ends.size() + 1);
+  for (const Track& track : trace.tracks) {
+    for (EventId e = track.first; track.kind == TrackKind::kThread && e < track.end; ++e) {
+      const Label& label = trace.label(e);
+      if (label.role != Role::kOperator ||
+          !IsAnyOf(trace.ops[label.op].category, {"dot", "convolution", "attention"}))
+        continue;
+      ++products[std::partition_point(ends.begin(), ends.end(),
+                                      [&](EventId end) {
+                                        return trace.events.time(end).end <= trace.events.start[e];
+                                      }) -
+                 ends.begin()];
+    }
+  }
+  products.pop_back();
+  for (size_t cycle = 2; cycle <= kMostOptimizers && 2 * cycle <= ends.size(); ++cycle) {
+    const auto second = products.begin() + static_cast<ptrdiff_t>(cycle);
+    if (std::set(products.begin(), second).size() < cycle ||
+        !std::equal(second, products.end(), products.begin()))
+      continue;
+    std::vector<EventId> last;
+    for (size_t i = cycle - 1; i < ends.size(); i += cycle) last.push_back(ends[i]);
+    return last;
+  }
+  return ends;
+}
 
 // Of several optimizers, the one that steps least often closes the whole cycle.
 std::vector<Marker> BetweenOptimizerSteps(const Draft& draft) {
@@ -14,6 +47,8 @@ std::vector<Marker> BetweenOptimizerSteps(const Draft& draft) {
   std::map<std::string_view, std::vector<EventId>> by_name;
   for (const EventId event : draft.Landmarks(Role::kOptimizerStep)) {
     if (trace.Enclosing(trace.events.parent[event], Role::kOptimizerStep) != kNone) continue;
+    // One that is run by a hook in the backward pass steps a single parameter.
+    if (trace.Enclosing(event, Role::kOperator) != kNone) continue;
     by_name[trace.label(event).name].push_back(event);
   }
   std::erase_if(by_name, [](const auto& entry) { return entry.second.size() < 2; });
@@ -25,7 +60,7 @@ std::vector<Marker> BetweenOptimizerSteps(const Draft& draft) {
       })->second;
   std::vector<Marker> markers;
   Picos start = trace.extent.start;
-  for (const EventId event : ends) {
+  for (const EventId event : EndsOfCycles(trace, ends)) {
     const Picos end = std::max(start, trace.events.time(event).end);
     markers.push_back({{start, end}, trace.TrackOf(event)});
     start = end;
@@ -92,6 +127,8 @@ bool InferStepsFromOps(Draft& draft) {
   std::vector<Marker> markers = BetweenOptimizerSteps(draft);
   const std::string_view basis = markers.empty() ? "each repeat of the same sequence of ops"
                                                  : "the work up to each step of the optimizer";
+  const std::string doubt =
+      markers.empty() ? "If the capture is shorter than a step, these are its layers. " : "";
   if (markers.empty()) markers = ExactRepeats(trace);
   if (markers.empty()) return false;
   AssignToMarkers(draft, MarkerIndex(trace, markers));
@@ -100,10 +137,10 @@ bool InferStepsFromOps(Draft& draft) {
   }
   WindowsFromWork(trace);
   trace.steps_inferred = true;
-  trace.caveats.Add("steps-inferred",
-                    "The capture marks no steps, so " + std::string(basis) +
-                        " is taken as one, timed on the device. In PyTorch, give the profiler a "
-                        "schedule and call its step() to mark them.");
+  trace.caveats.Add("steps-inferred", "The capture marks no steps, so " + std::string(basis) +
+                                          " is taken as one, timed on the device. " + doubt +
+                                          "In PyTorch, give the profiler a "
+                                          "schedule and call its step() to mark them.");
   return true;
 }
 

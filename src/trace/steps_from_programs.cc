@@ -1,8 +1,10 @@
 // Steps from the repeats of the dominant program, for captures without markers.
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 
+#include "base/text.h"
 #include "trace/draft.h"
 
 namespace stepscope {
@@ -42,7 +44,7 @@ std::vector<bool> DominantPrograms(const Trace& trace) {
   const std::vector<Usage> usage = UsageByProgram(trace);
   std::vector<ProgramId> order;
   for (ProgramId id = 0; id < usage.size(); ++id) {
-    if (usage[id].most_runs > 0) order.push_back(id);
+    if (usage[id].most_runs > 0 && !trace.programs[id].autotuning) order.push_back(id);
   }
   std::sort(order.begin(), order.end(), [&](ProgramId a, ProgramId b) {
     return std::tie(usage[b].time, trace.programs[a].name, trace.programs[a].id) <
@@ -153,13 +155,68 @@ StepId FirstStep(const Grouping& device, const Grouping& fullest) {
   return static_cast<StepId>(best);
 }
 
+// With gradient accumulation, a program that applies the update follows every few runs of the
+// dominant one. Only its name tells it from an evaluation or a metric that is just as regular.
+ProgramId FindUpdate(const Trace& trace, const Device& device, const std::vector<bool>& dominant) {
+  std::map<ProgramId, std::vector<size_t>> seen_after;
+  size_t anchors = 0;
+  for (const Run& run : device.runs) {
+    anchors += dominant[run.program] ? 1 : 0;
+    if (!dominant[run.program]) seen_after[run.program].push_back(anchors);
+  }
+  for (const auto& [program, at] : seen_after) {
+    const std::string name = Lowercase(trace.programs[program].name);
+    if (at.size() < 2 || at[1] - at[0] < 2 ||
+        !ContainsAny(name, {"update", "apply", "optim", "opt_step", "adam"}) ||
+        ContainsAny(name, {"metric", "ema", "target", "slice"}))
+      continue;
+    const auto uneven = [period = at[1] - at[0]](size_t a, size_t b) { return b - a != period; };
+    if (std::adjacent_find(at.begin(), at.end(), uneven) == at.end()) return program;
+  }
+  return kNone;
+}
+
+// Joins the steps up to each update. One with fewer parts than the others was cut.
+void JoinAccumulatedSteps(Trace& trace, const std::vector<bool>& dominant) {
+  const Device& device =
+      *std::max_element(trace.devices.begin(), trace.devices.end(),
+                        [](auto& a, auto& b) { return a.runs.size() < b.runs.size(); });
+  const ProgramId update = FindUpdate(trace, device, dominant);
+  if (update == kNone) return;
+  std::vector<StepId> new_ids(trace.steps.size(), kNone);
+  std::vector<size_t> parts{0};
+  for (const Run& run : device.runs) {
+    if (run.program == update && parts.back() > 0) parts.push_back(0);
+    if (!dominant[run.program] || run.step == kNone) continue;
+    new_ids[run.step] = static_cast<StepId>(parts.size() - 1);
+    ++parts.back();
+  }
+  RenumberSteps(trace, new_ids);
+  const size_t whole = *std::max_element(parts.begin(), parts.end());
+  for (size_t i = 0; i < trace.steps.size(); ++i) {
+    trace.steps[i].number = static_cast<int64_t>(i);
+    if (parts[i] < whole || i + 1 == parts.size()) trace.steps[i].phase = Phase::kPartial;
+  }
+  for (Device& each : trace.devices) {
+    StepId open = kNone;
+    for (Run& run : each.runs) {
+      if (dominant[run.program]) {
+        open = run.step;
+      } else if (open != kNone) {
+        run.step = open;
+        if (run.program == update) open = kNone;
+      }
+    }
+  }
+}
+
 // A small program that repeats beside a long single run does not make steps.
 bool StepsHoldTheWork(const Trace& trace) {
   PicoSum all = 0;
   PicoSum in_steps = 0;
   for (const Device& device : trace.devices) {
     for (const Run& run : device.runs) {
-      all += run.time.duration();
+      if (!trace.programs[run.program].autotuning) all += run.time.duration();
       if (run.step != kNone) in_steps += run.time.duration();
     }
   }
@@ -185,6 +242,10 @@ bool InferStepsFromPrograms(Draft& draft) {
   for (size_t i = 0; i < fullest.size(); ++i) {
     trace.steps.push_back({.kind = program, .number = static_cast<int64_t>(i)});
   }
+  const size_t repeats = trace.steps.size();
+  JoinAccumulatedSteps(trace, dominant);
+  const std::string basis =
+      trace.steps.size() < repeats ? "the work up to each update after " : "each run of ";
   if (!StepsHoldTheWork(trace)) {
     RenumberSteps(trace, std::vector<StepId>(trace.steps.size(), kNone));
     return false;
@@ -203,7 +264,7 @@ bool InferStepsFromPrograms(Draft& draft) {
   }
   trace.steps_inferred = true;
   trace.caveats.Add("steps-inferred",
-                    "The capture marks no steps, so each run of " + std::string(program) +
+                    "The capture marks no steps, so " + basis + std::string(program) +
                         " is taken as one, timed on the device. To mark them, wrap each step in "
                         "jax.profiler.StepTraceAnnotation or your framework's equivalent.");
   return true;

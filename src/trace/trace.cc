@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "trace/names.h"
+
 namespace stepscope {
 
 std::string_view NameOf(Activity activity) {
@@ -32,6 +34,13 @@ EventId Trace::At(TrackId track, Picos time) const {
   EventId event = after == first ? kNone : static_cast<EventId>(after - events.start.begin() - 1);
   while (event != kNone && events.time(event).end < time) event = events.parent[event];
   return event;
+}
+
+std::string_view Trace::CollectiveKindOf(const Label& label) const {
+  if (label.activity != Activity::kCommunication) return {};
+  std::string_view kind = label.collective.kind;
+  if (kind.empty() && label.op != kNone) kind = CollectiveKind(ops[label.op].category);
+  return kind.empty() ? CollectiveKind(label.name) : kind;
 }
 
 EventId Trace::Enclosing(EventId event, Role role) const {

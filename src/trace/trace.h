@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -44,6 +45,7 @@ enum class Role : uint8_t {
   kDispatch,       // The call of a compiled function, named by the subject.
   kEnqueue,        // The host's side of one run of the subject program on one device.
   kCompile,        // A compiler backend at work, on the subject if that is known.
+  kAutotuning,     // The compiler builds or times candidates.
   kLaunch,         // A driver call that starts device work.
   kOperator,       // A framework op on a host thread.
   kScope,          // An annotation or a module, whose subject joins the scope of what it encloses.
@@ -82,6 +84,8 @@ struct Program {
   std::string_view name;
   std::optional<uint64_t> id;
   bool compiled_in_capture = false;
+  std::string_view hlo;     // An HloProto, if the profile has it.
+  bool autotuning = false;  // A candidate that the compiler timed, and not the job's own work.
 };
 
 // One place in a model or program that does work.
@@ -116,7 +120,7 @@ struct Collective {
   std::string_view kind;  // As XLA spells it: "all-reduce".
   std::string_view group;
   std::optional<uint32_t> group_size;
-  std::optional<double> message_bytes;
+  std::optional<double> message_bytes;  // One member's share.
   bool operator==(const Collective&) const = default;
 };
 
@@ -206,6 +210,7 @@ struct Step {
   // The slowest device, whose window is the step; kNone if a host marker is.
   DeviceId timed_by = kNone;
   std::optional<Picos> gap;
+  StepId outer = kNone;  // A step of another kind whose marker encloses this one's.
 };
 
 struct Compilation {
@@ -229,6 +234,7 @@ struct Argument {
 struct Trace {
   std::string host;
   std::optional<int64_t> origin_unix_ns;
+  std::optional<int64_t> process_index;  // Its place in the job, as XLA numbers it.
   DeviceKind device_kind = DeviceKind::kCpu;
   TimeRange extent = TimeRange::Nothing();
   uint64_t event_count = 0;
@@ -252,6 +258,7 @@ struct Trace {
   // Decodes the arguments of the event with this record.
   std::function<std::vector<Argument>(uint64_t record)> arguments;
   std::vector<Column<char>> text;
+  std::vector<std::shared_ptr<const void>> buffers;  // What programs' HLO points into.
 
   const Label& label(EventId event) const { return labels[events.label[event]]; }
   // The event's time, up to where it is known to have finished.
@@ -265,6 +272,8 @@ struct Trace {
   TrackId TrackOf(EventId event) const;
   // The innermost event of the track that is running at the time, ends included.
   EventId At(TrackId track, Picos time) const;
+  // The label's kind of collective, from its description or else its names; or empty.
+  std::string_view CollectiveKindOf(const Label& label) const;
   // The nearest event with the role, among this one and those that enclose it.
   EventId Enclosing(EventId event, Role role) const;
 };

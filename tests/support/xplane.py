@@ -155,3 +155,18 @@ def gpu_job(steps=4):
         space.kernel("gemm", start + 2, 4, launched=start + 1, tf_op="dense/MatMul:MatMul")
         space.kernel("relu", start + 6, 2, launched=start + 1.5, tf_op="dense/Relu:Relu")
     return space
+
+
+def fields_of(data):
+    """The values of a message of varints and bytes, by field."""
+    fields, rest = {}, iter(data)
+
+    def number(byte):
+        return byte if byte < 128 else byte - 128 + (number(next(rest)) << 7)
+
+    for first in rest:
+        tag, value = number(first), number(next(rest))
+        if tag & 7 == 2:
+            value = bytes(next(rest) for _ in range(value))
+        fields.setdefault(tag >> 3, []).append(value)
+    return fields

@@ -20,6 +20,9 @@ TEST(FrameworkName, ScopeIsTheModelsOwnPath) {
       {"jit(f)/a/add;jit(f)/b/mul", "a"},
       {"jit(f)/net/(jvp(a)/add:jvp(b)/mul)", "net"},
       {"jit(f)/jvp()/add", ""},
+      {"jit(f)/transpose(jvp(l1))/jvp(l1)/checkpoint/dot_general", "l1"},
+      {"jit(f)/transpose(jvp(a))/b/jvp(a)/b/checkpoint/rematted_computation/c/dot_general",
+       "a/b/c"},
       {"params['w']", ""},
       {"gradient_tape/model/dense_1/MatMul:MatMul", "model/dense_1"},
       {"Net[net]/Linear[fc]/aten::mm", "Net[net]/Linear[fc]"},
@@ -42,6 +45,15 @@ TEST(FrameworkName, RuntimeEventsAreNotTensorFlowOps) {
        {"Thunks::Prepare", "jit_f:XLA GPU module", "end: Dot", "Wait: x", ":A"}) {
     EXPECT_FALSE(hlo::IsTensorFlowOp(name)) << name;
   }
+}
+
+TEST(Names, CustomCollectiveKernels) {
+  for (const char* name :
+       {"multimem_all_reduce_kernel", "void vllm::cross_device_reduce_1stage<half, 2>(int)"}) {
+    EXPECT_EQ(KernelActivity(name), Activity::kCommunication) << name;
+    EXPECT_EQ(CollectiveKind(name), "all-reduce") << name;
+  }
+  EXPECT_EQ(KernelActivity("fused_all_gather_matmul"), Activity::kCompute);
 }
 
 TEST(Names, Loaders) {

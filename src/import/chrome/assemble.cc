@@ -47,13 +47,18 @@ class Assembler {
       for (const Item& item : document_.items[batch]) Add(item, batch);
       document_.items[batch] = std::vector<Item>();
     }
+    // PyTorch writes the GPU's events last, so a cut takes them first, launches and all.
+    const bool cut_on_gpu =
+        document_.events_cut && !(launched_.empty() && document_.header.device_models.empty());
+    const size_t lost =
+        std::max<size_t>(launched_.empty() ? 0 : hints_.lost_launches.size(), cut_on_gpu ? 1 : 0);
     builder_.AddHints(std::move(hints_));
     builder_.AddCaveat("bad-durations", kBadDurationsMessage, bad_durations_);
     builder_.AddCaveat("kernels-missing",
                        "Some launches have no kernel in the trace, so the GPU may have been "
                        "busier than it seems. The capture may have ended before they ran, or "
                        "the recorder's buffer may have filled up.",
-                       launched_.empty() ? 0 : lost_kernels_);
+                       lost);
     SetOrigin();
   }
 
@@ -73,6 +78,7 @@ class Assembler {
       from_kineto =
           from_kineto || (category != Category::kUnknown && category != Category::kBookkeeping);
     }
+    builder_.conventions().compact = from_kineto;
     for (size_t i = 0; i < meanings_.size(); ++i) {
       if (of_slice[i]) meanings_[i] = Interpret(Described(i), !from_kineto, builder_);
     }
@@ -188,7 +194,7 @@ class Assembler {
     } else if (meaning.category == Category::kRuntime && launched_.contains(item.id)) {
       hints_.producers.push_back({LaunchKey(item.id), event});
     } else if (meaning.launches_kernel) {
-      ++lost_kernels_;
+      hints_.lost_launches.push_back(builder_.trace().events.start[event]);
     }
   }
 
@@ -224,7 +230,6 @@ class Assembler {
   bool has_orphans_ = false;
   Hints hints_;
   uint64_t bad_durations_ = 0;
-  uint64_t lost_kernels_ = 0;
 };
 
 }  // namespace

@@ -26,6 +26,11 @@ std::string AsUtf8(std::string_view head) {
   return {text.begin(), text.size()};
 }
 
+bool StartsAsJson(std::string_view text) {
+  const size_t first = text.find_first_not_of(" \t\r\n");
+  return first != std::string::npos && (text[first] == '{' || text[first] == '[');
+}
+
 size_t CountItems(const Document& document) {
   size_t count = 0;
   for (const std::vector<Item>& batch : document.items) count += batch.size();
@@ -47,6 +52,12 @@ Caveats DamageOf(const Document& document, std::string_view host) {
               "Events are left out that are beyond repair, or are samples, object snapshots or "
               "memory dumps.",
               document.skipped);
+  if (document.event_lists > 1) {
+    caveats.Add("json-concatenated",
+                "The file holds several traces, one after another, and they are read as one. If "
+                "they are copies or different ranks, totals are wrong: give each its own file.",
+                document.event_lists);
+  }
   if (document.ending == Ending::kDamaged) {
     caveats.Add("file-damaged",
                 fmt::format("The compressed file of {} fails to decode or fails its checksum. "
@@ -104,13 +115,13 @@ Trace ImportXlaExport(const Source& source, Document document, Pace pace,
 
 bool LooksLikeJson(std::string_view head) {
   const std::string text = AsUtf8(head);
-  const size_t first = text.find_first_not_of(" \t\r\n");
-  return first != std::string::npos && (text[first] == '{' || text[first] == '[');
+  // A log line, a comment or a code fence may have been saved in front of it.
+  return StartsAsJson(text) || Contains(text, "\"traceEvents\"");
 }
 
 bool Recognizes(std::string_view head) {
-  if (!LooksLikeJson(head)) return false;
   const std::string text = AsUtf8(head);
+  if (!StartsAsJson(text)) return false;
   for (size_t at = 0; (at = FindBoundary(text, at)) != std::string::npos; ++at) {
     const std::optional<KeyAt> key = FindKeyAt(text, at);
     if (!key || IsAnyOf(key->name, {"traceEvents", "baseTimeNanoseconds", "distributedInfo",

@@ -159,6 +159,7 @@ class DocumentReader {
     in_object_ = true;
     if (key.name == "traceEvents") {
       list_expected_ = true;
+      ++document_.event_lists;
       at_ = key.value;
       return false;
     }

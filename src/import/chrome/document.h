@@ -19,6 +19,7 @@ struct Document {
   std::vector<LaneName> lane_names;
   Repairs repairs;
   uint64_t skipped = 0;
+  uint64_t event_lists = 0;  // Under the key traceEvents.
   bool has_event_list = false;
   bool events_cut = false;
   bool trailer_cut = false;

@@ -39,29 +39,6 @@ std::string ScopeOfHierarchy(std::string_view hierarchy) {
   return scope;
 }
 
-std::string_view OperatorCategory(std::string_view name) {
-  if (StartsWithAny(name,
-                    {"c10d::", "_c10d_functional::", "gloo:", "nccl:", "record_param_comms"})) {
-    return "collective";
-  }
-  if (StartsWithAny(name, {"autograd::", "torch::autograd::"}) || Contains(name, "Backward")) {
-    return "autograd";
-  }
-  if (!ConsumePrefix(name, "aten::")) return "other";
-  if (IsAnyOf(name,
-              {"mm", "addmm", "bmm", "baddbmm", "addbmm", "matmul", "linear", "einsum", "mv",
-               "addmv", "dot", "_scaled_mm", "_int_mm", "_grouped_mm", "_addmm_activation"})) {
-    return "dot";
-  }
-  if (ContainsAny(name, {"convolution", "conv1d", "conv2d", "conv3d", "conv_"}))
-    return "convolution";
-  if (Contains(name, "attention")) return "attention";
-  if (ContainsAny(name, {"batch_norm", "layer_norm", "group_norm", "rms_norm"}))
-    return "normalization";
-  if (Contains(name, "embedding")) return "embedding";
-  return name == "copy_" ? "copy" : "other";
-}
-
 std::optional<int> BytesPerElement(std::string_view type) {
   if (IsAnyOf(type, {"Byte", "Char", "Bool"}) || type.starts_with("Float8")) return 1;
   if (IsAnyOf(type, {"Half", "BFloat16", "Short", "UInt16"})) return 2;

@@ -23,7 +23,6 @@ std::string SourceOfStack(std::string_view stack);
 // "top(Net)::forward.fc(Linear)::forward" gives "top/fc".
 std::string ScopeOfHierarchy(std::string_view hierarchy);
 
-std::string_view OperatorCategory(std::string_view name);
 std::optional<int> BytesPerElement(std::string_view type);
 
 }  // namespace stepscope::chrome

@@ -59,8 +59,10 @@ Label GpuLabel(const Described& event, Programs& programs, TraceBuilder& builder
   std::string_view framework_op = stats.Text(Key::kTfOp);
   if (framework_op.empty()) framework_op = stats.Text(Key::kLevel0);
   if (const std::string_view hlo_op = stats.Text(Key::kHloOp); !hlo_op.empty()) {
-    const auto [op, activity] = AddXlaOp(AfterLast(hlo_op, "::"), event, programs, builder);
+    const auto [op, activity, collective] =
+        AddXlaOp(AfterLast(hlo_op, "::"), event, programs, builder);
     label.op = op;
+    label.collective = collective;
     if (activity == Activity::kCommunication) label.activity = activity;
   } else if (!framework_op.empty() && !framework_op.starts_with("XlaModule")) {
     label.op = AddFrameworkOp(framework_op, builder);
@@ -93,10 +95,14 @@ Label DeviceLabel(LineKind line, const Described& event, Programs& programs,
   if (line == LineKind::kGpuStream) return GpuLabel(event, programs, builder);
   if ((line == LineKind::kTpuOps && name != "IDLE") || line == LineKind::kTpuAsyncOps) {
     const std::string_view op_name = TpuOpName(event.metadata);
-    const auto [op, activity] = AddXlaOp(op_name, event, programs, builder);
+    const auto [op, activity, collective] = AddXlaOp(op_name, event, programs, builder);
     const bool in_flight =
         line == LineKind::kTpuAsyncOps || event.stats.Integer(Key::kAsync).value_or(0) != 0;
-    return {op_name, in_flight ? Role::kInFlight : Role::kOp, activity, op};
+    return {.name = op_name,
+            .role = in_flight ? Role::kInFlight : Role::kOp,
+            .activity = activity,
+            .op = op,
+            .collective = collective};
   }
   if (line == LineKind::kTpuPrograms) {
     ProgramName program = ParseProgramName(name);

@@ -83,8 +83,13 @@ Label HostLabel(const Described& event, Programs& programs, TraceBuilder& builde
     return label;
   } else if (stats.Has(Key::kHloOp) && !StartsWithAny(inner, {"Thunk", "XlaAutotuner"}) &&
              (stats.Has(Key::kHloModule) || stats.Has(Key::kProgramId))) {
-    const auto [op, activity] = AddXlaOp(stats.Text(Key::kHloOp), event, programs, builder);
-    label = {.name = label.name, .role = Role::kOp, .activity = activity, .op = op};
+    const auto [op, activity, collective] =
+        AddXlaOp(stats.Text(Key::kHloOp), event, programs, builder);
+    label = {.name = label.name,
+             .role = Role::kOp,
+             .activity = activity,
+             .op = op,
+             .collective = collective};
   } else if (inner.starts_with('$')) {
     AsPythonFrame(label);
   } else if (ConsumePrefix(inner, "PjitFunction(") || ConsumePrefix(inner, "PmapFunction(") ||

@@ -34,6 +34,7 @@ Label DeviceLabel(LineKind line, const Described& event, Programs& programs, Tra
 struct XlaOp {
   OpId op = kNone;
   Activity activity = Activity::kCompute;
+  Collective collective;
 };
 XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs,
                TraceBuilder& builder);

@@ -84,7 +84,7 @@ XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs
   if (activity == Activity::kCompute && !instruction && !Contains(op.category, "convolution")) {
     activity = hlo::ActivityOf(name);
   }
-  return {builder.AddOp(op), activity};
+  return {builder.AddOp(op), activity, hlo.collective};
 }
 
 OpId AddFrameworkOp(std::string_view text, TraceBuilder& builder) {

@@ -59,7 +59,8 @@ Programs::Found Programs::Find(ProgramName wanted) {
                        "scope and source line.");
   });
   const std::string_view name = entry->program.name.empty() ? wanted.name : entry->program.name;
-  return {builder_.AddProgram(name, entry->program.id), entry->module ? &*entry->module : nullptr};
+  if (!entry->module) return {builder_.AddProgram(name, entry->program.id)};
+  return {builder_.AddProgram(name, entry->program.id, entry->hlo_proto), &*entry->module};
 }
 
 }  // namespace stepscope::xplane

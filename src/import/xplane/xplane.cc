@@ -144,6 +144,7 @@ Trace Read(const Source& source, const Content& content) {
   const auto space = std::make_shared<const Space>(ScanSpace(content.bytes));
   TraceBuilder builder(source.keep_arguments);
   builder.trace().host = source.host;
+  builder.trace().buffers.push_back(content.input);
   builder.conventions().cut = source.known_to_be_cut;
   for (const std::string_view error : space->errors) builder.AddCaveat("recorder-error", error);
   for (const std::string_view text : space->warnings) builder.AddCaveat("recorder-warning", text);

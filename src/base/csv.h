@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+
+namespace stepscope {
+
+// Reads RFC 4180 text that has a header row. The text must outlive it.
+class CsvReader {
+ public:
+  explicit CsvReader(std::string_view text);
+
+  // The first of these columns that there is. One that is absent reads as empty in every row.
+  size_t Column(Words names) const;
+  bool Has(std::string_view name) const { return Column({name}) != kAbsent; }
+  bool Next();
+  // Valid until the next row.
+  std::string_view Text(size_t column) const {
+    return column < used_ ? std::string_view(cells_[column]) : "";
+  }
+  // Takes "12", "12.0" and "1.2e+01".
+  std::optional<int64_t> Integer(size_t column) const;
+
+ private:
+  static constexpr size_t kAbsent = SIZE_MAX;
+
+  std::string_view rest_;
+  std::vector<std::string> header_;
+  std::vector<std::string> cells_;
+  size_t used_ = 0;
+};
+
+}  // namespace stepscope

@@ -1,0 +1,122 @@
+#include "base/zip.h"
+
+#include <minizip/unzip.h>
+#include <minizip/zip.h>
+
+#include <cerrno>
+#include <ctime>
+#include <system_error>
+
+#include "base/content.h"
+#include "base/error.h"
+
+namespace stepscope {
+namespace {
+
+constexpr size_t kStep = size_t{4} << 20;
+
+zlib_filefunc64_def ReadingFrom(ZipReader::Cursor& cursor) {
+  using Cursor = ZipReader::Cursor;
+  zlib_filefunc64_def functions{};
+  functions.opaque = &cursor;
+  functions.zopen64_file = [](void* opaque, const void*, int) { return opaque; };
+  functions.zread_file = [](void*, void* stream, void* buffer, uLong size) -> uLong {
+    auto& [bytes, at] = *static_cast<Cursor*>(stream);
+    const size_t count = at < bytes.size() ? bytes.copy(static_cast<char*>(buffer), size, at) : 0;
+    at += count;
+    return count;
+  };
+  functions.ztell64_file = [](void*, void* stream) -> ZPOS64_T {
+    return static_cast<Cursor*>(stream)->at;
+  };
+  functions.zseek64_file = [](void*, void* stream, ZPOS64_T offset, int origin) -> long {
+    auto& [bytes, at] = *static_cast<Cursor*>(stream);
+    if (origin == ZLIB_FILEFUNC_SEEK_END) at = bytes.size();
+    at = origin == ZLIB_FILEFUNC_SEEK_SET ? offset : at + offset;
+    return 0;
+  };
+  functions.zclose_file = functions.zerror_file = [](void*, void*) { return 0; };
+  return functions;
+}
+
+}  // namespace
+
+ZipReader::ZipReader(std::shared_ptr<const Input> input)
+    : input_(std::move(input)), cursor_{input_->bytes()}, handle_(nullptr, unzClose) {
+  zlib_filefunc64_def functions = ReadingFrom(cursor_);
+  handle_.reset(unzOpen2_64("", &functions));
+  int status = handle_ ? unzGoToFirstFile(handle_.get()) : UNZ_BADZIPFILE;
+  std::string name(UINT16_MAX + 1, '\0');
+  for (; status == UNZ_OK; status = unzGoToNextFile(handle_.get())) {
+    unz_file_info64 info{};
+    unz64_file_pos place{};
+    status = unzGetCurrentFileInfo64(handle_.get(), &info, name.data(), name.size(), nullptr, 0,
+                                     nullptr, 0);
+    if (status != UNZ_OK || unzGetFilePos64(handle_.get(), &place) != UNZ_OK) break;
+    const std::string member = name.substr(0, info.size_filename);
+    if (!member.ends_with('/'))
+      members_[member] = {info.uncompressed_size, info.crc, place.pos_in_zip_directory,
+                          place.num_of_file};
+  }
+  if (status != UNZ_END_OF_LIST_OF_FILE) {
+    throw Error("is a zip archive that is cut short or damaged; copy it again from its source");
+  }
+}
+
+std::shared_ptr<const Input> ZipReader::Read(const std::string& name) const {
+  const Member& member = members_.at(name);
+  const unz64_file_pos place{member.position, member.number};
+  Column<char> bytes;
+  int count = unzGoToFilePos64(handle_.get(), &place) == UNZ_OK &&
+                      unzOpenCurrentFile(handle_.get()) == UNZ_OK
+                  ? 1
+                  : -1;
+  // The stated size is not trusted with an allocation.
+  while (count > 0 && bytes.size() < member.size) {
+    const size_t size = bytes.size();
+    bytes.Resize(size + std::min(kStep, member.size - size));
+    count = unzReadCurrentFile(handle_.get(), &bytes[size], bytes.size() - size);
+    bytes.Resize(size + std::max(count, 0));
+  }
+  if (unzCloseCurrentFile(handle_.get()) != UNZ_OK || bytes.size() != member.size) {
+    throw Error("is damaged: its member " + name +
+                " does not decode; copy it again from its source");
+  }
+  return Input::Own(std::move(bytes));
+}
+
+ZipWriter::ZipWriter(const std::string& path)
+    : path_(path), handle_(zipOpen64(path.c_str(), APPEND_STATUS_CREATE), [](void* zip) {
+        return zipClose(zip, nullptr);
+      }) {
+  Check(handle_ != nullptr);
+}
+
+void ZipWriter::Check(bool done) const {
+  if (!done)
+    throw Error(path_ + ": cannot be written (" + std::generic_category().message(errno) +
+                "); check its folder's permissions and space");
+}
+
+void ZipWriter::Add(const std::string& name, std::string_view bytes) {
+  constexpr int kQuickLevel = 3;
+  const std::time_t seconds = std::time(nullptr);
+  std::tm now{};
+  localtime_r(&seconds, &now);
+  zip_fileinfo info{};
+  info.dosDate = static_cast<uLong>(now.tm_year - 80) << 25 | (now.tm_mon + 1) << 21 |
+                 now.tm_mday << 16 | now.tm_hour << 11 | now.tm_min << 5;
+  const bool packed = ContentStream::IsCompressed(bytes);
+  Check(zipOpenNewFileInZip64(handle_.get(), name.c_str(), &info, nullptr, 0, nullptr, 0, nullptr,
+                              packed ? 0 : Z_DEFLATED, packed ? 0 : kQuickLevel,
+                              bytes.size() >= INT32_MAX ? 1 : 0) == ZIP_OK);
+  for (size_t at = 0; at < bytes.size(); at += kStep) {
+    Check(zipWriteInFileInZip(handle_.get(), bytes.data() + at,
+                              std::min(kStep, bytes.size() - at)) == ZIP_OK);
+  }
+  Check(zipCloseFileInZip(handle_.get()) == ZIP_OK);
+}
+
+void ZipWriter::Close() { Check(zipClose(handle_.release(), nullptr) == ZIP_OK); }
+
+}  // namespace stepscope

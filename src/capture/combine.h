@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/caveats.h"
+
+namespace stepscope {
+
+struct CombineOptions {
+  std::vector<std::string> inputs;
+  std::string output;
+  bool overwrite = false;
+  // Both hold the job's environment.
+  enum class Reports : uint8_t { kNone, kFirst, kAll } reports = Reports::kNone;
+  bool keep_environment = false;
+};
+
+// Writes one archive that stores what the inputs share once. Throws Error.
+Caveats Combine(const CombineOptions& options);
+
+}  // namespace stepscope

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace stepscope {
+
+struct RecordOptions {
+  std::string archive;  // With variables expanded and ".zip" at its end.
+  bool overwrite = false;
+  bool keep_report = false;
+  std::string condition;
+  std::optional<std::vector<int64_t>> ranks;
+  std::vector<std::string> nsys;
+  std::vector<std::string> command;
+  std::vector<std::string> notes;
+
+  // The last value given to an option of nsys, in any spelling.
+  std::optional<std::string> NsysValue(std::string_view name, char letter = 0) const;
+};
+
+// Throws UsageError.
+RecordOptions ParseRecordOptions(const std::vector<std::string>& arguments);
+
+// As the launcher's variables give them.
+std::optional<int64_t> OwnRank();
+std::optional<int64_t> JobSize();
+
+}  // namespace stepscope

@@ -1,0 +1,92 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <filesystem>
+
+#include "analysis/selection.h"
+#include "api/run.h"
+#include "base/error.h"
+#include "base/output_file.h"
+#include "cli/arguments.h"
+#include "cli/console.h"
+#include "cli/progress_line.h"
+#include "cli/tools.h"
+#include "export/flame_graphs.h"
+#include "export/pgle.h"
+
+namespace stepscope {
+namespace {
+
+namespace fs = std::filesystem;
+
+void Deliver(const std::string& output, std::string_view bytes) {
+  if (output.empty()) {
+    Print(bytes);
+  } else {
+    WriteFile(output, bytes);
+  }
+}
+
+void ExportPgle(const Table& latencies, const std::string& output, const std::string& capture) {
+  const std::vector<LatencyFile> files = ToPgle(latencies);
+  if (files.empty())
+    throw Error(capture + ": holds no run of an XLA program, so there are no latencies to export");
+  std::error_code error;
+  if (output.empty() || (fs::path(output).has_extension() && !fs::is_directory(output, error))) {
+    Deliver(output, files[0].text);
+    return;
+  }
+  fs::create_directories(output, error);
+  for (const LatencyFile& file : files) WriteFile(fs::path(output) / file.name, file.text);
+}
+
+int Export(const Tool& tool, const std::vector<std::string>& words) {
+  Arguments arguments = ParseArguments(words, tool.options);
+  const std::string format = arguments.Take("to").value_or("");
+  std::string output = arguments.Take("output").value_or("");
+  if (output == "-") output.clear();
+  if (format.empty() || arguments.positional.empty())
+    throw UsageError("export needs a PATH and --to FORMAT");
+  if (format == "pprof" && output.empty() && isatty(STDOUT_FILENO) != 0)
+    throw UsageError("pprof is binary; give a file with -o");
+  const bool use_cache = !arguments.Take("no-cache");
+  Progress progress;
+  std::optional<ProgressLine> line(std::in_place, progress);
+  const Result result = RunAnalysis(
+      *FindAnalysis(format == "pgle" ? "latencies" : "stacks"),
+      {.use_cache = use_cache, .options = arguments.options},
+      [&] { return FindCapture(arguments.positional); }, progress);
+  line.reset();
+  const Table& table = result.tables[0];
+  if (format == "pgle") {
+    ExportPgle(table, output, arguments.positional[0]);
+  } else {
+    Deliver(output, format == "folded" ? ToFolded(table) : ToPprof(table));
+  }
+  std::fputs(CaveatsText(result.caveats).c_str(), stderr);
+  return 0;
+}
+
+}  // namespace
+
+Tool DeclareExport() {
+  return {"export", "PATH... --to FORMAT [options]",
+          "Write a flame graph, or XLA's profile-guided latency file.",
+          StepFilter::WithOptions(
+              {{"to",
+                "FORMAT",
+                "folded and pprof are flame graphs, in nanoseconds.",
+                {"pgle", "folded", "pprof"}},
+               {"output",
+                "PATH",
+                "Instead of standard output. For pgle, a folder gets a file for each program, and "
+                "a file gets the busiest program.",
+                {},
+                'o'},
+               {"by", "KEY", "A flame graph's frames; the default is scope.", {"scope", "source"}},
+               {"no-cache", "", "Neither read nor write the cache."}}),
+          Export};
+}
+
+}  // namespace stepscope

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "base/text.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace stepscope::nsight {
+
+class DatabaseRow {
+ public:
+  explicit DatabaseRow(sqlite3_stmt* statement) : statement_(statement) {}
+  std::optional<int64_t> Integer(int column) const;
+  // Valid until the next row. Null is empty.
+  std::string_view Text(int column) const;
+
+ private:
+  sqlite3_stmt* statement_;
+};
+
+// An SQLite file's bytes, read in place. Throws Error.
+class Database {
+ public:
+  explicit Database(std::string_view bytes);
+
+  // A file that is changed in place.
+  static Database OpenToWrite(const std::string& path);
+  // Any one statement.
+  void Query(const std::string& sql,
+             const std::function<void(const DatabaseRow&)>& visit = nullptr) const;
+
+  bool Has(std::string_view table) const;
+  // Exports differ by version and omit empty tables, so a missing table has no rows and a missing
+  // column is null.
+  void ForEach(std::string_view table, Words columns,
+               const std::function<void(const DatabaseRow&)>& visit) const;
+
+ private:
+  Database();
+
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
+};
+
+}  // namespace stepscope::nsight

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "import/nsight/ranges.h"
+
+// nsys-jax keeps no kernels, only NVTX ranges that nsys has projected onto the GPU.
+namespace stepscope::nsight {
+
+constexpr std::string_view kDeviceModelColumn = "('TARGET_INFO_GPU', 'name')";
+
+// As CSV. Any but the first may be empty.
+struct ProjectionTables {
+  std::string projected;
+  std::string host_ranges;
+  std::string threads;
+  std::string devices;
+};
+
+Trace ImportProjection(const std::string& host, const ProjectionTables& tables,
+                       const RangeLabels::FindHlo& find_hlo);
+
+}  // namespace stepscope::nsight

@@ -1,0 +1,194 @@
+#include "import/nsight/ranges.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "hlo/describe.h"
+#include "hlo/framework_name.h"
+#include "trace/names.h"
+
+namespace stepscope::nsight {
+namespace {
+
+struct StepName {
+  std::string_view kind;
+  std::optional<int64_t> number;
+};
+
+// "Step_12", "train step", "ProfilerStep#3", "iteration 7", "batch 2", or any name with step_num.
+std::optional<StepName> AsStep(std::string_view text, const RangeName& name) {
+  if (const auto number = ParseNumber<int64_t>(name.Last("step_num")))
+    return StepName{name.head, number};
+  const std::string_view stem = text.substr(0, text.find_last_not_of("0123456789") + 1);
+  const std::optional<int64_t> number = ParseNumber<int64_t>(text.substr(stem.size()));
+  const std::string_view kind = stem.substr(0, stem.find_last_not_of(" _-#:=") + 1);
+  const std::string lower = Lowercase(kind);
+  if (ContainsAny(lower, {"optim", "sched", "::", ".", "load"})) return std::nullopt;
+  const bool is_step =
+      lower.ends_with("step") || lower.ends_with("iteration") ||
+      (number && IsAnyOf(AfterLast(AfterLast(lower, "_"), " "), {"iter", "batch"}));
+  return is_step ? std::optional(StepName{kind, number}) : std::nullopt;
+}
+
+}  // namespace
+
+RangeName::RangeName(std::string_view text) : head(Before(text, "#")) {
+  if (head.size() == text.size() || !text.ends_with('#')) {
+    head = text;
+    return;
+  }
+  arguments = text.substr(head.size() + 1);
+  ConsumeSuffix(arguments, "#");
+  ConsumeSuffix(head, ":");
+}
+
+std::string_view RangeName::Last(std::string_view key) const {
+  const std::string start = std::string(key) + '=';
+  const size_t at = arguments.rfind(',' + start);
+  if (at != std::string_view::npos) return Before(arguments.substr(at + 1 + start.size()), ",");
+  return arguments.starts_with(start) ? Before(arguments.substr(start.size()), ",") : "";
+}
+
+std::optional<TimeRange> FromNanoseconds(std::optional<int64_t> start, std::optional<int64_t> end) {
+  constexpr int64_t kLimit = kTimeLimit / kNanosecond / 2;
+  if (!start || !end || *start <= -kLimit || *end >= kLimit || *end < *start) return std::nullopt;
+  return TimeRange{*start * kNanosecond, *end * kNanosecond};
+}
+
+const hlo::Module* RangeLabels::ModuleOf(ProgramId program) {
+  if (program == kNone) return nullptr;
+  const auto [entry, added] = modules_.try_emplace(program);
+  Program& known = builder_.trace().programs[program];
+  const auto proto = added && known.id && find_hlo_ ? find_hlo_(*known.id, known.name) : nullptr;
+  if (proto) {
+    entry->second = hlo::Module::Parse(proto->bytes());
+    builder_.trace().buffers.push_back(proto);
+    if (entry->second) known.hlo = proto->bytes();
+    builder_.AddCaveat("hlo-unreadable",
+                       "A program's HLO dump is damaged, so its ops lack their details.",
+                       entry->second ? 0 : 1);
+  }
+  return entry->second ? &*entry->second : nullptr;
+}
+
+void RangeLabels::Survey(std::string_view text) {
+  modules_have_ids_ =
+      modules_have_ids_ || (text.starts_with("XlaModule") && Contains(text, "program_id="));
+}
+
+Meaning RangeLabels::Interpret(std::string_view text, ProgramId program) {
+  // PyTorch's emit_nvtx numbers every call: "aten::mm, seq = 4, op_id = 9".
+  text = Before(Before(text, ", seq = "), ", op_id = ");
+  if (!text.starts_with("Thunk")) program = kNone;
+  const std::string key = std::to_string(program) + ' ' + std::string(text);
+  if (const Meaning* known = Find(known_, key)) return *known;
+  const Meaning meaning = Make(text, program);
+  return known_[key] = meaning;
+}
+
+std::vector<Meaning> RangeLabels::InterpretThread(std::vector<Range>& ranges) {
+  std::stable_sort(ranges.begin(), ranges.end(), [](const Range& a, const Range& b) {
+    return std::pair(a.time.start, b.time.end) < std::pair(b.time.start, a.time.end);
+  });
+  std::vector<Meaning> meanings;
+  meanings.reserve(ranges.size());
+  std::vector<size_t> modules;
+  for (const Range& range : ranges) {
+    while (!modules.empty() && ranges[modules.back()].time.end < range.time.end) modules.pop_back();
+    meanings.push_back(
+        Interpret(range.text, modules.empty() ? kNone : meanings[modules.back()].program));
+    if (meanings.back().role == Role::kEnqueue) modules.push_back(meanings.size() - 1);
+  }
+  return meanings;
+}
+
+Meaning RangeLabels::AsModule(std::string_view text, const RangeName& name) {
+  const std::string_view module = name.Last("hlo_module");
+  const std::optional<uint64_t> id = ParseNumber<uint64_t>(name.Last("program_id"));
+  const ProgramId program = builder_.AddProgram(module, id);
+  builder_.trace().programs[program].autotuning = !id && modules_have_ids_;
+  const OpId op =
+      builder_.AddOp({.program = program, .name = "(outside thunks)", .category = "runtime"});
+  return {
+      builder_.AddLabel(
+          {.name = text, .role = Role::kEnqueue, .op = op, .program = program, .subject = module}),
+      Role::kEnqueue, program};
+}
+
+Label RangeLabels::AsThunk(std::string_view text, const RangeName& name, ProgramId program) {
+  const std::string_view op = name.Last("hlo_op");
+  const std::optional<uint64_t> id =
+      program == kNone ? std::nullopt : builder_.trace().programs[program].id;
+  const hlo::Module* module = ModuleOf(program);
+  const hlo::Instruction* instruction = module ? module->Find(op) : nullptr;
+  hlo::Description hlo;
+  if (instruction != nullptr) {
+    hlo = Describe(*module, *instruction);
+  } else {
+    hlo.activity = hlo::ActivityOf(op);
+    if (id) {
+      builder_.AddCaveat("hlo-missing",
+                         "Some ops have no HLO beside the capture, so they lack a category, a "
+                         "source line and a message size. `stepscope record` keeps it.");
+    }
+  }
+  // The range has the part of the name that the op's instructions share, which may be a bare scope.
+  std::string_view recorded = name.arguments.substr(0, name.arguments.rfind("hlo_op="));
+  if (!ConsumePrefix(recorded, "name=") || !ConsumeSuffix(recorded, ",")) recorded = {};
+  const hlo::FrameworkName framework =
+      hlo::ParseFrameworkName(hlo.op_name.empty() ? recorded : hlo.op_name);
+  return {.name = text,
+          .role = Role::kOperator,
+          .activity = hlo.activity,
+          .op = builder_.AddOp({.program = program,
+                                .name = op,
+                                .category = hlo.category,
+                                .scope = framework.scope,
+                                .source = hlo.source,
+                                .framework_op = framework.name,
+                                .framework_type = framework.type}),
+          .collective = hlo.collective};
+}
+
+Meaning RangeLabels::Make(std::string_view text, ProgramId program) {
+  const RangeName name(text);
+  if (name.head == "XlaModule") return AsModule(text, name);
+  Meaning meaning;
+  Label label{.name = text};
+  std::string pass;
+  if (name.head == "Thunk") {
+    label = AsThunk(text, name, program);
+    meaning.program = program;
+  } else if (name.head == "XlaCompile") {
+    label = {.name = name.head,
+             .role = Role::kCompile,
+             .activity = Activity::kCompile,
+             .subject = name.Last("module")};
+  } else if (name.head.starts_with("Xla")) {
+    // Named without the module, so that a pass adds up over programs.
+    pass = name.head;
+    if (name.head.starts_with("XlaPass")) (pass += ' ') += name.Last("name");
+    label = {.name = pass,
+             .role = name.head.starts_with("XlaAutotuner") ? Role::kAutotuning : Role::kOther,
+             .activity = Activity::kCompile};
+  } else if (const std::optional<StepName> step = AsStep(text, name)) {
+    label = {.name = text, .role = Role::kStep, .subject = step->kind};
+    meaning.step_number = step->number;
+  } else if (Contains(text, "::") && !Contains(Before(text, "::"), " ")) {
+    const std::string_view category = OperatorCategory(text);
+    label = {text, Role::kOperator, Activity::kCompute,
+             builder_.AddOp({.name = text, .category = category, .framework_op = text})};
+  } else {
+    const bool from_library = StartsWithAny(text, {"nccl", "cublas", "cudnn"});
+    label.role = text.starts_with("Optimizer.step#") ? Role::kOptimizerStep : Role::kScope;
+    if (from_library) label.role = Role::kOther;
+    label.activity = NamesLoader(text) ? Activity::kInput : Activity::kNone;
+    label.op = builder_.AddOp({.name = text, .category = "annotation"});
+    label.subject = text;
+  }
+  meaning.label = builder_.AddLabel(label);
+  meaning.role = label.role;
+  return meaning;
+}
+
+}  // namespace stepscope::nsight

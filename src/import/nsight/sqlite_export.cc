@@ -1,0 +1,376 @@
+#include "import/nsight/sqlite_export.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+#include <map>
+
+#include "base/content.h"
+#include "base/error.h"
+#include "import/nsight/database.h"
+#include "import/nsight/ranges.h"
+#include "trace/names.h"
+
+namespace stepscope::nsight {
+namespace {
+
+constexpr int64_t kPushPop = 59;
+constexpr int64_t kStartEnd = 60;
+
+// A global id holds the thread in its low 24 bits and the process in the next 24.
+uint64_t ProcessOf(int64_t global_id) { return static_cast<uint64_t>(global_id) >> 24 & 0xffffff; }
+
+// Correlation ids repeat from one process to the next.
+uint64_t LaunchKey(int64_t global_id, int64_t correlation) {
+  return Mix(ProcessOf(global_id)) + correlation;
+}
+
+std::optional<Picos> ToPicos(std::optional<int64_t> ns) {
+  const std::optional<TimeRange> instant = FromNanoseconds(ns, ns);
+  return instant ? std::optional(instant->start) : std::nullopt;
+}
+
+struct Staged {
+  TimeRange time;
+  LabelId label;
+  std::optional<uint64_t> launch;
+};
+
+struct Thread {
+  std::string_view name;
+  std::vector<Range> ranges;
+  std::vector<Meaning> meanings;
+  std::vector<Range> crossing;  // Ranges that need not nest, or end on another thread.
+  std::vector<Staged> calls;
+};
+
+struct GraphNode {
+  std::optional<int64_t> original;
+  int64_t thread = 0;
+  Picos created = 0;
+};
+
+class ExportReader {
+ public:
+  ExportReader(const Database& database, TraceBuilder& builder,
+               const RangeLabels::FindHlo& find_hlo)
+      : database_(database), builder_(builder), labels_(builder, find_hlo) {}
+
+  void Read() {
+    database_.ForEach("StringIds", {"id", "value"}, [&](const DatabaseRow& row) {
+      strings_[row.Integer(0).value_or(0)] = text_.emplace_back(row.Text(1));
+    });
+    database_.ForEach("TARGET_INFO_SESSION_START_TIME", {"utcEpochNs"},
+                      [&](const DatabaseRow& row) {
+                        if (row.Integer(0) > 0 && row.Integer(0) < INT64_MAX / 2)
+                          builder_.trace().origin_unix_ns = row.Integer(0);
+                      });
+    ReadCalls();
+    ReadRanges();
+    ReadKernels();
+    ReadTransfers();
+    AddDevices();
+    AddThreads();
+    builder_.AddHints(std::move(hints_));
+    builder_.AddCaveat("events-skipped", "Events with no usable start or end are left out.",
+                       skipped_);
+  }
+
+ private:
+  std::string_view String(std::optional<int64_t> id) const {
+    return id ? FindOr(strings_, *id, "") : "";
+  }
+
+  // Takes the start and the end in the first two columns.
+  std::optional<TimeRange> TimeOf(const DatabaseRow& row) {
+    const std::optional<TimeRange> time = FromNanoseconds(row.Integer(0), row.Integer(1));
+    skipped_ += time ? 0 : 1;
+    return time;
+  }
+
+  void ReadCalls() {
+    HashMap<int64_t, LabelId> by_name;
+    const auto add = [&](const DatabaseRow& row) {
+      const std::optional<TimeRange> time = TimeOf(row);
+      if (!time) return;
+      const auto [label, added] = by_name.try_emplace(row.Integer(4).value_or(-1));
+      if (added) {
+        const std::string_view name = String(row.Integer(4));
+        label.value() = builder_.AddLabel(
+            {.name = name,
+             .role =
+                 ContainsAny(name, {"Launch", "Memcpy", "Memset"}) ? Role::kLaunch : Role::kOther,
+             .op = builder_.AddOp({.name = name, .category = "runtime"})});
+      }
+      const int64_t thread = row.Integer(2).value_or(0);
+      const std::optional<int64_t> correlation = row.Integer(3);
+      threads_[thread].calls.push_back(
+          {*time, label->second,
+           correlation ? std::optional(LaunchKey(thread, *correlation)) : std::nullopt});
+      last_time_ = std::max(last_time_, time->end);
+    };
+    for (const std::string_view table :
+         {"CUPTI_ACTIVITY_KIND_RUNTIME", "CUPTI_ACTIVITY_KIND_DRIVER"}) {
+      database_.ForEach(table, {"start", "end", "globalTid", "correlationId", "nameId"}, add);
+    }
+  }
+
+  void ReadRanges() {
+    std::vector<std::pair<int64_t, Range>> unclosed;
+    database_.ForEach(
+        "NVTX_EVENTS", {"start", "end", "eventType", "text", "textId", "globalTid", "endGlobalTid"},
+        [&](const DatabaseRow& row) {
+          if (row.Integer(2) != kPushPop && row.Integer(2) != kStartEnd) return;
+          const std::string_view text =
+              row.Text(3).empty() ? String(row.Integer(4)) : text_.emplace_back(row.Text(3));
+          const int64_t thread = row.Integer(5).value_or(0);
+          labels_.Survey(text);
+          if (const std::optional<Picos> start = ToPicos(row.Integer(0));
+              start && !row.Integer(1)) {
+            unclosed.push_back({thread, {{*start, *start}, text}});
+          } else if (const std::optional<TimeRange> time = TimeOf(row)) {
+            // One left open at exit can come out with no length, at a time long after the run.
+            if (time->duration() == 0) return;
+            const bool crosses = row.Integer(6).value_or(thread) != thread;
+            (crosses ? threads_[thread].crossing : threads_[thread].ranges)
+                .push_back({*time, text});
+            last_time_ = std::max(last_time_, time->end);
+          }
+        });
+    for (auto& [thread, range] : unclosed) {
+      range.time.end = std::clamp(last_time_, range.time.start, range.time.start + kTimeLimit);
+      threads_[thread].ranges.push_back(range);
+    }
+    builder_.AddCaveat("events-unpaired",
+                       "Ranges that were never closed are taken to last until the capture ends.",
+                       unclosed.size());
+    for (auto& [id, thread] : threads_) thread.meanings = labels_.InterpretThread(thread.ranges);
+  }
+
+  // All kernels of a graph share one launch, but each node was made inside its own thunk.
+  const Label* ThunkOfNode(int64_t process, int64_t node_id) {
+    constexpr int kMostClones = 64;
+    const GraphNode* node = Find(graph_nodes_, LaunchKey(process, node_id));
+    for (int i = 0; node != nullptr && node->original && i < kMostClones; ++i) {
+      node = Find(graph_nodes_, LaunchKey(process, *node->original));
+    }
+    const Thread* thread = node ? Find(threads_, node->thread) : nullptr;
+    if (thread == nullptr) return nullptr;
+    auto range =
+        std::partition_point(thread->ranges.begin(), thread->ranges.end(),
+                             [&](const Range& r) { return r.time.start <= node->created; });
+    for (int i = 0; i < kMostClones && range != thread->ranges.begin(); ++i) {
+      const Meaning& meaning = thread->meanings[--range - thread->ranges.begin()];
+      if (range->time.Contains(node->created) && meaning.role == Role::kOperator) {
+        return &builder_.trace().labels[meaning.label];
+      }
+    }
+    return nullptr;
+  }
+
+  // Takes the start, end, process, device, stream and correlation id in the first six columns.
+  void AddWork(const DatabaseRow& row, LabelId label) {
+    const std::optional<TimeRange> time = TimeOf(row);
+    if (!time) return;
+    const int64_t process = row.Integer(2).value_or(0);
+    const std::optional<int64_t> correlation = row.Integer(5);
+    streams_[row.Integer(3).value_or(0)][{ProcessOf(process), row.Integer(4).value_or(0)}]
+        .push_back({*time, label,
+                    correlation ? std::optional(LaunchKey(process, *correlation)) : std::nullopt});
+  }
+
+  void ReadKernels() {
+    database_.ForEach(
+        "CUDA_GRAPH_NODE_EVENTS", {"start", "globalTid", "graphNodeId", "originalGraphNodeId"},
+        [&](const DatabaseRow& row) {
+          const int64_t thread = row.Integer(1).value_or(0);
+          GraphNode& node = graph_nodes_[LaunchKey(thread, row.Integer(2).value_or(0))];
+          node = {row.Integer(3).value_or(0) != 0 ? row.Integer(3) : node.original, thread,
+                  ToPicos(row.Integer(0)).value_or(0)};
+        });
+    HashMap<uint64_t, LabelId> known;
+    database_.ForEach(
+        "CUPTI_ACTIVITY_KIND_KERNEL",
+        {"start", "end", "globalPid", "deviceId", "streamId", "correlationId", "demangledName",
+         "shortName", "graphNodeId", "gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ",
+         "registersPerThread", "staticSharedMemory", "dynamicSharedMemory"},
+        [&](const DatabaseRow& row) {
+          constexpr int kColumns = 18;
+          uint64_t key = row.Integer(2).value_or(0);
+          for (int column = 6; column < kColumns; ++column)
+            key = HashOf(key, row.Integer(column).value_or(-1));
+          const auto [label, added] = known.try_emplace(key);
+          if (added) label.value() = KernelLabel(row);
+          AddWork(row, label->second);
+        });
+  }
+
+  LabelId KernelLabel(const DatabaseRow& row) {
+    const auto size = [&](int column) {
+      return static_cast<uint32_t>(row.Integer(column).value_or(0));
+    };
+    const std::string_view name =
+        String(row.Integer(6)).empty() ? String(row.Integer(7)) : String(row.Integer(6));
+    Label label{.name = name,
+                .role = Role::kKernel,
+                .activity = KernelActivity(name),
+                .shape = {{size(9), size(10), size(11)}, {size(12), size(13), size(14)}}};
+    if (row.Integer(15)) label.shape.registers = size(15);
+    if (row.Integer(16)) label.shape.shared_bytes = size(16) + size(17);
+    const int64_t node = row.Integer(8).value_or(0);
+    if (const Label* thunk = node == 0 ? nullptr : ThunkOfNode(row.Integer(2).value_or(0), node)) {
+      label.op = thunk->op;
+      label.collective = thunk->collective;
+    }
+    return builder_.AddLabel(label);
+  }
+
+  void ReadTransfers() {
+    const auto transfer = [&](std::string_view name) {
+      return builder_.AddLabel({name, Role::kTransfer, Activity::kCopy});
+    };
+    const HashMap<int64_t, LabelId> by_kind{{1, transfer("Memcpy HtoD")},
+                                            {2, transfer("Memcpy DtoH")},
+                                            {8, transfer("Memcpy DtoD")},
+                                            {10, transfer("Memcpy PtoP")}};
+    const LabelId copy = transfer("Memcpy");
+    const LabelId fill = transfer("Memset");
+    // Without node tracing, a whole replay of a graph is one row.
+    const LabelId graph = builder_.AddLabel({"CUDA graph", Role::kOp, Activity::kCompute});
+    const Words columns{"start",    "end",           "globalPid", "deviceId",
+                        "streamId", "correlationId", "copyKind"};
+    database_.ForEach("CUPTI_ACTIVITY_KIND_MEMCPY", columns, [&](const DatabaseRow& row) {
+      AddWork(row, FindOr(by_kind, row.Integer(6).value_or(0), copy));
+    });
+    database_.ForEach("CUPTI_ACTIVITY_KIND_MEMSET", columns,
+                      [&](const DatabaseRow& row) { AddWork(row, fill); });
+    database_.ForEach("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", columns, [&](const DatabaseRow& row) {
+      AddWork(row, graph);
+      builder_.AddCaveat("graphs-opaque",
+                         "CUDA graphs were traced whole, so each counts as compute and its kernels "
+                         "are not listed. Capture with --cuda-graph-trace=node.");
+    });
+  }
+
+  EventId Put(EventId event, TimeRange time, LabelId label) {
+    Events& events = builder_.trace().events;
+    events.start[event] = time.start;
+    events.duration[event] = time.duration();
+    events.label[event] = label;
+    return event + 1;
+  }
+
+  void AddDevices() {
+    std::map<int64_t, std::string> models;
+    database_.ForEach("TARGET_INFO_GPU", {"id", "name"}, [&](const DatabaseRow& row) {
+      models[row.Integer(0).value_or(0)] = row.Text(1);
+    });
+    for (auto& [ordinal, streams] : streams_) {
+      const DeviceId device =
+          builder_.AddDevice(fmt::format("GPU:{}", ordinal), DeviceKind::kGpu, models[ordinal]);
+      for (auto& [stream, work] : streams) {
+        EventId event =
+            builder_.AddTrack(fmt::format("process {} stream {}", stream.first, stream.second),
+                              TrackKind::kStream, device, work.size());
+        for (const Staged& item : std::exchange(work, {})) {
+          if (item.launch) hints_.consumers.push_back({*item.launch, event});
+          event = Put(event, item.time, item.label);
+        }
+      }
+    }
+  }
+
+  void AddThreads() {
+    database_.ForEach("ThreadNames", {"globalTid", "nameId"}, [&](const DatabaseRow& row) {
+      const auto thread = threads_.find(row.Integer(0).value_or(0));
+      if (const auto process =
+              ParseNumber<int64_t>(RangeName(String(row.Integer(1))).Last("process")))
+        builder_.trace().process_index = process;
+      if (thread != threads_.end()) thread->second.name = String(row.Integer(1));
+    });
+    for (auto& [id, thread] : threads_) {
+      const std::string name = fmt::format("process {} thread {}{}{}", ProcessOf(id), id & 0xffffff,
+                                           thread.name.empty() ? "" : " ", thread.name);
+      EventId event = builder_.AddTrack(name, TrackKind::kThread, kNone,
+                                        thread.ranges.size() + thread.calls.size());
+      for (size_t i = 0; i < thread.ranges.size(); ++i) {
+        const Meaning& meaning = thread.meanings[i];
+        if (meaning.step_number)
+          hints_.step_numbers.push_back({static_cast<uint64_t>(*meaning.step_number), event});
+        event = Put(event, thread.ranges[i].time, meaning.label);
+      }
+      for (const Staged& call : std::exchange(thread.calls, {})) {
+        if (call.launch) hints_.producers.push_back({*call.launch, event});
+        event = Put(event, call.time, call.label);
+      }
+      if (thread.crossing.empty()) continue;
+      event =
+          builder_.AddTrack(name + " (async)", TrackKind::kOther, kNone, thread.crossing.size());
+      for (const Range& range : thread.crossing)
+        event = Put(event, range.time, builder_.AddLabel({range.text}));
+    }
+  }
+
+  const Database& database_;
+  TraceBuilder& builder_;
+  RangeLabels labels_;
+  std::deque<std::string> text_;
+  HashMap<int64_t, std::string_view> strings_;
+  std::map<int64_t, Thread> threads_;
+  // By device, then by process and stream.
+  std::map<int64_t, std::map<std::pair<uint64_t, int64_t>, std::vector<Staged>>> streams_;
+  HashMap<uint64_t, GraphNode> graph_nodes_;
+  Hints hints_;
+  Picos last_time_ = 0;
+  uint64_t skipped_ = 0;
+};
+
+uint64_t BigEndian(std::string_view bytes) {
+  uint64_t value = 0;
+  for (const char byte : bytes) value = value << 8 | static_cast<uint8_t>(byte);
+  return value;
+}
+
+}  // namespace
+
+bool RecognizesExport(std::string_view head) {
+  return head.starts_with("SQLite format 3") &&
+         ContainsAny(head, {"StringIds", "CUPTI_ACTIVITY", "NVTX_EVENTS", "TARGET_INFO"});
+}
+
+bool ExportLooksWhole(std::string_view content) {
+  constexpr size_t kHeaderBytes = 100;
+  if (content.size() < kHeaderBytes) return false;
+  const uint64_t page_bytes = BigEndian(content.substr(16, 2));
+  return content.size() >=
+         (page_bytes == 1 ? 65536 : page_bytes) * BigEndian(content.substr(28, 4));
+}
+
+Trace ImportExport(const Source& source) { return ImportExportWithHlo(source, nullptr); }
+
+Trace ImportExportWithHlo(const Source& source, const RangeLabels::FindHlo& find_hlo) {
+  std::shared_ptr<const Input> input = source.input;
+  if (ContentStream::IsCompressed(input->bytes()))
+    input = Input::Own(ContentStream::Open(input)->ReadAll());
+  // SQLite opens a file in memory only if its header does not ask for a write-ahead log.
+  constexpr size_t kJournalModes = 18;
+  if (input->bytes().size() > kJournalModes + 1 && input->bytes()[kJournalModes] == 2) {
+    Column<char> copy;
+    copy.Append(input->bytes());
+    copy[kJournalModes] = copy[kJournalModes + 1] = 1;
+    input = Input::Own(std::move(copy));
+  }
+  const Database database(input->bytes());
+  if (!database.Has("StringIds"))
+    throw Error(
+        "is an SQLite file, but not an Nsight Systems export; make one with `nsys export --type "
+        "sqlite`");
+  TraceBuilder builder(/*keep_records=*/false);
+  builder.trace().host = source.host;
+  builder.conventions().scopes_from_nesting = true;
+  ExportReader(database, builder, find_hlo).Read();
+  return std::move(builder).Finish();
+}
+
+}  // namespace stepscope::nsight
