@@ -29,14 +29,6 @@ EXPORTS = sorted(path.parent.name for path in NSIGHT.glob("*/events.sqlite")) or
 # The nsys-jax release behind expected-proc0.json merges two programs that share a fingerprint, and
 # so takes the first run of the second, a start-up barrier of this many bytes, for a steady one.
 BARRIER = 4
-# It also does not add these passes up over programs.
-BY_PROGRAM = {
-    "XlaEmitLlvmIr",
-    "XlaMemoryScheduler",
-    "XlaBufferAssignment",
-    "XlaCompileBackend",
-    "XlaDumpLlvmIr",
-}
 PAX_CASES = pytest.mark.parametrize(
     ("path", "file"), [(PAX, "expected.json"), (PAX / "proc0.zip", "expected-proc0.json")]
 )
@@ -147,7 +139,8 @@ def test_pax_collectives_and_compile_time(path, file):
     assert total(answer.passes, "self_ms") == approx(expected["compile_wall_total_ms"])
     passes = by(answer.passes, "pass")
     for name, ms in expected["compile_statistics_top_self_ms"].items():
-        if path != PAX and name.split(":")[0] in BY_PROGRAM:
+        if "program_id" in name or (path != PAX and name == "XlaCompileBackend"):
+            # One release does not add passes up over programs.
             continue
         own = passes[name.replace(":#name=", " ").rstrip("#")]
         assert own["self_ms"] == approx(ms, rel=0.01)
