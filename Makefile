@@ -14,7 +14,7 @@ CLANG_TIDY := clang-tidy-16
 CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
 
 .NOTPARALLEL:
-.PHONY: demo install test test-nsys lint format wheel bench docs clean packages program compiled
+.PHONY: demo install test test-nsys test-torch test-xprof lint format wheel bench docs clean packages program compiled
 
 demo: program
 	@$(BIN)/stepscope demo
@@ -24,6 +24,7 @@ demo: program
 install: program $(VENV)/installed
 
 test: install compiled
+	@$(PACKAGES) graphviz
 	$(BUILD)/tests/unit/unit_tests --gtest_brief=1
 	$(BIN)/pytest -q
 
@@ -31,6 +32,16 @@ test: install compiled
 test-nsys: install build/nsys
 	PATH="$$(echo $(CURDIR)/build/nsys/nsight-compute-*/host/target-linux-x64):$$PATH" \
 		$(BIN)/pytest -q tests/test_real_nsys.py
+
+test-torch: install build/torch
+	TORCH_PYTHON=$(CURDIR)/build/torch/bin/python $(BIN)/pytest -q tests/test_real_torch.py
+
+# Every number beside that of the xprof package, which gets an environment of its own.
+test-xprof: install
+	WITH_XPROF=1 $(BIN)/pytest -q tests/test_against_xprof.py
+
+build/torch:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge pytorch-cpu python=3.12 numpy
 
 build/nsys:
 	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge --no-deps nsight-compute=2026.1.0.9

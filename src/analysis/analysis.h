@@ -55,6 +55,10 @@ struct Analysis {
   std::vector<const TableSpec*> tables;  // The first is the main one.
   std::unique_ptr<Reduction> (*start)(const Request&);
   bool reads_arguments = false;
+  // A terminal shows this many tables, of those that have rows, and uses these options unless told
+  // otherwise.
+  size_t screen_tables = 1;
+  std::map<std::string, std::string> screen_options{{"top", "30"}};
 };
 
 // Makes Analysis::start from a class with a constructor that takes the Request, and with
@@ -88,6 +92,14 @@ Analysis DeclareOps();
 Analysis DeclareKernels();
 Analysis DeclareCollectives();
 Analysis DeclareCompile();
+Analysis DeclareRoofline();
+Analysis DeclareTree();
+Analysis DeclareMemory();
+Analysis DeclareHlo();
+Analysis DeclareInput();
+Analysis DeclareMegascale();
+Analysis DeclareInference();
+Analysis DeclareCounters();
 Analysis DeclareRanges();
 Analysis DeclareStacks();
 Analysis DeclareLatencies();

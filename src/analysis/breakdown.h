@@ -45,6 +45,8 @@ class DeviceActivity {
   // From the start of the device's first work to the end of its last.
   TimeRange span() const { return span_; }
   const IntervalSet& busy() const { return layers_[layer_of_[kBusy]]; }
+  // Busy with anything but waiting for an infeed.
+  const IntervalSet& working() const { return layers_[layer_of_[kCopy]]; }
   const IntervalSet& compute() const { return layers_[layer_of_[kCompute]]; }
   Breakdown During(TimeRange window) const;
 

@@ -73,10 +73,10 @@ class Latencies {
     const auto finish = [&](const Op& op, const Execution& execution) {
       if (!execution.time.exists()) return;
       const hlo::Instruction* instruction = modules.InstructionOf(op);
-      const bool renamed = instruction != nullptr && !instruction->scheduling_name.empty();
+      const bool renamed = instruction != nullptr && !instruction->scheduling_name().empty();
       ProgramCosts& program = programs[op.program];
       program.Add(execution.steady ? 0 : 1,
-                  std::string(renamed ? instruction->scheduling_name : op.name),
+                  std::string(renamed ? instruction->scheduling_name() : op.name),
                   {execution.time.duration(), execution.communicates});
       program.steady_time += execution.steady ? execution.time.duration() : 0;
     };

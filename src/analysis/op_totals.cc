@@ -1,8 +1,13 @@
 #include "analysis/op_totals.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "analysis/modules.h"
 #include "base/parallel.h"
+#include "hlo/cost.h"
+#include "hlo/framework_name.h"
 #include "trace/work.h"
 
 namespace stepscope {
@@ -14,7 +19,10 @@ struct LabelTotal {
   PicoSum self = 0;
   PicoSum total = 0;
   PicoSum in_typical_steps = 0;
-  bool has_children = false;
+  int64_t costed = 0;  // Executions whose own cost counts.
+  int64_t typical_costed = 0;
+  PicoSum elsewhere = 0;  // Self time whose cost is at another level.
+  PicoSum typical_elsewhere = 0;
 };
 
 struct StepChoice {
@@ -28,6 +36,7 @@ struct StepChoice {
 std::vector<LabelTotal> SumByLabel(const Trace& trace, const Work& work, const StepChoice& steps) {
   const Events& events = trace.events;
   std::vector<LabelTotal> totals(work.size() == 0 ? 0 : trace.labels.size());
+  const CostLevels levels(trace, work);
   for (size_t item = 0; item < work.size(); ++item) {
     if (!steps.Keeps(work.step[item])) continue;
     LabelTotal& total = totals[events.label[work.event[item]]];
@@ -35,14 +44,20 @@ std::vector<LabelTotal> SumByLabel(const Trace& trace, const Work& work, const S
     const bool nested = !work.parent.empty() && work.parent[item] != kNone;
     if (work.begins_op[item]) ++total.executions;
     if (work.begins_op[item] || !nested) total.total += events.duration[work.event[item]];
-    if (nested) totals[events.label[work.event[work.parent[item]]]].has_children = true;
+    if (!work.begins_op[item] || levels[item] != CostLevel::kOwn) continue;
+    ++total.costed;
+    if (work.step[item] != kNone && steps.typical[work.step[item]]) ++total.typical_costed;
   }
   ForEachSelfRange(trace, work, [&](size_t item, TimeRange range) {
     const StepId step = work.step[item];
     if (!steps.Keeps(step)) return;
     LabelTotal& total = totals[events.label[work.event[item]]];
     total.self += range.duration();
-    if (step != kNone && steps.typical[step]) total.in_typical_steps += range.duration();
+    const Picos typical = step != kNone && steps.typical[step] ? range.duration() : 0;
+    total.in_typical_steps += typical;
+    if (levels[item] == CostLevel::kOwn) return;
+    total.elsewhere += range.duration();
+    total.typical_elsewhere += typical;
   });
   return totals;
 }
@@ -76,17 +91,39 @@ OpKey KeyOf(const Trace& trace, const Op& op, bool by_shape) {
           std::string(by_shape ? op.input_types : "")};
 }
 
-OpTotal TotalOf(const Trace& trace, const Label& label, const LabelTotal& sum) {
+OpTotal TotalOf(const Trace& trace, const Label& label, const LabelTotal& sum, const Peaks& peaks) {
   OpTotal total{sum.executions, label.role == Role::kKernel ? sum.events : 0, sum.self, sum.total,
                 sum.in_typical_steps};
   if (label.op == kNone) return total;
   const Op& op = trace.ops[label.op];
   total.expression = op.expression;
-  // A loop's cost is its body's, which is listed itself.
-  if (sum.has_children && op.program != kNone) return total;
-  if (op.flops) total.flops = *op.flops * static_cast<double>(sum.executions);
-  if (op.bytes) total.bytes = *op.bytes * static_cast<double>(sum.executions);
+  total.precision = op.cost.precision;
+  total.activity = label.activity;
+  if (!op.cost.flops && label.activity == Activity::kCompute) {
+    total.uncosted = sum.self - sum.elsewhere;
+    total.typical_uncosted = sum.in_typical_steps - sum.typical_elsewhere;
+  }
+  if (sum.costed == 0 && sum.executions > 0) return total;
+  // An operator's cost includes that of the operators it calls.
+  total.cost = CostTotal::Of(trace, label, peaks, sum.costed,
+                             label.role == Role::kOperator ? sum.total : sum.self);
+  total.typical_cost = CostTotal::Of(trace, label, peaks, sum.typical_costed, sum.in_typical_steps);
   return total;
+}
+
+void OpenFusion(const Op& op, Modules& modules, OpTotal& total) {
+  const hlo::Instruction* instruction = modules.InstructionOf(op);
+  if (instruction == nullptr || !total.result_shape.empty()) return;
+  total.result_shape = instruction->shape().Text();
+  double all = 0;
+  for (const auto& [inner, flops] : hlo::FusedFlops(*modules.Of(op.program), *instruction)) {
+    const std::string_view name = inner->op_name();
+    total.parts.push_back(
+        {std::string(inner->name), std::string(inner->opcode),
+         name.empty() ? std::string(op.scope) : hlo::ParseFrameworkName(name).scope, flops});
+    all += flops;
+  }
+  for (FusedPart& part : total.parts) part.share /= all;
 }
 
 int64_t CountDeviceSteps(const Trace& trace, Side side, const std::vector<bool>& typical) {
@@ -108,8 +145,13 @@ void OpTotal::Add(const OpTotal& more) {
   self += more.self;
   total += more.total;
   in_typical_steps += more.in_typical_steps;
-  if (more.flops) flops = flops.value_or(0) + *more.flops;
-  if (more.bytes) bytes = bytes.value_or(0) + *more.bytes;
+  cost.Add(more.cost);
+  typical_cost.Add(more.typical_cost);
+  uncosted += more.uncosted;
+  typical_uncosted += more.typical_uncosted;
+  precision = std::max(precision, more.precision);
+  activity = std::max(activity, more.activity);
+  if (result_shape.empty()) std::tie(result_shape, parts) = std::tie(more.result_shape, more.parts);
   if (expression < more.expression) expression = more.expression;
 }
 
@@ -140,9 +182,9 @@ Schema<OpRow>::Fields OpFields() {
       {"kernels", Unit::kInteger,
        [](Row r) { return r.total.kernels > 0 ? std::optional(r.total.kernels) : std::nullopt; },
        "GPU kernels launched for it.", kDetail},
-      {"flops", Unit::kFlops, [](Row r) { return r.total.flops; },
-       "Total, where the profile records it (TPU). Null for a loop or call.", kDetail},
-      {"bytes", Unit::kBytes, [](Row r) { return r.total.bytes; },
+      {"flops", Unit::kFlops, [](Row r) { return r.total.cost.flops; },
+       "Total. Null if unknown, and for a loop or call whose body is listed.", kDetail},
+      {"bytes", Unit::kBytes, [](Row r) { return r.total.cost.bytes; },
        "Total memory traffic, likewise.", kDetail},
       {"program_id", Unit::kText, [](Row r) { return std::string_view(r.key.program.id); },
        "Tells programs of one name apart.", kDetail},
@@ -158,8 +200,9 @@ Schema<OpRow>::Fields OpFields() {
   };
 }
 
-OpTotals::OpTotals(const Trace& trace, Side side, const StepFilter& filter, bool by_shape)
-    : programs_(KeysOfPrograms(trace)) {
+OpTotals::OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions& options)
+    : programs_(KeysOfPrograms(trace)), peaks_(options.peaks.Of(trace)) {
+  const Side side = options.side;
   StepChoice steps{filter.active(), filter.Kept(trace)};
   steps.typical = FindTypicalSteps(trace, steps.kept).used;
   steps_kept_ = std::count(steps.kept.begin(), steps.kept.end(), true);
@@ -175,7 +218,7 @@ OpTotals::OpTotals(const Trace& trace, Side side, const StepFilter& filter, bool
   std::vector<OpTotal> by_label(trace.labels.size());
   std::vector<bool> present(trace.labels.size());
   const auto add = [&](LabelId label, const LabelTotal& sum) {
-    by_label[label].Add(TotalOf(trace, trace.labels[label], sum));
+    by_label[label].Add(TotalOf(trace, trace.labels[label], sum, peaks_));
     present[label] = true;
   };
   for (const std::vector<LabelTotal>& part : parts) {
@@ -188,14 +231,20 @@ OpTotals::OpTotals(const Trace& trace, Side side, const StepFilter& filter, bool
     const bool wanted =
         side == Side::kHost ? untimed.device == kNone && label.op != kNone : IsDeviceWork(label);
     if (!wanted || filter.active()) continue;
-    add(untimed.label, {untimed.count, untimed.count, untimed.duration, untimed.duration});
+    add(untimed.label, {.executions = untimed.count,
+                        .events = untimed.count,
+                        .self = untimed.duration,
+                        .total = untimed.duration,
+                        .costed = untimed.count});
   }
+  Modules modules(trace);
   for (LabelId id = 0; id < by_label.size(); ++id) {
     const Label& label = trace.labels[id];
     if (!present[id]) continue;
-    (label.op == kNone ? unclaimed_[std::string(label.name)]
-                       : ops_[KeyOf(trace, trace.ops[label.op], by_shape)])
-        .Add(by_label[id]);
+    OpTotal& total = label.op == kNone ? unclaimed_[std::string(label.name)]
+                                       : ops_[KeyOf(trace, trace.ops[label.op], options.by_shape)];
+    total.Add(by_label[id]);
+    if (label.op != kNone && options.open_fusions) OpenFusion(trace.ops[label.op], modules, total);
   }
   concurrent_ = side == Side::kDevice && trace.device_kind == DeviceKind::kCpu &&
                 std::any_of(trace.tracks.begin(), trace.tracks.end(), [](const Track& track) {
@@ -207,6 +256,7 @@ void OpTotals::Merge(const OpTotals& host) {
   for (const auto& [key, total] : host.ops_) ops_[key].Add(total);
   for (const auto& [name, total] : host.unclaimed_) unclaimed_[name].Add(total);
   pairing_.AddHost(host.programs_);
+  if (peaks_.headline() == 0 && peaks_.bandwidth == 0) peaks_ = host.peaks_;
   typical_device_steps_ += host.typical_device_steps_;
   steps_kept_ += host.steps_kept_;
   concurrent_ = concurrent_ || host.concurrent_;
@@ -230,6 +280,66 @@ std::vector<OpRow> OpTotals::Rows() const {
         ToMs(total.in_typical_steps) / static_cast<double>(typical_device_steps_);
   }
   return rows;
+}
+
+CostTotal OpTotals::StepCost() const {
+  CostTotal cost;
+  for (const auto& [key, total] : ops_) {
+    if (total.in_typical_steps > 0)
+      cost.Add(total.typical_cost, 1 / static_cast<double>(typical_device_steps_));
+  }
+  return cost;
+}
+
+std::optional<double> OpTotals::UncostedShare() const {
+  OpTotal all;
+  for (const auto& [key, total] : ops_) all.Add(total);
+  return Known(all.in_typical_steps > 0 ? ToMs(all.typical_uncosted) / ToMs(all.in_typical_steps)
+                                        : ToMs(all.uncosted) / ToMs(all.self));
+}
+
+std::vector<OpRow> WithCostsInTheirScopes(std::vector<OpRow> rows) {
+  for (size_t i = 0, count = rows.size(); i < count; ++i) {
+    std::map<std::string, double> shares;
+    for (const FusedPart& part : rows[i].total.parts) shares[part.scope] += part.share;
+    shares.erase(rows[i].key.scope);
+    double kept = 1;
+    const auto scaled = [](const CostTotal& cost, double share) {
+      CostTotal part;
+      part.Add({cost.flops, cost.bytes, cost.main_memory_bytes}, share);
+      return part;
+    };
+    for (const auto& [scope, share] : shares) {
+      OpRow moved{rows[i].key,
+                  {.cost = scaled(rows[i].total.cost, share),
+                   .typical_cost = scaled(rows[i].total.typical_cost, share)}};
+      moved.key.scope = scope;
+      if (rows[i].per_step) moved.per_step = 0;
+      rows.push_back(std::move(moved));
+      kept -= share;
+    }
+    for (CostTotal* cost : {&rows[i].total.cost, &rows[i].total.typical_cost})
+      cost->Add(scaled(*cost, 1 - std::max(kept, 0.0)), -1);
+  }
+  return rows;
+}
+
+void WarnIfUncosted(const OpTotals& totals, Caveats& caveats) {
+  const double share = totals.UncostedShare().value_or(0);
+  if (share < 0.001) return;
+  caveats.Add(
+      "cost-unknown",
+      fmt::format("The cost of ops that take {:.1f}% of the time is unknown, and is in no total. "
+                  "Costs come from the HLO (enable_hlo_proto, or `stepscope record`) or, for "
+                  "PyTorch's products, convolutions and attention, from record_shapes=True.",
+                  share * 100));
+}
+
+void WarnIfNoPeaks(const OpTotals& totals, Caveats& caveats) {
+  if (totals.peaks().headline() > 0 && totals.peaks().bandwidth > 0) return;
+  caveats.Add("peaks-unknown",
+              "This device's peak rates are unknown, so nothing is held against a roof. Give "
+              "--peak-flops and --peak-bandwidth.");
 }
 
 void SortBySelfTime(std::vector<OpRow>& rows) {

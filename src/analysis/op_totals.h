@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/op_cost.h"
 #include "analysis/program_names.h"
 #include "analysis/selection.h"
 #include "table/schema.h"
@@ -24,15 +25,30 @@ struct OpKey {
   auto operator<=>(const OpKey&) const = default;
 };
 
+// An instruction in a fusion.
+struct FusedPart {
+  std::string name;
+  std::string opcode;
+  std::string scope;
+  double share = 0;  // Of the fusion's FLOPs.
+};
+
 struct OpTotal {
   int64_t count = 0;
   int64_t kernels = 0;
   PicoSum self = 0;
   PicoSum total = 0;
   PicoSum in_typical_steps = 0;
-  std::optional<double> flops;
-  std::optional<double> bytes;
+  CostTotal cost;
+  CostTotal typical_cost;
+  // Self time that computes an unknown amount.
+  PicoSum uncosted = 0;
+  PicoSum typical_uncosted = 0;
+  Precision precision = Precision::kNoProduct;
+  Activity activity = Activity::kNone;
   std::string expression;
+  std::string result_shape;  // With open_fusions, like the parts.
+  std::vector<FusedPart> parts;
 
   void Add(const OpTotal& more);
 };
@@ -49,12 +65,18 @@ Schema<OpRow>::Fields OpFields();
 
 enum class Side : uint8_t { kDevice, kHost };
 
+struct OpOptions {
+  Side side = Side::kDevice;
+  bool by_shape = false;  // An operator has a row for each shape and type of its inputs.
+  bool open_fusions = false;
+  PeakFinder peaks;
+};
+
 // Time by op for one host or, once merged, for many.
 class OpTotals {
  public:
   OpTotals() = default;
-  // With by_shape, an operator has a row for each shape and type of its inputs.
-  OpTotals(const Trace& trace, Side side, const StepFilter& filter, bool by_shape = false);
+  OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions& options);
 
   void Merge(const OpTotals& host);
 
@@ -62,6 +84,13 @@ class OpTotals {
   std::vector<OpRow> Rows() const;
   // Device work that no op claims, by event name.
   const std::map<std::string, OpTotal>& unclaimed() const { return unclaimed_; }
+  // Of the first host that has any.
+  const Peaks& peaks() const { return peaks_; }
+  // What one device does in a typical step. Empty without steps.
+  CostTotal StepCost() const;
+  // The share of op time, in typical steps if there are any, that computes an unknown amount.
+  std::optional<double> UncostedShare() const;
+  int64_t typical_device_steps() const { return typical_device_steps_; }
   size_t steps_kept() const { return steps_kept_; }
   // Whether ops of one device ran at the same time on a pool of threads.
   bool concurrent() const { return concurrent_; }
@@ -71,6 +100,7 @@ class OpTotals {
   std::map<std::string, OpTotal> unclaimed_;
   std::vector<ProgramKey> programs_;
   ProgramPairing pairing_;
+  Peaks peaks_;
   int64_t typical_device_steps_ = 0;
   size_t steps_kept_ = 0;
   bool concurrent_ = false;
@@ -78,6 +108,12 @@ class OpTotals {
 
 // Most self time first.
 void SortBySelfTime(std::vector<OpRow>& rows);
+// Moves the cost of each fusion to the scopes of the instructions in it, by adding rows with no
+// time.
+std::vector<OpRow> WithCostsInTheirScopes(std::vector<OpRow> rows);
+
+void WarnIfUncosted(const OpTotals& totals, Caveats& caveats);
+void WarnIfNoPeaks(const OpTotals& totals, Caveats& caveats);
 void WarnIfConcurrent(const OpTotals& totals, Caveats& caveats);
 
 }  // namespace stepscope

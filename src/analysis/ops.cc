@@ -10,7 +10,9 @@ namespace {
 const Schema<OpRow> kOps{
     "ops",
     "One row for each op, most self time first, over the whole capture unless steps are chosen. "
-    "With --by, one row for each group, and columns that do not define the group are null.",
+    "With --by, one row for each group, and columns that do not define the group are null. By "
+    "scope, a fusion's time stays with its own scope and its cost goes to those of its "
+    "instructions.",
     OpFields()};
 
 using Unclaimed = std::pair<std::string, OpTotal>;
@@ -39,12 +41,14 @@ class Ops {
     if (depth_ && by_ != "scope") throw UsageError("--depth goes with --by scope");
   }
 
-  OpTotals Summarize(const Trace& trace) const { return {trace, side_, steps_, by_ == "shape"}; }
+  OpTotals Summarize(const Trace& trace) const {
+    return {trace, steps_, {side_, by_ == "shape", by_ == "scope"}};
+  }
 
   void Merge(const OpTotals& host) { totals_.Merge(host); }
 
   void Finish(Result& result) {
-    std::vector<OpRow> rows = totals_.Rows();
+    std::vector<OpRow> rows = WithCostsInTheirScopes(totals_.Rows());
     std::erase_if(rows, [&](const OpRow& row) {
       const OpKey& key = row.key;
       return !text_.KeepsAny(

@@ -4,10 +4,12 @@
 
 namespace stepscope {
 
+ProgramKey KeyOf(const Program& program) {
+  return {std::string(program.name), program.id ? std::to_string(*program.id) : ""};
+}
+
 ProgramKey KeyOf(const Trace& trace, ProgramId program) {
-  if (program == kNone) return {};
-  const Program& found = trace.programs[program];
-  return {std::string(found.name), found.id ? std::to_string(*found.id) : ""};
+  return program == kNone ? ProgramKey() : KeyOf(trace.programs[program]);
 }
 
 std::vector<ProgramKey> KeysOfPrograms(const Trace& trace) {

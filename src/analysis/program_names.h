@@ -15,6 +15,7 @@ struct ProgramKey {
   auto operator<=>(const ProgramKey&) const = default;
 };
 
+ProgramKey KeyOf(const Program& program);
 ProgramKey KeyOf(const Trace& trace, ProgramId program);
 std::vector<ProgramKey> KeysOfPrograms(const Trace& trace);
 

@@ -30,6 +30,10 @@ struct Overview {
   std::optional<double> gap;
   std::optional<double> hidden_communication;
   std::optional<double> busy_fraction;
+  std::optional<double> flops;
+  std::optional<double> flop_utilization;
+  std::optional<double> bandwidth_utilization;
+  std::optional<double> uncosted;
 };
 
 using Row = const Overview&;
@@ -56,7 +60,14 @@ const Schema<Overview> kSummary{
      {"hidden_communication_ms", Unit::kMs, &Overview::hidden_communication,
       "Communication under compute in the mean step."},
      {"busy_fraction", Unit::kFraction, &Overview::busy_fraction,
-      "The devices' busy time over their spans, in the whole capture."}}};
+      "The devices' busy time over their spans, in the whole capture."},
+     {"step_flops", Unit::kFlops, &Overview::flops, "On one device, in the mean step."},
+     {"flop_utilization", Unit::kFraction, &Overview::flop_utilization,
+      "That, over what its 16-bit peak allows in the mean step and its gap."},
+     {"bandwidth_utilization", Unit::kFraction, &Overview::bandwidth_utilization,
+      "The same for its memory's traffic."},
+     {"unknown_cost_fraction", Unit::kFraction, &Overview::uncosted,
+      "The share of op time that those figures leave out."}}};
 
 struct PartRow {
   std::string_view part;
@@ -111,7 +122,7 @@ class Report {
   };
 
   explicit Report(const Request& request)
-      : filter_(request), top_ops_(request.Count("top").value_or(kTopOps)) {
+      : filter_(request), peaks_(request), top_ops_(request.Count("top").value_or(kTopOps)) {
     overview_.capture = request.capture;
   }
 
@@ -124,7 +135,7 @@ class Report {
       summary.devices.push_back(activities[id].During(activities[id].span()));
     }
     summary.steps = SummarizeSteps(trace, activities, filter_);
-    summary.ops = OpTotals(trace, Side::kDevice, filter_);
+    summary.ops = OpTotals(trace, filter_, {.peaks = peaks_});
     return summary;
   }
 
@@ -150,6 +161,7 @@ class Report {
     for (const PartRow& part : parts) span += part.capture.value_or(0);
     if (span > 0) overview_.busy_fraction = 1 - capture_.Of(&Breakdown::idle).value_or(0) / span;
 
+    DescribeCost();
     result.tables.push_back(kSummary.Fill({overview_}));
     result.tables.push_back(FindingsOf(hosts_));
     result.tables.push_back(kBreakdown.Fill(parts));
@@ -228,6 +240,17 @@ class Report {
     return rows;
   }
 
+  void DescribeCost() {
+    const CostTotal cost = ops_.StepCost();
+    const double cycle = overview_.step.mean.value_or(0) + overview_.gap.value_or(0);
+    overview_.flops = cost.flops;
+    overview_.flop_utilization = Utilization(cost.flops, cycle, ops_.peaks().headline());
+    if (cost.bytes)
+      overview_.bandwidth_utilization =
+          Utilization(cost.main_memory_bytes, cycle, ops_.peaks().bandwidth);
+    overview_.uncosted = ops_.UncostedShare();
+  }
+
   std::vector<OpRow> TopOps() const {
     std::vector<OpRow> rows = ops_.Rows();
     SortBySelfTime(rows);
@@ -241,6 +264,7 @@ class Report {
   }
 
   StepFilter filter_;
+  PeakFinder peaks_;
   size_t top_ops_;
   Overview overview_;
   std::set<std::string> models_;
@@ -258,9 +282,12 @@ class Report {
 Analysis DeclareReport() {
   return {"report",
           "Where the step time went: breakdown, findings and top ops.",
-          StepFilter::WithOptions({}),
+          PeakFinder::WithOptions(StepFilter::WithOptions({})),
           {kSummary.spec(), FindingsSpec(), kBreakdown.spec(), kTopOpsTable.spec()},
-          Start<Report>};
+          Start<Report>,
+          false,
+          1,
+          {}};
 }
 
 }  // namespace stepscope

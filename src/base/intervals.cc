@@ -43,6 +43,34 @@ Picos IntervalSet::CoveredUntil(Picos time) const {
   return covered_before_[next - ranges_.begin()] + std::max<Picos>(0, time - next->start);
 }
 
+// Takes time in proportion to this set and the result, however large the other is.
+IntervalSet IntervalSet::Intersection(const IntervalSet& other) const {
+  std::vector<TimeRange> shared;
+  for (const TimeRange range : ranges_) {
+    for (const TimeRange theirs : other.Touching(range)) shared.push_back(theirs.ClippedTo(range));
+  }
+  return IntervalSet(std::move(shared));
+}
+
+IntervalSet IntervalSet::Without(const IntervalSet& other) const {
+  std::vector<TimeRange> left;
+  for (TimeRange range : ranges_) {
+    for (const TimeRange theirs : other.Touching(range)) {
+      if (theirs.start > range.start) left.push_back({range.start, theirs.start});
+      range.start = theirs.end;
+    }
+    if (range.duration() > 0) left.push_back(range);
+  }
+  return IntervalSet(std::move(left));
+}
+
+std::span<const TimeRange> IntervalSet::Touching(TimeRange window) const {
+  const auto first = std::partition_point(
+      ranges_.begin(), ranges_.end(), [&](TimeRange range) { return range.end <= window.start; });
+  return {first, std::partition_point(first, ranges_.end(),
+                                      [&](TimeRange range) { return range.start < window.end; })};
+}
+
 Picos IntervalSet::Covered(TimeRange window) const {
   return window.exists() ? CoveredUntil(window.end) - CoveredUntil(window.start) : 0;
 }

@@ -15,10 +15,15 @@ class IntervalSet {
   explicit IntervalSet(std::vector<TimeRange> ranges);
 
   IntervalSet Union(const IntervalSet& other) const;
+  IntervalSet Intersection(const IntervalSet& other) const;
+  IntervalSet Without(const IntervalSet& other) const;
   Picos Covered(TimeRange window) const;
   Picos total() const { return covered_before_.empty() ? 0 : covered_before_.back(); }
   // Sorted, and neither overlapping nor touching.
   std::span<const TimeRange> ranges() const { return ranges_; }
+
+  // Those of them that overlap the window.
+  std::span<const TimeRange> Touching(TimeRange window) const;
 
  private:
   Picos CoveredUntil(Picos time) const;

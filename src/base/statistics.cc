@@ -14,6 +14,14 @@ std::optional<double> Median(std::vector<double> values) {
   return (*std::max_element(values.begin(), middle) + *middle) / 2;
 }
 
+std::optional<double> Percentile(std::vector<double> values, double share) {
+  if (values.empty()) return std::nullopt;
+  const double rank = std::ceil(share * static_cast<double>(values.size()) - 1e-9);
+  const auto chosen = values.begin() + static_cast<ptrdiff_t>(std::max(rank, 1.0)) - 1;
+  std::nth_element(values.begin(), chosen, values.end());
+  return *chosen;
+}
+
 Statistics Describe(const std::vector<double>& values) {
   if (values.empty()) return {};
   const size_t count = values.size();

@@ -15,6 +15,8 @@ struct Statistics {
 };
 
 std::optional<double> Median(std::vector<double> values);
+// The smallest value that this share of them does not exceed.
+std::optional<double> Percentile(std::vector<double> values, double share);
 Statistics Describe(const std::vector<double>& values);
 
 }  // namespace stepscope

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <string_view>
@@ -89,7 +90,7 @@ class WireReader {
     return false;
   }
 
-  bool ReadFixed(ptrdiff_t size) {
+  bool ReadFixed(std::ptrdiff_t size) {
     if (end_ - at_ < size) return Exhausted();
     uint64_t value = 0;
     std::memcpy(&value, at_, size);

@@ -13,7 +13,6 @@ namespace {
 
 constexpr int kCouldNotAnswer = 1;
 constexpr int kWrongUsage = 2;
-constexpr std::string_view kRowsOfAScreen = "30";
 
 Result Analyze(const Command& command) {
   Progress progress;
@@ -29,8 +28,9 @@ int Execute(Command command) {
     Print(command.message);
     return 0;
   }
-  if (command.output == Output::kText && command.analysis->name != "report") {
-    command.request.options.try_emplace("top", kRowsOfAScreen);
+  if (command.output == Output::kText) {
+    command.request.options.insert(command.analysis->screen_options.begin(),
+                                   command.analysis->screen_options.end());
   }
   const Rendered rendered = Render(Analyze(command), command);
   Print(rendered.out);

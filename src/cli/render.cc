@@ -19,13 +19,29 @@ TextStyle StyleFor(const Command& command) {
   return {known ? terminal.ws_col : kWidthOfAPipe, command.wide};
 }
 
-std::string OtherTables(const Result& result, const Table& shown) {
+// Without a choice, the first few that have rows; the rest are named.
+std::string TablesText(const Result& result, const Command& command, const TextStyle& style,
+                       std::string& notes) {
   std::string out;
-  for (const Table& table : result.tables) {
-    if (&table == &shown || table.rows() == 0) continue;
-    out += fmt::format("{} --table {}", out.empty() ? "Also:" : ",", table.spec().name);
+  std::string others;
+  for (size_t i = 0; i < result.tables.size(); ++i) {
+    const Table& table = result.tables[i];
+    const bool by_default = i < command.analysis->screen_tables && table.rows() > 0;
+    if (command.table.empty() ? by_default : table.spec().name == command.table) {
+      out += (out.empty() ? "" : "\n") + ToText(table, style);
+    } else if (table.rows() > 0) {
+      others += fmt::format("{} --table {}", others.empty() ? "Also:" : ",", table.spec().name);
+    }
   }
-  return out.empty() ? out : out + '\n';
+  if (!others.empty()) notes = others + '\n' + notes;
+  return out.empty() ? ToText(result.tables[0], style) : out;
+}
+
+std::string DocumentText(const Table& lines) {
+  std::string out;
+  for (size_t row = 0; row < lines.rows(); ++row)
+    out += Printable(lines.Get<std::string_view>(row, "line")) + '\n';
+  return out;
 }
 
 }  // namespace
@@ -38,6 +54,11 @@ Rendered Render(Result result, const Command& command) {
   }
   if (command.output == Output::kCsv) return {ToCsv(table), CaveatsText(result.caveats)};
 
+  for (const Table& lines : result.tables) {
+    const bool chosen = command.table.empty() || &lines == &table;
+    if (lines.spec().is_document && lines.rows() > 0 && chosen)
+      return {DocumentText(lines), CaveatsText(result.caveats)};
+  }
   const TextStyle style = StyleFor(command);
   const size_t prose_width = std::min<size_t>(style.width, 110);
   std::string notes = CaveatsText(result.caveats, prose_width);
@@ -48,8 +69,7 @@ Rendered Render(Result result, const Command& command) {
                          command.demo ? "stepscope demo ops --by scope"
                                       : "stepscope ops --by scope " + Printable(command.paths[0]));
   } else {
-    out = ToText(table, style);
-    notes = OtherTables(result, table) + notes;
+    out = TablesText(result, command, style, notes);
   }
   return {notes.empty() ? out : out + '\n' + notes};
 }

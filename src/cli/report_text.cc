@@ -67,6 +67,22 @@ std::string Bars(const Table& breakdown, std::string_view column, double hidden_
   return out;
 }
 
+std::string CostLine(const Cells& summary) {
+  if (!summary.Known("step_flops")) return "";
+  const auto percent = [&](std::string_view column) {
+    return FormatValue(summary.Get<double>(column), Unit::kFraction);
+  };
+  std::string out =
+      "  " + FormatValue(summary.Get<double>("step_flops"), Unit::kFlops) + " on each device";
+  if (summary.Known("flop_utilization"))
+    out += ": " + percent("flop_utilization") + " of peak FLOP/s";
+  if (summary.Known("bandwidth_utilization"))
+    out += ", " + percent("bandwidth_utilization") + " of memory bandwidth";
+  if (summary.Get<double>("unknown_cost_fraction") >= 0.01)
+    out += ", not counting " + percent("unknown_cost_fraction") + " of op time";
+  return out + '\n';
+}
+
 std::string StepSection(const Cells& summary, const Table& breakdown) {
   constexpr double kNotableGap = 0.02;
   if (!summary.Known("step_ms")) {
@@ -80,7 +96,8 @@ std::string StepSection(const Cells& summary, const Table& breakdown) {
                        summary.Ms("step_min_ms"), summary.Ms("step_max_ms"),
                        summary.Ms("step_mean_ms"));
   }
-  out += ")\n" + Bars(breakdown, "step_ms", summary.Get<double>("hidden_communication_ms"));
+  out += ")\n" + Bars(breakdown, "step_ms", summary.Get<double>("hidden_communication_ms")) +
+         CostLine(summary);
   if (summary.Get<double>("gap_ms") > summary.Get<double>("step_ms") * kNotableGap) {
     out += fmt::format("\nThen {} on average until the next step\n", summary.Ms("gap_ms"));
     out += Bars(breakdown, "gap_ms");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "hlo/cost.h"
 #include "trace/names.h"
 
 namespace stepscope::hlo {
@@ -16,12 +17,32 @@ bool Communicates(const Instruction* instruction) {
   return ActivityOf(instruction->opcode) == Activity::kCommunication;
 }
 
+// XLA has stored a collective's groups in four ways.
+std::optional<uint32_t> GroupSize(Message instruction) {
+  const Message list = instruction.Has(87) ? instruction.Child(87) : instruction;
+  const std::vector<Message> listed = list.All(instruction.Has(87) ? 1 : 49);
+  double size = listed.empty() ? 0 : static_cast<double>(listed[0].Integers(1).size());
+  if (size == 0) size = static_cast<double>(list.Child(instruction.Has(87) ? 2 : 92).Integer(2));
+  if (instruction.Has(93)) {
+    // The product of the chosen axes of a mesh, or of parts of them.
+    const std::vector<Message> axes = instruction.Child(93).Child(1).All(1);
+    size = 1;
+    for (const Message axis : instruction.Child(93).All(2)) {
+      const auto index = static_cast<size_t>(axis.Integer(1));
+      const Message sized = axis.Has(2) || index >= axes.size() ? axis.Child(2) : axes[index];
+      size *= static_cast<double>(sized.Integer(2));
+    }
+  }
+  return size >= 1 && size < UINT32_MAX ? std::optional(static_cast<uint32_t>(size)) : std::nullopt;
+}
+
 // The message is one device's share: what it gives to an all-gather, or gets from a reduce-scatter.
 Collective CollectiveOf(const Module& module, const Instruction& instruction) {
   Collective collective{.kind = CollectiveKind(instruction.opcode),
-                        .group_size = instruction.group_size};
+                        .group_size = GroupSize(instruction.message)};
   if (instruction.opcode.ends_with("-done")) return collective;
-  collective.message_bytes = module.OperandBytes(instruction);
+  if (!instruction.operands.empty())
+    collective.message_bytes = Known(OperandBytes(module, instruction));
   if (collective.kind == "collective-permute") collective.group_size = 2;
   if (collective.kind == "reduce-scatter" && collective.message_bytes) {
     collective.message_bytes =
@@ -56,17 +77,18 @@ Description Describe(const Module& module, const Instruction& instruction) {
   } else if (product != wrapped.end()) {
     description.category = std::string((*product)->opcode) + " fusion";
   } else if (instruction.opcode == "fusion") {
-    description.category = FusionCategory(instruction.fusion_kind);
+    description.category = FusionCategory(instruction.fusion_kind());
   }
 
   // A wrapper made by the compiler may have no name of its own; its result comes last inside.
   const Instruction* named = &instruction;
-  if (named->op_name.empty() && product != wrapped.end()) named = *product;
-  for (size_t i = wrapped.size(); i > 0 && named->op_name.empty(); --i) named = wrapped[i - 1];
-  if (named->op_name.empty()) named = &instruction;
-  description.op_name = named->op_name;
-  description.op_type = named->op_type;
+  if (named->op_name().empty() && product != wrapped.end()) named = *product;
+  for (size_t i = wrapped.size(); i > 0 && named->op_name().empty(); --i) named = wrapped[i - 1];
+  if (named->op_name().empty()) named = &instruction;
+  description.op_name = named->op_name();
+  description.op_type = named->op_type();
   description.source = module.Source(*named);
+  description.cost = CostOf(module, instruction);
   return description;
 }
 

@@ -18,6 +18,7 @@ struct Description {
   bool in_loop = false;
   Activity activity = Activity::kCompute;
   Collective collective;
+  Cost cost;
 };
 
 Description Describe(const Module& module, const Instruction& instruction);

@@ -57,6 +57,11 @@ class Schema {
     return std::move(*this);
   }
 
+  Schema Document() && {
+    spec_.is_document = true;
+    return std::move(*this).Indivisible();
+  }
+
   const TableSpec* spec() const { return &spec_; }
 
   void Append(Table& table, const Row& row) const {

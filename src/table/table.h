@@ -42,6 +42,8 @@ struct TableSpec {
   std::vector<ColumnSpec> columns;
   // Its rows are parts of a whole, so a limit on rows does not apply.
   bool indivisible = false;
+  // Its rows are the lines of a document, which a terminal shows in place of the other tables.
+  bool is_document = false;
 };
 
 class Table {

@@ -56,6 +56,8 @@ struct TextColumn {
 };
 
 std::vector<TextColumn> FormatColumns(const Table& table, bool wide) {
+  const bool is_tree = std::any_of(table.spec().columns.begin(), table.spec().columns.end(),
+                                   [](const ColumnSpec& spec) { return spec.name == "depth"; });
   std::vector<TextColumn> columns;
   for (size_t i = 0; i < table.spec().columns.size(); ++i) {
     const ColumnSpec& spec = table.spec().columns[i];
@@ -67,7 +69,8 @@ std::vector<TextColumn> FormatColumns(const Table& table, bool wide) {
     for (size_t row = 0; row < table.rows(); ++row) {
       const Value value = table.At(row, i);
       any_known = any_known || value.index() != 0;
-      column.cells.push_back(FormatValue(value, spec.unit));
+      const int64_t depth = is_tree && columns.empty() ? table.Get<int64_t>(row, "depth") : 0;
+      column.cells.push_back(std::string(2 * depth, ' ') + FormatValue(value, spec.unit));
       column.width = std::max(column.width, Width(column.cells.back()));
     }
     if (any_known) columns.push_back(std::move(column));

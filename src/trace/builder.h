@@ -42,6 +42,7 @@ struct Hints {
   // For Trace::finished_by.
   std::vector<EventValue> finished_by;
   std::vector<Untimed> untimed;
+  Column<Allocation> allocations;
   // When kernels were launched that the recording lacks.
   std::vector<Picos> lost_launches;
 };

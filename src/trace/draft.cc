@@ -36,8 +36,9 @@ std::string_view Draft::Intern(std::string_view text) {
 }
 
 OpId Draft::Intern(Op op) {
-  const uint64_t hash = HashOf(op.program, op.name, op.scope, op.source, op.framework_op,
-                               op.expression, op.input_shapes, Bits(op.flops), Bits(op.bytes));
+  const uint64_t hash =
+      HashOf(op.program, op.name, op.scope, op.source, op.framework_op, op.expression,
+             op.input_shapes, Bits(op.cost.flops), Bits(op.cost.bytes));
   return FindOrAppend(ops_by_hash_[hash], trace.ops, op, [&] {
     for (std::string_view* text :
          {&op.name, &op.category, &op.scope, &op.source, &op.framework_op, &op.framework_type,
@@ -49,12 +50,15 @@ OpId Draft::Intern(Op op) {
 
 LabelId Draft::Intern(Label label) {
   const auto& [grid, block, registers, shared_bytes, occupancy] = label.shape;
-  const uint64_t hash = HashOf(label.name, label.op, label.program, label.subject, grid[0], grid[1],
-                               grid[2], block[0], block[1], block[2], shared_bytes.value_or(0),
-                               Bits(occupancy), Bits(label.collective.message_bytes));
+  const uint64_t hash =
+      HashOf(label.name, label.op, label.program, label.subject, label.owner, label.tensor, grid[0],
+             grid[1], grid[2], block[0], block[1], block[2], shared_bytes.value_or(0),
+             Bits(occupancy), Bits(label.collective.message_bytes));
   return FindOrAppend(labels_by_hash_[hash], trace.labels, label, [&] {
     label.name = Intern(label.name);
     label.subject = Intern(label.subject);
+    label.owner = Intern(label.owner);
+    label.tensor = Intern(label.tensor);
     label.collective.kind = Intern(label.collective.kind);
     label.collective.group = Intern(label.collective.group);
   });

@@ -109,6 +109,15 @@ bool IsLoaderFrame(std::string_view file, std::string_view function) {
   return NamesLoader(function) && ContainsAny(Lowercase(function), {"batch", "load"});
 }
 
+bool CopiesToDevice(std::string_view name) {
+  return ContainsAny(
+      name, {"HtoD", "HToD", "H2D", "HostToDevice", "TransferToDevice", "BufferFromHostBuffer"});
+}
+
+bool CopiesToHost(std::string_view name) {
+  return ContainsAny(name, {"DtoH", "DToH", "D2H", "DeviceToHost", "TransferFromDevice"});
+}
+
 bool IsControlFlow(std::string_view name) {
   return IsAnyOf(Before(name, "."), {"while", "call", "conditional", "cond"});
 }

@@ -22,6 +22,10 @@ bool NamesLoader(std::string_view name);
 // Takes a Python frame's file and function.
 bool IsLoaderFrame(std::string_view file, std::string_view function);
 
+// Of a logged copy, or of the host's call that starts one.
+bool CopiesToDevice(std::string_view name);
+bool CopiesToHost(std::string_view name);
+
 // Takes an opcode, or an instruction's name such as "while.3".
 bool IsControlFlow(std::string_view name);
 

@@ -180,10 +180,11 @@ void Nest(Events& events, const Track& track, const std::vector<LabelTraits>& tr
   outcome.extent = extent;
 }
 
-void Renumber(std::vector<EventValue>& list, const std::vector<Track>& tracks,
+template <typename List>
+void Renumber(List& list, const std::vector<Track>& tracks,
               const std::vector<TrackOutcome>& outcomes) {
   size_t track = 0;
-  for (EventValue& entry : list) {
+  for (auto& entry : list) {
     if (entry.event < tracks[track].first || entry.event >= tracks[track].end) {
       track = std::partition_point(tracks.begin(), tracks.end(),
                                    [&](const Track& t) { return t.end <= entry.event; }) -
@@ -192,7 +193,6 @@ void Renumber(std::vector<EventValue>& list, const std::vector<Track>& tracks,
     const std::vector<EventId>& new_ids = outcomes[track].new_ids;
     if (!new_ids.empty()) entry.event = new_ids[entry.event - tracks[track].first];
   }
-  std::erase_if(list, [](const EventValue& entry) { return entry.event == kNone; });
 }
 
 }  // namespace
@@ -220,13 +220,20 @@ void SortAndNest(Draft& draft) {
               [&](size_t i) { Nest(events, trace.tracks[i], traits, outcomes[i]); });
   ParallelFor(draft.hints.size(), [&](size_t i) {
     Hints& hints = draft.hints[i];
+    const auto lost = [](const auto& entry) { return entry.event == kNone; };
     for (auto* list : {&hints.producers, &hints.consumers, &hints.step_numbers, &hints.run_ids,
                        &hints.finished_by}) {
       Renumber(*list, unsorted, outcomes);
+      std::erase_if(*list, lost);
     }
+    Column<Allocation>& allocations = hints.allocations;
+    Renumber(allocations, unsorted, outcomes);
+    allocations.Resize(std::remove_if(allocations.begin(), allocations.end(), lost) -
+                       allocations.begin());
   });
 
-  for (const Hints& hints : draft.hints) {
+  for (Hints& hints : draft.hints) {
+    if (!hints.allocations.empty()) trace.allocations.push_back(std::move(hints.allocations));
     trace.untimed.insert(trace.untimed.end(), hints.untimed.begin(), hints.untimed.end());
   }
   for (size_t i = 0; i < outcomes.size(); ++i) {

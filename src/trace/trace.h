@@ -13,6 +13,7 @@
 #include "base/column.h"
 #include "base/hash_map.h"
 #include "base/picos.h"
+#include "trace/cost.h"
 
 namespace stepscope {
 
@@ -102,8 +103,7 @@ struct Op {
   std::string_view input_types;
   std::string_view caller;  // The loop or call that runs it.
   std::optional<bool> in_loop;
-  std::optional<double> flops;  // Of one execution, like bytes.
-  std::optional<double> bytes;
+  Cost cost;
   bool operator==(const Op&) const = default;
 };
 
@@ -134,6 +134,9 @@ struct Label {
   std::string_view subject;
   LaunchShape shape;
   Collective collective;
+  std::string_view owner;  // The op that an allocation is for, like the tensor's shape.
+  std::string_view tensor;
+
   bool operator==(const Label&) const = default;
 };
 
@@ -186,12 +189,24 @@ struct Run {
   Phase phase = Phase::kSteady;
 };
 
+// What the profile says that a device can do. Zero is unknown.
+struct Hardware {
+  double matrix_flops = 0;  // Per second, at 16 bits.
+  double bandwidth = 0;     // Of main memory, in bytes per second.
+  double memory_bytes = 0;
+  double cores = 0;
+  double clock_hz = 0;
+  int capability = 0;  // 80 for 8.0.
+  bool amd = false;
+};
+
 struct Device {
   std::string_view name;
   DeviceKind kind = DeviceKind::kCpu;
   std::string_view model;
   // A helper, like a SparseCore: its ops are listed, but it does not time steps.
   bool auxiliary = false;
+  Hardware hardware;
   Work work;
   // The ops' events leave out some of their work, so the device is busy all through a run.
   bool ops_miss_work = false;
@@ -225,6 +240,20 @@ struct HostWait {
   std::string_view subject;
 };
 
+// An allocator's event, and its state after it. The event's label has the allocator's name as its
+// subject, unless the allocator only has a number.
+struct Allocation {
+  EventId event = kNone;
+  int16_t number = 0;
+  bool frees = false;
+  float fragmentation = NAN;
+  uint64_t address = 0;
+  int64_t bytes = 0;  // Zero if the event does not say, like the last two.
+  int64_t in_use = 0;
+  int64_t capacity = 0;
+  int64_t lifetime_peak = 0;
+};
+
 struct Argument {
   std::string name;
   std::string json_value;
@@ -245,6 +274,7 @@ struct Trace {
   std::vector<Label> labels;
   std::vector<Op> ops;
   std::vector<Program> programs;
+  std::vector<Program> unused_programs;  // The profile has their HLO, but none of their work.
   std::vector<Device> devices;
   std::vector<Untimed> untimed;
   // Work that is known to have been over by a time before its logged end.
@@ -254,6 +284,8 @@ struct Trace {
   std::vector<Step> steps;  // In order of start.
   std::vector<Compilation> compilations;
   std::vector<HostWait> host_waits;
+  std::vector<Column<Allocation>> allocations;  // In batches, in no set order.
+
   Caveats caveats;
   // Decodes the arguments of the event with this record.
   std::function<std::vector<Argument>(uint64_t record)> arguments;

@@ -49,7 +49,7 @@ class Assembler {
     }
     // PyTorch writes the GPU's events last, so a cut takes them first, launches and all.
     const bool cut_on_gpu =
-        document_.events_cut && !(launched_.empty() && document_.header.device_models.empty());
+        document_.events_cut && !(launched_.empty() && document_.header.devices.empty());
     const size_t lost =
         std::max<size_t>(launched_.empty() ? 0 : hints_.lost_launches.size(), cut_on_gpu ? 1 : 0);
     builder_.AddHints(std::move(hints_));
@@ -122,8 +122,9 @@ class Assembler {
       if (slots_[lane][kStream].count > 0) devices[ordinal_of(lane)] = kNone;
     }
     for (auto& [ordinal, id] : devices) {
-      id = builder_.AddDevice(fmt::format("GPU:{}", ordinal), DeviceKind::kGpu,
-                              FindOr(document_.header.device_models, ordinal, ""));
+      const Header::Gpu gpu = FindOr(document_.header.devices, ordinal, {});
+      id = builder_.AddDevice(fmt::format("GPU:{}", ordinal), DeviceKind::kGpu, gpu.model);
+      builder_.trace().devices[id].hardware = gpu.hardware;
     }
     for (const size_t lane : InNaturalOrder(lanes_)) {
       const bool on_device =
@@ -175,7 +176,23 @@ class Assembler {
       hints_.untimed.push_back({LabelOf(item), slot.device_id, 1, events.duration[event]});
     } else if (IsSlice(item)) {
       AddLinks(item, place, event);
+    } else if (item.shape == Shape::kInstant && item.id != kNoId) {
+      AddAllocation(document_.allocations[batch][item.id], item, event);
     }
+  }
+
+  void AddAllocation(Allocation allocation, const Item& item, EventId event) {
+    const auto [label, added] =
+        allocator_labels_.try_emplace(HashOf(item.description, allocation.number));
+    if (added)
+      label.value() = builder_.AddLabel(
+          {.name = TextOf(Described(item.description).name),
+           .subject = allocation.number < 0 ? "CPU" : fmt::format("GPU:{}", allocation.number)});
+    builder_.trace().events.label[event] = label->second;
+    allocation.event = event;
+    allocation.capacity = static_cast<int64_t>(
+        FindOr(document_.header.devices, allocation.number, {}).hardware.memory_bytes);
+    hints_.allocations.Append(allocation);
   }
 
   // A kernel whose launch was lost can still name its operator.
@@ -227,6 +244,7 @@ class Assembler {
   const int64_t origin_ns_;
   HashSet<uint64_t> launches_;
   HashSet<uint64_t> launched_;
+  HashMap<uint64_t, LabelId> allocator_labels_;
   bool has_orphans_ = false;
   Hints hints_;
   uint64_t bad_durations_ = 0;

@@ -69,6 +69,22 @@ uint64_t IdOf(std::string_view value) {
   return value.empty() ? kNoId : static_cast<uint64_t>(IntegerOf(value).value_or(-1));
 }
 
+// Its number is the GPU's, or -1 for the CPU. What PyTorch has reserved and not handed out counts
+// as fragmentation.
+Allocation AllocationOf(const RawEvent& event) {
+  const auto size = [&](Arg arg) {
+    return std::clamp<int64_t>(IntegerOf(event[arg]).value_or(0), -INT64_MAX / 4, INT64_MAX / 4);
+  };
+  const auto reserved = static_cast<float>(size(Arg::kTotalReserved));
+  return {.number = static_cast<int16_t>(size(Arg::kDeviceType) == 0 ? -1 : size(Arg::kDeviceId)),
+          .frees = size(Arg::kBytes) < 0,
+          .fragmentation =
+              reserved > 0 ? 1 - static_cast<float>(size(Arg::kTotalAllocated)) / reserved : NAN,
+          .address = IdOf(event[Arg::kAddress]),
+          .bytes = std::abs(size(Arg::kBytes)),
+          .in_use = size(Arg::kTotalAllocated)};
+}
+
 // An id is a number, a string, or an object that holds one.
 uint64_t OwnId(const RawEvent& event) {
   const std::string_view category = Unquoted(event.category);
@@ -125,10 +141,18 @@ void Batch::Add(const RawEvent& event, bool keep_args) {
   item.id = *shape >= Shape::kAsyncBegin ? OwnId(event) : IdOf(event[Arg::kCorrelation]);
   item.external_id = IdOf(event[Arg::kExternalId]);
 
+  if (*shape == Shape::kInstant) {
+    item.id = event[Arg::kTotalAllocated].empty() ? kNoId : allocations.size();
+    if (item.id != kNoId) allocations.push_back(AllocationOf(event));
+  }
   key_.assign(event.name);
   (key_ += '\0') += event.category;
   for (size_t i = 0; i < kLabelArgs; ++i) {
     if (event.known_args[i].empty()) continue;
+    // Other operators' scalars, such as a learning rate, would make every event unique.
+    if (static_cast<Arg>(i) == Arg::kConcreteInputs &&
+        !ContainsAny(event.name, {"conv", "attention", "attn"}))
+      continue;
     ((key_ += '\0') += static_cast<char>('A' + i)) += event.known_args[i];
   }
   item.description = descriptions.Add(key_);

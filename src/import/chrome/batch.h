@@ -10,6 +10,7 @@
 #include "base/picos.h"
 #include "import/chrome/raw_event.h"
 #include "import/chrome/repair.h"
+#include "trace/trace.h"
 
 namespace stepscope::chrome {
 
@@ -76,6 +77,8 @@ struct Batch {
   Dictionary descriptions;
   Dictionary lanes;  // Process and thread.
   std::vector<LaneName> lane_names;
+  std::vector<Allocation> allocations;  // By the id of an instant.
+
   std::string args;  // Each event's, followed by a zero byte.
   Repairs repairs;
   uint64_t skipped = 0;

@@ -118,6 +118,7 @@ class DocumentReader {
     }
     batch.items.shrink_to_fit();
     document_.items.push_back(std::move(batch.items));
+    document_.allocations.push_back(std::move(batch.allocations));
     document_.args.push_back(std::move(batch.args.append(kJsonPadding, '\0')));
   }
 

@@ -14,6 +14,7 @@ struct Document {
   Header header;
   std::vector<std::vector<Item>> items;  // By batch. They number into the two dictionaries here.
   std::vector<std::string> args;         // By batch, if kept, and padded for json.h.
+  std::vector<std::vector<Allocation>> allocations;  // By batch.
   Dictionary descriptions;
   Dictionary lanes;
   std::vector<LaneName> lane_names;

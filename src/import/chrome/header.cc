@@ -37,7 +37,17 @@ void Header::Read(std::string_view key, std::string_view value) {
   } else if (key == "deviceProperties" || key == "computeProperties") {
     ForEachElement(value, [&](std::string_view device) {
       const std::optional<int64_t> id = IntegerOf(Member(device, "id"));
-      if (id) device_models[*id] = TextOf(Member(device, "name"));
+      const auto number = [&](std::string_view name) {
+        return static_cast<double>(
+            std::clamp<int64_t>(IntegerOf(Member(device, name)).value_or(0), 0, INT64_MAX / 4));
+      };
+      if (!id) return;
+      devices[*id] = {TextOf(Member(device, "name")),
+                      {.memory_bytes = number("totalGlobalMem"),
+                       .cores = number("numSms"),
+                       .capability = static_cast<int>(
+                           std::min(number("computeMajor") * 10 + number("computeMinor"), 1e4)),
+                       .amd = number("warpSize") == 64}};
     });
   } else if (IsAnyOf(key, {"ERROR", "WARNING", "INFO"})) {
     ForEachElement(value, [&](std::string_view line) {

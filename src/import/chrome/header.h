@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/caveats.h"
+#include "trace/trace.h"
 
 namespace stepscope::chrome {
 
@@ -14,7 +14,11 @@ namespace stepscope::chrome {
 struct Header {
   std::optional<int64_t> base_time_ns;
   std::optional<int64_t> rank;
-  std::map<int64_t, std::string> device_models;
+  struct Gpu {
+    std::string model;
+    Hardware hardware;
+  };
+  std::map<int64_t, Gpu> devices;
   Caveats recorder_messages;
 
   // Takes a valid value that is followed by padding for json.h.

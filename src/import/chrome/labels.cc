@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "import/chrome/json.h"
+#include "import/chrome/torch_cost.h"
 #include "import/chrome/torch_names.h"
 #include "trace/names.h"
 
@@ -64,14 +65,17 @@ LabelId AddOperator(std::string_view name, const RawEvent& event, TraceBuilder& 
   const std::string_view category = OperatorCategory(name);
   Activity activity = category == "copy" ? Activity::kCopy : Activity::kCompute;
   if (category == "collective") activity = Activity::kCommunication;
-  return builder.AddLabel({name, Role::kOperator, activity,
-                           builder.AddOp({.name = name,
-                                          .category = category,
-                                          .scope = scope,
-                                          .source = source,
-                                          .framework_op = name,
-                                          .input_shapes = shapes,
-                                          .input_types = types})});
+  return builder.AddLabel(
+      {name, Role::kOperator, activity,
+       builder.AddOp(
+           {.name = name,
+            .category = category,
+            .scope = scope,
+            .source = source,
+            .framework_op = name,
+            .input_shapes = shapes,
+            .input_types = types,
+            .cost = OperatorCost(name, shapes, types, Compact(event[Arg::kConcreteInputs]))})});
 }
 
 LabelId AddAnnotation(std::string_view name, TraceBuilder& builder) {

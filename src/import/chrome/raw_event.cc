@@ -31,6 +31,13 @@ class ArgsByName {
                                      {"correlation", Arg::kCorrelation},
                                      {"External id", Arg::kExternalId},
                                      {"external id", Arg::kExternalId},
+                                     {"Concrete Inputs", Arg::kConcreteInputs},
+                                     {"Addr", Arg::kAddress},
+                                     {"Bytes", Arg::kBytes},
+                                     {"Total Allocated", Arg::kTotalAllocated},
+                                     {"Total Reserved", Arg::kTotalReserved},
+                                     {"Device Type", Arg::kDeviceType},
+                                     {"Device Id", Arg::kDeviceId},
                                      {"name", Arg::kName}};
     for (const Entry& entry : entries) by_length_[entry.first.size()].push_back(entry);
   }

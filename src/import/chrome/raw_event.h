@@ -25,10 +25,17 @@ enum class Arg : uint8_t {
   kElementType,
   kGroupSize,
   kGroupName,
+  kConcreteInputs,
   // These do not.
   kCorrelation,
   kExternalId,
   kName,
+  kAddress,
+  kBytes,
+  kTotalAllocated,
+  kTotalReserved,
+  kDeviceType,
+  kDeviceId,
   kCount,
 };
 constexpr size_t kLabelArgs = static_cast<size_t>(Arg::kCorrelation);

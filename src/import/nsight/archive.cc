@@ -61,7 +61,7 @@ ProjectionTables ReadTables(const Archive& archive, const Members& members) {
                              : parquet("report_nvtx_pushpop_trace.parquet",
                                        {"Name", "Start (ns)", "End (ns)", "TID"}),
           .threads = parquet("thread-metadata.parquet", {"Name", "PID", "TID"}),
-          .devices = parquet("device-metadata.parquet", {kDeviceModelColumn})};
+          .devices = parquet("device-metadata.parquet", {kDeviceModelColumn, kDeviceMemoryColumn})};
 }
 
 }  // namespace

@@ -62,6 +62,9 @@ class ProjectionReader {
     const std::string model(devices.Next() ? devices.Text(devices.Column({kDeviceModelColumn}))
                                            : "");
     AddDevices(model);
+    for (Device& device : builder_.trace().devices)
+      device.hardware.memory_bytes =
+          static_cast<double>(devices.Integer(devices.Column({kDeviceMemoryColumn})).value_or(0));
     builder_.AddHints(std::move(hints_));
     builder_.AddCaveat("events-skipped", "Events with no usable start or end are left out.",
                        skipped_);

@@ -8,6 +8,7 @@
 namespace stepscope::nsight {
 
 constexpr std::string_view kDeviceModelColumn = "('TARGET_INFO_GPU', 'name')";
+constexpr std::string_view kDeviceMemoryColumn = "('TARGET_INFO_GPU', 'totalMemory')";
 
 // As CSV. Any but the first may be empty.
 struct ProjectionTables {

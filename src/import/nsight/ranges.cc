@@ -146,7 +146,8 @@ Label RangeLabels::AsThunk(std::string_view text, const RangeName& name, Program
                                 .scope = framework.scope,
                                 .source = hlo.source,
                                 .framework_op = framework.name,
-                                .framework_type = framework.type}),
+                                .framework_type = framework.type,
+                                .cost = hlo.cost}),
           .collective = hlo.collective};
 }
 

@@ -262,13 +262,23 @@ class ExportReader {
   }
 
   void AddDevices() {
-    std::map<int64_t, std::string> models;
-    database_.ForEach("TARGET_INFO_GPU", {"id", "name"}, [&](const DatabaseRow& row) {
-      models[row.Integer(0).value_or(0)] = row.Text(1);
-    });
+    std::map<int64_t, std::pair<std::string, Hardware>> models;
+    database_.ForEach("TARGET_INFO_GPU",
+                      {"id", "name", "memoryBandwidth", "totalMemory", "smCount", "clockRate",
+                       "computeMajor", "computeMinor"},
+                      [&](const DatabaseRow& row) {
+                        const auto number = [&](int column) {
+                          return static_cast<double>(row.Integer(column).value_or(0));
+                        };
+                        models[row.Integer(0).value_or(0)] = {
+                            std::string(row.Text(1)),
+                            {0, number(2), number(3), number(4), number(5),
+                             static_cast<int>(std::clamp(number(6) * 10 + number(7), 0.0, 1e4))}};
+                      });
     for (auto& [ordinal, streams] : streams_) {
-      const DeviceId device =
-          builder_.AddDevice(fmt::format("GPU:{}", ordinal), DeviceKind::kGpu, models[ordinal]);
+      const DeviceId device = builder_.AddDevice(fmt::format("GPU:{}", ordinal), DeviceKind::kGpu,
+                                                 models[ordinal].first);
+      builder_.trace().devices[device].hardware = models[ordinal].second;
       for (auto& [stream, work] : streams) {
         EventId event =
             builder_.AddTrack(fmt::format("process {} stream {}", stream.first, stream.second),

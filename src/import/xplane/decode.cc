@@ -111,6 +111,8 @@ class ChunkDecoder {
   }
 
   void AddHints(EventId event, Labelled labelled) {
+    if (labelled.signal == Signal::kAllocation || labelled.signal == Signal::kDeallocation)
+      AddAllocation(event, labelled.signal == Signal::kDeallocation);
     const bool on_host = plan_.kind == LineKind::kThread;
     auto produces = Flow(Key::kProducerType, Key::kProducerId, plan_.process);
     auto consumes = Flow(Key::kConsumerType, Key::kConsumerId,
@@ -157,6 +159,23 @@ class ChunkDecoder {
     }
     if (produces) hints_.producers.push_back({*produces, event});
     if (consumes) hints_.consumers.push_back({*consumes, event});
+  }
+
+  void AddAllocation(EventId event, bool frees) {
+    if (!stats_.Has(Key::kAllocated)) return;
+    const auto size = [&](Key key) {
+      return static_cast<int64_t>(
+          std::min<uint64_t>(stats_.Integer(key).value_or(0), INT64_MAX / 4));
+    };
+    const int64_t in_use = size(Key::kReserved) + size(Key::kAllocated);
+    hints_.allocations.Append(
+        {event,
+         static_cast<int16_t>(
+             size(stats_.Has(Key::kAllocatorIndex) ? Key::kAllocatorIndex : Key::kDeviceOrdinal)),
+         frees, static_cast<float>(stats_.Number(Key::kFragmentation).value_or(NAN)),
+         stats_.Integer(Key::kAddress).value_or(0), size(Key::kAllocationBytes), in_use,
+         stats_.Has(Key::kAvailable) ? in_use + size(Key::kAvailable) : 0,
+         size(Key::kLifetimePeak)});
   }
 
   void AddStepNumber(EventId event) {

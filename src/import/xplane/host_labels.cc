@@ -79,6 +79,10 @@ Label HostLabel(const Described& event, Programs& programs, TraceBuilder& builde
   std::string_view inner = label.name;
   if (stats.Has(Key::kCorrelationId)) {
     label.role = Role::kLaunch;
+  } else if (IsAnyOf(inner, {"MemoryAllocation", "MemoryDeallocation"})) {
+    label.subject = stats.Text(Key::kAllocator);
+    label.owner = stats.Text(Key::kTfOp);
+    if (!label.subject.empty()) label.tensor = stats.Text(Key::kShape);
   } else if (AsStepMarker(stats, label)) {
     return label;
   } else if (stats.Has(Key::kHloOp) && !StartsWithAny(inner, {"Thunk", "XlaAutotuner"}) &&

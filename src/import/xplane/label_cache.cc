@@ -14,6 +14,8 @@ void AppendBytes(std::string& key, T value) {
 
 Signal SignalOf(std::string_view name) {
   if (name.starts_with("InstantiatedCapturedFunction::")) return Signal::kLoaderFunction;
+  if (name == "MemoryAllocation") return Signal::kAllocation;
+  if (name == "MemoryDeallocation") return Signal::kDeallocation;
   if (name == "ExecutorState::Process") return Signal::kExecutor;
   if (name.starts_with("end: ")) return Signal::kCpuOpEnd;
   if (name == "ThunkExecutor::Execute (wait for completion)") return Signal::kCpuRunEnd;
@@ -54,6 +56,8 @@ Labelled PlaneLabels::Cursor::GetByStats(uint32_t metadata, const Stats& stats,
     key_ += static_cast<char>(stat.kind);
     if (stat.bytes != nullptr) key_.append(stat.bytes, stat.bits);
   }
+  // Every TensorFlow op has a shape, but only an allocation's goes into its label.
+  if (stats.Has(Key::kAllocator)) key_ += stats.Text(Key::kShape);
   if (const Labelled* known = Find(seen_, key_)) return *known;
 
   const std::lock_guard lock(labels_.mutex_);

@@ -16,7 +16,9 @@ enum class Signal : uint8_t {
   kCpuRunEnd,
   kTpuEnqueue,
   kLoaderFunction,
-  kExecutor
+  kExecutor,
+  kAllocation,
+  kDeallocation
 };
 
 // A label, with what the decoder must do for each event that has it.

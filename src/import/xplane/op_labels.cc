@@ -36,9 +36,23 @@ const hlo::Instruction* FindInstruction(const hlo::Module& module, std::string_v
   return by_kernel;
 }
 
-std::optional<double> Cost(const Stats& stats, Key key) {
-  const std::optional<double> cost = stats.Number(key);
-  return cost && *cost >= 0 ? cost : std::nullopt;  // XLA writes -1 for unknown.
+// A TPU's own figures go before those worked out from the HLO.
+Cost RecordedCost(const Stats& stats, Cost derived, std::string_view category) {
+  constexpr int64_t kMainMemory = 1;
+  if (!stats.Has(Key::kFlops) && !stats.Has(Key::kBytesAccessed)) return derived;
+  // XLA writes -1 for unknown, and zeros for a kernel that states no cost.
+  Cost cost{Known(stats.Number(Key::kFlops).value_or(NAN)),
+            Known(stats.Number(Key::kBytesAccessed).value_or(NAN)), std::nullopt,
+            derived.precision};
+  if (category == "custom-call" && cost.flops == 0.0 && cost.bytes.value_or(0) == 0) return derived;
+  if (cost.precision == Precision::kNoProduct && Contains(category, "convolution"))
+    cost.precision = Precision::k16Bit;
+  if (stats.Has(Key::kMemoryBreakdown)) cost.main_memory_bytes = 0;
+  for (const hlo::Message access : hlo::Message{stats.Text(Key::kMemoryBreakdown)}.All(1)) {
+    if (access.Integer(2) == kMainMemory)
+      *cost.main_memory_bytes += static_cast<double>(access.Integer(3));
+  }
+  return cost;
 }
 
 }  // namespace
@@ -57,17 +71,18 @@ XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs
       instruction && instruction->name != name ? hlo.op_name
                                                : FirstKnown({hlo.op_name, recorded_name}));
 
-  Op op{.program = program,
-        .name = instruction ? instruction->name : name,
-        .category = FirstKnown({stats.Text(Key::kHloCategory), hlo.category}),
-        .scope = framework.scope,
-        .source = FirstKnown({stats.Text(Key::kSource), hlo.source}),
-        .framework_op = framework.name,
-        .framework_type = FirstKnown({framework.type, hlo.op_type}),
-        .expression = Contains(event.metadata.name, " = ") ? event.metadata.name : "",
-        .caller = hlo.caller,
-        .flops = Cost(stats, Key::kFlops),
-        .bytes = Cost(stats, Key::kBytesAccessed)};
+  Op op{
+      .program = program,
+      .name = instruction ? instruction->name : name,
+      .category = FirstKnown({stats.Text(Key::kHloCategory), hlo.category}),
+      .scope = framework.scope,
+      .source = FirstKnown({stats.Text(Key::kSource), hlo.source}),
+      .framework_op = framework.name,
+      .framework_type = FirstKnown({framework.type, hlo.op_type}),
+      .expression = Contains(event.metadata.name, " = ") ? event.metadata.name : "",
+      .caller = hlo.caller,
+  };
+  op.cost = RecordedCost(stats, hlo.cost, op.category);
   if (instruction) {
     op.in_loop = hlo.in_loop;
   } else if (Contains(recorded_name, "/while/")) {
@@ -84,7 +99,14 @@ XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs
   if (activity == Activity::kCompute && !instruction && !Contains(op.category, "convolution")) {
     activity = hlo::ActivityOf(name);
   }
-  return {builder.AddOp(op), activity, hlo.collective};
+  Collective collective = hlo.collective;
+  if (stats.Has(Key::kCrossSliceGroups)) {
+    // Either pairs of devices, or groups of them.
+    const hlo::Message groups{stats.Text(Key::kCrossSliceGroups)};
+    const size_t size = groups.Has(3) ? 2 : groups.Child(2).All(1).size();
+    if (size > 0) collective.group_size = size;
+  }
+  return {builder.AddOp(op), activity, collective};
 }
 
 OpId AddFrameworkOp(std::string_view text, TraceBuilder& builder) {

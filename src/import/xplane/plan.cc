@@ -64,6 +64,19 @@ std::string ModelOf(const Stats& stats) {
                      stats.Integer(Key::kCapabilityMinor).value_or(0));
 }
 
+Hardware HardwareOf(const Stats& stats) {
+  const auto number = [&](Key key) { return Known(stats.Number(key).value_or(0)).value_or(0); };
+  return {.matrix_flops = number(Key::kPeakTeraflops) * 1e12,
+          .bandwidth = stats.Has(Key::kPeakGigabytes) ? number(Key::kPeakGigabytes) * 1e9
+                                                      : number(Key::kBandwidth),
+          .memory_bytes = number(Key::kMemorySize),
+          .cores = number(Key::kCores),
+          .clock_hz = number(Key::kClockRate) * 1e3,
+          .capability = static_cast<int>(
+              std::min(number(Key::kCapabilityMajor) * 10 + number(Key::kCapabilityMinor), 1e4)),
+          .amd = stats.Text(Key::kDeviceVendor) == "AMD"};
+}
+
 // A line's timestamp counts from the start of the profile or, in some files, from 1970.
 class Origins {
  public:
@@ -111,6 +124,7 @@ Plan PlanTracks(const Space& space, Programs& programs, TraceBuilder& builder) {
       device = devices[plane.name] = builder.AddDevice(
           AfterLast(plane.name, "/device:"), on_tpu ? DeviceKind::kTpu : DeviceKind::kGpu,
           ModelOf(stats), kind == PlaneKind::kSparseCore);
+      builder.trace().devices[device].hardware = HardwareOf(stats);
     }
     PlaneLabels& labels = plan.labels.emplace_back(plane, programs, builder);
     for (const Line& line : plane.lines) {

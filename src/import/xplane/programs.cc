@@ -45,12 +45,23 @@ void Programs::Add(ProgramName program, std::string_view hlo_proto) {
   if (!added) named.value() = nullptr;
 }
 
+std::vector<Program> Programs::Unused() const {
+  std::vector<Program> unused;
+  for (const Entry& entry : entries_) {
+    if (!entry.used && !entry.hlo_proto.empty())
+      unused.push_back(
+          {.name = entry.program.name, .id = entry.program.id, .hlo = entry.hlo_proto});
+  }
+  return unused;
+}
+
 Programs::Found Programs::Find(ProgramName wanted) {
   if (wanted.name.empty() && !wanted.id) return {};
   Entry* entry =
       wanted.id ? FindOr(by_id_, *wanted.id, nullptr) : FindOr(by_name_, wanted.name, nullptr);
   if (entry == nullptr) return {builder_.AddProgram(wanted.name, wanted.id)};
   std::call_once(entry->parsed, [&] {
+    entry->used = true;
     if (entry->hlo_proto.empty()) return;
     entry->module = hlo::Module::Parse(entry->hlo_proto);
     if (entry->module) return;

@@ -30,12 +30,15 @@ class Programs {
   };
   // Either part may be missing. Safe from any thread.
   Found Find(ProgramName wanted);
+  // Those with HLO that nothing asked for.
+  std::vector<Program> Unused() const;
 
  private:
   struct Entry {
     ProgramName program;
     std::string_view hlo_proto;
     std::once_flag parsed;
+    bool used = false;
     std::optional<hlo::Module> module;
   };
 

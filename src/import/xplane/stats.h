@@ -32,6 +32,9 @@ enum class Key : uint8_t {
   kRoot,
   kAsync,
   kLoaderStage,
+  kMemoryBreakdown,
+  kCrossSliceGroups,
+  kAllocator,
   // The presence of these does.
   kCorrelationId,
   kCopyDetails,
@@ -58,9 +61,25 @@ enum class Key : uint8_t {
   kDeviceVendor,
   kCapabilityMajor,
   kCapabilityMinor,
+  kPeakTeraflops,
+  kPeakGigabytes,
+  kBandwidth,
+  kMemorySize,
+  kCores,
+  kClockRate,
+  kShape,
+  kAllocatorIndex,
+  kReserved,
+  kAllocated,
+  kAvailable,
+  kFragmentation,
+  kLifetimePeak,
+  kAllocationBytes,
+  kAddress,
   kIgnored,
 };
 
+static_assert(static_cast<int>(Key::kIgnored) <= 64);
 constexpr uint64_t Bit(Key key) { return uint64_t{1} << static_cast<int>(key); }
 constexpr uint64_t kLabelValues = Bit(Key::kCorrelationId) - 1;
 constexpr uint64_t kLabelKeys = Bit(Key::kProducerType) - 1;

@@ -120,6 +120,7 @@ void DecodeEvents(const Source& source, const Content& content, const Space& spa
                       "count as busy time of no known kind.",
                       chunk.unnamed_events);
   }
+  builder.trace().unused_programs = programs.Unused();
   MarkLoaderExecutors(decoded, builder);
   CorrectTpuClocks(plan, builder);
   MoveCpuOpsToDevices(decoded, builder);

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "trace/trace.h"
+
+namespace stepscope {
+
+// One allocator's events, in order of time.
+struct Allocator {
+  std::string name;
+  std::vector<const Allocation*> events;
+  size_t peak = 0;  // An index into events.
+
+  const Allocation& at_peak() const { return *events[peak]; }
+};
+
+std::vector<Allocator> FindAllocators(const Trace& trace);
+
+struct StepUse {
+  StepId step;
+  int64_t peak;
+  int64_t least;
+  int64_t at_end;
+};
+
+std::vector<StepUse> UseByStep(const Trace& trace, const Allocator& allocator);
+// The median change in a steady step's least use from one step to the next. Empty under three
+// steps.
+std::optional<double> GrowthPerStep(const Trace& trace, const std::vector<StepUse>& steps);
+
+}  // namespace stepscope

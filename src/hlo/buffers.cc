@@ -1,0 +1,164 @@
+#include "hlo/buffers.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+namespace stepscope::hlo {
+namespace {
+
+struct Logical {
+  double bytes = 0;
+  Message defined_at;
+  size_t allocation = SIZE_MAX;
+  int64_t root = 0;  // The buffer whose memory it shares; itself if none.
+  int64_t references = 0;
+};
+
+std::string_view KindOf(Message allocation) {
+  if (allocation.Integer(5) != 0) return "argument";
+  if (allocation.Integer(12) != 0) return "constant";
+  if (allocation.Integer(7) != 0) return "output";
+  return allocation.Integer(3) != 0 ? "thread-local" : "temporary";
+}
+
+class Planner {
+ public:
+  explicit Planner(const Module& module)
+      : module_(module), allocations_(module.buffer_assignment().All(3)) {
+    for (const Instruction& instruction : module.instructions())
+      by_id_[instruction.id] = &instruction;
+    for (const Message buffer : module.buffer_assignment().All(1)) {
+      buffers_[buffer.Integer(1)] = {static_cast<double>(buffer.Integer(2)), buffer.Child(3),
+                                     SIZE_MAX, buffer.Integer(1)};
+    }
+    for (size_t i = 0; i < allocations_.size(); ++i) {
+      for (const Message assigned : allocations_[i].All(9))
+        buffers_[assigned.Integer(1)].allocation = i;
+    }
+  }
+
+  std::vector<MemoryPlan> Plan() {
+    // A heap's trace shows when its temporary buffers live. Those of any other live throughout.
+    std::map<int64_t, std::vector<Message>> traces;
+    std::vector<bool> traced(allocations_.size());
+    for (const Message trace : module_.buffer_assignment().All(4)) {
+      std::vector<Message> events = trace.All(1);
+      const size_t allocation =
+          events.empty() ? SIZE_MAX : buffers_[events[0].Integer(2)].allocation;
+      if (allocation == SIZE_MAX || KindOf(allocations_[allocation]) != "temporary") continue;
+      std::vector<Message>& longest = traces[allocations_[allocation].Integer(8)];
+      if (events.size() > longest.size()) longest = std::move(events);
+    }
+    for (const auto& [space, events] : traces) {
+      for (const Message event : events) {
+        if (const size_t allocation = buffers_[event.Integer(2)].allocation; allocation != SIZE_MAX)
+          traced[allocation] = true;
+      }
+    }
+    std::map<int64_t, MemoryPlan> plans;
+    for (size_t i = 0; i < allocations_.size(); ++i) {
+      const Message allocation = allocations_[i];
+      const auto bytes = static_cast<double>(allocation.Integer(2));
+      MemoryPlan& plan = plans[allocation.Integer(8)];
+      plan.space = allocation.Integer(8);
+      plan.allocated += bytes;
+      if (traced[i] && KindOf(allocation) == "temporary") continue;
+      plan.peak += bytes;
+      plan.at_peak.push_back(Describe(KindOf(allocation), Namesake(allocation), bytes));
+    }
+    std::vector<MemoryPlan> list;
+    for (auto& [space, plan] : plans) {
+      Replay(traces[space], plan);
+      std::stable_sort(plan.at_peak.begin(), plan.at_peak.end(),
+                       [](auto& a, auto& b) { return a.bytes > b.bytes; });
+      list.push_back(std::move(plan));
+    }
+    return list;
+  }
+
+ private:
+  const Instruction* InstructionOf(const Logical& buffer) const {
+    const std::string_view name = buffer.defined_at.Text(2);
+    return name.empty() ? FindOr(by_id_, buffer.defined_at.Integer(4), nullptr)
+                        : module_.Find(name);
+  }
+
+  // Many buffers may take turns in an allocation. It is named after its parameter, or the largest.
+  Logical Namesake(Message allocation) {
+    Logical best;
+    for (const Message assigned : allocation.All(9)) {
+      const Logical& buffer = buffers_[assigned.Integer(1)];
+      const Instruction* instruction = InstructionOf(buffer);
+      if (instruction != nullptr && instruction->opcode == "parameter" &&
+          module_.Caller(*instruction) == nullptr)
+        return buffer;
+      if (buffer.bytes >= best.bytes) best = buffer;
+    }
+    return best;
+  }
+
+  Buffer Describe(std::string_view kind, const Logical& logical, double bytes) const {
+    Buffer buffer{kind, InstructionOf(logical), "", bytes};
+    if (buffer.instruction == nullptr) return buffer;
+    Shape shape = buffer.instruction->shape();
+    for (const int64_t index : logical.defined_at.Integers(3)) {
+      if (index < 0 || index >= std::ssize(shape.members)) return buffer;
+      shape = Shape(shape.members[index]);
+    }
+    buffer.shape = shape.is_tuple() ? "tuple" : shape.Text();
+    if (!shape.is_tuple() && shape.Bytes() < logical.bytes)
+      buffer.padding = logical.bytes - shape.Bytes();
+    return buffer;
+  }
+
+  void Replay(const std::vector<Message>& events, MemoryPlan& plan) {
+    enum : uint8_t { kAllocate, kFree, kShare };
+    struct Change {
+      int64_t root;
+      int64_t user;
+      bool takes;
+    };
+    std::vector<Change> changes;
+    size_t changes_to_peak = 0;
+    double in_use = plan.peak;
+    plan.curve.push_back({in_use, nullptr});
+    for (const Message event : events) {
+      const int64_t id = event.Integer(2);
+      const int64_t kind = event.Integer(1);
+      if (kind == kShare) buffers_[id].root = buffers_[event.Integer(5)].root;
+      const int64_t root_id = buffers_[id].root;
+      Logical& root = buffers_[root_id];
+      // Outputs take part in the trace, but are counted already.
+      const bool counted =
+          root.allocation == SIZE_MAX || KindOf(allocations_[root.allocation]) != "temporary";
+      if (counted ||
+          (kind == kFree ? root.references == 0 || --root.references > 0 : root.references++ > 0))
+        continue;
+      in_use += kind == kFree ? -root.bytes : root.bytes;
+      changes.push_back({root_id, id, kind != kFree});
+      const Instruction* running = module_.Find(event.Text(4));
+      plan.curve.push_back({in_use, running != nullptr ? running : InstructionOf(buffers_[id])});
+      if (in_use > plan.peak)
+        std::tie(plan.peak, changes_to_peak) = std::pair(in_use, changes.size());
+    }
+    std::map<int64_t, int64_t> alive;
+    for (size_t i = 0; i < changes_to_peak; ++i) {
+      if (changes[i].takes) alive[changes[i].root] = changes[i].user;
+      if (!changes[i].takes) alive.erase(changes[i].root);
+    }
+    for (const auto& [root, user] : alive)
+      plan.at_peak.push_back(Describe("temporary", buffers_[user], buffers_[root].bytes));
+  }
+
+  const Module& module_;
+  std::vector<Message> allocations_;
+  std::map<int64_t, Logical> buffers_;
+  HashMap<int64_t, const Instruction*> by_id_;
+};
+
+}  // namespace
+
+std::vector<MemoryPlan> PlanMemory(const Module& module) { return Planner(module).Plan(); }
+
+}  // namespace stepscope::hlo

@@ -1,0 +1,237 @@
+#include "hlo/cost.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "hlo/config.h"
+#include "hlo/products.h"
+
+namespace stepscope::hlo {
+namespace {
+
+enum class Kind : uint8_t { kUnknown, kFree, kMoves, kReadsPart, kElementwise };
+
+Kind KindOf(std::string_view opcode) {
+  static const HashMap<std::string_view, Kind> kKinds = [] {
+    HashMap<std::string_view, Kind> kinds;
+    const auto add = [&](Kind kind, std::string_view opcodes) {
+      for (const std::string_view name : Split(opcodes, ' ')) kinds[name] = kind;
+    };
+    add(Kind::kFree,
+        "parameter constant tuple get-tuple-element bitcast after-all add-dependency domain "
+        "opt-barrier partition-id replica-id get-dimension-size copy-done all-reduce-done "
+        "all-gather-done collective-permute-done async-update async-done send-done recv-done");
+    add(Kind::kMoves,
+        "copy copy-start broadcast reshape dynamic-reshape transpose reverse concatenate pad iota "
+        "dynamic-update-slice set-dimension-size infeed outfeed send recv all-gather "
+        "all-gather-start all-to-all ragged-all-to-all collective-permute collective-permute-start "
+        "collective-broadcast rng rng-bit-generator rng-get-and-update-state "
+        "exponential exponential-minus-one log log-plus-one logistic power sqrt cbrt rsqrt tanh "
+        "sine cosine tan atan2 erf asin acos asinh acosh atanh sinh cosh");
+    add(Kind::kReadsPart, "slice dynamic-slice gather");
+    add(Kind::kElementwise,
+        "add subtract multiply divide remainder maximum minimum negate abs sign ceil floor "
+        "round-nearest-afz round-nearest-even and or xor not shift-left shift-right-arithmetic "
+        "shift-right-logical popcnt count-leading-zeros compare select clamp convert "
+        "bitcast-convert stochastic-convert reduce-precision is-finite real imag complex mulhi "
+        "all-reduce all-reduce-start reduce-scatter");
+    return kinds;
+  }();
+  return FindOr(kKinds, opcode, Kind::kUnknown);
+}
+
+double Bits(double size) { return size < 2 ? 0 : std::ceil(std::log2(size)); }
+
+class Model {
+ public:
+  explicit Model(const Module& module) : module_(module) {}
+
+  double Flops(const Instruction& instruction) {
+    const std::string_view opcode = instruction.opcode;
+    const Kind kind = KindOf(opcode);
+    if (kind != Kind::kUnknown)
+      return kind == Kind::kElementwise ? instruction.shape().Elements() : 0;
+    if (IsProduct(instruction)) {
+      const double flops = ProductFlops(module_, instruction);
+      if (!(flops <= largest_product_)) {
+        const Shape input = module_.OperandShape(instruction, 0);
+        largest_product_ = flops;
+        precision_ = PrecisionOfWidth(input.Bytes() / input.Elements());
+      }
+      return flops;
+    }
+    if (opcode == "custom-call") return StatedCost(instruction, "flops");
+    if (IsAnyOf(opcode, {"fusion", "call", "async-start", "while"}))
+      return Repeats(instruction) * Sum(instruction, 0, &Model::Flops);
+    const double inputs = module_.OperandShape(instruction, 0).Elements();
+    if (opcode == "sort") return inputs * Bits(inputs);
+    if (opcode == "fft") {
+      double flops = 8 * inputs;
+      for (const int64_t length : instruction.message.Integers(32))
+        flops *= std::floor(std::log2(std::max<int64_t>(length, 1)));
+      return flops;
+    }
+    return ApplyingFlops(instruction, inputs);
+  }
+
+  double Bytes(const Instruction& instruction) {
+    const std::string_view opcode = instruction.opcode;
+    const Kind kind = KindOf(opcode);
+    if (kind == Kind::kFree) return 0;
+    if (kind == Kind::kReadsPart) return 2 * instruction.shape().Bytes();
+    if (opcode == "conditional") return NAN;
+    if (opcode == "fusion") return FusionBytes(instruction);
+    if (IsAnyOf(opcode, {"call", "async-start", "while"}))
+      return Repeats(instruction) * Sum(instruction, 0, &Model::Bytes);
+    if (opcode == "dynamic-update-slice") return 2 * module_.OperandShape(instruction, 1).Bytes();
+    if (opcode == "scatter")
+      return 3 * module_.OperandShape(instruction, instruction.operands.size() - 1).Bytes();
+    Shape result = instruction.shape();
+    if (opcode == "custom-call") {
+      if (const double stated = StatedCost(instruction, "bytes_accessed"); stated >= 0)
+        return stated;
+      // A library's scratch space comes last among the results.
+      if (IsProduct(instruction) && result.members.size() > 1 &&
+          IsAnyOf(result.members.back().TypeName(), {"s8", "u8"}))
+        result.members.pop_back();
+    }
+    // The start of a transfer has its operands in its result too.
+    const bool repeats_operands =
+        result.is_tuple() &&
+        IsAnyOf(opcode, {"copy-start", "all-gather-start", "collective-permute-start"});
+    return result.Bytes() + (repeats_operands ? 0 : OperandBytes(module_, instruction));
+  }
+
+  Precision precision() const { return precision_; }
+
+ private:
+  using Measure = double (Model::*)(const Instruction&);
+
+  // A computation is summed once, and one that calls itself is unknown.
+  double Sum(const Instruction& caller, size_t index, Measure measure) {
+    constexpr int kDeepestCall = 128;
+    const Computation* computation = module_.Called(caller, index);
+    if (computation == nullptr || depth_ > kDeepestCall) return NAN;
+    const auto [entry, added] = sums_.try_emplace({computation, measure == &Model::Flops}, NAN);
+    if (!added) return entry->second;
+    double sum = 0;
+    ++depth_;
+    for (const Instruction& inner : module_.Body(*computation)) sum += (this->*measure)(inner);
+    --depth_;
+    return entry->second = sum;
+  }
+
+  double Repeats(const Instruction& instruction) const {
+    if (instruction.opcode != "while") return 1;
+    return NumberAt(After(After(module_.BackendConfig(instruction), "known_trip_count"), "n"))
+        .value_or(NAN);
+  }
+
+  // A Pallas kernel can state its own cost.
+  double StatedCost(const Instruction& call, std::string_view what) const {
+    if (IsAnyOf(call.custom_call_target(), {"AllocateBuffer", "Sharding", "NopReturnToken"}))
+      return 0;
+    return NumberAt(After(After(module_.BackendConfig(call), "cost_estimate"), what)).value_or(NAN);
+  }
+
+  // Of instructions that apply a computation many times.
+  double ApplyingFlops(const Instruction& instruction, double inputs) {
+    const std::string_view opcode = instruction.opcode;
+    const double each = Sum(instruction, 0, &Model::Flops);
+    const double outputs = instruction.shape().First().Elements();
+    if (opcode == "reduce") return each * (inputs - outputs);
+    if (opcode == "map") return each * outputs;
+    if (opcode == "scatter")
+      return each * module_.OperandShape(instruction, instruction.operands.size() - 1).Elements();
+    double window = 1;
+    for (const Message dimension : instruction.message.Child(15).All(1))
+      window *= static_cast<double>(dimension.Integer(1));
+    if (opcode == "reduce-window") return each * (window - 1) * outputs;
+    if (opcode != "select-and-scatter") return NAN;
+    return module_.OperandShape(instruction, 1).Elements() *
+           (each * (window - 1) + Sum(instruction, 1, &Model::Flops));
+  }
+
+  const Instruction* ThroughBitcasts(const Instruction* instruction) const {
+    constexpr int kLongestChain = 8;
+    for (int i = 0; i < kLongestChain && instruction != nullptr && instruction->opcode == "bitcast";
+         ++i)
+      instruction = module_.Operand(*instruction, 0);
+    return instruction;
+  }
+
+  // A fusion reads only the slices that it takes, and writes only those that it updates.
+  double FusionBytes(const Instruction& fusion) const {
+    const Computation* fused = module_.Called(fusion, 0);
+    const Instruction* root = fused ? module_.Root(*fused) : nullptr;
+    if (root == nullptr) return NAN;
+    double bytes = 0;
+    std::vector<const Instruction*> updates;
+    for (size_t i = 0; i < (root->opcode == "tuple" ? root->operands.size() : 1); ++i) {
+      const Instruction* result =
+          ThroughBitcasts(root->opcode == "tuple" ? module_.Operand(*root, i) : root);
+      if (result == nullptr) return NAN;
+      const bool in_place = IsAnyOf(result->opcode, {"dynamic-update-slice", "scatter"});
+      if (in_place) updates.push_back(result);
+      bytes +=
+          (in_place ? module_.OperandShape(
+                          *result, result->opcode == "scatter" ? result->operands.size() - 1 : 1)
+                    : result->shape())
+              .Bytes();
+    }
+    std::map<const Instruction*, double> read;
+    const auto read_whole = [&](const Instruction* source) {
+      if (source != nullptr && source->opcode == "parameter") read[source] = INFINITY;
+    };
+    for (const Instruction& user : module_.Body(*fused)) {
+      for (size_t i = 0; user.opcode != "bitcast" && i < user.operands.size(); ++i) {
+        const Instruction* source = ThroughBitcasts(module_.Operand(user, i));
+        if (source == nullptr || source->opcode != "parameter" ||
+            (i == 0 && std::count(updates.begin(), updates.end(), &user) > 0))
+          continue;
+        if (i == 0 && KindOf(user.opcode) == Kind::kReadsPart) {
+          read[source] += user.shape().Bytes();
+        } else {
+          read_whole(source);
+        }
+      }
+    }
+    for (const auto& [parameter, wanted] : read)
+      bytes += std::min(parameter->shape().Bytes(), wanted);
+    return bytes;
+  }
+
+  const Module& module_;
+  std::map<std::pair<const Computation*, bool>, double> sums_;
+  int depth_ = 0;
+  double largest_product_ = -1;
+  Precision precision_ = Precision::kNoProduct;
+};
+
+}  // namespace
+
+Cost CostOf(const Module& module, const Instruction& instruction) {
+  Model model(module);
+  return {Known(model.Flops(instruction)), Known(model.Bytes(instruction)), std::nullopt,
+          model.precision()};
+}
+
+double OperandBytes(const Module& module, const Instruction& instruction) {
+  double bytes = 0;
+  for (size_t i = 0; i < instruction.operands.size(); ++i)
+    bytes += module.OperandShape(instruction, i).Bytes();
+  return bytes;
+}
+
+std::vector<std::pair<const Instruction*, double>> FusedFlops(const Module& module,
+                                                              const Instruction& fusion) {
+  Model model(module);
+  std::vector<std::pair<const Instruction*, double>> parts;
+  for (const Instruction* inner : module.Wrapped(fusion)) {
+    const double flops = inner->opcode == "fusion" ? 0 : model.Flops(*inner);
+    if (flops > 0) parts.emplace_back(inner, flops);
+  }
+  return parts;
+}
+
+}  // namespace stepscope::hlo

@@ -1,0 +1,141 @@
+#include "hlo/products.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "hlo/config.h"
+#include "trace/cost.h"
+
+namespace stepscope::hlo {
+namespace {
+
+double Product(const Shape& shape, const std::vector<int64_t>& dimensions) {
+  double product = 1;
+  for (const int64_t dimension : dimensions) product *= shape.Size(dimension);
+  return product;
+}
+
+// Pairs of an output position and a kernel position that meet the input, and not padding or a hole.
+double Overlaps(Message window, double input, double kernel, double output) {
+  constexpr double kMostPairs = 1e8;
+  const auto at_least_one = [&](uint32_t field) {
+    return std::max<double>(1, static_cast<double>(window.Integer(field)));
+  };
+  const double stride = at_least_one(2);
+  const double kernel_dilation = at_least_one(5);
+  const double input_dilation = at_least_one(6);
+  if (!(kernel * (input_dilation == 1 ? 1 : output) < kMostPairs) || std::isnan(input + output))
+    return NAN;
+  double count = 0;
+  for (int64_t k = 0; k < static_cast<int64_t>(kernel); ++k) {
+    const double shift =
+        static_cast<double>(k) * kernel_dilation - static_cast<double>(window.Integer(3));
+    const double first = std::max(0.0, std::ceil(-shift / stride));
+    const double last =
+        std::min(output - 1, std::floor(((input - 1) * input_dilation - shift) / stride));
+    if (input_dilation == 1 || last < first) {
+      count += std::max(0.0, last - first + 1);
+      continue;
+    }
+    for (auto at = static_cast<int64_t>(first); at <= static_cast<int64_t>(last); ++at) {
+      count += std::fmod(static_cast<double>(at) * stride + shift, input_dilation) == 0 ? 1 : 0;
+    }
+  }
+  return count;
+}
+
+double ConvolutionFlops(Message instruction, const Shape& input, const Shape& kernel,
+                        const Shape& output) {
+  const Message numbers = instruction.Child(16);
+  const std::vector<Message> window = instruction.Child(15).All(1);
+  const std::vector<int64_t> in = numbers.Integers(11);
+  const std::vector<int64_t> across = numbers.Integers(6);
+  const std::vector<int64_t> out = numbers.Integers(12);
+  if (!instruction.Has(16) || in.size() != window.size() || across.size() != window.size() ||
+      out.size() != window.size())
+    return NAN;
+  double flops = 2 * output.Size(numbers.Integer(9)) * output.Size(numbers.Integer(10)) *
+                 kernel.Size(numbers.Integer(3));
+  for (size_t i = 0; i < window.size(); ++i)
+    flops *= Overlaps(window[i], input.Size(in[i]), kernel.Size(across[i]), output.Size(out[i]));
+  return flops;
+}
+
+// A gradient's call describes the forward convolution, with its result in another place.
+double LibraryConvolutionFlops(const Instruction& call, const Shape& a, const Shape& b,
+                               const Shape& result) {
+  const std::string_view target = call.custom_call_target();
+  if (Contains(target, "BackwardInput")) return ConvolutionFlops(call.message, result, b, a);
+  if (Contains(target, "BackwardFilter")) return ConvolutionFlops(call.message, a, result, b);
+  return ConvolutionFlops(call.message, a, b, result);
+}
+
+double CudnnAttentionFlops(const Module& module, const Instruction& call) {
+  const std::string_view config = module.BackendConfig(call);
+  const std::vector<int64_t> scores =
+      ListAt(After(After(config, "intermediate_tensor_shape"), "dimensions"));
+  if (scores.size() != 4 || NumberAt(After(config, "sliding_window_length")) > 0.0) return NAN;
+  const auto width = [&](size_t operand) { return module.OperandShape(call, operand).Size(3); };
+  const auto size = [&](size_t i) { return static_cast<double>(scores[i]); };
+  return AttentionFlops({size(0) * size(1), size(2), size(3), width(0), width(2),
+                         Contains(Before(After(config, "mask_type"), "\""), "CAUSAL"),
+                         Contains(call.custom_call_target(), "Backward")});
+}
+
+// Only with separate queries, keys and values, each by batch, position, head and width.
+double TransformerEngineAttentionFlops(const Module& module, const Instruction& call) {
+  constexpr double kFirstCausalMask = 2;
+  const std::string_view config = module.BackendConfig(call);
+  const Shape queries = module.OperandShape(call, 0);
+  const Shape values = module.OperandShape(call, 2);
+  const std::optional<double> mask = NumberAt(After(config, "mask_type"));
+  if (queries.dimensions.size() != 4 || values.dimensions.size() != 4 || !mask ||
+      NumberAt(After(config, "window_size_left")) >= 0.0)
+    return NAN;
+  return AttentionFlops({queries.Size(0) * queries.Size(2), queries.Size(1), values.Size(1),
+                         queries.Size(3), values.Size(3), *mask >= kFirstCausalMask,
+                         Contains(call.custom_call_target(), "backward")});
+}
+
+}  // namespace
+
+bool IsProduct(const Instruction& instruction) {
+  if (instruction.opcode != "custom-call")
+    return IsAnyOf(instruction.opcode, {"dot", "convolution", "ragged-dot", "scaled-dot"});
+  return StartsWithAny(instruction.custom_call_target(),
+                       {"__cublas$gemm", "__cublas$lt$matmul", "__cudnn$conv", "__cudnn$fmha",
+                        "__onednn$matmul", "te_fused_attn_"}) &&
+         !Contains(instruction.custom_call_target(), "Reorder");
+}
+
+double ProductFlops(const Module& module, const Instruction& instruction) {
+  const Shape left = module.OperandShape(instruction, 0);
+  const Shape right = module.OperandShape(instruction, 1);
+  const Shape whole = instruction.shape();
+  const Shape& result = whole.First();
+  const std::string_view target = instruction.custom_call_target();
+  if (instruction.opcode == "convolution")
+    return ConvolutionFlops(instruction.message, left, right, result);
+  if (target.starts_with("__cudnn$conv"))
+    return LibraryConvolutionFlops(instruction, left, right, result);
+  if (target.starts_with("__cudnn$fmha")) return CudnnAttentionFlops(module, instruction);
+  if (target.starts_with("te_")) return TransformerEngineAttentionFlops(module, instruction);
+  const double rows = result.Elements() / result.Size(std::ssize(result.dimensions) - 1);
+  if (target.starts_with("__onednn")) return 2 * result.Elements() * left.Elements() / rows;
+  if (target.starts_with("__cublas")) {
+    const std::string_view contracted =
+        After(module.BackendConfig(instruction), "lhs_contracting_dimensions");
+    return contracted.empty() ? NAN : 2 * result.Elements() * Product(left, ListAt(contracted));
+  }
+  if (instruction.opcode != "ragged-dot")
+    return 2 * result.Elements() * Product(left, instruction.message.Child(30).Integers(1));
+  // Where the contracted dimension is the ragged one, the groups share it.
+  const Message ragged = instruction.message.Child(90);
+  const std::vector<int64_t> contracted = ragged.Child(1).Integers(1);
+  const bool shared =
+      std::ranges::find_first_of(contracted, ragged.Integers(2)) != contracted.end();
+  return 2 * result.Elements() * Product(left, contracted) / (shared ? result.Size(0) : 1);
+}
+
+}  // namespace stepscope::hlo

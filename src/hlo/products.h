@@ -1,0 +1,13 @@
+#pragma once
+
+#include "hlo/module.h"
+
+namespace stepscope::hlo {
+
+// Whether it runs on matrix units: a dot, a convolution, or a library's GEMM, convolution or
+// attention.
+bool IsProduct(const Instruction& instruction);
+// NaN if its description is incomplete.
+double ProductFlops(const Module& module, const Instruction& instruction);
+
+}  // namespace stepscope::hlo
