@@ -38,11 +38,12 @@ std::optional<size_t> Request::Count(std::string_view name) const {
 const std::vector<Analysis>& Analyses() {
   static const std::vector<Analysis> kAnalyses = [] {
     std::vector<Analysis> all{
-        DeclareReport(),   DeclareSteps(),     DeclareDevices(),     DeclarePrograms(),
-        DeclareOps(),      DeclareKernels(),   DeclareCollectives(), DeclareCompile(),
-        DeclareRoofline(), DeclareTree(),      DeclareMemory(),      DeclareHlo(),
-        DeclareInput(),    DeclareMegascale(), DeclareInference(),   DeclareCounters(),
-        DeclareRanges(),   DeclareStacks(),    DeclareLatencies(),   DeclareEvents()};
+        DeclareReport(),    DeclareDiagnose(),    DeclareDiff(),     DeclareCriticalPath(),
+        DeclareSteps(),     DeclareDevices(),     DeclarePrograms(), DeclareOps(),
+        DeclareKernels(),   DeclareCollectives(), DeclareCompile(),  DeclareRoofline(),
+        DeclareTree(),      DeclareMemory(),      DeclareHlo(),      DeclareInput(),
+        DeclareMegascale(), DeclareInference(),   DeclareCounters(), DeclareRanges(),
+        DeclareStacks(),    DeclareLatencies(),   DeclareEvents()};
     for (Analysis& analysis : all) {
       analysis.options.push_back({"top", "N", "Keep the first N rows of each table."});
     }

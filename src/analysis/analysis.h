@@ -44,6 +44,8 @@ class Reduction {
   virtual ~Reduction() = default;
   // Safe from any thread. Calling the results, in host order, merges the summaries.
   virtual std::function<void()> Summarize(const Trace& host) = 0;
+  // Between the two captures of an analysis that compares.
+  virtual void NextCapture() = 0;
   virtual void Finish(Result& result) = 0;
 };
 
@@ -59,6 +61,7 @@ struct Analysis {
   // otherwise.
   size_t screen_tables = 1;
   std::map<std::string, std::string> screen_options{{"top", "30"}};
+  bool compares = false;  // It takes two captures.
 };
 
 // Makes Analysis::start from a class with a constructor that takes the Request, and with
@@ -73,6 +76,9 @@ std::unique_ptr<Reduction> Start(const Request& request) {
         reducer_.Merge(std::move(summary));
       };
     }
+    void NextCapture() override {
+      if constexpr (requires { reducer_.NextCapture(); }) reducer_.NextCapture();
+    }
     void Finish(Result& result) override { reducer_.Finish(result); }
 
    private:
@@ -85,6 +91,9 @@ const std::vector<Analysis>& Analyses();
 const Analysis* FindAnalysis(std::string_view name);
 
 Analysis DeclareReport();
+Analysis DeclareDiagnose();
+Analysis DeclareCriticalPath();
+Analysis DeclareDiff();
 Analysis DeclareSteps();
 Analysis DeclareDevices();
 Analysis DeclarePrograms();

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/analysis.h"
+#include "analysis/compile_reasons.h"
 #include "base/intervals.h"
 #include "table/schema.h"
 #include "trace/work.h"
@@ -25,7 +26,8 @@ const Schema<CompilationRow> kCompilations{
      {"duration_ms", Unit::kMs, &CompilationRow::duration,
       "With tracing and lowering, if the call that set it off was captured."},
      {"reason", Unit::kText, &CompilationRow::reason,
-      "`recompiled` if this host compiled or ran a program of that name before; else null."}}};
+      "How its arguments differ from the last program of that name, or `recompiled` without HLO to "
+      "tell. Null for the first of its name."}}};
 
 struct PassRow {
   std::string name;
@@ -124,20 +126,13 @@ class Compile {
   explicit Compile(const Request& /*request*/) {}
 
   static Summary Summarize(const Trace& trace) {
-    HashMap<std::string_view, Picos> first_seen;
-    const auto see = [&](std::string_view program, Picos time) {
-      Picos& first = first_seen.try_emplace(program, time).first.value();
-      return first = std::min(first, time);
-    };
-    for (const Device& device : trace.devices) {
-      for (const Run& run : device.runs) see(trace.programs[run.program].name, run.time.start);
-    }
     Summary summary{.passes = TimeByPass(trace)};
-    for (const auto& [program, time] : trace.compilations) {
-      const bool again = !program.empty() && see(program, time.start) < time.start;
-      summary.compilations.push_back({trace.host, std::string(program),
-                                      ToMs(time.start - trace.extent.start), ToMs(time.duration()),
-                                      again ? "recompiled" : ""});
+    const std::vector<std::string> reasons = ReasonsForCompiling(trace);
+    for (size_t i = 0; i < reasons.size(); ++i) {
+      const Compilation& compilation = trace.compilations[i];
+      summary.compilations.push_back({trace.host, std::string(compilation.program),
+                                      ToMs(compilation.time.start - trace.extent.start),
+                                      ToMs(compilation.time.duration()), reasons[i]});
     }
     return summary;
   }

@@ -25,9 +25,6 @@ struct HostSteps {
   bool steady = false;
   bool inferred = false;
   std::vector<TypicalStep> typical;
-  // What kept a device idle for longest during those steps.
-  std::string loader;
-  std::string compiled;
 };
 
 HostSteps SummarizeSteps(const Trace& trace, const std::vector<DeviceActivity>& activities,

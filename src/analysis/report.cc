@@ -4,9 +4,10 @@
 #include <set>
 
 #include "analysis/analysis.h"
-#include "analysis/findings.h"
+#include "analysis/diagnosis/verdict.h"
 #include "analysis/host_steps.h"
 #include "analysis/op_totals.h"
+#include "base/parallel.h"
 #include "base/statistics.h"
 
 namespace stepscope {
@@ -34,6 +35,7 @@ struct Overview {
   std::optional<double> flop_utilization;
   std::optional<double> bandwidth_utilization;
   std::optional<double> uncosted;
+  std::string_view verdict;
 };
 
 using Row = const Overview&;
@@ -67,7 +69,9 @@ const Schema<Overview> kSummary{
      {"bandwidth_utilization", Unit::kFraction, &Overview::bandwidth_utilization,
       "The same for its memory's traffic."},
      {"unknown_cost_fraction", Unit::kFraction, &Overview::uncosted,
-      "The share of op time that those figures leave out."}}};
+      "The share of op time that those figures leave out."},
+     {"verdict", Unit::kText, &Overview::verdict,
+      "slow with a high finding, healthy with none, or unknown with no steady step."}}};
 
 struct PartRow {
   std::string_view part;
@@ -119,6 +123,7 @@ class Report {
     std::vector<Breakdown> devices;
     HostSteps steps;
     OpTotals ops;
+    diagnosis::HostFacts facts;
   };
 
   explicit Report(const Request& request)
@@ -134,8 +139,11 @@ class Report {
       summary.models.emplace(trace.devices[id].model);
       summary.devices.push_back(activities[id].During(activities[id].span()));
     }
-    summary.steps = SummarizeSteps(trace, activities, filter_);
-    summary.ops = OpTotals(trace, filter_, {.peaks = peaks_});
+    const std::array<std::function<void()>, 3> tasks{
+        [&] { summary.facts = diagnosis::GatherFacts(trace, activities, filter_); },
+        [&] { summary.steps = SummarizeSteps(trace, activities, filter_); },
+        [&] { summary.ops = OpTotals(trace, filter_, {.peaks = peaks_}); }};
+    ParallelFor(tasks.size(), [&](size_t i) { tasks[i](); });
     return summary;
   }
 
@@ -148,6 +156,7 @@ class Report {
     for (const Breakdown& device : host.devices) capture_.Add(device);
     ExtendSpan(host);
     ops_.Merge(host.ops);
+    facts_.push_back(std::move(host.facts));
     if (host.steps.count > 0) hosts_.push_back(std::move(host.steps));
   }
 
@@ -162,10 +171,13 @@ class Report {
     if (span > 0) overview_.busy_fraction = 1 - capture_.Of(&Breakdown::idle).value_or(0) / span;
 
     DescribeCost();
+    diagnosis::Verdict verdict = diagnosis::Judge(std::move(facts_), ops_);
+    overview_.verdict = verdict.word;
     result.tables.push_back(kSummary.Fill({overview_}));
-    result.tables.push_back(FindingsOf(hosts_));
+    result.tables.push_back(std::move(verdict.findings));
     result.tables.push_back(kBreakdown.Fill(parts));
     result.tables.push_back(kTopOpsTable.Fill(TopOps()));
+    result.tables.push_back(std::move(verdict.checks));
     const double median = overview_.step.median.value_or(0);
     if (overview_.step.max > 2 * median || overview_.step.min.value_or(0) < median / 2) {
       result.caveats.Add("steps-vary",
@@ -270,6 +282,7 @@ class Report {
   std::set<std::string> models_;
   MeanBreakdown capture_;
   std::vector<HostSteps> hosts_;
+  std::vector<diagnosis::HostFacts> facts_;
   OpTotals ops_;
   std::optional<PicoSum> start_;
   std::optional<PicoSum> end_;
@@ -283,7 +296,8 @@ Analysis DeclareReport() {
   return {"report",
           "Where the step time went: breakdown, findings and top ops.",
           PeakFinder::WithOptions(StepFilter::WithOptions({})),
-          {kSummary.spec(), FindingsSpec(), kBreakdown.spec(), kTopOpsTable.spec()},
+          {kSummary.spec(), diagnosis::FindingsSpec(), kBreakdown.spec(), kTopOpsTable.spec(),
+           diagnosis::ChecksSpec()},
           Start<Report>,
           false,
           1,

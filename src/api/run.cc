@@ -91,20 +91,13 @@ size_t BatchSize(std::span<const HostFile> files) {
   return count;
 }
 
-}  // namespace
-
-Result RunAnalysis(const Analysis& analysis, Request request,
-                   const std::function<Capture()>& find_capture, Progress& progress) {
-  CheckOptions(analysis, request);
-  const Capture capture = find_capture();
-  request.capture = capture.name;
-  const std::unique_ptr<Reduction> reduction = analysis.start(request);
-  Result result{.analysis = analysis.name, .caveats = capture.caveats};
-  for (const HostFile& file : capture.files) progress.total += file.size;
+Caveats Reduce(const Analysis& analysis, const Request& request, const Capture& capture,
+               Reduction& reduction, Progress& progress) {
+  Caveats caveats = capture.caveats;
 
   std::vector<std::string> failures;
   Roll roll;
-  uint64_t finished = 0;
+  uint64_t finished = progress.done;
   for (std::span<const HostFile> rest = capture.files; !rest.empty();) {
     std::vector<Host> batch(BatchSize(rest));
     ParallelFor(batch.size(),
@@ -112,14 +105,14 @@ Result RunAnalysis(const Analysis& analysis, Request request,
     for (size_t i = 0; i < batch.size(); ++i) {
       finished += rest[i].size;
       if (batch[i].trace) {
-        roll.Add(rest[i], *batch[i].trace, result.caveats);
+        roll.Add(rest[i], *batch[i].trace, caveats);
       } else {
         failures.push_back(batch[i].failure);
-        result.caveats.Add("host-unreadable", batch[i].failure + ". That host is left out.");
+        caveats.Add("host-unreadable", batch[i].failure + ". That host is left out.");
       }
     }
     ParallelFor(batch.size(), [&](size_t i) {
-      if (batch[i].trace) batch[i].merge = reduction->Summarize(*batch[i].trace);
+      if (batch[i].trace) batch[i].merge = reduction.Summarize(*batch[i].trace);
       batch[i].trace.reset();
     });
     for (const Host& host : batch) {
@@ -135,6 +128,36 @@ Result RunAnalysis(const Analysis& analysis, Request request,
                                   failures.size()));
   }
 
+  return caveats;
+}
+
+}  // namespace
+
+std::vector<Capture> FindCaptures(const Analysis& analysis, const std::vector<std::string>& paths) {
+  if (!analysis.compares) return {FindCapture(paths)};
+  if (paths.size() != 2)
+    throw UsageError(fmt::format("{} takes two paths, BEFORE and AFTER", analysis.name));
+  return {FindCapture({paths[0]}), FindCapture({paths[1]})};
+}
+
+Result RunAnalysis(const Analysis& analysis, Request request,
+                   const std::function<std::vector<Capture>()>& find_captures, Progress& progress) {
+  CheckOptions(analysis, request);
+  const std::vector<Capture> captures = find_captures();
+  request.capture = captures[0].name;
+  for (const Capture& capture : captures) {
+    for (const HostFile& file : capture.files) progress.total += file.size;
+  }
+  const std::unique_ptr<Reduction> reduction = analysis.start(request);
+  Result result{.analysis = analysis.name};
+  for (size_t i = 0; i < captures.size(); ++i) {
+    if (i > 0) reduction->NextCapture();
+    const Caveats caveats = Reduce(analysis, request, captures[i], *reduction, progress);
+    const std::string side = i == 0 ? "Before: " : "After: ";
+    for (const Caveat& caveat : caveats.list())
+      result.caveats.Add(caveat.code, analysis.compares ? side + caveat.message : caveat.message,
+                         caveat.count);
+  }
   reduction->Finish(result);
   for (Table& table : result.tables) {
     if (!table.spec().indivisible) table.KeepFirst(request.Count("top").value_or(SIZE_MAX));

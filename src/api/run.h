@@ -8,9 +8,12 @@
 
 namespace stepscope {
 
+// One capture or, if the analysis compares, two. Throws UsageError and Error.
+std::vector<Capture> FindCaptures(const Analysis& analysis, const std::vector<std::string>& paths);
+
 // The one call that every front end makes. The options are checked before the capture is looked
 // for. Throws UsageError for a wrong option, and Error if no host can be read.
 Result RunAnalysis(const Analysis& analysis, Request request,
-                   const std::function<Capture()>& find_capture, Progress& progress);
+                   const std::function<std::vector<Capture>()>& find_captures, Progress& progress);
 
 }  // namespace stepscope

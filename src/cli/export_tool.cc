@@ -56,7 +56,7 @@ int Export(const Tool& tool, const std::vector<std::string>& words) {
   const Result result = RunAnalysis(
       *FindAnalysis(format == "pgle" ? "latencies" : "stacks"),
       {.use_cache = use_cache, .options = arguments.options},
-      [&] { return FindCapture(arguments.positional); }, progress);
+      [&] { return std::vector{FindCapture(arguments.positional)}; }, progress);
   line.reset();
   const Table& table = result.tables[0];
   if (format == "pgle") {

@@ -79,13 +79,14 @@ Examples:
   stepscope ops logs/ --by scope --steps 10:15 --top 5
   stepscope steps logs/ --table device_steps --csv
 
-Exit status: 0 answered (perhaps with caveats), 1 could not answer, 2 wrong usage.
+Exit status: 0 answered (perhaps with caveats), 1 could not answer, 2 wrong usage, 3 a gate failed.
 )";
 }
 
 std::string AnalysisHelp(const Analysis& analysis) {
-  std::string out = fmt::format("{}\n\nUsage: stepscope {} PATH... [options]\n\nOptions:\n",
-                                analysis.summary, analysis.name);
+  std::string out =
+      fmt::format("{}\n\nUsage: stepscope {} {} [options]\n\nOptions:\n", analysis.summary,
+                  analysis.name, analysis.compares ? "BEFORE AFTER" : "PATH...");
   out += OptionList(analysis.options) + OptionList(kOutputOptions);
   for (const TableSpec* table : analysis.tables) {
     out += '\n' + Wrap(fmt::format("Table {}. {}", table->name, table->meaning), kWidth, 0) + '\n';
@@ -99,7 +100,8 @@ std::string ReferenceMarkdown() {
       "# Reference\n\n"
       "Made by `stepscope help reference` from the declarations in `src/analysis/`; `make docs` "
       "rewrites it.\n\n"
-      "Every command is `stepscope ANALYSIS PATH... [options]`, and takes these:\n\n" +
+      "Every command is `stepscope ANALYSIS PATH... [options]` (`diff` takes `BEFORE AFTER`), with "
+      "these:\n\n" +
       OptionTable(kOutputOptions);
   for (const Analysis& analysis : Analyses()) {
     out += fmt::format("\n## {}\n\n{}\n\n{}", analysis.name, analysis.summary,

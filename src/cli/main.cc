@@ -13,13 +13,18 @@ namespace {
 
 constexpr int kCouldNotAnswer = 1;
 constexpr int kWrongUsage = 2;
+constexpr int kGateFailed = 3;
 
 Result Analyze(const Command& command) {
   Progress progress;
   const ProgressLine line(progress);
   return RunAnalysis(
       *command.analysis, command.request,
-      [&] { return command.demo ? DemoCapture() : FindCapture(command.paths); }, progress);
+      [&] {
+        return command.demo ? std::vector(command.analysis->compares ? 2 : 1, DemoCapture())
+                            : FindCaptures(*command.analysis, command.paths);
+      },
+      progress);
 }
 
 int Execute(Command command) {
@@ -32,10 +37,12 @@ int Execute(Command command) {
     command.request.options.insert(command.analysis->screen_options.begin(),
                                    command.analysis->screen_options.end());
   }
-  const Rendered rendered = Render(Analyze(command), command);
+  Result result = Analyze(command);
+  const int status = result.gate_failed ? kGateFailed : 0;
+  const Rendered rendered = Render(std::move(result), command);
   Print(rendered.out);
   std::fputs(rendered.err.c_str(), stderr);
-  return 0;
+  return status;
 }
 
 }  // namespace

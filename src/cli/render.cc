@@ -68,6 +68,12 @@ Rendered Render(Result result, const Command& command) {
     notes += fmt::format("{}Look closer: {}\n", notes.empty() ? "" : "\n",
                          command.demo ? "stepscope demo ops --by scope"
                                       : "stepscope ops --by scope " + Printable(command.paths[0]));
+  } else if (result.analysis == "diagnose" && command.table.empty()) {
+    out = FindingsText(result, prose_width);
+  } else if (result.analysis == "diff" && command.table.empty()) {
+    out = Wrap(Printable(result.Find("summary")->Get<std::string_view>(0, "verdict")), prose_width,
+               0) +
+          "\n\n" + TablesText(result, command, style, notes);
   } else {
     out = TablesText(result, command, style, notes);
   }

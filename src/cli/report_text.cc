@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <map>
 
 #include "base/text.h"
 #include "table/schema.h"
@@ -105,16 +106,6 @@ std::string StepSection(const Cells& summary, const Table& breakdown) {
   return out;
 }
 
-std::string FindingsSection(const Table& findings, size_t width) {
-  std::string out = findings.rows() > 0 ? "\n" : "";
-  for (size_t row = 0; row < findings.rows(); ++row) {
-    const Cells finding{findings, row};
-    out += fmt::format("{}. {}\n", row + 1,
-                       Wrap(finding.Text("evidence") + " " + finding.Text("advice"), width, 3));
-  }
-  return out;
-}
-
 struct TopOp {
   std::string op;
   std::optional<double> per_step;
@@ -152,10 +143,45 @@ std::string TopOpsSection(const Table& ops, const TextStyle& style) {
 
 }  // namespace
 
+std::string FindingsText(const Result& result, size_t width) {
+  const Table& findings = *result.Find("findings");
+  const Table& checks = *result.Find("checks");
+  std::string out;
+  bool any_high = false;
+  for (size_t row = 0; row < findings.rows(); ++row) {
+    const Cells finding{findings, row};
+    any_high = any_high || finding.Text("severity") == "high";
+    out += fmt::format(
+        "{}. {}\n", row + 1,
+        Wrap(fmt::format("{} ({}): {} {}", finding.Text("code"), finding.Text("severity"),
+                         finding.Text("evidence"), finding.Text("advice")),
+             width, 3));
+  }
+  std::map<std::string, std::string> codes_by_reason;
+  size_t unchecked = 0;
+  for (size_t row = 0; row < checks.rows(); ++row) {
+    const Cells check{checks, row};
+    if (check.Text("outcome") != "unchecked") continue;
+    std::string& codes = codes_by_reason[check.Text("reason")];
+    codes += (codes.empty() ? "" : ", ") + check.Text("code");
+    ++unchecked;
+  }
+  const bool judged = unchecked + 1 < checks.rows();
+  if (judged && !any_high)
+    out = "Healthy: nothing that was checked would gain a tenth of the step.\n" + out;
+  std::string gaps;
+  for (const auto& [reason, codes] : codes_by_reason) {
+    if (!judged && !Contains(codes, ",")) continue;
+    gaps += fmt::format("{}{} ({})", gaps.empty() ? "Not checked: " : "; ",
+                        judged ? codes : "why steps are slow", reason);
+  }
+  return gaps.empty() ? out : out + Wrap(gaps + '.', width, 2) + '\n';
+}
+
 std::string ReportText(const Result& report, const TextStyle& style) {
   const Cells summary{*report.Find("summary")};
-  return Heading(summary) + StepSection(summary, *report.Find("breakdown")) +
-         FindingsSection(*report.Find("findings"), style.width) +
+  return Heading(summary) + StepSection(summary, *report.Find("breakdown")) + '\n' +
+         FindingsText(report, std::min<size_t>(style.width, 110)) +
          TopOpsSection(*report.Find("top_ops"), style);
 }
 

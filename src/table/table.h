@@ -88,6 +88,7 @@ struct Result {
   std::string_view analysis;
   std::vector<Table> tables;
   Caveats caveats;
+  bool gate_failed = false;
 
   const Table* Find(std::string_view name) const;
 };

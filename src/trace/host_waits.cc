@@ -97,6 +97,7 @@ void FindHostWaits(Draft& draft) {
   Trace& trace = draft.trace;
   FindCompilations(draft);
   const std::vector<bool> drives = DrivingThreads(draft);
+  for (TrackId id = 0; id < drives.size(); ++id) trace.tracks[id].drives = drives[id];
   const std::vector<EventId> markers = StepCalls(draft);
   // A graph executor waits for its input on threads of its own.
   const bool graph_executor = draft.Landmarks(Role::kDispatch).empty();

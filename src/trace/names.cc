@@ -118,6 +118,15 @@ bool CopiesToHost(std::string_view name) {
   return ContainsAny(name, {"DtoH", "DToH", "D2H", "DeviceToHost", "TransferFromDevice"});
 }
 
+bool ReadsValue(std::string_view name) {
+  return ContainsAny(
+      name, {"np.asarray(jax.Array)", "ToLiteral", "device_get", "TFE_TensorHandleResolve"});
+}
+
+bool WaitsForDevice(std::string_view name) {
+  return ContainsAny(name, {"Synchronize", "block_until_ready", "BlockHostUntil", "::Await"});
+}
+
 bool IsControlFlow(std::string_view name) {
   return IsAnyOf(Before(name, "."), {"while", "call", "conditional", "cond"});
 }

@@ -25,6 +25,9 @@ bool IsLoaderFrame(std::string_view file, std::string_view function);
 // Of a logged copy, or of the host's call that starts one.
 bool CopiesToDevice(std::string_view name);
 bool CopiesToHost(std::string_view name);
+// Whether a host event fetches an array's value, and whether it only waits for a device.
+bool ReadsValue(std::string_view name);
+bool WaitsForDevice(std::string_view name);
 
 // Takes an opcode, or an instruction's name such as "while.3".
 bool IsControlFlow(std::string_view name);

@@ -35,6 +35,7 @@ void MarkCompiledPrograms(Trace& trace) {
     });
     if (next == candidates->end()) continue;
     trace.programs[*next].compiled_in_capture = true;
+    compilation.result = *next;
     if (!compilation.program.empty()) compilation.program = trace.programs[*next].name;
   }
 }

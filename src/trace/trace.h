@@ -147,6 +147,7 @@ struct Track {
   DeviceId device = kNone;
   EventId first = 0;
   EventId end = 0;
+  bool drives = false;  // A thread that sets the devices' pace.
 };
 
 // Reach events through tracks: ids between two tracks may be unused.
@@ -231,6 +232,7 @@ struct Step {
 struct Compilation {
   std::string_view program;
   TimeRange time;  // From the start of tracing, if the dispatch that set it off was captured.
+  ProgramId result = kNone;  // If it went on to run.
 };
 
 // Time that the threads which drive the devices spend on something else.

@@ -1,0 +1,49 @@
+#include "analysis/analysis.h"
+#include "analysis/diagnosis/verdict.h"
+
+namespace stepscope {
+namespace {
+
+class Diagnose {
+ public:
+  struct Summary {
+    diagnosis::HostFacts facts;
+    OpTotals ops;
+  };
+
+  explicit Diagnose(const Request& request) : filter_(request), peaks_(request) {}
+
+  Summary Summarize(const Trace& trace) const {
+    return {diagnosis::GatherFacts(trace, ActivityOfDevices(trace), filter_),
+            {trace, filter_, {.peaks = peaks_}}};
+  }
+
+  void Merge(Summary host) {
+    hosts_.push_back(std::move(host.facts));
+    ops_.Merge(host.ops);
+  }
+
+  void Finish(Result& result) {
+    diagnosis::Verdict verdict = diagnosis::Judge(std::move(hosts_), ops_);
+    result.tables = {std::move(verdict.findings), std::move(verdict.checks)};
+    filter_.WarnIfNoneKept(ops_.steps_kept(), result.caveats);
+  }
+
+ private:
+  StepFilter filter_;
+  PeakFinder peaks_;
+  std::vector<diagnosis::HostFacts> hosts_;
+  OpTotals ops_;
+};
+
+}  // namespace
+
+Analysis DeclareDiagnose() {
+  return {"diagnose",
+          "Why the step is slow: each cause with its cost, evidence and advice.",
+          PeakFinder::WithOptions(StepFilter::WithOptions({})),
+          {diagnosis::FindingsSpec(), diagnosis::ChecksSpec()},
+          Start<Diagnose>};
+}
+
+}  // namespace stepscope

@@ -1,0 +1,230 @@
+#include "analysis/diagnosis/facts.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/allocators.h"
+#include "analysis/compile_reasons.h"
+#include "analysis/diagnosis/occupants.h"
+#include "analysis/diagnosis/pauses.h"
+#include "base/parallel.h"
+#include "base/statistics.h"
+
+namespace stepscope::diagnosis {
+namespace {
+
+Framework FrameworkOf(const Trace& trace) {
+  const auto any_label = [&](auto test) {
+    return std::any_of(trace.labels.begin(), trace.labels.end(), test);
+  };
+  if (any_label([](const Label& label) {
+        return StartsWithAny(label.name, {"aten::", "ProfilerStep#"});
+      }))
+    return Framework::kPyTorch;
+  const bool jitted =
+      std::any_of(trace.programs.begin(), trace.programs.end(), [](const Program& program) {
+        return StartsWithAny(program.name, {"jit_", "pjit_", "pmap_"});
+      });
+  if (jitted) return Framework::kJax;
+  return any_label([](const Label& label) {
+    return label.role == Role::kImplicitStep || label.role == Role::kInputWait;
+  })
+             ? Framework::kTensorFlow
+             : Framework::kUnknown;
+}
+
+Ledger LedgerOf(const DeviceActivity& activity, const Pauses& pauses, TimeRange window) {
+  const Breakdown parts = activity.During(window);
+  Ledger ledger{{parts.compute, parts.communication, parts.copy, parts.input, parts.compile,
+                 ToMs(pauses.sync.Covered(window)), ToMs(pauses.gap.Covered(window)),
+                 ToMs(pauses.launch.Covered(window))}};
+  ledger[kRest] = std::max(0.0, parts.other - ledger[kSync] - ledger[kGap] - ledger[kLaunch]);
+  return ledger;
+}
+
+// The capture ends with the last step, whose gap is taken to be like the others.
+Ledger UsualGap(const Trace& trace, const std::vector<StepId>& steps,
+                const DeviceActivity& activity, const Pauses& pauses) {
+  constexpr size_t kEnoughGaps = 64;
+  std::array<std::vector<double>, kParts> parts;
+  for (size_t i = 0; i + 1 < std::min(steps.size(), kEnoughGaps); ++i) {
+    const Step& step = trace.steps[steps[i]];
+    const Ledger gap =
+        LedgerOf(activity, pauses, {step.time.end, step.time.end + step.gap.value_or(0)});
+    for (size_t part = 0; part < kParts; ++part) parts[part].push_back(gap[part]);
+  }
+  Ledger usual{};
+  for (size_t part = 0; part < kParts; ++part) usual[part] = Median(parts[part]).value_or(0);
+  return usual;
+}
+
+std::string LongestWait(const Trace& trace, const IntervalSet& busy, TimeRange during,
+                        Activity activity) {
+  std::map<std::string_view, PicoSum> idle_by_subject;
+  for (const HostWait& wait : trace.host_waits) {
+    const TimeRange time = wait.time.ClippedTo(during);
+    if (wait.activity == activity && time.duration() > 0)
+      idle_by_subject[wait.subject] += time.duration() - busy.Covered(time);
+  }
+  const auto longest = std::max_element(idle_by_subject.begin(), idle_by_subject.end(),
+                                        [](auto& a, auto& b) { return a.second < b.second; });
+  return longest == idle_by_subject.end() ? "" : std::string(longest->first);
+}
+
+void DescribeCompilations(const Trace& trace, TimeRange during, HostFacts& facts) {
+  const auto time_in_steps = [&](const Compilation& compilation) {
+    return compilation.time.ClippedTo(during).duration();
+  };
+  const auto longest =
+      std::max_element(trace.compilations.begin(), trace.compilations.end(),
+                       [&](auto& a, auto& b) { return time_in_steps(a) < time_in_steps(b); });
+  if (longest == trace.compilations.end() || time_in_steps(*longest) == 0) return;
+  facts.compile_reason = ReasonsForCompiling(trace)[longest - trace.compilations.begin()];
+}
+
+void CountPythonCalls(const Trace& trace, const IntervalSet& busy, TimeRange during,
+                      HostFacts& facts) {
+  facts.has_python_frames =
+      std::any_of(trace.labels.begin(), trace.labels.end(),
+                  [](const Label& label) { return label.role == Role::kPythonFrame; });
+  for (const Track& track : trace.tracks) {
+    for (EventId event = track.first; facts.has_python_frames && track.drives && event < track.end;
+         ++event) {
+      const Picos start = trace.events.start[event];
+      if (trace.label(event).role == Role::kPythonFrame && during.Contains(start) &&
+          busy.Covered({start, start + 1}) == 0)
+        ++facts.idle_python_calls;
+    }
+  }
+  facts.idle_python_calls /= static_cast<double>(facts.cycles.size());
+}
+
+std::vector<AllocatorFacts> DescribeAllocators(const Trace& trace) {
+  std::vector<AllocatorFacts> all;
+  for (const Allocator& allocator : FindAllocators(trace)) {
+    const Allocation& peak = allocator.at_peak();
+    all.push_back({allocator.name, static_cast<double>(peak.in_use),
+                   static_cast<double>(peak.capacity),
+                   ToMs(trace.events.start[peak.event] - trace.extent.start),
+                   GrowthPerStep(trace, UseByStep(trace, allocator)).value_or(0)});
+  }
+  return all;
+}
+
+class CycleFinder {
+ public:
+  CycleFinder(const Trace& trace, const std::vector<DeviceActivity>& activities,
+              std::vector<StepId> steps, HostFacts& facts)
+      : trace_(trace),
+        activities_(activities),
+        steps_(std::move(steps)),
+        facts_(facts),
+        host_(trace) {
+    for (const StepId id : steps_) {
+      const Step& step = trace.steps[id];
+      // Steps can overlap on a device, and no instant may count twice.
+      if (!windows_.empty())
+        windows_.back().end =
+            std::clamp(step.time.start, windows_.back().start, windows_.back().end);
+      windows_.push_back({step.time.start, step.time.end + step.gap.value_or(0)});
+      during_.Include(windows_.back());
+    }
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      facts.cycles.push_back({trace.steps[steps_[i]].number,
+                              ToMs(windows_[i].start - trace.extent.start),
+                              ToMs(windows_[i].end - trace.extent.start)});
+    }
+  }
+
+  void Run(const std::vector<DeviceId>& devices) {
+    for (Cycle& cycle : facts_.cycles) cycle.by_device.resize(devices.size());
+    std::vector<Pauses> pauses(devices.size());
+    ParallelFor(devices.size(), [&](size_t i) { pauses[i] = AddDevice(devices[i], i); });
+    const auto count = static_cast<double>(devices.size());
+    for (Cycle& cycle : facts_.cycles) {
+      for (const Ledger& device : cycle.by_device) {
+        for (size_t part = 0; part < kParts; ++part) cycle.parts[part] += device[part] / count;
+      }
+    }
+    const IntervalSet& busy = activities_[devices[0]].busy();
+    const Work& work = trace_.devices[devices[0]].work;
+    const auto cycles = static_cast<double>(steps_.size());
+    const auto first_from = [&](Picos time) {
+      return std::partition_point(work.event.begin(), work.event.end(),
+                                  [&](EventId e) { return trace_.events.start[e] < time; });
+    };
+    facts_.work_items =
+        static_cast<double>(first_from(during_.end) - first_from(during_.start)) / cycles;
+    facts_.short_pauses = static_cast<double>(pauses[0].short_count) / cycles;
+    facts_.read = pauses[0].read;
+    facts_.loader = LongestWait(trace_, busy, during_, Activity::kInput);
+    facts_.compiled = LongestWait(trace_, busy, during_, Activity::kCompile);
+    DescribeCompilations(trace_, during_, facts_);
+    CountPythonCalls(trace_, busy, during_, facts_);
+    FindOccupants(trace_, windows_, pauses[0].gap.Union(pauses[0].sync), facts_.cycles);
+  }
+
+ private:
+  Pauses AddDevice(DeviceId id, size_t column) {
+    const Picos longest_short_pause =
+        std::min(kMillisecond, windows_[windows_.size() / 2].duration() / 20);
+    Pauses pauses = ExplainPauses(trace_, host_, trace_.devices[id], activities_[id].busy(),
+                                  during_, longest_short_pause);
+    for (size_t i = 0; i < windows_.size(); ++i)
+      facts_.cycles[i].by_device[column] = LedgerOf(activities_[id], pauses, windows_[i]);
+    if (!trace_.steps[steps_.back()].gap) {
+      const Ledger usual = UsualGap(trace_, steps_, activities_[id], pauses);
+      for (size_t part = 0; part < kParts; ++part)
+        facts_.cycles.back().by_device[column][part] += usual[part];
+    }
+    if (column > 0) return {};
+    return pauses;
+  }
+
+  const Trace& trace_;
+  const std::vector<DeviceActivity>& activities_;
+  std::vector<StepId> steps_;
+  HostFacts& facts_;
+  HostSide host_;
+  std::vector<TimeRange> windows_;
+  TimeRange during_ = TimeRange::Nothing();
+};
+
+}  // namespace
+
+HostFacts GatherFacts(const Trace& trace, const std::vector<DeviceActivity>& activities,
+                      const StepFilter& filter) {
+  const TypicalSteps typical = FindTypicalSteps(trace, filter.Kept(trace));
+  HostFacts facts{trace.host,
+                  typical.kind,
+                  trace.steps_inferred,
+                  FrameworkOf(trace),
+                  trace.device_kind,
+                  std::any_of(trace.tracks.begin(), trace.tracks.end(),
+                              [](const Track& track) { return track.drives; })};
+  std::vector<StepId> steps;
+  for (StepId id = 0; typical.steady && id < trace.steps.size(); ++id) {
+    if (typical.used[id]) steps.push_back(id);
+  }
+  // A device that only helps, such as one that holds a few arrays, is idle by design.
+  std::vector<Picos> busy(trace.devices.size());
+  for (DeviceId id = 0; !steps.empty() && id < busy.size(); ++id) {
+    if (trace.devices[id].times_steps())
+      busy[id] = activities[id].busy().Covered(
+          {trace.steps[steps.front()].time.start, trace.steps[steps.back()].time.end});
+  }
+  const Picos busiest = busy.empty() ? 0 : *std::max_element(busy.begin(), busy.end());
+  std::vector<DeviceId> devices;
+  for (DeviceId id = 0; id < busy.size(); ++id) {
+    if (busy[id] <= busiest / 50) continue;
+    devices.push_back(id);
+    facts.devices.emplace_back(trace.devices[id].name);
+  }
+  ParallelFor(2, [&](size_t task) {
+    if (task == 1) facts.allocators = DescribeAllocators(trace);
+    if (task == 0 && !devices.empty()) CycleFinder(trace, activities, steps, facts).Run(devices);
+  });
+  return facts;
+}
+
+}  // namespace stepscope::diagnosis

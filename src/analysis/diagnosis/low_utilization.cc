@@ -1,0 +1,140 @@
+#include <algorithm>
+
+#include "analysis/diagnosis/rule.h"
+
+namespace stepscope::diagnosis {
+namespace {
+
+constexpr double kFarUnderTheRoof = 0.3;
+constexpr double kAttainable = 0.6;
+
+// The share of a TPU op's result that is padding, from "%name = f32[8,100]{1,0:T(8,128)} ...".
+double PaddedShare(std::string_view expression) {
+  const size_t open = expression.find('[');
+  const std::string_view shape =
+      open == std::string_view::npos ? "" : Before(expression.substr(open + 1), "}");
+  if (!Contains(shape, ":T(")) return 0;
+  const std::vector<std::string_view> sizes = Split(Before(shape, "]"), ',');
+  const std::vector<std::string_view> order = Split(Before(AfterLast(shape, "{"), ":"), ',');
+  const std::vector<std::string_view> tile = Split(Before(AfterLast(shape, ":T("), ")"), ',');
+  double filled = 1;
+  for (size_t i = 0; i < std::min(tile.size(), order.size()); ++i) {
+    const size_t dimension = ParseNumber<size_t>(order[i]).value_or(SIZE_MAX);
+    const double size =
+        dimension < sizes.size() ? ParseNumber<double>(sizes[dimension]).value_or(0) : 0;
+    const double width = ParseNumber<double>(tile[tile.size() - 1 - i]).value_or(0);
+    if (size > 0 && width > 0) filled *= size / (std::ceil(size / width) * width);
+  }
+  return 1 - filled;
+}
+
+enum Waste : uint8_t { kRematerialized, kPadded, kFullPrecision, kUnderRoof, kWastes };
+
+// Each op's time goes to the first that fits. Returns the share of it that could be saved.
+std::pair<Waste, double> WasteOf(const OpRow& op, DeviceKind device) {
+  // Shorter kernels cannot fill a device, and are the launch-bound rule's.
+  constexpr double kShortestMs = 0.02;
+  if (Contains(op.key.name, ".remat") || Contains(op.key.framework_op, "rematted_computation"))
+    return {kRematerialized, 1};
+  const bool product = op.total.precision != Precision::kNoProduct;
+  if (const double padded = PaddedShare(op.total.expression); product && padded >= 0.25)
+    return {kPadded, padded};
+  if (device == DeviceKind::kGpu && op.total.precision >= Precision::k32Bit)
+    return {kFullPrecision, 0.5};
+  const double efficiency = op.total.typical_cost.Efficiency().value_or(1);
+  const bool long_enough = ToMs(op.total.self) > kShortestMs * static_cast<double>(op.total.count);
+  return {kUnderRoof, efficiency > 0 && efficiency < kFarUnderTheRoof && long_enough
+                          ? 1 - efficiency / kAttainable
+                          : 0};
+}
+
+struct Tally {
+  double time = 0;
+  double saving = 0;
+  double top_saving = 0;
+  const OpRow* top = nullptr;
+};
+
+std::pair<std::string, std::string> Explain(const HostFacts& host, Waste waste, const Tally& tally,
+                                            const std::string& place) {
+  const std::string time = FormatMs(tally.time);
+  const CostTotal& cost = tally.top->total.typical_cost;
+  switch (waste) {
+    case kRematerialized:
+      return {fmt::format("Recomputing activations takes {} a step, most in {}.", time, place),
+              "If memory allows, save more of them: choose a lighter checkpoint policy."};
+    case kPadded:
+      return {
+          fmt::format(
+              "Matrix products that take {} a step are a quarter or more padding, most in {}.",
+              time, place),
+          "Make their last dimension a multiple of 128, and the one before it a multiple of 8."};
+    case kFullPrecision:
+      return {
+          fmt::format("Matrix products in 32 or 64 bits take {} a step, most in {}. In 16 bits the "
+                      "matrix units are at least twice as fast.",
+                      time, place),
+          ByFramework(
+              host,
+              {"Compute in bfloat16 where the model allows.",
+               "Use torch.autocast with bfloat16 where the model allows, or at least allow TF32.",
+               "Use the mixed_bfloat16 or mixed_float16 policy.",
+               "Compute in 16 bits where the model allows."})};
+    default:
+      return {fmt::format("Ops that take {} a step reach under {:.0f}% of their roof. The "
+                          "costliest, {} in {}, reaches {:.0f}% and is bound by {}.",
+                          time, kFarUnderTheRoof * 100, tally.top->key.name, place,
+                          cost.Efficiency().value_or(0) * 100,
+                          cost.compute_ms > cost.memory_ms ? "compute" : "memory bandwidth"),
+              "Give them larger or better aligned shapes, or a fused kernel. `stepscope roofline` "
+              "lists them."};
+  }
+}
+
+}  // namespace
+
+Unchecked FindLowUtilization(Case& in) {
+  const HostFacts& host = in.hosts[0];
+  std::array<Tally, kWastes> tallies;
+  double all = 0;
+  bool any_roof = false;
+  for (const OpRow& op : in.ops) {
+    const double time = op.per_step.value_or(0);
+    if (op.total.activity != Activity::kCompute) continue;
+    all += time;
+    any_roof = any_roof || op.total.typical_cost.roofed_ms > 0;
+    const auto [waste, share] = WasteOf(op, host.device_kind);
+    Tally& tally = tallies[waste];
+    tally.time += share > 0 ? time : 0;
+    tally.saving += time * share;
+    if (time * share > tally.top_saving)
+      std::tie(tally.top_saving, tally.top) = std::pair(time * share, &op);
+  }
+  // Ops that run side by side add up to more than the time that they take.
+  const double scale = std::min(1.0, Loss::Of(in.hosts[0], kCompute).mean / all);
+  for (size_t waste = 0; waste < kWastes; ++waste) {
+    Tally& tally = tallies[waste];
+    tally.time *= scale;
+    if (!in.IsNotable(tally.saving * scale)) continue;
+    const OpKey& top = tally.top->key;
+    const std::string subject = top.scope.empty() ? top.name : top.scope;
+    const auto [evidence, advice] = Explain(
+        host, static_cast<Waste>(waste), tally,
+        top.source.empty() ? subject : fmt::format("{} ({})", subject, AfterLast(top.source, "/")));
+    // Rematerialisation buys memory, and a device that waits for its host gains little from speed.
+    const bool host_bound = Loss::Of(in.hosts[0], kLaunch).mean > in.cycle / 4;
+    Finding finding{{},
+                    waste != kRematerialized && !host_bound && in.IsHigh(tally.saving * scale),
+                    tally.saving * scale,
+                    subject,
+                    evidence,
+                    advice};
+    finding.PointAt(host, host.cycles[0]);
+    in.findings.push_back(finding);
+  }
+  if (any_roof) return {};
+  return in.peaks.headline() > 0 && in.peaks.bandwidth > 0 ? "no op's cost is known"
+                                                           : "the device's peaks are unknown";
+}
+
+}  // namespace stepscope::diagnosis

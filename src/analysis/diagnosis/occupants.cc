@@ -1,0 +1,145 @@
+#include "analysis/diagnosis/occupants.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/op_cost.h"
+#include "trace/names.h"
+
+namespace stepscope::diagnosis {
+namespace {
+
+constexpr Picos kNotableFraction = 100;
+
+// Finds the window of times that come in order.
+class WindowCursor {
+ public:
+  explicit WindowCursor(const std::vector<TimeRange>& windows) : windows_(windows) {}
+
+  std::optional<size_t> At(Picos time) {
+    while (next_ < windows_.size() && windows_[next_].end <= time) ++next_;
+    return next_ < windows_.size() && windows_[next_].Contains(time) ? std::optional(next_)
+                                                                     : std::nullopt;
+  }
+
+ private:
+  const std::vector<TimeRange>& windows_;
+  size_t next_ = 0;
+};
+
+// Counts the cycles that have a name.
+struct Presence {
+  size_t cycles = 0;
+  size_t last = SIZE_MAX;
+
+  void See(size_t cycle) { cycles += std::exchange(last, cycle) == cycle ? 0 : 1; }
+};
+
+// What merely marks a step, or starts or awaits its work, says nothing about it.
+bool CanExplain(const Label& label) {
+  const Role role = label.role;
+  return role != Role::kStep && role != Role::kImplicitStep && role != Role::kDispatch &&
+         role != Role::kEnqueue && role != Role::kLaunch && label.activity != Activity::kInput &&
+         label.activity != Activity::kCompile && !WaitsForDevice(label.name) &&
+         !ReadsValue(label.name);
+}
+
+bool InsideRuntime(const Trace& trace, EventId event) {
+  for (EventId outer = trace.events.parent[event]; outer != kNone;
+       outer = trace.events.parent[outer]) {
+    const Label& label = trace.label(outer);
+    if (label.role == Role::kDispatch || label.role == Role::kEnqueue ||
+        label.activity == Activity::kInput || ReadsValue(label.name))
+      return true;
+  }
+  return false;
+}
+
+void AddHostRanges(const Trace& trace, const std::vector<TimeRange>& windows,
+                   const IntervalSet& idle, std::vector<Cycle>& cycles) {
+  // Names are interned, so their addresses tell them apart.
+  std::map<const char*, Presence> by_name;
+  std::vector<Presence*> presence;
+  presence.reserve(trace.labels.size());
+  for (const Label& label : trace.labels)
+    presence.push_back(CanExplain(label) ? &by_name[label.name.data()] : nullptr);
+  std::vector<std::tuple<size_t, size_t, const Presence*>> added;
+  for (const Track& track : trace.tracks) {
+    WindowCursor cursor(windows);
+    for (EventId event = track.first; track.drives && event < track.end; ++event) {
+      Presence* seen = presence[trace.events.label[event]];
+      const TimeRange time = trace.events.time(event);
+      const std::optional<size_t> at = seen ? cursor.At(time.start) : std::nullopt;
+      if (!at) continue;
+      seen->See(*at);
+      const Picos length = windows[*at].duration();
+      if (time.duration() < length / kNotableFraction || time.duration() / 2 > length ||
+          InsideRuntime(trace, event))
+        continue;
+      std::vector<Occupant>& occupants = cycles[*at].occupants;
+      const std::string_view name = trace.label(event).name;
+      auto occupant = std::find_if(occupants.begin(), occupants.end(),
+                                   [&](const Occupant& o) { return o.name == name; });
+      if (occupant == occupants.end()) {
+        added.emplace_back(*at, occupants.size(), seen);
+        occupant = occupants.insert(occupant, {std::string(name)});
+      }
+      occupant->time += ToMs(time.duration());
+      occupant->idle += ToMs(idle.Covered(time));
+    }
+  }
+  for (const auto& [cycle, index, seen] : added)
+    cycles[cycle].occupants[index].rare = seen->cycles * 2 < cycles.size();
+}
+
+void AddPrograms(const Trace& trace, const Device& device, const std::vector<TimeRange>& windows,
+                 std::vector<Cycle>& cycles) {
+  std::vector<Presence> presence(trace.programs.size());
+  std::map<std::pair<size_t, ProgramId>, double> times;
+  WindowCursor counting(windows);
+  for (const Run& run : device.runs) {
+    if (const std::optional<size_t> at = counting.At(run.time.start))
+      presence[run.program].See(*at);
+  }
+  WindowCursor timing(windows);
+  for (const Run& run : device.runs) {
+    const std::optional<size_t> at = timing.At(run.time.start);
+    if (at && presence[run.program].cycles * 2 < cycles.size())
+      times[{*at, run.program}] += ToMs(run.time.duration());
+  }
+  for (const auto& [key, time] : times)
+    cycles[key.first].occupants.push_back(
+        {std::string(trace.programs[key.second].name), time, 0, true});
+}
+
+// By the step that launched it: work that runs late would otherwise move between cycles.
+void AddFlops(const Trace& trace, const Device& device, const std::vector<TimeRange>& windows,
+              std::vector<Cycle>& cycles) {
+  std::vector<double> by_step(trace.steps.size());
+  const CostLevels levels(trace, device.work);
+  for (size_t item = 0; item < device.work.size(); ++item) {
+    const OpId op = trace.label(device.work.event[item]).op;
+    if (op == kNone || device.work.step[item] == kNone || !device.work.begins_op[item] ||
+        levels[item] != CostLevel::kOwn)
+      continue;
+    by_step[device.work.step[item]] += trace.ops[op].cost.flops.value_or(0);
+  }
+  WindowCursor cursor(windows);
+  for (size_t step = 0; step < by_step.size(); ++step) {
+    if (const std::optional<size_t> at = cursor.At(trace.steps[step].time.start))
+      cycles[*at].flops += by_step[step];
+  }
+}
+
+}  // namespace
+
+void FindOccupants(const Trace& trace, const std::vector<TimeRange>& windows,
+                   const IntervalSet& idle, std::vector<Cycle>& cycles) {
+  const Device& device = *std::find_if(trace.devices.begin(), trace.devices.end(),
+                                       [](const Device& d) { return d.times_steps(); });
+  AddHostRanges(trace, windows, idle, cycles);
+  AddPrograms(trace, device, windows, cycles);
+  AddFlops(trace, device, windows, cycles);
+}
+
+}  // namespace stepscope::diagnosis

@@ -1,0 +1,131 @@
+#include "analysis/diagnosis/pauses.h"
+
+#include <algorithm>
+#include <map>
+
+#include "trace/names.h"
+
+namespace stepscope::diagnosis {
+namespace {
+
+// A copy to the host holds the host up if its call lasts as long, or a wait follows at once.
+std::optional<Read> BlockingCopy(const Trace& trace, EventId copy) {
+  constexpr EventId kNearbyCalls = 4;
+  const EventId call = trace.events.cause[copy];
+  if (call == kNone) return std::nullopt;
+  Read read{trace.events.time(call), trace.label(call).name};
+  const EventId end = std::min(trace.tracks[trace.TrackOf(call)].end, call + 1 + kNearbyCalls);
+  for (EventId next = call + 1; next < end && trace.label(next).role != Role::kLaunch; ++next) {
+    if (!WaitsForDevice(trace.label(next).name)) continue;
+    read.time.Include(trace.events.time(next));
+    break;
+  }
+  for (EventId outer = trace.events.parent[call]; outer != kNone;
+       outer = trace.events.parent[outer]) {
+    const Label& label = trace.label(outer);
+    if (label.role == Role::kOperator && label.name.starts_with("aten::")) read.name = label.name;
+  }
+  return read.time.end >= trace.events.time(copy).middle() ? std::optional(read) : std::nullopt;
+}
+
+// Says, for pauses in order of time, until when the device was waiting for the host.
+class LaunchCursor {
+ public:
+  LaunchCursor(const Trace& trace, const Device& device) : trace_(trace), device_(device) {}
+
+  Picos HostUntil(TimeRange pause) {
+    const std::vector<Run>& runs = device_.runs;
+    const Work& work = device_.work;
+    while (run_ < runs.size() && runs[run_].time.end <= pause.middle()) ++run_;
+    while (item_ < work.size() && trace_.events.start[work.event[item_]] < pause.end) ++item_;
+    EventId launch = item_ < work.size() ? trace_.events.cause[work.event[item_]] : kNone;
+    if (device_.kind != DeviceKind::kGpu) {
+      // Such a device runs a whole program by itself.
+      if (run_ < runs.size() && runs[run_].time.start <= pause.middle()) return pause.start;
+      launch = run_ < runs.size() ? runs[run_].launch : kNone;
+    }
+    return launch == kNone ? pause.end
+                           : std::clamp(trace_.events.time(launch).end, pause.start, pause.end);
+  }
+
+ private:
+  const Trace& trace_;
+  const Device& device_;
+  size_t run_ = 0;
+  size_t item_ = 0;
+};
+
+}  // namespace
+
+HostSide::HostSide(const Trace& trace) {
+  std::vector<TimeRange> times;
+  times.reserve(trace.host_waits.size());
+  for (const HostWait& wait : trace.host_waits) times.push_back(wait.time);
+  waits = IntervalSet(std::exchange(times, {}));
+  std::vector<bool> reads_value(trace.labels.size());
+  std::vector<bool> copies_to_host(trace.labels.size());
+  for (size_t i = 0; i < trace.labels.size(); ++i) {
+    reads_value[i] = ReadsValue(trace.labels[i].name);
+    copies_to_host[i] =
+        trace.labels[i].activity == Activity::kCopy && CopiesToHost(trace.labels[i].name);
+  }
+  for (const Track& track : trace.tracks) {
+    for (EventId event = track.first;
+         (track.drives || track.kind == TrackKind::kStream) && event < track.end; ++event) {
+      const Label& label = trace.label(event);
+      if (label.role == Role::kDispatch || label.role == Role::kEnqueue)
+        times.push_back(trace.events.time(event));
+      if (track.drives && reads_value[trace.events.label[event]])
+        reads.push_back({trace.events.time(event), label.name});
+      if (!copies_to_host[trace.events.label[event]]) continue;
+      if (const std::optional<Read> read = BlockingCopy(trace, event)) reads.push_back(*read);
+    }
+  }
+  dispatching = IntervalSet(std::move(times));
+  std::sort(reads.begin(), reads.end(),
+            [](const Read& a, const Read& b) { return a.time.end < b.time.end; });
+}
+
+Pauses ExplainPauses(const Trace& trace, const HostSide& host, const Device& device,
+                     const IntervalSet& busy, TimeRange window, Picos longest_short_pause) {
+  std::vector<TimeRange> sync;
+  std::vector<TimeRange> long_pauses;
+  std::vector<TimeRange> short_pauses;
+  std::map<std::string_view, PicoSum> by_read;
+  LaunchCursor launches(trace, device);
+  auto read = host.reads.begin();
+  const auto explain = [&](TimeRange pause) {
+    const bool is_short = pause.duration() <= longest_short_pause;
+    // On a GPU, even the pause before a queued kernel is the price of launching it.
+    if (const Picos until = launches.HostUntil(pause); !is_short || device.kind != DeviceKind::kGpu)
+      pause.end = until;
+    if (pause.duration() == 0) return;
+    while (read != host.reads.end() && read->time.end < pause.start) ++read;
+    if (read != host.reads.end() && read->time.end <= pause.end) {
+      sync.push_back({std::max(pause.start, read->time.start), pause.end});
+      by_read[read->name] += sync.back().duration();
+      pause.end = sync.back().start;
+    }
+    if (pause.duration() > 0) (is_short ? short_pauses : long_pauses).push_back(pause);
+  };
+  Picos idle_since = window.start;
+  for (const TimeRange work : busy.Touching(window)) {
+    if (work.start > idle_since) explain({idle_since, work.start});
+    idle_since = work.end;
+  }
+  if (idle_since < window.end) explain({idle_since, window.end});
+
+  Pauses pauses{.sync = IntervalSet(std::move(sync)).Without(host.waits),
+                .short_count = short_pauses.size()};
+  const IntervalSet waiting = IntervalSet(std::move(long_pauses)).Without(host.waits);
+  pauses.gap = waiting.Without(host.dispatching);
+  pauses.launch = IntervalSet(std::move(short_pauses))
+                      .Without(host.waits)
+                      .Union(waiting.Intersection(host.dispatching));
+  const auto most = std::max_element(by_read.begin(), by_read.end(),
+                                     [](auto& a, auto& b) { return a.second < b.second; });
+  if (most != by_read.end()) pauses.read = most->first;
+  return pauses;
+}
+
+}  // namespace stepscope::diagnosis

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "base/intervals.h"
+#include "trace/trace.h"
+
+namespace stepscope::diagnosis {
+
+// The host waits for a value from a device.
+struct Read {
+  TimeRange time;
+  std::string_view name;
+};
+
+// What the host was doing, as far as it explains a device's pauses.
+struct HostSide {
+  explicit HostSide(const Trace& trace);
+
+  IntervalSet waits;  // For input or the compiler.
+  IntervalSet dispatching;
+  std::vector<Read> reads;  // In order of end.
+};
+
+// A device's idle time that the breakdown leaves as "other".
+struct Pauses {
+  IntervalSet sync;
+  IntervalSet gap;
+  IntervalSet launch;
+  size_t short_count = 0;
+  std::string_view read;  // The one behind most of sync.
+};
+
+Pauses ExplainPauses(const Trace& trace, const HostSide& host, const Device& device,
+                     const IntervalSet& busy, TimeRange window, Picos longest_short_pause);
+
+}  // namespace stepscope::diagnosis

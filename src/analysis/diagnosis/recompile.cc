@@ -1,0 +1,50 @@
+#include <algorithm>
+
+#include "analysis/diagnosis/rule.h"
+
+namespace stepscope::diagnosis {
+
+Unchecked FindRecompile(Case& in) {
+  if (!in.hosts[0].host_recorded) return kNoHostEvents;
+  const Loss loss = Loss::Largest(in, kCompile);
+  const HostFacts& host = *loss.host;
+  if (loss.mean < in.cycle / 100) return {};
+  const auto count = std::count_if(host.cycles.begin(), host.cycles.end(), [&](const Cycle& cycle) {
+    return cycle.parts[kCompile] > loss.mean / 10;
+  });
+  const std::string program = host.compiled.empty() ? "a program" : host.compiled;
+  const bool explained = !host.compile_reason.empty() && host.compile_reason != "recompiled";
+  Finding finding = FindingOf(
+      in, loss, program,
+      fmt::format("Devices wait {} a step while {} compiles {}, in {} of {} steps{}.",
+                  FormatMs(loss.mean), host.host, program, count, host.cycles.size(),
+                  explained ? ": " + host.compile_reason : ""),
+      ByFramework(
+          host, {"Pad inputs to a few fixed shapes, keep static arguments constant, and call "
+                 "jax.jit once, outside the loop. jax_explain_cache_misses logs each cause.",
+                 "Pad inputs to fixed shapes or use torch._dynamo.mark_dynamic. "
+                 "TORCH_LOGS=recompiles logs each cause.",
+                 "Give tf.function an input_signature, and pass tensors and not Python values.",
+                 "Keep argument shapes and types the same from step to step; pad if they vary."}));
+  finding.high = in.IsHigh(loss.mean);  // A compilation is never noise.
+  in.findings.push_back(finding);
+
+  // Hosts that did not compile waited for it in their collectives.
+  for (const std::vector<Cycle*>& row : in.SharedCycles()) {
+    double longest = 0;
+    for (const Cycle* cycle : row) longest = std::max(longest, cycle->parts[kCompile]);
+    const auto release = [&](Ledger& ledger) {
+      ledger[kCommunication] -= std::clamp(longest - ledger[kCompile], 0.0, ledger[kCommunication]);
+    };
+    for (Cycle* cycle : row) {
+      release(cycle->parts);
+      std::for_each(cycle->by_device.begin(), cycle->by_device.end(), release);
+    }
+  }
+  for (HostFacts& each : in.hosts) {
+    for (Cycle& cycle : each.cycles) cycle.parts[kCompile] = 0;
+  }
+  return {};
+}
+
+}  // namespace stepscope::diagnosis

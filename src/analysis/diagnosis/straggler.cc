@@ -1,0 +1,163 @@
+#include <algorithm>
+
+#include "analysis/diagnosis/rule.h"
+#include "base/statistics.h"
+
+namespace stepscope::diagnosis {
+namespace {
+
+// Members meet in collectives, so the one that arrives last spends the least time in them. Only
+// durations are compared, and clocks play no part.
+struct Member {
+  size_t host;
+  std::optional<size_t> device;
+};
+
+using Steps = std::vector<std::vector<Cycle*>>;
+
+Ledger& LedgerOf(const std::vector<Cycle*>& step, Member member) {
+  Cycle& cycle = *step[member.host];
+  return member.device ? cycle.by_device[*member.device] : cycle.parts;
+}
+
+struct Suspect {
+  Member member;
+  std::vector<Ledger> others;  // By step: the median of the other members.
+  std::vector<double> waits;
+  double cost = 0;
+  double error = 0;
+  Ledger excess{};  // Its mean time beyond the others'.
+};
+
+Suspect LastToArrive(const Steps& steps, const std::vector<Member>& members) {
+  std::vector<double> totals(members.size());
+  for (const std::vector<Cycle*>& step : steps) {
+    for (size_t i = 0; i < members.size(); ++i)
+      totals[i] += LedgerOf(step, members[i])[kCommunication];
+  }
+  const size_t last = std::min_element(totals.begin(), totals.end()) - totals.begin();
+  Suspect suspect{members[last]};
+  const auto count = static_cast<double>(steps.size());
+  std::vector<double> values;
+  for (const std::vector<Cycle*>& step : steps) {
+    Ledger& others = suspect.others.emplace_back();
+    const Ledger& own = LedgerOf(step, suspect.member);
+    for (size_t part = 0; part < kParts; ++part) {
+      values.clear();
+      for (size_t i = 0; i < members.size(); ++i) {
+        if (i != last) values.push_back(LedgerOf(step, members[i])[part]);
+      }
+      others[part] = *Median(values);
+      suspect.excess[part] += (own[part] - others[part]) / count;
+    }
+    suspect.waits.push_back(others[kCommunication] - own[kCommunication]);
+  }
+  const Statistics wait = Describe(suspect.waits);
+  suspect.cost = *wait.mean;
+  suspect.error = wait.deviation.value_or(suspect.cost / 4) / std::sqrt(count);
+  return suspect;
+}
+
+// It is late step after step, or now and then by a stall on its host. And it spends that time on
+// something: a member that merely communicates less does not.
+bool IsConvincing(const Case& in, const Suspect& suspect) {
+  const Ledger& excess = suspect.excess;
+  const double on_host = excess[kInput] + excess[kSync] + excess[kGap];
+  const auto stalls = std::count_if(suspect.waits.begin(), suspect.waits.end(),
+                                    [&](double wait) { return wait > in.cycle / 4; });
+  const bool recurs =
+      suspect.cost > 3 * suspect.error || (stalls >= 2 && on_host > 0.7 * suspect.cost);
+  const double accounted =
+      on_host + excess[kCompute] + excess[kCopy] + excess[kLaunch] + excess[kRest];
+  // Devices and processes on a CPU take each other's cores, which makes one compute for longer.
+  const bool shares_cores =
+      in.hosts[0].device_kind == DeviceKind::kCpu && on_host < suspect.cost / 2;
+  const double usual_compute = suspect.others[0][kCompute];
+  return in.IsNotable(suspect.cost) && recurs && accounted > suspect.cost / 2 &&
+         (!shares_cores || excess[kCompute] > usual_compute / 2);
+}
+
+std::pair<std::string, std::string> Meanwhile(const HostFacts& host, const Suspect& suspect) {
+  const Ledger& excess = suspect.excess;
+  const auto part =
+      static_cast<Part>(std::max_element(excess.begin(), excess.end()) - excess.begin());
+  const std::string time = FormatMs(excess[part]);
+  if (part == kInput)
+    return {fmt::format("waits {} longer for {}", time,
+                        host.loader.empty() ? "its input" : host.loader),
+            "Check its loader, its shard of the data and its storage."};
+  if (part == kCompute || part == kCopy) {
+    return {fmt::format("{} for {} longer", part == kCopy ? "copies" : "computes", time),
+            "If it has the same work as the others, check its clocks, power and temperature, or "
+            "replace it. If not, balance the shards."};
+  }
+  if (part == kSync)
+    return {fmt::format("is idle {} longer after {}", time, host.read),
+            "Move what it alone reads back and logs to a background thread."};
+  if (part != kGap)
+    return {fmt::format("is idle {} longer between launches", time),
+            "Check that its process has cores of its own, near its devices."};
+  const std::string range = BusiestRange(host, excess[part]);
+  if (range.empty())
+    return {fmt::format("is idle {} longer, in host code that has no annotation", time),
+            "Look for work that only it does, such as logging or loading, and annotate that code "
+            "to see which."};
+  return {fmt::format("is idle {} longer in {}", time, range),
+          "Share that work out, or move it to a background thread."};
+}
+
+void Claim(const Steps& steps, const Suspect& suspect) {
+  for (size_t i = 0; i < steps.size(); ++i) {
+    Cycle& own = *steps[i][suspect.member.host];
+    const Ledger late = LedgerOf(steps[i], suspect.member);
+    const double weight = suspect.member.device ? 1 / static_cast<double>(own.by_device.size()) : 1;
+    double left = std::max(0.0, suspect.waits[i]);
+    for (const Part part : {kInput, kSync, kGap, kLaunch, kCopy, kCompute, kRest}) {
+      const double taken = std::clamp(late[part] - suspect.others[i][part], 0.0, left);
+      own.parts[part] = std::max(0.0, own.parts[part] - taken * weight);
+      left -= taken;
+    }
+    for (Cycle* cycle : steps[i])
+      cycle->parts[kCommunication] = std::min(cycle->parts[kCommunication], late[kCommunication]);
+  }
+}
+
+}  // namespace
+
+Unchecked FindStraggler(Case& in) {
+  std::vector<Member> hosts;
+  std::vector<Member> devices;
+  for (size_t host = 0; host < in.hosts.size(); ++host) {
+    hosts.push_back({host});
+    for (size_t device = 0; device < in.hosts[host].devices.size(); ++device)
+      devices.push_back({host, device});
+  }
+  if (Loss::Largest(in, kCommunication).mean == 0) return {};
+  if (devices.size() < 2) return "only one device of the job is in the capture";
+  const Steps steps = in.SharedCycles();
+  if (steps.empty()) return "the hosts have no steady step in common";
+  Suspect suspect = LastToArrive(steps, devices);
+  if (hosts.size() > 1) {
+    Suspect host = LastToArrive(steps, hosts);
+    if (host.cost > 0.6 * suspect.cost) suspect = std::move(host);
+  }
+  if (!IsConvincing(in, suspect)) return {};
+  const HostFacts& host = in.hosts[suspect.member.host];
+  const std::string name =
+      suspect.member.device ? host.host + ' ' + host.devices[*suspect.member.device] : host.host;
+  const auto [doing, advice] = Meanwhile(host, suspect);
+  Finding finding{{},
+                  in.IsHigh(suspect.cost - suspect.error),
+                  suspect.cost,
+                  name,
+                  fmt::format("The others wait {} a step in collectives for {}, which {}.",
+                              FormatMs(suspect.cost), name, doing),
+                  advice};
+  finding.PointAt(host, *steps[std::max_element(suspect.waits.begin(), suspect.waits.end()) -
+                               suspect.waits.begin()][suspect.member.host]);
+  in.findings.push_back(finding);
+  Claim(steps, suspect);
+  return {};
+}
+
+}  // namespace stepscope::diagnosis
