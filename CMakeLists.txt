@@ -18,7 +18,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # Relative paths let other checkouts and build folders share the cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
 endif()
 
 include(cmake/dependencies.cmake)
@@ -34,10 +35,16 @@ add_layer(import/xplane USES import)
 add_layer(import/chrome USES import)
 add_layer(import/nsight USES import ${SQLITE_LIBRARY})
 add_layer(analysis WITH diagnosis USES hlo)
-add_layer(export USES analysis ${ZLIB_LIBRARY})
-add_layer(capture USES import_nsight)
-add_layer(api USES capture export import_chrome import_nsight import_xplane)
-add_layer(cli USES api CLI11::CLI11 PROGRAM stepscope)
+add_layer(timeline USES analysis)
+add_layer(export USES timeline ${ZLIB_LIBRARY})
+add_layer(sql USES analysis ${SQLITE_LIBRARY})
+add_layer(runs USES table)
+add_layer(capture USES runs import_nsight)
+add_layer(api USES capture export sql import_chrome import_nsight import_xplane)
+add_layer(server USES api)
+add_layer(cli USES server CLI11::CLI11 PROGRAM stepscope)
+include(cmake/viewer.cmake)
+include(cmake/capture.cmake)
 
 set(demo_file ${PROJECT_SOURCE_DIR}/examples/demo.xplane.pb.zst)
 file(SHA256 ${demo_file} demo_hash) # In the flags, because ccache does not look inside .incbin.

@@ -16,6 +16,9 @@ CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
 .NOTPARALLEL:
 .PHONY: demo install test test-nsys test-torch test-xprof lint format wheel bench docs clean packages program compiled
 
+.DEFAULT_GOAL := demo
+include ui/viewer.mk python/sdk.mk
+
 demo: program
 	@$(BIN)/stepscope demo
 	@echo

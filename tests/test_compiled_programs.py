@@ -10,7 +10,10 @@ from pytest import approx
 
 from support.program import ROOT, ask, by, run, total
 
-NAMES = "mlp attention pooled strided grouped remat elementwise embedding sharded scan scan-gradient small-loop branch"
+NAMES = (
+    "mlp attention pooled strided grouped remat elementwise embedding sharded "
+    "scan scan-gradient small-loop branch"
+)
 EACH = pytest.mark.parametrize("name", NAMES.split())
 
 

@@ -3,54 +3,18 @@
 The program starts `stepscope-companion` and sends two frames for each job: its name with its
 arguments, one to a line, and its input. The reply is two frames: a failure, which is empty or reads
 on from a file's name, and the output. A frame is a 64-bit little-endian length and that many bytes.
+The job `parquet.to_csv` is the function `to_csv` of `stepscope.jobs.parquet`.
 """
 
-import io
+import importlib
 import signal
 import struct
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import BinaryIO
 
+from stepscope.jobs import JobError
+
 _LENGTH = struct.Struct("<Q")
-
-
-class JobError(Exception):
-    """A failure that the user can act on."""
-
-
-@contextmanager
-def _hidden(module: str) -> Iterator[None]:
-    hides = sys.modules.setdefault(module, None) is None  # type: ignore[arg-type]
-    try:
-        yield
-    finally:
-        if hides:
-            del sys.modules[module]
-
-
-def parquet_to_csv(wanted: list[str], data: bytes) -> bytes:
-    """The wanted columns that the table has."""
-    try:
-        # pyarrow does without NumPy, whose import would cost more than the job.
-        with _hidden("numpy"):
-            import pyarrow as pa
-            from pyarrow import csv, parquet
-    except ImportError:
-        raise JobError("holds Parquet tables; run `pip install 'stepscope[parquet]'`") from None
-    output = io.BytesIO()
-    try:
-        file = parquet.ParquetFile(pa.BufferReader(data))
-        columns = [name for name in file.schema_arrow.names if name in wanted]
-        csv.write_csv(file.read(columns, use_threads=False), output)
-    except (pa.ArrowException, OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise JobError(f"holds a damaged Parquet table ({cause}); record it again") from None
-    return output.getvalue()
-
-
-_JOBS: dict[str, Callable[[list[str], bytes], bytes]] = {"parquet-to-csv": parquet_to_csv}
 
 
 def _receive(stream: BinaryIO) -> bytes | None:
@@ -64,8 +28,10 @@ def main() -> None:
         data := _receive(sys.stdin.buffer)
     ) is not None:
         name, *arguments = request.decode().split("\n")
+        module, function = name.split(".")
+        job = getattr(importlib.import_module(f"stepscope.jobs.{module}"), function)
         try:
-            reply = (b"", _JOBS[name](arguments, data))
+            reply = (b"", job(arguments, data))
         except JobError as error:
             reply = (str(error).encode(), b"")
         for frame in reply:

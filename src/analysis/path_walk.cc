@@ -175,7 +175,8 @@ PathWalk::Place PathWalk::BackOnHost(Place place) {
     next = Place{place.time - 1, kNone, driver_};
   Add({next ? next->time : since, place.time}, place.thread,
       label != nullptr && label->role == Role::kStep ? kNone : event);
-  return next.value_or(Place{since, kNone, place.thread});
+  if (next) return *next;
+  return Place{since, kNone, place.thread};
 }
 
 std::vector<Link> PathWalk::Through(TimeRange window, DeviceId timed_by) {

@@ -276,6 +276,19 @@ std::vector<HostFile> SplitArchives(const std::vector<HostFile>& files) {
 
 }  // namespace
 
+std::vector<std::string> ListCaptures(const std::string& root) {
+  std::error_code error;
+  if (fs::is_regular_file(root, error)) return {root};
+  std::set<fs::path> visited;
+  std::vector<Folder> folders;
+  FindFolders(root, visited, folders);
+  SortNewestFirst(folders);
+  std::vector<std::string> paths;
+  paths.reserve(folders.size());
+  for (const Folder& folder : folders) paths.push_back(folder.path.string());
+  return paths;
+}
+
 Capture FindCapture(const std::vector<std::string>& paths) {
   Capture capture;
   std::vector<fs::path> files;

@@ -9,6 +9,8 @@
 
 namespace stepscope {
 
+struct Trace;
+
 struct HostFile {
   std::string host;
   std::string path;
@@ -22,10 +24,14 @@ struct Capture {
   std::string name;
   std::vector<HostFile> files;
   Caveats caveats;
+  std::vector<std::shared_ptr<const Trace>> hosts;  // Empty until LoadCapture has read the files.
 };
 
 // Each path is a file, a capture's folder, or a folder with captures at any depth, of which the
 // newest complete one is taken. Together they are the hosts of one capture. Throws Error.
 Capture FindCapture(const std::vector<std::string>& paths);
+
+// Every capture under a folder, newest first, as paths for FindCapture. Throws Error.
+std::vector<std::string> ListCaptures(const std::string& root);
 
 }  // namespace stepscope

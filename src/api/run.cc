@@ -32,15 +32,18 @@ void CheckOptions(const Analysis& analysis, const Request& request) {
 struct Host {
   std::optional<Trace> trace;
   std::string failure;
-  std::function<void()> merge;
 };
 
-Host ReadHost(const HostFile& file, const Analysis& analysis, const Request& request,
-              Progress& progress) {
+struct Reading {
+  bool arguments = false;
+  bool use_cache = true;
+};
+
+Host ReadHost(const HostFile& file, Reading reading, Progress& progress) {
   try {
-    return {ImportHost({file.host, file.input ? file.input : Input::Open(file.path),
-                        analysis.reads_arguments, &progress, false, file.path, request.use_cache,
-                        file.part})};
+    return {
+        ImportHost({file.host, file.input ? file.input : Input::Open(file.path), reading.arguments,
+                    &progress, false, file.path, reading.use_cache, file.part})};
   } catch (const Error& error) {
     return {.failure = fmt::format("{}: {}", file.path, error.what())};
   } catch (const std::bad_alloc&) {
@@ -91,8 +94,11 @@ size_t BatchSize(std::span<const HostFile> files) {
   return count;
 }
 
-Caveats Reduce(const Analysis& analysis, const Request& request, const Capture& capture,
-               Reduction& reduction, Progress& progress) {
+using Hosts = std::vector<std::shared_ptr<const Trace>>;
+
+// Hands over the hosts that can be read, in order, a batch at a time.
+Caveats ReadBatches(const Capture& capture, Reading reading, Progress& progress,
+                    const std::function<void(Hosts)>& take) {
   Caveats caveats = capture.caveats;
 
   std::vector<std::string> failures;
@@ -100,24 +106,19 @@ Caveats Reduce(const Analysis& analysis, const Request& request, const Capture& 
   uint64_t finished = progress.done;
   for (std::span<const HostFile> rest = capture.files; !rest.empty();) {
     std::vector<Host> batch(BatchSize(rest));
-    ParallelFor(batch.size(),
-                [&](size_t i) { batch[i] = ReadHost(rest[i], analysis, request, progress); });
+    ParallelFor(batch.size(), [&](size_t i) { batch[i] = ReadHost(rest[i], reading, progress); });
+    Hosts hosts;
     for (size_t i = 0; i < batch.size(); ++i) {
       finished += rest[i].size;
       if (batch[i].trace) {
         roll.Add(rest[i], *batch[i].trace, caveats);
+        hosts.push_back(std::make_shared<const Trace>(std::move(*batch[i].trace)));
       } else {
         failures.push_back(batch[i].failure);
         caveats.Add("host-unreadable", batch[i].failure + ". That host is left out.");
       }
     }
-    ParallelFor(batch.size(), [&](size_t i) {
-      if (batch[i].trace) batch[i].merge = reduction.Summarize(*batch[i].trace);
-      batch[i].trace.reset();
-    });
-    for (const Host& host : batch) {
-      if (host.merge) host.merge();
-    }
+    take(std::move(hosts));
     progress.done = finished;
     rest = rest.subspan(batch.size());
   }
@@ -131,7 +132,31 @@ Caveats Reduce(const Analysis& analysis, const Request& request, const Capture& 
   return caveats;
 }
 
+Caveats Reduce(const Capture& capture, Reading reading, Reduction& reduction, Progress& progress) {
+  const auto summarize = [&](Hosts hosts) {
+    std::vector<std::function<void()>> merges(hosts.size());
+    ParallelFor(hosts.size(), [&](size_t i) {
+      merges[i] = reduction.Summarize(*hosts[i]);
+      hosts[i].reset();
+    });
+    for (const auto& merge : merges) merge();
+  };
+  if (capture.hosts.empty()) return ReadBatches(capture, reading, progress, summarize);
+  summarize(capture.hosts);
+  return capture.caveats;
+}
+
 }  // namespace
+
+Capture LoadCapture(Capture capture, bool use_cache, Progress& progress) {
+  for (const HostFile& file : capture.files) progress.total += file.size;
+  Hosts all;
+  capture.caveats = ReadBatches(capture, {true, use_cache}, progress, [&](Hosts hosts) {
+    all.insert(all.end(), hosts.begin(), hosts.end());
+  });
+  capture.hosts = std::move(all);
+  return capture;
+}
 
 std::vector<Capture> FindCaptures(const Analysis& analysis, const std::vector<std::string>& paths) {
   if (!analysis.compares) return {FindCapture(paths)};
@@ -152,7 +177,8 @@ Result RunAnalysis(const Analysis& analysis, Request request,
   Result result{.analysis = analysis.name};
   for (size_t i = 0; i < captures.size(); ++i) {
     if (i > 0) reduction->NextCapture();
-    const Caveats caveats = Reduce(analysis, request, captures[i], *reduction, progress);
+    const Caveats caveats =
+        Reduce(captures[i], {analysis.reads_arguments, request.use_cache}, *reduction, progress);
     const std::string side = i == 0 ? "Before: " : "After: ";
     for (const Caveat& caveat : caveats.list())
       result.caveats.Add(caveat.code, analysis.compares ? side + caveat.message : caveat.message,

@@ -3,7 +3,13 @@
 namespace stepscope {
 
 const std::vector<Tool>& Tools() {
-  static const std::vector<Tool> kTools{DeclareExport(), DeclareRecord(), DeclareCombine()};
+  static const std::vector<Tool> kTools = [] {
+    std::vector<Tool> all;
+    for (const std::vector<Tool>& group :
+         {ViewerTools(), RunTools(), {DeclareExport(), DeclareRecord(), DeclareCombine()}})
+      all.insert(all.end(), group.begin(), group.end());
+    return all;
+  }();
   return kTools;
 }
 

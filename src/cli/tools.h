@@ -20,6 +20,8 @@ struct Tool {
 const std::vector<Tool>& Tools();
 const Tool* FindTool(std::string_view name);
 
+std::vector<Tool> ViewerTools();
+std::vector<Tool> RunTools();
 Tool DeclareExport();
 Tool DeclareRecord();
 Tool DeclareCombine();

@@ -47,7 +47,7 @@ ProjectionTables ReadTables(const Archive& archive, const Members& members) {
   const auto parquet = [&](const std::string& name, Words columns) {
     const auto member = members.find(name);
     if (member == members.end()) return std::string();
-    std::string job = "parquet-to-csv";
+    std::string job = "parquet.to_csv";
     for (const std::string_view column : columns) (job += '\n') += column;
     return AskCompanion(job, archive.Content(member->second)->bytes());
   };

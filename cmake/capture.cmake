@@ -1,0 +1,1 @@
+# What capturing from live jobs links.

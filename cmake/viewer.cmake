@@ -1,0 +1,1 @@
+# The HTTP library, and the built viewer inside the program.

@@ -1,0 +1,1 @@
+# What the tests of the SDK and of buckets need.

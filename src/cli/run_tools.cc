@@ -1,0 +1,7 @@
+#include "cli/tools.h"
+
+namespace stepscope {
+
+std::vector<Tool> RunTools() { return {}; }
+
+}  // namespace stepscope

@@ -1,0 +1,7 @@
+#include "cli/tools.h"
+
+namespace stepscope {
+
+std::vector<Tool> ViewerTools() { return {}; }
+
+}  // namespace stepscope
