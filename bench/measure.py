@@ -10,7 +10,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-WORK = Path(__file__).parent.parent / "build" / "bench"
+ROOT = Path(__file__).resolve().parent.parent
+WORK = ROOT / "build" / "bench"
+SAMPLES = ROOT.parent / "shared" / "samples"
+PROGRAM = Path(sys.executable).parent / "stepscope"
 
 
 @dataclass

@@ -9,12 +9,10 @@ from pathlib import Path
 
 import zstandard
 
+from accuracy import accuracy
 from inputs import repeat_kineto, repeat_xplane
-from measure import WORK, Contender, check, install_peer, race
+from measure import PROGRAM, ROOT, SAMPLES, WORK, Contender, check, install_peer, race
 
-ROOT = Path(__file__).resolve().parent.parent
-SAMPLES = ROOT.parent / "shared" / "samples"
-PROGRAM = Path(sys.executable).parent / "stepscope"
 XPROF = "xprof==2.24.4"
 HTA = "HolisticTraceAnalysis==0.5.0"
 XPROF_RS = "xprof-rs==0.1.3"
@@ -131,6 +129,7 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "small-xplane": small_xplane,
     "large-json": large_json,
     "nsys-jax": nsys_jax_archives,
+    "accuracy": accuracy,
 }
 
 if __name__ == "__main__":

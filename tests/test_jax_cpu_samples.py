@@ -19,6 +19,8 @@ from support.program import (
     total,
 )
 
+HEALTHY = """baseline baseline-noisy baseline-repeat baseline-python-tracer async-dispatch
+    no-step-annotation regression-wide-mlp scan-microbatches"""
 CASES = SAMPLES / "jax-cpu"
 
 
@@ -91,7 +93,9 @@ def test_program_runs(case):
         ("input-bound-annotated", "input-bound", "data_loader", 300),
         ("input-bound-unannotated", "host-gap", "vm", 300),
         ("recompile", "recompile", "train_step", 2965),
-        ("2proc-straggler", "host-gap", "proc1", 250),
+        ("2proc-straggler", "straggler", "proc1", 250),
+        ("host-sync", "host-sync", "np.asarray(jax.Array)", 30),
+        ("one-slow-step", "slow-step", "checkpoint", 600 / 8),
     ],
 )
 def test_planted_time_is_found(name, code, subject, cost_ms):
@@ -101,11 +105,23 @@ def test_planted_time_is_found(name, code, subject, cost_ms):
 
 
 @needs_samples
-@pytest.mark.parametrize(
-    "name", ["baseline", "baseline-noisy", "async-dispatch", "scan-microbatches"]
-)
-def test_healthy_runs_have_no_finding(name):
-    assert ask("report", CASES / name).findings == []
+@pytest.mark.parametrize("name", HEALTHY.split())
+def test_healthy_runs_are_called_healthy(name):
+    assert summary(CASES / name)["verdict"] == "healthy"
+
+
+@needs_samples
+@pytest.mark.parametrize("name", ["2proc-healthy", "sharded-4dev"])
+def test_communication_without_a_straggler(name):
+    assert column(ask("diagnose", CASES / name).findings, "code") == ["exposed-communication"]
+
+
+@needs_samples
+def test_the_argument_that_changed_is_named():
+    assert column(ask("compile", CASES / "recompile").compilations, "reason")[1:] == [
+        "tok changed from s32[8,66] to s32[8,67]",
+        "tok changed from s32[8,67] to s32[8,68]",
+    ]
 
 
 @needs_samples

@@ -93,6 +93,10 @@ class Judge {
     const double added = all_.change.after.ms - all_.change.before.ms;
     const std::optional<double> shift = Shift(change.scope);
     if (added <= all_.change.before.ms / 100 || (!shift && !change.work_changed)) return {};
+    // Of many scopes, one will seem to stand out by chance; then the step itself has not grown.
+    if (!change.work_changed &&
+        added <= 2 * std::hypot(NoiseOfMedian(all_.before), NoiseOfMedian(all_.after)))
+      return {};
     const double factor = std::max(1.0, shift.value_or(1));
     const double expected = change.before.ms * factor;
     const double excess = change.after.ms - expected;

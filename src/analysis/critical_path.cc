@@ -71,6 +71,9 @@ Segment SegmentOf(const Trace& trace, const Link& link) {
   if (!on_host) segment.side = "device";
   if (label.activity == Activity::kCommunication) segment.side = "communication";
   segment.name = label.op == kNone || on_host ? label.name : trace.ops[label.op].name;
+  // Some recorders name each launch after its kernel.
+  if (label.role == Role::kLaunch && label.activity != Activity::kCopy)
+    segment.name = "(launch calls)";
   if (label.op != kNone) segment.scope = trace.ops[label.op].scope;
   return segment;
 }

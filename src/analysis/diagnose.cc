@@ -4,6 +4,12 @@
 namespace stepscope {
 namespace {
 
+const Schema<std::string_view> kSummary =
+    Schema<std::string_view>("summary", "One row.",
+                             {{"verdict", Unit::kText, [](std::string_view word) { return word; },
+                               diagnosis::kVerdictMeaning}})
+        .Indivisible();
+
 class Diagnose {
  public:
   struct Summary {
@@ -25,7 +31,8 @@ class Diagnose {
 
   void Finish(Result& result) {
     diagnosis::Verdict verdict = diagnosis::Judge(std::move(hosts_), ops_);
-    result.tables = {std::move(verdict.findings), std::move(verdict.checks)};
+    result.tables = {std::move(verdict.findings), std::move(verdict.checks),
+                     kSummary.Fill(std::vector{verdict.word})};
     filter_.WarnIfNoneKept(ops_.steps_kept(), result.caveats);
   }
 
@@ -42,7 +49,7 @@ Analysis DeclareDiagnose() {
   return {"diagnose",
           "Why the step is slow: each cause with its cost, evidence and advice.",
           PeakFinder::WithOptions(StepFilter::WithOptions({})),
-          {diagnosis::FindingsSpec(), diagnosis::ChecksSpec()},
+          {diagnosis::FindingsSpec(), diagnosis::ChecksSpec(), kSummary.spec()},
           Start<Diagnose>};
 }
 

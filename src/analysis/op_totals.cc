@@ -99,6 +99,7 @@ OpTotal TotalOf(const Trace& trace, const Label& label, const LabelTotal& sum, c
   total.expression = op.expression;
   total.precision = op.cost.precision;
   total.activity = label.activity;
+  if (!label.collective.kind.empty()) total.collective = label.collective.kind;
   if (!op.cost.flops && label.activity == Activity::kCompute) {
     total.uncosted = sum.self - sum.elsewhere;
     total.typical_uncosted = sum.in_typical_steps - sum.typical_elsewhere;
@@ -151,6 +152,7 @@ void OpTotal::Add(const OpTotal& more) {
   typical_uncosted += more.typical_uncosted;
   precision = std::max(precision, more.precision);
   activity = std::max(activity, more.activity);
+  if (collective < more.collective) collective = more.collective;
   if (result_shape.empty()) std::tie(result_shape, parts) = std::tie(more.result_shape, more.parts);
   if (expression < more.expression) expression = more.expression;
 }

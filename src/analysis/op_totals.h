@@ -46,6 +46,7 @@ struct OpTotal {
   PicoSum typical_uncosted = 0;
   Precision precision = Precision::kNoProduct;
   Activity activity = Activity::kNone;
+  std::string collective;  // Its kind, if it is one.
   std::string expression;
   std::string result_shape;  // With open_fusions, like the parts.
   std::vector<FusedPart> parts;

@@ -184,10 +184,12 @@ std::vector<Link> PathWalk::Through(TimeRange window, DeviceId timed_by) {
   Place place{window.end, kNone, driver_};
   for (DeviceId id = 0; id < pieces_.size() && place.device == kNone; ++id) {
     if (pieces_[id].empty() || (timed_by != kNone && id != timed_by)) continue;
-    const Piece* next = Running(id, window.end + 1);
+    const Piece* last = LastEnded(id, window.end);
+    const Piece* next = last == nullptr ? pieces_[id].data() : last + 1;
     if (Running(id, window.end) != nullptr || driver_ == kNone) {
       place = {window.end, id};
-    } else if (next != nullptr) {
+    } else if (timed_by != kNone && next <= &pieces_[id].back()) {
+      // The device's next step is what the window ends for.
       place = Before(id, *next);
       break;
     }

@@ -70,8 +70,7 @@ const Schema<Overview> kSummary{
       "The same for its memory's traffic."},
      {"unknown_cost_fraction", Unit::kFraction, &Overview::uncosted,
       "The share of op time that those figures leave out."},
-     {"verdict", Unit::kText, &Overview::verdict,
-      "slow with a high finding, healthy with none, or unknown with no steady step."}}};
+     {"verdict", Unit::kText, &Overview::verdict, diagnosis::kVerdictMeaning}}};
 
 struct PartRow {
   std::string_view part;

@@ -147,10 +147,10 @@ std::string FindingsText(const Result& result, size_t width) {
   const Table& findings = *result.Find("findings");
   const Table& checks = *result.Find("checks");
   std::string out;
-  bool any_high = false;
+
   for (size_t row = 0; row < findings.rows(); ++row) {
     const Cells finding{findings, row};
-    any_high = any_high || finding.Text("severity") == "high";
+
     out += fmt::format(
         "{}. {}\n", row + 1,
         Wrap(fmt::format("{} ({}): {} {}", finding.Text("code"), finding.Text("severity"),
@@ -167,7 +167,7 @@ std::string FindingsText(const Result& result, size_t width) {
     ++unchecked;
   }
   const bool judged = unchecked + 1 < checks.rows();
-  if (judged && !any_high)
+  if (Cells{*result.Find("summary")}.Text("verdict") == "healthy")
     out = "Healthy: nothing that was checked would gain a tenth of the step.\n" + out;
   std::string gaps;
   for (const auto& [reason, codes] : codes_by_reason) {

@@ -107,6 +107,19 @@ void MarkStepsWithLosses(Draft& draft, const std::vector<uint64_t>& counts) {
     steps[0].phase = Phase::kPartial;
 }
 
+// PyTorch closes an open marker only once it has processed the trace, long after its window.
+void MarkStepsPastTheWindow(Trace& trace) {
+  constexpr EventId kFewEvents = 4;
+  for (const Track& track : trace.tracks) {
+    for (EventId event = track.first; track.end - track.first <= kFewEvents && event < track.end;
+         ++event) {
+      if (trace.label(event).name != "Record Window End") continue;
+      Step& last = trace.steps.back();
+      if (last.time.middle() > trace.events.start[event]) last.phase = Phase::kPartial;
+    }
+  }
+}
+
 // A step at either end is cut if it lacks work that its kind usually has.
 void MarkCutSteps(Draft& draft) {
   std::vector<Step>& steps = draft.trace.steps;
@@ -130,6 +143,7 @@ void MarkCutSteps(Draft& draft) {
     return is_short;
   };
   MarkStepsWithLosses(draft, counts);
+  MarkStepsPastTheWindow(draft.trace);
   mark_if_short(0, false);
   // The host can be several steps ahead of the device when the capture stops.
   for (size_t i = steps.size(); i > 0 && mark_if_short(i - 1, true); --i) {

@@ -33,7 +33,10 @@ Unchecked FindCopyBound(Case& in) {
                                   : ""),
                 advice);
   // A CPU's copies are a part of its operators, and few can be avoided.
-  if (host.device_kind == DeviceKind::kCpu) finding.high = in.IsHigh(loss.assured / 2);
+  if (host.device_kind == DeviceKind::kCpu) {
+    finding.high = in.IsHigh(loss.assured / 2);
+    finding.unsure = false;
+  }
   in.findings.push_back(finding);
   return {};
 }

@@ -2,6 +2,16 @@
 
 namespace stepscope::diagnosis {
 
+namespace {
+
+// PyTorch gives every collective's op the one name of its logger.
+std::string NameOf(const OpRow& op) {
+  return op.key.name == "record_param_comms" && !op.total.collective.empty() ? op.total.collective
+                                                                             : op.key.name;
+}
+
+}  // namespace
+
 Unchecked FindExposedCommunication(Case& in) {
   // What a host spends beyond the quickest is waiting for the others.
   Loss loss = Loss::Of(in.hosts[0], kCommunication);
@@ -27,11 +37,11 @@ Unchecked FindExposedCommunication(Case& in) {
                    "collectives, or raise the batch for each chip.";
   }
   in.findings.push_back(FindingOf(
-      in, loss, top ? top->key.name : host.host,
+      in, loss, top ? NameOf(*top) : host.host,
       fmt::format(
           "Communication that no compute overlaps takes {} a step on {}{}.{}", FormatMs(loss.mean),
           host.host,
-          top ? fmt::format("; the longest op is {}{}", top->key.name,
+          top ? fmt::format("; the longest op is {}{}", NameOf(*top),
                             top->key.scope.empty() ? "" : " in " + top->key.scope)
               : "",
           alone ? " Part of that may be waiting for ranks that are not in the capture." : ""),

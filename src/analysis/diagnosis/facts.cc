@@ -54,7 +54,11 @@ Ledger UsualGap(const Trace& trace, const std::vector<StepId>& steps,
     for (size_t part = 0; part < kParts; ++part) parts[part].push_back(gap[part]);
   }
   Ledger usual{};
-  for (size_t part = 0; part < kParts; ++part) usual[part] = Median(parts[part]).value_or(0);
+  for (size_t part = 0; part < kParts && !parts[part].empty(); ++part) {
+    // The lower median, so that one stall in two gaps is not taken to recur.
+    std::sort(parts[part].begin(), parts[part].end());
+    usual[part] = parts[part][(parts[part].size() - 1) / 2];
+  }
   return usual;
 }
 
@@ -155,7 +159,7 @@ class CycleFinder {
     };
     facts_.work_items =
         static_cast<double>(first_from(during_.end) - first_from(during_.start)) / cycles;
-    facts_.short_pauses = static_cast<double>(pauses[0].short_count) / cycles;
+
     facts_.read = pauses[0].read;
     facts_.loader = LongestWait(trace_, busy, during_, Activity::kInput);
     facts_.compiled = LongestWait(trace_, busy, during_, Activity::kCompile);
@@ -165,13 +169,30 @@ class CycleFinder {
   }
 
  private:
+  // Devices that do not wait for each other drift apart, so each has its own bounds for a step.
+  TimeRange WindowOn(const Device& device, size_t index) const {
+    const StepId id = steps_[index];
+    const Step& step = trace_.steps[id];
+    const TimeRange own = device.step_windows[id];
+    if (step.timed_by == kNone || !own.exists()) return windows_[index];
+    if (!step.gap) return own;
+    const bool follows = id + 1 < trace_.steps.size() && trace_.steps[id + 1].outer == step.outer &&
+                         device.step_windows[id + 1].exists();
+    return {own.start,
+            follows ? std::max(own.start, device.step_windows[id + 1].start) : own.end + *step.gap};
+  }
+
   Pauses AddDevice(DeviceId id, size_t column) {
+    const Device& device = trace_.devices[id];
+    TimeRange during = during_;
+    during.Include(WindowOn(device, 0));
+    during.Include(WindowOn(device, steps_.size() - 1));
     const Picos longest_short_pause =
         std::min(kMillisecond, windows_[windows_.size() / 2].duration() / 20);
-    Pauses pauses = ExplainPauses(trace_, host_, trace_.devices[id], activities_[id].busy(),
-                                  during_, longest_short_pause);
+    Pauses pauses =
+        ExplainPauses(trace_, host_, device, activities_[id].busy(), during, longest_short_pause);
     for (size_t i = 0; i < windows_.size(); ++i)
-      facts_.cycles[i].by_device[column] = LedgerOf(activities_[id], pauses, windows_[i]);
+      facts_.cycles[i].by_device[column] = LedgerOf(activities_[id], pauses, WindowOn(device, i));
     if (!trace_.steps[steps_.back()].gap) {
       const Ledger usual = UsualGap(trace_, steps_, activities_[id], pauses);
       for (size_t part = 0; part < kParts; ++part)

@@ -77,7 +77,7 @@ struct HostFacts {
 
   // In the mean cycle, on the mean device.
   double work_items = 0;
-  double short_pauses = 0;
+
   double idle_python_calls = 0;
   bool has_python_frames = false;
   std::vector<AllocatorFacts> allocators;

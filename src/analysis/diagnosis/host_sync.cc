@@ -27,6 +27,7 @@ Unchecked FindHostSync(Case& in) {
                  "Keep metrics in variables, and call numpy() every few steps.",
                  "Read results every few steps, or with an asynchronous copy to pinned memory."}));
   in.findings.push_back(finding);
+  in.Claim(host, kSync);
   return {};
 }
 

@@ -25,9 +25,7 @@ Unchecked FindInputBound(Case& in) {
   finding.high =
       finding.high || (in.IsHigh(loss.mean) && loss.worst->parts[kInput] > in.cycle - loss.mean);
   in.findings.push_back(finding);
-  for (HostFacts& each : in.hosts) {
-    for (Cycle& cycle : each.cycles) cycle.parts[kInput] = 0;
-  }
+  in.Claim(host, kInput);
   return {};
 }
 

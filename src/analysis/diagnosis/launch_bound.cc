@@ -16,21 +16,28 @@ Unchecked FindLaunchBound(Case& in) {
           ? "Put the whole step in one jax.jit, several steps in one lax.scan, and let XLA use "
             "CUDA graphs (--xla_gpu_enable_command_buffer)."
           : "Put the whole step in one jax.jit, or several steps in one lax.scan.";
+  const std::string lead =
+      fmt::format("Devices on {} are idle {} a step while the host launches work", host.host,
+                  FormatMs(loss.mean));
+  const bool many = host.work_items >= 5;
   Finding finding = FindingOf(
       in, loss, host.host,
-      fmt::format("Devices on {} are idle {} a step while the host launches work, in {:.0f} short "
-                  "pauses among {:.0f} {} of {} on average.",
-                  host.host, FormatMs(loss.mean), host.short_pauses, host.work_items,
-                  host.device_kind == DeviceKind::kGpu ? "launches" : "ops",
-                  FormatMs(Loss::Of(host, kCompute).mean / std::max(1.0, host.work_items))),
-      ByFramework(host, {jax,
+      !many ? lead + '.'
+            : fmt::format("{}: {:.0f} {} a step, of {} on average.", lead, host.work_items,
+                          host.device_kind == DeviceKind::kGpu ? "launches" : "ops",
+                          FormatMs(Loss::Of(host, kCompute).mean / std::max(1.0, host.work_items))),
+      !many ? "Send the next step before waiting for this one, or give each step more work."
+            : ByFramework(
+                  host, {jax,
                          on_cpu ? "Use larger batches, or torch.compile."
                                 : "Use torch.compile with mode=\"reduce-overhead\" or CUDA graphs, "
                                   "a fused optimizer, or larger batches.",
                          "Wrap the step in tf.function(jit_compile=True), or use larger batches.",
                          "Fuse small kernels, or replay them as a CUDA graph."}));
   finding.high = in.IsHigh(loss.assured * real);
+  finding.unsure = finding.unsure && !on_cpu;
   in.findings.push_back(finding);
+  in.Claim(host, kLaunch);
   return {};
 }
 

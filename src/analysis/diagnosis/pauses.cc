@@ -73,7 +73,10 @@ HostSide::HostSide(const Trace& trace) {
     for (EventId event = track.first;
          (track.drives || track.kind == TrackKind::kStream) && event < track.end; ++event) {
       const Label& label = trace.label(event);
-      if (label.role == Role::kDispatch || label.role == Role::kEnqueue)
+      // A launch ends a pause, so only a slow one fills much of it.
+      const bool slow_launch = label.role == Role::kLaunch && label.activity != Activity::kCopy &&
+                               trace.events.duration[event] > kMillisecond / 10;
+      if (label.role == Role::kDispatch || label.role == Role::kEnqueue || slow_launch)
         times.push_back(trace.events.time(event));
       if (track.drives && reads_value[trace.events.label[event]])
         reads.push_back({trace.events.time(event), label.name});
@@ -115,8 +118,7 @@ Pauses ExplainPauses(const Trace& trace, const HostSide& host, const Device& dev
   }
   if (idle_since < window.end) explain({idle_since, window.end});
 
-  Pauses pauses{.sync = IntervalSet(std::move(sync)).Without(host.waits),
-                .short_count = short_pauses.size()};
+  Pauses pauses{.sync = IntervalSet(std::move(sync)).Without(host.waits)};
   const IntervalSet waiting = IntervalSet(std::move(long_pauses)).Without(host.waits);
   pauses.gap = waiting.Without(host.dispatching);
   pauses.launch = IntervalSet(std::move(short_pauses))

@@ -25,7 +25,7 @@ struct Pauses {
   IntervalSet sync;
   IntervalSet gap;
   IntervalSet launch;
-  size_t short_count = 0;
+
   std::string_view read;  // The one behind most of sync.
 };
 

@@ -28,22 +28,7 @@ Unchecked FindRecompile(Case& in) {
                  "Keep argument shapes and types the same from step to step; pad if they vary."}));
   finding.high = in.IsHigh(loss.mean);  // A compilation is never noise.
   in.findings.push_back(finding);
-
-  // Hosts that did not compile waited for it in their collectives.
-  for (const std::vector<Cycle*>& row : in.SharedCycles()) {
-    double longest = 0;
-    for (const Cycle* cycle : row) longest = std::max(longest, cycle->parts[kCompile]);
-    const auto release = [&](Ledger& ledger) {
-      ledger[kCommunication] -= std::clamp(longest - ledger[kCompile], 0.0, ledger[kCommunication]);
-    };
-    for (Cycle* cycle : row) {
-      release(cycle->parts);
-      std::for_each(cycle->by_device.begin(), cycle->by_device.end(), release);
-    }
-  }
-  for (HostFacts& each : in.hosts) {
-    for (Cycle& cycle : each.cycles) cycle.parts[kCompile] = 0;
-  }
+  in.Claim(host, kCompile);
   return {};
 }
 

@@ -34,6 +34,29 @@ const OpRow* Case::TopOp(Activity activity) const {
   return top;
 }
 
+void Case::Claim(const HostFacts& host, Part part) {
+  for (const std::vector<Cycle*>& row : SharedCycles()) {
+    const Ledger claimed = row[&host - hosts.data()]->parts;
+    const auto release = [&](Ledger& ledger) {
+      double left = claimed[part] - ledger[part];
+      for (const Part other : {kCommunication, kInput, kSync, kGap, kLaunch, kCopy}) {
+        const double taken = std::min(left, ledger[other] - claimed[other]);
+        if (other == part || taken <= 0) continue;
+        ledger[other] -= taken;
+        left -= taken;
+      }
+    };
+    for (Cycle* each : row) {
+      if (each == row[&host - hosts.data()]) continue;
+      release(each->parts);
+      std::for_each(each->by_device.begin(), each->by_device.end(), release);
+    }
+  }
+  for (HostFacts& each : hosts) {
+    for (Cycle& one : each.cycles) one.parts[part] = 0;
+  }
+}
+
 Loss Loss::Of(HostFacts& host, Part part) {
   std::vector<double> values;
   values.reserve(host.cycles.size());
@@ -53,7 +76,7 @@ Loss Loss::Largest(Case& in, Part part) {
   return largest;
 }
 
-std::string BusiestRange(const HostFacts& host, double idle_per_cycle) {
+std::string BusiestRange(const HostFacts& host, double idle_per_cycle, double share) {
   std::map<std::string_view, Occupant> totals;
   for (const Cycle& cycle : host.cycles) {
     for (const Occupant& occupant : cycle.occupants) {
@@ -61,7 +84,7 @@ std::string BusiestRange(const HostFacts& host, double idle_per_cycle) {
       totals[occupant.name].idle += occupant.idle;
     }
   }
-  const double enough = 0.6 * idle_per_cycle * static_cast<double>(host.cycles.size());
+  const double enough = share * idle_per_cycle * static_cast<double>(host.cycles.size());
   std::string_view best;
   for (const auto& [name, total] : totals) {
     if (total.idle >= enough && (best.empty() || total.time < totals[best].time)) best = name;
@@ -82,6 +105,7 @@ Finding FindingOf(const Case& in, const Loss& loss, std::string subject, std::st
                   std::move(subject),
                   std::move(evidence),
                   std::move(advice)};
+  finding.unsure = in.IsHigh(loss.mean / 2);
   finding.PointAt(*loss.host, *loss.worst);
   return finding;
 }

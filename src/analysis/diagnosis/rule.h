@@ -26,6 +26,7 @@ struct Finding {
   std::optional<int64_t> step;
   double start = 0;
   double end = 0;
+  bool unsure = false;  // It would be high, but for how it varies.
 
   void PointAt(const HostFacts& where, const Cycle& cycle);
 };
@@ -46,6 +47,8 @@ struct Case {
   // The same step on every host, for the steps that all have.
   std::vector<std::vector<Cycle*>> SharedCycles();
   const OpRow* TopOp(Activity activity) const;
+  // Takes one host's part out, and with it whatever the other hosts lost in that time.
+  void Claim(const HostFacts& host, Part part);
 };
 
 // One part of one host's cycles.
@@ -60,8 +63,9 @@ struct Loss {
   static Loss Largest(Case& in, Part part);
 };
 
-// The innermost range that covers most of the time that a host's devices wait for it; or empty.
-std::string BusiestRange(const HostFacts& host, double idle_per_cycle);
+// The innermost range that covers this share of the time that a host's devices wait for it; or
+// empty.
+std::string BusiestRange(const HostFacts& host, double idle_per_cycle, double share = 0.6);
 // The advice for the host's framework, in the order JAX, PyTorch, TensorFlow and any other.
 std::string ByFramework(const HostFacts& host, std::array<std::string_view, 4> advice);
 // A finding of the loss, which points at its worst cycle.

@@ -40,16 +40,20 @@ std::string WhatRanIn(const Cycle& cycle, double excess,
   return innermost ? innermost->name : "";
 }
 
-// Takes the outliers' excess out of the host's cycles.
-std::vector<Outlier> ClaimOutliers(HostFacts& host) {
+Ledger UsualParts(const HostFacts& host) {
+  Ledger usual{};
+  for (size_t part = 0; part < kParts; ++part)
+    usual[part] = MedianOver(host, [&](const Cycle& c) { return c.parts[part]; });
+  return usual;
+}
+
+std::vector<Outlier> OutliersOf(const HostFacts& host) {
   constexpr double kDeviationsOfTheMedian = 6;
   const double usual = MedianOver(host, [](const Cycle& c) { return c.parts.Total(); });
   const double spread =
       MedianOver(host, [&](const Cycle& c) { return std::abs(c.parts.Total() - usual); });
   const double usual_flops = MedianOver(host, [](const Cycle& c) { return c.flops; });
-  Ledger usual_parts{};
-  for (size_t part = 0; part < kParts; ++part)
-    usual_parts[part] = MedianOver(host, [&](const Cycle& c) { return c.parts[part]; });
+  const Ledger usual_parts = UsualParts(host);
   std::map<std::string_view, size_t> idling_cycles;
   for (const Cycle& cycle : host.cycles) {
     for (const Occupant& occupant : cycle.occupants)
@@ -63,24 +67,34 @@ std::vector<Outlier> ClaimOutliers(HostFacts& host) {
     if (cause.empty() && usual_flops > 0 && cycle.flops / usual_flops - 1 > excess / usual / 2)
       cause = fmt::format("{:.1f} times the FLOPs", cycle.flops / usual_flops);
     if (cause.empty() && excess < kDeviationsOfTheMedian * spread) continue;
+    // What a host usually spends waiting for the others absorbs that much of a stall.
+    const double slack = std::max(0.0, usual_parts[kCommunication] - cycle.parts[kCommunication]);
     const double stalled =
-        cycle.parts[kGap] + cycle.parts[kSync] - usual_parts[kGap] - usual_parts[kSync];
+        cycle.parts[kGap] + cycle.parts[kSync] - usual_parts[kGap] - usual_parts[kSync] - slack;
     // The stall is what would be saved; the rest of the excess may be the machine's.
     if (stalled > 0.7 * excess) excess = stalled;
     outliers.push_back({&host, &cycle, excess, cause, stalled > 0.7 * excess});
   }
-  // Stalls that recur are the host's own doing, and are left to the rules for that.
-  const auto is_bare_stall = [](const Outlier& outlier) {
-    return outlier.cause.empty() && outlier.idle;
-  };
-  if (std::count_if(outliers.begin(), outliers.end(), is_bare_stall) > 1)
-    std::erase_if(outliers, is_bare_stall);
-  for (const Outlier& outlier : outliers) {
-    Ledger& parts = host.cycles[outlier.cycle - host.cycles.data()].parts;
-    for (size_t part = 0; part < kParts; ++part)
-      parts[part] = std::min(parts[part], usual_parts[part]);
-  }
   return outliers;
+}
+
+// Stalls that recur are the host's own doing, and are left to the rules for that.
+void DropRecurringStalls(std::map<int64_t, Outlier>& by_step) {
+  const auto is_bare_stall = [](const Outlier& o) { return o.cause.empty() && o.idle; };
+  std::map<const HostFacts*, int> stalls;
+  for (const auto& [number, outlier] : by_step)
+    stalls[outlier.host] += is_bare_stall(outlier) ? 1 : 0;
+  std::erase_if(by_step, [&](const auto& entry) {
+    return is_bare_stall(entry.second) && stalls[entry.second.host] > 1;
+  });
+}
+
+void ClaimSteps(HostFacts& host, const std::map<int64_t, Outlier>& by_step) {
+  const Ledger usual = UsualParts(host);
+  for (Cycle& cycle : host.cycles) {
+    for (size_t part = 0; by_step.contains(cycle.number) && part < kParts; ++part)
+      cycle.parts[part] = std::min(cycle.parts[part], usual[part]);
+  }
 }
 
 Finding Report(const Case& in, const std::vector<Outlier>& outliers, double cost) {
@@ -133,7 +147,7 @@ Unchecked FindSlowStep(Case& in) {
   for (HostFacts& host : in.hosts) {
     if (host.cycles.size() < kFewestCycles) continue;
     cycles = std::max(cycles, host.cycles.size());
-    for (const Outlier& outlier : ClaimOutliers(host)) {
+    for (const Outlier& outlier : OutliersOf(host)) {
       const auto rank = [](const Outlier& o) {
         return std::tuple(!o.cause.empty(), o.idle, o.excess);
       };
@@ -142,6 +156,8 @@ Unchecked FindSlowStep(Case& in) {
     }
   }
   if (cycles == 0) return "it takes three steady steps";
+  DropRecurringStalls(by_step);
+  for (HostFacts& host : in.hosts) ClaimSteps(host, by_step);
   std::map<std::string, std::vector<Outlier>> by_cause;
   for (const auto& [number, outlier] : by_step)
     by_cause[outlier.cause.ends_with(" FLOPs") ? "FLOPs" : outlier.cause].push_back(outlier);

@@ -108,6 +108,10 @@ Verdict Judge(std::vector<HostFacts> hosts, const OpTotals& ops) {
                   kChecks.Fill(checks)};
   for (Finding& finding : in.findings) {
     if (finding.high) verdict.word = "slow";
+    if (finding.unsure && !finding.high) {
+      if (verdict.word != "slow") verdict.word = "unknown";
+      finding.evidence += " It varies too much between steps to be sure; capture more of them.";
+    }
     finding.evidence += finding.step
                             ? fmt::format(" See step {}, {:.1f} to {:.1f} ms into the capture.",
                                           *finding.step, finding.start, finding.end)

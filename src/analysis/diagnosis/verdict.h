@@ -5,8 +5,12 @@
 
 namespace stepscope::diagnosis {
 
+constexpr std::string_view kVerdictMeaning =
+    "slow if a finding is high; unknown without steady steps, or if a large cost varies too much "
+    "to be sure of; else healthy.";
+
 struct Verdict {
-  std::string_view word;  // healthy, slow or unknown.
+  std::string_view word;
   Table findings;
   Table checks;
 };

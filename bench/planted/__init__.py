@@ -1,0 +1,1 @@
+"""Real training jobs with a known cause of slowness, for the accuracy benchmark."""

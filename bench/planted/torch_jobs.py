@@ -1,0 +1,75 @@
+"""Usage: python -m planted.torch_jobs PLANS [RANK RANKS PORT]"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from planted.plan import Job, read_plans, run
+
+WIDTH = 256
+MODELS: dict[str, Callable[[], Any]] = {
+    "perceptron": lambda: nn.Sequential(
+        *(part for _ in range(4) for part in (nn.Linear(WIDTH, WIDTH), nn.GELU()))
+    ),
+    "attention": lambda: nn.TransformerEncoderLayer(WIDTH, 4, WIDTH, 0, batch_first=True),
+    "recurrent": lambda: nn.LSTM(WIDTH, WIDTH // 2, batch_first=True),
+    "convolution": lambda: nn.Sequential(nn.Conv1d(128, 256, 3), nn.ReLU(), nn.Conv1d(256, 64, 3)),
+}
+
+
+def make_job(name: str, rank: int, ranks: int) -> Job:
+    model = MODELS[name]()
+    if ranks > 1:
+        model = nn.parallel.DistributedDataParallel(model)
+    optimizer = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9)
+    compiled = torch.compile(model, backend="aot_eager", dynamic=False)
+    batch = torch.randn(16, 128, WIDTH)
+    profiler: Any = None
+
+    def train(longer: int) -> Any:
+        optimizer.zero_grad()
+        output = compiled(torch.ones(8 + longer % 20, 128, WIDTH)) if longer else model(batch)
+        loss = (output[0] if isinstance(output, tuple) else output).square().mean()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    @contextmanager
+    def mark_step(_kind: str, _number: int) -> Iterator[None]:
+        yield
+        profiler.step()
+
+    @contextmanager
+    def capture(folder: str) -> Iterator[None]:
+        nonlocal profiler
+        torch.compiler.reset()
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        with torch.profiler.profile(
+            schedule=lambda _: torch.profiler.ProfilerAction.RECORD, record_shapes=True
+        ) as profiler:
+            yield
+        profiler.export_chrome_trace(f"{folder}/{rank}.json")
+
+    annotate = torch.profiler.record_function
+    return Job(annotate, mark_step, capture, train, lambda _: None, rank, ranks)
+
+
+def main() -> None:
+    rank, ranks, port = map(int, sys.argv[2:] or (0, 1, 0))
+    torch.set_num_threads(1)
+    torch._dynamo.config.recompile_limit = 100
+    if ranks > 1:
+        address = f"tcp://127.0.0.1:{port}"
+        torch.distributed.init_process_group("gloo", address, rank=rank, world_size=ranks)
+    jobs = {name: make_job(name, rank, ranks) for name in MODELS}
+    for plan in read_plans(sys.argv[1]):
+        run(plan, jobs[plan.model])
+
+
+if __name__ == "__main__":
+    main()
