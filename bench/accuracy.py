@@ -1,4 +1,4 @@
-"""Plants causes of random kind and size in real jobs, and counts how often the verdict names them."""
+"""Plants causes of random kind and size in real jobs, and counts the right verdicts."""
 
 import json
 import os

@@ -8,8 +8,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import stepscope
 
+import stepscope
 from support.program import PARTS, PROGRAM, ROOT, ask, refusal, run
 from support.xplane import Space, gpu_job
 

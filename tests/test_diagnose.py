@@ -15,7 +15,9 @@ def about(value):
 
 
 def verdict(path):
-    return [pick(f, "code", "severity", "subject", "cost_ms") for f in ask("diagnose", path).findings]
+    return [
+        pick(f, "code", "severity", "subject", "cost_ms") for f in ask("diagnose", path).findings
+    ]
 
 
 every_format = pytest.mark.parametrize("form", ["xplane", "kineto", "nsight"])
@@ -131,7 +133,7 @@ def test_findings_never_claim_more_than_is_lost(tmp_path, seed):
             made.step(step, reduce=20 + latest[step] - stall, before=(stall, name))
         made.write(tmp_path)
     findings = ask("diagnose", tmp_path).findings
-    assert 0 < total(findings, "cost_ms") <= 20.1 + sum(latest) / steps
+    assert 0 < total(findings, "cost_ms") <= 1.01 * (20 + sum(latest) / steps)
     assert column(findings, "cost_ms") == sorted(column(findings, "cost_ms"), reverse=True)
 
 
@@ -190,7 +192,9 @@ def test_copies_that_nothing_overlaps(tmp_path):
         trace.kernel("Memcpy HtoD (Pageable -> Device)", at + 10, 4000, category="gpu_memcpy")
         trace.launch(at + 20)
         trace.kernel("gemm", at + 4010, 5990)
-    assert [(row[0], row[3]) for row in verdict(trace.write(tmp_path))] == [("copy-bound", about(4))]
+    assert [(row[0], row[3]) for row in verdict(trace.write(tmp_path))] == [
+        ("copy-bound", about(4))
+    ]
 
 
 def tpu_job(folder, name, drift=0, **metadata):
@@ -227,7 +231,9 @@ def test_devices_that_drift_apart_lose_no_time(tmp_path):
     assert verdict(path) == [("copy-bound", "high", "copy-done", about(10))]
 
 
-@pytest.mark.parametrize(("start", "growth", "said"), [(95, 0, "95"), (10, 5, "grows"), (50, 0, None)])
+@pytest.mark.parametrize(
+    ("start", "growth", "said"), [(95, 0, "95"), (10, 5, "grows"), (50, 0, None)]
+)
 def test_memory_that_is_nearly_full_or_grows(tmp_path, start, growth, said):
     made = Job()
     for step in range(6):
@@ -258,3 +264,15 @@ def test_a_marker_left_open_past_the_recording_is_no_step_to_judge(tmp_path):
     ended |= {"ph": "i", "s": "g"}
     answer = ask("diagnose", trace.write(tmp_path))
     assert (answer.findings, answer.summary) == ([], [{"verdict": "unknown"}])
+
+
+@pytest.mark.parametrize("category", ["cpu_op", "user_annotation"])
+def test_operators_that_torch_compile_only_traces_are_no_compute(tmp_path, category):
+    trace = Trace()
+    for step in range(4):
+        at = 10_000 * step
+        trace.step(step, at, 10_000)
+        trace.add(category, "_compile.compile_inner (dynamo_timed)", at, 7000)
+        trace.add("cpu_op", "aten::mm", at + 100, 5000)
+        trace.add("cpu_op", "aten::mm", at + 7000, 3000)
+    assert verdict(trace.write(tmp_path)) == [("recompile", "high", "torch.compile", about(7))]

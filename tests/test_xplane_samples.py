@@ -49,7 +49,8 @@ def test_ops(sample):
         assert op["self_ms"] == exactly(top["self_time_ps"] / 1e9)
         # The reference counts each of an op's kernels.
         assert (op["kernels"] or op["count"]) == top["occurrences"]
-        assert pick(op, "flops", "bytes") == (top.get("flops"), top.get("bytes_accessed"))
+        if "flops" in top:  # Only a TPU's file has them; elsewhere they come from the HLO.
+            assert pick(op, "flops", "bytes") == (top["flops"], top.get("bytes_accessed"))
 
 
 def test_kernels(sample):

@@ -20,6 +20,7 @@ struct Context {
   OpId op = kNone;
   LabelId compiled = kNone;  // The range of a compiled op, which knows what it communicates.
   bool in_loader = false;
+  bool in_compiler = false;
 };
 
 std::string Joined(std::string_view outer, std::string_view inner) {
@@ -116,6 +117,8 @@ class Attribution {
       context = {.source = context.source};
     } else if (label.role == Role::kScope || label.role == Role::kOptimizerStep) {
       context.scope = draft_.Intern(Joined(context.scope, label.subject));
+    } else if (label.role == Role::kCompile) {
+      context.in_compiler = true;
     } else if (label.role == Role::kPythonFrame) {
       if (!label.subject.empty()) context.source = label.subject;
     } else if (label.op != kNone && trace_.ops[label.op].program != kNone) {
@@ -133,6 +136,9 @@ class Attribution {
       op.source = context.source;
       context.op = label.op = draft_.Intern(op);
       if (context.in_loader) label.activity = Activity::kInput;
+      // A compiler traces operators without running them.
+      if (context.in_compiler)
+        std::tie(label.role, label.activity) = std::pair(Role::kOther, Activity::kNone);
       id = draft_.Intern(label);
     } else {
       return {outer, id};

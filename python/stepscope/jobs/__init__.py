@@ -1,4 +1,4 @@
-"""What the program asks of the companion. A job takes its arguments and input, and returns bytes."""
+"""What the program asks of the companion: functions of arguments and input that return bytes."""
 
 
 class JobError(Exception):

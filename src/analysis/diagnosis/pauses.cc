@@ -44,11 +44,16 @@ class LaunchCursor {
       if (run_ < runs.size() && runs[run_].time.start <= pause.middle()) return pause.start;
       launch = run_ < runs.size() ? runs[run_].launch : kNone;
     }
+    launch_start_ = launch == kNone ? kTimeLimit : trace_.events.start[launch];
     return launch == kNone ? pause.end
                            : std::clamp(trace_.events.time(launch).end, pause.start, pause.end);
   }
 
+  // Of the call that ended the latest pause.
+  Picos launch_start() const { return launch_start_; }
+
  private:
+  Picos launch_start_ = kTimeLimit;
   const Trace& trace_;
   const Device& device_;
   size_t run_ = 0;
@@ -73,10 +78,8 @@ HostSide::HostSide(const Trace& trace) {
     for (EventId event = track.first;
          (track.drives || track.kind == TrackKind::kStream) && event < track.end; ++event) {
       const Label& label = trace.label(event);
-      // A launch ends a pause, so only a slow one fills much of it.
-      const bool slow_launch = label.role == Role::kLaunch && label.activity != Activity::kCopy &&
-                               trace.events.duration[event] > kMillisecond / 10;
-      if (label.role == Role::kDispatch || label.role == Role::kEnqueue || slow_launch)
+
+      if (label.role == Role::kDispatch || label.role == Role::kEnqueue)
         times.push_back(trace.events.time(event));
       if (track.drives && reads_value[trace.events.label[event]])
         reads.push_back({trace.events.time(event), label.name});
@@ -108,6 +111,11 @@ Pauses ExplainPauses(const Trace& trace, const HostSide& host, const Device& dev
       sync.push_back({std::max(pause.start, read->time.start), pause.end});
       by_read[read->name] += sync.back().duration();
       pause.end = sync.back().start;
+    }
+    if (const Picos call = std::max(pause.start, launches.launch_start());
+        !is_short && call < pause.end) {
+      short_pauses.push_back({call, pause.end});
+      pause.end = call;
     }
     if (pause.duration() > 0) (is_short ? short_pauses : long_pauses).push_back(pause);
   };

@@ -6,7 +6,7 @@ namespace stepscope::diagnosis {
 
 Unchecked FindPythonTracer(Case& in) {
   // docs/diagnosis.md has the measurement.
-  constexpr double kMsPerCall = 0.0005;
+  constexpr double kMsPerCall = 0.0003;
   HostFacts& host = *std::max_element(in.hosts.begin(), in.hosts.end(), [](auto& a, auto& b) {
     return a.idle_python_calls < b.idle_python_calls;
   });

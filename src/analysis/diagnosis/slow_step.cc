@@ -67,12 +67,13 @@ std::vector<Outlier> OutliersOf(const HostFacts& host) {
     if (cause.empty() && usual_flops > 0 && cycle.flops / usual_flops - 1 > excess / usual / 2)
       cause = fmt::format("{:.1f} times the FLOPs", cycle.flops / usual_flops);
     if (cause.empty() && excess < kDeviationsOfTheMedian * spread) continue;
-    // What a host usually spends waiting for the others absorbs that much of a stall.
-    const double slack = std::max(0.0, usual_parts[kCommunication] - cycle.parts[kCommunication]);
+
     const double stalled =
-        cycle.parts[kGap] + cycle.parts[kSync] - usual_parts[kGap] - usual_parts[kSync] - slack;
+        cycle.parts[kGap] + cycle.parts[kSync] - usual_parts[kGap] - usual_parts[kSync];
     // The stall is what would be saved; the rest of the excess may be the machine's.
-    if (stalled > 0.7 * excess) excess = stalled;
+    // Among hosts, time usually spent waiting for the others absorbs a part of it.
+    if (stalled > 0.7 * excess)
+      excess = usual_parts[kCommunication] > 0 ? std::min(stalled, excess) : stalled;
     outliers.push_back({&host, &cycle, excess, cause, stalled > 0.7 * excess});
   }
   return outliers;

@@ -106,19 +106,25 @@ std::pair<std::string, std::string> Meanwhile(const HostFacts& host, const Suspe
           "Share that work out, or move it to a background thread."};
 }
 
+// Every host loses the wait: the suspect from what it did meanwhile, and the others from their
+// collectives or, if they were late too, from their own delay.
 void Claim(const Steps& steps, const Suspect& suspect) {
   for (size_t i = 0; i < steps.size(); ++i) {
-    Cycle& own = *steps[i][suspect.member.host];
     const Ledger late = LedgerOf(steps[i], suspect.member);
-    const double weight = suspect.member.device ? 1 / static_cast<double>(own.by_device.size()) : 1;
-    double left = std::max(0.0, suspect.waits[i]);
-    for (const Part part : {kInput, kSync, kGap, kLaunch, kCopy, kCompute, kRest}) {
-      const double taken = std::clamp(late[part] - suspect.others[i][part], 0.0, left);
-      own.parts[part] = std::max(0.0, own.parts[part] - taken * weight);
-      left -= taken;
+    Ledger least = suspect.others[i];
+    least[kCommunication] = late[kCommunication];
+    for (Cycle* cycle : steps[i]) {
+      double left = std::max(0.0, suspect.waits[i]);
+      for (const Ledger& floor : {least, Ledger{}}) {
+        for (const Part part :
+             {kCommunication, kInput, kSync, kGap, kLaunch, kCopy, kCompute, kRest}) {
+          const double kept = part == kCommunication ? least[part] : floor[part];
+          const double taken = std::clamp(cycle->parts[part] - kept, 0.0, left);
+          cycle->parts[part] -= taken;
+          left -= taken;
+        }
+      }
     }
-    for (Cycle* cycle : steps[i])
-      cycle->parts[kCommunication] = std::min(cycle->parts[kCommunication], late[kCommunication]);
   }
 }
 

@@ -78,12 +78,17 @@ LabelId AddOperator(std::string_view name, const RawEvent& event, TraceBuilder& 
             .cost = OperatorCost(name, shapes, types, Compact(event[Arg::kConcreteInputs]))})});
 }
 
+// Some versions log these as operators.
+bool IsCompiler(std::string_view name) {
+  return name.ends_with("(dynamo_timed)") || name == "dynamo";
+}
+
 LabelId AddAnnotation(std::string_view name, TraceBuilder& builder) {
   Label label{.name = name,
               .role = name.starts_with("Optimizer.step#") ? Role::kOptimizerStep : Role::kScope,
               .op = builder.AddOp({.name = name, .category = "annotation"}),
               .subject = name};
-  if (name.ends_with("(dynamo_timed)")) {
+  if (IsCompiler(name)) {
     label.role = Role::kCompile;
     label.activity = Activity::kCompile;
     label.subject = "torch.compile";
@@ -117,7 +122,7 @@ void InterpretHostSlice(std::string_view name, const RawEvent& event, bool plain
                                       .role = launches ? Role::kLaunch : Role::kOther,
                                       .op = builder.AddOp({.name = name, .category = "runtime"})});
   } else if (name.starts_with("gloo:") ||
-             (category == Category::kOperator && !IsAnnotation(name, event)) ||
+             (category == Category::kOperator && !IsAnnotation(name, event) && !IsCompiler(name)) ||
              (category == Category::kUnknown && plain_slices_are_work && !NamesLoader(name))) {
     meaning.label = AddOperator(name, event, builder);
   } else {
