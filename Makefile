@@ -8,7 +8,7 @@ PACKAGES := sh scripts/system-packages.sh
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache python3-venv libcli11-dev libfmt-dev libisal-dev \
 	liblzma-dev libminizip-dev libprotozero-dev libsqlite3-dev libtbb-dev libzstd-dev robin-map-dev \
-	libgtest-dev libgmock-dev librapidcheck-dev
+	libcpp-httplib-dev pkg-config libgtest-dev libgmock-dev librapidcheck-dev
 CLANG_FORMAT := clang-format-16
 CLANG_TIDY := clang-tidy-16
 CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
@@ -23,11 +23,12 @@ demo: program
 	@$(BIN)/stepscope demo
 	@echo
 	@echo "Read your own profile with: $(BIN)/stepscope PATH"
+	@echo "Open this example in the viewer with: $(BIN)/stepscope demo --serve"
 
 install: program $(VENV)/installed
 
 test: install compiled
-	@$(PACKAGES) graphviz
+	@$(PACKAGES) graphviz chromium
 	$(BUILD)/tests/unit/unit_tests --gtest_brief=1
 	$(BIN)/pytest -q
 
@@ -55,41 +56,43 @@ lint: $(VENV)/installed compiled
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(NPM) run lint
 	$(BIN)/python scripts/tidy.py $(CLANG_TIDY) $(BUILD)
 
-format: $(VENV)/installed
+format: $(VENV)/installed $(UI_PACKAGES)
 	@$(PACKAGES) $(CLANG_FORMAT)
 	@$(CLANG_FORMAT) -i $(CXX_FILES)
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
+	$(NPM) run format
 
-wheel: packages $(VENV)/installed
+wheel: packages $(VENV)/installed $(VIEWER)
 	@$(PACKAGES) patchelf
 	rm -rf build/unrepaired dist/stepscope-*.whl
 	$(BIN)/python -m build --wheel --outdir build/unrepaired -Cbuild-dir=build/wheel
 	$(BIN)/auditwheel repair --wheel-dir dist build/unrepaired/*.whl
 
 bench: install
-	@$(PACKAGES) time
+	@$(PACKAGES) time chromium
 	$(BIN)/python bench/run.py $(ONLY)
 
 docs: program
 	$(BIN)/stepscope help reference > docs/reference.md
 
 clean:
-	rm -rf build dist
+	rm -rf build dist ui/dist
 
 packages:
 	@$(PACKAGES) $(BUILD_PACKAGES)
 
-$(BUILD)/build.ninja: | packages
+$(BUILD)/build.ninja: | packages $(VIEWER)
 	cmake -S . -B $(BUILD) -G Ninja -DSTEPSCOPE_TESTS=ON
 
-program: $(BUILD)/build.ninja $(BIN)/python
+program: packages $(VIEWER) $(BUILD)/build.ninja $(BIN)/python
 	cmake --build $(BUILD) --target stepscope
 	@install $(BUILD)/stepscope $(BIN)/stepscope
 
-compiled: $(BUILD)/build.ninja
+compiled: packages $(VIEWER) $(BUILD)/build.ninja
 	cmake --build $(BUILD)
 
 $(BIN)/python: | packages

@@ -68,6 +68,12 @@ Command ParseCommandLine(std::vector<std::string> arguments) {
   }
   if (arguments[0] == "help" || is_help(arguments[0])) return {.message = GeneralHelp()};
 
+  const auto serve = std::find(arguments.begin(), arguments.end(), "--serve");
+  if (arguments[0] == "demo" && serve != arguments.end()) {
+    *serve = "--demo";
+    arguments[0] = "serve";
+  }
+
   const bool wants_help =
       std::any_of(arguments.begin(), std::find(arguments.begin(), arguments.end(), "--"), is_help);
   if (const Tool* tool = FindTool(arguments[0])) {

@@ -3,17 +3,21 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 
 #include "analysis/selection.h"
 #include "api/run.h"
 #include "base/error.h"
 #include "base/output_file.h"
+#include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/progress_line.h"
 #include "cli/tools.h"
 #include "export/flame_graphs.h"
+#include "export/perfetto.h"
 #include "export/pgle.h"
+#include "server/snapshot.h"
 
 namespace stepscope {
 namespace {
@@ -41,6 +45,31 @@ void ExportPgle(const Table& latencies, const std::string& output, const std::st
   for (const LatencyFile& file : files) WriteFile(fs::path(output) / file.name, file.text);
 }
 
+// It can be larger than memory, so it is written as it is made.
+void ExportPerfetto(const timeline::Timeline& timeline, const std::string& output) {
+  if (output.empty()) return WritePerfetto(timeline, Print);
+  std::error_code error;
+  std::optional<OutputFile> whole;
+  if (!fs::is_other(output, error) && !fs::is_symlink(output, error)) whole.emplace(output);
+  std::ofstream file(whole ? whole->draft() : output, std::ios::binary);
+  WritePerfetto(timeline, [&](std::string_view part) { file << part; });
+  file.close();
+  if (!file) throw Error(output + ": cannot be written; check its folder, permissions and space");
+  if (whole) whole->Commit();
+}
+
+Caveats ExportWhole(const Capture& capture, const std::string& format, const std::string& output) {
+  Caveats caveats = capture.caveats;
+  if (format == "html") {
+    Deliver(output, server::SnapshotHtml(capture));
+  } else {
+    const timeline::Timeline timeline(capture.hosts);
+    caveats.Add(timeline.caveats());
+    ExportPerfetto(timeline, output);
+  }
+  return caveats;
+}
+
 int Export(const Tool& tool, const std::vector<std::string>& words) {
   Arguments arguments = ParseArguments(words, tool.options);
   const std::string format = arguments.Take("to").value_or("");
@@ -48,11 +77,22 @@ int Export(const Tool& tool, const std::vector<std::string>& words) {
   if (output == "-") output.clear();
   if (format.empty() || arguments.positional.empty())
     throw UsageError("export needs a PATH and --to FORMAT");
-  if (format == "pprof" && output.empty() && isatty(STDOUT_FILENO) != 0)
-    throw UsageError("pprof is binary; give a file with -o");
+  if (IsAnyOf(format, {"pprof", "perfetto", "html"}) && output.empty() &&
+      isatty(STDOUT_FILENO) != 0)
+    throw UsageError(format + " is not for a terminal; give a file with -o");
   const bool use_cache = !arguments.Take("no-cache");
   Progress progress;
   std::optional<ProgressLine> line(std::in_place, progress);
+  if (IsAnyOf(format, {"html", "perfetto"})) {
+    if (!arguments.options.empty()) {
+      throw UsageError(fmt::format("--to {} writes the whole capture, and takes no --{}", format,
+                                   arguments.options.begin()->first));
+    }
+    const Capture capture = LoadCapture(FindCapture(arguments.positional), use_cache, progress);
+    line.reset();
+    std::fputs(CaveatsText(ExportWhole(capture, format, output)).c_str(), stderr);
+    return 0;
+  }
   const Result result = RunAnalysis(
       *FindAnalysis(format == "pgle" ? "latencies" : "stacks"),
       {.use_cache = use_cache, .options = arguments.options},
@@ -72,12 +112,13 @@ int Export(const Tool& tool, const std::vector<std::string>& words) {
 
 Tool DeclareExport() {
   return {"export", "PATH... --to FORMAT [options]",
-          "Write a flame graph, or XLA's profile-guided latency file.",
+          "Write a page to share, a Perfetto trace, a flame graph, or XLA's latency file.",
           StepFilter::WithOptions(
               {{"to",
                 "FORMAT",
-                "folded and pprof are flame graphs, in nanoseconds.",
-                {"pgle", "folded", "pprof"}},
+                "html is the viewer's tables and charts in one file. folded and pprof are flame "
+                "graphs, in nanoseconds.",
+                {"html", "perfetto", "pgle", "folded", "pprof"}},
                {"output",
                 "PATH",
                 "Instead of standard output. For pgle, a folder gets a file for each program, and "

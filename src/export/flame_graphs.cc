@@ -1,15 +1,14 @@
 #include "export/flame_graphs.h"
 
 #include <fmt/core.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <protozero/pbf_writer.hpp>
 
-#include "base/error.h"
 #include "base/text.h"
+#include "export/gzip.h"
 
 namespace stepscope {
 namespace {
@@ -21,25 +20,6 @@ std::string StackAt(const Table& stacks, size_t row) {
 }
 int64_t NanosecondsAt(const Table& stacks, size_t row) {
   return std::llround(stacks.Get<double>(row, "self_ms") * 1e6);
-}
-
-std::string Gzipped(std::string bytes) {
-  constexpr int kGzipWindow = MAX_WBITS + 16;
-  z_stream stream{};
-  if (bytes.size() > INT32_MAX ||
-      deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, kGzipWindow, MAX_MEM_LEVEL,
-                   Z_DEFAULT_STRATEGY) != Z_OK) {
-    throw Error("the profile is too large for pprof; choose fewer steps");
-  }
-  std::string packed(deflateBound(&stream, bytes.size()), '\0');
-  stream.next_in = reinterpret_cast<Bytef*>(bytes.data());
-  stream.avail_in = bytes.size();
-  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
-  stream.avail_out = packed.size();
-  deflate(&stream, Z_FINISH);
-  packed.resize(stream.total_out);
-  deflateEnd(&stream);
-  return packed;
 }
 
 }  // namespace
@@ -86,7 +66,7 @@ std::string ToPprof(const Table& stacks) {
     sample.add_packed_uint64(1, locations.rbegin(), locations.rend());
     sample.add_int64(2, NanosecondsAt(stacks, row));
   }
-  return Gzipped(std::move(bytes));
+  return Gzipped(bytes, /*level=*/6);
 }
 
 }  // namespace stepscope

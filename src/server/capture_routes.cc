@@ -1,0 +1,85 @@
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <set>
+
+#include "base/text.h"
+#include "server/json.h"
+#include "server/routes.h"
+
+namespace stepscope::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Its place under the root, without the folders that every capture has.
+std::string ShortName(std::string_view path, std::string_view root) {
+  ConsumeSuffix(root, "/");
+  ConsumeSuffix(path, "/");
+  std::string name;
+  if (path != root && ConsumePrefix(path, root)) {
+    name = path;
+  } else {
+    const std::string whole = IsUrl(path) ? std::string(path) : fs::weakly_canonical(path).string();
+    const std::string_view run = Before(whole, "/plugins/profile/");
+    name = '/' + std::string(AfterLast(run, "/")) + whole.substr(run.size());
+  }
+  constexpr std::string_view kLayout = "/plugins/profile";
+  if (const size_t at = name.find(std::string(kLayout) + '/'); at != std::string::npos)
+    name.erase(at, kLayout.size());
+  return name.substr(name.starts_with('/') ? 1 : 0);
+}
+
+Json Describe(const Roots& roots, const std::string& path, const std::string& name) {
+  std::optional<size_t> hosts;
+  std::optional<uint64_t> bytes;
+  std::optional<int64_t> modified;
+  std::string problem;
+  try {
+    // Finding a bucket's capture would download it.
+    for (const HostFile& file : IsUrl(path) ? std::vector<HostFile>() : roots.Find({path}).files) {
+      hosts = hosts.value_or(0) + 1;
+      bytes = bytes.value_or(0) + file.size;
+      if (struct stat facts{}; !file.input && stat(file.path.c_str(), &facts) == 0)
+        modified = std::max<int64_t>(modified.value_or(0), facts.st_mtime);
+    }
+  } catch (const Error& error) {
+    problem = error.what();
+  }
+  return Json::Object({{"path", path},
+                       {"name", name},
+                       {"hosts", hosts},
+                       {"bytes", bytes},
+                       {"modified_unix_s", modified},
+                       {"problem", problem}});
+}
+
+HttpReply ListAll(const Call& call) {
+  const std::string under = call.request.Text("path");
+  const std::vector<std::string> folders =
+      under.empty() ? call.roots.paths() : std::vector{call.roots.Resolve(under)};
+  std::vector<Json> captures;
+  std::set<std::string> seen;
+  for (const std::string& folder : folders) {
+    for (const std::string& path : call.roots.List(folder)) {
+      if (!seen.insert(path).second) continue;
+      captures.push_back(
+          Describe(call.roots, path, ShortName(path, folders.size() > 1 ? path : folder)));
+    }
+  }
+  const Json roots = Json::Array(folders, [](const std::string& folder) { return folder; });
+  return {Json::Object({{"roots", roots}, {"captures", Json::Array(captures)}}).text()};
+}
+
+HttpReply TellStatus(const Call& call) {
+  const Json loaded = Json::Array(call.store.Held(), [](const auto& held) {
+    return Json::Object({{"path", held.first}, {"bytes", held.second}});
+  });
+  return {Json::Object({{"budget_bytes", call.store.budget_bytes()}, {"loaded", loaded}}).text()};
+}
+
+}  // namespace
+
+std::vector<Route> CaptureRoutes() { return {{"captures", ListAll}, {"status", TellStatus}}; }
+
+}  // namespace stepscope::server

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "base/progress.h"
+#include "server/http.h"
+
+namespace stepscope::server {
+
+// The work for one request. It goes on if the request stops waiting, and a repeat of the request
+// joins it.
+class Job {
+ public:
+  // Empty if it is still at work.
+  std::optional<HttpReply> Await(std::chrono::milliseconds limit);
+  void Follow(std::shared_ptr<const Progress> progress);
+  // Of reading the capture, from 0 to 1, while that goes on.
+  std::optional<double> FractionRead();
+
+ private:
+  friend class Jobs;
+  void Finish(HttpReply reply);
+
+  std::mutex mutex_;
+  std::condition_variable finished_;
+  std::optional<HttpReply> reply_;
+  std::shared_ptr<const Progress> progress_;
+};
+
+class Jobs {
+ public:
+  // Throws Refusal if too many are at work, in all or on the subject: one stuck capture must leave
+  // room for the others.
+  std::shared_ptr<Job> StartOrJoin(const std::string& key, const std::string& subject,
+                                   std::function<HttpReply(Job&)> work);
+  // Its reply was delivered, so the next such request gets a new one.
+  void Forget(const std::string& key, const Job& job);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Entry {
+    std::string subject;
+    std::shared_ptr<Job> job;
+    std::optional<Clock::time_point> ended;
+  };
+
+  std::mutex mutex_;
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace stepscope::server

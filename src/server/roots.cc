@@ -1,0 +1,108 @@
+#include "server/roots.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/text.h"
+#include "server/http.h"
+
+namespace stepscope::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Empty if it cannot be told where the path leads.
+std::string RealPath(const std::string& path) {
+  if (path.empty() || path.find('\0') != std::string::npos) return {};
+  std::error_code error;
+  const std::vector<std::string_view> parts = Split(path, '/');
+  const bool climbs = std::count(parts.begin(), parts.end(), "..") > 0;
+  if (IsUrl(path)) return climbs ? "" : path;
+  // Past a part that is missing, ".." would be undone as text, and links after it not followed.
+  const fs::path real =
+      climbs ? fs::canonical(path, error) : fs::weakly_canonical(fs::absolute(path, error), error);
+  return error ? "" : real.string();
+}
+
+bool IsWithin(std::string_view path, std::string_view root) {
+  ConsumeSuffix(root, "/");
+  return !path.empty() && ConsumePrefix(path, root) && (path.empty() || path[0] == '/');
+}
+
+[[noreturn]] void RefuseOutside(const std::string& path) {
+  throw Refusal(kForbidden, path.substr(0, path.find('\0')) +
+                                ": is outside the paths that this server was started with; give "
+                                "it to `stepscope serve` too");
+}
+
+}  // namespace
+
+bool IsUrl(std::string_view path) {
+  const std::string_view scheme = Before(path, "://");
+  return scheme.size() < path.size() && !scheme.empty() && !Contains(scheme, "/") &&
+         !Contains(scheme, ".");
+}
+
+Roots::Roots(const std::vector<std::string>& paths) {
+  for (const std::string& path : paths) {
+    std::error_code error;
+    if (RealPath(path).empty() || (!IsUrl(path) && !fs::exists(path, error)))
+      throw Error(path + ": no such file or folder; check the path");
+    roots_.push_back({path, RealPath(path)});
+  }
+}
+
+Roots::Roots(Capture built_in) : built_in_(std::move(built_in)) {}
+
+std::vector<std::string> Roots::paths() const {
+  if (built_in_) return {built_in_->name};
+  std::vector<std::string> given;
+  given.reserve(roots_.size());
+  for (const Root& root : roots_) given.push_back(root.given);
+  return given;
+}
+
+bool Roots::Holds(const std::string& path) const {
+  if (built_in_) return path == built_in_->name;
+  const std::string real = RealPath(path);
+  return std::any_of(roots_.begin(), roots_.end(),
+                     [&](const Root& root) { return IsWithin(real, root.real); });
+}
+
+std::string Roots::Resolve(const std::string& path) const {
+  if (path.empty()) return paths()[0];
+  std::vector<std::string> candidates{path};
+  if (!IsUrl(path) && !path.starts_with('/')) {
+    for (const Root& root : roots_) candidates.push_back(fs::path(root.given) / path);
+  }
+  std::erase_if(candidates, [&](const std::string& candidate) { return !Holds(candidate); });
+  if (candidates.empty()) RefuseOutside(path);
+  for (const std::string& candidate : candidates) {
+    std::error_code error;
+    if (built_in_ || IsUrl(candidate) || fs::exists(candidate, error)) return candidate;
+  }
+  throw Refusal(kNotFound, path + ": no such file or folder; check the path");
+}
+
+Capture Roots::Find(const std::vector<std::string>& paths) const {
+  if (built_in_) return *built_in_;
+  Capture capture = FindCapture(paths);
+  // The files of a bucket are read from copies elsewhere.
+  if (std::all_of(paths.begin(), paths.end(), IsUrl)) return capture;
+  for (const HostFile& file : capture.files) {
+    if (!Holds(file.path)) RefuseOutside(file.path);
+    std::error_code error;
+    if (fs::is_other(file.path, error))
+      throw Error(file.path + ": is a pipe or a device; the viewer reads only ordinary files");
+  }
+  return capture;
+}
+
+std::vector<std::string> Roots::List(const std::string& folder) const {
+  if (built_in_) return paths();
+  std::vector<std::string> captures = ListCaptures(folder);
+  std::erase_if(captures, [&](const std::string& path) { return !Holds(path); });
+  return captures;
+}
+
+}  // namespace stepscope::server

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include "api/capture.h"
+
+namespace stepscope::server {
+
+bool IsUrl(std::string_view path);
+
+// The files and folders given at the start. Nothing outside them is served.
+class Roots {
+ public:
+  // Throws Error for one that does not exist.
+  explicit Roots(const std::vector<std::string>& paths);
+  // One capture that is in no file, under its name.
+  explicit Roots(Capture built_in);
+
+  std::vector<std::string> paths() const;
+  bool Holds(const std::string& path) const;
+  // The path as given or, if it is relative to a root, joined to that; for none, the first root.
+  // Throws Refusal, alike for all outside paths whether or not they exist.
+  std::string Resolve(const std::string& path) const;
+
+  // These take resolved paths, and follow no link out of the roots.
+  Capture Find(const std::vector<std::string>& paths) const;
+  std::vector<std::string> List(const std::string& folder) const;
+
+ private:
+  struct Root {
+    std::string given;
+    std::string real;
+  };
+
+  std::vector<Root> roots_;
+  std::optional<Capture> built_in_;
+};
+
+}  // namespace stepscope::server

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "server/capture_store.h"
+#include "server/jobs.h"
+
+namespace stepscope::server {
+
+// What a route works with. It has passed the checks of access, and runs on a thread of its own.
+struct Call {
+  const HttpRequest& request;
+  const Roots& roots;
+  CaptureStore& store;
+  Job& job;
+
+  // The capture whose hosts are at these paths, or by default at the parameters named `path`.
+  // Throws Refusal for a path outside the roots.
+  std::shared_ptr<OpenCapture> Open(std::vector<std::string> paths) const;
+  std::shared_ptr<OpenCapture> Open() const { return Open(request.All("path")); }
+};
+
+// Answers /api/NAME. Errors are thrown: UsageError is 400, Refusal its own status, Error 422.
+struct Route {
+  std::string name;
+  std::function<HttpReply(const Call&)> answer;
+  std::string_view method = "GET";
+};
+
+const std::vector<Route>& Routes();
+
+std::vector<Route> AnalysisRoutes();
+std::vector<Route> CaptureRoutes();
+std::vector<Route> TimelineRoutes();
+HttpReply AnswerTile(const Call& call);
+
+}  // namespace stepscope::server

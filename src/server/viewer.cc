@@ -1,0 +1,107 @@
+#include "server/viewer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "export/gzip.h"
+#include "server/built_viewer.h"
+#include "server/json.h"
+
+namespace stepscope::server {
+namespace {
+
+const Route& FindRoute(std::string_view name, const std::string& method) {
+  bool named = false;
+  for (const Route& route : Routes()) {
+    if (route.name == name && route.method == method) return route;
+    named = named || route.name == name;
+  }
+  if (named) throw Refusal(kWrongMethod, fmt::format("/api/{} does not take {}", name, method));
+  throw Refusal(kNotFound,
+                fmt::format("there is no route /api/{}; /api/analyses lists the analyses", name));
+}
+
+HttpReply StillWorking(Job& job, Status status) {
+  const Json body = Json::Object({{"error", "this is still being worked out; ask again"},
+                                  {"fraction_read", job.FractionRead()}});
+  return {body.text(), kJsonType, status, {{"Retry-After", "1"}}};
+}
+
+// For those who work through a tunnel. Tiles are exempt, since a zoom cannot spare the time.
+void Compress(HttpReply& reply, const HttpRequest& request) {
+  constexpr size_t kWorthCompressing = 256 << 10;
+  if (reply.body.size() < kWorthCompressing || reply.body.size() > INT32_MAX ||
+      reply.type != kJsonType || !Contains(request.Header("accepted-encodings"), "gzip"))
+    return;
+  reply.body = Gzipped(reply.body, /*level=*/1);
+  reply.headers["Content-Encoding"] = "gzip";
+}
+
+}  // namespace
+
+Viewer::Viewer(Roots roots, ViewerSettings settings)
+    : roots_(std::move(roots)),
+      settings_(std::move(settings)),
+      store_(roots_, settings_.memory_bytes, settings_.use_cache) {}
+
+HttpReply Viewer::Answer(const HttpRequest& request) {
+  HttpReply reply;
+  try {
+    reply = Dispatch(request);
+    Compress(reply, request);
+  } catch (...) {
+    reply = CaughtErrorReply();
+  }
+  reply.headers.insert({{"Cache-Control", "no-store"},
+                        {"X-Content-Type-Options", "nosniff"},
+                        {"Referrer-Policy", "no-referrer"}});
+  return reply;
+}
+
+HttpReply Viewer::Dispatch(const HttpRequest& request) {
+  settings_.access.Check(request);
+  const std::string& prefix = settings_.path_prefix;
+  std::string_view path = request.path;
+  // Some proxies remove the prefix and some keep it.
+  if (path == prefix || path.starts_with(prefix + '/')) path.remove_prefix(prefix.size());
+  if (ConsumePrefix(path, "/api/")) return RunRoute(FindRoute(path, request.method), request);
+  if (request.method != "GET") throw Refusal(kWrongMethod, "pages take only GET");
+  if (path == "/graph-worker.js")
+    return {std::string(GraphWorker()), "text/javascript; charset=utf-8"};
+  if (!IsAnyOf(path, {"", "/", "/index.html"}))
+    throw Refusal(kNotFound, "there is no such page; behind a proxy, see --path-prefix");
+  HttpReply page{std::string(ViewerPage()), "text/html; charset=utf-8"};
+  if (!settings_.access.token.empty()) page.headers["Set-Cookie"] = settings_.access.Cookie();
+  return page;
+}
+
+HttpReply Viewer::RunRoute(const Route& route, const HttpRequest& request) {
+  const bool reads = request.method == "GET";
+  const std::string key = reads ? route.name + '?' + request.query : std::to_string(++changes_);
+  const std::shared_ptr<Job> job =
+      jobs_.StartOrJoin(key, request.Text("path"), [this, &route, request](Job& own) {
+        HttpReply reply = route.answer({request, roots_, store_, own});
+        store_.Trim();
+        return reply;
+      });
+  // RFC 7240. The viewer asks so, to show progress between its tries.
+  const bool polls = reads && Contains(request.Header("prefer"), "respond-async");
+  std::optional<HttpReply> reply =
+      job->Await(polls ? std::chrono::milliseconds(400) : settings_.time_limit);
+  if (!reply) return StillWorking(*job, polls ? kAccepted : kBusy);
+  jobs_.Forget(key, *job);
+  return *std::move(reply);
+}
+
+void Viewer::Preload() {
+  jobs_.StartOrJoin("preload", "", [this](Job&) {
+    const std::vector<std::string> roots = roots_.paths();
+    const std::vector<std::string> captures = roots_.List(roots[0]);
+    if (roots.size() == 1 && captures.size() == 1) store_.Open(captures)->Timeline();
+    return HttpReply();
+  });
+}
+
+}  // namespace stepscope::server

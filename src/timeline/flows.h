@@ -1,0 +1,23 @@
+#pragma once
+
+#include "timeline/timeline.h"
+
+namespace stepscope::timeline {
+
+// From a launch to its work, or from where work was scheduled to where it ran.
+struct Flow {
+  Place from;
+  Place to;
+};
+
+struct Flows {
+  std::vector<Flow> kept;
+  uint64_t total = 0;
+};
+
+// What led to the event, and what it or anything inside it led to.
+Flows FlowsOf(const Timeline& timeline, Place place, size_t most);
+// Those that arrive in the window. Counting stops once there are too many.
+Flows FlowsIn(const Timeline& timeline, TimeRange window, size_t most);
+
+}  // namespace stepscope::timeline

@@ -1,0 +1,44 @@
+#include "timeline/row.h"
+
+namespace stepscope::timeline {
+
+std::string_view NameOf(RowKind kind) {
+  constexpr std::array kNames{"steps",   "programs", "scopes", "ops",   "stream",
+                              "sources", "async",    "thread", "other", "counter"};
+  return kNames[static_cast<size_t>(kind)];
+}
+
+LabelId Derived::AddLabel(std::string name, Label label) {
+  label.name = names.emplace_back(std::move(name));
+  labels.push_back(label);
+  return labels.size() - 1;
+}
+
+EventId Derived::Add(TimeRange time, LabelId label, EventId parent) {
+  events.start.Append(time.start);
+  events.duration.Append(time.duration());
+  events.label.Append(label);
+  events.parent.Append(parent);
+  return events.start.size() - 1;
+}
+
+const Series& Counter::series() const {
+  std::call_once(once_, [&] { series_.emplace(read_()); });
+  return *series_;
+}
+
+std::string_view Row::Title(const Label& label) const {
+  const bool is_hlo = label.op != kNone && label.name.starts_with('%');
+  return is_hlo ? trace->ops[label.op].name : label.name;
+}
+
+size_t Row::LaneOf(EventId event) const {
+  return std::find_if(lanes.begin(), lanes.end(),
+                      [&](const Lane& lane) {
+                        return std::binary_search(lane.events().begin(), lane.events().end(),
+                                                  event);
+                      }) -
+         lanes.begin();
+}
+
+}  // namespace stepscope::timeline

@@ -1,0 +1,124 @@
+import { useEffect, useErrorBoundary, useMemo, useState } from "preact/hooks";
+import { IconButton } from "./components/controls";
+import { OpBar } from "./components/op-bar";
+import { Shortcuts } from "./components/shortcuts";
+import { Sidebar } from "./components/sidebar";
+import { Empty, Failure, Loading } from "./components/states";
+import { hideTip, Tooltip } from "./components/tooltip";
+import { routeOf, snapshot } from "./lib/api";
+import { Captures, Catalog } from "./lib/catalog";
+import { useKeys } from "./lib/hooks";
+import { type Query, useQuery } from "./lib/query";
+import { go, linkHere, linkTo, useRoute } from "./lib/route";
+import { toggleTheme, useTheme } from "./lib/theme";
+import type { AnalysisSpec, CaptureList } from "./lib/types";
+import { allPages, type Page } from "./pages";
+
+const NO_CAPTURES: CaptureList = { roots: [], captures: [] };
+
+function CopyLink() {
+  const [copied, setCopied] = useState(false);
+  const copy = async () => {
+    const link = location.href.split(/[?#]/)[0] + linkHere({});
+    try {
+      await navigator.clipboard.writeText(link);
+      setCopied(true);
+      setTimeout(() => setCopied(false), 1500);
+    } catch {
+      // Browsers keep the clipboard from pages without HTTPS, and from frames.
+      prompt("The link to this view:", link);
+    }
+  };
+  return <IconButton icon={copied ? "check" : "link"} label="Copy the link to this view" onClick={() => void copy()} />;
+}
+
+function Body({ page, captures }: { page?: Page; captures: Query<CaptureList> }) {
+  const { page: name, params } = useRoute();
+  const [error, reset] = useErrorBoundary((caught) => console.error(caught)) as [Error | undefined, () => void];
+  if (error) return <Failure error={error} retry={reset} />;
+  if (name && !page) {
+    return (
+      <Empty title="There is no such page">
+        {snapshot ? "An exported file has no timeline, HLO graph or diff." : "Choose one on the left."}
+      </Empty>
+    );
+  }
+  if (page && (page.needsCapture ? params.path : captures.data)) return <page.View />;
+  return captures.error ? <Failure error={captures.error} retry={captures.retry} /> : <Loading />;
+}
+
+/** Without a capture in the address, takes the only one, or else shows the list. */
+function useLanding(page: Page | undefined, list: CaptureList | undefined): void {
+  const { page: name, params } = useRoute();
+  useEffect(() => {
+    if (name && (!page || params.path)) return;
+    const only = list?.captures.length === 1 ? list.captures[0]?.path : undefined;
+    const path = params.path ?? snapshot?.path ?? only;
+    if (path) go(name ? linkHere({ path }) : linkTo("overview", { path }), { replace: true });
+    else if (list && (!page || page.needsCapture)) go(linkTo("captures"), { replace: true });
+  }, [name, page, params.path, list]);
+}
+
+function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
+  const { page: name, params } = useRoute();
+  const theme = useTheme();
+  const [helping, setHelping] = useState(false);
+  const pages = useMemo(() => allPages(analyses), [analyses]);
+  const page = pages.find((candidate) => candidate.name === name);
+  const captures = useQuery<CaptureList>(
+    snapshot ? null : routeOf("captures", { path: params.under }),
+    page?.needsCapture ? 30_000 : 2000,
+  );
+  useLanding(page, captures.data);
+
+  const captureName = captures.data?.captures.find(({ path }) => path === params.path)?.name;
+  useEffect(() => {
+    const subject = page?.needsCapture && (captureName ?? params.path);
+    document.title = [page?.title, subject, "Stepscope"].filter(Boolean).join(" · ");
+    hideTip();
+  }, [page, captureName, params.path]);
+
+  useKeys(({ key }) => {
+    if (key === "?") setHelping(true);
+    else if (key === "t") toggleTheme();
+    else if (key === "/") document.querySelector<HTMLElement>("main input[type=search]")?.focus();
+    else if (key === "[" || key === "]") {
+      const next = pages.at((pages.findIndex((p) => p === page) + (key === "]" ? 1 : -1)) % pages.length);
+      if (next) go(linkTo(next.name));
+    } else return false;
+    return true;
+  });
+
+  return (
+    <Captures.Provider value={captures.data ?? NO_CAPTURES}>
+      <Sidebar pages={pages} current={page} />
+      <div class="workspace">
+        <header class="top-bar">
+          <h1>{page?.title}</h1>
+          <p>{page?.summary}</p>
+          {snapshot && <span class="tag">Exported copy</span>}
+          <CopyLink />
+          <IconButton icon={theme === "dark" ? "sun" : "moon"} label="Switch between light and dark" onClick={toggleTheme} />
+          <IconButton icon="keyboard" label="Keyboard and mouse" onClick={() => setHelping(true)} />
+        </header>
+        {params.op && params.path && page?.needsCapture && <OpBar key={params.path} />}
+        <main key={page?.needsCapture ? `${name} ${params.path}` : name} class={page?.fillsWindow ? "filling" : "flowing"}>
+          <Body page={page} captures={captures} />
+        </main>
+      </div>
+      <Tooltip />
+      {helping && <Shortcuts onClose={() => setHelping(false)} />}
+    </Captures.Provider>
+  );
+}
+
+export function App() {
+  const { data, error, retry } = useQuery<{ analyses: AnalysisSpec[] }>("analyses");
+  if (error) return <Failure error={error} retry={retry} />;
+  if (!data) return <Loading />;
+  return (
+    <Catalog.Provider value={data.analyses}>
+      <Shell analyses={data.analyses} />
+    </Catalog.Provider>
+  );
+}

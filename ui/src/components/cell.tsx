@@ -1,0 +1,47 @@
+import { formatCell, formatMs, shortSource, signed, UNKNOWN } from "../lib/format";
+import { chooseOp, opNameOf } from "../lib/op";
+import { linkHere } from "../lib/route";
+import { clamp } from "../lib/rows";
+import type { ColumnSpec, Row } from "../lib/types";
+
+export function isNumeric(column: ColumnSpec): boolean {
+  return column.unit !== "text" && column.unit !== "flag";
+}
+
+export function Meter({ fraction, children }: { fraction: number; children: string }) {
+  return (
+    <span class="meter">
+      {children}
+      <i>
+        <i style={{ width: `${clamp(fraction, 0, 1) * 100}%` }} />
+      </i>
+    </span>
+  );
+}
+
+export function CellContent(props: { row: Row; column: ColumnSpec; linksOps: boolean }) {
+  const { row, column } = props;
+  const value = row[column.name];
+  if (value == null) return <span class="unknown">{UNKNOWN}</span>;
+  const shown = column.name === "step" ? String(value) : formatCell(value, column.unit);
+  if (typeof value === "number") {
+    if (column.name === "change_ms")
+      return <span class={value > 0 ? "worse" : "better"}>{signed(value, formatMs)}</span>;
+    if (/(^|_)share$|^efficiency$|^busy_fraction$/.test(column.name))
+      return <Meter fraction={value}>{shown}</Meter>;
+    return <span title={String(value)}>{shown}</span>;
+  }
+  const namesOp = column.name === "op" || column.name === "instruction";
+  if (props.linksOps && namesOp && !opNameOf(row).startsWith("(")) {
+    return (
+      <a class="clip" title={shown} href={linkHere(chooseOp(row))}>
+        {shown}
+      </a>
+    );
+  }
+  return (
+    <span class="clip" title={shown}>
+      {column.name === "source" ? shortSource(shown) : shown}
+    </span>
+  );
+}

@@ -1,0 +1,67 @@
+import type { ComponentChildren } from "preact";
+import { ApiError } from "../lib/api";
+import type { Query } from "../lib/query";
+import { Icon, type IconName } from "./icons";
+import { Prose } from "./prose";
+
+export function Empty(props: { title: string; icon?: IconName; children?: ComponentChildren }) {
+  return (
+    <div class="state">
+      <Icon name={props.icon ?? "info"} />
+      <h3>{props.title}</h3>
+      {props.children && <p>{props.children}</p>}
+    </div>
+  );
+}
+
+export function Loading({ fractionRead }: { fractionRead?: number | null }) {
+  return (
+    <div class="state loading" role="status">
+      <div class="spinner" />
+      <p>
+        {fractionRead == null ? "Working…" : `Reading the capture: ${Math.floor(fractionRead * 100)}%`}
+      </p>
+      {fractionRead != null && <progress value={fractionRead} />}
+    </div>
+  );
+}
+
+const ADVICE = new Map([
+  [0, ["The server cannot be reached", "Check that `stepscope serve` still runs, and any tunnel to it."]],
+  [400, ["An option is not valid", "Change it above, or clear it."]],
+  [401, ["A token is needed", ""]],
+  [403, ["This is not served", ""]],
+  [404, ["Not found", ""]],
+]);
+
+export function Failure({ error, retry }: { error: Error; retry?: () => void }) {
+  const status = error instanceof ApiError ? error.status : -1;
+  const [title, advice = ""] = ADVICE.get(status) ?? ["This could not be shown"];
+  return (
+    <div class="state failure" role="alert">
+      <Icon name="warning" />
+      <h3>{title}</h3>
+      <p>{status !== 0 && <Prose>{error.message}</Prose>}</p>
+      <p>
+        <Prose>{advice}</Prose>
+      </p>
+      {retry && (
+        <button class="button" onClick={retry}>
+          Try again
+        </button>
+      )}
+    </div>
+  );
+}
+
+/** Its content once the answer is there. An earlier answer stays, faded, until then. */
+export function Await<T>(props: { query: Query<T>; children: (data: T) => ComponentChildren }) {
+  const { data, error, loading, fractionRead, retry } = props.query;
+  if (error) return <Failure error={error} retry={retry} />;
+  if (data === undefined) return <Loading fractionRead={fractionRead} />;
+  return (
+    <div class="stack" aria-busy={loading}>
+      {props.children(data)}
+    </div>
+  );
+}

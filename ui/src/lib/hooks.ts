@@ -1,0 +1,39 @@
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+
+/** The size of the element that gets the ref; zero until it is laid out. */
+export function useSize<E extends HTMLElement = HTMLDivElement>() {
+  const ref = useRef<E>(null);
+  const [size, setSize] = useState({ width: 0, height: 0 });
+  useLayoutEffect(() => {
+    const element = ref.current;
+    if (!element) return;
+    const measure = () => setSize({ width: element.clientWidth, height: element.clientHeight });
+    const observer = new ResizeObserver(() => requestAnimationFrame(measure));
+    observer.observe(element);
+    measure();
+    return () => observer.disconnect();
+  }, []);
+  return { ref, ...size };
+}
+
+/** For listeners and timers, which outlive the render that made them. */
+export function useLatest<T>(value: T): { readonly current: T } {
+  const ref = useRef(value);
+  ref.current = value;
+  return ref;
+}
+
+/** Plain keys, pressed outside any field. The handler returns true if it used the key. */
+export function useKeys(handle: (event: KeyboardEvent) => boolean): void {
+  const latest = useLatest(handle);
+  useEffect(() => {
+    const listener = (event: KeyboardEvent) => {
+      const target = event.target instanceof Element ? event.target : null;
+      const typing = target?.closest("input:not([type=checkbox]), textarea, select, dialog");
+      if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+      if (latest.current(event)) event.preventDefault();
+    };
+    addEventListener("keydown", listener);
+    return () => removeEventListener("keydown", listener);
+  }, []);
+}

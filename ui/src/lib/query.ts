@@ -1,0 +1,70 @@
+import { useEffect, useState } from "preact/hooks";
+import { getJson, routeOf } from "./api";
+import { type Patch, useParams } from "./route";
+import type { Answer } from "./types";
+
+export interface Query<T> {
+  /** While `loading`, this is the answer to the question before, if there was one. */
+  data?: T;
+  error?: Error;
+  loading: boolean;
+  fractionRead?: number | null;
+  retry: () => void;
+}
+
+interface Outcome<T> {
+  route: string | null;
+  data?: T;
+  error?: Error;
+}
+
+/** Asks again whenever the route changes, and every `refreshMs` if that is given. */
+export function useQuery<T>(route: string | null, refreshMs?: number): Query<T> {
+  const [outcome, setOutcome] = useState<Outcome<T>>({ route: null });
+  const [fractionRead, setFractionRead] = useState<number | null>();
+  const [attempt, setAttempt] = useState(0);
+
+  useEffect(() => {
+    if (route === null) return setOutcome({ route });
+    const control = new AbortController();
+    let timer: number | undefined;
+    const settle = (next: Outcome<T>) => {
+      if (control.signal.aborted) return;
+      setOutcome(next);
+      setFractionRead(undefined);
+      if (refreshMs) timer = setTimeout(refresh, refreshMs);
+    };
+    const ask = () =>
+      void getJson<T>(route, { signal: control.signal, onProgress: setFractionRead }).then(
+        (data) => settle({ route, data }),
+        (error: Error) => settle({ route, error }),
+      );
+    const refresh = () => {
+      if (document.hidden) timer = setTimeout(refresh, refreshMs);
+      else ask();
+    };
+    ask();
+    return () => {
+      control.abort();
+      clearTimeout(timer);
+    };
+  }, [route, attempt, refreshMs]);
+
+  const loading = route !== null && outcome.route !== route;
+  return {
+    data: route === null ? undefined : outcome.data,
+    error: loading || route === null ? undefined : outcome.error,
+    loading,
+    fractionRead,
+    retry: () => {
+      setOutcome({ route: null });
+      setAttempt(attempt + 1);
+    },
+  };
+}
+
+/** An analysis of the current capture. */
+export function useAnalysis(name: string | null, options: Patch = {}): Query<Answer> {
+  const { path } = useParams();
+  return useQuery(name === null ? null : routeOf(name, { path, ...options }));
+}

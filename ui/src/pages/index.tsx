@@ -1,0 +1,72 @@
+import type { ComponentType } from "preact";
+import type { IconName } from "../components/icons";
+import { HloPage } from "../hlo/page";
+import { snapshot } from "../lib/api";
+import { titleOf } from "../lib/format";
+import type { AnalysisSpec } from "../lib/types";
+import { TimelinePage } from "../timeline/page";
+import { CapturesPage } from "./captures";
+import { CollectivesPage } from "./collectives";
+import { CompilePage } from "./compile";
+import { DiffPage } from "./diff";
+import { GenericPage } from "./generic";
+import { InputPage } from "./input";
+import { KernelsPage } from "./kernels";
+import { MemoryPage } from "./memory";
+import { OpsPage } from "./ops";
+import { OverviewPage } from "./overview";
+import { RooflinePage } from "./roofline";
+
+export interface Page {
+  /** Its address is #/NAME. */
+  name: string;
+  title: string;
+  summary: string;
+  View: ComponentType;
+  needsCapture: boolean;
+  /** Without one, it is listed under "More analyses". */
+  icon?: IconName;
+  /** It is left out of an exported file. */
+  needsServer?: boolean;
+  fillsWindow?: boolean;
+  /** Analyses that it shows, besides the one of its name. */
+  covers?: string[];
+}
+
+/** The summary defaults to that of the analysis of the same name. */
+type Entry = Pick<Page, "name" | "View"> & Partial<Page>;
+
+const ENTRIES: Entry[] = [
+  { name: "captures", icon: "captures", View: CapturesPage, summary: "Everything found under the served paths, newest first.", needsCapture: false, needsServer: true },
+  { name: "overview", icon: "overview", View: OverviewPage, summary: "Where the step time went, and what to do about it.", covers: ["report"] },
+  { name: "timeline", icon: "timeline", View: TimelinePage, summary: "Every event of every host, on one clock.", needsServer: true, fillsWindow: true },
+  { name: "ops", icon: "ops", View: OpsPage, covers: ["tree", "stacks"] },
+  { name: "kernels", icon: "kernels", View: KernelsPage },
+  { name: "roofline", icon: "roofline", View: RooflinePage },
+  { name: "memory", icon: "memory", View: MemoryPage },
+  { name: "hlo", title: "HLO graph", icon: "hlo", View: HloPage, summary: "An instruction with its operands and users, coloured by time.", needsServer: true, fillsWindow: true },
+  { name: "collectives", icon: "collectives", View: CollectivesPage },
+  { name: "input", icon: "input", View: InputPage },
+  { name: "compile", icon: "compile", View: CompilePage },
+  { name: "diff", icon: "diff", View: DiffPage, needsCapture: false, needsServer: true },
+];
+
+/** Those above, and a generic one for every other analysis. */
+export function allPages(analyses: readonly AnalysisSpec[]): Page[] {
+  const covered = ENTRIES.flatMap((entry) => [entry.name, ...(entry.covers ?? [])]);
+  const generic = analyses
+    .filter((spec) => !covered.includes(spec.name))
+    .map((spec): Entry => ({
+      name: spec.name,
+      View: () => <GenericPage spec={spec} />,
+      needsServer: !snapshot?.answers.some(([route]) => route === spec.name),
+    }));
+  return [...ENTRIES, ...generic]
+    .filter((entry) => !(snapshot && entry.needsServer))
+    .map((entry) => ({
+      title: titleOf(entry.name),
+      summary: analyses.find((spec) => spec.name === entry.name)?.summary ?? "",
+      needsCapture: true,
+      ...entry,
+    }));
+}

@@ -1,0 +1,109 @@
+import { BarList } from "../charts/bar-list";
+import { Card, CaveatList, Caveats, Stat } from "../components/layout";
+import { Await, Empty } from "../components/states";
+import { AnswerTable } from "../components/table";
+import { partColor } from "../lib/colors";
+import { formatCell, formatMs, formatPercent, plural, titleOf } from "../lib/format";
+import { useAnalysis } from "../lib/query";
+import { linkTo } from "../lib/route";
+import { amount, known, rowsOf, sum, text } from "../lib/rows";
+import type { Answer, Row } from "../lib/types";
+import { Verdict } from "./findings";
+import { StepCard } from "./step-card";
+
+function Headline({ summary }: { summary: Row }) {
+  const ms = (column: string) => formatCell(summary[column], "ms");
+  const kind = text(summary, "device_kind").toUpperCase();
+  const hasSteps = known(summary, "step_ms") !== null;
+  const unknownCost = amount(summary, "unknown_cost_fraction");
+  const utilization = (label: string, column: string) =>
+    known(summary, column) !== null && (
+      <Stat
+        label={label}
+        value={formatCell(summary[column], "fraction")}
+        note={unknownCost >= 0.005 ? `leaves out ${formatPercent(unknownCost)} of op time` : "of the peak, in a step"}
+      />
+    );
+  return (
+    <div class="stats">
+      <Stat
+        label="Devices"
+        value={`${amount(summary, "devices")} × ${text(summary, "device_model") || kind}`}
+        note={`${plural(amount(summary, "hosts"), "host")}, ${plural(amount(summary, "events"), "event")}`}
+      />
+      <Stat
+        label="Median step"
+        value={ms("step_ms")}
+        note={hasSteps ? `mean ${ms("step_mean_ms")}, ${ms("step_min_ms")} to ${ms("step_max_ms")}` : "no steps were found"}
+      />
+      <Stat
+        label={summary.steps_inferred ? "Steps (inferred)" : "Steps"}
+        value={formatCell(summary.steps, "integer")}
+        note={`${hasSteps ? `${amount(summary, "steps_used")} used, ` : ""}capture of ${ms("span_ms")}`}
+        hint={text(summary, "step_kind")}
+      />
+      <Stat label="Devices busy" value={formatCell(summary.busy_fraction, "fraction")} note="over the whole capture" />
+      {utilization("FLOP/s", "flop_utilization")}
+      {utilization("Memory bandwidth", "bandwidth_utilization")}
+    </div>
+  );
+}
+
+function Breakdown({ report, summary }: { report: Answer; summary: Row }) {
+  const perStep = known(summary, "step_ms") !== null;
+  const parts = rowsOf(report, "breakdown");
+  const timeOf = (part: Row) => (perStep ? amount(part, "step_ms") + amount(part, "gap_ms") : amount(part, "capture_ms"));
+  const whole = sum(parts.map(timeOf));
+  const hidden = amount(summary, "hidden_communication_ms");
+  return (
+    <Card title="Breakdown" note={`${perStep ? "The mean step and its gap" : "The mean device's span"}: ${formatMs(whole)}`}>
+      {whole > 0 ? (
+        <BarList
+          whole={whole}
+          bars={parts.map((part) => ({
+            label: titleOf(text(part, "part")),
+            value: timeOf(part),
+            shown: formatMs(timeOf(part)),
+            note: formatPercent(timeOf(part) / whole),
+            color: partColor(text(part, "part")),
+          }))}
+        />
+      ) : (
+        <Empty title="No device work">Check that the capture covers some steps and waits for their results.</Empty>
+      )}
+      {hidden > 0 && <p class="muted footnote">Another {formatMs(hidden)} of communication is hidden under compute.</p>}
+    </Card>
+  );
+}
+
+export function OverviewPage() {
+  return (
+    <Await query={useAnalysis("report")}>
+      {(report) => {
+        const summary = rowsOf(report, "summary")[0] ?? {};
+        return (
+          <>
+            <Headline summary={summary} />
+            <Caveats caveats={report.caveats} />
+            <Verdict verdict={text(summary, "verdict")} findings={rowsOf(report, "findings")} />
+            <div class="split">
+              <StepCard title="Step time" kind={text(summary, "step_kind")} />
+              <Breakdown report={report} summary={summary} />
+            </div>
+            <AnswerTable
+              answer={report}
+              table="top_ops"
+              note={<>The ops with the most time. <a href={linkTo("ops")}>See all ops</a></>}
+              columns={["op", "category", "scope", "source", "per_step_ms", "self_ms", "share"]}
+            />
+            {report.caveats.length > 0 && (
+              <Card title="Caveats" note="What was repaired, left out or guessed in reading this capture.">
+                <CaveatList caveats={report.caveats} />
+              </Card>
+            )}
+          </>
+        );
+      }}
+    </Await>
+  );
+}
