@@ -35,5 +35,8 @@ const page = template.replace(new RegExp(Object.keys(parts).join("|"), "g"), (ke
 
 await mkdir("dist", { recursive: true });
 await writeFile("dist/graph-worker.js", worker);
-await writeFile("dist/hash.h", `[[maybe_unused]] constexpr auto kHash = "${digest(page + worker)}";\n`);
+await writeFile(
+  "dist/hash.h",
+  `[[maybe_unused]] constexpr auto kHash = "${digest(page + worker)}";\n`,
+);
 await writeFile("dist/index.html", page);

@@ -29,17 +29,28 @@ function CopyLink() {
       prompt("The link to this view:", link);
     }
   };
-  return <IconButton icon={copied ? "check" : "link"} label="Copy the link to this view" onClick={() => void copy()} />;
+  return (
+    <IconButton
+      icon={copied ? "check" : "link"}
+      label="Copy the link to this view"
+      onClick={() => void copy()}
+    />
+  );
 }
 
 function Body({ page, captures }: { page?: Page; captures: Query<CaptureList> }) {
   const { page: name, params } = useRoute();
-  const [error, reset] = useErrorBoundary((caught) => console.error(caught)) as [Error | undefined, () => void];
+  const [error, reset] = useErrorBoundary((caught) => console.error(caught)) as [
+    Error | undefined,
+    () => void,
+  ];
   if (error) return <Failure error={error} retry={reset} />;
   if (name && !page) {
     return (
       <Empty title="There is no such page">
-        {snapshot ? "An exported file has no timeline, HLO graph or diff." : "Choose one on the left."}
+        {snapshot
+          ? "An exported file has no timeline, HLO graph or diff."
+          : "Choose one on the left."}
       </Empty>
     );
   }
@@ -83,7 +94,9 @@ function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
     else if (key === "t") toggleTheme();
     else if (key === "/") document.querySelector<HTMLElement>("main input[type=search]")?.focus();
     else if (key === "[" || key === "]") {
-      const next = pages.at((pages.findIndex((p) => p === page) + (key === "]" ? 1 : -1)) % pages.length);
+      const next = pages.at(
+        (pages.findIndex((p) => p === page) + (key === "]" ? 1 : -1)) % pages.length,
+      );
       if (next) go(linkTo(next.name));
     } else return false;
     return true;
@@ -98,11 +111,18 @@ function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
           <p>{page?.summary}</p>
           {snapshot && <span class="tag">Exported copy</span>}
           <CopyLink />
-          <IconButton icon={theme === "dark" ? "sun" : "moon"} label="Switch between light and dark" onClick={toggleTheme} />
+          <IconButton
+            icon={theme === "dark" ? "sun" : "moon"}
+            label="Switch between light and dark"
+            onClick={toggleTheme}
+          />
           <IconButton icon="keyboard" label="Keyboard and mouse" onClick={() => setHelping(true)} />
         </header>
         {params.op && params.path && page?.needsCapture && <OpBar key={params.path} />}
-        <main key={page?.needsCapture ? `${name} ${params.path}` : name} class={page?.fillsWindow ? "filling" : "flowing"}>
+        <main
+          key={page?.needsCapture ? `${name} ${params.path}` : name}
+          class={page?.fillsWindow ? "filling" : "flowing"}
+        >
           <Body page={page} captures={captures} />
         </main>
       </div>

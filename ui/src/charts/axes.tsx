@@ -46,16 +46,26 @@ export function linearScale(
 export function logScale(low: number, high: number, [from, to]: readonly [number, number]): Scale {
   const first = Math.floor(Math.log10(low));
   const last = Math.max(first + 1, Math.ceil(Math.log10(high)));
-  const place = (value: number) => from + ((Math.log10(value) - first) / (last - first)) * (to - from);
+  const place = (value: number) =>
+    from + ((Math.log10(value) - first) / (last - first)) * (to - from);
   const ticks = Array.from({ length: last - first + 1 }, (_, i) => {
     const power = first + i;
-    const label = Math.abs(power) > 4 ? `1e${power}` : (10 ** power).toLocaleString("en-US", { maximumFractionDigits: 4 });
+    const label =
+      Math.abs(power) > 4
+        ? `1e${power}`
+        : (10 ** power).toLocaleString("en-US", { maximumFractionDigits: 4 });
     return { at: place(10 ** power), label };
   });
   return { place, ticks };
 }
 
-export function Axes(props: { box: Box; x: readonly Tick[]; y: readonly Tick[]; xTitle?: string; yTitle?: string }) {
+export function Axes(props: {
+  box: Box;
+  x: readonly Tick[];
+  y: readonly Tick[];
+  xTitle?: string;
+  yTitle?: string;
+}) {
   const { left, right, top, bottom } = props.box;
   return (
     <g class="axes">

@@ -25,7 +25,12 @@ function treeOf(stacks: readonly Row[]): Frame {
     let frame = root;
     root.ms += ms;
     for (const name of text(row, "stack").split(";")) {
-      const child = frame.children.get(name) ?? { name, stack: [...frame.stack, name], ms: 0, children: new Map() };
+      const child = frame.children.get(name) ?? {
+        name,
+        stack: [...frame.stack, name],
+        ms: 0,
+        children: new Map(),
+      };
       frame.children.set(name, child);
       child.ms += ms;
       frame = child;
@@ -35,7 +40,11 @@ function treeOf(stacks: readonly Row[]): Frame {
 }
 
 /** A click zooms to a frame, or chooses the op that ends a stack. */
-export function FlameGraph(props: { stacks: readonly Row[]; find: string; opOf: (stack: string[]) => Patch }) {
+export function FlameGraph(props: {
+  stacks: readonly Row[];
+  find: string;
+  opOf: (stack: string[]) => Patch;
+}) {
   const params = useParams();
   const theme = useTheme();
   const { ref, width } = useSize();
@@ -49,18 +58,29 @@ export function FlameGraph(props: { stacks: readonly Row[]; find: string; opOf: 
   let deepest = 0;
   const add = (frame: Frame, x: number, size: number, depth: number) => {
     const isOp = frame.children.size === 0;
-    const dim = depth < trail.length - 1 || !frame.name.toLowerCase().includes(props.find.toLowerCase());
+    const dim =
+      depth < trail.length - 1 || !frame.name.toLowerCase().includes(props.find.toLowerCase());
     deepest = Math.max(deepest, depth);
     boxes.push(
       <button
         class={dim ? "frame dim" : "frame"}
         aria-current={(isOp && frame.name === params.op) || undefined}
         tabIndex={size > 40 ? 0 : -1}
-        style={{ left: x, top: depth * ROW_HEIGHT, width: Math.max(1, size - 1), background: eventColor(frame.name, isOp ? "compute" : null, theme) }}
-        onClick={() => go(linkHere(isOp ? props.opOf(frame.stack) : { frame: frame.stack.join(";") }))}
+        style={{
+          left: x,
+          top: depth * ROW_HEIGHT,
+          width: Math.max(1, size - 1),
+          background: eventColor(frame.name, isOp ? "compute" : null, theme),
+        }}
+        onClick={() =>
+          go(linkHere(isOp ? props.opOf(frame.stack) : { frame: frame.stack.join(";") }))
+        }
         {...withTip(() => ({
           title: frame.name,
-          lines: [["Time", formatMs(frame.ms)], ["Of all", formatPercent(frame.ms / root.ms)]],
+          lines: [
+            ["Time", formatMs(frame.ms)],
+            ["Of all", formatPercent(frame.ms / root.ms)],
+          ],
           note: isOp ? "Click to choose this op." : "Click to zoom.",
         }))}
       >

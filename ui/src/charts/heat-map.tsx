@@ -9,14 +9,23 @@ import { linkToStep } from "../timeline/links";
 const LABEL_WIDTH = 130;
 const MOST_CELLS = 12_000;
 
-const shade = (share: number) => `color-mix(in oklab, var(--communication) ${4 + 96 * share}%, var(--surface))`;
+const shade = (share: number) =>
+  `color-mix(in oklab, var(--communication) ${4 + 96 * share}%, var(--surface))`;
 
 /** One time for each step of each host, or of each device. */
-export function HeatMap(props: { steps: readonly Row[]; by: "host" | "device"; column: string; label: string }) {
+export function HeatMap(props: {
+  steps: readonly Row[];
+  by: "host" | "device";
+  column: string;
+  label: string;
+}) {
   const { steps, by, column } = props;
   const { ref, width } = useSize();
   const lines = useMemo(() => [...groupBy(steps, (row) => text(row, by))], [steps, by]);
-  const numbers = useMemo(() => [...new Set(steps.map((row) => amount(row, "step")))].sort((a, b) => a - b), [steps]);
+  const numbers = useMemo(
+    () => [...new Set(steps.map((row) => amount(row, "step")))].sort((a, b) => a - b),
+    [steps],
+  );
   const room = Math.max(100, width - LABEL_WIDTH);
   const perCell = Math.ceil(numbers.length / clamp(MOST_CELLS / lines.length, 1, room / 5));
   const cellOf = new Map(numbers.map((number, i) => [number, Math.floor(i / perCell)]));
@@ -31,10 +40,33 @@ export function HeatMap(props: { steps: readonly Row[]; by: "host" | "device"; c
     const share = highest > 0 ? Math.min(1, value / highest) : 0;
     const title = `${text(row, by)}, step ${text(row, "step")}`;
     return (
-      <a href={linkToStep(row)} tabindex={steps.length > 40 ? -1 : 0} aria-label={title} {...withTip(() => ({ title, lines: [[props.label, formatMs(value)], ["Phase", text(row, "phase")]] }))}>
-        <rect x={x} y={y} width={cellWidth - 1} height={cellHeight - 1} rx={cellWidth > 12 ? 3 : 0} style={{ fill: shade(share) }} />
+      <a
+        href={linkToStep(row)}
+        tabindex={steps.length > 40 ? -1 : 0}
+        aria-label={title}
+        {...withTip(() => ({
+          title,
+          lines: [
+            [props.label, formatMs(value)],
+            ["Phase", text(row, "phase")],
+          ],
+        }))}
+      >
+        <rect
+          x={x}
+          y={y}
+          width={cellWidth - 1}
+          height={cellHeight - 1}
+          rx={cellWidth > 12 ? 3 : 0}
+          style={{ fill: shade(share) }}
+        />
         {cellWidth > 56 && cellHeight > 18 && (
-          <text class={share > 0.7 ? "heat strong" : "heat"} x={x + cellWidth / 2} y={y + cellHeight / 2 + 3.5} text-anchor="middle">
+          <text
+            class={share > 0.7 ? "heat strong" : "heat"}
+            x={x + cellWidth / 2}
+            y={y + cellHeight / 2 + 3.5}
+            text-anchor="middle"
+          >
             {formatMs(value)}
           </text>
         )}
@@ -48,7 +80,12 @@ export function HeatMap(props: { steps: readonly Row[]; by: "host" | "device"; c
         {lines.map(([name, rows], line) => (
           <g>
             {line % Math.ceil(14 / cellHeight) === 0 && (
-              <text class="chart-note" x={LABEL_WIDTH - 10} y={(line + 0.5) * cellHeight + 4} text-anchor="end">
+              <text
+                class="chart-note"
+                x={LABEL_WIDTH - 10}
+                y={(line + 0.5) * cellHeight + 4}
+                text-anchor="end"
+              >
                 {name.length > 18 ? `…${name.slice(-17)}` : name}
               </text>
             )}
@@ -64,7 +101,11 @@ export function HeatMap(props: { steps: readonly Row[]; by: "host" | "device"; c
           {numbers.map(
             (number, i) =>
               i % (perCell * Math.ceil(48 / cellWidth)) === 0 && (
-                <text x={LABEL_WIDTH + (i / perCell + 0.5) * cellWidth} y={bottom + 15} text-anchor="middle">
+                <text
+                  x={LABEL_WIDTH + (i / perCell + 0.5) * cellWidth}
+                  y={bottom + 15}
+                  text-anchor="middle"
+                >
                   {number}
                 </text>
               ),
@@ -74,7 +115,10 @@ export function HeatMap(props: { steps: readonly Row[]; by: "host" | "device"; c
       <div class="legend">
         <span>
           0
-          <i class="ramp" style={{ background: `linear-gradient(to right, ${shade(0)}, ${shade(1)})` }} />
+          <i
+            class="ramp"
+            style={{ background: `linear-gradient(to right, ${shade(0)}, ${shade(1)})` }}
+          />
           {formatMs(highest)}
         </span>
         {perCell > 1 && <span>Each cell is the largest of {perCell} steps.</span>}

@@ -16,7 +16,8 @@ const BOUNDS = [
   ["", "No roof known", "var(--other)"],
 ] as const;
 
-export const isPlottable = (op: Row) => amount(op, "intensity") > 0 && amount(op, "tflop_per_s") > 0;
+export const isPlottable = (op: Row) =>
+  amount(op, "intensity") > 0 && amount(op, "tflop_per_s") > 0;
 
 function tipOf(op: Row) {
   const lines: TipLine[] = [
@@ -33,23 +34,40 @@ export function RooflinePlot({ ops, peaks }: { ops: readonly Row[]; peaks: reado
   const params = useParams();
   const { ref, width } = useSize();
   const box = { left: 70, right: width - 20, top: 14, bottom: HEIGHT - 44 };
-  const plottable = ops.filter(isPlottable).sort((a, b) => amount(b, "time_ms") - amount(a, "time_ms"));
+  const plottable = ops
+    .filter(isPlottable)
+    .sort((a, b) => amount(b, "time_ms") - amount(a, "time_ms"));
   const points = plottable.filter((op, i) => i < MOST_POINTS || isChosenOp(op, params));
   const usable = peaks.filter((peak) => amount(peak, "tflop_per_s") > 0);
-  const used = usable.filter((peak) => points.some((op) => (op.precision ?? "vector") === peak.precision));
-  const roofs = [...groupBy(used.length > 0 ? used : usable, (peak) => amount(peak, "tflop_per_s"))].sort((a, b) => b[0] - a[0]);
+  const used = usable.filter((peak) =>
+    points.some((op) => (op.precision ?? "vector") === peak.precision),
+  );
+  const roofs = [
+    ...groupBy(used.length > 0 ? used : usable, (peak) => amount(peak, "tflop_per_s")),
+  ].sort((a, b) => b[0] - a[0]);
   const bandwidth = amount(peaks[0], "gb_per_s") / 1000;
 
   const ridges = bandwidth > 0 ? roofs.map(([rate]) => rate / bandwidth) : [];
-  const across = [...points.map((op) => amount(op, "intensity")), ...ridges.flatMap((ridge) => [ridge / 5, ridge * 3])];
-  const upward = [...points.map((op) => amount(op, "tflop_per_s")), ...roofs.map(([rate]) => rate * 1.4)];
+  const across = [
+    ...points.map((op) => amount(op, "intensity")),
+    ...ridges.flatMap((ridge) => [ridge / 5, ridge * 3]),
+  ];
+  const upward = [
+    ...points.map((op) => amount(op, "tflop_per_s")),
+    ...roofs.map(([rate]) => rate * 1.4),
+  ];
   const x = logScale(least(across), most(across), [box.left, box.right]);
   const y = logScale(least(upward), most(upward), [box.bottom, box.top]);
   const longest = amount(points[0], "time_ms") || 1;
   const tiny = least(across) / 10;
 
   const dot = (op: Row) => (
-    <a href={linkHere(chooseOp(op))} tabindex={-1} aria-label={text(op, "op")} {...withTip(() => tipOf(op))}>
+    <a
+      href={linkHere(chooseOp(op))}
+      tabindex={-1}
+      aria-label={text(op, "op")}
+      {...withTip(() => tipOf(op))}
+    >
       <circle
         class={isChosenOp(op, params) ? "dot chosen" : "dot"}
         cx={x.place(amount(op, "intensity"))}
@@ -62,7 +80,10 @@ export function RooflinePlot({ ops, peaks }: { ops: readonly Row[]; peaks: reado
   let labelAbove = -Infinity;
   const roof = ([rate, group]: [number, Row[]]) => {
     const level = y.place(rate);
-    const start = bandwidth > 0 ? `M${x.place(tiny)} ${y.place(tiny * bandwidth)}L${x.place(rate / bandwidth)} ${level}` : `M${box.left} ${level}`;
+    const start =
+      bandwidth > 0
+        ? `M${x.place(tiny)} ${y.place(tiny * bandwidth)}L${x.place(rate / bandwidth)} ${level}`
+        : `M${box.left} ${level}`;
     labelAbove = Math.max(level - 6, labelAbove + 13);
     return (
       <>
@@ -78,9 +99,20 @@ export function RooflinePlot({ ops, peaks }: { ops: readonly Row[]; peaks: reado
       {width > 0 && (
         <svg width={width} height={HEIGHT} aria-label="Roofline plot">
           <clipPath id="plot">
-            <rect x={box.left} y={box.top} width={box.right - box.left} height={box.bottom - box.top} />
+            <rect
+              x={box.left}
+              y={box.top}
+              width={box.right - box.left}
+              height={box.bottom - box.top}
+            />
           </clipPath>
-          <Axes box={box} x={x.ticks} y={y.ticks} xTitle="Intensity (FLOPs for each byte of memory)" yTitle="Achieved TFLOP/s" />
+          <Axes
+            box={box}
+            x={x.ticks}
+            y={y.ticks}
+            xTitle="Intensity (FLOPs for each byte of memory)"
+            yTitle="Achieved TFLOP/s"
+          />
           {roofs.map(roof)}
           {points.filter((op) => !isChosenOp(op, params)).map(dot)}
           {points.filter((op) => isChosenOp(op, params)).map(dot)}
@@ -88,11 +120,17 @@ export function RooflinePlot({ ops, peaks }: { ops: readonly Row[]; peaks: reado
       )}
       <Legend
         items={[
-          ...BOUNDS.filter(([bound]) => points.some((op) => text(op, "bound") === bound)).map(([, name, color]) => [name, color] as const),
-          ...(bandwidth > 0 ? [[`Sloped roof: ${threeDigits(bandwidth * 1000)} GB/s`, "var(--text-2)"] as const] : []),
+          ...BOUNDS.filter(([bound]) => points.some((op) => text(op, "bound") === bound)).map(
+            ([, name, color]) => [name, color] as const,
+          ),
+          ...(bandwidth > 0
+            ? [[`Sloped roof: ${threeDigits(bandwidth * 1000)} GB/s`, "var(--text-2)"] as const]
+            : []),
         ]}
       />
-      {plottable.length > points.length && <p class="muted">The {MOST_POINTS} ops with the most time are drawn. The table has all.</p>}
+      {plottable.length > points.length && (
+        <p class="muted">The {MOST_POINTS} ops with the most time are drawn. The table has all.</p>
+      )}
     </div>
   );
 }

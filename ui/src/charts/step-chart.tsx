@@ -24,12 +24,17 @@ export function StepChart(props: { steps: readonly Row[]; parts?: readonly strin
   const heightOf = (step: Row) => sum(parts.map((part) => amount(step, `${part}_ms`)));
   const isSteady = (step: Row) => step.phase === "steady";
 
-  const perBar = Math.ceil((props.steps.length * NARROWEST_BAR) / Math.max(100, box.right - box.left));
-  const bars = [...groupBy([...props.steps.entries()], ([i]) => Math.floor(i / perBar)).values()].map(
-    (group) => group.reduce((a, b) => (heightOf(b[1]) > heightOf(a[1]) ? b : a))[1],
+  const perBar = Math.ceil(
+    (props.steps.length * NARROWEST_BAR) / Math.max(100, box.right - box.left),
   );
+  const bars = [
+    ...groupBy([...props.steps.entries()], ([i]) => Math.floor(i / perBar)).values(),
+  ].map((group) => group.reduce((a, b) => (heightOf(b[1]) > heightOf(a[1]) ? b : a))[1]);
   // A warm-up step that compiles would flatten all the others.
-  const [tallest, tallestSteady] = [most(bars.map(heightOf)), most(bars.filter(isSteady).map(heightOf))];
+  const [tallest, tallestSteady] = [
+    most(bars.map(heightOf)),
+    most(bars.filter(isSteady).map(heightOf)),
+  ];
   const reach = tallestSteady > 0 && tallest > 3 * tallestSteady ? 1.3 * tallestSteady : tallest;
   const y = linearScale(reach, [box.bottom, box.top], formatMs);
   const slot = (box.right - box.left) / Math.max(1, bars.length);
@@ -45,7 +50,11 @@ export function StepChart(props: { steps: readonly Row[]; parts?: readonly strin
       ["Duration", formatMs(amount(step, "duration_ms"))] as TipLine,
       ...parts
         .filter((part) => amount(step, `${part}_ms`) > 0)
-        .map((part): TipLine => [titleOf(part), formatMs(amount(step, `${part}_ms`)), colorOf(part)]),
+        .map((part): TipLine => [
+          titleOf(part),
+          formatMs(amount(step, `${part}_ms`)),
+          colorOf(part),
+        ]),
     ],
     note: !snapshot && "Click to open it in the timeline.",
   });
@@ -54,11 +63,25 @@ export function StepChart(props: { steps: readonly Row[]; parts?: readonly strin
     const place = (value: number) => Math.max(box.top, y.place(value));
     let below = 0;
     return (
-      <a href={linkToStep(step)} tabindex={bars.length > 40 ? -1 : 0} aria-label={`Step ${text(step, "step")}`} {...withTip(() => tipOf(step))}>
+      <a
+        href={linkToStep(step)}
+        tabindex={bars.length > 40 ? -1 : 0}
+        aria-label={`Step ${text(step, "step")}`}
+        {...withTip(() => tipOf(step))}
+      >
         <rect class="hit" x={x - slot / 2} width={slot} y={box.top} height={box.bottom - box.top} />
         {parts.map((part) => {
           const [bottom, top] = [place(below), place((below += amount(step, `${part}_ms`)))];
-          return <rect x={x - barWidth / 2} width={barWidth} y={top} height={bottom - top} fill={colorOf(part)} opacity={isSteady(step) ? 1 : 0.45} />;
+          return (
+            <rect
+              x={x - barWidth / 2}
+              width={barWidth}
+              y={top}
+              height={bottom - top}
+              fill={colorOf(part)}
+              opacity={isSteady(step) ? 1 : 0.45}
+            />
+          );
         })}
         {y.place(below) < box.top - 1 && (
           <text class="chart-note" x={x} y={box.top - 3} text-anchor="middle">
@@ -77,12 +100,22 @@ export function StepChart(props: { steps: readonly Row[]; parts?: readonly strin
       <svg width={width} height={HEIGHT} aria-label="Time of each step">
         {width > 0 && (
           <>
-            <Axes box={box} x={ticks} y={y.ticks} xTitle={notes.length ? `Step (${notes.join("; ")})` : "Step"} />
+            <Axes
+              box={box}
+              x={ticks}
+              y={y.ticks}
+              xTitle={notes.length ? `Step (${notes.join("; ")})` : "Step"}
+            />
             {bars.map(bar)}
           </>
         )}
       </svg>
-      <Legend items={parts.map((part) => [part === "gap" ? "Gap to the next step" : titleOf(part), colorOf(part)])} />
+      <Legend
+        items={parts.map((part) => [
+          part === "gap" ? "Gap to the next step" : titleOf(part),
+          colorOf(part),
+        ])}
+      />
     </div>
   );
 }

@@ -59,9 +59,19 @@ export function Select({ label, choices, value, onChange, hint }: ChoiceProps & 
   );
 }
 
-export function Toggle(props: { label: string; on: boolean; onChange: (on: boolean) => void; hint?: string }) {
+export function Toggle(props: {
+  label: string;
+  on: boolean;
+  onChange: (on: boolean) => void;
+  hint?: string;
+}) {
   return (
-    <button class="button" title={props.hint} aria-pressed={props.on} onClick={() => props.onChange(!props.on)}>
+    <button
+      class="button"
+      title={props.hint}
+      aria-pressed={props.on}
+      onClick={() => props.onChange(!props.on)}
+    >
       {props.label}
     </button>
   );

@@ -17,7 +17,8 @@ function Summary({ rows }: { rows: readonly Row[] }) {
   return (
     <>
       <span>
-        {formatMs(total("self_ms"))} in {plural(total("count"), "execution")} ({formatPercent(total("share"))})
+        {formatMs(total("self_ms"))} in {plural(total("count"), "execution")} (
+        {formatPercent(total("share"))})
       </span>
       {rows.length > 1 && <span>{rows.length} ops of this name</span>}
       {shared("scope") && <span title={shared("scope")}>{shared("scope")}</span>}

@@ -40,11 +40,20 @@ function Option({ option }: { option: OptionSpec }) {
   const value = useParams()[name] ?? "";
   const label = titleOf(name);
   if (option.value_name === null)
-    return <Toggle label={label} hint={meaning} on={!!value} onChange={(on) => setParams({ [name]: on ? 1 : null })} />;
+    return (
+      <Toggle
+        label={label}
+        hint={meaning}
+        on={!!value}
+        onChange={(on) => setParams({ [name]: on ? 1 : null })}
+      />
+    );
   if (choices.length === 0) return <TextOption option={option} value={value} />;
   // The first grouping is the default, where other options have "any".
   const groups = name === "by" || name === "side";
-  const listed = choices.map((choice, i) => [groups && i === 0 ? "" : choice, choice.replace("-", " ")] as const);
+  const listed = choices.map(
+    (choice, i) => [groups && i === 0 ? "" : choice, choice.replace("-", " ")] as const,
+  );
   return (
     <Select
       label={label}
@@ -57,9 +66,15 @@ function Option({ option }: { option: OptionSpec }) {
 }
 
 /** Controls for an analysis's declared options. Their values are in the address. */
-export function Options(props: { analysis: string; names: readonly string[]; children?: ComponentChildren }) {
+export function Options(props: {
+  analysis: string;
+  names: readonly string[];
+  children?: ComponentChildren;
+}) {
   const declared = useSpec(props.analysis)?.options ?? [];
-  const offered = snapshot ? props.names.filter((name) => name === "by" || name === "side") : props.names;
+  const offered = snapshot
+    ? props.names.filter((name) => name === "by" || name === "side")
+    : props.names;
   const options = offered.flatMap((name) => declared.filter((option) => option.name === name));
   if (options.length === 0 && !props.children) return null;
   return (

@@ -32,7 +32,12 @@ export function Shortcuts({ onClose }: { onClose: () => void }) {
   const ref = useRef<HTMLDialogElement>(null);
   useEffect(() => ref.current?.showModal(), []);
   return (
-    <dialog ref={ref} aria-label="Keyboard and mouse" onClose={onClose} onClick={(e) => e.target === ref.current && onClose()}>
+    <dialog
+      ref={ref}
+      aria-label="Keyboard and mouse"
+      onClose={onClose}
+      onClick={(e) => e.target === ref.current && onClose()}
+    >
       <div class="dialog-body">
         <header>
           <h2>Keyboard and mouse</h2>

@@ -17,9 +17,15 @@ function CapturePicker({ page }: { page?: Page }) {
       </div>
     );
   }
-  const open = (next: string) => go(linkToCapture(page?.needsCapture ? page.name : "overview", next));
+  const open = (next: string) =>
+    go(linkToCapture(page?.needsCapture ? page.name : "overview", next));
   return (
-    <select aria-label="Capture" title={path} value={path} onChange={(e) => open(e.currentTarget.value)}>
+    <select
+      aria-label="Capture"
+      title={path}
+      value={path}
+      onChange={(e) => open(e.currentTarget.value)}
+    >
       {!listed && <option value={path}>{path}</option>}
       {captures.map((capture) => (
         <option key={capture.path} value={capture.path}>

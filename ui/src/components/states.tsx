@@ -19,7 +19,9 @@ export function Loading({ fractionRead }: { fractionRead?: number | null }) {
     <div class="state loading" role="status">
       <div class="spinner" />
       <p>
-        {fractionRead == null ? "Working…" : `Reading the capture: ${Math.floor(fractionRead * 100)}%`}
+        {fractionRead == null
+          ? "Working…"
+          : `Reading the capture: ${Math.floor(fractionRead * 100)}%`}
       </p>
       {fractionRead != null && <progress value={fractionRead} />}
     </div>
@@ -27,7 +29,13 @@ export function Loading({ fractionRead }: { fractionRead?: number | null }) {
 }
 
 const ADVICE = new Map([
-  [0, ["The server cannot be reached", "Check that `stepscope serve` still runs, and any tunnel to it."]],
+  [
+    0,
+    [
+      "The server cannot be reached",
+      "Check that `stepscope serve` still runs, and any tunnel to it.",
+    ],
+  ],
   [400, ["An option is not valid", "Change it above, or clear it."]],
   [401, ["A token is needed", ""]],
   [403, ["This is not served", ""]],

@@ -53,7 +53,10 @@ export function useTableState(
     const matching = rows.filter((row) => {
       if (words.length === 0) return true;
       const cells = columns.filter((c) => c.unit === "text" || c.name === "step");
-      const all = cells.map((c) => row[c.name] ?? "").join("\n").toLowerCase();
+      const all = cells
+        .map((c) => row[c.name] ?? "")
+        .join("\n")
+        .toLowerCase();
       return words.every((word) => all.includes(word));
     });
     const sign = descending ? -1 : 1;

@@ -82,13 +82,25 @@ function Pager(props: { page: number; pageSize: number; state: TableState; all: 
         {plural(count, "row")}
         {count < all && `, filtered from ${all.toLocaleString("en-US")}`}
       </span>
-      <IconButton icon="left" label="Previous page" disabled={page === 1} onClick={() => state.set({ page: page - 1 })} />
-      <IconButton icon="right" label="Next page" disabled={last === count} onClick={() => state.set({ page: page + 1 })} />
+      <IconButton
+        icon="left"
+        label="Previous page"
+        disabled={page === 1}
+        onClick={() => state.set({ page: page - 1 })}
+      />
+      <IconButton
+        icon="right"
+        label="Next page"
+        disabled={last === count}
+        onClick={() => state.set({ page: page + 1 })}
+      />
     </footer>
   );
 }
 
-export function DataTable(props: TableOptions & { id: string; spec?: TableSpec; rows: readonly Row[] }) {
+export function DataTable(
+  props: TableOptions & { id: string; spec?: TableSpec; rows: readonly Row[] },
+) {
   const { id, spec, rows, pageSize = 25, linksOps = true } = props;
   const params = useParams();
   const state = useTableState(id, spec, rows, props.columns);
@@ -102,13 +114,23 @@ export function DataTable(props: TableOptions & { id: string; spec?: TableSpec; 
     <>
       {props.actions}
       {rows.length > 1 && (
-        <SearchBox label="Filter" value={state.filter} onInput={(find) => state.set({ find, page: null })} />
+        <SearchBox
+          label="Filter"
+          value={state.filter}
+          onInput={(find) => state.set({ find, page: null })}
+        />
       )}
       <ColumnMenu state={state} />
       <button
         class="button"
         title="Download these rows with every column, at full precision"
-        onClick={() => downloadCsv(id, state.columns.map((column) => column.name), kept)}
+        onClick={() =>
+          downloadCsv(
+            id,
+            state.columns.map((column) => column.name),
+            kept,
+          )
+        }
       >
         <Icon name="download" />
         CSV
@@ -175,7 +197,9 @@ export function DataTable(props: TableOptions & { id: string; spec?: TableSpec; 
 }
 
 /** One table of an answer, or some of its rows; nothing if there are none. */
-export function AnswerTable(props: TableOptions & { answer: Answer; table: string; rows?: readonly Row[] }) {
+export function AnswerTable(
+  props: TableOptions & { answer: Answer; table: string; rows?: readonly Row[] },
+) {
   const { answer, table } = props;
   const spec = useSpec(answer.analysis)?.tables.find(({ name }) => name === table);
   const rows = props.rows ?? rowsOf(answer, table);

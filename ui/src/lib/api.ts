@@ -66,6 +66,7 @@ export async function getJson<T>(route: string, asking: Asking = {}): Promise<T>
   const answer = snapshot.answers.find(([name]) => name === route)?.[1] ?? {
     error: "This view is not in the exported file. Open the capture with `stepscope serve`.",
   };
-  if (typeof answer === "object" && "error" in answer) throw new ApiError(String(answer.error), 404);
+  if (typeof answer === "object" && "error" in answer)
+    throw new ApiError(String(answer.error), 404);
   return answer as T;
 }

@@ -9,7 +9,10 @@ function field(value: Cell | undefined): string {
 
 export function downloadCsv(name: string, columns: readonly string[], rows: readonly Row[]): void {
   const lines = [columns.map(field), ...rows.map((row) => columns.map((key) => field(row[key])))];
-  const blob = new Blob(lines.map((cells) => `${cells.join(",")}\n`), { type: "text/csv" });
+  const blob = new Blob(
+    lines.map((cells) => `${cells.join(",")}\n`),
+    { type: "text/csv" },
+  );
   const link = document.createElement("a");
   link.href = URL.createObjectURL(blob);
   link.download = `${name}.csv`;

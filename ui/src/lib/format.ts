@@ -27,7 +27,14 @@ export function formatPs(ps: number): string {
 /** With as many digits as tell apart two times that differ by `step`. */
 export function formatInstant(ps: number, step = 1000): string {
   const size = Math.max(Math.abs(ps), step);
-  const [scale, unit] = size >= 1e12 ? [1e12, "s"] : size >= 1e9 ? [1e9, "ms"] : size >= 1e6 ? [1e6, "µs"] : [1e3, "ns"];
+  const [scale, unit] =
+    size >= 1e12
+      ? [1e12, "s"]
+      : size >= 1e9
+        ? [1e9, "ms"]
+        : size >= 1e6
+          ? [1e6, "µs"]
+          : [1e3, "ns"];
   const digits = Math.max(0, Math.ceil(Math.log10(scale / step) - 1e-9));
   return ps === 0 ? "0" : `${(ps / scale).toFixed(Math.min(digits, 12))} ${unit}`;
 }
@@ -101,5 +108,8 @@ export function formatAge(unixSeconds: number): string {
   if (Math.abs(seconds) < 60) return "just now";
   if (seconds > 0 && seconds < 3600) return `${plural(Math.floor(seconds / 60), "minute")} ago`;
   if (seconds > 0 && seconds < 86400) return `${plural(Math.floor(seconds / 3600), "hour")} ago`;
-  return new Date(unixSeconds * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  return new Date(unixSeconds * 1000).toLocaleString([], {
+    dateStyle: "medium",
+    timeStyle: "short",
+  });
 }

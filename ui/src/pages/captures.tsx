@@ -17,7 +17,11 @@ function CaptureRow({ capture, earlier }: { capture: CaptureEntry; earlier?: Cap
         <a class="clip wide" href={linkToCapture("overview", path)} title={path}>
           {name ?? path}
         </a>
-        {problem && <span class="clip wide worse" title={problem}>{problem}</span>}
+        {problem && (
+          <span class="clip wide worse" title={problem}>
+            {problem}
+          </span>
+        )}
       </td>
       <td class="number">{formatCell(capture.hosts, "integer")}</td>
       <td class="number">{formatCell(capture.bytes, "bytes")}</td>
@@ -36,17 +40,22 @@ export function CapturesPage() {
   if (captures.length === 0) {
     return (
       <Empty title="No capture yet" icon="captures">
-        Nothing under <code>{roots.join(", ")}</code> is a profile. Point <code>jax.profiler.trace</code>, PyTorch's profiler or{" "}
-        <code>stepscope record</code> there, and it appears here by itself.
+        Nothing under <code>{roots.join(", ")}</code> is a profile. Point{" "}
+        <code>jax.profiler.trace</code>, PyTorch's profiler or <code>stepscope record</code> there,
+        and it appears here by itself.
       </Empty>
     );
   }
-  const found = captures.filter((capture) => capture.path.toLowerCase().includes(find.toLowerCase()));
+  const found = captures.filter((capture) =>
+    capture.path.toLowerCase().includes(find.toLowerCase()),
+  );
   return (
     <Card
       title={plural(captures.length, "capture")}
       note={`Under ${roots.join(", ")}. New ones appear as they arrive.`}
-      actions={<SearchBox label="Filter" value={find} onInput={(text) => setParams({ find: text })} />}
+      actions={
+        <SearchBox label="Filter" value={find} onInput={(text) => setParams({ find: text })} />
+      }
       flush
     >
       <div class="table-scroll">
@@ -67,8 +76,14 @@ export function CapturesPage() {
           </tbody>
         </table>
       </div>
-      {found.length === 0 && <Empty title="No capture matches" icon="search">Clear the filter to see them all.</Empty>}
-      {found.length > MOST_SHOWN && <footer class="pager">The newest {MOST_SHOWN} are listed. Filter to find others.</footer>}
+      {found.length === 0 && (
+        <Empty title="No capture matches" icon="search">
+          Clear the filter to see them all.
+        </Empty>
+      )}
+      {found.length > MOST_SHOWN && (
+        <footer class="pager">The newest {MOST_SHOWN} are listed. Filter to find others.</footer>
+      )}
     </Card>
   );
 }

@@ -9,17 +9,32 @@ import type { Row } from "../lib/types";
 import { linkToStep } from "../timeline/links";
 import { timelineCell } from "./generic";
 
-const timeOf = (rows: readonly Row[]) => formatMs(sum(rows.map((row) => amount(row, "duration_ms"))));
+const timeOf = (rows: readonly Row[]) =>
+  formatMs(sum(rows.map((row) => amount(row, "duration_ms"))));
 
 function Summary({ compilations }: { compilations: readonly Row[] }) {
   const repeats = compilations.filter((row) => row.reason != null);
-  const longest = [...compilations].sort((a, b) => amount(b, "duration_ms") - amount(a, "duration_ms")).slice(0, 8);
+  const longest = [...compilations]
+    .sort((a, b) => amount(b, "duration_ms") - amount(a, "duration_ms"))
+    .slice(0, 8);
   return (
     <>
       <div class="stats">
-        <Stat label="Compile time" value={timeOf(compilations)} note={`over ${plural(distinct(compilations, "host").length, "host")}`} />
-        <Stat label="Compilations" value={String(compilations.length)} note={`of ${plural(distinct(compilations, "program").length, "program")}`} />
-        <Stat label="Recompilations" value={String(repeats.length)} note={repeats.length > 0 ? `taking ${timeOf(repeats)}` : "none was seen"} />
+        <Stat
+          label="Compile time"
+          value={timeOf(compilations)}
+          note={`over ${plural(distinct(compilations, "host").length, "host")}`}
+        />
+        <Stat
+          label="Compilations"
+          value={String(compilations.length)}
+          note={`of ${plural(distinct(compilations, "program").length, "program")}`}
+        />
+        <Stat
+          label="Recompilations"
+          value={String(repeats.length)}
+          note={repeats.length > 0 ? `taking ${timeOf(repeats)}` : "none was seen"}
+        />
       </div>
       <Card title="Longest compilations">
         <BarList

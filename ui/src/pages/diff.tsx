@@ -14,24 +14,51 @@ import { pick, setParams, useParams } from "../lib/route";
 import { amount, known, rowsOf, text } from "../lib/rows";
 import type { Answer, Row, Unit } from "../lib/types";
 
-function Change({ summary, label, suffix, unit }: { summary: Row; label: string; suffix: string; unit: Unit }) {
+function Change({
+  summary,
+  label,
+  suffix,
+  unit,
+}: {
+  summary: Row;
+  label: string;
+  suffix: string;
+  unit: Unit;
+}) {
   const [before, after] = [known(summary, `before_${suffix}`), known(summary, `after_${suffix}`)];
   if (before === null && after === null) return null;
   const change = before && after !== null ? signed(after / before - 1, formatPercent) : "";
-  const noise = suffix === "ms" && summary.noise_ms != null ? `, noise ±${formatCell(summary.noise_ms, "ms")}` : "";
-  return <Stat label={label} value={`${formatCell(before, unit)} → ${formatCell(after, unit)}`} note={change && change + noise} />;
+  const noise =
+    suffix === "ms" && summary.noise_ms != null
+      ? `, noise ±${formatCell(summary.noise_ms, "ms")}`
+      : "";
+  return (
+    <Stat
+      label={label}
+      value={`${formatCell(before, unit)} → ${formatCell(after, unit)}`}
+      note={change && change + noise}
+    />
+  );
 }
 
 function barOf(label: string, row: Row): Bar {
   const value = amount(row, "change_ms");
-  return { label, value, shown: signed(value, formatMs), note: row.blamed ? "blamed" : "", color: value > 0 ? "var(--bad)" : "var(--good)" };
+  return {
+    label,
+    value,
+    shown: signed(value, formatMs),
+    note: row.blamed ? "blamed" : "",
+    color: value > 0 ? "var(--bad)" : "var(--good)",
+  };
 }
 
 function Changes({ answer }: { answer: Answer }) {
   const summary = rowsOf(answer, "summary")[0] ?? {};
   const scopes = rowsOf(answer, "changes").slice(0, 8);
   const parts = rowsOf(answer, "breakdown");
-  const table = (name: string, title?: string) => <AnswerTable answer={answer} table={name} title={title} pageSize={10} linksOps={false} />;
+  const table = (name: string, title?: string) => (
+    <AnswerTable answer={answer} table={name} title={title} pageSize={10} linksOps={false} />
+  );
   return (
     <>
       <section class="card verdict" aria-label="Verdict">
@@ -72,8 +99,12 @@ export function DiffPage() {
   const params = useParams();
   const { captures } = useContext(Captures);
   const { before = "", after = params.path ?? "" } = params;
-  const query = useQuery<Answer>(before && after ? routeOf("diff", { before, after, ...pick(params, STEP_OPTIONS) }) : null);
-  const unlisted = [...new Set([before, after])].filter((path) => path && !captures.some((capture) => capture.path === path));
+  const query = useQuery<Answer>(
+    before && after ? routeOf("diff", { before, after, ...pick(params, STEP_OPTIONS) }) : null,
+  );
+  const unlisted = [...new Set([before, after])].filter(
+    (path) => path && !captures.some((capture) => capture.path === path),
+  );
   const choices: Choice[] = [
     ["", "choose a capture"],
     ...captures.map(({ path, name }): Choice => [path, name ?? path]),
@@ -82,19 +113,38 @@ export function DiffPage() {
   return (
     <>
       <Options analysis="diff" names={before && after ? ["steps", "kind"] : []}>
-        <Select label="Before" value={before} choices={choices} onChange={(path) => setParams({ before: path })} />
-        <IconButton icon="collectives" label="Swap before and after" disabled={!before || !after} onClick={() => setParams({ before: after, after: before })} />
-        <Select label="After" value={after} choices={choices} onChange={(path) => setParams({ after: path })} />
+        <Select
+          label="Before"
+          value={before}
+          choices={choices}
+          onChange={(path) => setParams({ before: path })}
+        />
+        <IconButton
+          icon="collectives"
+          label="Swap before and after"
+          disabled={!before || !after}
+          onClick={() => setParams({ before: after, after: before })}
+        />
+        <Select
+          label="After"
+          value={after}
+          choices={choices}
+          onChange={(path) => setParams({ after: path })}
+        />
       </Options>
       {before && after ? (
         <Await query={query}>{(answer) => <Changes answer={answer} />}</Await>
       ) : (
-        <Empty title={captures.length > 1 ? "Choose two captures" : "A diff needs a second capture"} icon="diff">
+        <Empty
+          title={captures.length > 1 ? "Choose two captures" : "A diff needs a second capture"}
+          icon="diff"
+        >
           {captures.length > 1 ? (
             "Pick the earlier one as Before and the later one as After."
           ) : (
             <>
-              Record another under the served folder, or serve both: <code>stepscope serve BEFORE AFTER</code>
+              Record another under the served folder, or serve both:{" "}
+              <code>stepscope serve BEFORE AFTER</code>
             </>
           )}
         </Empty>

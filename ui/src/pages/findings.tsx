@@ -24,7 +24,11 @@ function Finding({ finding }: { finding: Row }) {
         <h3>
           {titleOf(text(finding, "code"))}
           <span class="tag severity">{text(finding, "severity")}</span>
-          {finding.subject && <code class="clip" title={text(finding, "subject")}>{finding.subject}</code>}
+          {finding.subject && (
+            <code class="clip" title={text(finding, "subject")}>
+              {finding.subject}
+            </code>
+          )}
         </h3>
         <p>{text(finding, "evidence")}</p>
         <p class="advice">
@@ -32,7 +36,10 @@ function Finding({ finding }: { finding: Row }) {
         </p>
       </div>
       {!snapshot && start !== null && (
-        <a class="button" href={linkToTime(text(finding, "host"), start, known(finding, "end_ms") ?? start)}>
+        <a
+          class="button"
+          href={linkToTime(text(finding, "host"), start, known(finding, "end_ms") ?? start)}
+        >
           <Icon name="timeline" />
           Show in timeline
         </a>

@@ -16,7 +16,8 @@ const DEFAULT_TOP = 20_000;
 export function timelineCell(row: Row, column: string) {
   const start = known(row, "start_ms");
   if (snapshot || column !== "start_ms" || start === null || !row.host) return undefined;
-  const end = known(row, "end_ms") ?? start + (known(row, "duration_ms") ?? known(row, "latency_ms") ?? 0);
+  const end =
+    known(row, "end_ms") ?? start + (known(row, "duration_ms") ?? known(row, "latency_ms") ?? 0);
   return (
     <a href={linkToTime(text(row, "host"), start, end)} title="Open in the timeline">
       {formatCell(start, "ms")}
@@ -34,7 +35,9 @@ function AnyTable({ answer, spec, top }: { answer: Answer; spec: TableSpec; top:
     );
   }
   const cut = !snapshot && rows.length === top;
-  const note = cut ? `Only the first ${top.toLocaleString("en-US")} rows were fetched, and are sorted and filtered. Raise Top, or narrow the options above.` : undefined;
+  const note = cut
+    ? `Only the first ${top.toLocaleString("en-US")} rows were fetched, and are sorted and filtered. Raise Top, or narrow the options above.`
+    : undefined;
   return <AnswerTable answer={answer} table={spec.name} note={note} renderCell={timelineCell} />;
 }
 

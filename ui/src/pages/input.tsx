@@ -12,15 +12,33 @@ function Waits({ report, slowest }: { report: Answer; slowest?: Row }) {
   const timeOf = (part?: Row) => amount(part, "step_ms") + amount(part, "gap_ms");
   const whole = sum(parts.map(timeOf));
   if (known(rowsOf(report, "summary")[0], "step_ms") === null || whole === 0) return null;
-  const [input = 0, copy = 0] = ["input", "copy"].map((name) => timeOf(parts.find(({ part }) => part === name)));
+  const [input = 0, copy = 0] = ["input", "copy"].map((name) =>
+    timeOf(parts.find(({ part }) => part === name)),
+  );
   return (
     <>
       <div class="stats">
-        <Stat label="Waiting for input" value={formatMs(input)} note={`${formatPercent(input / whole)} of the mean step and its gap`} />
-        <Stat label="Only copying" value={formatMs(copy)} note={`${formatPercent(copy / whole)} of it`} />
-        {amount(slowest, "wait_ms") > 0 && <Stat label="Most waited for" value={text(slowest, "stage")} note={`${formatCell(slowest?.wait_ms, "ms")} a step`} />}
+        <Stat
+          label="Waiting for input"
+          value={formatMs(input)}
+          note={`${formatPercent(input / whole)} of the mean step and its gap`}
+        />
+        <Stat
+          label="Only copying"
+          value={formatMs(copy)}
+          note={`${formatPercent(copy / whole)} of it`}
+        />
+        {amount(slowest, "wait_ms") > 0 && (
+          <Stat
+            label="Most waited for"
+            value={text(slowest, "stage")}
+            note={`${formatCell(slowest?.wait_ms, "ms")} a step`}
+          />
+        )}
       </div>
-      {input + copy > 0 && <StepCard title="Input and copies in each step" parts={["input", "copy"]} />}
+      {input + copy > 0 && (
+        <StepCard title="Input and copies in each step" parts={["input", "copy"]} />
+      )}
     </>
   );
 }
@@ -34,7 +52,8 @@ export function InputPage() {
           <Caveats caveats={answer.caveats} />
           {rowsOf(answer, "stages").length === 0 ? (
             <Empty title="No input pipeline was recorded" icon="input">
-              That does not show that input is free. Wrap the loader in an annotation named <code>data_loader</code>, and capture again.
+              That does not show that input is free. Wrap the loader in an annotation named{" "}
+              <code>data_loader</code>, and capture again.
             </Empty>
           ) : (
             report.data && <Waits report={report.data} slowest={rowsOf(answer, "stages")[0]} />

@@ -30,9 +30,21 @@ function poolsOf(answer: Answer): Pool[] {
     holds: (other) => columns.every((column) => other[column] === row[column]),
   });
   return [
-    ...rowsOf(answer, "allocators").map((row) => pool(row, false, ["host", "allocator"], `Allocator ${text(row, "allocator")} on ${text(row, "host")}`)),
+    ...rowsOf(answer, "allocators").map((row) =>
+      pool(
+        row,
+        false,
+        ["host", "allocator"],
+        `Allocator ${text(row, "allocator")} on ${text(row, "host")}`,
+      ),
+    ),
     ...rowsOf(answer, "spaces").map((row) =>
-      pool(row, true, ["program", "program_id", "space"], `Program ${text(row, "program")}${amount(row, "space") === 0 ? "" : ` in space ${text(row, "space")}`}`),
+      pool(
+        row,
+        true,
+        ["program", "program_id", "space"],
+        `Program ${text(row, "program")}${amount(row, "space") === 0 ? "" : ` in space ${text(row, "space")}`}`,
+      ),
     ),
   ];
 }
@@ -50,10 +62,30 @@ function PoolStats({ pool: { row, planned } }: { pool: Pool }) {
     </div>
   ) : (
     <div class="stats">
-      <Stat label="Peak" value={bytes("peak_bytes")} note={`at ${formatCell(row.peak_time_ms, "ms")}`} />
-      <Stat label="Capacity" value={bytes("capacity_bytes")} note={capacity ? `${formatPercent(amount(row, "peak_bytes") / capacity)} used at the peak` : "not recorded"} />
-      <Stat label="Fragmentation" value={formatCell(row.fragmentation, "fraction")} note="at the peak" />
-      <Stat label="Growth" value={bytes("growth_bytes")} note={row.growth_bytes == null ? "needs three steady steps" : "in each step"} />
+      <Stat
+        label="Peak"
+        value={bytes("peak_bytes")}
+        note={`at ${formatCell(row.peak_time_ms, "ms")}`}
+      />
+      <Stat
+        label="Capacity"
+        value={bytes("capacity_bytes")}
+        note={
+          capacity
+            ? `${formatPercent(amount(row, "peak_bytes") / capacity)} used at the peak`
+            : "not recorded"
+        }
+      />
+      <Stat
+        label="Fragmentation"
+        value={formatCell(row.fragmentation, "fraction")}
+        note="at the peak"
+      />
+      <Stat
+        label="Growth"
+        value={bytes("growth_bytes")}
+        note={row.growth_bytes == null ? "needs three steady steps" : "in each step"}
+      />
     </div>
   );
 }
@@ -61,7 +93,13 @@ function PoolStats({ pool: { row, planned } }: { pool: Pool }) {
 function PoolView({ answer, pool }: { answer: Answer; pool: Pool }) {
   const { planned, row } = pool;
   const [curveTable, peakTable] = planned ? ["curve", "buffers"] : ["use", "live"];
-  const [points, alive] = useMemo(() => [rowsOf(answer, curveTable).filter(pool.holds), rowsOf(answer, peakTable).filter(pool.holds)], [pool]);
+  const [points, alive] = useMemo(
+    () => [
+      rowsOf(answer, curveTable).filter(pool.holds),
+      rowsOf(answer, peakTable).filter(pool.holds),
+    ],
+    [pool],
+  );
   const openTimeline = (point: Row) => {
     const link = linkToTime(text(row, "host"), amount(point, "time_ms"), amount(point, "time_ms"));
     if (link) go(link);
@@ -70,12 +108,17 @@ function PoolView({ answer, pool }: { answer: Answer; pool: Pool }) {
     <>
       <PoolStats pool={pool} />
       {points.length > 0 && (
-        <Card title={planned ? "Planned use, in program order" : "Use over time"} note="Each point is the largest of its stretch, so no spike is lost.">
+        <Card
+          title={planned ? "Planned use, in program order" : "Use over time"}
+          note="Each point is the largest of its stretch, so no spike is lost."
+        >
           <MemoryCurve
             points={points}
             along={planned ? "position" : "time_ms"}
             formatX={planned ? (value) => formatCell(value, "number") : formatMs}
-            xTitle={planned ? "Allocations and releases so far" : "Time from the host's first event"}
+            xTitle={
+              planned ? "Allocations and releases so far" : "Time from the host's first event"
+            }
             capacity={known(row, "capacity_bytes")}
             onPick={planned ? undefined : openTimeline}
             tipOf={(point) => ({
@@ -91,7 +134,17 @@ function PoolView({ answer, pool }: { answer: Answer; pool: Pool }) {
         rows={alive}
         title="Alive at the peak"
         pageSize={15}
-        columns={["instruction", "op", "kind", "shape", "count", "bytes", "padding_bytes", "scope", "source"]}
+        columns={[
+          "instruction",
+          "op",
+          "kind",
+          "shape",
+          "count",
+          "bytes",
+          "padding_bytes",
+          "scope",
+          "source",
+        ]}
       />
     </>
   );
@@ -100,7 +153,9 @@ function PoolView({ answer, pool }: { answer: Answer; pool: Pool }) {
 function Memory({ answer }: { answer: Answer }) {
   const params = useParams();
   const pools = useMemo(() => poolsOf(answer), [answer]);
-  const ofOp = [...rowsOf(answer, "buffers"), ...rowsOf(answer, "live")].find((row) => isChosenOp(row, params));
+  const ofOp = [...rowsOf(answer, "buffers"), ...rowsOf(answer, "live")].find((row) =>
+    isChosenOp(row, params),
+  );
   const pool =
     pools.find(({ key }) => key === params.pool) ??
     pools.find(({ holds }) => ofOp && holds(ofOp)) ??
@@ -109,15 +164,23 @@ function Memory({ answer }: { answer: Answer }) {
   if (!pool) {
     return (
       <Empty title="No memory was recorded" icon="memory">
-        In PyTorch, profile with <code>profile_memory=True</code>. In JAX, keep the HLO in the profile, or use <code>stepscope record</code>.
+        In PyTorch, profile with <code>profile_memory=True</code>. In JAX, keep the HLO in the
+        profile, or use <code>stepscope record</code>.
       </Empty>
     );
   }
   return (
     <>
       <div class="toolbar">
-        <Select label="Show" value={pool.key} choices={pools.map(({ key, label }) => [key, label])} onChange={(key) => setParams({ pool: key })} />
-        {params.op && !ofOp && <span class="muted">Nothing that {params.op} makes is alive at a peak.</span>}
+        <Select
+          label="Show"
+          value={pool.key}
+          choices={pools.map(({ key, label }) => [key, label])}
+          onChange={(key) => setParams({ pool: key })}
+        />
+        {params.op && !ofOp && (
+          <span class="muted">Nothing that {params.op} makes is alive at a peak.</span>
+        )}
       </div>
       <PoolView answer={answer} pool={pool} />
       <AnswerTable answer={answer} table="allocators" pageSize={10} />

@@ -11,7 +11,20 @@ import { rowsOf, text } from "../lib/rows";
 import type { Answer } from "../lib/types";
 import { OpTree } from "./op-tree";
 
-const COLUMNS = ["op", "framework_op", "category", "scope", "source", "input_shapes", "count", "self_ms", "share", "per_step_ms", "flops", "bytes"];
+const COLUMNS = [
+  "op",
+  "framework_op",
+  "category",
+  "scope",
+  "source",
+  "input_shapes",
+  "count",
+  "self_ms",
+  "share",
+  "per_step_ms",
+  "flops",
+  "bytes",
+];
 
 function Table({ answer }: { answer: Answer }) {
   const { by } = useParams();
@@ -36,14 +49,20 @@ function Flame({ answer }: { answer: Answer }) {
   const opOf = (stack: string[]) => {
     const named = (ops ? rowsOf(ops, "ops") : []).filter((row) => row.op === stack.at(-1));
     const path = stack.slice(0, -1).join("/");
-    const fitting = named.filter((row) => [text(row, "program"), text(row, "scope")].filter(Boolean).join("/") === path);
-    return chooseOp(fitting[0] ?? (named.length === 1 ? named[0] : undefined) ?? { op: stack.at(-1) });
+    const fitting = named.filter(
+      (row) => [text(row, "program"), text(row, "scope")].filter(Boolean).join("/") === path,
+    );
+    return chooseOp(
+      fitting[0] ?? (named.length === 1 ? named[0] : undefined) ?? { op: stack.at(-1) },
+    );
   };
   return (
     <Card
       title="Flame graph"
       note="Steady device time; of communication, only the exposed part. Click a frame to zoom, and one above it to go back."
-      actions={<SearchBox label="Highlight" value={find} onInput={(value) => setParams({ find: value })} />}
+      actions={
+        <SearchBox label="Highlight" value={find} onInput={(value) => setParams({ find: value })} />
+      }
     >
       <FlameGraph stacks={rowsOf(answer, "stacks")} find={find} opOf={opOf} />
     </Card>
@@ -52,7 +71,13 @@ function Flame({ answer }: { answer: Answer }) {
 
 const VIEWS = [
   { view: "table", label: "Table", analysis: "ops", options: ["by", "side"], Show: Table },
-  { view: "tree", label: "Tree", analysis: "tree", options: ["by"], Show: ({ answer }: { answer: Answer }) => <OpTree nodes={rowsOf(answer, "tree")} /> },
+  {
+    view: "tree",
+    label: "Tree",
+    analysis: "tree",
+    options: ["by"],
+    Show: ({ answer }: { answer: Answer }) => <OpTree nodes={rowsOf(answer, "tree")} />,
+  },
   { view: "flame", label: "Flame graph", analysis: "stacks", options: ["by"], Show: Flame },
 ] as const;
 
@@ -64,7 +89,8 @@ function View({ analysis, options, Show }: (typeof VIEWS)[number]) {
           <Caveats caveats={answer.caveats} />
           {rowsOf(answer, analysis).length === 0 && (
             <Empty title="No ops" icon="ops">
-              No op ran in what is chosen. Widen the options above, or check that the capture covers some steps.
+              No op ran in what is chosen. Widen the options above, or check that the capture covers
+              some steps.
             </Empty>
           )}
           {(analysis === "ops" || rowsOf(answer, analysis).length > 0) && <Show answer={answer} />}

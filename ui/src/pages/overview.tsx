@@ -21,7 +21,11 @@ function Headline({ summary }: { summary: Row }) {
       <Stat
         label={label}
         value={formatCell(summary[column], "fraction")}
-        note={unknownCost >= 0.005 ? `leaves out ${formatPercent(unknownCost)} of op time` : "of the peak, in a step"}
+        note={
+          unknownCost >= 0.005
+            ? `leaves out ${formatPercent(unknownCost)} of op time`
+            : "of the peak, in a step"
+        }
       />
     );
   return (
@@ -34,7 +38,11 @@ function Headline({ summary }: { summary: Row }) {
       <Stat
         label="Median step"
         value={ms("step_ms")}
-        note={hasSteps ? `mean ${ms("step_mean_ms")}, ${ms("step_min_ms")} to ${ms("step_max_ms")}` : "no steps were found"}
+        note={
+          hasSteps
+            ? `mean ${ms("step_mean_ms")}, ${ms("step_min_ms")} to ${ms("step_max_ms")}`
+            : "no steps were found"
+        }
       />
       <Stat
         label={summary.steps_inferred ? "Steps (inferred)" : "Steps"}
@@ -42,7 +50,11 @@ function Headline({ summary }: { summary: Row }) {
         note={`${hasSteps ? `${amount(summary, "steps_used")} used, ` : ""}capture of ${ms("span_ms")}`}
         hint={text(summary, "step_kind")}
       />
-      <Stat label="Devices busy" value={formatCell(summary.busy_fraction, "fraction")} note="over the whole capture" />
+      <Stat
+        label="Devices busy"
+        value={formatCell(summary.busy_fraction, "fraction")}
+        note="over the whole capture"
+      />
       {utilization("FLOP/s", "flop_utilization")}
       {utilization("Memory bandwidth", "bandwidth_utilization")}
     </div>
@@ -52,11 +64,15 @@ function Headline({ summary }: { summary: Row }) {
 function Breakdown({ report, summary }: { report: Answer; summary: Row }) {
   const perStep = known(summary, "step_ms") !== null;
   const parts = rowsOf(report, "breakdown");
-  const timeOf = (part: Row) => (perStep ? amount(part, "step_ms") + amount(part, "gap_ms") : amount(part, "capture_ms"));
+  const timeOf = (part: Row) =>
+    perStep ? amount(part, "step_ms") + amount(part, "gap_ms") : amount(part, "capture_ms");
   const whole = sum(parts.map(timeOf));
   const hidden = amount(summary, "hidden_communication_ms");
   return (
-    <Card title="Breakdown" note={`${perStep ? "The mean step and its gap" : "The mean device's span"}: ${formatMs(whole)}`}>
+    <Card
+      title="Breakdown"
+      note={`${perStep ? "The mean step and its gap" : "The mean device's span"}: ${formatMs(whole)}`}
+    >
       {whole > 0 ? (
         <BarList
           whole={whole}
@@ -69,9 +85,15 @@ function Breakdown({ report, summary }: { report: Answer; summary: Row }) {
           }))}
         />
       ) : (
-        <Empty title="No device work">Check that the capture covers some steps and waits for their results.</Empty>
+        <Empty title="No device work">
+          Check that the capture covers some steps and waits for their results.
+        </Empty>
       )}
-      {hidden > 0 && <p class="muted footnote">Another {formatMs(hidden)} of communication is hidden under compute.</p>}
+      {hidden > 0 && (
+        <p class="muted footnote">
+          Another {formatMs(hidden)} of communication is hidden under compute.
+        </p>
+      )}
     </Card>
   );
 }
@@ -93,11 +115,18 @@ export function OverviewPage() {
             <AnswerTable
               answer={report}
               table="top_ops"
-              note={<>The ops with the most time. <a href={linkTo("ops")}>See all ops</a></>}
+              note={
+                <>
+                  The ops with the most time. <a href={linkTo("ops")}>See all ops</a>
+                </>
+              }
               columns={["op", "category", "scope", "source", "per_step_ms", "self_ms", "share"]}
             />
             {report.caveats.length > 0 && (
-              <Card title="Caveats" note="What was repaired, left out or guessed in reading this capture.">
+              <Card
+                title="Caveats"
+                note="What was repaired, left out or guessed in reading this capture."
+              >
                 <CaveatList caveats={report.caveats} />
               </Card>
             )}

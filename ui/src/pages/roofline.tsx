@@ -17,13 +17,15 @@ function Plot({ answer }: { answer: Answer }) {
   if (leftOut === ops.length) {
     return (
       <Empty title="No op has known FLOPs and bytes" icon="roofline">
-        In PyTorch, profile with <code>record_shapes=True</code>. In JAX, keep the HLO in the profile, or use <code>stepscope record</code>.
+        In PyTorch, profile with <code>record_shapes=True</code>. In JAX, keep the HLO in the
+        profile, or use <code>stepscope record</code>.
       </Empty>
     );
   }
   const note = [
     "A dot's area follows its op's time.",
-    !peaks.some((peak) => amount(peak, "tflop_per_s") > 0) && "This device's peaks are unknown: enter them above to draw its roofs.",
+    !peaks.some((peak) => amount(peak, "tflop_per_s") > 0) &&
+      "This device's peaks are unknown: enter them above to draw its roofs.",
     leftOut > 0 && `${plural(leftOut, "op")} without FLOPs or bytes cannot be drawn.`,
   ];
   return (
@@ -43,7 +45,22 @@ export function RooflinePage() {
           <>
             <Caveats caveats={answer.caveats} />
             <Plot answer={answer} />
-            <AnswerTable answer={answer} table="roofline" title="Ops" columns={["op", "scope", "time_ms", "intensity", "tflop_per_s", "gb_per_s", "bound", "efficiency", "saving_ms"]} />
+            <AnswerTable
+              answer={answer}
+              table="roofline"
+              title="Ops"
+              columns={[
+                "op",
+                "scope",
+                "time_ms",
+                "intensity",
+                "tflop_per_s",
+                "gb_per_s",
+                "bound",
+                "efficiency",
+                "saving_ms",
+              ]}
+            />
             <AnswerTable answer={answer} table="peaks" />
             <AnswerTable answer={answer} table="steps" pageSize={10} />
           </>

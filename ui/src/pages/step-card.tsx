@@ -13,10 +13,17 @@ export function useStepsOfOneKind(steps: readonly Row[], leading?: string) {
   const chosen = useParams().step_kind ?? leading;
   return useMemo(() => {
     const time = (rows: Row[]) => sum(rows.map((row) => amount(row, "duration_ms")));
-    const groups = [...groupBy(steps, (row) => text(row, "kind"))].sort((a, b) => time(b[1]) - time(a[1]));
+    const groups = [...groupBy(steps, (row) => text(row, "kind"))].sort(
+      (a, b) => time(b[1]) - time(a[1]),
+    );
     const [kind = "", rows = []] = groups.find(([name]) => name === chosen) ?? groups[0] ?? [];
     const picker = groups.length > 1 && (
-      <Select label="Kind" value={kind} choices={groups.map(([name]) => [name, name])} onChange={(value) => setParams({ step_kind: value })} />
+      <Select
+        label="Kind"
+        value={kind}
+        choices={groups.map(([name]) => [name, name])}
+        onChange={(value) => setParams({ step_kind: value })}
+      />
     );
     return { rows, picker };
   }, [steps, chosen]);
@@ -27,19 +34,30 @@ const NO_STEPS: Row[] = [];
 export function StepCard(props: { title: string; kind?: string; parts?: readonly string[] }) {
   const query = useAnalysis("steps");
   const { host = "" } = useParams();
-  const { rows, picker } = useStepsOfOneKind(query.data ? rowsOf(query.data, "steps") : NO_STEPS, props.kind);
+  const { rows, picker } = useStepsOfOneKind(
+    query.data ? rowsOf(query.data, "steps") : NO_STEPS,
+    props.kind,
+  );
   const hosts = distinct(rows, "host");
   const measure = `${props.parts?.[0] ?? "duration"}_ms`;
-  const slowest = (group: Row[]) => group.reduce((a, b) => (amount(b, measure) > amount(a, measure) ? b : a));
+  const slowest = (group: Row[]) =>
+    group.reduce((a, b) => (amount(b, measure) > amount(a, measure) ? b : a));
   const steps =
     hosts.length === 1 || hosts.includes(host)
       ? rows.filter((row) => hosts.length === 1 || row.host === host)
-      : [...groupBy(rows, (row) => amount(row, "step"))].sort((a, b) => a[0] - b[0]).map(([, group]) => slowest(group));
+      : [...groupBy(rows, (row) => amount(row, "step"))]
+          .sort((a, b) => a[0] - b[0])
+          .map(([, group]) => slowest(group));
   const actions = (
     <>
       {picker}
       {hosts.length > 1 && (
-        <Select label="Host" value={host} choices={[["", "slowest in each step"], ...hosts.map((name) => [name, name] as const)]} onChange={(value) => setParams({ host: value })} />
+        <Select
+          label="Host"
+          value={host}
+          choices={[["", "slowest in each step"], ...hosts.map((name) => [name, name] as const)]}
+          onChange={(value) => setParams({ host: value })}
+        />
       )}
     </>
   );
@@ -50,7 +68,10 @@ export function StepCard(props: { title: string; kind?: string; parts?: readonly
           steps.length > 0 ? (
             <StepChart steps={steps} parts={props.parts} />
           ) : (
-            <Empty title="No steps">The capture marks none, and nothing in it repeats. Capture two or more steps to see their times.</Empty>
+            <Empty title="No steps">
+              The capture marks none, and nothing in it repeats. Capture two or more steps to see
+              their times.
+            </Empty>
           )
         }
       </Await>

@@ -1,0 +1,125 @@
+import { useEffect, useRef, useState } from "preact/hooks";
+import { assetAddress } from "../lib/api";
+
+type Point = [x: number, y: number];
+
+interface Stroke {
+  op: string;
+  points?: Point[];
+  text?: string;
+}
+
+interface GraphvizJson {
+  bb: string;
+  objects?: {
+    name: string;
+    bb?: string;
+    pos?: string;
+    width?: string;
+    height?: string;
+    fillcolor?: string;
+    _ldraw_?: Stroke[];
+  }[];
+  edges?: { style?: string; _draw_?: Stroke[]; _hdraw_?: Stroke[] }[];
+}
+
+export interface Box {
+  /** The number in the table `instructions`. */
+  node: number;
+  x: number;
+  y: number;
+  width: number;
+  height: number;
+  lines: string[];
+  /** From 0 to 1, by time. */
+  heat: number;
+}
+
+export interface Graph {
+  width: number;
+  height: number;
+  nodes: Box[];
+  fusions: Box[];
+  edges: { line: string; head: string; dashed: boolean }[];
+}
+
+/** Takes DOT with every fusion open, and closes all but some. */
+export function withFusions(lines: readonly string[], isOpen: (node: number) => boolean): string {
+  const kept: string[] = [];
+  for (let i = 0; i < lines.length; i++) {
+    const cluster = /^\s*subgraph cluster_(\d+) /.exec(lines[i] ?? "");
+    // After a cluster's brace comes its edge to the fusion.
+    if (cluster && !isOpen(Number(cluster[1]))) i = Math.max(i, lines.indexOf("  }", i) + 1);
+    else kept.push(lines[i] ?? "");
+  }
+  return kept
+    .join("\n")
+    .replace("{", '{ ranksep=0.35; nodesep=0.2; node [margin="0.22,0.12"]; edge [arrowsize=0.6];');
+}
+
+function graphOf(json: GraphvizJson): Graph {
+  const numbers = (list = "") => list.split(",").map(Number);
+  const [, , width = 0, height = 0] = numbers(json.bb);
+  const points = (strokes: Stroke[] = []) =>
+    (strokes.find((stroke) => stroke.points)?.points ?? []).map(([x, y]) => `${x} ${height - y}`);
+  const boxes = (json.objects ?? []).map((object): Box => {
+    const [[x = 0, y = 0], [w, h]] = [
+      numbers(object.pos),
+      [Number(object.width) * 72, Number(object.height) * 72],
+    ];
+    const [left = 0, bottom = 0, right = 0, top = 0] = object.bb
+      ? numbers(object.bb)
+      : [x - w / 2, y - h / 2, x + w / 2, y + h / 2];
+    return {
+      node: Number(object.name.replace(/\D/g, "")),
+      x: left,
+      y: height - top,
+      width: right - left,
+      height: top - bottom,
+      lines: (object._ldraw_ ?? []).flatMap((stroke) => stroke.text ?? []),
+      heat: Number(object.fillcolor?.split(" ")[1] ?? 0) / 0.7,
+    };
+  });
+  const isFusion = (i: number) => !!json.objects?.[i]?.bb;
+  return {
+    width,
+    height,
+    nodes: boxes.filter((_, i) => !isFusion(i)),
+    fusions: boxes.filter((_, i) => isFusion(i)),
+    edges: (json.edges ?? []).map((edge) => {
+      const [first, ...rest] = points(edge._draw_);
+      const head = points(edge._hdraw_);
+      return {
+        line: rest.length ? `M${first}C${rest.join(" ")}` : "",
+        head: head.length ? `M${head.join(" ")}z` : "",
+        dashed: edge.style === "dashed",
+      };
+    }),
+  };
+}
+
+export function useLayout(dot: string): { graph?: Graph; error?: Error; busy: boolean } {
+  const [outcome, setOutcome] = useState<{ dot?: string; graph?: Graph; error?: Error }>({});
+  const idle = useRef<Worker>();
+  useEffect(() => {
+    const worker = idle.current ?? new Worker(assetAddress("graph-worker.js"));
+    idle.current = undefined;
+    worker.onmessage = ({ data }: MessageEvent<{ json?: string; error?: string }>) => {
+      idle.current = worker;
+      setOutcome(
+        data.json
+          ? { dot, graph: graphOf(JSON.parse(data.json) as GraphvizJson) }
+          : { dot, error: new Error(data.error) },
+      );
+    };
+    worker.onerror = () =>
+      setOutcome({ dot, error: new Error("Graphviz could not be loaded. Reload the page.") });
+    worker.postMessage(dot);
+    // A layout cannot be interrupted, so an unwanted one ends with its worker.
+    return () => {
+      if (idle.current !== worker) worker.terminate();
+    };
+  }, [dot]);
+  useEffect(() => () => idle.current?.terminate(), []);
+  return { ...outcome, busy: outcome.dot !== dot };
+}

@@ -1,0 +1,201 @@
+import { useMemo } from "preact/hooks";
+import { SearchBox, Select, Toggle } from "../components/controls";
+import { Facts } from "../components/layout";
+import { Await, Empty, Failure, Loading } from "../components/states";
+import { formatCell, plural } from "../lib/format";
+import { chooseOp, NO_OP } from "../lib/op";
+import { useAnalysis } from "../lib/query";
+import { go, linkHere, setParams, useParams } from "../lib/route";
+import { amount, known, rowsOf, text } from "../lib/rows";
+import type { Answer, Row } from "../lib/types";
+import { GraphView } from "./graph";
+import { withFusions } from "./layout";
+
+const MOST_LISTED = 200;
+const DEPTHS = ["1", "2", "3", "4", "6"];
+
+const keyOf = (program: Row) =>
+  program.program_id == null
+    ? text(program, "program")
+    : `${text(program, "program")}(${text(program, "program_id")})`;
+
+function linkToInstruction(instruction: Row | undefined, { program, program_id }: Row): string {
+  return linkHere({
+    ...chooseOp({ op: instruction?.instruction, program, program_id }),
+    camera: null,
+    fusions: null,
+  });
+}
+
+function Neighbourhood({ answer, program, centre }: { answer: Answer; program: Row; centre: Row }) {
+  const { fusions = "" } = useParams();
+  const lines = useMemo(() => rowsOf(answer, "lines").map((row) => text(row, "line")), [answer]);
+  const outer = new Map(rowsOf(answer, "instructions").map((row) => [amount(row, "node"), row]));
+  const all = lines
+    .flatMap((line) => /^\s*subgraph cluster_(\d+) /.exec(line)?.[1] ?? [])
+    .map(Number);
+  const open = fusions === "all" ? all : fusions.split(",").filter(Boolean).map(Number);
+  return (
+    <GraphView
+      dot={withFusions(lines, (node) => open.includes(node))}
+      actions={{
+        centre: amount(centre, "node"),
+        isOpen: (node) => (all.includes(node) ? open.includes(node) : undefined),
+        onToggle: (node) =>
+          setParams({
+            fusions: (open.includes(node)
+              ? open.filter((other) => other !== node)
+              : [...open, node]
+            ).join(","),
+            camera: null,
+          }),
+        canPick: (node) => outer.has(node),
+        onPick: (node) => go(linkToInstruction(outer.get(node), program)),
+      }}
+    />
+  );
+}
+
+function InstructionFacts({ row }: { row: Row }) {
+  return (
+    <section class="instruction" aria-label="Instruction">
+      <Facts
+        facts={[
+          ["Instruction", `${text(row, "instruction")}, ${text(row, "category")}`],
+          [
+            "Time",
+            known(row, "self_ms") !== null &&
+              `${formatCell(row.self_ms, "ms")} in ${plural(amount(row, "count"), "execution")}`,
+          ],
+          [
+            "Each",
+            known(row, "bytes") !== null &&
+              `${formatCell(row.flops, "flops")}, ${formatCell(row.bytes, "bytes")}`,
+          ],
+          ["Scope", row.scope],
+          ["Source", row.source && <code>{row.source}</code>],
+          ["HLO", <code>{row.text}</code>],
+        ]}
+      />
+    </section>
+  );
+}
+
+function Program({ programs, program }: { programs: readonly Row[]; program: Row }) {
+  const params = useParams();
+  const { find = "", depth = "2", op } = params;
+  const listing = useAnalysis("hlo", { program: keyOf(program) });
+  const instructions = useMemo(
+    () =>
+      listing.data
+        ? [...rowsOf(listing.data, "instructions")].sort(
+            (a, b) => amount(b, "self_ms") - amount(a, "self_ms"),
+          )
+        : [],
+    [listing.data],
+  );
+  const found = useMemo(
+    () =>
+      instructions.filter((row) =>
+        ["instruction", "category", "scope", "source"].some((column) =>
+          text(row, column).toLowerCase().includes(find.toLowerCase()),
+        ),
+      ),
+    [instructions, find],
+  );
+  const centre = instructions.find((row) => row.instruction === op) ?? instructions[0];
+  const graph = useAnalysis(centre ? "hlo" : null, {
+    program: keyOf(program),
+    op: text(centre, "instruction"),
+    depth,
+    dot: 1,
+    "open-fusions": 1,
+  });
+  return (
+    <div class="hlo">
+      <div class="toolbar timeline-toolbar">
+        <Select
+          label="Program"
+          value={keyOf(program)}
+          choices={programs.map((row) => [
+            keyOf(row),
+            `${text(row, "program")}, ${amount(row, "runs") > 0 ? formatCell(row.total_ms, "ms") : "did not run"}`,
+          ])}
+          onChange={(key) => go(linkHere({ ...NO_OP, module: key, camera: null, fusions: null }))}
+        />
+        <Select
+          label="Distance"
+          value={depth}
+          choices={DEPTHS.map((value) => [value, value])}
+          onChange={(value) => setParams({ depth: value, camera: null })}
+        />
+        <Toggle
+          label="Expand all fusions"
+          on={params.fusions === "all"}
+          onChange={(on) => setParams({ fusions: on ? "all" : null, camera: null })}
+        />
+        {op && centre && centre.instruction !== op && (
+          <span class="muted">
+            {op} is not in this program, so its slowest instruction is shown.
+          </span>
+        )}
+      </div>
+      <div class="instructions">
+        <SearchBox
+          label="Search instructions"
+          value={find}
+          onInput={(value) => setParams({ find: value })}
+          onEnter={() => found[0] && go(linkToInstruction(found[0], program))}
+        />
+        <nav aria-label="Instructions">
+          {found.slice(0, MOST_LISTED).map((row) => (
+            <a
+              key={row.node}
+              href={linkToInstruction(row, program)}
+              title={text(row, "scope")}
+              aria-current={row === centre || undefined}
+            >
+              <span class="clip">{row.instruction}</span>
+              <span class="muted">{row.self_ms != null && formatCell(row.self_ms, "ms")}</span>
+            </a>
+          ))}
+          {found.length > MOST_LISTED && (
+            <p class="muted">Search to find the other {found.length - MOST_LISTED}.</p>
+          )}
+          {listing.data && found.length === 0 && (
+            <p class="muted">No name, category, scope or source matches.</p>
+          )}
+        </nav>
+      </div>
+      <div class="graph-pane">
+        <Await query={centre ? graph : listing}>
+          {(answer) =>
+            centre && <Neighbourhood answer={answer} program={program} centre={centre} />
+          }
+        </Await>
+        {centre && <InstructionFacts row={centre} />}
+      </div>
+    </div>
+  );
+}
+
+export function HloPage() {
+  const params = useParams();
+  const { data, error, retry, fractionRead } = useAnalysis("hlo");
+  if (error) return <Failure error={error} retry={retry} />;
+  if (!data) return <Loading fractionRead={fractionRead} />;
+  const programs = rowsOf(data, "programs");
+  const named = programs.filter((row) => row.program === params.program);
+  const program =
+    named.find((row) => row.program_id === params.program_id) ??
+    named[0] ??
+    programs.find((row) => keyOf(row) === params.module) ??
+    programs[0];
+  if (program) return <Program key={keyOf(program)} programs={programs} program={program} />;
+  return (
+    <Empty title="The profile holds no HLO" icon="hlo">
+      Only programs that XLA compiled have it. Capture with <code>enable_hlo_proto</code> on, or
+      with <code>stepscope record</code>.
+    </Empty>
+  );
+}

@@ -1,0 +1,181 @@
+// Arranges hosts, groups and rows from top to bottom.
+
+import type { Params, Patch } from "../lib/route";
+import { groupBy } from "../lib/rows";
+import type { Timeline, TimelineRow } from "./types";
+
+export const LANE_HEIGHT = 19;
+const COUNTER_HEIGHT = 40;
+const PADDING = 3;
+
+export interface Band {
+  /** "h0", "g12" or "r12": a host, a group by its first row, or a row. */
+  key: string;
+  level: "host" | "group" | "row";
+  title: string;
+  /** The rows that it stands for. */
+  members: number[];
+  /** The row that is drawn in it, if any. */
+  row?: number;
+  lanes: number;
+  laneHeight: number;
+  /** Undefined if it cannot be collapsed. */
+  open?: boolean;
+  pinned: boolean;
+  top: number;
+  height: number;
+}
+
+export interface Arrangement {
+  pinned: Band[];
+  scrolling: Band[];
+  pinnedHeight: number;
+  scrollingHeight: number;
+}
+
+export const listOf = (text = "") => text.split(",").filter(Boolean);
+
+export const laneTop = (band: Band, lane: number) =>
+  band.top + PADDING + Math.min(lane, band.lanes - 1) * band.laneHeight;
+
+function opensByItself(row: TimelineRow): boolean {
+  if (row.kind === "thread") return row.lanes <= (row.drives ? 24 : 3);
+  return row.lanes <= (row.kind === "scopes" || row.kind === "ops" ? 8 : 2);
+}
+
+/** Collapsed, nested spans show their outermost lane, and spans side by side are squeezed. */
+function shapeOf(row: TimelineRow | undefined, open: boolean) {
+  if (!row) return { lanes: 0, laneHeight: 0, height: LANE_HEIGHT + 2 * PADDING + 1 };
+  const nests = row.kind === "thread" || row.kind === "scopes";
+  const lanes = open ? row.lanes : nests ? 1 : Math.min(row.lanes, LANE_HEIGHT);
+  const laneHeight =
+    row.kind === "counter" ? COUNTER_HEIGHT : open ? LANE_HEIGHT : LANE_HEIGHT / lanes;
+  return { lanes, laneHeight, height: Math.round(lanes * laneHeight) + 2 * PADDING };
+}
+
+/** The row that stands in for a collapsed host or group. */
+function summaryOf(timeline: Timeline, members: number[], kinds: string[]): number | undefined {
+  return kinds
+    .map((kind) => members.find((id) => timeline.rows[id]?.kind === kind))
+    .find((id) => id !== undefined);
+}
+
+function stack(bands: Band[]): number {
+  return bands.reduce((top, band) => (band.top = top) + band.height, 0);
+}
+
+export function arrange(timeline: Timeline, params: Params): Arrangement {
+  const { rows, hosts } = timeline;
+  const [opened, closed] = [new Set(listOf(params.open)), new Set(listOf(params.closed))];
+  const isOpen = (key: string, byItself: boolean) =>
+    opened.has(key) || (byItself && !closed.has(key));
+  const pins = listOf(params.pin)
+    .map(Number)
+    .filter((id) => rows[id]);
+
+  const rowBand = (id: number, pinned: boolean): Band[] => {
+    const row = rows[id];
+    if (!row || pins.includes(id) !== pinned) return [];
+    const open = isOpen(`r${id}`, opensByItself(row));
+    const place = pinned ? [hosts.length > 1 && hosts[row.host]?.host, row.group] : [];
+    const title = [...place, row.name ?? "(unnamed)"].filter(Boolean).join(" · ");
+    return [
+      {
+        key: `r${id}`,
+        level: "row",
+        title,
+        members: [id],
+        row: id,
+        open: row.lanes > 1 ? open : undefined,
+        pinned,
+        top: 0,
+        ...shapeOf(row, open),
+      },
+    ];
+  };
+  const section = (
+    level: "host" | "group",
+    key: string,
+    title: string,
+    members: number[],
+    byItself: boolean,
+    inside: () => Band[],
+  ): Band[] => {
+    const open = isOpen(key, byItself);
+    const row = open ? undefined : summaryOf(timeline, members, ["ops", "stream", "thread"]);
+    const header: Band = {
+      key,
+      level,
+      title,
+      members: open ? [] : members,
+      row,
+      open,
+      pinned: false,
+      top: 0,
+      ...shapeOf(rows[row ?? -1], false),
+    };
+    return open ? [header, ...inside()] : [header];
+  };
+  const groupsOf = (members: number[]): Band[] => {
+    const groups = [...groupBy(members, (id) => rows[id]?.group ?? "")];
+    const devices = groups.filter(
+      ([, ids]) => summaryOf(timeline, ids, ["ops", "stream"]) !== undefined,
+    );
+    return groups.flatMap((group) => {
+      const [name, ids] = group;
+      const inside = () => ids.flatMap((id) => rowBand(id, false));
+      const crowded = devices.length > 2 && devices.indexOf(group) > 0;
+      const manyCounters = rows[ids[0] ?? -1]?.kind === "counter" && ids.length > 3;
+      return name
+        ? section("group", `g${ids[0]}`, name, ids, !crowded && !manyCounters, inside)
+        : inside();
+    });
+  };
+
+  const scrolling = [...groupBy([...rows.keys()], (id) => rows[id]?.host ?? 0)].flatMap(
+    ([host, members]) =>
+      hosts.length === 1
+        ? groupsOf(members)
+        : section(
+            "host",
+            `h${host}`,
+            hosts[host]?.host ?? "",
+            members,
+            hosts.length <= 2 || host === 0,
+            () => groupsOf(members),
+          ),
+  );
+  const pinned = pins.flatMap((id) => rowBand(id, true));
+  return { pinned, scrolling, pinnedHeight: stack(pinned), scrollingHeight: stack(scrolling) };
+}
+
+export function setOpen(params: Params, keys: string[], open: boolean): Patch {
+  const without = (text?: string) => listOf(text).filter((key) => !keys.includes(key));
+  return {
+    open: [...without(params.open), ...(open ? keys : [])].join(","),
+    closed: [...without(params.closed), ...(open ? [] : keys)].join(","),
+  };
+}
+
+/** The host, group and row that must be open for a lane to show. */
+export function keysAbove(timeline: Timeline, id: number, lane: number): string[] {
+  const { host, group } = timeline.rows[id] ?? {};
+  const first = timeline.rows.findIndex((row) => row.host === host && row.group === group);
+  return [`h${host}`, `g${first}`, ...(lane > 0 ? [`r${id}`] : [])];
+}
+
+/** "1-4,7" */
+export function rowsText(ids: number[]): string {
+  const sorted = [...new Set(ids)].sort((a, b) => a - b);
+  const runs = groupBy([...sorted.entries()], ([i, id]) => id - i);
+  return [...runs.values()]
+    .map((run) => (run.length > 1 ? `${run[0]?.[1]}-${run.at(-1)?.[1]}` : run[0]?.[1]))
+    .join(",");
+}
+
+export function isAmongRows(id: number, text: string): boolean {
+  return listOf(text).some((run) => {
+    const [first = NaN, last = first] = run.split("-").map(Number);
+    return id >= first && id <= last;
+  });
+}

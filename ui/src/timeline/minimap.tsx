@@ -1,0 +1,81 @@
+import { useEffect, useRef } from "preact/hooks";
+import { useSize } from "../lib/hooks";
+import { most } from "../lib/rows";
+import { useTheme } from "../lib/theme";
+import { drawEvents } from "./draw-lanes";
+import { Pen } from "./pen";
+import type { Span, Timeline } from "./types";
+import { useTiles } from "./use-tiles";
+import { lengthOf, panned } from "./view";
+
+/** The whole capture: how busy the first device is, where matches are, and where the view is. */
+export function Minimap(props: {
+  timeline: Timeline;
+  whole: Span;
+  view: Span;
+  density?: number[];
+  setView: (view: Span) => void;
+}) {
+  const { timeline, whole, view, density } = props;
+  const theme = useTheme();
+  const { ref, width, height } = useSize();
+  const canvas = useRef<HTMLCanvasElement>(null);
+  const grab = useRef<{ time: number; view?: Span }>();
+  const row = Math.max(
+    0,
+    timeline.rows.findIndex(({ kind }) => kind === "ops" || kind === "thread"),
+  );
+  const tile = useTiles({ view: whole, width, lanes: [[row, 0]], pattern: {} }).get(row, 0);
+
+  useEffect(() => {
+    if (!canvas.current || width === 0) return;
+    const pen = new Pen(canvas.current, width, height, whole, theme);
+    if (tile && timeline.rows[row]?.kind !== "counter")
+      drawEvents(pen, tile, 6, height - 11, pen.color("other"));
+    const highest = most(density ?? []);
+    density?.forEach((count, i) => {
+      const size = 5 + ((height - 8) * count) / highest;
+      if (count > 0)
+        pen.fill(
+          pen.color("input"),
+          pen.x((i * timeline.end_ps) / density.length),
+          height - size,
+          Math.max(2, width / density.length),
+          size,
+        );
+    });
+  }, [tile, density, width, height, theme]);
+
+  const timeOf = (event: PointerEvent) => whole.start + (event.offsetX / width) * lengthOf(whole);
+  const press = (event: PointerEvent) => {
+    const time = timeOf(event);
+    const holdsWindow =
+      time > view.start && time < view.end && lengthOf(view) < 0.9 * lengthOf(whole);
+    grab.current = { time, view: holdsWindow ? view : undefined };
+    canvas.current?.setPointerCapture(event.pointerId);
+  };
+  const drag = (event: PointerEvent) => {
+    if (!grab.current) return;
+    const [{ time: from, view: held }, time] = [grab.current, timeOf(event)];
+    if (held) props.setView(panned(held, (time - from) / lengthOf(held)));
+    else if (Math.abs(time - from) > lengthOf(whole) / 400)
+      props.setView({ start: Math.min(from, time), end: Math.max(from, time) });
+    else if (event.type === "pointerup")
+      props.setView({ start: time - lengthOf(view) / 2, end: time + lengthOf(view) / 2 });
+    if (event.type === "pointerup") grab.current = undefined;
+  };
+  const share = (ps: number) => `${(ps / lengthOf(whole)) * 100}%`;
+  return (
+    <div
+      class="minimap"
+      ref={ref}
+      title="The whole capture. Drag to choose a window, or to move it."
+    >
+      <canvas ref={canvas} onPointerDown={press} onPointerMove={drag} onPointerUp={drag} />
+      <div
+        class="minimap-window"
+        style={{ left: share(view.start - whole.start), width: share(lengthOf(view)) }}
+      />
+    </div>
+  );
+}

@@ -1,0 +1,221 @@
+import { useEffect, useMemo, useRef } from "preact/hooks";
+import { Legend } from "../components/layout";
+import { Empty, Failure, Loading } from "../components/states";
+import { routeOf } from "../lib/api";
+import { partColor, PARTS } from "../lib/colors";
+import { titleOf } from "../lib/format";
+import { useKeys, useLatest } from "../lib/hooks";
+import { useAnalysis, useQuery } from "../lib/query";
+import { setParams, useParams } from "../lib/route";
+import { least, most } from "../lib/rows";
+import { arrange, keysAbove, laneTop, rowsText, setOpen } from "./bands";
+import { segmentsOf } from "./critical-path";
+import { Minimap } from "./minimap";
+import { Panels } from "./panels";
+import type { Range } from "./scene";
+import { Toolbar } from "./toolbar";
+import { Tracks } from "./tracks";
+import {
+  type EventDetails,
+  type Flow,
+  type Place,
+  type Span,
+  spanOf,
+  type Timeline,
+} from "./types";
+import { useSearch } from "./use-search";
+import { useView } from "./use-view";
+import { around, lengthOf, parseSpan, spanText, wholeOf } from "./view";
+
+function useCriticalPath(timeline: Timeline, show: (span: Span) => void) {
+  const { critical, view } = useParams();
+  const [, steps, kind] = /^(-?\d+):(.*)$/.exec(critical ?? "") ?? [];
+  const query = useAnalysis(critical ? "critical-path" : null, { steps, kind });
+  const path = useMemo(() => query.data && segmentsOf(query.data, timeline), [query.data]);
+  // A link that has a view of its own keeps it.
+  const restoring = useRef(!!critical && !!view);
+  useEffect(() => {
+    if (!path?.length) return;
+    if (!restoring.current)
+      show({ start: least(path.map(({ start }) => start)), end: most(path.map(({ end }) => end)) });
+    restoring.current = false;
+  }, [path]);
+  return { query, path };
+}
+
+function Explorer({ timeline }: { timeline: Timeline }) {
+  const params = useParams();
+  const { path } = params;
+  const { view, scrollTop, whole, changeView, scrollTo } = useView(timeline);
+  const scroller = useRef<HTMLDivElement>(null);
+  const arrangement = useMemo(
+    () => arrange(timeline, params),
+    [timeline, params.open, params.closed, params.pin],
+  );
+  const show = (span: Span, share = 0.85) => changeView(() => around(span, share, whole));
+
+  const [row, event] = params.event?.split(":") ?? [];
+  const details = useQuery<EventDetails>(
+    params.event ? routeOf("timeline/event", { path, row, event }) : null,
+  );
+  const settled = parseSpan(params.view) ?? whole;
+  const arrows = useQuery<{ flows: Flow[]; too_many: boolean }>(
+    params.arrows
+      ? routeOf("timeline/flows", { path, start_ps: settled.start, end_ps: settled.end })
+      : null,
+  );
+  const critical = useCriticalPath(timeline, show);
+  const span = parseSpan(params.range);
+  const range = span && { ...span, rows: params.rows ?? "" };
+  const selectRange = (next: Range) =>
+    setParams({ range: spanText(next), rows: next.rows, panel: "range" });
+
+  /** Selects an event, and moves only as far as it takes to see it. */
+  const revealNow = useLatest((place: Place) => {
+    const opening = setOpen(params, keysAbove(timeline, place.row, place.lane), true);
+    setParams({ event: `${place.row}:${place.event}`, panel: "event", ...opening });
+    const target = spanOf(place);
+    changeView((old) => {
+      const share = lengthOf(target) / lengthOf(old);
+      if (share > 1 || (share < 0.004 && lengthOf(target) > 0))
+        return around(target, share > 1 ? 0.7 : 0.08, whole);
+      const middle = (target.start + target.end) / 2;
+      return target.start >= old.start && target.end <= old.end
+        ? old
+        : { start: middle - lengthOf(old) / 2, end: middle + lengthOf(old) / 2 };
+    });
+    const after = arrange(timeline, {
+      ...params,
+      open: String(opening.open),
+      closed: String(opening.closed),
+    });
+    const band = after.scrolling.find(({ key }) => key === `r${place.row}`);
+    const room =
+      (scroller.current?.clientHeight ?? 0) * (params.event || range ? 1 : 0.55) -
+      after.pinnedHeight -
+      80;
+    const y = band ? laneTop(band, place.lane) : scrollTop;
+    if (y < scrollTop || y > scrollTop + room) scrollTo(Math.max(0, y - room / 2));
+  });
+  const reveal = (place: Place) => revealNow.current(place);
+  const search = useSearch(view, reveal);
+
+  const selected = details.data?.place;
+  const focus = () => {
+    const target = (params.panel === "range" && range) || (selected && spanOf(selected)) || range;
+    if (target) show(target);
+  };
+  useKeys(({ key, shiftKey, target }) => {
+    if (key === "f") focus();
+    else if (key === "0") changeView(() => whole);
+    else if (key === "m" && selected?.duration_ps) selectRange({ ...spanOf(selected), rows: "" });
+    else if (key === "Escape") setParams({ event: null, range: null, rows: null });
+    else if (key === "Enter" && (target === document.body || target === scroller.current))
+      search.step(shiftKey);
+    else return false;
+    return true;
+  });
+
+  return (
+    <div class="timeline">
+      <Toolbar
+        search={search}
+        caveats={timeline.caveats}
+        whole={whole}
+        tooManyFlows={!!arrows.data?.too_many}
+        changeView={changeView}
+      />
+      <Minimap
+        timeline={timeline}
+        whole={whole}
+        view={view}
+        density={search.found?.density}
+        setView={(next) => changeView(() => next)}
+      />
+      <Tracks
+        timeline={timeline}
+        arrangement={arrangement}
+        view={view}
+        scrollTop={scrollTop}
+        marks={{
+          selected,
+          range,
+          path: critical.path,
+          flows: [...(details.data?.flows ?? []), ...(arrows.data?.flows ?? [])],
+        }}
+        pattern={search.found?.total ? search.pattern : {}}
+        selecting={params.drag === "select"}
+        scroller={scroller}
+        changeView={changeView}
+        onScroll={scrollTo}
+        onPick={(picked) =>
+          setParams(
+            picked ? { event: picked, panel: "event" } : { event: null, range: null, rows: null },
+          )
+        }
+        onRange={selectRange}
+        onFocus={focus}
+      />
+      <Panels
+        timeline={timeline}
+        details={details}
+        critical={critical.query}
+        range={range}
+        reveal={reveal}
+      />
+      <footer class="timeline-footer">
+        <Legend items={PARTS.slice(0, -1).map((part) => [titleOf(part), partColor(part)])} />
+        <span>
+          <kbd>W</kbd>
+          <kbd>S</kbd> or <kbd>Ctrl</kbd> + wheel to zoom · <kbd>A</kbd>
+          <kbd>D</kbd> or drag to pan · <kbd>Shift</kbd> + drag to select
+        </span>
+      </footer>
+    </div>
+  );
+}
+
+/** Turns a link from another page, in a host's own milliseconds, into a range and a view. */
+function Arrival({ timeline }: { timeline: Timeline }) {
+  const params = useParams();
+  useEffect(() => {
+    const host = Math.max(
+      0,
+      timeline.hosts.findIndex((candidate) => candidate.host === params.host),
+    );
+    const at = (ms?: string) => (timeline.hosts[host]?.start_ps ?? 0) + (Number(ms) || 0) * 1e9;
+    const span = { start: at(params.from_ms), end: at(params.to_ms) };
+    const opening = timeline.hosts.length > 1 ? setOpen(params, [`h${host}`], true) : {};
+    const top = arrange(timeline, { open: `h${host}` }).scrolling.find(
+      ({ key }) => key === `h${host}`,
+    )?.top;
+    const own = [...timeline.rows.keys()].filter((id) => timeline.rows[id]?.host === host);
+    setParams({
+      ...opening,
+      host: null,
+      from_ms: null,
+      to_ms: null,
+      y: top || null,
+      view: spanText(around(span, 0.8, wholeOf(timeline.end_ps))),
+      range: span.end - span.start >= 1 ? spanText(span) : null,
+      rows: timeline.hosts.length > 1 ? rowsText(own) : null,
+    });
+  }, []);
+  return <Loading />;
+}
+
+export function TimelinePage() {
+  const { path, from_ms } = useParams();
+  const { data, error, retry, fractionRead } = useQuery<Timeline>(routeOf("timeline", { path }));
+  if (error) return <Failure error={error} retry={retry} />;
+  if (!data) return <Loading fractionRead={fractionRead} />;
+  if (data.rows.length === 0) {
+    return (
+      <Empty title="No events" icon="timeline">
+        Nothing ran while the profiler was on. Capture a few steps, and wait for their results
+        before it stops.
+      </Empty>
+    );
+  }
+  return from_ms ? <Arrival timeline={data} /> : <Explorer timeline={data} />;
+}

@@ -1,0 +1,130 @@
+import { useMemo } from "preact/hooks";
+import { Caveats } from "../components/layout";
+import { Await, Empty } from "../components/states";
+import { AnswerTable, DataTable } from "../components/table";
+import { routeOf } from "../lib/api";
+import { formatInstant, formatPs } from "../lib/format";
+import { type Query, useQuery } from "../lib/query";
+import { setParams, useParams } from "../lib/route";
+import { rowsOf } from "../lib/rows";
+import type { Answer } from "../lib/types";
+import { Drawer, type Tab } from "./drawer";
+import { EventPanel } from "./event-panel";
+import type { Range } from "./scene";
+import type { EventDetails, Place, Timeline } from "./types";
+import { lengthOf } from "./view";
+
+function RangePanel({ range, timeline }: { range: Range; timeline: Timeline }) {
+  const { path } = useParams();
+  const query = useQuery<Answer>(
+    routeOf("timeline/totals", {
+      path,
+      start_ps: range.start,
+      end_ps: range.end,
+      rows: range.rows,
+    }),
+  );
+  const [from, to] = [range.start, range.end].map((time) =>
+    formatInstant(time, lengthOf(range) / 1000),
+  );
+  return (
+    <Await query={query}>
+      {(answer) =>
+        rowsOf(answer, "names").length === 0 ? (
+          <Empty title="Nothing ran here">
+            The chosen rows have no event from {from} to {to}.
+          </Empty>
+        ) : (
+          <div class="split even">
+            {timeline.totals_tables.map((spec, i) => (
+              <DataTable
+                id={spec.name}
+                spec={spec}
+                rows={rowsOf(answer, spec.name)}
+                title={i === 0 ? "By name" : "By row"}
+                note={i === 0 ? `${from} to ${to}, cut at the edges.` : "Time covered, as a union."}
+                columns={
+                  i === 0
+                    ? undefined
+                    : [
+                        "row",
+                        "group",
+                        ...(timeline.hosts.length > 1 ? ["host"] : []),
+                        "busy_ms",
+                        "busy_fraction",
+                      ]
+                }
+              />
+            ))}
+          </div>
+        )
+      }
+    </Await>
+  );
+}
+
+function PathPanel({ query }: { query: Query<Answer> }) {
+  return (
+    <Await query={query}>
+      {(answer) => (
+        <>
+          <Caveats caveats={answer.caveats} />
+          {rowsOf(answer, "path").length === 0 && (
+            <Empty title="No critical path">It needs a step with device work.</Empty>
+          )}
+          <AnswerTable answer={answer} table="path" title="What the path is made of" />
+        </>
+      )}
+    </Await>
+  );
+}
+
+export function Panels(props: {
+  timeline: Timeline;
+  details: Query<EventDetails>;
+  critical: Query<Answer>;
+  range?: Range;
+  reveal: (place: Place) => void;
+}) {
+  const { timeline, details, critical, range, reveal } = props;
+  const params = useParams();
+  // The page redraws in every frame of a zoom, and the tables need not.
+  return useMemo(() => {
+    const tabs: (Tab | false)[] = [
+      !!params.event && {
+        name: "event",
+        label: "Event",
+        content: (
+          <Await query={details}>
+            {(data) => <EventPanel details={data} timeline={timeline} reveal={reveal} />}
+          </Await>
+        ),
+        close: () => setParams({ event: null }),
+      },
+      !!range && {
+        name: "range",
+        label: `Range of ${formatPs(lengthOf(range))}`,
+        content: <RangePanel range={range} timeline={timeline} />,
+        close: () => setParams({ range: null, rows: null }),
+      },
+      !!params.critical && {
+        name: "path",
+        label:
+          params.critical === "median"
+            ? "Critical path of the median step"
+            : `Critical path of step ${params.critical.split(":")[0]}`,
+        content: <PathPanel query={critical} />,
+        close: () => setParams({ critical: null }),
+      },
+    ];
+    return <Drawer tabs={tabs.filter((tab) => tab !== false)} />;
+  }, [
+    params,
+    details.data,
+    details.error,
+    details.loading,
+    critical.data,
+    critical.error,
+    critical.loading,
+  ]);
+}

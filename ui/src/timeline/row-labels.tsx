@@ -1,0 +1,96 @@
+import { IconButton } from "../components/controls";
+import { Icon } from "../components/icons";
+import { formatMs, formatPs, plural, signed } from "../lib/format";
+import { setParams, useParams } from "../lib/route";
+import { type Band, listOf, setOpen } from "./bands";
+import { PATH_HEIGHT, RULER_HEIGHT, type Scene } from "./scene";
+import type { Timeline } from "./types";
+import { lengthOf } from "./view";
+
+function hintOf(timeline: Timeline, band: Band): string {
+  const row = timeline.rows[band.row ?? -1];
+  const correction =
+    band.level === "host" ? timeline.hosts[Number(band.key.slice(1))]?.clock_correction_ms : null;
+  if (correction != null)
+    return `${band.title}, moved by ${signed(-correction, formatMs)} onto the shared clock`;
+  if (band.level !== "row" || !row || row.kind === "counter") return band.title;
+  return `${band.title}: ${row.recorded ? plural(row.events, "event") : `${plural(row.events, "span")} worked out from the events`}`;
+}
+
+function Label({ band, timeline, origin }: { band: Band; timeline: Timeline; origin: number }) {
+  const params = useParams();
+  const row = timeline.rows[band.row ?? -1];
+  const pins = listOf(params.pin);
+  const pin = () =>
+    setParams({
+      pin: (band.pinned ? pins.filter((id) => Number(id) !== band.row) : [...pins, band.row]).join(
+        ",",
+      ),
+    });
+  // The title stays in sight while a tall row scrolls by.
+  const inset = Math.max(0, Math.min(origin - band.top, band.height - 25));
+  const derived = band.level === "row" && !row?.recorded && row?.kind !== "counter";
+  return (
+    <div
+      class={`band ${band.level}`}
+      style={{ top: band.top - origin, height: band.height, paddingTop: inset }}
+      title={hintOf(timeline, band)}
+    >
+      {band.open === undefined ? (
+        <span class={derived ? "band-title derived" : "band-title"}>
+          <i class="icon" />
+          <span>{band.title}</span>
+        </span>
+      ) : (
+        <button
+          class={derived ? "band-title derived" : "band-title"}
+          aria-expanded={band.open}
+          onClick={() => setParams(setOpen(params, [band.key], !band.open))}
+        >
+          <Icon name={band.open ? "down" : "right"} />
+          <span>{band.title}</span>
+          {!band.open && (
+            <small>
+              {band.level === "row"
+                ? plural(row?.lanes ?? 0, "lane")
+                : plural(band.members.length, "row")}
+            </small>
+          )}
+        </button>
+      )}
+      {band.level === "row" && (
+        <IconButton
+          icon="pin"
+          label={`${band.pinned ? "Unpin" : "Pin"} ${band.title}`}
+          pressed={band.pinned}
+          onClick={pin}
+        />
+      )}
+    </div>
+  );
+}
+
+export function RowLabels({ scene }: { scene: Scene }) {
+  const labels = (pinned: boolean, origin: number) =>
+    scene.bands
+      .filter((band) => band.pinned === pinned)
+      .map((band) => (
+        <Label key={band.key} band={band} timeline={scene.timeline} origin={origin} />
+      ));
+  return (
+    <div class="row-labels">
+      <div class="band ruler" style={{ top: 0, height: RULER_HEIGHT }}>
+        <output aria-label="Time in view">{formatPs(lengthOf(scene.view))}</output>&nbsp;in view
+      </div>
+      {scene.marks.path && (
+        <div class="band path" style={{ top: RULER_HEIGHT, height: PATH_HEIGHT }}>
+          Critical path
+        </div>
+      )}
+      {labels(true, 0)}
+      <div class="scrolling-labels" style={{ top: scene.scrollingTop }}>
+        {labels(false, scene.scrollingTop)}
+      </div>
+    </div>
+  );
+}

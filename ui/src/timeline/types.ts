@@ -1,0 +1,72 @@
+import type { Caveat, Row, TableSpec } from "../lib/types";
+
+/** Picoseconds on the shared clock. */
+export interface Span {
+  start: number;
+  end: number;
+}
+
+export interface TimelineRow {
+  host: number;
+  group: string | null;
+  name: string | null;
+  kind: string;
+  recorded: boolean;
+  drives: boolean;
+  events: number;
+  lanes: number;
+  counts_bytes: boolean;
+}
+
+export interface Timeline {
+  end_ps: number;
+  hosts: { host: string; start_ps: number; end_ps: number; clock_correction_ms: number | null }[];
+  rows: TimelineRow[];
+  totals_tables: TableSpec[];
+  caveats: Caveat[];
+}
+
+export interface Place {
+  row: number;
+  event: number;
+  lane: number;
+  name: string | null;
+  start_ps: number;
+  duration_ps: number;
+}
+
+export interface Flow {
+  from: Place;
+  to: Place;
+}
+
+export interface EventDetails {
+  place: Place;
+  parent: Place | null;
+  activity: string | null;
+  path: string | null;
+  op: Row | null;
+  step: { kind: string | null; step: number; phase: string; gap_ps: number | null } | null;
+  arguments: { name: string | null; json: string }[];
+  flows: Flow[];
+  flow_count: number;
+}
+
+export interface Found {
+  place: Place | null;
+  rank: number;
+  total: number;
+  density: number[];
+}
+
+/** A stretch of the critical path. */
+export interface Segment extends Span {
+  row: number;
+  name: string;
+  side: string;
+}
+
+export const spanOf = (place: Place): Span => ({
+  start: place.start_ps,
+  end: place.start_ps + place.duration_ps,
+});

@@ -1,0 +1,47 @@
+// The window of time on screen.
+
+import { clamp } from "../lib/rows";
+import type { Span } from "./types";
+
+const NARROWEST_PS = 2000;
+
+export const lengthOf = (span: Span) => span.end - span.start;
+
+export function wholeOf(endPs: number): Span {
+  const length = Math.max(endPs, NARROWEST_PS);
+  return { start: -Math.round(length * 0.01), end: Math.round(length * 1.01) };
+}
+
+export function keepWithin(view: Span, whole: Span): Span {
+  // Far from zero, a double has no room for the narrowest view.
+  const length = clamp(lengthOf(view), Math.max(NARROWEST_PS, whole.end / 1e12), lengthOf(whole));
+  const start = clamp(view.start - (length - lengthOf(view)) / 2, whole.start, whole.end - length);
+  return { start: Math.round(start), end: Math.round(start + length) };
+}
+
+/** `anchor`, from 0 to 1 across the view, stays in place. A factor below 1 zooms in. */
+export function zoomed(view: Span, factor: number, anchor = 0.5): Span {
+  const length = Math.max(NARROWEST_PS, lengthOf(view) * factor);
+  const start = view.start + (lengthOf(view) - length) * anchor;
+  return { start, end: start + length };
+}
+
+/** By a share of its own length. */
+export function panned(view: Span, share: number): Span {
+  const by = lengthOf(view) * share;
+  return { start: view.start + by, end: view.end + by };
+}
+
+/** A view of which the span fills this share. */
+export function around(span: Span, share: number, whole: Span): Span {
+  const length = lengthOf(span) > 0 ? lengthOf(span) / share : lengthOf(whole) / 200;
+  const middle = (span.start + span.end) / 2;
+  return { start: middle - length / 2, end: middle + length / 2 };
+}
+
+export function parseSpan(text: string | undefined): Span | undefined {
+  const [start = NaN, end = NaN] = text?.split(",").map(Number) ?? [];
+  return end > start && Number.isFinite(end - start) ? { start, end } : undefined;
+}
+
+export const spanText = (span: Span) => `${Math.round(span.start)},${Math.round(span.end)}`;
