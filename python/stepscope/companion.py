@@ -17,24 +17,34 @@ from stepscope.jobs import JobError
 _LENGTH = struct.Struct("<Q")
 
 
-def _receive(stream: BinaryIO) -> bytes | None:
+def send(stream: BinaryIO, *parts: bytes) -> None:
+    """One frame."""
+    stream.write(_LENGTH.pack(sum(map(len, parts))))
+    stream.writelines(parts)
+    stream.flush()
+
+
+def receive(stream: BinaryIO) -> bytes | None:
+    """None if the other end has gone, even in the middle of a frame."""
     header = stream.read(_LENGTH.size)
-    return stream.read(_LENGTH.unpack(header)[0]) if len(header) == _LENGTH.size else None
+    if len(header) < _LENGTH.size:
+        return None
+    (size,) = _LENGTH.unpack(header)
+    frame = stream.read(size)
+    return frame if len(frame) == size else None
 
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    while (request := _receive(sys.stdin.buffer)) and (
-        data := _receive(sys.stdin.buffer)
-    ) is not None:
+    requests, replies = sys.stdin.buffer, sys.stdout.buffer
+    sys.stdout = sys.stderr  # What a library prints must not land between frames.
+    while (request := receive(requests)) and (data := receive(requests)) is not None:
         name, *arguments = request.decode().split("\n")
         module, function = name.split(".")
         job = getattr(importlib.import_module(f"stepscope.jobs.{module}"), function)
         try:
             reply = (b"", job(arguments, data))
         except JobError as error:
-            reply = (str(error).encode(), b"")
+            reply = (str(error).encode(errors="replace"), b"")
         for frame in reply:
-            sys.stdout.buffer.write(_LENGTH.pack(len(frame)))
-            sys.stdout.buffer.write(frame)
-        sys.stdout.buffer.flush()
+            send(replies, frame)

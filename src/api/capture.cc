@@ -12,6 +12,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "import/nsight/archive.h"
+#include "runs/captures.h"
+#include "runs/documents.h"
 
 namespace stepscope {
 namespace {
@@ -52,11 +54,14 @@ bool HoldsArchive(const fs::path& path, const std::shared_ptr<const Input>& inpu
   }
 }
 
+bool IsNamedLikeProfile(const fs::path& path) {
+  return ParseFileName(path).xplane || ParseFileName(path).json_twin ||
+         path.extension() == ".nsys-rep";
+}
+
 // A file named like a profile counts even if it is broken, so that its loss is reported.
 bool IsProfile(const fs::path& path) {
-  if (ParseFileName(path).xplane || ParseFileName(path).json_twin ||
-      path.extension() == ".nsys-rep")
-    return true;
+  if (IsNamedLikeProfile(path)) return true;
   // Copy tools keep unfinished files and metadata under such names.
   const std::string name = path.filename().string();
   if (name.starts_with('.') || IsAnyOf(path.extension().string(), {".tmp", ".part", ".gstmp"})) {
@@ -93,6 +98,7 @@ void DropTwins(std::vector<fs::path>& files) {
 }
 
 bool LooksWhole(const fs::path& file) {
+  if (store::IsBucket(file.native())) return true;  // An object appears whole or not at all.
   try {
     const auto input = Input::Open(file);
     const Format* format = DetectFormat(input);
@@ -143,12 +149,39 @@ std::vector<fs::path> TakeEarlierWindows(std::vector<fs::path>& files) {
 struct Folder {
   fs::path path;
   std::vector<fs::path> files;
+  std::map<fs::path, store::Entry> objects;  // Those of the files that are still in a bucket.
+  runs::CaptureRecord record{.state = runs::CaptureState::kComplete};
 };
+
+void Download(Folder& folder) {
+  if (folder.objects.empty()) return;
+  store::Entries wanted;
+  for (const fs::path& file : folder.files) wanted.push_back(folder.objects.at(file));
+  const std::vector<std::string> copies = store::LocalCopies(wanted);
+  for (size_t i = 0; i < copies.size(); ++i) {
+    if (copies[i].empty()) throw Error(wanted[i].path + ": was deleted while it was being read");
+    folder.files[i] = copies[i];
+  }
+  folder.objects.clear();
+}
+
+// Throws Error for a run of a newer format.
+bool IsRun(const std::string& folder) {
+  const store::Entries main = store::List(folder + "/run.json", store::Depth::kChildren);
+  if (main.size() != 1) return false;
+  const runs::Document document = std::move(runs::ReadDocuments(main)[0]);
+  if (document.too_new) throw Error(document.failure);
+  return document.json["format"].Integer().has_value();
+}
 
 // A folder that holds profiles is a capture, and is not searched further.
 void FindFolders(const fs::path& folder, std::set<fs::path>& visited, std::vector<Folder>& found) {
   std::error_code error;
   if (!visited.insert(fs::canonical(folder, error)).second) return;
+  if (fs::exists(folder / "run.json", error) && fs::exists(folder / "processes", error)) {
+    FindFolders(folder / "plugins", visited, found);
+    return;
+  }
   std::vector<fs::path> files;
   std::vector<fs::path> subfolders;
   std::vector<fs::path> empty_json;
@@ -182,6 +215,57 @@ void FindFolders(const fs::path& folder, std::set<fs::path>& visited, std::vecto
   for (const fs::path& subfolder : subfolders) FindFolders(subfolder, visited, found);
 }
 
+// Objects that their names do not give away are told by their first bytes.
+store::Entries ProfilesAmong(const store::Entries& objects) {
+  store::Entries profiles;
+  std::set<std::string> settled;
+  for (const store::Entry& object : objects) {
+    if (object.name().starts_with('.')) continue;
+    if (IsNamedLikeProfile(object.path)) profiles.push_back(object);
+    if (IsNamedLikeProfile(object.path) && !object.path.ends_with(".nsys-rep"))
+      settled.insert(store::Parent(object.path));
+    if (object.name() == "run.json") settled.insert(store::Parent(object.path));
+  }
+  store::Entries doubtful;
+  for (const store::Entry& object : objects) {
+    const std::string folder = store::Parent(object.path);
+    if (object.size > 0 && !object.name().starts_with('.') && !settled.contains(folder) &&
+        !IsNamedLikeProfile(object.path) && !runs::IsProcessFile(object) &&
+        !Contains(object.name(), ".jsonl") &&
+        ContainsAny(object.name(), {".json", ".sqlite", ".zip", ".pb", ".qdrep"}))
+      doubtful.push_back(object);
+  }
+  const std::vector<std::string> heads = store::Heads(doubtful);
+  for (size_t i = 0; i < heads.size(); ++i) {
+    if (DetectFormat(Input::Borrow(heads[i])) != nullptr) profiles.push_back(doubtful[i]);
+  }
+  return profiles;
+}
+
+std::vector<Folder> FindFoldersInBucket(const std::string& root, bool is_run) {
+  const store::Entries objects =
+      store::List(is_run ? root + "/plugins/profile" : root, store::Depth::kAllFiles);
+  if (objects.empty() && !is_run)
+    throw Error(root + ": no such file or folder; check the bucket's name and the path");
+  if (objects.size() == 1 && objects[0].path == root) return {{root, {root}, {{root, objects[0]}}}};
+  std::map<std::string, Folder> by_path;
+  for (const store::Entry& object : ProfilesAmong(objects)) {
+    Folder& folder = by_path[store::Parent(object.path)];
+    folder.path = store::Parent(object.path);
+    folder.files.emplace_back(object.path);
+    folder.objects[object.path] = object;
+  }
+  std::vector<Folder> folders;
+  for (auto& [path, folder] : by_path) {
+    bool nested = false;
+    for (std::string above = path; !nested && above.size() > root.size();)
+      nested = by_path.contains(above = store::Parent(above));
+    DropTwins(folder.files);
+    if (!nested) folders.push_back(std::move(folder));
+  }
+  return folders;
+}
+
 // "2026_01_31_23_59_59"
 bool IsNamedByTime(const Folder& folder) {
   std::string name = folder.path.filename().string();
@@ -189,15 +273,23 @@ bool IsNamedByTime(const Folder& folder) {
   return name.starts_with("0000_00_00_00_00_00");
 }
 
-// Copying changes file times, so names that hold the time go first.
+// Copying changes file times, so names and receipts that hold the time go first.
 void SortNewestFirst(std::vector<Folder>& folders) {
   const bool by_name = std::all_of(folders.begin(), folders.end(), IsNamedByTime);
-  std::map<fs::path, fs::file_time_type> written;
+  std::map<fs::path, double> written;
   for (const Folder& folder : folders) {
-    fs::file_time_type& latest = written[folder.path] = fs::file_time_type::min();
-    for (size_t i = 0; !by_name && i < folder.files.size(); ++i) {
-      std::error_code error;
-      latest = std::max(latest, fs::last_write_time(folder.files[i], error));
+    double& latest = written[folder.path];
+    if (by_name) continue;
+    if (!folder.record.receipts.empty()) {
+      latest = folder.record.started;
+      continue;
+    }
+    for (const fs::path& file : folder.files) {
+      const auto object = folder.objects.find(file);
+      for (const store::Entry& entry : object != folder.objects.end()
+                                           ? store::Entries{object->second}
+                                           : store::List(file.string(), store::Depth::kChildren))
+        latest = std::max(latest, entry.modified);
     }
   }
   std::stable_sort(folders.begin(), folders.end(), [&](const Folder& a, const Folder& b) {
@@ -206,31 +298,84 @@ void SortNewestFirst(std::vector<Folder>& folders) {
   });
 }
 
-Folder ChooseCapture(const fs::path& root, Caveats& caveats) {
-  std::set<fs::path> visited;
+// Newest first.
+std::vector<Folder> FindAllFolders(const std::string& given) {
+  const std::string root = store::Trimmed(given);
+  std::error_code error;
+  if (!store::IsBucket(root) && !fs::exists(root, error) && !error)
+    throw Error(given + ": no such file or folder; check the path");
+  const bool is_run = store::CanList(root) && IsRun(root);
   std::vector<Folder> folders;
-  FindFolders(root, visited, folders);
-  if (folders.empty()) {
-    throw Error(
-        fmt::format("{}: holds no profile at any depth; give the folder that the profiler wrote to",
-                    root.string()));
+  if (store::IsBucket(root)) {
+    folders = FindFoldersInBucket(root, is_run);
+  } else {
+    std::set<fs::path> visited;
+    FindFolders(given, visited, folders);
   }
-  if (folders.size() == 1) return folders[0];
+  std::vector<std::string> paths;
+  paths.reserve(folders.size());
+  for (const Folder& folder : folders) paths.push_back(folder.path.string());
+  std::vector<runs::CaptureRecord> records = runs::InspectCaptures(paths);
+  for (size_t i = 0; i < folders.size(); ++i) {
+    // Reading a lone empty file says better what is wrong with it.
+    if (records[i].bytes > 0 || !records[i].receipts.empty())
+      folders[i].record = std::move(records[i]);
+  }
   SortNewestFirst(folders);
-  auto chosen = std::find_if(folders.begin(), folders.end(), [](const Folder& folder) {
-    return std::all_of(folder.files.begin(), folder.files.end(), LooksWhole);
-  });
-  const bool complete = chosen != folders.end();
-  if (!complete) chosen = folders.begin();
-  caveats.Add("capture-chosen",
-              fmt::format("Of {} captures, this is the newest{}: {}. Give another's folder to read "
-                          "that one.",
-                          folders.size(), complete ? " complete one" : "", chosen->path.string()));
+  return folders;
+}
+
+bool IsComplete(const Folder& folder) {
+  return folder.record.state == runs::CaptureState::kComplete &&
+         std::all_of(folder.files.begin(), folder.files.end(), LooksWhole) &&
+         std::none_of(folder.objects.begin(), folder.objects.end(),
+                      [](auto& object) { return object.second.size == 0; });
+}
+
+// What someone else uploaded may have been cut before that, which only its bytes show.
+bool ProvesComplete(Folder& folder) {
+  if (IsComplete(folder) && folder.record.receipts.empty()) Download(folder);
+  return IsComplete(folder);
+}
+
+std::string FaultOf(const Folder& folder) {
+  return folder.record.state == runs::CaptureState::kComplete ? "a file is empty, cut or damaged"
+                                                              : folder.record.note;
+}
+
+void NotePassedOver(const Folder& newest, size_t count, Caveats& caveats) {
   caveats.Add("capture-incomplete",
-              fmt::format("A newer capture was passed over for an empty, cut or damaged file: {}.",
-                          folders[0].path.string()),
-              chosen - folders.begin());
-  return *chosen;
+              fmt::format("A newer capture was passed over, as {}: {}.", FaultOf(newest),
+                          newest.path.string()),
+              count);
+}
+
+[[noreturn]] void FailForNoProfile(const std::string& root) {
+  throw Error(root + ": holds no profile at any depth; give the folder that the profiler wrote to");
+}
+
+Folder ChooseCapture(const std::string& root, Caveats& caveats) {
+  std::vector<Folder> folders = FindAllFolders(root);
+  if (folders.empty()) FailForNoProfile(root);
+  auto chosen = folders.begin();
+  if (folders.size() > 1) {
+    while (chosen != folders.end() && !ProvesComplete(*chosen)) ++chosen;
+    const bool complete = chosen != folders.end();
+    if (!complete) chosen = folders.begin();
+    caveats.Add(
+        "capture-chosen",
+        fmt::format("Of {} captures, this is the newest{}: {}. Give another's folder to "
+                    "read that one.",
+                    folders.size(), complete ? " complete one" : "", chosen->path.string()));
+    NotePassedOver(folders[0], chosen - folders.begin(), caveats);
+  }
+  if (chosen->record.state != runs::CaptureState::kComplete) {
+    caveats.Add(
+        "capture-incomplete",
+        fmt::format("{} is not complete, as {}. These figures are of the hosts that it has.",
+                    chosen->path.string(), chosen->record.note));
+  }
+  return std::move(*chosen);
 }
 
 std::vector<HostFile> NameHosts(const std::vector<fs::path>& paths) {
@@ -276,17 +421,32 @@ std::vector<HostFile> SplitArchives(const std::vector<HostFile>& files) {
 
 }  // namespace
 
-std::vector<std::string> ListCaptures(const std::string& root) {
+std::vector<std::string> ListCaptures(const std::string& root, Caveats* caveats) {
   std::error_code error;
   if (fs::is_regular_file(root, error)) return {root};
-  std::set<fs::path> visited;
-  std::vector<Folder> folders;
-  FindFolders(root, visited, folders);
-  SortNewestFirst(folders);
   std::vector<std::string> paths;
-  paths.reserve(folders.size());
-  for (const Folder& folder : folders) paths.push_back(folder.path.string());
+  for (const Folder& folder : FindAllFolders(root)) {
+    if (folder.record.state != runs::CaptureState::kIncomplete) {
+      paths.push_back(folder.path.string());
+    } else if (caveats != nullptr) {
+      caveats->Add("capture-incomplete",
+                   fmt::format("{} is left out, as {}.", folder.path.string(), folder.record.note));
+    }
+  }
   return paths;
+}
+
+std::string NewestCompleteCapture(const std::string& root, Caveats& caveats) {
+  std::vector<Folder> folders = FindAllFolders(root);
+  for (size_t i = 0; i < folders.size(); ++i) {
+    if (!ProvesComplete(folders[i])) continue;
+    NotePassedOver(folders[0], i, caveats);
+    return folders[i].path.string();
+  }
+  throw Error(folders.empty()
+                  ? root + ": has no complete capture yet"
+                  : fmt::format("{}: has no complete capture; in {}, {}", root,
+                                folders[0].path.filename().string(), FaultOf(folders[0])));
 }
 
 Capture FindCapture(const std::vector<std::string>& paths) {
@@ -295,13 +455,8 @@ Capture FindCapture(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
     std::error_code error;
     const fs::file_status status = fs::status(path, error);
-    if (status.type() == fs::file_type::not_found) {
-      throw Error(path + (Contains(path, "://")
-                              ? ": is not a local path; copy the profile to this machine first"
-                              : ": no such file or folder; check the path"));
-    }
-    Folder folder =
-        fs::is_directory(status) ? ChooseCapture(path, capture.caveats) : Folder{path, {path}};
+    const bool is_file = status.type() != fs::file_type::not_found && !fs::is_directory(status);
+    Folder folder = is_file ? Folder{path, {path}} : ChooseCapture(path, capture.caveats);
     if (const size_t others = TakeEarlierWindows(folder.files).size(); others > 0) {
       capture.caveats.Add(
           "capture-chosen",
@@ -311,6 +466,7 @@ Capture FindCapture(const std::vector<std::string>& paths) {
               folder.path.string(), folder.files[0].filename().string()),
           others);
     }
+    Download(folder);
     if (capture.name.empty()) capture.name = folder.path.string();
     files.insert(files.end(), folder.files.begin(), folder.files.end());
   }

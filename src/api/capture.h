@@ -27,11 +27,16 @@ struct Capture {
   std::vector<std::shared_ptr<const Trace>> hosts;  // Empty until LoadCapture has read the files.
 };
 
-// Each path is a file, a capture's folder, or a folder with captures at any depth, of which the
-// newest complete one is taken. Together they are the hosts of one capture. Throws Error.
+// Each path is a file, a capture's folder, or a run or any folder with captures at any depth, of
+// which the newest complete one is taken. Together they are the hosts of one capture. What is in a
+// bucket is copied to the cache. Throws Error.
 Capture FindCapture(const std::vector<std::string>& paths);
 
-// Every capture under a folder, newest first, as paths for FindCapture. Throws Error.
-std::vector<std::string> ListCaptures(const std::string& root);
+// Every capture under a folder, newest first, as paths for FindCapture. Those that are still being
+// written or uploaded are left out, with a caveat. Nothing large is downloaded. Throws Error.
+std::vector<std::string> ListCaptures(const std::string& root, Caveats* caveats = nullptr);
+
+// The folder that FindCapture would read, but never an incomplete one. Throws Error.
+std::string NewestCompleteCapture(const std::string& root, Caveats& caveats);
 
 }  // namespace stepscope

@@ -1,12 +1,15 @@
 #include "base/companion.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "base/error.h"
 #include "base/process.h"
@@ -20,7 +23,8 @@ class Companion {
     const std::optional<std::string> program = FindProgram("stepscope-companion");
     std::array<int, 2> ends{};
     if (!program || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-      throw Error("needs the Python package to be read; run `pip install 'stepscope[parquet]'`");
+      throw Error(
+          "needs the Python package to be read; run `pip install 'stepscope[parquet,gcs,s3]'`");
     }
     socket_ = ends[0];
     const std::unique_ptr<int, void (*)(const int*)> theirs(&ends[1],
@@ -32,6 +36,12 @@ class Companion {
   ~Companion() {
     close(socket_);
     WaitFor(child_);
+  }
+
+  // Between jobs it has nothing to say, so anything to read is the end of its stream.
+  bool HasGone() const {
+    pollfd waiting{socket_, POLLIN, 0};
+    return poll(&waiting, 1, 0) > 0;
   }
 
   bool Send(std::string_view frame) const {
@@ -71,23 +81,63 @@ class Companion {
   int child_ = 0;
 };
 
+// Starts processes as calls need them, and keeps them.
+class Pool {
+ public:
+  explicit Pool(size_t size) : idle_(size) {}
+
+  std::string Ask(std::string_view job, std::string_view input) {
+    Loan loan(*this);
+    // Ctrl-C ends it, and the program may still have something to put in order.
+    if (loan.companion && loan.companion->HasGone()) loan.companion.reset();
+    if (!loan.companion) loan.companion = std::make_unique<Companion>();
+    const Companion& companion = *loan.companion;
+    std::string failure;
+    std::string answer;
+    if (!companion.Send(job) || !companion.Send(input) || !companion.Receive(failure) ||
+        !companion.Receive(answer)) {
+      loan.companion.reset();
+      throw Error(
+          "could not be read, because stepscope-companion stopped; install the Python package "
+          "again");
+    }
+    if (!failure.empty()) throw Error(failure);
+    return answer;
+  }
+
+ private:
+  struct Loan {
+    explicit Loan(Pool& pool) : pool(pool) {
+      std::unique_lock lock(pool.mutex_);
+      pool.returned_.wait(lock, [&] { return !pool.idle_.empty(); });
+      companion = std::move(pool.idle_.back());
+      pool.idle_.pop_back();
+    }
+    ~Loan() {
+      const std::lock_guard lock(pool.mutex_);
+      pool.idle_.push_back(std::move(companion));
+      pool.returned_.notify_one();
+    }
+
+    Pool& pool;
+    std::unique_ptr<Companion> companion;
+  };
+
+  std::mutex mutex_;
+  std::condition_variable returned_;
+  std::vector<std::unique_ptr<Companion>> idle_;  // Null until it is first needed.
+};
+
 }  // namespace
 
 std::string AskCompanion(std::string_view job, std::string_view input) {
-  static std::mutex mutex;
-  static std::unique_ptr<Companion> companion;
-  const std::lock_guard lock(mutex);
-  if (!companion) companion = std::make_unique<Companion>();
-  std::string failure;
-  std::string answer;
-  if (!companion->Send(job) || !companion->Send(input) || !companion->Receive(failure) ||
-      !companion->Receive(answer)) {
-    companion.reset();
-    throw Error(
-        "could not be read, because stepscope-companion stopped; install the Python package again");
-  }
-  if (!failure.empty()) throw Error(failure);
-  return answer;
+  static Pool pool(1);
+  return pool.Ask(job, input);
+}
+
+std::string AskSpareCompanion(std::string_view job, std::string_view input) {
+  static Pool pool(4);
+  return pool.Ask(job, input);
 }
 
 }  // namespace stepscope

@@ -10,4 +10,8 @@ namespace stepscope {
 // python/stepscope/companion.py. Throws Error with a message that reads on from a file's name.
 std::string AskCompanion(std::string_view job, std::string_view input);
 
+// The same for a job that waits on a network. Such calls get a process each, up to a few, so that a
+// long one does not hold up the rest.
+std::string AskSpareCompanion(std::string_view job, std::string_view input);
+
 }  // namespace stepscope

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runs/captures.h"
+#include "runs/run_folder.h"
+#include "table/table.h"
+
+namespace stepscope {
+
+// With the captures of each.
+Table RunsTable(const std::vector<runs::Run>& runs,
+                const std::vector<std::vector<runs::CaptureRecord>>& captures);
+// The same for one run, under the name `run`.
+Table RunTable(const runs::Run& run, const std::vector<runs::CaptureRecord>& captures);
+Table ProcessesTable(const runs::Run& run);
+Table ProblemsTable(const runs::Run& run);
+Table CapturesTable(const std::vector<runs::CaptureRecord>& captures);
+// Of several runs, keys on which all agree are left out unless asked for.
+Table ConfigTable(const std::vector<runs::Run>& runs, bool with_equal);
+
+}  // namespace stepscope

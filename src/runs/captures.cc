@@ -1,0 +1,216 @@
+#include "runs/captures.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "runs/documents.h"
+
+namespace stepscope::runs {
+namespace {
+
+using store::Depth;
+
+struct Evidence {
+  std::string path;
+  store::Entries files;
+  store::Entries receipts;
+};
+
+std::set<int64_t> ExpectedProcesses(const std::vector<Json>& receipts) {
+  constexpr int64_t kLargestJob = 1 << 20;
+  std::set<int64_t> expected;
+  int64_t everyone = 0;
+  for (const Json& receipt : receipts) {
+    for (const Json& index : receipt["processes"].items())
+      expected.insert(index.Integer().value_or(0));
+    if (receipt["processes"].Text() == "all")
+      everyone = std::max(everyone, receipt["world_size"].Integer().value_or(0));
+  }
+  for (int64_t index = 0; index < std::min(everyone, kLargestJob); ++index) expected.insert(index);
+  return expected;
+}
+
+bool HoldsFileOf(const store::Entries& files, const Json& receipt) {
+  const auto found =
+      std::lower_bound(files.begin(), files.end(), receipt["file"].Text(),
+                       [](const store::Entry& file, auto& name) { return file.name() < name; });
+  return found != files.end() && found->name() == receipt["file"].Text() &&
+         static_cast<int64_t>(found->size) == receipt["bytes"].Integer();
+}
+
+std::string NameProcesses(const std::set<int64_t>& indices) {
+  constexpr size_t kMostNamed = 5;
+  std::vector<int64_t> named(indices.begin(), indices.end());
+  named.resize(std::min(named.size(), kMostNamed));
+  const size_t more = indices.size() - named.size();
+  return fmt::format("process{} {}{}", indices.size() > 1 ? "es" : "", fmt::join(named, ", "),
+                     more > 0 ? fmt::format(" and {} more", more) : "");
+}
+
+void JudgeByReceipts(const store::Entries& files, CaptureRecord& capture) {
+  std::set<int64_t> awaited = ExpectedProcesses(capture.receipts);
+  int stored = 0;
+  int external = 0;
+  int given_up = 0;
+  capture.started = capture.receipts[0]["started"].Number().value_or(capture.started);
+  for (const Json& receipt : capture.receipts) {
+    const int64_t index = receipt["index"].Integer().value_or(0);
+    const std::string& state = receipt["state"].Text();
+    awaited.erase(index);
+    if (state == "stored" && HoldsFileOf(files, receipt)) {
+      ++stored;
+    } else if (state == "external") {
+      ++external;
+    } else if (state == "failed" || state == "refused") {
+      if (given_up++ == 0)
+        capture.note = fmt::format("process {} {}: {}", index, state, receipt["reason"].Text());
+    } else {
+      awaited.insert(index);
+    }
+    if (capture.note.empty()) capture.note = receipt["reason"].Text();
+    capture.started = std::min(capture.started, receipt["started"].Number().value_or(1e18));
+    if (const auto first = receipt["first_step"].Integer())
+      capture.first_step = std::min(capture.first_step.value_or(*first), *first);
+    capture.last_step = std::max(capture.last_step, receipt["last_step"].Integer());
+  }
+  if (!awaited.empty()) {
+    capture.state = CaptureState::kIncomplete;
+    capture.note = fmt::format("there is no whole file from {}", NameProcesses(awaited));
+  } else if (stored > 0) {
+    capture.state = given_up > 0 ? CaptureState::kPartial : CaptureState::kComplete;
+  } else {
+    capture.state = external > 0 ? CaptureState::kExternal : CaptureState::kFailed;
+  }
+}
+
+CaptureRecord Judge(const Evidence& evidence, Document* receipts) {
+  CaptureRecord capture{std::string(AfterLast(evidence.path, "/")), evidence.path,
+                        CaptureState::kComplete};
+  std::string obstacle;
+  for (const store::Entry& file : evidence.files) {
+    if (file.name().starts_with(kIncompleteMarker)) obstacle = "its files have not all arrived";
+    if (file.is_folder || file.name().starts_with('.')) continue;
+    ++capture.files;
+    capture.bytes += file.size;
+    capture.started = std::max(capture.started, file.modified);
+  }
+  for (size_t i = 0; i < evidence.receipts.size(); ++i) {
+    if (receipts[i].too_new) throw Error(receipts[i].failure);
+    if (!receipts[i].failure.empty()) obstacle = receipts[i].failure;
+    if (receipts[i].json.type() == Json::Type::kObject)
+      capture.receipts.push_back(std::move(receipts[i].json));
+  }
+  if (!capture.receipts.empty()) {
+    JudgeByReceipts(evidence.files, capture);
+  } else if (capture.bytes == 0 && obstacle.empty()) {
+    obstacle = "it holds no data";
+  }
+  if (!obstacle.empty()) {
+    capture.state = CaptureState::kIncomplete;
+    capture.note = obstacle;
+  }
+  return capture;
+}
+
+std::vector<CaptureRecord> JudgeAll(std::vector<Evidence> all) {
+  store::Entries receipts;
+  for (Evidence& evidence : all) {
+    std::erase_if(evidence.receipts, [](auto& file) { return !IsProcessFile(file); });
+    receipts.insert(receipts.end(), evidence.receipts.begin(), evidence.receipts.end());
+  }
+  std::vector<Document> documents = ReadDocuments(receipts);
+  std::vector<CaptureRecord> captures;
+  size_t used = 0;
+  for (const Evidence& evidence : all) {
+    captures.push_back(Judge(evidence, documents.data() + used));
+    used += evidence.receipts.size();
+  }
+  return captures;
+}
+
+std::vector<std::string> Below(std::vector<std::string> folders, std::string_view suffix) {
+  for (std::string& folder : folders) folder += suffix;
+  return folders;
+}
+
+}  // namespace
+
+std::string_view StateName(CaptureState state) {
+  switch (state) {
+    case CaptureState::kComplete:
+      return "complete";
+    case CaptureState::kPartial:
+      return "partial";
+    case CaptureState::kFailed:
+      return "failed";
+    case CaptureState::kExternal:
+      return "external";
+    case CaptureState::kIncomplete:
+      break;
+  }
+  return "incomplete";
+}
+
+// Both functions list files before receipts. A process writes its receipt before its file, so a
+// file is then never seen without it.
+
+std::vector<std::vector<CaptureRecord>> ReadCaptures(const std::vector<std::string>& runs) {
+  const std::vector<std::string> profiles = Below(runs, "/plugins/profile");
+  const std::vector<store::Entries> files = store::List(profiles, Depth::kAllFiles);
+  const std::vector<store::Entries> receipts =
+      store::List(Below(runs, "/captures"), Depth::kAllFiles);
+  std::vector<Evidence> all;
+  std::vector<size_t> owners;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    std::map<std::string, Evidence> by_name;
+    for (const store::Entry& file : files[i]) {
+      const std::string folder = store::Parent(file.path);
+      if (store::Parent(folder) == profiles[i])
+        by_name[std::string(AfterLast(folder, "/"))].files.push_back(file);
+    }
+    for (const store::Entry& file : receipts[i]) {
+      if (IsProcessFile(file))
+        by_name[std::string(AfterLast(store::Parent(file.path), "/"))].receipts.push_back(file);
+    }
+    for (auto& [name, evidence] : by_name) {
+      evidence.path = profiles[i] + '/' + name;
+      all.push_back(std::move(evidence));
+      owners.push_back(i);
+    }
+  }
+  std::vector<CaptureRecord> judged = JudgeAll(std::move(all));
+  std::vector<std::vector<CaptureRecord>> captures(runs.size());
+  for (size_t i = 0; i < judged.size(); ++i) captures[owners[i]].push_back(std::move(judged[i]));
+  for (std::vector<CaptureRecord>& list : captures) {
+    std::sort(list.begin(), list.end(), [](const CaptureRecord& a, const CaptureRecord& b) {
+      return a.started != b.started ? a.started > b.started : NaturalLess(b.name, a.name);
+    });
+  }
+  return captures;
+}
+
+std::vector<CaptureRecord> InspectCaptures(const std::vector<std::string>& folders) {
+  std::vector<store::Entries> files = store::List(folders, Depth::kChildren);
+  std::vector<Evidence> all;
+  std::vector<std::string> receipt_folders;
+  std::vector<size_t> owners;
+  for (size_t i = 0; i < folders.size(); ++i) {
+    all.push_back({store::Trimmed(folders[i]), std::move(files[i])});
+    const std::string folder = store::Absolute(folders[i]);
+    const std::string parent = store::Parent(folder);
+    std::string_view run = parent;
+    if (!ConsumeSuffix(run, "/plugins/profile")) continue;
+    receipt_folders.push_back(fmt::format("{}/captures/{}", run, AfterLast(folder, "/")));
+    owners.push_back(i);
+  }
+  std::vector<store::Entries> receipts = store::List(receipt_folders, Depth::kChildren);
+  for (size_t i = 0; i < owners.size(); ++i) all[owners[i]].receipts = std::move(receipts[i]);
+  return JudgeAll(std::move(all));
+}
+
+}  // namespace stepscope::runs

@@ -1,0 +1,215 @@
+#include "runs/run_folder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "runs/documents.h"
+
+namespace stepscope::runs {
+namespace {
+
+using store::Depth;
+
+std::string FirstLine(const std::string& path) {
+  std::string line;
+  std::getline(std::ifstream(path), line);
+  return line;
+}
+
+// Equal for two processes only if they see the same process ids. The SDK forms it alike.
+const std::string& ThisMachine() {
+  static const std::string kMachine = [] {
+    std::error_code error;
+    const std::string boot = FirstLine("/proc/sys/kernel/random/boot_id");
+    const std::string ids = std::filesystem::read_symlink("/proc/self/ns/pid", error).string();
+    // Where /proc hides other users' processes, it proves nothing.
+    const bool sees_all = std::filesystem::exists("/proc/1/stat", error);
+    return boot.empty() || ids.empty() || !sees_all ? "" : boot + ' ' + ids;
+  }();
+  return kMachine;
+}
+
+// On its own machine, a killed process need not be waited for.
+bool KnownToHaveDied(const Json& record) {
+  const std::optional<int64_t> pid = record["pid"].Integer();
+  if (!pid || ThisMachine().empty() || record["machine"].Text() != ThisMachine()) return false;
+  const std::string status = FirstLine(fmt::format("/proc/{}/stat", *pid));
+  return status.empty() || AfterLast(status, ") ").starts_with('Z');
+}
+
+Phase PhaseOf(const Json& record, double now) {
+  for (const Phase phase : {Phase::kCompleted, Phase::kPreempted, Phase::kFailed}) {
+    if (record["phase"].Text() == PhaseName(phase)) return phase;
+  }
+  constexpr double kUsualPatience = 30;
+  const double silence = now - record["heartbeat"].Number().value_or(0);
+  if (silence <= record["lost_after"].Number().value_or(kUsualPatience) && !KnownToHaveDied(record))
+    return Phase::kActive;
+  return record["terminated"].Flag() ? Phase::kPreempted : Phase::kLost;
+}
+
+// A restart may have fewer processes, and they do not all come back at once.
+void DropEarlierStarts(std::vector<Process>& processes) {
+  if (processes.empty()) return;
+  const Process newest = *std::max_element(processes.begin(), processes.end(),
+                                           [](auto& a, auto& b) { return a.started < b.started; });
+  std::erase_if(processes, [&](const Process& process) {
+    return process.phase != Phase::kActive && process.heartbeat < newest.started &&
+           process.record["attempt"].Integer() < newest.record["attempt"].Integer();
+  });
+}
+
+void Summarize(Run& run) {
+  std::sort(run.processes.begin(), run.processes.end(),
+            [](auto& a, auto& b) { return a.index < b.index; });
+  DropEarlierStarts(run.processes);
+  run.name = AfterLast(store::Absolute(run.path), "/");
+  run.group = run.record["group"].Text();
+  run.created = run.record["created"].Number();
+  for (const Process& process : run.processes) {
+    run.phase = std::max(run.phase, std::optional(process.phase));
+    run.step = std::max(run.step, process.step);
+    run.updated = std::max(run.updated, std::optional(process.heartbeat));
+    if (run.group.empty()) run.group = process.record["group"].Text();
+    if (!run.created) run.created = process.started;
+  }
+}
+
+bool LooksLikeRun(const store::Entries& children) {
+  const auto has = [&](std::string_view name) {
+    return std::any_of(children.begin(), children.end(), [&](auto& c) { return c.name() == name; });
+  };
+  return has("run.json") || (has("processes") && has("metrics"));
+}
+
+std::vector<Run> ReadOnce(const std::vector<std::string>& paths, Caveats& caveats) {
+  std::vector<Run> runs(paths.size());
+  std::vector<std::string> places;
+  for (size_t i = 0; i < paths.size(); ++i) {
+    runs[i].path = store::Trimmed(paths[i]);
+    places.push_back(runs[i].path + "/run.json");
+    places.push_back(runs[i].path + "/processes");
+  }
+  store::Entries files;
+  std::vector<size_t> owners;
+  const std::vector<store::Entries> lists = store::List(places, Depth::kChildren);
+  for (size_t i = 0; i < lists.size(); ++i) {
+    for (const store::Entry& file : lists[i]) {
+      if (i % 2 == 0 ? file.name() != "run.json" : !IsProcessFile(file)) continue;
+      files.push_back(file);
+      owners.push_back(i / 2);
+    }
+  }
+
+  // Taken first, so that a slow read does not age the heartbeats.
+  const double now = UnixNow();
+  std::vector<std::string> failures(runs.size());
+  std::vector<Document> documents = ReadDocuments(files);
+  for (size_t i = 0; i < files.size(); ++i) {
+    Run& run = runs[owners[i]];
+    Json& json = documents[i].json;
+    const bool is_main = files[i].name() == "run.json";
+    std::string& failure = failures[owners[i]];
+    if (documents[i].too_new) {
+      if (failure.empty()) failure = documents[i].failure;
+    } else if (!documents[i].failure.empty()) {
+      run.caveats.Add("run-damaged", documents[i].failure + ", and is left out.");
+    } else if (is_main) {
+      if (json["format"].Integer()) run.record = std::move(json);
+    } else if (json.type() == Json::Type::kObject) {
+      run.processes.push_back({ParseNumber<int64_t>(Before(files[i].name(), ".")).value(),
+                               PhaseOf(json, now), json["started"].Number().value_or(0),
+                               json["heartbeat"].Number().value_or(0), json["step"].Integer(),
+                               std::move(json)});
+    }
+  }
+
+  std::vector<Run> readable;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    Run& run = runs[i];
+    if (failures[i].empty() && run.record.type() == Json::Type::kNull && run.processes.empty()) {
+      failures[i] =
+          run.caveats.list().empty()
+              ? run.path + ": is not a run; give a folder that stepscope.init made, ROOT/NAME"
+              : std::string(Before(run.caveats.list()[0].message, ", and is left out"));
+    }
+    if (failures[i].empty()) {
+      Summarize(run);
+      caveats.Add(run.caveats);
+      readable.push_back(std::move(run));
+    } else {
+      caveats.Add("run-unreadable", failures[i] + ". That run is left out.");
+    }
+  }
+  if (readable.empty() && !runs.empty()) throw Error(failures[0]);
+  return readable;
+}
+
+}  // namespace
+
+std::string_view PhaseName(Phase phase) {
+  switch (phase) {
+    case Phase::kCompleted:
+      return "completed";
+    case Phase::kActive:
+      return "active";
+    case Phase::kPreempted:
+      return "preempted";
+    case Phase::kFailed:
+      return "failed";
+    case Phase::kLost:
+      break;
+  }
+  return "lost";
+}
+
+std::vector<std::string> FindRuns(const std::string& root) {
+  constexpr int kDeepest = 3;
+  std::error_code error;
+  if (!store::IsBucket(root) && !std::filesystem::is_directory(root, error))
+    throw Error(root + ": no such folder; give the root that stepscope.init wrote to");
+  std::vector<std::string> runs;
+  std::vector<std::string> level{store::Trimmed(root)};
+  for (int depth = 0; depth <= kDeepest && !level.empty(); ++depth) {
+    const std::vector<store::Entries> lists = store::List(level, Depth::kChildren);
+    if (depth == 0 && lists[0].empty() && store::IsBucket(root))
+      throw Error(root + ": no such folder; check the bucket's name and the path");
+    std::vector<std::string> below;
+    for (size_t i = 0; i < level.size(); ++i) {
+      if (LooksLikeRun(lists[i])) {
+        runs.push_back(level[i]);
+        continue;
+      }
+      for (const store::Entry& child : lists[i]) {
+        if (child.is_folder && !child.name().starts_with('.') && store::CanList(child.path))
+          below.push_back(child.path);
+      }
+    }
+    level = std::move(below);
+  }
+  return runs;
+}
+
+std::vector<Run> ReadRuns(const std::vector<std::string>& paths, Caveats& caveats) {
+  std::vector<Run> runs = ReadOnce(paths, caveats);
+  // A process may have written its last word and gone between the read and the look at its id.
+  constexpr double kRecent = 120;
+  for (Run& run : runs) {
+    Caveats known;
+    if (run.phase == Phase::kLost && run.updated > UnixNow() - kRecent)
+      run = std::move(ReadOnce({run.path}, known)[0]);
+  }
+  return runs;
+}
+
+Run ReadRun(const std::string& path) {
+  Caveats ignored;
+  return std::move(ReadRuns({path}, ignored)[0]);
+}
+
+}  // namespace stepscope::runs
