@@ -1,79 +1,152 @@
-"""Writes the same GPU job in any of the three formats."""
+"""Runs jobs that use the SDK, each in a process of its own."""
 
-from support.kineto import Trace
-from support.nsight import Export
-from support.xplane import Space
+import json
+import os
+import socket
+import subprocess
+import sys
+import textwrap
+import time
 
-NCCL = "ncclDevKernel_AllReduce_Sum_f32"
+import pytest
+
+from support.program import ROOT, ask
+
+PRELUDE = """
+import json, os, signal, sys, time
+from pathlib import Path
+import stepscope
+
+def say(value):
+    print(json.dumps(value), flush=True)
+
+def told(word):
+    return Path(word).exists()
+"""
+
+# A step is one matrix product with a name to find it by.
+JAX_MODEL = """
+import jax, jax.numpy as jnp
+
+@jax.jit
+def train_step(x):
+    with jax.named_scope("layer"):
+        y = jnp.tanh(x @ x.T) @ x
+    return y / jnp.linalg.norm(y), y.sum()
+
+state = jnp.ones((64, 64))
+jax.block_until_ready(train_step(state))
+"""
+
+_LAUNCHERS = ("STEPSCOPE_", "SLURM_", "JOB_", "OMPI_", "RANK", "WORLD_SIZE", "TPU_", "AXLEARN_")
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 class Job:
-    """A GPU job, written step by step in any format. Times are in milliseconds."""
+    def __init__(self, folder, code, arguments, variables, python):
+        script = folder / f"job{len(list(folder.glob('job*.py')))}.py"
+        script.write_text(PRELUDE + "\n".join(textwrap.dedent(part) for part in code))
+        self._folder = folder
+        self._errors = script.with_suffix(".err")
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_LAUNCHERS)}
+        own = {"JAX_PLATFORMS": "cpu", "PYTHONPATH": str(ROOT / "python"), "TMPDIR": str(folder)}
+        with self._errors.open("w") as errors:
+            self.process = subprocess.Popen(
+                [python, script, *map(str, arguments)],
+                cwd=folder,
+                env=inherited | own | {name: str(value) for name, value in variables.items()},
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+            )
 
-    def __init__(self, form="xplane", rank=0, skew=0):
-        self.form, self.rank, self.now = form, rank, 10 + skew
-        self.file = {"xplane": Space, "kineto": lambda: Trace(rank), "nsight": Export}[form]()
+    @property
+    def errors(self):
+        return self._errors.read_text()
 
-    def range(self, name, start, duration):
-        if self.form == "xplane":
-            self.file.thread().add(name, start, duration)
-        elif self.form == "kineto":
-            self.file.add("user_annotation", name, 1000 * start, 1000 * duration)
-        else:
-            self.file.range(name, round(1000 * start), round(1000 * duration))
+    @property
+    def warnings(self):
+        return [line for line in self.errors.splitlines() if line.startswith("stepscope:")]
 
-    def mark(self, number, start):
-        duration = self.now - start
-        if self.form == "xplane":
-            self.file.step(number, start, duration)
-        else:
-            name = f"ProfilerStep#{number}" if self.form == "kineto" else f"step {number}"
-            self.range(name, start, duration)
+    def hear(self):
+        """What it says next."""
+        line = self.process.stdout.readline()
+        assert line, self.errors
+        return json.loads(line)
 
-    def kernel(self, name, duration, launched):
-        if self.form == "xplane":
-            self.file.kernel(name, self.now, duration, launched=launched)
-        else:
-            self.file.launch(round(1000 * launched))
-            self.file.kernel(name, round(1000 * self.now), round(1000 * duration))
-        self.now += duration
+    def tell(self, word):
+        (self._folder / word).touch()
 
-    def wait(self, start):
-        name, duration = "cudaStreamSynchronize", self.now - start
-        if self.form == "xplane":
-            self.file.thread().add(name, start, duration)
-        elif self.form == "kineto":
-            self.file.add("cuda_runtime", name, 1000 * start, 1000 * duration)
-        else:
-            call = {"nameId": self.file.string(name), "globalTid": self.file.thread()}
-            times = round(1000 * start), round(1000 * duration)
-            self.file.add("CUPTI_ACTIVITY_KIND_RUNTIME", *times, correlationId=None, **call)
-
-    def stall(self, duration, name=None):
-        if name:
-            self.range(name, self.now, duration)
-        self.now += duration
-
-    def step(self, number, compute=100, reduce=0, before=(0,), after=(0,)):
-        start = self.now
-        self.stall(*before)
-        launched = self.now + 0.01
-        self.now += 0.05
-        self.kernel("gemm", compute, launched)
-        if reduce:
-            self.kernel(NCCL, reduce, launched + 0.02)
-        self.wait(launched + 0.03)
-        self.stall(*after)
-        self.mark(number, start)
-
-    def write(self, folder):
-        folder.mkdir(exist_ok=True)
-        self.file.write(folder, f"rank {self.rank}")
-        return folder
+    def end(self, status=0):
+        """All that it has said and that has not been heard."""
+        assert self.process.wait(180) == status, self.errors
+        assert "sdk-error" not in self.errors and "goes on after" not in self.errors, self.errors
+        return [json.loads(line) for line in self.process.stdout]
 
 
-def job(folder, form="xplane", steps=8, rank=0, skew=0, **each):
-    made = Job(form, rank, skew)
-    for step in range(steps):
-        made.step(step, **{k: v(step) if callable(v) else v for k, v in each.items()})
-    return made.write(folder)
+class Launcher:
+    def __init__(self, folder):
+        self.folder = folder
+        self.root = folder / "runs"
+        self._jobs = []
+
+    def start(self, *code, arguments=(), python=sys.executable, **variables):
+        self._jobs.append(Job(self.folder, code, arguments, variables, python))
+        return self._jobs[-1]
+
+    def run(self, *code, status=0, **options):
+        return self.start(*code, **options).end(status)
+
+    def stop_all(self):
+        for job in self._jobs:
+            job.process.kill()
+            job.process.wait()
+            job.process.stdout.close()
+
+
+@pytest.fixture(name="jobs")
+def jobs_fixture(tmp_path):
+    launcher = Launcher(tmp_path)
+    yield launcher
+    launcher.stop_all()
+
+
+def series(run, name, *options):
+    return ask("runs", "metrics", run, "--name", name, *options).metrics
+
+
+def values(run, name, *options):
+    return {row["step"]: row["value"] for row in series(run, name, *options)}
+
+
+def phase(run):
+    return ask("runs", "list", run).runs[0]["phase"]
+
+
+def captures(run):
+    return {row["capture"]: row for row in ask("runs", "show", run).captures}
+
+
+def steps_in(capture):
+    """What the profile itself holds: for each host, the kind and number of each step."""
+    hosts = {}
+    for row in ask("steps", capture).steps:
+        hosts.setdefault(row["host"], []).append((row["kind"], row["step"]))
+    return list(hosts.values())
+
+
+def trained(first, last):
+    return [("train", step) for step in range(first, last + 1)]

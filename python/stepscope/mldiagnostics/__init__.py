@@ -1,0 +1,12 @@
+"""The interface of Google's ML Diagnostics SDK, over Stepscope's runs.
+
+import stepscope.mldiagnostics as mldiag  # was: import google_cloud_mldiagnostics as mldiag
+"""
+
+from stepscope.mldiagnostics import metric_types, metrics
+from stepscope.mldiagnostics.profiles import Xprof
+from stepscope.mldiagnostics.runs import MLRun, machinelearning_run
+
+xprof = Xprof
+
+__all__ = ["MLRun", "machinelearning_run", "metric_types", "metrics", "xprof"]

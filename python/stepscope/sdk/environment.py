@@ -1,0 +1,86 @@
+"""The software and the source that a job runs."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import stepscope
+from stepscope.sdk.config import MASK, looks_secret, mask_command, mask_text
+
+_PACKAGES = (
+    "jax",
+    "jaxlib",
+    "libtpu",
+    "flax",
+    "optax",
+    "torch",
+    "torch_xla",
+    "tensorflow",
+    "numpy",
+)
+_SETTINGS = re.compile(r"(XLA|JAX|NCCL|PYTORCH)_\w+|LIBTPU_INIT_ARGS|CUDA_VISIBLE_DEVICES")
+# These differ between a job's processes or its starts.
+_ADDRESSES = re.compile("COORDINATOR|PROCESS_ID")
+
+
+def software() -> dict[str, Any]:
+    found: dict[str, Any] = {
+        "python": platform.python_version(),
+        "stepscope": stepscope.__version__,
+    }
+    for package in _PACKAGES:
+        try:
+            found[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:
+            if version := getattr(sys.modules.get(package), "__version__", None):
+                found[package] = str(version)
+    found["variables"] = {
+        name: MASK if looks_secret(name) else mask_text(value)
+        for name, value in sorted(os.environ.copy().items())
+        if _SETTINGS.fullmatch(name) and not _ADDRESSES.search(name)
+    }
+    return found
+
+
+def _git(folder: Path, *words: str) -> str | None:
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", "-C", folder, *words],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=3,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return done.stdout.decode(errors="replace").strip() if done.returncode == 0 else None
+
+
+def command() -> list[str]:
+    return mask_command(sys.orig_argv)
+
+
+def commit() -> dict[str, Any]:
+    """Of the script's checkout, or else of the working folder's."""
+    script = Path(getattr(sys.modules.get("__main__"), "__file__", None) or "script")
+    for folder in (script.parent, Path()):
+        if head := _git(folder, "rev-parse", "HEAD"):
+            changes = _git(folder, "status", "--porcelain", "--untracked-files=no")
+            return {"commit": head, "dirty": None if changes is None else bool(changes)}
+    return {"commit": None}
+
+
+def machine() -> str | None:
+    """Equal for two processes only if they see the same process ids. The program forms it alike."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        # A /proc that was mounted for another namespace shows other ids.
+        if Path("/proc/self").readlink().name != str(os.getpid()):
+            return None
+        return f"{boot} {Path('/proc/self/ns/pid').readlink()}"
+    except OSError:
+        return None

@@ -1,0 +1,211 @@
+"""Notices how the process ends, without changing how it does."""
+
+import atexit
+import contextlib
+import ctypes
+import dis
+import faulthandler
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType, TracebackType
+from typing import Any, NoReturn, Protocol
+
+from stepscope.sdk.problems import describe
+
+# How long the main thread has to run its handler before another thread acts for it.
+_HANDLER_SECONDS = 1.0
+
+
+class Member(Protocol):
+    def end(self, phase: str, reason: str | None, urgent: bool) -> None: ...
+    def note_termination(self) -> None: ...
+    def abandon(self) -> None: ...
+
+
+def ending(error: BaseException | None) -> tuple[str, str | None]:
+    """The phase and the reason."""
+    if error is None or (isinstance(error, SystemExit) and error.code in (None, 0)):
+        return "completed", None
+    if isinstance(error, SystemExit):
+        return "failed", f"exit status {error.code}"
+    return "failed", describe(error).removesuffix(": ")
+
+
+def _native_handler() -> int:
+    """Python knows only of handlers that were set through it. 0 is the default action."""
+    get_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(
+        ("PyOS_getsig", ctypes.pythonapi)
+    )
+    return int(get_handler(signal.SIGTERM) or 0)
+
+
+def _outermost_frame() -> FrameType | None:
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    while frame is not None and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
+class Lifecycle:
+    def __init__(self) -> None:
+        self.members: list[Member] = []
+        self._pid: int | None = None
+        self._error: BaseException | None = None
+        self._exit: SystemExit | None = None
+        self._frame: FrameType | None = None
+        self._previous: Any = None
+        self._python_handler: int | None = None
+        self._chained = False
+        self._wakeups = False
+        self._pipe = -1
+        self._handled = threading.Event()
+        self._hooked = False
+
+    def add(self, member: Member) -> None:
+        self.members.append(member)
+        if not self._hooked:
+            self._hooked = True
+            self._hook_exits()
+        if self._pid != os.getpid():
+            self._pid = os.getpid()
+            self._hook_this_process()
+
+    def _hook_exits(self) -> None:
+        report, leave = sys.excepthook, sys.exit
+
+        def excepthook(
+            kind: type[BaseException], error: BaseException, trace: TracebackType | None
+        ) -> None:
+            if not _is_interactive():
+                self._error = error
+            report(kind, error, trace)
+
+        def exit(status: Any = None, /) -> NoReturn:
+            if threading.current_thread() is threading.main_thread():
+                self._exit = SystemExit(status)
+            leave(status)
+
+        sys.excepthook, sys.exit = excepthook, exit
+        atexit.register(self._at_exit)
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def _hook_this_process(self) -> None:
+        self._frame = _outermost_frame()
+        processes = sys.modules.get("multiprocessing")
+        if processes is not None and processes.parent_process() is not None:
+            from multiprocessing.util import Finalize
+
+            # Such a child may leave without running `atexit`.
+            Finalize(None, lambda: self._end_all(*ending(sys.exc_info()[1])), exitpriority=0)
+        listening, self._pipe = os.pipe()
+        os.set_blocking(self._pipe, False)
+        threading.Thread(
+            target=self._listen, args=[listening], name="stepscope-signals", daemon=True
+        ).start()
+        self._previous = signal.getsignal(signal.SIGTERM)
+        if self._previous == signal.SIG_IGN:
+            return
+        foreign = not callable(self._previous) and _native_handler() != 0
+        if not foreign and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self._on_sigterm)
+            self._python_handler = _native_handler()
+            taken = signal.set_wakeup_fd(self._pipe, warn_on_full_buffer=False)
+            self._wakeups = taken == -1
+            if not self._wakeups:
+                signal.set_wakeup_fd(taken)
+        self.watch_native_handler()
+
+    def watch_native_handler(self) -> None:
+        """`jax.distributed` has a handler in C++, by which a job saves itself on preemption.
+
+        Setting ours would remove it. `faulthandler` can listen and then pass the signal on.
+        """
+        if not self._chained and _native_handler() not in (0, 1, self._python_handler):
+            self._chained = True
+            faulthandler.register(signal.SIGTERM, self._pipe, all_threads=True, chain=True)
+
+    def _listen(self, pipe: int) -> None:
+        while heard := os.read(pipe, 1 << 16):
+            # Python writes a signal's number, and `faulthandler` text.
+            if signal.SIGTERM in heard or (self._chained and b"hread" in heard):
+                self._note_termination()
+            is_ours = signal.getsignal(signal.SIGTERM) == self._on_sigterm
+            fatal = signal.SIGTERM in heard and is_ours and not callable(self._previous)
+            # The main thread may be stuck in a collective, where the signal would have ended it.
+            if fatal and not self._handled.wait(_HANDLER_SECONDS):
+                self._end_all("preempted", "SIGTERM", urgent=True)
+                ctypes.pythonapi.PyOS_setsig(signal.SIGTERM, ctypes.c_void_p(0))
+                os.kill(os.getpid(), signal.SIGTERM)
+
+    def _note_termination(self) -> None:
+        for member in list(self.members):
+            member.note_termination()
+
+    def _on_sigterm(self, number: int, frame: FrameType | None) -> None:
+        self._handled.set()
+        # A handler that the job set later may call this one, and expects to go on afterwards.
+        is_last = signal.getsignal(signal.SIGTERM) == self._on_sigterm
+        # The interrupted code may hold any lock, so the work is left to another thread.
+        fatal = is_last and not callable(self._previous)
+        task: Callable[[], None] = (
+            (lambda: self._end_all("preempted", "SIGTERM", urgent=True))
+            if fatal
+            else self._note_termination
+        )
+        with contextlib.suppress(RuntimeError):
+            helper = threading.Thread(target=task, name="stepscope-ending", daemon=True)
+            helper.start()
+            helper.join(20 if fatal else 1)
+        if fatal:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            os.kill(os.getpid(), signal.SIGTERM)
+            os._exit(128 + signal.SIGTERM)  # A container's first process ignores the signal.
+        if callable(self._previous):
+            self._previous(number, frame)
+
+    def _returned_normally(self) -> bool:
+        """Tells a `sys.exit` that ended the program from one that was caught."""
+        frame = self._frame
+        if frame is None or frame.f_lasti < 0:
+            return False
+        return dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN_")
+
+    def _at_exit(self) -> None:
+        # Whoever replaces the hook still leaves this behind.
+        error = self._error or (None if _is_interactive() else getattr(sys, "last_value", None))
+        if self._returned_normally():
+            self._end_all("completed", None)
+        elif error is None and self._exit is None:
+            self._end_all("completed", "it raised SystemExit, whose status cannot be seen")
+        else:
+            self._end_all(*ending(error or self._exit))
+
+    def _end_all(self, phase: str, reason: str | None, urgent: bool = False) -> None:
+        for member in list(self.members):
+            member.end(phase, reason, urgent)
+
+    def _after_fork(self) -> None:
+        """A loader's worker is not the job, and must not speak for it."""
+        for member in self.members:
+            member.abandon()
+        self.members = []
+        with contextlib.suppress(ValueError):
+            if self._wakeups:
+                taken = signal.set_wakeup_fd(-1)
+                if taken != self._pipe:
+                    signal.set_wakeup_fd(taken)
+            if self._chained:
+                faulthandler.unregister(signal.SIGTERM)
+            if signal.getsignal(signal.SIGTERM) == self._on_sigterm:
+                signal.signal(signal.SIGTERM, self._previous or signal.SIG_DFL)
+        self._wakeups = self._chained = False
+
+
+def _is_interactive() -> bool:
+    return hasattr(sys, "ps1")
+
+
+LIFECYCLE = Lifecycle()

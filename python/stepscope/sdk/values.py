@@ -1,0 +1,79 @@
+"""What may be logged: numbers, and arrays of any framework, which are read later."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+_MOST_ELEMENTS = 256
+
+
+class _OnGpu:
+    """Gives a PyTorch tensor the two methods by which a JAX array says that it is computed."""
+
+    def __init__(self, tensor: Any) -> None:
+        import torch
+
+        self.tensor = tensor
+        self._computed = torch.cuda.Event()
+        self._computed.record(torch.cuda.current_stream(tensor.device))
+
+    def is_ready(self) -> bool:
+        return bool(self._computed.query())
+
+    def block_until_ready(self) -> None:
+        self._computed.synchronize()
+
+
+def hold(value: Any) -> Any:
+    """A form of it that the job cannot change afterwards. It does not wait for a device."""
+    if hasattr(value, "is_ready"):
+        return value
+    if hasattr(value, "detach"):
+        copy = value.detach().clone() if value.numel() <= _MOST_ELEMENTS else value.detach()
+        return _OnGpu(copy) if copy.is_cuda else copy
+    if isinstance(value, list | tuple):
+        return [hold(item) for item in value]
+    return value.copy() if type(value).__name__ == "ndarray" else value
+
+
+def is_ready(value: Any) -> bool:
+    try:
+        return bool(value.is_ready())
+    except Exception:  # Reading it will say why.
+        return True
+
+
+def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{name}/")
+        elif value is not None:
+            flat[f"{prefix}{name}"] = value
+    return flat
+
+
+def numbers(value: Any) -> list[float]:
+    """Waits for the device. Raises if it holds anything else."""
+    if type(value) is _OnGpu:
+        value.block_until_ready()
+        value = value.tensor
+    if isinstance(value, str | bytes):
+        raise TypeError("it is text, and a metric is a number")
+    shape = getattr(value, "shape", ())
+    if math.prod(shape) > _MOST_ELEMENTS:
+        raise ValueError(f"it has over {_MOST_ELEMENTS} elements; log their mean")
+    if shape:
+        value = value.tolist()
+    if isinstance(value, list):
+        return [number for item in value for number in numbers(item)]
+    return [float(value)]
+
+
+def read_into(values: dict[str, float], name: str, value: Any) -> None:
+    """Several numbers are kept one by one beside their mean, which would hide one slow device."""
+    found = numbers(value)
+    if found:
+        values[name] = sum(found) / len(found)
+    if len(found) > 1:
+        values.update((f"{name}/{index}", number) for index, number in enumerate(found))

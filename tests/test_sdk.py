@@ -1,0 +1,466 @@
+"""Runs and metrics, from jobs without a framework."""
+
+import json
+import signal
+import statistics
+import subprocess
+
+import pytest
+
+from support.jobs import jobs_fixture, phase, series, values, wait_for  # noqa: F401
+from support.program import ask, by, column, pick
+
+
+ENDLESS = """
+    for i in range(10**9):
+        with run.step(i):
+            time.sleep(0.01)
+        run.log(loss=i)
+        say([i, time.time()])
+"""
+
+
+def settings(run, section="config"):
+    rows = ask("runs", "show", run).config
+    return {row["key"]: json.loads(row["value"]) for row in rows if row["section"] == section}
+
+
+def test_a_run_from_start_to_end(jobs):
+    (frameworks,) = jobs.run("""
+        run = stepscope.init("llama 8b", group="sweep", config={"lr": 3e-4})
+        assert stepscope.init("llama 8b") is run and stepscope.init() is run
+        for i in range(5):
+            with run.step(i):
+                run.log(inside=i)
+            run.log({"grad": {"norm": i / 4}}, loss=[1.5, float("nan"), float("inf"), -1e-300, 7][i])
+        for i in range(2):
+            with run.step(i, kind="eval"):
+                pass
+            run.log(accuracy=[0.5, 0.25])
+        run.log(late=True, step=3)
+        say([name for name in ("jax", "torch", "numpy", "fsspec") if name in sys.modules])
+    """)
+    run = jobs.root / "llama 8b"
+    assert frameworks == []
+    (listed,) = ask("runs", "list", jobs.root).runs
+    assert pick(listed, "run", "group", "phase", "step", "captures", "problems") == (
+        *("llama 8b", "sweep", "completed"),
+        *(4, 0, 0),
+    )
+    assert [pick(row, "step", "value", "nonfinite") for row in series(run, "loss")] == [
+        (0, 1.5, None),
+        (1, None, "NaN"),
+        (2, None, "Infinity"),
+        (3, -1e-300, None),
+        (4, 7, None),
+    ]
+    assert values(run, "inside") == {i: i for i in range(5)}
+    assert values(run, "grad/norm") == {i: i / 4 for i in range(5)}
+    assert values(run, "late") == {3: 1}
+    assert {pick(row, "name", "kind", "value") for row in series(run, "accuracy*")} == {
+        ("accuracy", "eval", 0.375),
+        ("accuracy/0", "eval", 0.5),
+        ("accuracy/1", "eval", 0.25),
+    }
+    assert (len(series(run, "step_time")), len(series(run, "eval/step_time"))) == (5, 2)
+    assert 0 < series(run, "host_memory_utilization")[0]["value"] < 100
+    assert 2**20 < series(run, "process_memory_bytes")[0]["value"] < 2**30
+
+
+def test_step_time_throughput_and_mfu_match_the_jobs_own_clock(jobs):
+    (clock,) = jobs.run("""
+        run = stepscope.init("a", flops_per_step=1e9, peak_flops=1e11)
+        clock = []
+        for i in range(12):
+            time.sleep(0.01)
+            with run.step(i) as step:
+                time.sleep(0.02)
+                step.tokens = 100 * i
+            clock.append(time.perf_counter())
+        say(clock)
+    """)
+    run = jobs.root / "a"
+    seconds = values(run, "step_time")
+    errors = [seconds[i] - (clock[i] - clock[i - 1]) for i in range(1, 12)]
+    assert abs(statistics.median(errors)) < 1e-3
+    assert all(0.01 <= values(run, "step_gap")[i] <= seconds[i] - 0.02 for i in (1, 11))
+    assert values(run, "throughput") == pytest.approx({i: 100 * i / s for i, s in seconds.items()})
+    assert values(run, "mfu") == pytest.approx({i: 1 / s for i, s in seconds.items()})
+    average = by(ask("runs", "show", run).averages, "name")["step_time"]
+    assert pick(average, "points", "left_out") == (11, 1)
+    assert average["mean"] == pytest.approx(statistics.mean(seconds[i] for i in range(1, 12)))
+
+
+def test_logging_never_waits_for_a_value_and_never_raises(jobs):
+    job = jobs.start("""
+        import threading
+        computed = threading.Event()
+
+        class OnDevice:
+            def __float__(self):
+                assert threading.current_thread() is not threading.main_thread()
+                computed.wait()
+                return 4.0
+
+        run = stepscope.init("a")
+        for i in range(3):
+            with run.step("first" if i == 0 else None):
+                run.log(slow=OnDevice(), plain=1.0, text="hello", thing=object(), nothing=None)
+        run.log(5)
+        with run.profile("no framework", processes="some"), run.profile("../up"):
+            say("logged")
+        while not told("go"):
+            time.sleep(0.01)
+        computed.set()
+    """)
+    run = jobs.root / "a"
+    job.hear()
+    wait_for(lambda: len(series(run, "plain")) == 3)
+    job.tell("go")
+    job.end()
+    assert values(run, "slow") == {0: 4, 1: 4, 2: 4}
+    shown = ask("runs", "show", run)
+    assert sorted(pick(row, "code", "count") for row in shown.problems) == [
+        ("capture-failed", 2),
+        ("metric-unreadable", 1),
+        ("metric-unreadable", 3),
+        ("metric-unreadable", 3),
+        ("step-unreadable", 1),
+    ]
+    assert len(job.warnings) == 5
+    assert [pick(row, "capture", "state") for row in shown.captures] == [("up", "failed")]
+
+
+def test_configuration_keeps_types_and_loses_secrets(jobs):
+    subprocess.run(["git", "init", "-q", jobs.folder], check=True)
+    git = ["git", "-C", jobs.folder, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "Start"], check=True)
+    jobs.run(
+        """
+        import argparse, dataclasses, enum
+
+        @dataclasses.dataclass
+        class Model:
+            layers: int = 12
+            dims: tuple = (1, 2.0)
+            dtype: object = enum.Enum("Type", "BF16").BF16
+
+        config = {
+            "model": Model(), "flags": argparse.Namespace(fast=True, path=Path("/data")),
+            "one": 1.0, "none": None, "huge": 2**70, "limit": float("inf"), 3: "\\ud800",
+            "tokenizer_path": "a", "max_tokens": 5, "eos_token": "</s>", "pad_token_id": 0,
+            "rng_key": 7, "key_dim": 64, "author": "b",
+            "hf_access_token": "SECRET", "wandb": {"apiKey": "SECRET", "project": "p"},
+            "DB_PASSWORD": 12345, "credentials": {"user": "SECRET"}, "stores": [{"secret": "SECRET"}],
+            "url": "https://me:SECRET@example.com/x?X-Amz-Signature=SECRET&a=1",
+            "extra": "--lr=1 --api-key=SECRET",
+        }
+        config["itself"] = config
+        stepscope.init("a", config=config)
+        """,
+        arguments=["hf_token=SECRET", "--password", "SECRET", "--steps", "5"],
+        XLA_FLAGS="--xla_dump_to=/tmp/dump",
+        JAX_SECRET="SECRET",
+    )
+    run = jobs.root / "a"
+    stored = "".join(f.read_text() for f in run.rglob("*") if f.is_file())
+    assert "SECRET" not in stored.replace("JAX_SECRET", "")
+    config = settings(run)
+    assert config == {
+        **{"model.layers": 12, "model.dims": [1, 2.0], "model.dtype": "BF16"},
+        **{"flags.fast": True, "flags.path": "/data", "one": 1.0, "none": None},
+        **{"huge": str(2**70), "limit": "Infinity", "3": "?", "itself": "..."},
+        **{"tokenizer_path": "a", "max_tokens": 5, "eos_token": "</s>", "pad_token_id": 0},
+        **{"rng_key": 7, "key_dim": 64, "author": "b", "wandb.project": "p"},
+        **dict.fromkeys(["hf_access_token", "wandb.apiKey", "DB_PASSWORD", "credentials"], "***"),
+        "stores": [{"secret": "***"}],
+        "url": "https://***@example.com/x?X-Amz-Signature=***&a=1",
+        "extra": "--lr=1 --api-key=***",
+    }
+    assert (type(config["one"]), type(config["model.layers"])) == (float, int)
+    source = settings(run, "source")
+    assert source["commit"] == subprocess.check_output([*git, "rev-parse", "HEAD"], text=True)[:-1]
+    assert source["command"][2:] == ["hf_token=***", "--password", "***", "--steps", "5"]
+    assert settings(run, "software")["variables.XLA_FLAGS"] == "--xla_dump_to=/tmp/dump"
+
+
+def test_wrong_arguments_fail_at_init_and_write_nothing(jobs):
+    wrong = [
+        *(f"init({name!r})" for name in ("../up", "a/b", "/abs", "..", "", ".hidden", 5)),
+        *(f"init('a', {argument})" for argument in (
+            "config=3", "group=1", "root='ftp://x/y'", "root='gs://'", "root=4", "schedule={}",
+            "rank=-1", "rank=2, world_size=2", "tokens_per_step=0", "upload_interval='soon'",
+            "sampling=0.01", "colour=1",
+        )),
+        *("Schedule(steps=0)", "Schedule(skip=1.5)", "Schedule(steps=5, every=3)"),
+        *("Schedule(at='5')", "Schedule(processes=[])", "Sampling(budget=1)", "Trigger(factor=1)"),
+        *("Tracing(profiler='tf')", "Tracing(host_tracer_level=4)"),
+    ]  # fmt: skip
+    passed = jobs.run(f"""
+        for call in {wrong!r}:
+            try:
+                eval("stepscope." + call)
+                say(call)
+            except (TypeError, ValueError):
+                pass
+    """)
+    assert (passed, jobs.root.exists()) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("argument", "variables"), [("enabled=False", {}), ("", {"STEPSCOPE_DISABLED": 1})]
+)
+def test_disabled_it_does_nothing(jobs, argument, variables):
+    said = jobs.run(
+        f"""
+        import threading
+        run = stepscope.init("a", schedule=stepscope.Schedule(), {argument})
+        with run.step(0), run.profile("p"):
+            run.log(loss=1.0)
+        say([run.profile("f")(lambda: 5)(), threading.active_count(), signal.getsignal(15)])
+        run.finish()
+        """,
+        **variables,
+    )
+    assert (said, jobs.root.exists()) == ([[5, 1, 0]], False)
+
+
+@pytest.mark.parametrize(
+    ("name", "variables", "ranks"),
+    [
+        ("mine", {"STEPSCOPE_NAME": "mine", "STEPSCOPE_RANK": "N", "RANK": 9}, [0, 1]),
+        ("t1", {"TORCHELASTIC_RUN_ID": "t1", "RANK": "N", "WORLD_SIZE": 2}, [0, 1]),
+        (
+            "my-job-77",
+            {"SLURM_JOB_NAME": "my job", "SLURM_JOB_ID": 77, "SLURM_PROCID": "N"},
+            [0, 1],
+        ),
+        (
+            "set",
+            {"JOBSET_NAME": "set", "JOB_INDEX": "N", "JOB_COMPLETION_INDEX": 1}
+            | {"TPU_WORKER_HOSTNAMES": "a,b,c,d"},
+            [1, 5],
+        ),
+        ("etc-ax", {"AXLEARN_JOB_NAME": "../etc/ax", "JOB_COMPLETION_INDEX": "N"}, [0, 1]),
+    ],
+)
+def test_processes_agree_without_talking(jobs, name, variables, ranks):
+    for job in [
+        jobs.start(
+            "run = stepscope.init(); run.log(rank=run.rank, step=0)",
+            **{key: n if value == "N" else value for key, value in variables.items()},
+        )
+        for n in (1, 0)
+    ]:
+        job.end()
+    assert [pick(row, "run", "processes") for row in ask("runs", "list", jobs.root).runs] == [
+        (name, 2)
+    ]
+    rows = series(jobs.root / name, "rank")
+    assert column(rows, "process") == column(rows, "value") == ranks
+
+
+@pytest.mark.parametrize(
+    ("code", "status", "expected", "reason"),
+    [
+        ("sys.exit(0)", 0, "completed", None),
+        ("sys.exit(3)", 3, "failed", "exit status 3"),
+        ("try: sys.exit(3)\nexcept SystemExit: pass", 0, "completed", None),
+        ("1 / 0", 1, "failed", "ZeroDivisionError: division by zero"),
+        ("sys.excepthook = lambda *_: None\n{}[5]", 1, "failed", "KeyError: 5"),
+        ("with run: raise SystemExit(2)", 2, "failed", "exit status 2"),
+        ("raise KeyboardInterrupt", -signal.SIGINT, "failed", "KeyboardInterrupt"),
+        ("if os.fork() == 0: sys.exit(4)\nos.wait()", 0, "completed", None),
+    ],
+)
+def test_how_it_ended(jobs, code, status, expected, reason):
+    jobs.run("run = stepscope.init('a'); run.log(loss=2.0, step=1)", code, status=status)
+    (process,) = ask("runs", "show", jobs.root / "a").processes
+    assert pick(process, "phase", "reason") == (expected, reason)
+    assert column(series(jobs.root / "a", "loss"), "value") == [2]
+
+
+def test_workers_of_multiprocessing(jobs):
+    jobs.run("""
+        import multiprocessing
+        run = stepscope.init("parent")
+
+        def work(name):
+            run.log(stray=1.0)
+            stepscope.init(name).log(loss=1.0, step=0)
+            assert name == "fork"
+
+        if __name__ == "__main__":
+            for method in ("fork", "spawn"):
+                worker = multiprocessing.get_context(method).Process(target=work, args=[method])
+                worker.start()
+                worker.join()
+    """)
+    runs = ask("runs", "list", jobs.root).runs
+    assert {row["run"]: row["phase"] for row in runs} == {
+        "parent": "completed",
+        "fork": "completed",
+        "spawn": "failed",
+    }
+    assert series(jobs.root / "parent", "stray") == []
+    assert ask("runs", "show", jobs.root / "parent").processes[0]["attempt"] == 1
+
+
+def test_sigterm_is_preemption_and_loses_nothing(jobs):
+    job = jobs.start("run = stepscope.init('a')", ENDLESS)
+    while job.hear()[0] < 5:
+        pass
+    assert phase(jobs.root / "a") == "active"
+    job.process.terminate()
+    last = max([5, *(step for step, _ in job.end(-signal.SIGTERM))])
+    assert phase(jobs.root / "a") == "preempted"
+    assert set(values(jobs.root / "a", "loss")) >= set(range(last + 1))
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["handler first", "init first"])
+def test_the_jobs_own_handler_still_decides(jobs, order):
+    lines = ["signal.signal(15, lambda *_: Path('go').touch())", "run = stepscope.init('a')"]
+    job = jobs.start(
+        *lines[::order],
+        """
+        say("ready")
+        while not told("go"):
+            time.sleep(0.01)
+        time.sleep(1.2)
+        run.log(saved=1.0, step=9)
+        """,
+    )
+    job.hear()
+    job.process.terminate()
+    job.end()
+    assert (phase(jobs.root / "a"), values(jobs.root / "a", "saved")) == ("preempted", {9: 1})
+
+
+def test_sigterm_ends_a_job_that_is_stuck_in_native_code(jobs):
+    job = jobs.start("""
+        import ctypes
+        run = stepscope.init("a")
+        run.log(loss=1.0, step=0)
+        lock, libc = ctypes.create_string_buffer(64), ctypes.CDLL(None)
+        libc.pthread_mutex_lock(lock)
+        say("ready")
+        libc.pthread_mutex_lock(lock)
+    """)
+    job.hear()
+    wait_for(lambda: series(jobs.root / "a", "loss"))
+    job.process.terminate()
+    job.end(-signal.SIGTERM)
+    assert phase(jobs.root / "a") == "preempted"
+
+
+def test_sigkill_loses_little_and_a_restart_resumes(jobs):
+    job = jobs.start("run = stepscope.init('a', group='g', config={'lr': 1})", ENDLESS)
+    said = [job.hear() for _ in range(300)]
+    job.process.kill()
+    said += job.end(-signal.SIGKILL)
+    run = jobs.root / "a"
+    before = ask("runs", "list", run).runs[0]
+    kept = values(run, "loss")
+    assert before["phase"] == "lost"
+    assert list(kept) == list(range(len(kept)))
+    assert said[-1][1] - said[len(kept) - 1][1] < 2
+
+    jobs.run("""
+        run = stepscope.init("a")
+        for i in range(20, 25):
+            with run.step(i):
+                run.log(loss=-i)
+    """)
+    after = ask("runs", "show", run)
+    assert pick(after.run[0], "phase", "step", "group") == ("completed", 24, "g")
+    assert (after.run[0]["created"], after.processes[0]["attempt"]) == (before["created"], 2)
+    assert settings(run) == {"lr": 1}
+    rows = series(run, "loss")
+    current = [*range(20), *range(-20, -25, -1)]
+    assert len(rows) == len(kept) + 5
+    assert [row["value"] for row in rows if not row["superseded"]] == current
+    assert by(after.averages, "name")["loss"]["mean"] == pytest.approx(statistics.mean(current))
+
+
+def test_an_unwritable_root_is_logged_once_retried_and_shown(jobs):
+    jobs.root.touch()  # A file where the folder should be stops even the superuser.
+    job = jobs.start(
+        "run = stepscope.init('a')", ENDLESS.replace("say(", "told('go') and sys.exit(); say(")
+    )
+    for _ in range(150):
+        job.hear()
+    jobs.root.unlink()
+    run = jobs.root / "a"
+    wait_for((run / "processes" / "0.json").exists)
+    job.tell("go")
+    job.end()
+    (warning,) = job.warnings
+    assert str(run) in warning and "Not a directory" in warning
+    (problem,) = ask("runs", "show", run).problems
+    assert problem["code"] == "storage-failed" and problem["count"] > 1
+    assert list(values(run, "loss"))[:150] == list(range(150))
+
+
+def test_what_could_not_be_stored_is_kept_for_upload(jobs):
+    jobs.root.touch()
+    job = jobs.start("stepscope.init('a').log(loss=3.0, step=1)")
+    job.end()
+    jobs.root.unlink()
+    ask(*job.warnings[-1].partition("with: stepscope ")[2].split())
+    assert (phase(jobs.root / "a"), values(jobs.root / "a", "loss")) == ("completed", {1: 3})
+
+
+def test_a_disk_that_fills_in_the_middle_of_a_line(jobs):
+    jobs.run("""
+        import resource
+        run = stepscope.init("a")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5001, -1))
+        for i in range(500):
+            run.log(loss=i / 7, step=i)
+        while "storage-failed" not in Path("runs/a/processes/0.json").read_text():
+            time.sleep(0.05)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+    """)
+    answer = ask("runs", "metrics", jobs.root / "a", "--name", "loss")
+    assert (column(answer.metrics, "value"), answer.caveats) == ([i / 7 for i in range(500)], {})
+
+
+def test_a_run_of_a_newer_format_is_not_written_to(jobs):
+    (jobs.root / "a").mkdir(parents=True)
+    (jobs.root / "a" / "run.json").write_text('{"format": 2}')
+    job = jobs.start("stepscope.init('a')")
+    job.end(1)
+    assert "run format 2" in job.errors
+    assert [file.name for file in (jobs.root / "a").iterdir()] == ["run.json"]
+
+
+def test_mldiagnostics_metrics(jobs):
+    code = """
+        from stepscope.mldiagnostics import machinelearning_run, metric_types, metrics
+        metrics.record("too early", 1)
+        run = machinelearning_run(
+            name="exp/1", run_group="sweep", configs={"epochs": 100}, gcs_path="runs", project="p",
+            region=None, metrics_record_interval_sec=5, log_system_metrics=True, framework="JAX",
+        )
+        run.configs.batch_size = 64
+        metrics.record(metric_types.MetricType.LOSS, 0.5, step=3)
+        metrics.record("mfu", [10, 30], step=3, labels={"slice": "a"}, record_on_all_hosts=True)
+        metrics.record_metrics(
+            [{"metric_name": metric_types.MetricType.STEP_TIME, "value": 2}, {"value": 1}], step=4
+        )
+    """
+    for rank in (0, 1):
+        jobs.run(code, RANK=rank, WORLD_SIZE=2)
+    run = jobs.root / "exp-1"
+    assert pick(ask("runs", "list", run).runs[0], "group", "step") == ("sweep", 4)
+    assert settings(run) == {"epochs": 100, "batch_size": 64}
+    rows = series(run, "loss,step_time,mfu{slice=a},mfu*/1,too*")
+    assert [pick(row, "process", "name", "step", "value") for row in rows] == [
+        (0, "loss", 3, 0.5),
+        (0, "mfu{slice=a}", 3, 20),
+        (0, "mfu{slice=a}/1", 3, 30),
+        (0, "step_time", 4, 2),
+        (1, "mfu{slice=a}", 3, 20),
+        (1, "mfu{slice=a}/1", 3, 30),
+    ]
+    assert series(run, "process_cpu_cores")[0]["value"] > 0
