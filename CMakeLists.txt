@@ -15,6 +15,7 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
                     -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+add_link_options(-Wl,--build-id) # The cache and a cluster's workers go by it.
 
 find_program(CCACHE ccache)
 if(CCACHE)
@@ -25,8 +26,8 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
-add_layer(base USES TBB::tbb tsl::robin_map fmt::fmt ${ISAL_LIBRARY} ${LZMA_LIBRARY}
-          ${MINIZIP_LIBRARY} ${ZSTD_LIBRARY})
+add_layer(base USES TBB::tbb tsl::robin_map fmt::fmt ${BROTLI_LIBRARY} ${HIGHWAYHASH_LIBRARY}
+          ${ISAL_LIBRARY} ${LZMA_LIBRARY} ${MINIZIP_LIBRARY} ${ZSTD_LIBRARY})
 add_layer(table USES base)
 add_layer(trace USES table)
 add_layer(hlo USES trace)

@@ -1,6 +1,8 @@
 """Large inputs, made by repeating the events of a real profile one copy after another."""
 
 import re
+import shutil
+import sqlite3
 from pathlib import Path
 from typing import Any
 
@@ -94,3 +96,27 @@ def repeat_kineto(original: str, copies: int) -> str:
         return numbered.sub(lambda m: m[1] + str(int(m[2]) + number * advances[m[1]]), events)
 
     return original[:start] + ",".join(map(copy, range(copies))) + original[end.start() + 1 :]
+
+
+def repeat_nsight(original: Path, kernels: int, target: Path) -> None:
+    """Until it has that many kernels. Each copy has its own times and correlation ids."""
+    unfinished = target.with_suffix(".tmp")
+    shutil.copyfile(original, unfinished)
+    database = sqlite3.connect(unfinished)
+    database.execute("PRAGMA journal_mode = OFF")
+    calls = "SELECT max(end), max(correlationId) + 1 FROM CUPTI_ACTIVITY_KIND_RUNTIME"
+    period, ids = database.execute(calls).fetchone()
+    (count,) = database.execute("SELECT count(*) FROM CUPTI_ACTIVITY_KIND_KERNEL").fetchone()
+    advances = {"start": period + 10**9, "end": period + 10**9, "correlationId": ids}
+    kinds = ["KERNEL", "RUNTIME", "MEMCPY", "MEMSET"]
+    for table in ["NVTX_EVENTS", *(f"CUPTI_ACTIVITY_KIND_{kind}" for kind in kinds)]:
+        columns = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
+        (last,) = database.execute(f"SELECT max(rowid) FROM {table}").fetchone()
+        values = ", ".join(f'"{c}" + :n * {advances[c]}' if c in advances else c for c in columns)
+        database.executemany(
+            f"INSERT INTO {table} SELECT {values} FROM {table} WHERE rowid <= {last or 0}",
+            ({"n": copy} for copy in range(1, -(-kernels // count))),
+        )
+    database.commit()
+    database.close()
+    unfinished.rename(target)

@@ -22,6 +22,7 @@ class Contender:
     command: Sequence[str | Path]
     runs: int
     before_each: Callable[[], None] = lambda: None
+    cache: Path | None = None  # Without it, each run has an empty one.
     seconds: list[float] = field(default_factory=list)
     cpu_seconds: list[float] = field(default_factory=list)
     peak_mib: float = 0
@@ -41,7 +42,7 @@ class Contender:
                 ["/usr/bin/time", "--format=%M %U %S", f"--output={usage}", *self.command],
                 capture_output=True,
                 text=True,
-                env=os.environ | {"TMPDIR": scratch, "XDG_CACHE_HOME": scratch},
+                env=os.environ | {"TMPDIR": scratch, "XDG_CACHE_HOME": str(self.cache or scratch)},
             )
             self.seconds.append(time.perf_counter() - started)
             if run.returncode != 0:

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from support.jobs import NCCL, job
+from support.gpu_jobs import NCCL, job
 from support.program import SAMPLES, ask, column, needs_samples, pick, total
 from support.xplane import Space
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from support.jobs import NCCL, Job, job
+from support.gpu_jobs import NCCL, Job, job
 from support.kineto import Trace
 from support.program import ask, by, column, pick, run, summary, total
 from support.xplane import Space

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from support.jobs import job
+from support.gpu_jobs import job
 from support.program import SAMPLES, ask, by, column, needs_samples, pick, refusal, run
 from support.xplane import Space
 

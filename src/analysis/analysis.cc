@@ -43,7 +43,7 @@ const std::vector<Analysis>& Analyses() {
         DeclareKernels(),   DeclareCollectives(), DeclareCompile(),  DeclareRoofline(),
         DeclareTree(),      DeclareMemory(),      DeclareHlo(),      DeclareInput(),
         DeclareMegascale(), DeclareInference(),   DeclareCounters(), DeclareRanges(),
-        DeclareStacks(),    DeclareLatencies(),   DeclareEvents()};
+        DeclareStacks(),    DeclareLatencies(),   DeclareEvents(),   DeclareSql()};
     for (Analysis& analysis : all) {
       analysis.options.push_back({"top", "N", "Keep the first N rows of each table."});
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -9,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/codec.h"
 #include "table/table.h"
 #include "trace/trace.h"
 
@@ -31,6 +33,9 @@ struct Request {
   std::string capture;
   bool use_cache = true;
   std::map<std::string, std::string, std::less<>> options;
+  std::string ray_address;  // The cluster that reads the hosts; empty for this machine.
+  // A query's time and memory are limited, unless they are its author's own to spend.
+  bool unlimited = false;
 
   std::string Text(std::string_view name, std::string_view fallback = {}) const;
   // Throws UsageError unless the value is a positive whole number.
@@ -44,6 +49,9 @@ class Reduction {
   virtual ~Reduction() = default;
   // Safe from any thread. Calling the results, in host order, merges the summaries.
   virtual std::function<void()> Summarize(const Trace& host) = 0;
+  // The same, in two halves that different machines can run.
+  virtual std::string Pack(const Trace& host) = 0;
+  virtual void MergePacked(std::string summary) = 0;
   // Between the two captures of an analysis that compares.
   virtual void NextCapture() = 0;
   virtual void Finish(Result& result) = 0;
@@ -55,7 +63,8 @@ struct Analysis {
   std::string_view summary;
   std::vector<OptionSpec> options;
   std::vector<const TableSpec*> tables;  // The first is the main one.
-  std::unique_ptr<Reduction> (*start)(const Request&);
+  std::unique_ptr<Reduction> (*start)(
+      const Request&);  // Null for sql, which needs all hosts at once.
   bool reads_arguments = false;
   // A terminal shows this many tables, of those that have rows, and uses these options unless told
   // otherwise.
@@ -76,12 +85,23 @@ std::unique_ptr<Reduction> Start(const Request& request) {
         reducer_.Merge(std::move(summary));
       };
     }
+    std::string Pack(const Trace& host) override {
+      return Encode(std::as_const(reducer_).Summarize(host));
+    }
+    void MergePacked(std::string packed) override {
+      Decoder in(borrowed_.emplace_back(std::move(packed)));
+      decltype(reducer_.Summarize(std::declval<const Trace&>())) summary{};
+      in(summary);
+      if (!in.borrowed()) borrowed_.pop_back();
+      reducer_.Merge(std::move(summary));
+    }
     void NextCapture() override {
       if constexpr (requires { reducer_.NextCapture(); }) reducer_.NextCapture();
     }
     void Finish(Result& result) override { reducer_.Finish(result); }
 
    private:
+    std::list<std::string> borrowed_;
     Reducer reducer_;
   };
   return std::make_unique<Adapter>(request);
@@ -113,5 +133,6 @@ Analysis DeclareRanges();
 Analysis DeclareStacks();
 Analysis DeclareLatencies();
 Analysis DeclareEvents();
+Analysis DeclareSql();
 
 }  // namespace stepscope

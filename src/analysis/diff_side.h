@@ -37,6 +37,10 @@ class DiffSide {
   void Merge(DiffSide host);
   // After the last Merge.
   void Finish();
+  auto Tie() {
+    return std::tie(kind, inferred, on_cpu, steps, scopes, scope_samples, ops, kernels, collectives,
+                    memory_peaks, totals_, samples_, devices_);
+  }
 
   std::string kind;
   bool inferred = false;

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "analysis/analysis.h"
+#include "analysis/event_table.h"
 #include "analysis/selection.h"
-#include "table/data_writers.h"
 #include "table/schema.h"
 
 namespace stepscope {
@@ -39,17 +39,6 @@ const Schema<EventRow> kEvents{
      {"cause", Unit::kText, &EventRow::cause, "The event that launched or scheduled it."},
      {"cause_start_ps", Unit::kInteger, &EventRow::cause_start, "When that began.", kDetail},
      {"arguments", Unit::kText, &EventRow::arguments, "As a JSON object.", kDetail}}};
-
-std::string ArgumentsJson(const Trace& trace, EventId event) {
-  std::string json;
-  if (!trace.arguments) return json;
-  for (const Argument& argument : trace.arguments(trace.events.record[event])) {
-    json += json.empty() ? "{" : ", ";
-    AppendJsonString(json, argument.name);
-    json += ": " + argument.json_value;
-  }
-  return json.empty() ? json : json + "}";
-}
 
 EventRow RowOf(const Trace& trace, const Track& track, EventId event) {
   const Events& events = trace.events;

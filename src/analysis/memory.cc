@@ -18,15 +18,18 @@ struct Place {
 template <typename Row>
 typename Schema<Row>::Fields PlaceFields() {
   return {
-      {"host", Unit::kText, &Row::host, "The file's stem, or its rank."},
-      {"allocator", Unit::kText, &Row::allocator, "Its name or, on a TPU, its device's number."}};
+      {"host", Unit::kText, [](const Row& r) { return std::string_view(r.place.host); },
+       "The file's stem, or its rank."},
+      {"allocator", Unit::kText, [](const Row& r) { return std::string_view(r.place.allocator); },
+       "Its name or, on a TPU, its device's number."}};
 }
 
 std::optional<double> IfKnown(int64_t bytes) {
   return bytes > 0 ? std::optional(static_cast<double>(bytes)) : std::nullopt;
 }
 
-struct AllocatorRow : Place {
+struct AllocatorRow {
+  Place place;
   Allocation peak;
   double peak_time = 0;
   int64_t lifetime_peak = 0;
@@ -53,7 +56,8 @@ const Schema<AllocatorRow> kAllocators{
      {"lifetime_peak_bytes", Unit::kBytes, [](Row r) { return IfKnown(r.lifetime_peak); },
       "The allocator's own record since the job began.", kDetail}}};
 
-struct LiveRow : Place {
+struct LiveRow {
+  Place place;
   std::string op;
   std::string scope;
   std::string shape;
@@ -74,7 +78,8 @@ const Schema<LiveRow> kLive{
       "Allocations."},
      {"bytes", Unit::kBytes, &LiveRow::bytes, "Their size."}}};
 
-struct UseRow : Place {
+struct UseRow {
+  Place place;
   double time = 0;
   double bytes = 0;
   double fragmentation = 0;
@@ -88,7 +93,8 @@ const Schema<UseRow> kUse{
      {"bytes", Unit::kBytes, &UseRow::bytes, "In use."},
      {"fragmentation", Unit::kFraction, &UseRow::fragmentation, "At that time."}}};
 
-struct StepRow : Place {
+struct StepRow {
+  Place place;
   std::string kind;
   int64_t number = 0;
   StepUse use;
@@ -139,7 +145,7 @@ std::vector<LiveRow> AliveAtPeak(const Trace& trace, const Allocator& allocator,
   for (const auto& [address, allocation] : alive) {
     const LiveRow owner = OwnerOf(trace, allocation->event);
     LiveRow& row = by_owner.try_emplace({owner.op, owner.scope, owner.shape}, owner).first->second;
-    static_cast<Place&>(row) = place;
+    row.place = place;
     ++row.count;
     row.bytes += static_cast<double>(allocation->bytes);
     unexplained = std::max<int64_t>(0, unexplained - allocation->bytes);

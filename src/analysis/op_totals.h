@@ -96,6 +96,11 @@ class OpTotals {
   // Whether ops of one device ran at the same time on a pool of threads.
   bool concurrent() const { return concurrent_; }
 
+  auto Tie() {
+    return std::tie(ops_, unclaimed_, programs_, pairing_, peaks_, typical_device_steps_,
+                    steps_kept_, concurrent_);
+  }
+
  private:
   std::map<OpKey, OpTotal> ops_;
   std::map<std::string, OpTotal> unclaimed_;

@@ -28,6 +28,8 @@ class ProgramPairing {
   ProgramKey Paired(const ProgramKey& program) const;
   void WarnIfInDoubt(Caveats& caveats) const;
 
+  auto Tie() { return std::tie(by_name_, hosts_); }
+
  private:
   struct Use {
     std::string id;

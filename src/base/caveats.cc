@@ -1,5 +1,7 @@
 #include "base/caveats.h"
 
+#include <algorithm>
+
 namespace stepscope {
 namespace {
 
@@ -22,6 +24,15 @@ void Caveats::Add(std::string_view code, std::string_view message, uint64_t coun
   }
   if (same_code == kMessagesPerCode) message = kOverflowMessage;
   list_.push_back({std::string(code), std::string(message), static_cast<int64_t>(count)});
+}
+
+void Caveats::AddNew(const Caveats& others) {
+  for (const Caveat& other : others.list_) {
+    if (std::none_of(list_.begin(), list_.end(), [&](const Caveat& own) {
+          return own.code == other.code && own.message == other.message;
+        }))
+      Add(other.code, other.message, other.count);
+  }
 }
 
 void Caveats::Add(const Caveats& others) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 namespace stepscope {
@@ -19,8 +20,11 @@ class Caveats {
   // Equal caveats add up. A count of zero adds nothing.
   void Add(std::string_view code, std::string_view message, uint64_t count = 1);
   void Add(const Caveats& others);
+  // For others that may describe the same input again.
+  void AddNew(const Caveats& others);
 
   const std::vector<Caveat>& list() const { return list_; }
+  auto Tie() { return std::tie(list_); }
 
  private:
   std::vector<Caveat> list_;

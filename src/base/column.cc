@@ -18,7 +18,7 @@ bool IsMapped(size_t size) { return size >= kHugePage; }
 Block::~Block() {
   if (IsMapped(size_)) {
     munmap(data_, size_);
-  } else {
+  } else if (size_ > 0) {
     std::free(data_);
   }
 }

@@ -22,6 +22,13 @@ class Block {
   }
   ~Block();
 
+  // Memory that is another's, and must not be written or grown.
+  static Block Borrow(const void* data) {
+    Block block;
+    block.data_ = const_cast<void*>(data);
+    return block;
+  }
+
   void* data() const { return data_; }
   size_t size() const { return size_; }
   void Grow(size_t size);
@@ -46,6 +53,14 @@ class Column {
     std::swap(block_, other.block_);
     std::swap(size_, other.size_);
     return *this;
+  }
+
+  // For reading only.
+  static Column Borrow(const T* values, size_t size) {
+    Column column;
+    column.block_ = Block::Borrow(values);
+    column.size_ = size;
+    return column;
   }
 
   size_t size() const { return size_; }

@@ -4,6 +4,8 @@
 #include <lzma.h>
 #include <zstd.h>
 
+#include "base/riegeli.h"
+
 namespace stepscope {
 namespace {
 
@@ -126,12 +128,18 @@ class XzStream final : public ContentStream {
 }  // namespace
 
 bool ContentStream::IsCompressed(std::string_view stored) {
-  return stored.starts_with(kGzipMagic) || IsZstd(stored) || stored.starts_with(kXzMagic);
+  return stored.starts_with(kGzipMagic) || IsZstd(stored) || stored.starts_with(kXzMagic) ||
+         IsRiegeli(stored);
+}
+
+std::unique_ptr<ContentStream> OpenZstd(std::shared_ptr<const Input> input) {
+  return std::make_unique<ZstdStream>(std::move(input));
 }
 
 std::unique_ptr<ContentStream> ContentStream::Open(std::shared_ptr<const Input> input) {
   if (input->bytes().starts_with(kGzipMagic)) return std::make_unique<GzipStream>(std::move(input));
-  if (IsZstd(input->bytes())) return std::make_unique<ZstdStream>(std::move(input));
+  if (IsZstd(input->bytes())) return OpenZstd(std::move(input));
+  if (IsRiegeli(input->bytes())) return OpenRiegeli(std::move(input));
   if (input->bytes().starts_with(kXzMagic)) return std::make_unique<XzStream>(std::move(input));
   return std::make_unique<PlainStream>(std::move(input));
 }

@@ -8,7 +8,7 @@
 
 namespace stepscope {
 
-// Reads an input from start to end, undoing gzip, zstd or xz if its first bytes show one.
+// Reads an input from start to end, undoing gzip, zstd, xz or Riegeli if its first bytes show one.
 class ContentStream {
  public:
   enum class Ending : uint8_t {
@@ -47,5 +47,7 @@ class ContentStream {
   bool ended_ = false;
   Ending ending_ = Ending::kWhole;
 };
+
+std::unique_ptr<ContentStream> OpenZstd(std::shared_ptr<const Input> input);
 
 }  // namespace stepscope

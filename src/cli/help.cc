@@ -14,7 +14,8 @@ const std::vector<OptionSpec> kOutputOptions{
     {"csv", "", "Print one table as CSV. Caveats go to standard error."},
     {"table", "NAME", "Print this table instead of the main one."},
     {"wide", "", "In the terminal, show every column and shorten nothing."},
-    {"no-cache", "", "Neither read nor write the cache, which holds exports of .nsys-rep files."},
+    {"no-cache", "", "Neither read nor write the cache."},
+    {"ray", "ADDRESS", "Read the hosts on this Ray cluster, whose nodes must see the same files."},
 };
 
 std::string Entry(std::string_view term, std::string_view meaning, size_t indent) {
@@ -84,9 +85,10 @@ Exit status: 0 answered (perhaps with caveats), 1 could not answer, 2 wrong usag
 }
 
 std::string AnalysisHelp(const Analysis& analysis) {
-  std::string out =
-      fmt::format("{}\n\nUsage: stepscope {} {} [options]\n\nOptions:\n", analysis.summary,
-                  analysis.name, analysis.compares ? "BEFORE AFTER" : "PATH...");
+  std::string out = fmt::format(
+      "{}\n\nUsage: stepscope {} {} [options]\n\nOptions:\n", analysis.summary, analysis.name,
+      analysis.compares ? "BEFORE AFTER"
+                        : (analysis.start == nullptr ? "PATH... QUERY" : "PATH..."));
   out += OptionList(analysis.options) + OptionList(kOutputOptions);
   for (const TableSpec* table : analysis.tables) {
     out += '\n' + Wrap(fmt::format("Table {}. {}", table->name, table->meaning), kWidth, 0) + '\n';

@@ -27,16 +27,27 @@ Result Analyze(const Command& command) {
       progress);
 }
 
+void CompleteRequest(Command& command) {
+  Request& request = command.request;
+  request.unlimited = true;
+  if (const auto ray = request.options.extract("ray")) request.ray_address = ray.mapped();
+  if (command.analysis->name == "sql" && !request.options.contains("query") &&
+      command.paths.size() > 1) {
+    request.options["query"] = command.paths.back();
+    command.paths.pop_back();
+  }
+  if (command.output == Output::kText)
+    request.options.insert(command.analysis->screen_options.begin(),
+                           command.analysis->screen_options.end());
+}
+
 int Execute(Command command) {
   if (command.tool != nullptr) return command.tool->run(*command.tool, command.tool_arguments);
   if (command.analysis == nullptr) {
     Print(command.message);
     return 0;
   }
-  if (command.output == Output::kText) {
-    command.request.options.insert(command.analysis->screen_options.begin(),
-                                   command.analysis->screen_options.end());
-  }
+  CompleteRequest(command);
   Result result = Analyze(command);
   const int status = result.gate_failed ? kGateFailed : 0;
   const Rendered rendered = Render(std::move(result), command);

@@ -29,7 +29,7 @@ std::string TablesText(const Result& result, const Command& command, const TextS
     const bool by_default = i < command.analysis->screen_tables && table.rows() > 0;
     if (command.table.empty() ? by_default : table.spec().name == command.table) {
       out += (out.empty() ? "" : "\n") + ToText(table, style);
-    } else if (table.rows() > 0) {
+    } else if (table.rows() > 0 && result.analysis != "sql") {
       others += fmt::format("{} --table {}", others.empty() ? "Also:" : ",", table.spec().name);
     }
   }

@@ -5,8 +5,10 @@ namespace stepscope {
 const std::vector<Tool>& Tools() {
   static const std::vector<Tool> kTools = [] {
     std::vector<Tool> all;
-    for (const std::vector<Tool>& group :
-         {ViewerTools(), RunTools(), {DeclareExport(), DeclareRecord(), DeclareCombine()}})
+    for (const std::vector<Tool>& group : {ViewerTools(),
+                                           RunTools(),
+                                           {DeclareExport(), DeclareRecord(), DeclareCombine()},
+                                           UpkeepTools()})
       all.insert(all.end(), group.begin(), group.end());
     return all;
   }();

@@ -22,6 +22,7 @@ const Tool* FindTool(std::string_view name);
 
 std::vector<Tool> ViewerTools();
 std::vector<Tool> RunTools();
+std::vector<Tool> UpkeepTools();
 Tool DeclareExport();
 Tool DeclareRecord();
 Tool DeclareCombine();

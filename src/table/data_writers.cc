@@ -26,13 +26,21 @@ void AppendScalar(std::string& out, const Value& value, Unit unit) {
   }
 }
 
-void AppendJsonRow(std::string& out, const Table& table, size_t row) {
+std::vector<std::string> JsonKeys(const Table& table) {
+  std::vector<std::string> keys;
+  for (const ColumnSpec& column : table.spec().columns) {
+    AppendJsonString(keys.emplace_back(keys.empty() ? "" : ", "), column.name);
+    keys.back() += ": ";
+  }
+  return keys;
+}
+
+void AppendJsonRow(std::string& out, const Table& table, const std::vector<std::string>& keys,
+                   size_t row) {
   const auto& columns = table.spec().columns;
   out += '{';
   for (size_t i = 0; i < columns.size(); ++i) {
-    out += i == 0 ? "\"" : ", \"";
-    out += columns[i].name;
-    out += "\": ";
+    out += keys[i];
     const Value value = table.At(row, i);
     if (value.index() == 0) {
       out += "null";
@@ -79,9 +87,10 @@ std::string ToJson(const Result& result) {
   for (const Table& table : result.tables) {
     out +=
         fmt::format("{}\n \"{}\": [", &table == result.tables.data() ? "" : ",", table.spec().name);
+    const std::vector<std::string> keys = JsonKeys(table);
     for (size_t row = 0; row < table.rows(); ++row) {
       out += row == 0 ? "\n  " : ",\n  ";
-      AppendJsonRow(out, table, row);
+      AppendJsonRow(out, table, keys, row);
     }
     out += ']';
   }
@@ -100,7 +109,7 @@ std::string ToCsv(const Table& table) {
   const auto end_cell = [&](size_t i) { return i + 1 == columns.size() ? '\n' : ','; };
   std::string out;
   for (size_t i = 0; i < columns.size(); ++i) {
-    out += columns[i].name;
+    AppendCsvText(out, columns[i].name);
     out += end_cell(i);
   }
   for (size_t row = 0; row < table.rows(); ++row) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -50,6 +51,10 @@ class Table {
  public:
   // The spec must outlive the table.
   explicit Table(const TableSpec& spec);
+  // For columns that are only known at run time.
+  explicit Table(std::shared_ptr<const TableSpec> spec) : Table(*spec) {
+    owned_spec_ = std::move(spec);
+  }
 
   const TableSpec& spec() const { return *spec_; }
   size_t rows() const { return rows_; }
@@ -68,6 +73,7 @@ class Table {
   void AddRow(const std::function<Value(size_t column)>& value_of);
   void KeepFirst(size_t rows);
   void NoteLeftOut(size_t rows) { rows_left_out_ += rows; }
+  auto Tie() { return std::tie(columns_, rows_, rows_left_out_); }
 
  private:
   struct Cells {
@@ -78,6 +84,7 @@ class Table {
   };
 
   const TableSpec* spec_;
+  std::shared_ptr<const TableSpec> owned_spec_;
   std::vector<Cells> columns_;
   size_t rows_ = 0;
   size_t rows_left_out_ = 0;

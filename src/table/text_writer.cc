@@ -56,21 +56,27 @@ struct TextColumn {
 };
 
 std::vector<TextColumn> FormatColumns(const Table& table, bool wide) {
-  const bool is_tree = std::any_of(table.spec().columns.begin(), table.spec().columns.end(),
-                                   [](const ColumnSpec& spec) { return spec.name == "depth"; });
+  // A query's columns are its author's, and are shown as they are.
+  const bool declared = !table.spec().meaning.empty();
+  const bool is_tree =
+      declared && std::any_of(table.spec().columns.begin(), table.spec().columns.end(),
+                              [](const ColumnSpec& spec) { return spec.name == "depth"; });
   std::vector<TextColumn> columns;
   for (size_t i = 0; i < table.spec().columns.size(); ++i) {
     const ColumnSpec& spec = table.spec().columns[i];
     if (spec.detail && !wide) continue;
     std::string_view heading = spec.name;
-    ConsumeSuffix(heading, "_ms");
-    TextColumn column{{std::string(heading)}, heading.size(), spec.unit == Unit::kText};
-    bool any_known = false;
+    if (declared) ConsumeSuffix(heading, "_ms");
+    TextColumn column{{Printable(heading)}, Width(Printable(heading)), spec.unit == Unit::kText};
+    bool any_known = !declared;
     for (size_t row = 0; row < table.rows(); ++row) {
       const Value value = table.At(row, i);
       any_known = any_known || value.index() != 0;
       const int64_t depth = is_tree && columns.empty() ? table.Get<int64_t>(row, "depth") : 0;
-      column.cells.push_back(std::string(2 * depth, ' ') + FormatValue(value, spec.unit));
+      const double* exact = declared ? nullptr : std::get_if<double>(&value);
+      column.cells.push_back(exact != nullptr
+                                 ? fmt::format("{:.9g}", *exact)
+                                 : std::string(2 * depth, ' ') + FormatValue(value, spec.unit));
       column.width = std::max(column.width, Width(column.cells.back()));
     }
     if (any_known) columns.push_back(std::move(column));

@@ -1,11 +1,15 @@
 """Parquet, through pyarrow."""
 
 import io
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from stepscope.jobs import JobError
+
+_writer: Any = None
 
 
 @contextmanager
@@ -36,3 +40,54 @@ def to_csv(wanted: list[str], data: bytes) -> bytes:
         cause = str(error).strip().partition("\n")[0]
         raise JobError(f"holds a damaged Parquet table ({cause}); record it again") from None
     return output.getvalue()
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except ImportError:
+        raise JobError("needs pyarrow; run `pip install 'stepscope[parquet]'`") from None
+    except OSError as error:
+        raise JobError(f"cannot be written ({error}); check its folder and space") from None
+
+
+def start(columns: list[str], path: bytes) -> bytes:
+    """Each column is a name and a unit."""
+    global _writer
+    with _writing():
+        import pyarrow as pa
+        from pyarrow import parquet
+
+        types = {"text": pa.large_string(), "integer": pa.int64(), "ms": pa.float64()}
+        schema = pa.schema((name, types[unit]) for name, unit in map(str.split, columns))
+        file = pa.OSFile(os.fsdecode(path), "wb")
+        _writer = parquet.ParquetWriter(file, schema, compression="zstd")
+    return b""
+
+
+def append(arguments: list[str], data: bytes) -> bytes:
+    """The layout is that of EncodeColumn in src/api/parquet.cc."""
+    import pyarrow as pa
+
+    def split() -> Iterator[Any]:
+        whole, at = pa.py_buffer(data), 8
+        while at <= len(data):
+            size = int.from_bytes(data[at - 8 : at], "little")
+            yield whole.slice(at, size)
+            at += size + 8
+
+    buffers, arrays = split(), []
+    for field in _writer.schema:
+        known, ends, values = next(buffers), next(buffers), next(buffers)
+        own = [known, ends, values] if ends.size else [known, values]
+        arrays.append(pa.Array.from_buffers(field.type, int(arguments[0]), own))
+    with _writing():
+        _writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=_writer.schema))
+    return b""
+
+
+def finish(_arguments: list[str], _data: bytes) -> bytes:
+    with _writing():
+        _writer.close()
+    return b""

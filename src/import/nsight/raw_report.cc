@@ -2,11 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
+#include "base/cache_folder.h"
 #include "base/error.h"
 #include "base/hash_map.h"
 #include "base/process.h"
@@ -17,40 +16,6 @@ namespace stepscope::nsight {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr uintmax_t kCacheBytes = uintmax_t{8} << 30;
-
-// Exports hold the captured environment, so only their owner may read the folder.
-std::optional<fs::path> CacheFolder() {
-  const std::string cache = Environment("XDG_CACHE_HOME");
-  const std::string home = Environment("HOME");
-  const bool has_cache = !cache.empty();
-  if (!has_cache && home.empty()) return std::nullopt;
-  const fs::path folder =
-      (has_cache ? fs::path(cache) : fs::path(home) / ".cache") / "stepscope" / "nsys";
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (!error) fs::permissions(folder, fs::perms::owner_all, error);
-  return error ? std::nullopt : std::optional(folder);
-}
-
-void EvictOldest(const fs::path& folder) {
-  std::vector<std::pair<fs::file_time_type, fs::path>> exports;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    std::error_code gone;
-    if (entry->path().extension() == ".sqlite")
-      exports.emplace_back(entry->last_write_time(gone), entry->path());
-  }
-  std::sort(exports.rbegin(), exports.rend());
-  uintmax_t kept = 0;
-  for (const auto& [time, path] : exports) {
-    const uintmax_t size = fs::file_size(path, error);
-    kept += error ? 0 : size;
-    if (kept > kCacheBytes && path != exports.front().second) fs::remove(path, error);
-  }
-}
 
 std::string LastLine(const std::string& path) {
   std::ifstream file(path);
@@ -82,7 +47,7 @@ std::shared_ptr<const Input> Export(const Source& source, const std::optional<fs
   auto input = Input::Open(output);
   if (cached) {
     fs::rename(output, *cached, error);
-    EvictOldest(cached->parent_path());
+    TrimCache();
   }
   return input;
 }
@@ -108,14 +73,17 @@ void RunExport(const std::string& nsys, const std::string& report, const std::st
 Trace ImportReport(const Source& source) { return ImportExport(Exported(source)); }
 
 Source Exported(const Source& source) {
-  std::optional<fs::path> cached = source.use_cache ? CacheFolder() : std::nullopt;
+  const std::string folder = source.use_cache ? CacheFolder("nsys") : "";
+  std::optional<fs::path> cached;
   const std::string_view report = source.input->bytes();
-  if (cached) *cached /= fmt::format("{:016x}-{}.sqlite", Hash()(report), report.size());
+  if (!folder.empty())
+    cached = fmt::format("{}/{:016x}-{}.sqlite", folder, Hash()(report), report.size());
   Source exported = source;
   std::error_code error;
   exported.input = cached && fs::exists(*cached, error) ? Input::Open(*cached) : nullptr;
   if (!exported.input || !ExportLooksWhole(exported.input->bytes()))
     exported.input = Export(source, cached);
+  if (cached) MarkUsed(*cached);
   return exported;
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <map>
+
 #include "base/text.h"
 
 namespace stepscope::xplane {
@@ -108,6 +110,31 @@ class Origins {
   std::optional<int64_t> unix_ns_;
 };
 
+// A capture that was written in pieces repeats its planes, and a line goes on from one to the next.
+void AddTracks(Plan& plan, TraceBuilder& builder) {
+  std::vector<std::vector<LinePlan*>> tracks;
+  std::map<std::tuple<std::string_view, uint64_t, int64_t, std::string_view>, size_t> latest;
+  for (LinePlan& line : plan.lines) {
+    const auto [entry, added] = latest.try_emplace(
+        {line.plane->name, line.process, line.line->id, line.line->name}, tracks.size());
+    if (added || tracks[entry->second].back()->plane == line.plane) {
+      entry->second = tracks.size();
+      tracks.emplace_back();
+    }
+    tracks[entry->second].push_back(&line);
+  }
+  for (const std::vector<LinePlan*>& pieces : tracks) {
+    const Line& line = *pieces[0]->line;
+    size_t count = 0;
+    for (const LinePlan* piece : pieces) count += piece->line->event_count;
+    EventId next =
+        builder.AddTrack(line.name.empty() ? std::to_string(line.id) : std::string(line.name),
+                         TrackKindOf(pieces[0]->kind), pieces[0]->device, count);
+    for (LinePlan* piece : pieces)
+      piece->first = std::exchange(next, next + piece->line->event_count);
+  }
+}
+
 }  // namespace
 
 Plan PlanTracks(const Space& space, Programs& programs, TraceBuilder& builder) {
@@ -130,7 +157,6 @@ Plan PlanTracks(const Space& space, Programs& programs, TraceBuilder& builder) {
     for (const Line& line : plane.lines) {
       if (line.event_count == 0) continue;
       const LineKind line_kind = KindOf(kind, line);
-      const std::string name = line.name.empty() ? std::to_string(line.id) : std::string(line.name);
       plan.lines.push_back(
           {.plane = &plane,
            .line = &line,
@@ -139,11 +165,12 @@ Plan PlanTracks(const Space& space, Programs& programs, TraceBuilder& builder) {
            .device = device,
            .device_ordinal = ParseNumber<uint64_t>(AfterLast(plane.name, ":")).value_or(0),
            .process = stats.Integer(Key::kProcessId).value_or(0),
-           .first = builder.AddTrack(name, TrackKindOf(line_kind), device, line.event_count),
+
            .origin = origins.Of(line),
            .device_times = Column<TimeRange>(on_tpu ? line.event_count : 0)});
     }
   }
+  AddTracks(plan, builder);
   return plan;
 }
 

@@ -1,0 +1,144 @@
+"""Reading real profiles, repeated to size, beside the tools that users have."""
+
+import gzip
+import json
+import shutil
+import statistics
+import time
+from pathlib import Path
+
+import zstandard
+
+from inputs import repeat_kineto, repeat_xplane
+from measure import PROGRAM, ROOT, SAMPLES, WORK, Contender, check, install_peer, race
+
+XPROF = "xprof==2.24.4"
+HTA = "HolisticTraceAnalysis==0.5.0"
+XPROF_RS = "xprof-rs==0.1.3"
+
+
+def report(path: Path, runs: int = 11, name: str = "stepscope report") -> Contender:
+    return Contender(name, [PROGRAM, "report", path, "--no-cache", "--json"], runs)
+
+
+def describe(path: Path, ours: Contender) -> None:
+    summary = json.loads(ours.output)["tables"]["summary"][0]
+    print(
+        f"{path.stat().st_size / 1e6:.1f} MB, {summary['events']:,} events, "
+        f"{summary['steps']:,} steps of {summary['step_ms']:.3f} ms"
+    )
+
+
+def xplane_original() -> tuple[str, bytes]:
+    sample = SAMPLES / "xplane" / "tpu-v6e-4chip" / "host0.xplane.pb"
+    if sample.exists():
+        return sample.parent.name, sample.read_bytes()
+    print(f"{sample} is absent, so the demo profile stands in for it.")
+    return "demo", zstandard.decompress((ROOT / "examples" / "demo.xplane.pb.zst").read_bytes())
+
+
+def fill_cache(file: Path, cache: Path) -> None:
+    shutil.rmtree(cache, ignore_errors=True)
+    Contender("first", [PROGRAM, "report", file], 1, cache=cache).run_once()
+    for _ in range(600):
+        if any((cache / "stepscope" / "traces").glob("[0-9a-f]*")):
+            return
+        time.sleep(0.1)
+
+
+def large_xplane() -> bool:
+    copies = 222
+    name, original = xplane_original()
+    session = WORK / f"{name}-x{copies}" / "plugins" / "profile" / "session"
+    file = session / "host0.xplane.pb"
+    if not file.exists():
+        session.mkdir(parents=True, exist_ok=True)
+        repeat_xplane(original, copies, file)
+
+    def remove_caches() -> None:
+        for other in session.iterdir():
+            if other != file:
+                other.unlink()
+
+    md5sum, ours = Contender("md5sum", ["md5sum", file], 11), report(file)
+    peers = [
+        Contender(
+            f"{package} get_overview",
+            [install_peer(package) / package.split("==")[0], "get_overview", session],
+            runs,
+            remove_caches,
+        )
+        for package, runs in ((XPROF_RS, 11), (XPROF, 3))
+    ]
+    cache = WORK / "cache"
+    again, other = (
+        Contender(name, [PROGRAM, "report", file, "--json"], 11, before, cache)
+        for name, before in (
+            ("stepscope report, again", lambda: None),
+            ("the same, from the cached trace", lambda: shutil.rmtree(cache / "stepscope/answers")),
+        )
+    )
+    fill_cache(file, cache)
+    everyone = [md5sum, ours, again, other, *peers]
+    race(f"Cold report on {name}, repeated {copies} times", everyone)
+    describe(file, ours)
+    return all(
+        [
+            check("times md5sum", ours.median / md5sum.median, 1.5),
+            check("peak MiB", ours.peak_mib, 450),
+            check("times xprof-rs", ours.median / peers[0].median, 1 / 1.5),
+            check("again, times md5sum", again.median / md5sum.median, 0.3),
+        ]
+    )
+
+
+def small_xplane() -> bool:
+    name, original = xplane_original()
+    file = WORK / f"{name}.xplane.pb"
+    file.write_bytes(original)
+    ours = report(file, 21)
+    race(f"Cold report on {name}", [Contender("md5sum", ["md5sum", file], 21), ours])
+    describe(file, ours)
+    return check("milliseconds", ours.median * 1000, 100)
+
+
+def large_json() -> bool:
+    copies = 31
+    sample = SAMPLES / "pytorch" / "nccl" / "trace0.json.gz"
+    if not sample.exists():
+        print(f"Skipped: {sample} is absent.")
+        return True
+    file = WORK / f"nccl-x{copies}" / "trace0.json"
+    packed = WORK / f"nccl-x{copies}.json.gz"
+    if not packed.exists():
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(repeat_kineto(gzip.decompress(sample.read_bytes()).decode(), copies))
+        packed.write_bytes(gzip.compress(file.read_bytes(), compresslevel=6))
+
+    md5sum, ours = Contender("md5sum", ["md5sum", file], 11), report(file)
+    breakdown = (
+        "import sys; from hta.trace_analysis import TraceAnalysis;"
+        "print(TraceAnalysis(trace_dir=sys.argv[1]).get_temporal_breakdown(visualize=False))"
+    )
+    peer = Contender(
+        HTA, [install_peer(HTA, "pandas<3") / "python", "-c", breakdown, file.parent], 1
+    )
+    gzipped = report(packed, name="stepscope report, gzipped")
+    race(f"Cold report on nccl, repeated {copies} times", [md5sum, ours, gzipped, peer])
+    describe(file, ours)
+    return all(
+        [
+            check("times md5sum", ours.median / md5sum.median, 2),
+            check("peak MiB", ours.peak_mib, 300),
+        ]
+    )
+
+
+def nsys_jax_archives() -> bool:
+    folder = SAMPLES / "nsight" / "pax-fsdp4"
+    if not folder.exists():
+        print(f"Skipped: {folder} is absent.")
+        return True
+    ours = report(folder)
+    race("Cold report on the four pax-fsdp4 archives", [ours])
+    return check("CPU seconds, the companion's included", statistics.median(ours.cpu_seconds), 2)

@@ -1,0 +1,533 @@
+"""One method for each analysis. `make docs` writes this file."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Literal
+
+from stepscope.reading.results import Result
+
+
+class Analyses(ABC):
+    @abstractmethod
+    def _run(
+        self, analysis: str, options: Mapping[str, object], after: object = None
+    ) -> Result: ...
+
+    def report(
+        self,
+        *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        peak_flops: float | str | None = None,
+        peak_bandwidth: float | str | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """Where the step time went: breakdown, findings and top ops.
+        Tables: summary, findings, breakdown, top_ops, checks.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
+        peak_bandwidth: Its memory's bytes per second: 1555G.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "steps": steps,
+            "kind": kind,
+            "phase": phase,
+            "peak-flops": peak_flops,
+            "peak-bandwidth": peak_bandwidth,
+            "top": top,
+        }
+        return self._run("report", options)
+
+    def diagnose(
+        self,
+        *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        peak_flops: float | str | None = None,
+        peak_bandwidth: float | str | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """Why the step is slow: each cause with its cost, evidence and advice.
+        Tables: findings, checks, summary.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
+        peak_bandwidth: Its memory's bytes per second: 1555G.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "steps": steps,
+            "kind": kind,
+            "phase": phase,
+            "peak-flops": peak_flops,
+            "peak-bandwidth": peak_bandwidth,
+            "top": top,
+        }
+        return self._run("diagnose", options)
+
+    def diff(
+        self,
+        after: "Analyses | str | os.PathLike[str]",
+        *,
+        fail_above: float | str | None = None,
+        fail_on_work: float | str | None = None,
+        markdown: bool = False,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """What changed from one capture to another, per step, and which scope is to blame.
+        Tables: changes, ops, kernels, collectives, breakdown, memory, summary, markdown.
+        fail_above: Exit 3 if the median step, or the step with its gap, grew by more than this
+          and than its noise.
+        fail_on_work: Exit 3 if FLOPs, memory traffic or peak memory grew by more than this.
+        markdown: Print a pull-request comment.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "fail-above": fail_above,
+            "fail-on-work": fail_on_work,
+            "markdown": markdown,
+            "steps": steps,
+            "kind": kind,
+            "phase": phase,
+            "top": top,
+        }
+        return self._run("diff", options, after)
+
+    def critical_path(
+        self,
+        *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """The chain of host, device and cross-device work that sets a step's length.
+        Tables: path, chain.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "steps": steps,
+            "kind": kind,
+            "phase": phase,
+            "top": top,
+        }
+        return self._run("critical-path", options)
+
+    def steps(
+        self,
+        *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """Each step's time and where it went, by host and by device.
+        Tables: steps, device_steps.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "steps": steps,
+            "kind": kind,
+            "phase": phase,
+            "top": top,
+        }
+        return self._run("steps", options)
+
+    def devices(
+        self,
+        *,
+        top: int | None = None,
+    ) -> Result:
+        """How busy each device was, with what, and why it was idle.
+        Tables: devices, streams.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "top": top,
+        }
+        return self._run("devices", options)
+
+    def programs(
+        self,
+        *,
+        top: int | None = None,
+    ) -> Result:
+        """Compiled programs, with their runs and time.
+        Tables: programs, autotuning.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "top": top,
+        }
+        return self._run("programs", options)
+
+    def ops(
+        self,
+        *,
+        by: Literal["op", "scope", "category", "framework-op", "source", "name", "shape"]
+        | None = None,
+        depth: int | None = None,
+        filter: str | None = None,
+        side: Literal["device", "host"] | None = None,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """Time by op, or by scope, category, framework op or source line.
+        Tables: ops, unclaimed.
+        by: Group ops by this. `name` joins ops of one name across programs and scopes, and
+          `shape` parts those by their inputs.
+        depth: With --by scope, keep the first N levels of each scope.
+        filter: Only ops with this text, in any case, in their name, program, category, scope,
+          source or framework op.
+        side: Work on the devices (the default), or the framework's ops and annotations on host
+          threads.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "by": by,
+            "depth": depth,
+            "filter": filter,
+            "side": side,
+            "steps": steps,
+            "kind": kind,
+            "phase": phase,
+            "top": top,
+        }
+        return self._run("ops", options)
+
+    def kernels(
+        self,
+        *,
+        filter: str | None = None,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """GPU kernels, with launch shape, registers, occupancy and tensor-core use.
+        Tables: kernels, launches.
+        filter: Only kernels with this text, in any case, in their name or op.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "filter": filter,
+            "steps": steps,
+            "kind": kind,
+            "phase": phase,
+            "top": top,
+        }
+        return self._run("kernels", options)
+
+    def collectives(
+        self,
+        *,
+        top: int | None = None,
+    ) -> Result:
+        """Communication by kind and size: exposed and hidden time, waiting, and bandwidth.
+        Tables: collectives.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "top": top,
+        }
+        return self._run("collectives", options)
+
+    def compile(
+        self,
+        *,
+        top: int | None = None,
+    ) -> Result:
+        """Compilation time, by program and by compiler pass.
+        Tables: compilations, passes.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "top": top,
+        }
+        return self._run("compile", options)
+
+    def roofline(
+        self,
+        *,
+        filter: str | None = None,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        peak_flops: float | str | None = None,
+        peak_bandwidth: float | str | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """Each op against the device's peaks: what bounds it, and what it could save.
+        Tables: roofline, steps, peaks.
+        filter: Only ops with this text, in any case, in their name, program, category, scope or
+          source.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
+        peak_bandwidth: Its memory's bytes per second: 1555G.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "filter": filter,
+            "steps": steps,
+            "kind": kind,
+            "phase": phase,
+            "peak-flops": peak_flops,
+            "peak-bandwidth": peak_bandwidth,
+            "top": top,
+        }
+        return self._run("roofline", options)
+
+    def tree(
+        self,
+        *,
+        by: Literal["program", "scope"] | None = None,
+        depth: int | None = None,
+        children: int | None = None,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        peak_flops: float | str | None = None,
+        peak_bandwidth: float | str | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """Ops as a tree, by program and category or by scope, ranked by wasted time.
+        Tables: tree.
+        by: The upper levels; the default is program.
+        depth: Keep N levels. A terminal's default is 3.
+        children: Keep the first N children of each node. A terminal's default is 4.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
+        peak_bandwidth: Its memory's bytes per second: 1555G.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "by": by,
+            "depth": depth,
+            "children": children,
+            "steps": steps,
+            "kind": kind,
+            "phase": phase,
+            "peak-flops": peak_flops,
+            "peak-bandwidth": peak_bandwidth,
+            "top": top,
+        }
+        return self._run("tree", options)
+
+    def memory(
+        self,
+        *,
+        filter: str | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """Peak memory and what fills it, by compiled program and by allocator.
+        Tables: programs, allocators, spaces, buffers, curve, live, use, steps.
+        filter: Only programs and allocators with this text, in any case, in their name.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "filter": filter,
+            "top": top,
+        }
+        return self._run("memory", options)
+
+    def hlo(
+        self,
+        *,
+        program: str | None = None,
+        op: str | None = None,
+        depth: int | None = None,
+        open_fusions: bool = False,
+        dot: bool = False,
+        top: int | None = None,
+    ) -> Result:
+        """List compiled programs, print one's HLO, or show the neighbourhood of an op.
+        Tables: programs, instructions, lines.
+        program: Print this program, by name or id.
+        op: Print this instruction with its operands and users.
+        depth: How far from it to go; the default is 2. At most 300 instructions are shown.
+        open_fusions: Show what is inside each fusion.
+        dot: Print a Graphviz graph, coloured by time.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "program": program,
+            "op": op,
+            "depth": depth,
+            "open-fusions": open_fusions,
+            "dot": dot,
+            "top": top,
+        }
+        return self._run("hlo", options)
+
+    def input(
+        self,
+        *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """The input pipeline's stages and copies, and how long a step waits on each.
+        Tables: stages.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "steps": steps,
+            "kind": kind,
+            "phase": phase,
+            "top": top,
+        }
+        return self._run("input", options)
+
+    def megascale(
+        self,
+        *,
+        top: int | None = None,
+    ) -> Result:
+        """Collectives between TPU slices: stall, slack and the bandwidth that each needs.
+        Tables: transfers.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "top": top,
+        }
+        return self._run("megascale", options)
+
+    def inference(
+        self,
+        *,
+        top: int | None = None,
+    ) -> Result:
+        """Latency percentiles by request and by batch.
+        Tables: latency, requests, batches.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "top": top,
+        }
+        return self._run("inference", options)
+
+    def counters(
+        self,
+        *,
+        filter: str | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """Hardware counters, and the utilisation of a TPU's units.
+        Tables: counters, units.
+        filter: Only counters with this text, in any case, in their name.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "filter": filter,
+            "top": top,
+        }
+        return self._run("counters", options)
+
+    def ranges(
+        self,
+        *,
+        filter: str | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """NVTX ranges and annotations, projected onto the GPU work that they launched.
+        Tables: ranges.
+        filter: Only ranges with this text, in any case, in their name.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "filter": filter,
+            "top": top,
+        }
+        return self._run("ranges", options)
+
+    def stacks(
+        self,
+        *,
+        by: Literal["scope", "source"] | None = None,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """Device time by scope or by source stack: the data of a flame graph.
+        Tables: stacks.
+        by: What the frames are; the default is scope.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "by": by,
+            "steps": steps,
+            "kind": kind,
+            "phase": phase,
+            "top": top,
+        }
+        return self._run("stacks", options)
+
+    def latencies(
+        self,
+        *,
+        top: int | None = None,
+    ) -> Result:
+        """The cost of each instruction, as XLA's latency-hiding scheduler wants it.
+        Tables: latencies.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "top": top,
+        }
+        return self._run("latencies", options)
+
+    def events(
+        self,
+        *,
+        filter: str | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """The raw events, with what launched them and their arguments.
+        Tables: events.
+        filter: Only events with this text, in any case, in their name.
+        top: Keep the first N rows of each table.
+        """
+        options = {
+            "filter": filter,
+            "top": top,
+        }
+        return self._run("events", options)

@@ -1,0 +1,123 @@
+#include "api/hosts.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <span>
+
+#include "api/cache.h"
+#include "api/formats.h"
+#include "base/error.h"
+#include "base/parallel.h"
+
+namespace stepscope {
+namespace {
+
+// Small files are read side by side; a large one gets every core to itself.
+size_t BatchSize(std::span<const HostFile> files) {
+  constexpr uint64_t kBatchBytes = uint64_t{16} << 20;
+  size_t count = 1;
+  uint64_t bytes = files[0].size;
+  for (; count < std::min(files.size(), 8 * CoreCount()); ++count) {
+    bytes += files[count].size;
+    if (bytes > kBatchBytes) break;
+  }
+  return count;
+}
+
+}  // namespace
+
+Host ReadHost(const HostFile& file, Reading reading, Progress& progress) {
+  constexpr uint64_t kLargeFile = uint64_t{16} << 20;
+  constexpr std::chrono::milliseconds kSlowRead(250);
+  // Arguments stay in the file, so an entry would not spare reading it.
+  const std::string key = reading.use_cache && !reading.arguments ? TraceKey(file) : "";
+  try {
+    if (std::optional<Trace> trace = CachedTrace(key)) return {std::move(trace)};
+    const auto started = std::chrono::steady_clock::now();
+    Host host{
+        ImportHost({file.host, file.input ? file.input : Input::Open(file.path), reading.arguments,
+                    &progress, false, file.path, reading.use_cache, file.part})};
+    if (file.size >= kLargeFile || std::chrono::steady_clock::now() - started > kSlowRead)
+      host.cache_key = key;
+    return host;
+  } catch (const Error& error) {
+    return {.failure = fmt::format("{}: {}", file.path, error.what())};
+  } catch (const std::bad_alloc&) {
+    return {.failure = file.path + ": needs more memory than there is; use a larger machine"};
+  }
+}
+
+Attendance AttendanceOf(const HostFile& file, const Trace& trace) {
+  Attendance host{trace.host, trace.caveats};
+  if (std::any_of(trace.devices.begin(), trace.devices.end(),
+                  [](const Device& device) { return device.work.size() > 0; })) {
+    host.fingerprint =
+        HashOf(file.size, trace.event_count, trace.extent.start, trace.extent.end,
+               trace.origin_unix_ns.value_or(0), trace.host == file.host ? "" : trace.host);
+  } else if (trace.device_kind != DeviceKind::kGpu) {
+    host.caveats.Add("nothing-recorded",
+                     "No op ran while the profiler was on, or none was recorded. Check that the "
+                     "capture covers some steps and waits for their results.");
+  }
+  return host;
+}
+
+std::string Roll::Add(const HostFile& file, const Attendance& host) {
+  caveats_.Add(host.caveats);
+  const bool repeated = !names_.insert(host.host).second;
+  caveats_.Add("ranks-repeated",
+               "Several files record the same rank, so they may be of different runs or "
+               "windows. Each is read as a host of its own; give one capture's files by name.",
+               repeated ? 1 : 0);
+  if (host.fingerprint && !fingerprints_.insert(*host.fingerprint).second) {
+    caveats_.Add("hosts-identical",
+                 "Some files have the same size, events and times as another. If they are "
+                 "copies, totals count the same work more than once.");
+  }
+  return repeated ? fmt::format("{} ({})", host.host, file.host) : host.host;
+}
+
+void Roll::AddFailure(const std::string& failure) {
+  failures_.push_back(failure);
+  caveats_.Add("host-unreadable", failure + ". That host is left out.");
+}
+
+Caveats Roll::Close() && {
+  if (!names_.empty() || failures_.empty()) return std::move(caveats_);
+  throw Error(failures_.size() == 1
+                  ? failures_[0]
+                  : fmt::format("{} (no other of the {} files can be read either)", failures_[0],
+                                failures_.size()));
+}
+
+Caveats ReadBatches(const Capture& capture, Reading reading, Progress& progress,
+                    const std::function<void(const Hosts&)>& take) {
+  Roll roll(capture);
+  uint64_t finished = progress.done;
+  for (std::span<const HostFile> rest = capture.files; !rest.empty();) {
+    std::vector<Host> batch(BatchSize(rest));
+    ParallelFor(batch.size(), [&](size_t i) { batch[i] = ReadHost(rest[i], reading, progress); });
+    Hosts hosts;
+    std::vector<std::string> keys;
+    for (size_t i = 0; i < batch.size(); ++i) {
+      finished += rest[i].size;
+      std::optional<Trace>& trace = batch[i].trace;
+      if (!trace) {
+        roll.AddFailure(batch[i].failure);
+        continue;
+      }
+      const std::string name = roll.Add(rest[i], AttendanceOf(rest[i], *trace));
+      keys.push_back(std::exchange(trace->host, name) == name ? batch[i].cache_key : "");
+      hosts.push_back(std::make_shared<const Trace>(std::move(*trace)));
+    }
+    take(hosts);
+    for (size_t i = 0; i < hosts.size(); ++i) CacheTraceLater(keys[i], *hosts[i]);
+    progress.done = finished;
+    rest = rest.subspan(batch.size());
+  }
+  return std::move(roll).Close();
+}
+
+}  // namespace stepscope

@@ -1,0 +1,154 @@
+#include "sql/query.h"
+
+#include <fmt/core.h>
+
+#include <chrono>
+
+#include "base/error.h"
+#include "base/statistics.h"
+#include "sql/result_rows.h"
+#include "sql/tables.h"
+
+namespace stepscope::sql {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Database = std::unique_ptr<sqlite3, int (*)(sqlite3*)>;
+using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
+
+// For a query that is not unlimited.
+constexpr std::chrono::seconds kLongestQuery(10);
+constexpr int64_t kWorkingMib = 1024;
+constexpr size_t kResultMib = 64;
+
+constexpr std::string_view kReadOnly = "only one SELECT statement can be run";
+
+void AddMedian(sqlite3* database) {
+  const auto add = [](sqlite3_context* context, int /*count*/, sqlite3_value** arguments) {
+    auto** values =
+        static_cast<std::vector<double>**>(sqlite3_aggregate_context(context, sizeof(void*)));
+    if (values == nullptr || sqlite3_value_type(arguments[0]) == SQLITE_NULL) return;
+    if (*values == nullptr) *values = new std::vector<double>();
+    (*values)->push_back(sqlite3_value_double(arguments[0]));
+  };
+  const auto finish = [](sqlite3_context* context) {
+    auto** slot = static_cast<std::vector<double>**>(sqlite3_aggregate_context(context, 0));
+    const std::unique_ptr<std::vector<double>> values(slot == nullptr ? nullptr : *slot);
+    if (values) sqlite3_result_double(context, Median(std::move(*values)).value_or(0));
+  };
+  sqlite3_create_function(database, "median", 1, SQLITE_UTF8 | SQLITE_DETERMINISTIC, nullptr,
+                          nullptr, add, finish);
+}
+
+// A database that holds nothing, and can reach no file.
+Database OpenSealed() {
+  sqlite3* opened = nullptr;
+  const int status =
+      sqlite3_open_v2(":memory:", &opened, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
+  Database database(opened, sqlite3_close);
+  if (status != SQLITE_OK ||
+      sqlite3_exec(opened, "PRAGMA temp_store = MEMORY; PRAGMA query_only = ON", nullptr, nullptr,
+                   nullptr) != SQLITE_OK)
+    throw std::bad_alloc();
+  for (const int feature :
+       {SQLITE_DBCONFIG_ENABLE_LOAD_EXTENSION, SQLITE_DBCONFIG_ENABLE_FTS3_TOKENIZER})
+    sqlite3_db_config(opened, feature, 0, nullptr);
+  sqlite3_limit(opened, SQLITE_LIMIT_ATTACHED, 0);
+  // These pass for read-only, and some pragmas act while they are only being prepared.
+  const auto authorize = [](void*, int action, const char*, const char*, const char*, const char*) {
+    const bool refused = action == SQLITE_ATTACH || action == SQLITE_DETACH ||
+                         action == SQLITE_PRAGMA || action == SQLITE_TRANSACTION ||
+                         action == SQLITE_SAVEPOINT;
+    return refused ? SQLITE_DENY : SQLITE_OK;
+  };
+  sqlite3_set_authorizer(opened, authorize, nullptr);
+  AddMedian(opened);
+  return database;
+}
+
+void Limit(sqlite3* database, Clock::time_point& deadline) {
+  constexpr int kInstructionsPerCheck = 100;
+  sqlite3_hard_heap_limit64(kWorkingMib << 20);
+  // One call of LIKE or of a string function cannot be interrupted.
+  sqlite3_limit(database, SQLITE_LIMIT_LENGTH, 4 << 20);
+  sqlite3_limit(database, SQLITE_LIMIT_LIKE_PATTERN_LENGTH, 500);
+  const auto is_late = [](void* limit) {
+    return Clock::now() > *static_cast<Clock::time_point*>(limit) ? 1 : 0;
+  };
+  sqlite3_progress_handler(database, kInstructionsPerCheck, is_late, &deadline);
+}
+
+[[noreturn]] void Fail(sqlite3* database, const Catalog& catalog) {
+  for (const auto& [name, table] : catalog.tables()) {
+    if (table->failure) std::rethrow_exception(table->failure);
+  }
+  const std::string said = sqlite3_errmsg(database);
+  switch (sqlite3_errcode(database)) {
+    case SQLITE_INTERRUPT:
+      throw Error(fmt::format(
+          "the query passed the time limit of {} s; narrow it, or run it with `stepscope sql`",
+          kLongestQuery.count()));
+    case SQLITE_NOMEM:
+      throw Error(fmt::format(
+          "the query needs more memory than it may have (on a server, {} MiB); narrow it",
+          kWorkingMib));
+    case SQLITE_AUTH:
+      throw Error(std::string(kReadOnly));
+    default:
+      throw Error(fmt::format(
+          "the query failed: {}{}", said,
+          said.starts_with("no such") ? "; `SELECT * FROM tables` lists tables and columns" : ""));
+  }
+}
+
+Statement Prepare(sqlite3* database, const std::string& query, const Catalog& catalog) {
+  const char* rest = query.c_str();
+  const auto next = [&] {
+    sqlite3_stmt* statement = nullptr;
+    while (statement == nullptr && *rest != '\0') {
+      if (sqlite3_prepare_v2(database, rest, -1, &statement, &rest) != SQLITE_OK)
+        Fail(database, catalog);
+    }
+    return Statement(statement, sqlite3_finalize);
+  };
+  Statement statement = next();
+  if (!statement || sqlite3_stmt_readonly(statement.get()) == 0 ||
+      sqlite3_column_count(statement.get()) == 0 || next())
+    throw Error(std::string(kReadOnly));
+  return statement;
+}
+
+}  // namespace
+
+Result Answer(const Request& request, const Source& source) {
+  Catalog catalog(source);
+  Clock::time_point deadline = Clock::now() + kLongestQuery;
+  const Database database = OpenSealed();
+  for (const auto& [name, table] : catalog.tables()) Register(database.get(), name, *table);
+  if (!request.unlimited) Limit(database.get(), deadline);
+  const Statement statement = Prepare(database.get(), request.Text("query"), catalog);
+  const size_t top = request.Count("top").value_or(SIZE_MAX);
+  ResultRows rows(statement.get());
+  size_t left_out = 0;
+  for (int status = 0; (status = sqlite3_step(statement.get())) != SQLITE_DONE;) {
+    if (status != SQLITE_ROW) Fail(database.get(), catalog);
+    if (rows.size() < top) {
+      rows.AddCurrent();
+    } else {
+      ++left_out;
+    }
+    if (!request.unlimited && rows.bytes() > kResultMib << 20)
+      throw Error(
+          fmt::format("the query's result passed the limit of {} MiB; add a LIMIT, or run it with "
+                      "`stepscope sql`",
+                      kResultMib));
+  }
+  const Analysis& declared = *FindAnalysis("sql");
+  Result result{declared.name, {rows.ToTable(), Table(*declared.tables[1])}, catalog.caveats()};
+  result.tables[0].NoteLeftOut(left_out);
+  for (const ColumnSpec& column : result.tables[0].spec().columns)
+    result.tables[1].AddRow([&](size_t i) { return i == 0 ? column.name : UnitName(column.unit); });
+  return result;
+}
+
+}  // namespace stepscope::sql

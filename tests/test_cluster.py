@@ -1,0 +1,91 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+import synthetic
+from support.gpu_jobs import job
+from support.kineto import torch_job
+from support.program import PROGRAM, SAMPLES, ask, needs_samples, refusal, run
+from support.ray_cluster import SETTINGS, ray_cluster
+
+# Stands in for Ray, so that every analysis's summary can cross the wire without its start-up time.
+DIRECT = f"""
+import subprocess, sys
+from stepscope import companion
+from stepscope.jobs import cluster
+cluster.connect = lambda *_: b""
+cluster._submit = lambda task: task
+cluster.take = lambda arguments, _: subprocess.check_output(
+    [{str(PROGRAM)!r}, "cluster-task"], input=cluster._pending.pop(arguments[0]))
+companion.main()
+"""
+
+
+@pytest.fixture(scope="module")
+def direct(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("direct")
+    (folder / "stepscope-companion").write_text(f"#!{sys.executable}{DIRECT}")
+    (folder / "stepscope-companion").chmod(0o755)
+    (folder / "stepscope").write_bytes(PROGRAM.read_bytes())
+    (folder / "stepscope").chmod(0o755)
+    return folder / "stepscope"
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    """A rank that is there twice, and a file that cannot be read."""
+    folder = tmp_path_factory.mktemp("mixed")
+    for name, rank in enumerate([0, 1, 1]):
+        torch_job(steps=4 + name, rank=rank).write(folder, f"file{name}")
+    (folder / "lost.xplane.pb").touch()
+    return folder
+
+
+@pytest.mark.parametrize(
+    "sample", [None, pytest.param("jax-cpu/2proc-straggler", marks=needs_samples)]
+)
+def test_every_summary_survives_the_wire(direct, mixed, sample):
+    path = SAMPLES / sample if sample else mixed
+    for analysis in ask("describe").analyses[:-1]:
+        arguments = [analysis["name"], path, *[path] * (analysis["name"] == "diff"), "--no-cache"]
+        remote = subprocess.check_output([direct, *arguments, "--json", "--ray=anywhere"])
+        assert json.loads(remote) == ask(*arguments).document, analysis["name"]
+
+
+def test_another_build_refuses_a_task():
+    done = run("cluster-task", input="0123456789abcdef and so on")
+    assert done.returncode == 1 and "same wheel" in done.stderr
+
+
+@pytest.fixture
+def on_loopback(monkeypatch):
+    for name, value in SETTINGS.items():
+        monkeypatch.setenv(name, value)
+
+
+def test_a_head_that_is_not_there(mixed, on_loopback):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        assert f"--ray {address}: no Ray head" in refusal(mixed, "--ray", address, "--no-cache")
+
+
+def test_a_real_cluster_that_loses_a_worker(tmp_path, on_loopback):
+    synthetic.gpu_with_many_stats(300, tmp_path / "large")
+    folder = job(tmp_path / "job")
+    for host in range(24):
+        os.link(tmp_path / "large", folder / f"host-{host}.xplane.pb")
+    local = ask("report", folder, "--no-cache").document
+    with ray_cluster(workers=2) as cluster:
+        command = [PROGRAM, folder, "--json", "--no-cache", "--ray", cluster.address]
+        reading = subprocess.Popen(command, stdout=subprocess.PIPE)
+        doomed = cluster.nodes[-1]
+        at_work = ["pgrep", "--session", str(doomed.pid), "--full", "cluster-task"]
+        while subprocess.run(at_work, capture_output=True).returncode != 0:
+            assert reading.poll() is None, "that worker never had a task"
+        cluster.kill(doomed)
+        assert json.loads(reading.communicate(timeout=240)[0]) == local
