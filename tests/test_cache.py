@@ -1,10 +1,11 @@
 import os
 import random
-import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import psutil
 import pytest
 
 import synthetic
@@ -109,7 +110,10 @@ def test_processes_at_once_and_a_killed_writer(cache, large):
     # The writer is a copy of the first process, so it has the same command line.
     while first.poll() is None and not list((cache / "traces").glob(".*.part")):
         pass
-    subprocess.run(["pkill", f"-{signal.SIGKILL}", "-f", f"steps {large}"])
+    for process in psutil.process_iter(["cmdline"]):
+        with suppress(psutil.NoSuchProcess):
+            if process.info["cmdline"] == [str(PROGRAM), "steps", str(large)]:
+                process.kill()
     first.wait()
     with ThreadPoolExecutor(6) as pool:
         answers = pool.map(lambda _: ask("ops", large).document, range(6))

@@ -10,7 +10,7 @@ import synthetic
 from support.gpu_jobs import job
 from support.kineto import torch_job
 from support.program import PROGRAM, SAMPLES, ask, needs_samples, refusal, run
-from support.ray_cluster import SETTINGS, ray_cluster
+from support.ray_cluster import SETTINGS, is_running, kill_with_children, ray_cluster
 
 # Stands in for Ray, so that every analysis's summary can cross the wire without its start-up time.
 DIRECT = f"""
@@ -71,7 +71,7 @@ def test_a_head_that_is_not_there(mixed, on_loopback):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unused.getsockname()[1]}"
-        assert f"--ray {address}: no Ray head" in refusal(mixed, "--ray", address, "--no-cache")
+        assert f"--ray {address}: no Ray head" in refusal("report", mixed, "--ray", address, "--no-cache")
 
 
 def test_a_real_cluster_that_loses_a_worker(tmp_path, on_loopback):
@@ -80,12 +80,10 @@ def test_a_real_cluster_that_loses_a_worker(tmp_path, on_loopback):
     for host in range(24):
         os.link(tmp_path / "large", folder / f"host-{host}.xplane.pb")
     local = ask("report", folder, "--no-cache").document
-    with ray_cluster(workers=2) as cluster:
-        command = [PROGRAM, folder, "--json", "--no-cache", "--ray", cluster.address]
-        reading = subprocess.Popen(command, stdout=subprocess.PIPE)
-        doomed = cluster.nodes[-1]
-        at_work = ["pgrep", "--session", str(doomed.pid), "--full", "cluster-task"]
-        while subprocess.run(at_work, capture_output=True).returncode != 0:
+    with ray_cluster() as (address, workers, environment):
+        command = [PROGRAM, folder, "--json", "--no-cache", "--ray", address]
+        reading = subprocess.Popen(command, stdout=subprocess.PIPE, env=environment)
+        while not is_running(workers[1], "cluster-task"):
             assert reading.poll() is None, "that worker never had a task"
-        cluster.kill(doomed)
+        kill_with_children(workers[1])
         assert json.loads(reading.communicate(timeout=240)[0]) == local

@@ -1,71 +1,66 @@
-"""A real Ray cluster on loopback: a head that runs no task, and workers."""
+"""A real Ray cluster on loopback: a head that runs no task, and two workers."""
 
+import json
 import os
-import signal
-import socket
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Without this, Ray finds its own address by opening a socket to a public DNS server.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_AUTH_MODE": "disabled",
+    # No name is looked up beyond /etc/hosts.
+    "GRPC_DNS_RESOLVER": "native",
+    "RES_OPTIONS": "attempts:0",
     "RAY_health_check_period_ms": "500",
     "RAY_health_check_initial_delay_ms": "0",
 }
 
+NODES = """
+import json, sys
+from ray.cluster_utils import Cluster
+cluster, each = Cluster(), {"object_store_memory": 80 << 20, "node_ip_address": "127.0.0.1"}
+cluster.add_node(num_cpus=0, include_dashboard=False, **each)
+workers = [cluster.add_node(num_cpus=1, **each) for _ in range(2)]
+raylets = [node.all_processes["raylet"][0].process.pid for node in workers]
+print(json.dumps([cluster.address, raylets]), flush=True)
+sys.stdin.read()
+"""
 
-class Cluster:
-    def __init__(self, home):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        self.address, self.home, self.nodes = f"127.0.0.1:{self.port}", home, []
-        # Without this file, the head asks cloud metadata services where it runs, even when it is
-        # to report nothing.
-        (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
 
-    def start(self, *options):
-        log = self.home / f"node-{len(self.nodes)}.log"
-        command = [Path(sys.executable).parent / "ray", "start", "--block", *options]
-        command += ["--node-ip-address=127.0.0.1", "--num-gpus=0", "--disable-usage-stats"]
-        command += [
-            f"--object-store-memory={80 << 20}",
-            "--min-worker-port=0",
-            "--max-worker-port=0",
-        ]
-        environment = os.environ | SETTINGS | {"HOME": str(self.home), "PYTHONUNBUFFERED": "1"}
-        with log.open("w") as out:
-            node = subprocess.Popen(
-                command, env=environment, stdout=out, stderr=out, start_new_session=True
-            )
-        self.nodes.append(node)
-        while "Ray runtime started" not in log.read_text():
-            assert node.poll() is None, log.read_text()
-            time.sleep(0.1)
+def kill_with_children(process):
+    for each in [process, *process.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            each.kill()
 
-    def kill(self, node):
-        """Ray's workers have process groups of their own, but stay in their node's session."""
-        subprocess.run(["pkill", f"-{signal.SIGKILL}", "--session", str(node.pid)])
-        with suppress(ProcessLookupError):
-            node.wait()
+
+def is_running(node, word):
+    with suppress(psutil.Error):
+        return any(word in child.cmdline() for child in node.children(recursive=True))
 
 
 @contextmanager
-def ray_cluster(workers):
+def ray_cluster():
+    """Yields its address, its workers' processes, and the environment for a client."""
     # The paths of Ray's sockets must be short.
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
-        cluster = Cluster(Path(home))
-        try:
-            head = ["--head", f"--port={cluster.port}", f"--temp-dir={home}"]
-            cluster.start(*head, "--num-cpus=0", "--include-dashboard=false")
-            for _ in range(workers):
-                cluster.start(f"--address={cluster.address}", "--num-cpus=1")
-            yield cluster
-        finally:
-            for node in cluster.nodes:
-                cluster.kill(node)
+        # Without this file, the head asks cloud metadata services where it runs, even when it is
+        # to report nothing.
+        (Path(home) / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+        environment = os.environ | SETTINGS | {"HOME": home, "RAY_TMPDIR": home}
+        with psutil.Popen(
+            [sys.executable, "-c", NODES],
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        ) as nodes:
+            try:
+                address, raylets = json.loads(next(s for s in nodes.stdout if s.startswith(b'["')))
+                yield address, [psutil.Process(pid) for pid in raylets], environment
+            finally:
+                kill_with_children(nodes)

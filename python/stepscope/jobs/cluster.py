@@ -3,9 +3,7 @@
 import logging
 import os
 import socket
-import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -56,8 +54,7 @@ def connect(arguments: list[str], _data: bytes) -> bytes:
 
     _check_reachable(address)
     try:
-        with redirect_stdout(sys.stderr):
-            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, RuntimeError, ValueError) as error:
         raise JobError(f"Ray could not connect ({_last_line(error)})") from None
     _submit = ray.remote(max_retries=_RETRIES, retry_exceptions=True)(summarize_host).remote
