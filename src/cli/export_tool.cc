@@ -59,15 +59,13 @@ void ExportPerfetto(const timeline::Timeline& timeline, const std::string& outpu
 }
 
 Caveats ExportWhole(const Capture& capture, const std::string& format, const std::string& output) {
-  Caveats caveats = capture.caveats;
   if (format == "html") {
     Deliver(output, server::SnapshotHtml(capture));
-  } else {
-    const timeline::Timeline timeline(capture.hosts);
-    caveats.Add(timeline.caveats());
-    ExportPerfetto(timeline, output);
+    return capture.caveats;
   }
-  return caveats;
+  const timeline::Timeline timeline(capture.hosts, capture.caveats);
+  ExportPerfetto(timeline, output);
+  return timeline.caveats();
 }
 
 int Export(const Tool& tool, const std::vector<std::string>& words) {

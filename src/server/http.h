@@ -17,6 +17,7 @@ enum Status : uint16_t {
   kForbidden = 403,
   kNotFound = 404,
   kWrongMethod = 405,
+  kOutOfDate = 409,
   kCannotAnswer = 422,
   kBroken = 500,
   kBusy = 503,

@@ -47,7 +47,7 @@ const timeline::Timeline& OpenCapture::Timeline() {
   const Capture& capture = Loaded();
   const std::lock_guard lock(indexing_);
   if (!timeline_) {
-    timeline_ = std::make_shared<const timeline::Timeline>(capture.hosts);
+    timeline_ = std::make_shared<const timeline::Timeline>(capture.hosts, capture.caveats);
     bytes_ += timeline_->bytes();
   }
   return *timeline_;

@@ -40,7 +40,8 @@ std::string Layout(const Timeline& timeline, const HttpRequest& /*request*/) {
                                   {"end_ps", extent.end + clock.shift},
                                   {"clock_correction_ms", clock.correction_ms}}));
   }
-  return Json::Object({{"end_ps", timeline.end()},
+  return Json::Object({{"version", timeline.version()},
+                       {"end_ps", timeline.end()},
                        {"hosts", Json::Array(hosts)},
                        {"rows", Json::Array(timeline.rows(), RowJson)},
                        {"totals_tables", TableSpecsJson(timeline::TotalsSpecs())},
@@ -109,6 +110,7 @@ std::string Details(const Timeline& timeline, const HttpRequest& request) {
   return Json::Object(
              {{"place", PlaceJson(timeline, place)},
               {"parent", parent == kNone ? Json() : PlaceJson(timeline, {place.row, parent})},
+              {"recorded_name", label.name == row.Title(label) ? "" : label.name},
               {"activity", NameOf(label.activity)},
               {"path", is_path ? label.subject : ""},
               {"op", OpJson(*row.trace, label.op)},

@@ -125,6 +125,8 @@ class Tile {
 HttpReply AnswerTile(const Call& call) {
   const std::shared_ptr<OpenCapture> capture = call.Open();
   const timeline::Timeline& timeline = capture->Timeline();
+  if (call.request.Integer("version", 0, UINT32_MAX, timeline.version()) != timeline.version())
+    throw Refusal(kOutOfDate, "the capture's files have changed since this timeline was opened");
   Tile tile(WindowOf(call.request, timeline), call.request.Integer("pixels", 1, kMostPixels),
             PatternOf(call.request));
   // "ROW:FIRST-LAST,..."

@@ -101,6 +101,7 @@ Derived DeriveOps(const Trace& trace, const Device& device) {
   Derived derived;
   std::vector<LabelId> labels(trace.ops.size(), kNone);
   std::vector<EventId> latest(trace.ops.size(), kNone);
+  std::vector<EventId> by_item(device.work.parent.size(), kNone);
   for (size_t item = 0; item < device.work.size(); ++item) {
     const EventId event = device.work.event[item];
     const Label& label = trace.label(event);
@@ -114,10 +115,12 @@ Derived DeriveOps(const Trace& trace, const Device& device) {
     EventId& span = latest[label.op];
     if (span == kNone || device.work.begins_op[item] ||
         !Continues(derived.events.time(span), time)) {
-      span = derived.Add(time, labels[label.op]);
+      const uint32_t parent = by_item.empty() ? kNone : device.work.parent[item];
+      span = derived.Add(time, labels[label.op], parent == kNone ? kNone : by_item[parent]);
     } else {
       Extend(derived, span, time.end);
     }
+    if (!by_item.empty()) by_item[item] = span;
   }
   return derived;
 }

@@ -28,8 +28,10 @@ const Series& Counter::series() const {
 }
 
 std::string_view Row::Title(const Label& label) const {
-  const bool is_hlo = label.op != kNone && label.name.starts_with('%');
-  return is_hlo ? trace->ops[label.op].name : label.name;
+  if (label.role == Role::kProgramRun && label.program != kNone)
+    return trace->programs[label.program].name;
+  const bool is_op = label.role == Role::kOp || label.name.starts_with('%');
+  return is_op && label.op != kNone ? trace->ops[label.op].name : label.name;
 }
 
 size_t Row::LaneOf(EventId event) const {

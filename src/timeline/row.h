@@ -64,7 +64,7 @@ struct Row {
   std::vector<Lane> lanes;
 
   const Label& label(EventId event) const { return labels[spans.events->label[event]]; }
-  // An op's own name, where the recorded one is all of its HLO.
+  // An op's or a program's own name, where the recorded one has HLO or markup around it.
   std::string_view Title(const Label& label) const;
   size_t LaneOf(EventId event) const;
 };

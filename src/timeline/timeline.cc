@@ -110,8 +110,9 @@ void Index(Row& row, Picos shift) {
 
 }  // namespace
 
-Timeline::Timeline(Hosts hosts)
+Timeline::Timeline(Hosts hosts, Caveats caveats)
     : hosts_(std::move(hosts)),
+      caveats_(std::move(caveats)),
       clocks_(ShareClock(hosts_, caveats_)),
       rows_by_track_(hosts_.size()) {
   std::vector<std::vector<Row>> by_host(hosts_.size());
@@ -139,6 +140,12 @@ size_t Timeline::bytes() const {
     if (row.derived) total += row.spans.end * kBytesPerSpan + row.labels.size() * sizeof(Label);
   }
   return total;
+}
+
+uint32_t Timeline::version() const {
+  uint64_t hash = HashOf(rows_.size(), end_);
+  for (const auto& host : hosts_) hash = HashOf(hash, host->event_count);
+  return static_cast<uint32_t>(hash);
 }
 
 Place Timeline::PlaceOf(size_t host, EventId recorded) const {

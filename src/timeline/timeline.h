@@ -16,7 +16,8 @@ struct Place {
 // any thread may use it.
 class Timeline {
  public:
-  explicit Timeline(Hosts hosts);
+  // The caveats are the capture's, to which it adds its own.
+  Timeline(Hosts hosts, Caveats caveats);
 
   const Hosts& hosts() const { return hosts_; }
   const std::vector<HostClock>& clocks() const { return clocks_; }
@@ -25,6 +26,8 @@ class Timeline {
   Picos end() const { return end_; }
   const Caveats& caveats() const { return caveats_; }
   size_t bytes() const;
+  // Differs once files have grown or been added, and rows and events have other numbers.
+  uint32_t version() const;
 
   Place PlaceOf(size_t host, EventId recorded) const;
 

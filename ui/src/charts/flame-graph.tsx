@@ -9,7 +9,7 @@ import { amount, text } from "../lib/rows";
 import { useTheme } from "../lib/theme";
 import type { Row } from "../lib/types";
 
-const ROW_HEIGHT = 24;
+const ROW_HEIGHT = 30;
 
 interface Frame {
   name: string;

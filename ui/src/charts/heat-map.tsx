@@ -29,13 +29,15 @@ export function HeatMap(props: {
   const room = Math.max(100, width - LABEL_WIDTH);
   const perCell = Math.ceil(numbers.length / clamp(MOST_CELLS / lines.length, 1, room / 5));
   const cellOf = new Map(numbers.map((number, i) => [number, Math.floor(i / perCell)]));
-  const cellWidth = Math.min(110, room / Math.ceil(numbers.length / perCell));
+  const cellWidth = Math.min(240, room / Math.ceil(numbers.length / perCell));
   const cellHeight = clamp(480 / lines.length, 5, 30);
   const steady = steps.filter((row) => row.phase === "steady");
   const highest = most((steady.length > 0 ? steady : steps).map((row) => amount(row, column)));
 
-  const cell = (rows: Row[], x: number, y: number) => {
-    const row = rows.reduce((a, b) => (amount(b, column) > amount(a, column) ? b : a));
+  const judged = (row: Row) => row.phase === "steady" || steady.length === 0;
+
+const cell = (rows: Row[], x: number, y: number) => {
+    const row = (rows.some(judged) ? rows.filter(judged) : rows).reduce((a, b) => (amount(b, column) > amount(a, column) ? b : a));
     const value = amount(row, column);
     const share = highest > 0 ? Math.min(1, value / highest) : 0;
     const title = `${text(row, by)}, step ${text(row, "step")}`;
@@ -58,11 +60,11 @@ export function HeatMap(props: {
           width={cellWidth - 1}
           height={cellHeight - 1}
           rx={cellWidth > 12 ? 3 : 0}
-          style={{ fill: shade(share) }}
+          style={{ fill: judged(row) ? shade(share) : "var(--surface-3)" }}
         />
         {cellWidth > 56 && cellHeight > 18 && (
           <text
-            class={share > 0.7 ? "heat strong" : "heat"}
+            class={judged(row) && share > 0.7 ? "heat strong" : "heat"}
             x={x + cellWidth / 2}
             y={y + cellHeight / 2 + 3.5}
             text-anchor="middle"
@@ -121,7 +123,7 @@ export function HeatMap(props: {
           />
           {formatMs(highest)}
         </span>
-        {perCell > 1 && <span>Each cell is the largest of {perCell} steps.</span>}
+        {!steps.every(judged) && <span><i class="swatch" style={{ background: "var(--surface-3)" }} />Warm-up or partial</span>}{perCell > 1 && <span>Each cell is the largest of {perCell} steps.</span>}
       </div>
     </div>
   );

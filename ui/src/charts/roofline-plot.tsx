@@ -9,11 +9,12 @@ import type { Row } from "../lib/types";
 import { Axes, logScale } from "./axes";
 
 const HEIGHT = 420;
+const MOST_DECADES = 6;
 const MOST_POINTS = 1500;
 const BOUNDS = [
   ["compute", "Bound by compute", "var(--compute)"],
   ["memory", "Bound by memory", "var(--input)"],
-  ["", "No roof known", "var(--other)"],
+  ["", "No roof", "var(--other)"],
 ] as const;
 
 export const isPlottable = (op: Row) =>
@@ -33,7 +34,7 @@ function tipOf(op: Row) {
 export function RooflinePlot({ ops, peaks }: { ops: readonly Row[]; peaks: readonly Row[] }) {
   const params = useParams();
   const { ref, width } = useSize();
-  const box = { left: 70, right: width - 20, top: 14, bottom: HEIGHT - 44 };
+  const box = { left: 70, right: width - 150, top: 14, bottom: HEIGHT - 44 };
   const plottable = ops
     .filter(isPlottable)
     .sort((a, b) => amount(b, "time_ms") - amount(a, "time_ms"));
@@ -57,8 +58,10 @@ export function RooflinePlot({ ops, peaks }: { ops: readonly Row[]; peaks: reado
     ...roofs.map(([rate]) => rate * 1.4),
   ];
   const x = logScale(least(across), most(across), [box.left, box.right]);
-  const y = logScale(least(upward), most(upward), [box.bottom, box.top]);
-  const longest = amount(points[0], "time_ms") || 1;
+  // An op that mostly waits can be many decades down, and would squeeze the rest.
+const floor = 10 ** (Math.ceil(Math.log10(most(upward))) - MOST_DECADES);
+const y = logScale(Math.max(floor, least(upward)) * 1.0001, most(upward), [box.bottom, box.top]);
+  const longest = amount(points.find((op) => op.bound) ?? points[0], "time_ms") || 1;
   const tiny = least(across) / 10;
 
   const dot = (op: Row) => (
@@ -71,8 +74,8 @@ export function RooflinePlot({ ops, peaks }: { ops: readonly Row[]; peaks: reado
       <circle
         class={isChosenOp(op, params) ? "dot chosen" : "dot"}
         cx={x.place(amount(op, "intensity"))}
-        cy={y.place(amount(op, "tflop_per_s"))}
-        r={3 + 11 * Math.sqrt(amount(op, "time_ms") / longest)}
+        cy={Math.min(box.bottom, y.place(amount(op, "tflop_per_s")))}
+        r={3 + 11 * Math.sqrt(Math.min(1, amount(op, "time_ms") / longest))}
         fill={BOUNDS.find(([bound]) => bound === text(op, "bound"))?.[2] ?? "var(--other)"}
       />
     </a>
@@ -84,12 +87,12 @@ export function RooflinePlot({ ops, peaks }: { ops: readonly Row[]; peaks: reado
       bandwidth > 0
         ? `M${x.place(tiny)} ${y.place(tiny * bandwidth)}L${x.place(rate / bandwidth)} ${level}`
         : `M${box.left} ${level}`;
-    labelAbove = Math.max(level - 6, labelAbove + 13);
+    labelAbove = Math.max(level + 4, labelAbove + 13);
     return (
       <>
         <path class="roof" d={`${start}H${box.right}`} clip-path="url(#plot)" />
-        <text class="chart-note" x={box.right - 4} y={labelAbove} text-anchor="end">
-          {group.map((peak) => text(peak, "precision")).join(", ")}: {threeDigits(rate)} TFLOP/s
+        <text class="chart-note" x={box.right + 6} y={labelAbove}>
+          {group.length > 1 ? "Peak" : text(group[0], "precision")}: {threeDigits(rate)} TFLOP/s
         </text>
       </>
     );
@@ -128,9 +131,7 @@ export function RooflinePlot({ ops, peaks }: { ops: readonly Row[]; peaks: reado
             : []),
         ]}
       />
-      {plottable.length > points.length && (
-        <p class="muted">The {MOST_POINTS} ops with the most time are drawn. The table has all.</p>
-      )}
+      <p class="muted footnote">{plottable.length > points.length && `The ${MOST_POINTS.toLocaleString("en-US")} ops with the most time are drawn; the table has all. `}{least(upward) < floor && "Ops below the lowest rate are drawn on the axis."}</p>
     </div>
   );
 }

@@ -5,6 +5,8 @@ import { go, linkTo, linkToCapture, useRoute } from "../lib/route";
 import type { Page } from "../pages";
 import { Icon, Logo } from "./icons";
 
+const lastParts = (path: string) => path.replace("/plugins/profile", "").split("/").filter(Boolean).slice(-2).join("/");
+
 function CapturePicker({ page }: { page?: Page }) {
   const { captures } = useContext(Captures);
   const { path = "" } = useRoute().params;
@@ -13,7 +15,7 @@ function CapturePicker({ page }: { page?: Page }) {
   if (captures.length < 2) {
     return (
       <div class="capture-name" title={path}>
-        <bdi>{listed?.name ?? path}</bdi>
+        {listed?.name ?? lastParts(path)}
       </div>
     );
   }
@@ -26,7 +28,7 @@ function CapturePicker({ page }: { page?: Page }) {
       value={path}
       onChange={(e) => open(e.currentTarget.value)}
     >
-      {!listed && <option value={path}>{path}</option>}
+      {!listed && <option value={path}>{lastParts(path)}</option>}
       {captures.map((capture) => (
         <option key={capture.path} value={capture.path}>
           {capture.name ?? capture.path}

@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import { useSpec } from "../lib/catalog";
 import { downloadCsv } from "../lib/csv";
 import { formatCell, plural, titleOf } from "../lib/format";
+import { useRevealedOp } from "../lib/hooks";
 import { isChosenOp } from "../lib/op";
 import { useParams } from "../lib/route";
 import { clamp, rowsOf } from "../lib/rows";
@@ -26,7 +27,8 @@ export interface TableOptions {
   linksOps?: boolean;
   /** A cell of the caller's own, or undefined for the usual one. */
   renderCell?: (row: Row, column: string) => ComponentChildren;
-  actions?: ComponentChildren;
+  /** Whether to scroll to the chosen op's row on arrival. */
+revealsOp?: boolean;
 }
 
 function ColumnMenu({ state }: { state: TableState }) {
@@ -110,9 +112,14 @@ export function DataTable(
   const chosenPage = params.op ? Math.floor(kept.findIndex(isChosen) / pageSize) + 1 : 1;
   const page = clamp(state.page ?? chosenPage, 1, Math.ceil(kept.length / pageSize));
 
-  const actions = (
+  // Long texts share what the other columns leave.
+const long = shown.filter(({ name }) => kept.slice(0, 100).some((row) => String(row[name] ?? "").length > 24 && typeof row[name] === "string")).length;
+const textWidth = Math.max(14, (92 - 7.8 * (shown.length - long)) / Math.max(1, long));
+const scroller = useRevealedOp(!!props.revealsOp);
+
+const actions = (
     <>
-      {props.actions}
+      
       {rows.length > 1 && (
         <SearchBox
           label="Filter"
@@ -140,8 +147,8 @@ export function DataTable(
   const note = props.note ?? <Prose>{spec?.meaning ?? ""}</Prose>;
   return (
     <Card title={props.title ?? titleOf(id)} note={note} actions={actions} flush>
-      <div class="table-scroll">
-        <table>
+      <div class="table-scroll" ref={scroller}>
+        <table style={{ "--text-width": `${textWidth}cqw` }}>
           <thead>
             <tr>
               <td class="opener" />

@@ -13,22 +13,26 @@ function hash(name: string): number {
   return (value ^ (value >>> 15)) >>> 0;
 }
 
-const HUES = new Map([
-  ["compute", 219],
-  ["communication", 272],
-  ["copy", 172],
-  ["input", 38],
-  ["compile", 338],
+/** Hue and saturation. Teal and amber look brighter than the others at the same saturation. */
+const TONES = new Map<string, readonly [number, number]>([
+  ["compute", [219, 80]],
+  ["communication", [268, 70]],
+  ["copy", [170, 46]],
+  ["input", [38, 80]],
+  ["compile", [338, 72]],
 ]);
-const PLAIN_HUES = [205, 150, 95, 20, 240, 190, 55, 300];
+const PLAIN_HUES = [205, 150, 110, 18, 235, 190, 45, 290];
 
-/** An activity has its part's hue, and names differ in shade. The rest are muted. */
-export function eventColor(name: string, activity: string | null, theme: Theme): string {
+/**
+ * An activity has its part's hue, and names differ in shade. The rest are muted. A mark too thin
+ * to hold text is `strong`, to stand out from the page.
+ */
+export function eventColor(name: string, activity: string | null, theme: Theme, strong = false): string {
   const seed = hash(name);
-  const hue = HUES.get(activity ?? "");
-  const shade = ((seed >>> 8) % 4) * 3.5;
-  const dark = theme === "dark";
-  return hue === undefined
-    ? `hsl(${PLAIN_HUES[seed % PLAIN_HUES.length]} ${dark ? 22 : 32}% ${(dark ? 30 : 70) + shade}%)`
-    : `hsl(${hue + (seed % 5) * 5 - 10} ${dark ? 55 : 76}% ${(dark ? 35 : 66) + shade}%)`;
+  const tone = TONES.get(activity ?? "");
+  const [hue, saturation] = tone ? [tone[0] + (seed % 5) * 4 - 8, tone[1]] : [PLAIN_HUES[seed % PLAIN_HUES.length], 30];
+  const shade = ((seed >>> 8) % 4) * 3;
+  return theme === "dark"
+    ? `hsl(${hue} ${saturation * 0.75}% ${(tone ? 35 : 31) + shade + (strong ? 16 : 0)}%)`
+    : `hsl(${hue} ${saturation}% ${(tone ? 67 : 73) + shade - (strong ? 16 : 0)}%)`;
 }

@@ -16,6 +16,16 @@ export function useSize<E extends HTMLElement = HTMLDivElement>() {
   return { ref, ...size };
 }
 
+/** Scrolls once to the row that is marked as current, in the element that gets the ref. */
+export function useRevealedOp(wanted: boolean) {
+  const ref = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    const row = wanted ? ref.current?.querySelector("tr[aria-current]") : null;
+    if (row && row.getBoundingClientRect().bottom > innerHeight) row.scrollIntoView({ block: "center" });
+  }, []);
+  return ref;
+}
+
 /** For listeners and timers, which outlive the render that made them. */
 export function useLatest<T>(value: T): { readonly current: T } {
   const ref = useRef(value);

@@ -4,6 +4,7 @@ import { Card } from "../components/layout";
 import { Empty } from "../components/states";
 import { Captures } from "../lib/catalog";
 import { formatAge, formatCell, plural, UNKNOWN } from "../lib/format";
+import { NO_OP } from "../lib/op";
 import { linkTo, linkToCapture, setParams, useParams } from "../lib/route";
 import type { CaptureEntry } from "../lib/types";
 
@@ -28,7 +29,7 @@ function CaptureRow({ capture, earlier }: { capture: CaptureEntry; earlier?: Cap
       <td class="number">{modified === null ? UNKNOWN : formatAge(modified)}</td>
       <td class="row-links">
         <a href={linkToCapture("timeline", path)}>Timeline</a>
-        {earlier && <a href={linkTo("diff", { before: earlier.path, after: path })}>Compare</a>}
+        {earlier && <a href={linkTo("diff", { ...NO_OP, path, before: earlier.path, after: path })}>Compare</a>}
       </td>
     </tr>
   );
@@ -36,7 +37,7 @@ function CaptureRow({ capture, earlier }: { capture: CaptureEntry; earlier?: Cap
 
 export function CapturesPage() {
   const { roots, captures } = useContext(Captures);
-  const { find = "" } = useParams();
+  const { find = "", under } = useParams();
   if (captures.length === 0) {
     return (
       <Empty title="No capture yet" icon="captures">
@@ -52,7 +53,7 @@ export function CapturesPage() {
   return (
     <Card
       title={plural(captures.length, "capture")}
-      note={`Under ${roots.join(", ")}. New ones appear as they arrive.`}
+      note={<>Under {roots.join(", ")}. New ones appear as they arrive. {under && <a href={linkTo("captures", { under: null })}>Show all</a>}</>}
       actions={
         <SearchBox label="Filter" value={find} onInput={(text) => setParams({ find: text })} />
       }

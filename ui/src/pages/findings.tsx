@@ -3,7 +3,7 @@ import { Prose } from "../components/prose";
 import { snapshot } from "../lib/api";
 import { formatCell, formatPercent, plural, titleOf } from "../lib/format";
 import { linkTo } from "../lib/route";
-import { amount, known, text } from "../lib/rows";
+import { amount, groupBy, known, text } from "../lib/rows";
 import type { Row } from "../lib/types";
 import { linkToTime } from "../timeline/links";
 
@@ -55,7 +55,8 @@ function headline(verdict: string, findings: readonly Row[]): string {
   return "No verdict: the capture does not show enough to judge";
 }
 
-export function Verdict({ verdict, findings }: { verdict: string; findings: readonly Row[] }) {
+export function Verdict({ verdict, findings, checks }: { verdict: string; findings: readonly Row[]; checks: readonly Row[] }) {
+ const unchecked = groupBy(checks.filter((check) => check.outcome === "unchecked"), (check) => text(check, "reason"));
   return (
     <section class={`card verdict ${verdict}`} aria-label="Verdict">
       <header>
@@ -68,8 +69,8 @@ export function Verdict({ verdict, findings }: { verdict: string; findings: read
           {findings.map((finding) => (
             <Finding finding={finding} />
           ))}
-        </ol>
-      )}
+        </ol> )}
+{unchecked.size > 0 && <footer>Not checked: {[...unchecked].map(([reason, rules]) => `${rules.map((rule) => text(rule, "code")).join(", ")} (${reason})`).join("; ")}.</footer>}
     </section>
   );
 }

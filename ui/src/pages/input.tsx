@@ -1,7 +1,7 @@
 import { Caveats, Stat } from "../components/layout";
 import { Await, Empty } from "../components/states";
 import { AnswerTable } from "../components/table";
-import { formatCell, formatMs, formatPercent } from "../lib/format";
+import { formatMs, formatPercent } from "../lib/format";
 import { useAnalysis } from "../lib/query";
 import { amount, known, rowsOf, sum, text } from "../lib/rows";
 import type { Answer, Row } from "../lib/types";
@@ -28,13 +28,7 @@ function Waits({ report, slowest }: { report: Answer; slowest?: Row }) {
           value={formatMs(copy)}
           note={`${formatPercent(copy / whole)} of it`}
         />
-        {amount(slowest, "wait_ms") > 0 && (
-          <Stat
-            label="Most waited for"
-            value={text(slowest, "stage")}
-            note={`${formatCell(slowest?.wait_ms, "ms")} a step`}
-          />
-        )}
+        {amount(slowest, "wait_ms") > 0 && <Stat label="Most waited for" value={text(slowest, "stage")} note="of the stages below" />}
       </div>
       {input + copy > 0 && (
         <StepCard title="Input and copies in each step" parts={["input", "copy"]} />

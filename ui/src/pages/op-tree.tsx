@@ -5,6 +5,7 @@ import { Card } from "../components/layout";
 import { withTip } from "../components/tooltip";
 import { useSpec } from "../lib/catalog";
 import { titleOf } from "../lib/format";
+import { useRevealedOp } from "../lib/hooks";
 import { chooseOp, isChosenOp } from "../lib/op";
 import { linkHere, setParams, useParams } from "../lib/route";
 import { amount, groupBy, known, text } from "../lib/rows";
@@ -18,13 +19,13 @@ const COLUMNS = [
   "bandwidth_utilization",
   "source",
 ];
-const CHILDREN_AT_FIRST = 30;
+const CHILDREN_AT_FIRST = 12;
 
 const numbers = (list = "") => new Set(list.split(",").filter(Boolean).map(Number));
 
 /** Takes the table `tree`. */
 export function OpTree({ nodes }: { nodes: readonly Row[] }) {
-  const params = useParams();
+  const params = useParams(); const scroller = useRevealedOp(true);
   const spec = useSpec("tree")?.tables[0];
   const columns = (spec?.columns ?? []).filter(
     ({ name }) => COLUMNS.includes(name) && nodes.some((node) => node[name] != null),
@@ -126,7 +127,7 @@ export function OpTree({ nodes }: { nodes: readonly Row[] }) {
       note="The most wasted time comes first or, without peaks, the most time."
       flush
     >
-      <div class="table-scroll">
+      <div class="table-scroll" ref={scroller}>
         <table class="plain">
           <thead>
             <tr>

@@ -16,18 +16,10 @@ function Headline({ summary }: { summary: Row }) {
   const kind = text(summary, "device_kind").toUpperCase();
   const hasSteps = known(summary, "step_ms") !== null;
   const unknownCost = amount(summary, "unknown_cost_fraction");
-  const utilization = (label: string, column: string) =>
-    known(summary, column) !== null && (
-      <Stat
-        label={label}
-        value={formatCell(summary[column], "fraction")}
-        note={
-          unknownCost >= 0.005
-            ? `leaves out ${formatPercent(unknownCost)} of op time`
-            : "of the peak, in a step"
-        }
-      />
-    );
+  const ofPeak = [
+    summary.bandwidth_utilization != null && `${formatCell(summary.bandwidth_utilization, "fraction")} of peak bandwidth`,
+    unknownCost >= 0.005 && `without ${formatPercent(unknownCost)} of op time`,
+  ].filter(Boolean);
   return (
     <div class="stats">
       <Stat
@@ -55,8 +47,7 @@ function Headline({ summary }: { summary: Row }) {
         value={formatCell(summary.busy_fraction, "fraction")}
         note="over the whole capture"
       />
-      {utilization("FLOP/s", "flop_utilization")}
-      {utilization("Memory bandwidth", "bandwidth_utilization")}
+      {summary.flop_utilization != null && <Stat label="Of peak FLOP/s" value={formatCell(summary.flop_utilization, "fraction")} note={ofPeak.join(", ")} hint="In the mean step and its gap, of the 16-bit peak. Ops of unknown cost are left out." />}
     </div>
   );
 }
@@ -107,7 +98,7 @@ export function OverviewPage() {
           <>
             <Headline summary={summary} />
             <Caveats caveats={report.caveats} />
-            <Verdict verdict={text(summary, "verdict")} findings={rowsOf(report, "findings")} />
+            <Verdict verdict={text(summary, "verdict")} findings={rowsOf(report, "findings")} checks={rowsOf(report, "checks")} />
             <div class="split">
               <StepCard title="Step time" kind={text(summary, "step_kind")} />
               <Breakdown report={report} summary={summary} />

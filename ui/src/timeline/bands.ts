@@ -38,8 +38,10 @@ export const listOf = (text = "") => text.split(",").filter(Boolean);
 export const laneTop = (band: Band, lane: number) =>
   band.top + PADDING + Math.min(lane, band.lanes - 1) * band.laneHeight;
 
+const isWork = (row?: TimelineRow) => row?.kind === "ops" || row?.kind === "stream";
+
 function opensByItself(row: TimelineRow): boolean {
-  if (row.kind === "thread") return row.lanes <= (row.drives ? 24 : 3);
+  if (row.kind === "thread") return row.lanes <= (row.drives ? 24 : row.events > 200 ? 8 : 1);
   return row.lanes <= (row.kind === "scopes" || row.kind === "ops" ? 8 : 2);
 }
 
@@ -53,11 +55,13 @@ function shapeOf(row: TimelineRow | undefined, open: boolean) {
   return { lanes, laneHeight, height: Math.round(lanes * laneHeight) + 2 * PADDING };
 }
 
-/** The row that stands in for a collapsed host or group. */
-function summaryOf(timeline: Timeline, members: number[], kinds: string[]): number | undefined {
-  return kinds
-    .map((kind) => members.find((id) => timeline.rows[id]?.kind === kind))
-    .find((id) => id !== undefined);
+/** The row that stands in for many: the ops with the most events, or else the leading thread. */
+export function summaryOf({ rows }: Timeline, members: number[]): number | undefined {
+  const events = (id: number) => rows[id]?.events ?? 0;
+  const work = members.filter((id) => isWork(rows[id]));
+  const ops = work.filter((id) => rows[id]?.kind === "ops");
+  const [busiest] = (ops.length > 0 ? ops : work).sort((a, b) => events(b) - events(a));
+  return busiest ?? members.find((id) => rows[id]?.kind === "thread");
 }
 
 function stack(bands: Band[]): number {
@@ -102,7 +106,7 @@ export function arrange(timeline: Timeline, params: Params): Arrangement {
     inside: () => Band[],
   ): Band[] => {
     const open = isOpen(key, byItself);
-    const row = open ? undefined : summaryOf(timeline, members, ["ops", "stream", "thread"]);
+    const row = open ? undefined : summaryOf(timeline, members);
     const header: Band = {
       key,
       level,
@@ -116,34 +120,21 @@ export function arrange(timeline: Timeline, params: Params): Arrangement {
     };
     return open ? [header, ...inside()] : [header];
   };
+  // With many devices or hosts, only one is open, so that the others are in sight.
+  const devices = new Set(rows.filter(isWork).map(({ host, group }) => `${host} ${group}`)).size;
   const groupsOf = (members: number[]): Band[] => {
-    const groups = [...groupBy(members, (id) => rows[id]?.group ?? "")];
-    const devices = groups.filter(
-      ([, ids]) => summaryOf(timeline, ids, ["ops", "stream"]) !== undefined,
-    );
-    return groups.flatMap((group) => {
-      const [name, ids] = group;
+    const leading = members[0] === 0 ? summaryOf(timeline, members) : undefined;
+    return [...groupBy(members, (id) => rows[id]?.group ?? "")].flatMap(([name, ids]) => {
       const inside = () => ids.flatMap((id) => rowBand(id, false));
-      const crowded = devices.length > 2 && devices.indexOf(group) > 0;
-      const manyCounters = rows[ids[0] ?? -1]?.kind === "counter" && ids.length > 3;
-      return name
-        ? section("group", `g${ids[0]}`, name, ids, !crowded && !manyCounters, inside)
-        : inside();
+      const isDevice = ids.some((id) => isWork(rows[id]));
+      const isCounters = rows[ids[0] ?? -1]?.kind === "counter";
+      const byItself = isDevice ? devices <= 2 || ids.includes(leading ?? -1) : hosts.length === 1 && (!isCounters || ids.length <= 2);
+      return name ? section("group", `g${ids[0]}`, name, ids, byItself, inside) : inside();
     });
   };
 
-  const scrolling = [...groupBy([...rows.keys()], (id) => rows[id]?.host ?? 0)].flatMap(
-    ([host, members]) =>
-      hosts.length === 1
-        ? groupsOf(members)
-        : section(
-            "host",
-            `h${host}`,
-            hosts[host]?.host ?? "",
-            members,
-            hosts.length <= 2 || host === 0,
-            () => groupsOf(members),
-          ),
+  const scrolling = [...groupBy([...rows.keys()], (id) => rows[id]?.host ?? 0)].flatMap(([host, members]) =>
+    hosts.length === 1 ? groupsOf(members) : section("host", `h${host}`, hosts[host]?.host ?? "", members, hosts.length <= 4 || host === 0, () => groupsOf(members)),
   );
   const pinned = pins.flatMap((id) => rowBand(id, true));
   return { pinned, scrolling, pinnedHeight: stack(pinned), scrollingHeight: stack(scrolling) };
@@ -165,7 +156,7 @@ export function keysAbove(timeline: Timeline, id: number, lane: number): string[
 }
 
 /** "1-4,7" */
-export function rowsText(ids: number[]): string {
+export function runsText(ids: number[]): string {
   const sorted = [...new Set(ids)].sort((a, b) => a - b);
   const runs = groupBy([...sorted.entries()], ([i, id]) => id - i);
   return [...runs.values()]

@@ -18,14 +18,14 @@ function drawColumns(
 ): void {
   const solidAt = (x: number) => {
     const share = busy[x] ?? 0;
-    return share > 0.985 ? height : Math.max(1, Math.min(height - 1, Math.round(share * height)));
+    return share > 0.985 ? height : Math.max(Math.min(2, height), Math.min(height - 1, Math.round(share * height)));
   };
   for (let x = 0, end = 1; x < busy.length; x = end++) {
     const color = colors[x];
     if (!color) continue;
     const solid = solidAt(x);
     while (end < busy.length && colors[end] === color && solidAt(end) === solid) end++;
-    if (solid < height) pen.fill(color, x, top, end - x, height - solid, 0.4);
+    if (solid < height) pen.fill(color, x, top, end - x, height - solid, 0.35);
     pen.fill(color, x, top + height - solid, end - x, solid);
   }
 }
@@ -45,17 +45,18 @@ export function drawEvents(
     const [start, end] = [pen.x(tile.start(i)), pen.x(tile.end(i))];
     if (end < 0 || start >= width) continue;
     const [name, activity, matches] = tile.label(i);
-    const color = oneColor ?? (matches ? pen.eventColor(name, activity) : pen.color("dimmed"));
+    const wide = tile.events(i) === 1 && end - start >= 3;
+const color = oneColor ?? (matches ? pen.eventColor(name, activity, !wide) : pen.color("dimmed"));
     const [left, right] = [Math.max(0, start), Math.min(width, end)];
-    if (tile.events(i) === 1 && end - start >= 3) {
+    if (wide) {
       pen.fill(color, left, top, right - left - (end - start > 6 ? 0.75 : 0), height);
-      if (right - left > 22 && height > 12 && !oneColor)
+      if (right - left > 22 && height > 12)
         pen.write(
           name ?? "",
           left + 4,
           top + height / 2 + 0.5,
           right - left - 7,
-          pen.color(matches ? "event-text" : "text-3"),
+          pen.color(matches ? "event-text" : "text-2"),
         );
       continue;
     }

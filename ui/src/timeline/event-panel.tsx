@@ -58,7 +58,7 @@ export function EventPanel(props: {
                 .join(" · "),
             ],
             ["Activity", details.activity],
-            ["Path", details.path],
+            ["Path", details.path], ["Recorded as", !op?.expression && details.recorded_name],
             ["Phase", step?.phase],
             ["Gap after", step?.gap_ps != null && formatPs(step.gap_ps)],
             ["Inside", parent && link(parent)],

@@ -1,14 +1,15 @@
-import { useEffect, useRef } from "preact/hooks";
+import { useEffect, useMemo, useRef } from "preact/hooks";
 import { useSize } from "../lib/hooks";
 import { most } from "../lib/rows";
 import { useTheme } from "../lib/theme";
+import { summaryOf } from "./bands";
 import { drawEvents } from "./draw-lanes";
 import { Pen } from "./pen";
 import type { Span, Timeline } from "./types";
 import { useTiles } from "./use-tiles";
 import { lengthOf, panned } from "./view";
 
-/** The whole capture: how busy the first device is, where matches are, and where the view is. */
+/** The whole capture: what the busiest device does, where matches are, and where the view is. */
 export function Minimap(props: {
   timeline: Timeline;
   whole: Span;
@@ -21,17 +22,14 @@ export function Minimap(props: {
   const { ref, width, height } = useSize();
   const canvas = useRef<HTMLCanvasElement>(null);
   const grab = useRef<{ time: number; view?: Span }>();
-  const row = Math.max(
-    0,
-    timeline.rows.findIndex(({ kind }) => kind === "ops" || kind === "thread"),
-  );
-  const tile = useTiles({ view: whole, width, lanes: [[row, 0]], pattern: {} }).get(row, 0);
+  const row = useMemo(() => summaryOf(timeline, [...timeline.rows.keys()]) ?? 0, [timeline]);
+  const tile = useTiles(timeline, { view: whole, width, lanes: [[row, 0]], pattern: {} }).get(row, 0);
 
   useEffect(() => {
     if (!canvas.current || width === 0) return;
     const pen = new Pen(canvas.current, width, height, whole, theme);
     if (tile && timeline.rows[row]?.kind !== "counter")
-      drawEvents(pen, tile, 6, height - 11, pen.color("other"));
+      drawEvents(pen, tile, 9, 13, pen.color("other"));
     const highest = most(density ?? []);
     density?.forEach((count, i) => {
       const size = 5 + ((height - 8) * count) / highest;

@@ -8,7 +8,7 @@ import { useKeys, useLatest } from "../lib/hooks";
 import { useAnalysis, useQuery } from "../lib/query";
 import { setParams, useParams } from "../lib/route";
 import { least, most } from "../lib/rows";
-import { arrange, keysAbove, laneTop, rowsText, setOpen } from "./bands";
+import { arrange, keysAbove, laneTop, runsText, setOpen } from "./bands";
 import { segmentsOf } from "./critical-path";
 import { Minimap } from "./minimap";
 import { Panels } from "./panels";
@@ -118,9 +118,8 @@ function Explorer({ timeline }: { timeline: Timeline }) {
 
   return (
     <div class="timeline">
-      <Toolbar
-        search={search}
-        caveats={timeline.caveats}
+      <Toolbar timeline={timeline} show={show} search={search}
+        
         whole={whole}
         tooManyFlows={!!arrows.data?.too_many}
         changeView={changeView}
@@ -185,7 +184,9 @@ function Arrival({ timeline }: { timeline: Timeline }) {
     );
     const at = (ms?: string) => (timeline.hosts[host]?.start_ps ?? 0) + (Number(ms) || 0) * 1e9;
     const span = { start: at(params.from_ms), end: at(params.to_ms) };
-    const opening = timeline.hosts.length > 1 ? setOpen(params, [`h${host}`], true) : {};
+    const thread = timeline.rows.findIndex((row) => row.host === host && row.kind === "thread");
+const keys = timeline.hosts.length > 1 ? [`h${host}`, ...(thread < 0 ? [] : keysAbove(timeline, thread, 0))] : [];
+const opening = setOpen(params, [...new Set(keys)], true);
     const top = arrange(timeline, { open: `h${host}` }).scrolling.find(
       ({ key }) => key === `h${host}`,
     )?.top;
@@ -198,7 +199,7 @@ function Arrival({ timeline }: { timeline: Timeline }) {
       y: top || null,
       view: spanText(around(span, 0.8, wholeOf(timeline.end_ps))),
       range: span.end - span.start >= 1 ? spanText(span) : null,
-      rows: timeline.hosts.length > 1 ? rowsText(own) : null,
+      rows: timeline.hosts.length > 1 ? runsText(own) : null,
     });
   }, []);
   return <Loading />;

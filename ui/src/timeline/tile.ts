@@ -3,11 +3,13 @@
 import { request, routeOf } from "../lib/api";
 import type { Patch } from "../lib/route";
 import { groupBy } from "../lib/rows";
+import { listOf, runsText } from "./bands";
 import type { Span } from "./types";
 import { lengthOf } from "./view";
 
 const RECORD_BYTES = 24;
 const MOST_LANES = 400;
+const MOST_PIXELS = 8192;
 const MOST_KEPT = 1200;
 /** Beyond each edge, as a share of the view, so that a pan has something to show. */
 const MARGIN = 0.2;
@@ -22,7 +24,8 @@ interface Header {
 export interface Source {
   window: Span;
   psPerPixel: number;
-  pattern: string;
+ /** The scale of the view that it was fetched for. */
+ psPerScreenPixel: number; pattern: string;
   labels: Label[];
 }
 
@@ -89,7 +92,8 @@ export class Tiles {
   error?: Error;
 
   constructor(
-    private readonly path: string | undefined,
+    /** The path and version of the capture. */
+private readonly capture: Patch,
     private readonly onChange: () => void,
   ) {}
 
@@ -133,7 +137,7 @@ export class Tiles {
     return lanes.filter(([row, lane]) => {
       const source = this.get(row, lane)?.source;
       if (!source || source.pattern !== wanted) return true;
-      const sharp = Math.abs((source.psPerPixel * width) / lengthOf(view) - 1) < 0.02;
+      const sharp = Math.abs((source.psPerScreenPixel * width) / lengthOf(view) - 1) < 0.02;
       return !sharp || source.window.start > view.start || source.window.end < view.end;
     });
   }
@@ -141,13 +145,10 @@ export class Tiles {
   private async fetch({ view, width, lanes, pattern }: Need): Promise<void> {
     const margin = lengthOf(view) * MARGIN;
     const window = { start: Math.floor(view.start - margin), end: Math.ceil(view.end + margin) };
-    const pixels = Math.ceil(width * (1 + 2 * MARGIN));
-    const runs = [...groupBy(lanes, ([row]) => row)].map(([row, own]) => {
-      const numbers = own.map(([, lane]) => lane);
-      return `${row}:${Math.min(...numbers)}-${Math.max(...numbers)}`;
-    });
+    const pixels = Math.min(MOST_PIXELS, Math.ceil(width * (1 + 2 * MARGIN)));
+    const runs = [...groupBy(lanes, ([row]) => row)].flatMap(([row, own]) => listOf(runsText(own.map(([, lane]) => lane))).map((run) => `${row}:${run}`));
     const route = routeOf("timeline/tile", {
-      path: this.path,
+      ...this.capture,
       start_ps: window.start,
       end_ps: window.end,
       pixels,
@@ -160,7 +161,7 @@ export class Tiles {
     const header = JSON.parse(new TextDecoder().decode(bytes.slice(4, at))) as Header;
     const source = {
       window,
-      psPerPixel: lengthOf(window) / pixels,
+      psPerPixel: lengthOf(window) / pixels, psPerScreenPixel: lengthOf(view) / width,
       pattern: JSON.stringify(pattern),
       labels: header.labels,
     };

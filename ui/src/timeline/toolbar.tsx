@@ -2,19 +2,19 @@ import { IconButton, Popover, SearchBox, Segmented, Toggle } from "../components
 import { CaveatList } from "../components/layout";
 import { plural } from "../lib/format";
 import { setParams, useParams } from "../lib/route";
-import type { Caveat } from "../lib/types";
-import type { Span } from "./types";
+import { StepPicker } from "./step-picker";
+import type { Span, Timeline } from "./types";
 import type { useSearch } from "./use-search";
 import { zoomed } from "./view";
 
 export function Toolbar(props: {
   search: ReturnType<typeof useSearch>;
-  caveats: readonly Caveat[];
+  timeline: Timeline; show: (span: Span) => void;
   whole: Span;
   tooManyFlows: boolean;
   changeView: (change: (view: Span) => Span) => void;
 }) {
-  const { search, changeView, caveats } = props;
+  const { search, changeView } = props; const { caveats } = props.timeline;
   const params = useParams();
   const { found } = search;
   const total = found?.total.toLocaleString("en-US");
@@ -56,8 +56,7 @@ export function Toolbar(props: {
           <CaveatList caveats={caveats} />
         </Popover>
       )}
-      <Toggle
-        label="Arrows"
+      <StepPicker timeline={props.timeline} show={props.show} /><Toggle label="Arrows"
         hint="Draw every launch and flow in view"
         on={!!params.arrows}
         onChange={(on) => setParams({ arrows: on ? 1 : null })}

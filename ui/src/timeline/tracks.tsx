@@ -4,11 +4,12 @@ import type { RefObject } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Failure } from "../components/states";
 import { hideTip, showTip } from "../components/tooltip";
+import { ApiError } from "../lib/api";
 import { useLatest, useSize } from "../lib/hooks";
 import type { Patch } from "../lib/route";
 import { clamp } from "../lib/rows";
 import { useTheme } from "../lib/theme";
-import { type Arrangement, rowsText } from "./bands";
+import { type Arrangement, runsText } from "./bands";
 import { drawScene } from "./draw";
 import { useHeldKeys } from "./held-keys";
 import { tipAt } from "./hover";
@@ -60,7 +61,7 @@ export function Tracks(props: Props) {
   const lanes = scene.bands.flatMap((band) =>
     scene.lanesInSight(band).map((lane) => [band.row ?? 0, lane] as const),
   );
-  const tiles = useTiles({ view, width, lanes, pattern: props.pattern });
+  const tiles = useTiles(timeline, { view, width, lanes, pattern: props.pattern });
 
   const latest = useLatest({ scene, theme });
   const drawing = useRef(0);
@@ -126,7 +127,7 @@ export function Tracks(props: Props) {
     else hideTip();
     if (!held || !(held.moved ||= Math.hypot(x - held.x, y - held.y) > 4)) return;
     if (held.selects) {
-      const rows = held.y < RULER_HEIGHT ? "" : rowsText(scene.rowsBetween(held.y, y));
+      const rows = held.y < RULER_HEIGHT ? "" : runsText(scene.rowsBetween(held.y, y));
       setDraft({
         start: scene.timeAt(Math.min(held.x, x)),
         end: scene.timeAt(Math.max(held.x, x)),
@@ -189,7 +190,7 @@ export function Tracks(props: Props) {
       </div>
       {tiles.error && (
         <div class="veil">
-          <Failure error={tiles.error} retry={() => tiles.retry()} />
+          <Failure error={tiles.error} retry={() => (tiles.error instanceof ApiError && tiles.error.status === 409 ? location.reload() : tiles.retry())} />
         </div>
       )}
     </div>

@@ -19,6 +19,7 @@ export interface TimelineRow {
 }
 
 export interface Timeline {
+ version: number;
   end_ps: number;
   hosts: { host: string; start_ps: number; end_ps: number; clock_correction_ms: number | null }[];
   rows: TimelineRow[];
@@ -43,8 +44,7 @@ export interface Flow {
 export interface EventDetails {
   place: Place;
   parent: Place | null;
-  activity: string | null;
-  path: string | null;
+  recorded_name: string | null; activity: string | null; path: string | null;
   op: Row | null;
   step: { kind: string | null; step: number; phase: string; gap_ps: number | null } | null;
   arguments: { name: string | null; json: string }[];
