@@ -73,7 +73,10 @@ std::string Roots::Resolve(const std::string& path) const {
   if (path.empty()) return paths()[0];
   std::vector<std::string> candidates{path};
   if (!IsUrl(path) && !path.starts_with('/')) {
-    for (const Root& root : roots_) candidates.push_back(fs::path(root.given) / path);
+    for (const Root& root : roots_) {
+      if (std::error_code error; !fs::is_regular_file(root.real, error))
+        candidates.push_back(fs::path(root.given) / path);
+    }
   }
   std::erase_if(candidates, [&](const std::string& candidate) { return !Holds(candidate); });
   if (candidates.empty()) RefuseOutside(path);

@@ -36,8 +36,10 @@ export function HeatMap(props: {
 
   const judged = (row: Row) => row.phase === "steady" || steady.length === 0;
 
-const cell = (rows: Row[], x: number, y: number) => {
-    const row = (rows.some(judged) ? rows.filter(judged) : rows).reduce((a, b) => (amount(b, column) > amount(a, column) ? b : a));
+  const cell = (rows: Row[], x: number, y: number) => {
+    const row = (rows.some(judged) ? rows.filter(judged) : rows).reduce((a, b) =>
+      amount(b, column) > amount(a, column) ? b : a,
+    );
     const value = amount(row, column);
     const share = highest > 0 ? Math.min(1, value / highest) : 0;
     const title = `${text(row, by)}, step ${text(row, "step")}`;
@@ -123,7 +125,13 @@ const cell = (rows: Row[], x: number, y: number) => {
           />
           {formatMs(highest)}
         </span>
-        {!steps.every(judged) && <span><i class="swatch" style={{ background: "var(--surface-3)" }} />Warm-up or partial</span>}{perCell > 1 && <span>Each cell is the largest of {perCell} steps.</span>}
+        {!steps.every(judged) && (
+          <span>
+            <i class="swatch" style={{ background: "var(--surface-3)" }} />
+            Warm-up or partial
+          </span>
+        )}
+        {perCell > 1 && <span>Each cell is the largest of {perCell} steps.</span>}
       </div>
     </div>
   );

@@ -59,8 +59,8 @@ export function RooflinePlot({ ops, peaks }: { ops: readonly Row[]; peaks: reado
   ];
   const x = logScale(least(across), most(across), [box.left, box.right]);
   // An op that mostly waits can be many decades down, and would squeeze the rest.
-const floor = 10 ** (Math.ceil(Math.log10(most(upward))) - MOST_DECADES);
-const y = logScale(Math.max(floor, least(upward)) * 1.0001, most(upward), [box.bottom, box.top]);
+  const floor = 10 ** (Math.ceil(Math.log10(most(upward))) - MOST_DECADES);
+  const y = logScale(Math.max(floor, least(upward)) * 1.0001, most(upward), [box.bottom, box.top]);
   const longest = amount(points.find((op) => op.bound) ?? points[0], "time_ms") || 1;
   const tiny = least(across) / 10;
 
@@ -131,7 +131,11 @@ const y = logScale(Math.max(floor, least(upward)) * 1.0001, most(upward), [box.b
             : []),
         ]}
       />
-      <p class="muted footnote">{plottable.length > points.length && `The ${MOST_POINTS.toLocaleString("en-US")} ops with the most time are drawn; the table has all. `}{least(upward) < floor && "Ops below the lowest rate are drawn on the axis."}</p>
+      <p class="muted footnote">
+        {plottable.length > points.length &&
+          `The ${MOST_POINTS.toLocaleString("en-US")} ops with the most time are drawn; the table has all. `}
+        {least(upward) < floor && "Ops below the lowest rate are drawn on the axis."}
+      </p>
     </div>
   );
 }

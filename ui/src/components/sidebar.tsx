@@ -5,7 +5,8 @@ import { go, linkTo, linkToCapture, useRoute } from "../lib/route";
 import type { Page } from "../pages";
 import { Icon, Logo } from "./icons";
 
-const lastParts = (path: string) => path.replace("/plugins/profile", "").split("/").filter(Boolean).slice(-2).join("/");
+const lastParts = (path: string) =>
+  path.replace("/plugins/profile", "").split("/").filter(Boolean).slice(-2).join("/");
 
 function CapturePicker({ page }: { page?: Page }) {
   const { captures } = useContext(Captures);

@@ -39,7 +39,8 @@ const ADVICE = new Map([
   [400, ["An option is not valid", "Change it above, or clear it."]],
   [401, ["A token is needed", ""]],
   [403, ["This is not served", ""]],
-  [404, ["Not found", ""]], [409, ["The capture has changed", ""]],
+  [404, ["Not found", ""]],
+  [409, ["The capture has changed", ""]],
 ]);
 
 export function Failure({ error, retry }: { error: Error; retry?: () => void }) {

@@ -52,7 +52,9 @@ export function useTableState(
     const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
     const matching = rows.filter((row) => {
       if (words.length === 0) return true;
-      const cells = columns.filter((c) => c.unit === "text" || c.name === "step");
+      const cells = columns.filter(
+        (c) => (c.unit === "text" || c.name === "step") && (!c.detail || shown.includes(c)),
+      );
       const all = cells
         .map((c) => row[c.name] ?? "")
         .join("\n")
@@ -61,7 +63,7 @@ export function useTableState(
     });
     const sign = descending ? -1 : 1;
     return sortedBy ? matching.sort((a, b) => compare(a[sortedBy], b[sortedBy], sign)) : matching;
-  }, [rows, filter, sort]);
+  }, [rows, filter, sort, chosen]);
 
   const set = (patch: Patch) =>
     setParams(Object.fromEntries(Object.entries(patch).map(([k, v]) => [`${id}.${k}`, v])));

@@ -28,7 +28,7 @@ export interface TableOptions {
   /** A cell of the caller's own, or undefined for the usual one. */
   renderCell?: (row: Row, column: string) => ComponentChildren;
   /** Whether to scroll to the chosen op's row on arrival. */
-revealsOp?: boolean;
+  revealsOp?: boolean;
 }
 
 function ColumnMenu({ state }: { state: TableState }) {
@@ -113,13 +113,16 @@ export function DataTable(
   const page = clamp(state.page ?? chosenPage, 1, Math.ceil(kept.length / pageSize));
 
   // Long texts share what the other columns leave.
-const long = shown.filter(({ name }) => kept.slice(0, 100).some((row) => String(row[name] ?? "").length > 24 && typeof row[name] === "string")).length;
-const textWidth = Math.max(14, (92 - 7.8 * (shown.length - long)) / Math.max(1, long));
-const scroller = useRevealedOp(!!props.revealsOp);
+  const long = shown.filter(({ name }) =>
+    kept
+      .slice(0, 100)
+      .some((row) => String(row[name] ?? "").length > 24 && typeof row[name] === "string"),
+  ).length;
+  const textWidth = Math.max(14, (92 - 7.8 * (shown.length - long)) / Math.max(1, long));
+  const scroller = useRevealedOp(!!props.revealsOp);
 
-const actions = (
+  const actions = (
     <>
-      
       {rows.length > 1 && (
         <SearchBox
           label="Filter"

@@ -76,7 +76,10 @@ function graphOf(json: GraphvizJson): Graph {
       y: height - top,
       width: right - left,
       height: top - bottom,
-      lines: (object._ldraw_ ?? []).flatMap((stroke) => stroke.text ?? []),
+      // Graphviz leaves backslashes escaped.
+      lines: (object._ldraw_ ?? []).flatMap(
+        (stroke) => stroke.text?.replaceAll("\\\\", "\\") ?? [],
+      ),
       heat: Number(object.fillcolor?.split(" ")[1] ?? 0) / 0.7,
     };
   });

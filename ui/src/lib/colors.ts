@@ -27,10 +27,17 @@ const PLAIN_HUES = [205, 150, 110, 18, 235, 190, 45, 290];
  * An activity has its part's hue, and names differ in shade. The rest are muted. A mark too thin
  * to hold text is `strong`, to stand out from the page.
  */
-export function eventColor(name: string, activity: string | null, theme: Theme, strong = false): string {
+export function eventColor(
+  name: string,
+  activity: string | null,
+  theme: Theme,
+  strong = false,
+): string {
   const seed = hash(name);
   const tone = TONES.get(activity ?? "");
-  const [hue, saturation] = tone ? [tone[0] + (seed % 5) * 4 - 8, tone[1]] : [PLAIN_HUES[seed % PLAIN_HUES.length], 30];
+  const [hue, saturation] = tone
+    ? [tone[0] + (seed % 5) * 4 - 8, tone[1]]
+    : [PLAIN_HUES[seed % PLAIN_HUES.length], 30];
   const shade = ((seed >>> 8) % 4) * 3;
   return theme === "dark"
     ? `hsl(${hue} ${saturation * 0.75}% ${(tone ? 35 : 31) + shade + (strong ? 16 : 0)}%)`

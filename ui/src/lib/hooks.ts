@@ -21,7 +21,8 @@ export function useRevealedOp(wanted: boolean) {
   const ref = useRef<HTMLDivElement>(null);
   useEffect(() => {
     const row = wanted ? ref.current?.querySelector("tr[aria-current]") : null;
-    if (row && row.getBoundingClientRect().bottom > innerHeight) row.scrollIntoView({ block: "center" });
+    if (row && row.getBoundingClientRect().bottom > innerHeight)
+      row.scrollIntoView({ block: "center" });
   }, []);
   return ref;
 }

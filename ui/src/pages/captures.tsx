@@ -29,7 +29,11 @@ function CaptureRow({ capture, earlier }: { capture: CaptureEntry; earlier?: Cap
       <td class="number">{modified === null ? UNKNOWN : formatAge(modified)}</td>
       <td class="row-links">
         <a href={linkToCapture("timeline", path)}>Timeline</a>
-        {earlier && <a href={linkTo("diff", { ...NO_OP, path, before: earlier.path, after: path })}>Compare</a>}
+        {earlier && (
+          <a href={linkTo("diff", { ...NO_OP, path, before: earlier.path, after: path })}>
+            Compare
+          </a>
+        )}
       </td>
     </tr>
   );
@@ -53,7 +57,12 @@ export function CapturesPage() {
   return (
     <Card
       title={plural(captures.length, "capture")}
-      note={<>Under {roots.join(", ")}. New ones appear as they arrive. {under && <a href={linkTo("captures", { under: null })}>Show all</a>}</>}
+      note={
+        <>
+          Under {roots.join(", ")}. New ones appear as they arrive.{" "}
+          {under && <a href={linkTo("captures", { under: null })}>Show all</a>}
+        </>
+      }
       actions={
         <SearchBox label="Filter" value={find} onInput={(text) => setParams({ find: text })} />
       }

@@ -55,8 +55,19 @@ function headline(verdict: string, findings: readonly Row[]): string {
   return "No verdict: the capture does not show enough to judge";
 }
 
-export function Verdict({ verdict, findings, checks }: { verdict: string; findings: readonly Row[]; checks: readonly Row[] }) {
- const unchecked = groupBy(checks.filter((check) => check.outcome === "unchecked"), (check) => text(check, "reason"));
+export function Verdict({
+  verdict,
+  findings,
+  checks,
+}: {
+  verdict: string;
+  findings: readonly Row[];
+  checks: readonly Row[];
+}) {
+  const unchecked = groupBy(
+    checks.filter((check) => check.outcome === "unchecked"),
+    (check) => text(check, "reason"),
+  );
   return (
     <section class={`card verdict ${verdict}`} aria-label="Verdict">
       <header>
@@ -69,8 +80,20 @@ export function Verdict({ verdict, findings, checks }: { verdict: string; findin
           {findings.map((finding) => (
             <Finding finding={finding} />
           ))}
-        </ol> )}
-{unchecked.size > 0 && <footer>Not checked: {[...unchecked].map(([reason, rules]) => `${rules.map((rule) => text(rule, "code")).join(", ")} (${reason})`).join("; ")}.</footer>}
+        </ol>
+      )}
+      {unchecked.size > 0 && (
+        <footer>
+          Not checked:{" "}
+          {[...unchecked]
+            .map(
+              ([reason, rules]) =>
+                `${rules.map((rule) => text(rule, "code")).join(", ")} (${reason})`,
+            )
+            .join("; ")}
+          .
+        </footer>
+      )}
     </section>
   );
 }

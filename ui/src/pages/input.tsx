@@ -28,7 +28,9 @@ function Waits({ report, slowest }: { report: Answer; slowest?: Row }) {
           value={formatMs(copy)}
           note={`${formatPercent(copy / whole)} of it`}
         />
-        {amount(slowest, "wait_ms") > 0 && <Stat label="Most waited for" value={text(slowest, "stage")} note="of the stages below" />}
+        {amount(slowest, "wait_ms") > 0 && (
+          <Stat label="Most waited for" value={text(slowest, "stage")} note="of the stages below" />
+        )}
       </div>
       {input + copy > 0 && (
         <StepCard title="Input and copies in each step" parts={["input", "copy"]} />

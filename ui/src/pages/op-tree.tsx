@@ -25,7 +25,8 @@ const numbers = (list = "") => new Set(list.split(",").filter(Boolean).map(Numbe
 
 /** Takes the table `tree`. */
 export function OpTree({ nodes }: { nodes: readonly Row[] }) {
-  const params = useParams(); const scroller = useRevealedOp(true);
+  const params = useParams();
+  const scroller = useRevealedOp(true);
   const spec = useSpec("tree")?.tables[0];
   const columns = (spec?.columns ?? []).filter(
     ({ name }) => COLUMNS.includes(name) && nodes.some((node) => node[name] != null),

@@ -33,7 +33,8 @@ function Table({ answer }: { answer: Answer }) {
       <AnswerTable
         answer={answer}
         table="ops"
-        pageSize={50} revealsOp
+        pageSize={50}
+        revealsOp
         note="Most self time first, summed over devices. Choose an op to follow it through the other pages."
         columns={COLUMNS.filter((name) => name !== "framework_op" || by === "framework-op")}
       />

@@ -17,7 +17,8 @@ function Headline({ summary }: { summary: Row }) {
   const hasSteps = known(summary, "step_ms") !== null;
   const unknownCost = amount(summary, "unknown_cost_fraction");
   const ofPeak = [
-    summary.bandwidth_utilization != null && `${formatCell(summary.bandwidth_utilization, "fraction")} of peak bandwidth`,
+    summary.bandwidth_utilization != null &&
+      `${formatCell(summary.bandwidth_utilization, "fraction")} of peak bandwidth`,
     unknownCost >= 0.005 && `without ${formatPercent(unknownCost)} of op time`,
   ].filter(Boolean);
   return (
@@ -47,7 +48,14 @@ function Headline({ summary }: { summary: Row }) {
         value={formatCell(summary.busy_fraction, "fraction")}
         note="over the whole capture"
       />
-      {summary.flop_utilization != null && <Stat label="Of peak FLOP/s" value={formatCell(summary.flop_utilization, "fraction")} note={ofPeak.join(", ")} hint="In the mean step and its gap, of the 16-bit peak. Ops of unknown cost are left out." />}
+      {summary.flop_utilization != null && (
+        <Stat
+          label="Of peak FLOP/s"
+          value={formatCell(summary.flop_utilization, "fraction")}
+          note={ofPeak.join(", ")}
+          hint="In the mean step and its gap, of the 16-bit peak. Ops of unknown cost are left out."
+        />
+      )}
     </div>
   );
 }
@@ -98,7 +106,11 @@ export function OverviewPage() {
           <>
             <Headline summary={summary} />
             <Caveats caveats={report.caveats} />
-            <Verdict verdict={text(summary, "verdict")} findings={rowsOf(report, "findings")} checks={rowsOf(report, "checks")} />
+            <Verdict
+              verdict={text(summary, "verdict")}
+              findings={rowsOf(report, "findings")}
+              checks={rowsOf(report, "checks")}
+            />
             <div class="split">
               <StepCard title="Step time" kind={text(summary, "step_kind")} />
               <Breakdown report={report} summary={summary} />

@@ -38,6 +38,15 @@ export const listOf = (text = "") => text.split(",").filter(Boolean);
 export const laneTop = (band: Band, lane: number) =>
   band.top + PADDING + Math.min(lane, band.lanes - 1) * band.laneHeight;
 
+/** Some recorders give a stream or a thread only a number. */
+export function titleOfRow({ name, kind }: TimelineRow): string {
+  return name === null
+    ? "(unnamed)"
+    : /^-?\d+$/.test(name) && kind !== "other"
+      ? `${kind} ${name}`
+      : name;
+}
+
 const isWork = (row?: TimelineRow) => row?.kind === "ops" || row?.kind === "stream";
 
 function opensByItself(row: TimelineRow): boolean {
@@ -82,7 +91,7 @@ export function arrange(timeline: Timeline, params: Params): Arrangement {
     if (!row || pins.includes(id) !== pinned) return [];
     const open = isOpen(`r${id}`, opensByItself(row));
     const place = pinned ? [hosts.length > 1 && hosts[row.host]?.host, row.group] : [];
-    const title = [...place, row.name ?? "(unnamed)"].filter(Boolean).join(" · ");
+    const title = [...place, titleOfRow(row)].filter(Boolean).join(" · ");
     return [
       {
         key: `r${id}`,
@@ -128,13 +137,25 @@ export function arrange(timeline: Timeline, params: Params): Arrangement {
       const inside = () => ids.flatMap((id) => rowBand(id, false));
       const isDevice = ids.some((id) => isWork(rows[id]));
       const isCounters = rows[ids[0] ?? -1]?.kind === "counter";
-      const byItself = isDevice ? devices <= 2 || ids.includes(leading ?? -1) : hosts.length === 1 && (!isCounters || ids.length <= 2);
+      const byItself = isDevice
+        ? devices <= 2 || ids.includes(leading ?? -1)
+        : hosts.length === 1 && (!isCounters || ids.length <= 2);
       return name ? section("group", `g${ids[0]}`, name, ids, byItself, inside) : inside();
     });
   };
 
-  const scrolling = [...groupBy([...rows.keys()], (id) => rows[id]?.host ?? 0)].flatMap(([host, members]) =>
-    hosts.length === 1 ? groupsOf(members) : section("host", `h${host}`, hosts[host]?.host ?? "", members, hosts.length <= 4 || host === 0, () => groupsOf(members)),
+  const scrolling = [...groupBy([...rows.keys()], (id) => rows[id]?.host ?? 0)].flatMap(
+    ([host, members]) =>
+      hosts.length === 1
+        ? groupsOf(members)
+        : section(
+            "host",
+            `h${host}`,
+            hosts[host]?.host ?? "",
+            members,
+            hosts.length <= 4 || host === 0,
+            () => groupsOf(members),
+          ),
   );
   const pinned = pins.flatMap((id) => rowBand(id, true));
   return { pinned, scrolling, pinnedHeight: stack(pinned), scrollingHeight: stack(scrolling) };

@@ -18,7 +18,9 @@ function drawColumns(
 ): void {
   const solidAt = (x: number) => {
     const share = busy[x] ?? 0;
-    return share > 0.985 ? height : Math.max(Math.min(2, height), Math.min(height - 1, Math.round(share * height)));
+    return share > 0.985
+      ? height
+      : Math.max(Math.min(2, height), Math.min(height - 1, Math.round(share * height)));
   };
   for (let x = 0, end = 1; x < busy.length; x = end++) {
     const color = colors[x];
@@ -46,7 +48,8 @@ export function drawEvents(
     if (end < 0 || start >= width) continue;
     const [name, activity, matches] = tile.label(i);
     const wide = tile.events(i) === 1 && end - start >= 3;
-const color = oneColor ?? (matches ? pen.eventColor(name, activity, !wide) : pen.color("dimmed"));
+    const color =
+      oneColor ?? (matches ? pen.eventColor(name, activity, !wide) : pen.color("dimmed"));
     const [left, right] = [Math.max(0, start), Math.min(width, end)];
     if (wide) {
       pen.fill(color, left, top, right - left - (end - start > 6 ? 0.75 : 0), height);

@@ -51,7 +51,14 @@ function drawBands(pen: Pen, scene: Scene, tiles: Tiles, pinned: boolean): void 
       const hostEnd = scene.timeline.hosts[row.host]?.end_ps ?? 0;
       if (row.kind === "counter")
         drawCounter(pen, tile, laneTop(band, 0), band.laneHeight, row.counts_bytes, hostEnd);
-      else drawEvents(pen, tile, laneTop(band, lane), band.laneHeight, row.kind === "steps" ? pen.color("step") : undefined);
+      else
+        drawEvents(
+          pen,
+          tile,
+          laneTop(band, lane),
+          band.laneHeight,
+          row.kind === "steps" ? pen.color("step") : undefined,
+        );
     }
   }
 }

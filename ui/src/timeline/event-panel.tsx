@@ -3,6 +3,7 @@ import { formatInstant, formatPs, plural } from "../lib/format";
 import { chooseOp } from "../lib/op";
 import { linkTo, setParams } from "../lib/route";
 import { text } from "../lib/rows";
+import { titleOfRow } from "./bands";
 import type { EventDetails, Place, Timeline } from "./types";
 
 const LISTED_FLOWS = 12;
@@ -53,12 +54,13 @@ export function EventPanel(props: {
             ["Start", formatInstant(place.start_ps)],
             [
               "Row",
-              [timeline.hosts[row?.host ?? 0]?.host, row?.group, row?.name]
+              [timeline.hosts[row?.host ?? 0]?.host, row?.group, row && titleOfRow(row)]
                 .filter(Boolean)
                 .join(" · "),
             ],
             ["Activity", details.activity],
-            ["Path", details.path], ["Recorded as", !op?.expression && details.recorded_name],
+            ["Path", details.path],
+            ["Recorded as", !op?.expression && details.recorded_name],
             ["Phase", step?.phase],
             ["Gap after", step?.gap_ps != null && formatPs(step.gap_ps)],
             ["Inside", parent && link(parent)],

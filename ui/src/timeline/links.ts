@@ -6,7 +6,9 @@ import type { Row } from "../lib/types";
 
 /** To a range of the timeline, in milliseconds from a host's first event, as analyses give it. */
 export function linkToTime(host: string, fromMs: number, toMs: number): string | undefined {
-  return snapshot ? undefined : linkTo("timeline", { ...NO_OP, host, from_ms: fromMs, to_ms: toMs });
+  return snapshot
+    ? undefined
+    : linkTo("timeline", { ...NO_OP, host, from_ms: fromMs, to_ms: toMs });
 }
 
 /** Takes a row with `host`, `start_ms` and `duration_ms`. */

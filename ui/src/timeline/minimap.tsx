@@ -23,7 +23,10 @@ export function Minimap(props: {
   const canvas = useRef<HTMLCanvasElement>(null);
   const grab = useRef<{ time: number; view?: Span }>();
   const row = useMemo(() => summaryOf(timeline, [...timeline.rows.keys()]) ?? 0, [timeline]);
-  const tile = useTiles(timeline, { view: whole, width, lanes: [[row, 0]], pattern: {} }).get(row, 0);
+  const tile = useTiles(timeline, { view: whole, width, lanes: [[row, 0]], pattern: {} }).get(
+    row,
+    0,
+  );
 
   useEffect(() => {
     if (!canvas.current || width === 0) return;

@@ -118,8 +118,11 @@ function Explorer({ timeline }: { timeline: Timeline }) {
 
   return (
     <div class="timeline">
-      <Toolbar timeline={timeline} show={show} search={search}
-        
+      <Toolbar
+        timeline={timeline}
+        show={show}
+        search={search}
+
         whole={whole}
         tooManyFlows={!!arrows.data?.too_many}
         changeView={changeView}
@@ -185,8 +188,11 @@ function Arrival({ timeline }: { timeline: Timeline }) {
     const at = (ms?: string) => (timeline.hosts[host]?.start_ps ?? 0) + (Number(ms) || 0) * 1e9;
     const span = { start: at(params.from_ms), end: at(params.to_ms) };
     const thread = timeline.rows.findIndex((row) => row.host === host && row.kind === "thread");
-const keys = timeline.hosts.length > 1 ? [`h${host}`, ...(thread < 0 ? [] : keysAbove(timeline, thread, 0))] : [];
-const opening = setOpen(params, [...new Set(keys)], true);
+    const keys =
+      timeline.hosts.length > 1
+        ? [`h${host}`, ...(thread < 0 ? [] : keysAbove(timeline, thread, 0))]
+        : [];
+    const opening = setOpen(params, [...new Set(keys)], true);
     const top = arrange(timeline, { open: `h${host}` }).scrolling.find(
       ({ key }) => key === `h${host}`,
     )?.top;

@@ -45,8 +45,10 @@ export class Pen {
     return color;
   }
 
-  eventColor(name: string | null, activity: string | null, strong = false): string { const key = `${strong} ${activity} ${name}`;
-    const color = colors[this.theme].get(key) ?? eventColor(name ?? "", activity, this.theme, strong);
+  eventColor(name: string | null, activity: string | null, strong = false): string {
+    const key = `${strong} ${activity} ${name}`;
+    const color =
+      colors[this.theme].get(key) ?? eventColor(name ?? "", activity, this.theme, strong);
     colors[this.theme].set(key, color);
     return color;
   }

@@ -17,14 +17,18 @@ export function StepPicker({ timeline, show }: { timeline: Timeline; show: (span
   const first = timeline.rows.find(({ kind, recorded }) => kind === "steps" && !recorded);
   const host = timeline.hosts[first?.host ?? -1];
   const { data } = useAnalysis(host && wanted ? "steps" : null, { top: MOST_LISTED });
-  const steps = useMemo(() => (data ? rowsOf(data, "steps").filter((step) => step.host === host?.host) : []), [data]);
+  const steps = useMemo(
+    () => (data ? rowsOf(data, "steps").filter((step) => step.host === host?.host) : []),
+    [data],
+  );
   const options = useMemo(
-    () => steps.map((step, i) => (
-      <option value={i}>
-        {text(step, "kind")} {step.step}: {formatMs(amount(step, "duration_ms"))}
-        {step.phase !== "steady" && ` (${text(step, "phase")})`}
-      </option>
-    )),
+    () =>
+      steps.map((step, i) => (
+        <option value={i}>
+          {text(step, "kind")} {step.step}: {formatMs(amount(step, "duration_ms"))}
+          {step.phase !== "steady" && ` (${text(step, "phase")})`}
+        </option>
+      )),
     [steps],
   );
   if (!host) return null;
@@ -36,7 +40,11 @@ export function StepPicker({ timeline, show }: { timeline: Timeline; show: (span
     select.blur();
   };
   return (
-    <select class="step-picker" aria-label="Go to step" onChange={(event) => choose(event.currentTarget)}>
+    <select
+      class="step-picker"
+      aria-label="Go to step"
+      onChange={(event) => choose(event.currentTarget)}
+    >
       <option value="">Go to step</option>
       {options}
       {steps.length === MOST_LISTED && <option disabled>Search for later steps by name</option>}

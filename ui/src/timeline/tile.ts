@@ -24,8 +24,9 @@ interface Header {
 export interface Source {
   window: Span;
   psPerPixel: number;
- /** The scale of the view that it was fetched for. */
- psPerScreenPixel: number; pattern: string;
+  /** The scale of the view that it was fetched for. */
+  psPerScreenPixel: number;
+  pattern: string;
   labels: Label[];
 }
 
@@ -93,7 +94,7 @@ export class Tiles {
 
   constructor(
     /** The path and version of the capture. */
-private readonly capture: Patch,
+    private readonly capture: Patch,
     private readonly onChange: () => void,
   ) {}
 
@@ -146,7 +147,9 @@ private readonly capture: Patch,
     const margin = lengthOf(view) * MARGIN;
     const window = { start: Math.floor(view.start - margin), end: Math.ceil(view.end + margin) };
     const pixels = Math.min(MOST_PIXELS, Math.ceil(width * (1 + 2 * MARGIN)));
-    const runs = [...groupBy(lanes, ([row]) => row)].flatMap(([row, own]) => listOf(runsText(own.map(([, lane]) => lane))).map((run) => `${row}:${run}`));
+    const runs = [...groupBy(lanes, ([row]) => row)].flatMap(([row, own]) =>
+      listOf(runsText(own.map(([, lane]) => lane))).map((run) => `${row}:${run}`),
+    );
     const route = routeOf("timeline/tile", {
       ...this.capture,
       start_ps: window.start,
@@ -161,7 +164,8 @@ private readonly capture: Patch,
     const header = JSON.parse(new TextDecoder().decode(bytes.slice(4, at))) as Header;
     const source = {
       window,
-      psPerPixel: lengthOf(window) / pixels, psPerScreenPixel: lengthOf(view) / width,
+      psPerPixel: lengthOf(window) / pixels,
+      psPerScreenPixel: lengthOf(view) / width,
       pattern: JSON.stringify(pattern),
       labels: header.labels,
     };

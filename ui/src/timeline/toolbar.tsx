@@ -9,12 +9,14 @@ import { zoomed } from "./view";
 
 export function Toolbar(props: {
   search: ReturnType<typeof useSearch>;
-  timeline: Timeline; show: (span: Span) => void;
+  timeline: Timeline;
+  show: (span: Span) => void;
   whole: Span;
   tooManyFlows: boolean;
   changeView: (change: (view: Span) => Span) => void;
 }) {
-  const { search, changeView } = props; const { caveats } = props.timeline;
+  const { search, changeView } = props;
+  const { caveats } = props.timeline;
   const params = useParams();
   const { found } = search;
   const total = found?.total.toLocaleString("en-US");
@@ -56,7 +58,9 @@ export function Toolbar(props: {
           <CaveatList caveats={caveats} />
         </Popover>
       )}
-      <StepPicker timeline={props.timeline} show={props.show} /><Toggle label="Arrows"
+      <StepPicker timeline={props.timeline} show={props.show} />
+      <Toggle
+        label="Arrows"
         hint="Draw every launch and flow in view"
         on={!!params.arrows}
         onChange={(on) => setParams({ arrows: on ? 1 : null })}

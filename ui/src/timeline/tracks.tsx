@@ -190,7 +190,14 @@ export function Tracks(props: Props) {
       </div>
       {tiles.error && (
         <div class="veil">
-          <Failure error={tiles.error} retry={() => (tiles.error instanceof ApiError && tiles.error.status === 409 ? location.reload() : tiles.retry())} />
+          <Failure
+            error={tiles.error}
+            retry={() =>
+              tiles.error instanceof ApiError && tiles.error.status === 409
+                ? location.reload()
+                : tiles.retry()
+            }
+          />
         </div>
       )}
     </div>

@@ -19,7 +19,7 @@ export interface TimelineRow {
 }
 
 export interface Timeline {
- version: number;
+  version: number;
   end_ps: number;
   hosts: { host: string; start_ps: number; end_ps: number; clock_correction_ms: number | null }[];
   rows: TimelineRow[];
@@ -44,7 +44,9 @@ export interface Flow {
 export interface EventDetails {
   place: Place;
   parent: Place | null;
-  recorded_name: string | null; activity: string | null; path: string | null;
+  recorded_name: string | null;
+  activity: string | null;
+  path: string | null;
   op: Row | null;
   step: { kind: string | null; step: number; phase: string; gap_ps: number | null } | null;
   arguments: { name: string | null; json: string }[];

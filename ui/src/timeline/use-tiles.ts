@@ -7,7 +7,10 @@ import type { Timeline } from "./types";
 export function useTiles({ version }: Timeline, need: Need): Tiles {
   const { path } = useParams();
   const [, setArrivals] = useState(0);
-  const tiles = useMemo(() => new Tiles({ path, version }, () => setArrivals((count) => count + 1)), [path, version]);
+  const tiles = useMemo(
+    () => new Tiles({ path, version }, () => setArrivals((count) => count + 1)),
+    [path, version],
+  );
   useEffect(() => () => tiles.close(), [tiles]);
   tiles.want(need);
   return tiles;

@@ -1,0 +1,111 @@
+"""Servers and browser tabs. A test module gets the fixtures through pytest_plugins.
+
+PYTEST_DONT_REWRITE: modules import this one before pytest loads it as a plugin.
+"""
+
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from serving import chromium, serving
+from support.kineto import Trace
+from support.program import PROGRAM, ROOT
+
+DEMO = ROOT / "examples" / "demo.xplane.pb.zst"
+MARKUP = "</script><img src=x onerror=alert(1)><!--\"&amp;'"
+
+expect.set_options(timeout=20_000)
+
+
+def serve(*arguments, cwd=None):
+    return serving([PROGRAM, "serve", *map(str, arguments), "--port", "0"], cwd)
+
+
+def marked_up_job():
+    """Every name that a profile can choose is markup."""
+    trace = Trace()
+    for step in range(3):
+        trace.step(step, 1000 * step, 1000)
+        trace.add("user_annotation", f"scope {MARKUP}", 1000 * step + 5, 50)
+        trace.add("cpu_op", f"op {MARKUP}", 1000 * step + 10, 30, args={MARKUP: MARKUP})
+        trace.launch(1000 * step + 12)
+        trace.kernel(f"kernel {MARKUP}", 1000 * step + 100, 800, args={MARKUP: MARKUP})
+    return trace
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def complaints():
+    """A test that expects some removes them."""
+    found = []
+    yield found
+    assert found == [], found
+
+
+@pytest.fixture
+def tab(browser, complaints):
+    """Fails its test on a console error, a dialog, or a request to another origin."""
+    context = browser.new_context(viewport={"width": 1400, "height": 900})
+    page = context.new_page()
+    page.set_default_timeout(20_000)
+    origins = set()
+
+    def check_request(request):
+        origin = urlsplit(request.url)[:2]
+        if request.is_navigation_request():
+            origins.add(origin)
+        if origin not in origins and origin[0] not in ("data", "blob"):
+            complaints.append(f"request to {request.url}")
+
+    context.on("request", check_request)
+    page.on("console", lambda m: m.type == "error" and complaints.append(m.text))
+    page.on("pageerror", lambda error: complaints.append(str(error)))
+    page.on("dialog", lambda dialog: complaints.append(f"dialog {dialog.message}"))
+    yield page
+    context.close()
+
+
+def settle(page):
+    """Until nothing is loading. A page may ask for more once it has an answer."""
+    expect(page.locator("main")).to_be_visible()
+    for _ in range(2):
+        page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+        expect(page.locator(".loading, [aria-busy=true]")).to_have_count(0)
+
+
+def open_page(page, name):
+    page.get_by_role("navigation", name="Pages").get_by_label(name, exact=True).click()
+    expect(page.locator("h1")).to_have_text(name)
+    settle(page)
+
+
+def open_every_page(page):
+    """Yields each one's name once it has shown something other than a failure."""
+    settle(page)
+    for name in page.get_by_role("navigation", name="Pages").locator("a").all_text_contents():
+        open_page(page, name)
+        assert page.get_by_role("alert").count() == 0, page.inner_text("main")
+        expect(page.locator("main").locator("table, canvas, svg, .state").first).to_be_visible()
+        yield name
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def stat(page, name):
+    return page.get_by_role("group", name=name, exact=True).locator("strong")
+
+
+def cells(table, column):
+    return table.locator(f'td[data-column="{column}"]')
+
+
+def address(page):
+    return dict(parse_qsl(page.url.partition("#")[2].partition("?")[2]))

@@ -1,0 +1,179 @@
+"""Uses the timeline in Chromium, on a job of three 1 ms steps."""
+
+import pytest
+from playwright.sync_api import expect
+
+from serving import await_drawn
+from support.kineto import torch_job
+from support.viewer import address, cells, region, serve
+from support.xplane import Space
+
+pytest_plugins = ["support.viewer"]
+
+US = 10**6
+
+
+class Timeline:
+    """Times are in microseconds."""
+
+    def __init__(self, tab, link, view):
+        self.tab = tab
+        self.canvas = tab.locator(".tracks canvas")
+        tab.goto(f"{link}#/timeline?view={view[0] * US},{view[1] * US}")
+        await_drawn(tab)
+
+    def view(self):
+        return [int(time) / US for time in address(self.tab)["view"].split(",")]
+
+    def after(self, act):
+        """The view, once it has reached the address."""
+        before = self.tab.url
+        act()
+        expect(self.tab).not_to_have_url(before)
+        self.tab.wait_for_timeout(200)
+        await_drawn(self.tab)
+        return self.view()
+
+    def label(self, row):
+        return self.tab.locator(".band", has=self.tab.get_by_text(row, exact=True))
+
+    def point(self, row, time):
+        (start, end), box = self.view(), self.canvas.bounding_box()
+        x = box["x"] + box["width"] * (time - start) / (end - start)
+        return x, self.label(row).bounding_box()["y"] + 12
+
+    def drag(self, start, end):
+        self.tab.mouse.move(*start)
+        self.tab.mouse.down()
+        self.tab.mouse.move(*end, steps=3)
+        self.tab.mouse.up()
+
+    def solid_pixels(self, row, time):
+        """How much of the row's first lane is filled at that time."""
+        (x, y), box = self.point(row, time), self.canvas.bounding_box()
+        read = "(c, [x, y]) => [...c.getContext('2d').getImageData(x, y - 9, 1, 18).data]"
+        return self.canvas.evaluate(read, [x - box["x"], y - box["y"]])[3::4].count(255)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with serve(torch_job().write(tmp_path_factory.mktemp("job"))) as running:
+        yield running
+
+
+@pytest.fixture
+def timeline(tab, server):
+    return Timeline(tab, server.link, (1000, 2000))
+
+
+def test_zooming_keeps_the_time_under_the_pointer(tab, timeline):
+    tab.mouse.move(*timeline.point("stream 7", 1250))
+
+    def pinch():
+        tab.keyboard.down("Control")
+        tab.mouse.wheel(0, -100)
+        tab.keyboard.up("Control")
+
+    lengths = [1000]
+    for act in (pinch, lambda: tab.keyboard.press("w"), lambda: tab.keyboard.press("s")):
+        start, end = timeline.after(act)
+        assert (1250 - start) / (end - start) == pytest.approx(0.25, abs=0.01)
+        lengths.append(end - start)
+    assert lengths[0] > lengths[1] > lengths[2] < lengths[3]
+
+
+def test_panning_by_drag_swipe_and_keys(tab, timeline):
+    grab, drop = timeline.point("stream 7", 1600), timeline.point("stream 7", 1400)
+    assert timeline.after(lambda: timeline.drag(grab, drop)) == pytest.approx([1200, 2200], abs=3)
+    swiped = timeline.after(lambda: tab.mouse.wheel(-100, 0))
+    left = timeline.after(lambda: tab.keyboard.press("a"))
+    right = timeline.after(lambda: tab.keyboard.press("d"))
+    assert 1200 > swiped[0] > left[0] < right[0]
+    assert right[1] - right[0] == pytest.approx(1000)
+    tab.get_by_label("Go to step").select_option(index=1)
+    expect(tab.get_by_label("Time in view")).to_have_text("1.18 ms")
+
+
+def test_a_kernel_shows_its_details_and_its_launch(tab, timeline):
+    tab.mouse.move(*timeline.point("stream 7", 1200))
+    expect(tab.get_by_role("tooltip")).to_contain_text("gemmDuration300 µs")
+    tab.mouse.click(*timeline.point("stream 7", 1200))
+    details = region(tab, "Details")
+    expect(details).to_contain_text("Start1.100000 ms")
+    expect(details).to_contain_text("registers per thread32")
+    details.get_by_role("button", name="cudaLaunchKernel").click()
+    expect(details).to_contain_text("Led togemm")
+    tab.keyboard.press("Escape")
+    expect(details).to_have_count(0)
+
+
+def test_arrows_are_drawn(tab, timeline):
+    before = timeline.canvas.screenshot()
+    with tab.expect_response(lambda response: "/timeline/flows" in response.url) as response:
+        tab.get_by_role("button", name="Arrows").click()
+    assert len(response.value.json()["flows"]) == 4
+    tab.wait_for_timeout(300)
+    assert timeline.canvas.screenshot() != before
+
+
+def test_search_goes_to_the_next_and_the_previous(tab, timeline):
+    tab.keyboard.press("/")
+    tab.keyboard.type("gemm")
+    matches = tab.get_by_label("Matches")
+    expect(matches).to_have_text("3 found")
+    for key, rank in [("Enter", 2), ("Enter", 3), ("Enter", 1), ("Shift+Enter", 3)]:
+        tab.keyboard.press(key)
+        expect(matches).to_have_text(f"{rank} of 3")
+    expect(region(tab, "Details")).to_contain_text("Start2.100000 ms")
+
+
+def test_a_range_has_totals_of_its_rows(tab, timeline):
+    tab.keyboard.down("Shift")
+    timeline.drag(timeline.point("stream 7", 1080), timeline.point("stream 7", 1700))
+    tab.keyboard.up("Shift")
+    expect(cells(region(tab, "By name"), "total_ms")).to_have_text(["300 µs", "100 µs"])
+    expect(cells(region(tab, "By row"), "busy_ms")).to_have_text(["400 µs"])
+
+
+def test_the_critical_path(tab, timeline):
+    tab.get_by_role("button", name="Critical path").click()
+    expect(region(tab, "What the path is made of")).to_contain_text("run_step")
+    tab.wait_for_timeout(300)
+    step = round(timeline.view()[0], -3)
+    tab.mouse.move(*timeline.point("Critical path", step + 250))
+    expect(tab.get_by_role("tooltip")).to_contain_text("run_stepOn the path")
+
+
+def test_the_link_restores_the_exact_view(tab, timeline):
+    timeline.label("stream 20").hover()
+    tab.get_by_label("Pin stream 20").click()
+    tab.get_by_role("button", name="Host", exact=True).click()
+    expect(tab.locator(".band.row", has_text="thread")).to_have_count(0)
+    assert timeline.point("GPU:0 · stream 20", 0)[1] < timeline.point("Steps", 0)[1]
+    tab.mouse.click(*timeline.point("stream 7", 1200))
+    expect(region(tab, "Details")).to_contain_text("gemm")
+    timeline.after(lambda: tab.keyboard.press("w"))
+    picture = timeline.canvas.evaluate("(canvas) => canvas.toDataURL()")
+    tab.reload()
+    expect(region(tab, "Details")).to_contain_text("gemm")
+    same = "(picture) => document.querySelector('.tracks canvas').toDataURL() === picture"
+    for _ in range(100):
+        if tab.evaluate(same, picture):
+            break
+        tab.wait_for_timeout(50)
+    assert tab.evaluate(same, picture)
+
+
+def test_idle_time_shows_when_events_are_narrower_than_a_pixel(tab, tmp_path):
+    """Full, then a third full, then empty but for one 1 ns kernel."""
+    space = Space()
+    for i in range(20_000):
+        space.kernel("tiny", i * 0.003, 0.003 if i < 10_000 else 0.001)
+    space.kernel("last", 90, 1e-6)
+    with serve(space.write(tmp_path)) as server:
+        timeline = Timeline(tab, server.link, (0, 90_500))
+        row = "Stream #1"
+        assert timeline.solid_pixels(row, 15_000) == 18
+        assert timeline.solid_pixels(row, 45_000) == pytest.approx(6, abs=1)
+        assert timeline.solid_pixels(row, 75_000) == 0
+        assert max(timeline.solid_pixels(row, 90_000 + by) for by in (-60, 0, 60)) > 0
