@@ -2,7 +2,7 @@
 
 BUILD_PACKAGES += libnghttp2-dev libsimdjson-dev
 
-.PHONY: minio test-sdk
+.PHONY: minio test-sdk test-sdk-nsys
 
 test: minio
 
@@ -15,3 +15,7 @@ minio:
 	elif command -v micromamba >/dev/null; then \
 		micromamba create --yes --quiet --prefix $(CURDIR)/build/minio --channel conda-forge minio-server; \
 	else echo "micromamba is absent, so MinIO is not installed and the S3 tests are skipped."; fi
+
+test-sdk-nsys: install build/nsys
+	PATH="$$(echo $(CURDIR)/build/nsys/nsight-compute-*/host/target-linux-x64):$$PATH" \
+		$(BIN)/pytest -q tests/test_sdk_nsys.py

@@ -7,6 +7,7 @@ The job `parquet.to_csv` is the function `to_csv` of `stepscope.jobs.parquet`.
 """
 
 import importlib
+import os
 import signal
 import struct
 import sys
@@ -36,8 +37,8 @@ def receive(stream: BinaryIO) -> bytes | None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    requests, replies = sys.stdin.buffer, sys.stdout.buffer
-    sys.stdout = sys.stderr  # What a library prints must not land between frames.
+    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What a library prints must not land between frames.
     while (request := receive(requests)) and (data := receive(requests)) is not None:
         name, *arguments = request.decode().split("\n")
         module, function = name.split(".")

@@ -55,7 +55,7 @@ def _describe(index: int, scheme: str, info: dict[str, Any]) -> list[object]:
         "folder" if info["type"] == "directory" else "file",
         info.get("size") or 0,
         f"{seconds:.3f}",
-        " ".join([*(str(tag) for tag in tags if tag), str(seconds)]),
+        " ".join(str(tag).strip('"') for tag in tags if tag) or seconds,
     ]
 
 
@@ -168,14 +168,17 @@ def upload(arguments: list[str], data: bytes) -> bytes:
     fields = split_fields(data)
     progress = Progress("uploading", sum(_each(lambda f: Path(f).stat().st_size, fields[::2])))
 
+    def stream(filesystem: Any, path: str, file: str, url: str) -> None:
+        filesystem.put_file(file, path, callback=progress.callback(url))
+        try:
+            stored = filesystem.size(path)
+        except OSError:  # An account may write without being allowed to read.
+            return
+        if stored != Path(file).stat().st_size:
+            raise ConnectionError("the upload was cut short")
+
     def send(pair: tuple[str, str]) -> None:
-        file, url = pair
-        call(
-            url,
-            "write",
-            _patience(arguments),
-            lambda fs, path: fs.put_file(file, path, callback=progress.callback(url)),
-        )
+        call(pair[1], "write", _patience(arguments), lambda fs, path: stream(fs, path, *pair))
 
     with progress:
         _each(send, zip(fields[::2], fields[1::2], strict=True), at_once=4)

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from types import FrameType, TracebackType
 from typing import Any, NoReturn, Protocol
 
+from stepscope.sdk import frameworks
 from stepscope.sdk.problems import describe
 
 # How long the main thread has to run its handler before another thread acts for it.
@@ -63,6 +64,7 @@ class Lifecycle:
         self._pipe = -1
         self._handled = threading.Event()
         self._hooked = False
+        self._ahead_of_jax = False
 
     def add(self, member: Member) -> None:
         self.members.append(member)
@@ -72,6 +74,12 @@ class Lifecycle:
         if self._pid != os.getpid():
             self._pid = os.getpid()
             self._hook_this_process()
+
+    def stay_first_at_exit(self) -> None:
+        """Hooks run newest first, and JAX's takes away the devices that ours still needs."""
+        if not self._ahead_of_jax and frameworks.loaded("jax"):
+            self._ahead_of_jax = True
+            atexit.register(self._at_exit)
 
     def _hook_exits(self) -> None:
         report, leave = sys.excepthook, sys.exit

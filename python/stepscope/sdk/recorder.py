@@ -113,6 +113,7 @@ class Recorder:
             self.status.place = place
             self.writer.flush()
         self.profiler.look_for_frameworks()
+        LIFECYCLE.stay_first_at_exit()
 
     def serve_xprof(self) -> None:
         jax = frameworks.started_jax()

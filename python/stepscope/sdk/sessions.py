@@ -108,7 +108,7 @@ class JaxSession(Session):
         return native.ProfilerSession(options)
 
     def _wait_for_devices(self) -> None:
-        if self._tracing.wait_for_devices:
+        if self._tracing.wait_for_devices and frameworks.started_jax():
             wait_for_jax(self._jax)
 
     def mark(self, kind: str, step: int) -> Marker:

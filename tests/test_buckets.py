@@ -1,0 +1,163 @@
+"""gs:// and s3:// as paths and as a run's root, against real servers."""
+
+import http.server
+import json
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.buckets import BUCKET, Relay, Server, client_variables
+from support.jobs import JAX_MODEL, jobs_fixture, steps_in, trained, values, wait_for  # noqa: F401
+from support.program import ROOT, ask, column, pick, refusal, run, summary
+from support.xplane import gpu_job
+
+
+@pytest.fixture(scope="module", params=["s3", "gs"])
+def server(request, tmp_path_factory):
+    server = Server(request.param, tmp_path_factory.mktemp("server"))
+    yield server
+    server.stop()
+
+
+def aim_at(port, monkeypatch):
+    for name, value in client_variables(port).items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def relay(server, monkeypatch, tmp_path):
+    relay = Relay(server.port)
+    aim_at(relay.port, monkeypatch)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    yield relay
+    relay.close()
+
+
+@pytest.fixture
+def url(server, relay, tmp_path):
+    return f"{server.scheme}://{BUCKET}/{tmp_path.name}"
+
+
+def padded(steps, size):
+    """With a field that no reader knows."""
+    length = bytes(size >> shift & 0x7F | 0x80 for shift in (0, 7, 14)) + bytes([size >> 21])
+    return gpu_job(steps).bytes() + b"\x7a" + length + os.urandom(size)
+
+
+def test_a_server_that_goes_away_in_mid_upload_and_returns(server, relay, url, tmp_path, monkeypatch):
+    old, new = (tmp_path / "logs" / name for name in ("old", "new"))
+    gpu_job(2).write(old, "a")
+    gpu_job(4).write(new, "a")
+    (new / "b.xplane.pb").write_bytes(padded(4, 6 << 20))
+    ask("upload", old, url)
+    relay.bytes_left = 3 << 20
+    with ThreadPoolExecutor() as pool:
+        upload = pool.submit(run, "upload", new, url, "--json")
+        wait_for(relay.gone.is_set)
+        with monkeypatch.context() as meanwhile:
+            aim_at(server.port, meanwhile)
+            assert summary(url)["capture"] == f"{url}/plugins/profile/old"
+        assert not upload.done()
+        relay.come_back()
+        assert json.loads(upload.result().stdout)["tables"]["uploads"][0]["copied"] == 2
+
+    expected = ask("steps", new).tables
+    assert ask("steps", url + "/").tables == expected
+    assert relay.bytes_returned > 6 << 20
+    relay.bytes_returned = 0
+    assert len(ask("devices", f"{url}/plugins/profile/new/b.xplane.pb").devices) == 1
+    assert relay.bytes_returned < 1 << 20  # It was in the cache.
+    (new / "b.xplane.pb").write_bytes(gpu_job(4).bytes())
+    ask("upload", new / "b.xplane.pb", url, "-f")
+    assert ask("runs", "latest", url).captures[0]["bytes"] == 2 * len(gpu_job(4).bytes())
+
+
+def test_a_live_run_in_a_bucket_through_an_outage(relay, url, jobs):
+    job = jobs.start(
+        JAX_MODEL,
+        f"""
+        run = stepscope.init("a", root={url!r}, upload_interval=0.5, exit_timeout=60)
+        for i in range(10**9):
+            with run.step(i):
+                state, loss = train_step(state)
+                time.sleep(0.05)
+            run.log(count=i)
+            if told("outage"):
+                break
+        with run.profile("in the outage"), run.step(i + 1):
+            train_step(state)
+        say(i)
+        """,
+    )
+    folder = f"{url}/a"
+    wait_for(lambda: relay.bytes_returned > 5000)
+    (asked,) = ask("capture", folder, "--steps", 2).captures
+    relay.go_away()
+    job.tell("outage")
+    last = job.hear()
+    wait_for(lambda: any("does not answer" in line for line in job.warnings))
+    relay.come_back()
+    job.end()
+    (listed,) = ask("runs", "list", url).runs
+    assert pick(listed, "run", "phase", "step", "captures") == ("a", "completed", last + 1, 2)
+    assert listed["problems"] > 0
+    assert list(values(folder, "count")) == list(range(last + 1))
+    assert steps_in(folder) == [trained(last + 1, last + 1)]
+    assert asked["last_step"] == asked["first_step"] + 1
+
+
+def test_what_is_missing_is_named(server, url, tmp_path):
+    assert f"{url}/typo: no such file or folder" in refusal(f"{url}/typo")
+    line = refusal("upload", gpu_job().write(tmp_path), f"{server.scheme}://no-such-bucket/x")
+    assert "bucket no-such-bucket does not exist" in line
+
+
+def test_json_traces_are_told_by_content_and_a_stored_run_opens(url, tmp_path):
+    fixtures = ROOT / "tests" / "fixtures"
+    (tmp_path / "t").mkdir()
+    (tmp_path / "t" / "rank0.json.gz").write_bytes(
+        (fixtures / "torch-cpu" / "laptop.pt.trace.json.gz").read_bytes()
+    )
+    (tmp_path / "t" / "settings.json").write_text('{"lr": 1}')
+    ask("upload", tmp_path / "t", fixtures / "run-format-1", url)
+    assert ask("steps", f"{url}/plugins").tables == ask("steps", tmp_path / "t").tables
+    copy, original = (ask("runs", "show", f"{root}/run-format-1") for root in (url, fixtures))
+    assert pick(copy.tables, "averages", "config") == pick(original.tables, "averages", "config")
+    assert column(copy.captures, "state") == ["complete"] * 2
+
+
+class Forbidding(http.server.BaseHTTPRequestHandler):
+    """The emulator has no permissions, so this gives GCS's answer to an account without any."""
+
+    def do_GET(self):
+        body = json.dumps({"error": {"code": 403, "message": "Permission denied on resource"}})
+        self.send_response(403)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    do_POST = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+def test_a_permission_error_names_the_bucket_and_what_is_missing(server, url, jobs, monkeypatch):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Forbidding) as forbidding:
+        threading.Thread(target=forbidding.serve_forever, daemon=True).start()
+        if server.scheme == "gs":
+            aim_at(forbidding.server_port, monkeypatch)
+        monkeypatch.setenv("FSSPEC_S3", json.dumps({"anon": True}))
+        listing = {"gs": "storage.objects.list", "s3": "s3:ListBucket"}[server.scheme]
+        assert f"permission denied; grant this account {listing} on bucket {BUCKET}" in refusal(url)
+        job = jobs.start(
+            f"run = stepscope.init('a', root={url!r}, exit_timeout=0.1)",
+            "while not told('go'): time.sleep(0.01)",
+        )
+        wait_for(lambda: job.warnings)
+        job.tell("go")
+        job.end()
+        forbidding.shutdown()
+    assert f"on bucket {BUCKET}" in job.warnings[0] and "stepscope upload" in job.warnings[1]
