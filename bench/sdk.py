@@ -1,5 +1,6 @@
 """What the SDK costs a job, and how soon runs are read. Jobs run as `python sdk.py JOB ROOT`."""
 
+import itertools
 import json
 import shutil
 import statistics
@@ -94,7 +95,7 @@ def _sampling_job(root: str) -> dict[str, float]:
         clock.append(time.perf_counter())
     run.finish()
     receipts = [json.loads(f.read_text()) for f in Path(run.path).glob("captures/*/0.json")]
-    seconds = [end - start for start, end in zip(clock, clock[1:], strict=False)]
+    seconds = [end - start for start, end in itertools.pairwise(clock)]
     # By the job's own clock: each window and the 8 steps after it, against the steps around them.
     lost = 0.0
     for receipt in receipts:

@@ -46,7 +46,9 @@ def padded(steps, size):
     return gpu_job(steps).bytes() + b"\x7a" + length + os.urandom(size)
 
 
-def test_a_server_that_goes_away_in_mid_upload_and_returns(server, relay, url, tmp_path, monkeypatch):
+def test_a_server_that_goes_away_in_mid_upload_and_returns(
+    server, relay, url, tmp_path, monkeypatch
+):
     old, new = (tmp_path / "logs" / name for name in ("old", "new"))
     gpu_job(2).write(old, "a")
     gpu_job(4).write(new, "a")
@@ -69,9 +71,9 @@ def test_a_server_that_goes_away_in_mid_upload_and_returns(server, relay, url, t
     relay.bytes_returned = 0
     assert len(ask("devices", f"{url}/plugins/profile/new/b.xplane.pb").devices) == 1
     assert relay.bytes_returned < 1 << 20  # It was in the cache.
-    (new / "b.xplane.pb").write_bytes(gpu_job(4).bytes())
+    (new / "b.xplane.pb").write_bytes(padded(3, 17 << 20))
     ask("upload", new / "b.xplane.pb", url, "-f")
-    assert ask("runs", "latest", url).captures[0]["bytes"] == 2 * len(gpu_job(4).bytes())
+    assert ask("steps", url).tables == ask("steps", new).tables != expected
 
 
 def test_a_live_run_in_a_bucket_through_an_outage(relay, url, jobs):
@@ -97,12 +99,14 @@ def test_a_live_run_in_a_bucket_through_an_outage(relay, url, jobs):
     relay.go_away()
     job.tell("outage")
     last = job.hear()
-    wait_for(lambda: any("does not answer" in line for line in job.warnings))
+    wait_for(lambda: relay.refused > 2)
+    if url.startswith("s3"):  # gcsfs tries for a long time on its own.
+        wait_for(lambda: any("does not answer" in line for line in job.warnings))
     relay.come_back()
     job.end()
     (listed,) = ask("runs", "list", url).runs
     assert pick(listed, "run", "phase", "step", "captures") == ("a", "completed", last + 1, 2)
-    assert listed["problems"] > 0
+    assert listed["problems"] == len(job.warnings)
     assert list(values(folder, "count")) == list(range(last + 1))
     assert steps_in(folder) == [trained(last + 1, last + 1)]
     assert asked["last_step"] == asked["first_step"] + 1

@@ -10,7 +10,6 @@ import pytest
 from support.jobs import jobs_fixture, phase, series, values, wait_for  # noqa: F401
 from support.program import ask, by, column, pick
 
-
 ENDLESS = """
     for i in range(10**9):
         with run.step(i):
@@ -32,7 +31,8 @@ def test_a_run_from_start_to_end(jobs):
         for i in range(5):
             with run.step(i):
                 run.log(inside=i)
-            run.log({"grad": {"norm": i / 4}}, loss=[1.5, float("nan"), float("inf"), -1e-300, 7][i])
+            loss = [1.5, float("nan"), float("inf"), -1e-300, 7][i]
+            run.log({"grad": {"norm": i / 4}}, loss=loss)
         for i in range(2):
             with run.step(i, kind="eval"):
                 pass
@@ -150,15 +150,16 @@ def test_configuration_keeps_types_and_loses_secrets(jobs):
             "one": 1.0, "none": None, "huge": 2**70, "limit": float("inf"), 3: "\\ud800",
             "tokenizer_path": "a", "max_tokens": 5, "eos_token": "</s>", "pad_token_id": 0,
             "rng_key": 7, "key_dim": 64, "author": "b",
-            "hf_access_token": "SECRET", "wandb": {"apiKey": "SECRET", "project": "p"},
-            "DB_PASSWORD": 12345, "credentials": {"user": "SECRET"}, "stores": [{"secret": "SECRET"}],
+            "hf_access_token": sys.argv[-1], "wandb": {"apiKey": "SECRET", "project": "p"},
+            "DB_PASSWORD": 12345, "credentials": {"user": "SECRET"},
+            "stores": [{"secret": "SECRET"}],
             "url": "https://me:SECRET@example.com/x?X-Amz-Signature=SECRET&a=1",
             "extra": "--lr=1 --api-key=SECRET",
         }
         config["itself"] = config
         stepscope.init("a", config=config)
         """,
-        arguments=["hf_token=SECRET", "--password", "SECRET", "--steps", "5"],
+        arguments=["hf_token=SECRET", "--password", "SECRET", "--steps", "5", "SECRET-1"],
         XLA_FLAGS="--xla_dump_to=/tmp/dump",
         JAX_SECRET="SECRET",
     )
@@ -180,7 +181,7 @@ def test_configuration_keeps_types_and_loses_secrets(jobs):
     assert (type(config["one"]), type(config["model.layers"])) == (float, int)
     source = settings(run, "source")
     assert source["commit"] == subprocess.check_output([*git, "rev-parse", "HEAD"], text=True)[:-1]
-    assert source["command"][2:] == ["hf_token=***", "--password", "***", "--steps", "5"]
+    assert source["command"][2:] == ["hf_token=***", "--password", "***", "--steps", "5", "***"]
     assert settings(run, "software")["variables.XLA_FLAGS"] == "--xla_dump_to=/tmp/dump"
 
 

@@ -20,8 +20,7 @@ from support.jobs import (
     values,
     wait_for,
 )
-from support.program import ask, by, column, pick, refusal, run
-
+from support.program import ask, by, column, pick, refusal, run, total
 
 
 def test_schedule_and_code_with_overlaps_and_a_restart(jobs):
@@ -123,10 +122,7 @@ def test_two_processes_over_loopback(jobs):
             if told("stop"):
                 Path(f"stop{i + 3}").touch()
     """
-    pair = [
-        jobs.start(code, JAX_MODEL, loop, arguments=[rank])
-        for rank in (0, 1)
-    ]
+    pair = [jobs.start(code, JAX_MODEL, loop, arguments=[rank]) for rank in (0, 1)]
     for job in pair:
         job.hear()
     folder = jobs.root / "pair"
@@ -279,7 +275,7 @@ def test_sampling_and_a_slow_step(jobs):
 
 
 def test_steps_are_timed_by_their_results_when_dispatch_runs_ahead(jobs):
-    ((dispatched, computed, losses),) = jobs.run("""
+    ((dispatched, computed, losses), loader) = jobs.run("""
         import jax, jax.numpy as jnp
 
         @jax.jit
@@ -298,7 +294,26 @@ def test_steps_are_timed_by_their_results_when_dispatch_runs_ahead(jobs):
         dispatched = time.perf_counter() - started
         loss.block_until_ready()
         say([dispatched, time.perf_counter() - started, [float(loss) for loss in losses]])
+
+        run = stepscope.init("b", schedule=stepscope.Schedule(skip=2, steps=4))
+        loader = (time.perf_counter() - started) / 10 / 4
+        count, add_one = jnp.zeros(()), jax.jit(lambda n: n + 1, donate_argnums=0)
+        for i in range(6):
+            with jax.profiler.TraceAnnotation("load_batch"):
+                time.sleep(loader)
+            with run.step(i):
+                count = add_one(count)
+                state, loss = train_step(state)
+            run.log(loss=loss, count=count)
+        say(loader)
     """)
     assert dispatched < computed / 2
     assert sum(values(jobs.root / "a", "step_time").values()) == pytest.approx(computed, rel=0.25)
     assert list(values(jobs.root / "a", "loss").values()) == losses
+
+    # In a capture, a loader that runs while the step is computed stays hidden behind it.
+    steps = ask("steps", jobs.root / "b").steps
+    assert column(steps, "step") == [2, 3, 4, 5]
+    assert total(steps, "compute_ms") > total(steps, "duration_ms") / 2
+    assert total(steps, "gap_ms") + total(steps, "input_ms") < 2 * loader * 1000
+    assert values(jobs.root / "b", "count").items() >= {(i, i + 1) for i in range(1, 6)}

@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "init": "sdk.start",
     "current_run": "sdk.start",
+    "open": "reading",
     "Run": "sdk.run",
     "Step": "sdk.run",
     "Profile": "sdk.profile",
@@ -31,6 +32,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from stepscope.reading import open as open
     from stepscope.sdk.options import Sampling, Schedule, Tracing, Trigger
     from stepscope.sdk.profile import Profile
     from stepscope.sdk.run import Run, Step

@@ -34,7 +34,7 @@ FileName ParseFileName(const fs::path& path) {
   for (const std::string_view suffix : {".gz", ".xz", ".zst", ".zstd"}) {
     parsed.compressed = ConsumeSuffix(stem, suffix) || parsed.compressed;
   }
-  parsed.xplane = ConsumeSuffix(stem, ".xplane.pb");
+  parsed.xplane = ConsumeSuffix(stem, ".xplane.pb") || ConsumeSuffix(stem, ".xplane.riegeli");
   parsed.json_twin = !parsed.xplane && ConsumeSuffix(stem, ".trace.json");
   if (parsed.json_twin) ConsumeSuffix(stem, ".pt");
   if (!parsed.xplane && !parsed.json_twin && !ConsumeSuffix(stem, ".pb")) {

@@ -42,8 +42,10 @@ store::Entries VisibleFiles(store::Entries entries) {
   return entries;
 }
 
-std::map<std::string, uint64_t> SizesIn(const std::string& folder) {
-  std::map<std::string, uint64_t> sizes;
+using Sizes = std::map<std::string, uint64_t>;
+
+Sizes SizesIn(const std::string& folder) {
+  Sizes sizes;
   for (const store::Entry& file : store::List(folder, Depth::kAllFiles))
     sizes[file.path] = file.size;
   return sizes;
@@ -74,8 +76,7 @@ std::string MarkerOf(const Batch& batch) {
   return fmt::format("{}/{}-{:08x}", batch.destination, runs::kIncompleteMarker, hash);
 }
 
-void SendCapture(Batch& batch, bool overwrite) {
-  const std::map<std::string, uint64_t> present = SizesIn(batch.destination);
+Transfers MissingFiles(const Batch& batch, const Sizes& present, bool overwrite) {
   Transfers transfers;
   for (const store::Entry& file : batch.files) {
     const std::string target = fmt::format("{}/{}", batch.destination, file.name());
@@ -86,6 +87,12 @@ void SendCapture(Batch& batch, bool overwrite) {
       throw Error(target + ": exists with other content; give another destination, or -f");
     }
   }
+  return transfers;
+}
+
+void SendCapture(Batch& batch, bool overwrite) {
+  const Sizes present = SizesIn(batch.destination);
+  const Transfers transfers = MissingFiles(batch, present, overwrite);
   const std::string marker = MarkerOf(batch);
   if (transfers.empty() && !present.contains(marker)) return;
   store::Put(marker, "");
@@ -99,7 +106,7 @@ void SendRun(Batch& batch, bool overwrite) {
   std::map<std::string, Batch> captures;
   Transfers receipts;
   Transfers rest;
-  const std::map<std::string, uint64_t> present = SizesIn(batch.destination);
+  const Sizes present = SizesIn(batch.destination);
   for (const store::Entry& file : batch.files) {
     const std::string relative = file.path.substr(batch.source.size());
     const std::string target = batch.destination + relative;
@@ -112,10 +119,13 @@ void SendRun(Batch& batch, bool overwrite) {
       rest.emplace_back(file, target);
     }
   }
+  for (auto& [folder, capture] : captures) {
+    capture.destination = folder;
+    MissingFiles(capture, present, overwrite);  // A clash must stop it before anything is replaced.
+  }
   // Receipts first: until its files follow, a capture that has them reads as incomplete.
   Transfer(receipts, batch);
   for (auto& [folder, capture] : captures) {
-    capture.destination = folder;
     SendCapture(capture, overwrite);
     batch.copied += capture.copied;
     batch.bytes += capture.bytes;

@@ -253,14 +253,16 @@ class Asker {
 }  // namespace
 
 void CheckCaptureName(const std::string& name) {
-  constexpr size_t kLongest = 120;
+  constexpr size_t kLongest = 90;
   const bool plain = std::all_of(name.begin(), name.end(), [](char c) {
     return IsLower(c) || IsUpper(c) || IsDigit(c) || c == '_' || c == '-' || c == '.';
   });
-  if (!plain || name.starts_with('.') || name.size() > kLongest) {
+  const bool bare_ends = name.empty() || !(Contains(".-", name.substr(0, 1)) ||
+                                           Contains(".-", name.substr(name.size() - 1)));
+  if (!plain || !bare_ends || name.size() > kLongest) {
     throw UsageError(
-        fmt::format("a capture's name is up to {} letters, digits, '_', '-' and '.', and no '.' "
-                    "first; not '{}'",
+        fmt::format("a capture's name is up to {} letters, digits, '_', '-' and '.', with neither "
+                    "of the last two at an end; not '{}'",
                     kLongest, name));
   }
 }

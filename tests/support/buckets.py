@@ -30,6 +30,7 @@ class Relay:
         self.gone = threading.Event()
         self.bytes_left = float("inf")
         self.bytes_returned = 0
+        self.refused = 0
         self._server_port = server_port
         self._sockets = []
         self._listener = socket.create_server(("127.0.0.1", self.port))
@@ -39,6 +40,7 @@ class Relay:
         with contextlib.suppress(OSError):
             while client := self._listener.accept()[0]:
                 if self.gone.is_set():
+                    self.refused += 1
                     client.close()
                     continue
                 server = socket.create_connection(("127.0.0.1", self._server_port))

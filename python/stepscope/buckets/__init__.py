@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 # For each scheme: the package that reaches it, and our extra that installs that.
 CLIENTS = {"gs": ("gcsfs", "gcs"), "s3": ("s3fs", "s3")}
+# In the message of a failure that may pass.
+NO_ANSWER = "the bucket does not answer"
 
 
 def is_bucket(path: str) -> bool:

@@ -78,10 +78,8 @@ def _refusal(url: str, action: str, error: Exception) -> str | None:
     kind = type(error).__name__
     if "Credentials" in kind or kind == "RefreshError" or getattr(error, "code", None) == 401:
         return f"there are no valid credentials with {needs}; {_SIGN_IN[scheme]}"
-    if (
-        (isinstance(error, PermissionError)
-        and error.filename is None)
-        or text.startswith("forbidden")
+    if (isinstance(error, PermissionError) and error.filename is None) or text.startswith(
+        "forbidden"
     ):
         if any(sign in text for sign in _BAD_CREDENTIALS):
             return f"the credentials were rejected, and it needs {needs}; {_SIGN_IN[scheme]}"
@@ -121,7 +119,7 @@ def call(url: str, action: str, patience: float, work: Callable[[Any, str], Answ
                 refusal = f"bucket {path.partition('/')[0]} does not exist; check its name"
             first_failure = first_failure or time.monotonic()
             if refusal or time.monotonic() - first_failure >= patience:
-                reason = refusal or f"the bucket does not answer ({_cause(error)}); try again"
+                reason = refusal or f"{buckets.NO_ANSWER} ({_cause(error)}); try again"
                 raise JobError(f"{url}: {reason}") from None
         failures += 1
         time.sleep(min(0.1 * 2**failures, 3) * random.uniform(0.5, 1))

@@ -19,6 +19,7 @@ Answer = TypeVar("Answer")
 
 _HEAD_BYTES = 64 << 10
 _SMALL_BYTES = 4 << 20
+_ONE_REQUEST_BYTES = 16 << 20
 
 
 def _patience(arguments: list[str], usual: float = 60) -> float:
@@ -169,12 +170,17 @@ def upload(arguments: list[str], data: bytes) -> bytes:
     progress = Progress("uploading", sum(_each(lambda f: Path(f).stat().st_size, fields[::2])))
 
     def stream(filesystem: Any, path: str, file: str, url: str) -> None:
-        filesystem.put_file(file, path, callback=progress.callback(url))
+        size = Path(file).stat().st_size
+        if size <= _ONE_REQUEST_BYTES:
+            filesystem.pipe_file(path, Path(file).read_bytes(), timeout=_time_limit(size))
+            progress.set(url, size)
+        else:
+            filesystem.put_file(file, path, callback=progress.callback(url))
         try:
             stored = filesystem.size(path)
         except OSError:  # An account may write without being allowed to read.
             return
-        if stored != Path(file).stat().st_size:
+        if stored != size:
             raise ConnectionError("the upload was cut short")
 
     def send(pair: tuple[str, str]) -> None:

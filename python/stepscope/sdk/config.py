@@ -11,6 +11,9 @@ from typing import Any
 MASK = "***"
 _DEEPEST = 32
 _LARGEST_ARRAY = 256
+_SHORTEST_SECRET = 8
+# A secret of the configuration has often come through the command line, under any name or none.
+_secrets_seen: set[str] = set()
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_PARTS = re.compile(
@@ -30,7 +33,7 @@ _PLAIN_KEY = {
 }
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 _SIGNED_QUERY = re.compile(r"(?i)((?<=[?&])[\w-]*(?:sig|signature)=)[^&\s]+")
-_ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)(=|["']\s*:\s*)""")
+_ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)(\s*=\s*|["']\s*:\s*)""")
 _ASSIGNED = re.compile(r""""[^"]*"|'[^']*'|[^\s&,;)]+""")
 _KNOWN_SECRET = re.compile(r"\b(?:hf_\w{30,}|sk-[\w-]{20,}|gh[pousr]_\w{30,}|AKIA[A-Z0-9]{16})")
 
@@ -67,6 +70,12 @@ def mask_command(words: Sequence[str]) -> list[str]:
     return masked
 
 
+def without_known_secrets(word: str) -> str:
+    for secret in _secrets_seen.copy():
+        word = word.replace(secret, MASK)
+    return word
+
+
 def _members(value: Any) -> Mapping[Any, Any] | None:
     """Of the objects that trainers keep their settings in."""
     if isinstance(value, Mapping):
@@ -95,6 +104,8 @@ def _encode(value: Any, secret: bool, within: tuple[int, ...]) -> Any:
     if isinstance(value, enum.Enum):
         return _encode(value.value if isinstance(value.value, str) else value.name, secret, within)
     if secret:
+        if isinstance(value, str) and len(value) >= _SHORTEST_SECRET:
+            _secrets_seen.add(value)
         return value if isinstance(value, str) and not value else MASK
     if isinstance(value, int):
         return int(value) if -(2**63) <= value < 2**63 else str(value)

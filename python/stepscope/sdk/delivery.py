@@ -162,28 +162,32 @@ class Courier:
 
     def _free_name(self, wanted: str) -> str:
         """After a restart, every process passes over the names of earlier starts alike."""
-        attempt = self._status.attempt or 1
         name, count = wanted, 1
-        while attempt > 1 and (others := sorted(self._receipts_of(name))):
-            own = f"{self._status.place.rank}.json"
-            receipt = get_json(
-                self._store, f"captures/{name}/{own if own in others else others[0]}"
-            )
-            is_older = receipt.get("attempt", 0) < attempt
-            if not is_older or (
-                own not in others and receipt.get("started", 0) > self._status.started
-            ):
-                break
+        while self._is_taken(name):
             count += 1
             name = f"{wanted}-r{count}"
         return name
+
+    def _is_taken(self, name: str) -> bool:
+        status = self._status
+        receipts = sorted(self._receipts_of(name))
+        if not receipts:
+            return False
+        own = f"{status.place.rank}.json"
+        receipt = get_json(
+            self._store, f"captures/{name}/{own if own in receipts else receipts[0]}"
+        )
+        # A peer may have been through this capture before this process had started.
+        return bool(receipt.get("started", 0) < status.started) and (
+            own in receipts or (receipt.get("attempt") or 0) < (status.attempt or 1)
+        )
 
     def _receipts_of(self, name: str) -> list[str]:
         return [n for n in self._store.names(f"captures/{name}") if re.fullmatch(r"\d+\.json", n)]
 
     def _earlier_samples(self) -> list[tuple[float, str, str]]:
         samples = []
-        for name in self._store.names("captures") if (self._status.attempt or 1) > 1 else ():
+        for name in self._store.names("captures"):
             receipt = get_json(self._store, self._receipt_path(name)) if "sample" in name else {}
             file = receipt.get("file", "/")
             if receipt.get("source") == "sample" and "/" not in file:

@@ -61,7 +61,10 @@ def _git(folder: Path, *words: str) -> str | None:
 
 
 def command() -> list[str]:
-    return mask_command(sys.orig_argv)
+    words = list(sys.orig_argv)
+    if sys.argv[:1] == ["-c"] and len(words) > len(sys.argv):
+        words[-len(sys.argv)] = "..."  # Code may hold a secret in any form.
+    return mask_command(words)
 
 
 def commit() -> dict[str, Any]:

@@ -21,6 +21,8 @@ _HANDLER_SECONDS = 1.0
 
 
 class Member(Protocol):
+    ending_thread: int | None
+
     def end(self, phase: str, reason: str | None, urgent: bool) -> None: ...
     def note_termination(self) -> None: ...
     def abandon(self) -> None: ...
@@ -153,6 +155,9 @@ class Lifecycle:
             member.note_termination()
 
     def _on_sigterm(self, number: int, frame: FrameType | None) -> None:
+        ending_here = any(m.ending_thread == threading.get_ident() for m in self.members)
+        if ending_here and self._wakeups and not callable(self._previous):
+            return  # Let it finish. The listener ends the process then.
         self._handled.set()
         # A handler that the job set later may call this one, and expects to go on afterwards.
         is_last = signal.getsignal(signal.SIGTERM) == self._on_sigterm

@@ -37,30 +37,42 @@ class _Segment:
 
 class MetricLog:
     def __init__(self, segment_bytes: int, problems: Problems) -> None:
-        self.rows: deque[Row] = deque()
+        self.rows: deque[Row | str] = deque()  # Or lines that are encoded already.
         self._segment_bytes = segment_bytes
         self._problems = problems
         self._epoch = time.time() - time.perf_counter()
         self._start = f"{time.time_ns() // 1000}.{os.getpid()}"
-        self._quoted = _Quoted()
+        self.quoted = _Quoted()
         self._lock = threading.Lock()
         self._count = 0
         self._segments: deque[_Segment] = deque()
 
+    def members(self, values: dict[str, float]) -> str:
+        """Each with a comma before it."""
+        members = ""
+        for name, value in values.items():
+            if math.isfinite(value):
+                members += f",{self.quoted[name]}:{value!r}"
+            else:
+                members += f',{self.quoted[name]}:"{nonfinite_name(value)}"'
+        return members
+
+    def line(self, at: float, step: int | None, kind: str | None, flags: str, members: str) -> str:
+        # Whole numbers print several times sooner than a float does.
+        time = str(int((self._epoch + at) * 1e6))
+        return (
+            f'{{"time":{time[:-6]}.{time[-6:]},"step":{"null" if step is None else step},'
+            f'"kind":{self.quoted[kind]}{flags},"values":{{{members}}}}}\n'
+        )
+
     def _lines(self, count: int) -> Iterable[str]:
-        quoted, epoch, take = self._quoted, self._epoch, self.rows.popleft
         for _ in range(count):
-            at, step, kind, flags, values = take()
-            members = ""
-            for name, value in values.items():
-                if math.isfinite(value):
-                    members += f",{quoted[name]}:{value!r}"
-                else:
-                    members += f',{quoted[name]}:"{nonfinite_name(value)}"'
-            yield (
-                f'{{"time":{epoch + at:.6f},"step":{"null" if step is None else step},'
-                f'"kind":{quoted[kind]}{flags},"values":{{{members[1:]}}}}}\n'
-            )
+            row = self.rows.popleft()
+            if isinstance(row, str):
+                yield row
+            else:
+                at, step, kind, flags, values = row
+                yield self.line(at, step, kind, flags, self.members(values)[1:])
 
     def encode(self) -> None:
         with self._lock:

@@ -64,8 +64,11 @@ class Profiler:
 
     def notice_other_tracers(self) -> None:
         """The job's own profiler and remote captures disturb steps as ours do."""
-        if self._jax_is_tracing() or self._torch_is_tracing():
-            self._windows.quiet_since = perf_counter()
+        windows = self._windows
+        if windows.at_work is None and (self._jax_is_tracing() or self._torch_is_tracing()):
+            windows.quiet_since = perf_counter()
+            if windows.at_work is None:  # Ours may have started meanwhile.
+                windows.other_tracer_seen = windows.quiet_since
 
     # The training thread calls these two.
 
@@ -108,9 +111,10 @@ class Profiler:
         windows = self._windows
         active = windows.active
         if marker is not None:
-            if active is not None and active.seconds is None and (session := active.session):
-                session.settle_step()
-            marker.__exit__(None, None, None)
+            if active is not None and (session := active.session):
+                session.end_mark(marker)
+            else:
+                marker.__exit__(None, None, None)
         step.end = perf_counter()
         self.notice_other_tracers()
         step.disturbed = windows.at_work is not None or windows.quiet_since > step.since
@@ -255,6 +259,7 @@ class Profiler:
                 self._requests.append(window)
 
     def tick(self) -> None:
+        self.notice_other_tracers()
         active = self._windows.active
         if active is not None and active.steps is not None:
             limit = max(_STALL_SECONDS, _STALL_STEPS * (self._reader.typical or float("inf")))

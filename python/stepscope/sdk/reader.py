@@ -56,11 +56,11 @@ class Reader:
         # The median time of the main kind's recent undisturbed steps.
         self.typical: float | None = None
         self.work = work
-        self._rows = log.rows
+        self._log = log
         self._problems = problems
         self._held: Timing | None = None
         self._previous: Timing | None = None
-        self._names: dict[str, list[str]] = {}
+        self._prefixes: dict[str, tuple[str, str, str]] = {}
         self._recent: deque[float] = deque(maxlen=64)
         self._closing = False
         self._thread = threading.Thread(target=self._run, name="stepscope-reader", daemon=True)
@@ -86,6 +86,7 @@ class Reader:
                 self._drain()
                 if self._held and (closing or perf_counter() - self._held.end > _PATIENCE):
                     self._release()
+                self._log.encode()
             except Exception as error:
                 self._problems.note_bug(error)
             if closing and not self.queue:
@@ -127,7 +128,7 @@ class Reader:
                     "metric-unreadable", f"metric {name} is left out: {describe(error)}", name
                 )
         if read:
-            self._rows.append((at, step, kind, flags, read))
+            self._log.rows.append((at, step, kind, flags, read))
 
     def _notice_a_long_wait(self, value: Any) -> None:
         if not value.is_ready():
@@ -156,31 +157,36 @@ class Reader:
         seconds = self._seconds(step, self._previous)
         self._previous = step
         flags = DISTURBED if step.disturbed else ""
-        names = self._names.get(step.kind)
-        if names is None:
+        if step.kind not in self._prefixes:
             prefix = "" if step.kind == "train" else f"{step.kind}/"
-            names = self._names[step.kind] = [
-                prefix + name for name in ("step_time", "step_gap", "throughput", "tflops", "mfu")
-            ]
+            quoted = self._log.quoted
+            names = (prefix, quoted[f"{prefix}step_time"], quoted[f"{prefix}step_gap"])
+            self._prefixes[step.kind] = names
             flags += WARMUP
-        row = {names[0]: round(seconds, 9), names[1]: round(step.begin - step.since, 9)}
+        prefix, time_name, gap_name = self._prefixes[step.kind]
+        members = f"{time_name}:{seconds:.9f},{gap_name}:{step.begin - step.since:.9f}"
         tokens, flops = step.tokens, step.flops
         if step.kind == self.main_kind:
             tokens = self.work.tokens if tokens is None else tokens
             flops = self.work.flops if flops is None else flops
             if not flags:
                 self._recent.append(seconds)
-        if seconds > 0:
-            try:
-                if tokens is not None:
-                    row[names[2]] = sum(values.numbers(tokens)) / seconds
-                if flops is not None:
-                    rate = sum(values.numbers(flops)) / seconds
-                    row[names[3]] = rate / 1e12
-                    if self.work.peak_flops:
-                        row[names[4]] = 100 * rate / self.work.peak_flops
-            except Exception as error:
-                self._problems.note(
-                    "metric-unreadable", f"a step's tokens or flops are left out: {describe(error)}"
-                )
-        self._rows.append((step.end, step.number, step.kind, flags, row))
+        if (tokens is not None or flops is not None) and seconds > 0:
+            members += self._log.members(self._rates(prefix, tokens, flops, seconds))
+        self._log.rows.append(self._log.line(step.end, step.number, step.kind, flags, members))
+
+    def _rates(self, prefix: str, tokens: Any, flops: Any, seconds: float) -> dict[str, float]:
+        rates = {}
+        try:
+            if tokens is not None:
+                rates[f"{prefix}throughput"] = values.total(tokens) / seconds
+            if flops is not None:
+                rate = values.total(flops) / seconds
+                rates[f"{prefix}tflops"] = rate / 1e12
+                if self.work.peak_flops:
+                    rates[f"{prefix}mfu"] = 100 * rate / self.work.peak_flops
+        except Exception as error:
+            self._problems.note(
+                "metric-unreadable", f"a step's tokens or flops are left out: {describe(error)}"
+            )
+        return rates

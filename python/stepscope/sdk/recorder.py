@@ -1,6 +1,7 @@
 """Starts and ends the threads behind a run."""
 
 import contextlib
+import math
 import shlex
 import tempfile
 import threading
@@ -48,7 +49,9 @@ class Patience:
         self._answered = max(self._answered, answered)
 
     def lasts(self, seconds: float | None) -> bool:
-        return time.monotonic() < min(self._deadline, self._answered + (seconds or self._seconds))
+        return time.monotonic() < min(
+            self._deadline, self._answered + min(seconds or math.inf, self._seconds)
+        )
 
 
 def _intervals(in_bucket: bool, timeouts: Timeouts, world_size: int | None) -> Intervals:
@@ -68,6 +71,7 @@ class Recorder:
         self.path = path
         self.status = status
         self.recording = True
+        self.ending_thread: int | None = None
         self.xprof_port: int | None = None
         self.problems = Problems(status.name)
         # An object cannot be appended to, so a segment is sent again until it is this large.
@@ -153,7 +157,7 @@ class Recorder:
         self.status.software = environment.software()
 
     def _describe_source(self) -> None:
-        self.status.source = self.status.source | environment.commit()
+        self.status.source = environment.commit()
         self.writer.flush()
 
     def _describe_hardware(self) -> None:
@@ -188,6 +192,7 @@ class Recorder:
         if not self._ending.acquire(blocking=False):
             self._ended.wait(_LONGEST_AFTER_SIGTERM)
             return
+        self.ending_thread = threading.get_ident()
         try:
             self._end(phase, reason, urgent)
         except Exception as error:
@@ -228,9 +233,13 @@ class Recorder:
             self._rescue()
 
     def _worth_waiting(self, patience: Patience) -> bool:
-        # A disk that refuses will not change its mind within seconds, as a network may.
-        refuses = not self._in_bucket and (self.writer.failure is not None or self.courier.failing)
-        return patience.lasts(1 if refuses else None)
+        failure = self.writer.failure
+        if not self._in_bucket:
+            # A disk that refuses will not change its mind within seconds, as a network may.
+            return patience.lasts(1 if failure is not None or self.courier.failing else None)
+        if failure is not None and buckets.NO_ANSWER not in str(failure):
+            return patience.lasts(1)
+        return patience.lasts(5 if failure is not None and not self.writer.last_success else None)
 
     def _rescue(self) -> None:
         try:

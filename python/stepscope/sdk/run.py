@@ -85,6 +85,7 @@ class Run:
         self.path = path
         self._recorder = recorder
         self._step: Step | None = None
+        self._holder = values.Holder()
         # For a loop that logs with `step=` and marks no steps: when its last three were logged.
         self._boundaries = (0.0, 0.0, 0.0)
 
@@ -107,9 +108,15 @@ class Run:
         return Step(self, step, kind, tokens, flops)
 
     def log(
-        self, metrics: Mapping[str, Any] | None = None, /, *, step: int | None = None, **named: Any
+        self,
+        metrics: Mapping[str, Any] | None = None,
+        /,
+        *,
+        step: int | None = None,
+        kind: str | None = None,
+        **named: Any,
     ) -> None:
-        """Records numbers or arrays at the last step, or at `step`. It never waits for a device."""
+        """Records numbers or arrays, at the last step unless told. It never waits for a device."""
         recorder = self._recorder
         if recorder is None or not recorder.recording:
             return
@@ -118,16 +125,18 @@ class Run:
             if metrics is not None:
                 named = values.flatten(metrics) | named
             current: Timing | None = self._step
-            if current is not None and (
-                step is None or (type(step) is int and step == current.number)
+            if (
+                current is not None
+                and (step is None or (type(step) is int and step == current.number))
+                and (kind is None or kind == current.kind)
             ):
                 step, kind = current.number, current.kind
                 disturbed = (
                     current.disturbed if current.end else self._disturbed(recorder, current.since)
                 )
             else:
-                current, kind = None, recorder.status.main_kind
-                step, disturbed = self._log_without_a_marked_step(recorder, step, now)
+                current, kind = None, recorder.status.main_kind if kind is None else str(kind)
+                step, disturbed = self._log_without_a_marked_step(recorder, step, kind, now)
             flags = DISTURBED if disturbed else ""
             for value in named.values():
                 if type(value) is not float:
@@ -227,14 +236,15 @@ class Run:
         return recorder.windows.at_work is not None or recorder.windows.quiet_since > since
 
     def _log_without_a_marked_step(
-        self, recorder: Recorder, step: Any, now: float
+        self, recorder: Recorder, step: Any, kind: str | None, now: float
     ) -> tuple[int | None, bool]:
         status = recorder.status
         if status.place.assumed:
             recorder.settle()
         recorder.profiler.notice_other_tracers()
         if step is None:
-            return status.logged_step, self._disturbed(recorder, now - 1e-3)
+            last = status.steps.get(kind or "", status.step)
+            return last, recorder.windows.at_work is not None
         number = self._step_number(recorder, step, status.logged_step or 0)
         if number != status.logged_step:
             status.logged_step = number
@@ -242,8 +252,8 @@ class Run:
         # Trainers log a step's time once the next has begun, so the one before counts too.
         return number, self._disturbed(recorder, self._boundaries[0])
 
-    @staticmethod
     def _set_arrays_aside(
+        self,
         recorder: Recorder,
         named: dict[str, Any],
         heading: tuple[float, int | None, str | None, str],
@@ -260,9 +270,9 @@ class Run:
                 plain[name] = value
             elif kind is dict or (not hasattr(value, "shape") and isinstance(value, Mapping)):
                 flat = values.flatten(value, f"{name}/")
-                plain |= Run._set_arrays_aside(recorder, flat, heading, timing)
+                plain |= self._set_arrays_aside(recorder, flat, heading, timing)
             elif value is not None:
-                value = arrays[name] = values.hold(value)
+                value = arrays[name] = self._holder.hold(name, value)
                 if timing is not None and reader.follows_devices and hasattr(value, "is_ready"):
                     timing.done = timing.done or timing.begin
                     in_flight = in_flight or not values.is_ready(value)

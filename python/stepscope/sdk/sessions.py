@@ -9,9 +9,9 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from stepscope.sdk import frameworks
+from stepscope.sdk import frameworks, values
 from stepscope.sdk.options import Tracing
 
 Marker = AbstractContextManager[Any]
@@ -35,8 +35,8 @@ class Session:
     def mark(self, kind: str, step: int) -> Marker:
         raise NotImplementedError
 
-    def settle_step(self) -> None:
-        """Just before a step's marker closes."""
+    def end_mark(self, marker: Marker) -> None:
+        marker.__exit__(None, None, None)
 
     def halt(self, orderly: bool) -> None:
         """The part of stopping that the job has to wait for."""
@@ -80,7 +80,8 @@ class JaxSession(Session):
         self._tracing = tracing
         # A TPU's tracer exists only once its backend does.
         self._on_cpu = jax.default_backend() == "cpu"
-        self._state: Any = internals._profile_state
+        self._lingering: Marker | None = None
+        self._state = cast(Any, internals._profile_state)
         self._enabled = jax_tracer_probe() or (lambda: False)
         busy = BusyError("JAX's profiler is in use, by the job or by a remote capture")
         if self._state.profile_session is not None or self._enabled():
@@ -90,7 +91,8 @@ class JaxSession(Session):
         # A session that did not get the profiler says so only when it is stopped.
         if jax_tracer_probe() and tracing.host_tracer_level > 0 and not self._enabled():
             raise busy
-        self._guard = self._state.lock = _GiveWay(self._state.lock, give_way)
+        self._guard = _GiveWay(self._state.lock, give_way)
+        self._state.lock = self._guard
 
     def _open(self, internals: Any) -> Any:
         # Not `start_trace`, whose `stop_trace` also writes JSON while the job waits.
@@ -112,16 +114,33 @@ class JaxSession(Session):
             wait_for_jax(self._jax)
 
     def mark(self, kind: str, step: int) -> Marker:
+        self._end_lingering_mark(wait=True)
         return jax_step_marker(kind, step)
 
-    def settle_step(self) -> None:
-        # A CPU profile has no line of steps, so only the marker can say how long one took.
-        if self._on_cpu:
-            self._wait_for_devices()
+    def end_mark(self, marker: Marker) -> None:
+        """A CPU profile has no line of steps, so only the marker can say how long one took.
+
+        If the results are not there yet, it stays open until they are and the next step begins.
+        Waiting here instead would keep the loader from overlapping with the step.
+        """
+        self._end_lingering_mark(wait=True)
+        follows = self._on_cpu and self._tracing.wait_for_devices
+        if follows and not all(map(values.is_ready, self._jax.live_arrays())):
+            self._lingering = marker
+        else:
+            marker.__exit__(None, None, None)
+
+    def _end_lingering_mark(self, wait: bool) -> None:
+        marker, self._lingering = self._lingering, None
+        if marker is not None:
+            if wait:
+                self._wait_for_devices()
+            marker.__exit__(None, None, None)
 
     def halt(self, orderly: bool) -> None:
         if orderly:
             self._wait_for_devices()
+        self._end_lingering_mark(wait=False)
 
     def still_records(self) -> bool:
         return self._tracing.host_tracer_level == 0 or self._enabled()

@@ -7,6 +7,7 @@ from collections import deque
 from typing import Any
 
 from stepscope.sdk import environment
+from stepscope.sdk.config import without_known_secrets
 from stepscope.sdk.identity import Place
 
 _EVALUATION = ("eval", "val", "test")
@@ -37,8 +38,9 @@ class Status:
         self.logged_step: int | None = None
         self.software: dict[str, Any] = {}
         self.hardware: dict[str, Any] = {}
-        self.source: dict[str, Any] = {"command": environment.command()}
-        self._machine = environment.machine()
+        self.source: dict[str, Any] = {}
+        self._command = environment.command()
+        self.machine = environment.machine()
         self._history: deque[tuple[float, dict[str, int]]] = deque(maxlen=40)
 
     @property
@@ -68,7 +70,7 @@ class Status:
             "group": self.group,
             "host": self.host,
             "pid": os.getpid(),
-            "machine": self._machine,
+            "machine": self.machine,
             "attempt": self.attempt,
             "started": self.started,
             "heartbeat": time.time(),
@@ -93,5 +95,5 @@ class Status:
             "config": self.config,
             "software": self.software,
             "hardware": host | self.hardware,
-            "source": self.source,
+            "source": self.source | {"command": list(map(without_known_secrets, self._command))},
         }

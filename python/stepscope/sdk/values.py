@@ -36,6 +36,26 @@ def hold(value: Any) -> Any:
     return value.copy() if type(value).__name__ == "ndarray" else value
 
 
+class Holder:
+    """Learns which metrics are JAX arrays that the job donates to its next step. It copies them."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, Any] = {}
+        self._donated: set[str] = set()
+
+    def hold(self, name: str, value: Any) -> Any:
+        if not hasattr(value, "is_deleted"):
+            return hold(value)
+        last = self._last.get(name)
+        if last is not None and last.is_deleted():
+            self._donated.add(name)
+        self._last[name] = value
+        if name not in self._donated:
+            return value
+        # Copying an array that spans hosts would need all of them to do it.
+        return value.addressable_data(0).copy() if value.is_fully_replicated else value
+
+
 def is_ready(value: Any) -> bool:
     try:
         return bool(value.is_ready())
@@ -44,7 +64,7 @@ def is_ready(value: Any) -> bool:
 
 
 def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{name}/")
@@ -70,8 +90,15 @@ def numbers(value: Any) -> list[float]:
     return [float(value)]
 
 
+def total(value: Any) -> float:
+    return value if type(value) in (int, float) else sum(numbers(value))
+
+
 def read_into(values: dict[str, float], name: str, value: Any) -> None:
     """Several numbers are kept one by one beside their mean, which would hide one slow device."""
+    if getattr(value, "shape", None) == () and hasattr(value, "is_ready"):
+        values[name] = float(value)
+        return
     found = numbers(value)
     if found:
         values[name] = sum(found) / len(found)

@@ -50,6 +50,7 @@ class Windows:
         # Set from a window's start until its events are gathered, which takes the job's CPU.
         self.at_work: Window | None = None
         self.quiet_since = 0.0
+        self.other_tracer_seen = float("-inf")
         self._status = status
         self._courier = courier
         self._problems = problems
@@ -126,6 +127,9 @@ class Windows:
             return "the run has ended"
         if self._courier.is_full():
             return "too many captures wait to be stored"
+        # Continuous profiling lets go of the profiler for a moment at each snapshot.
+        if not insists and perf_counter() - self.other_tracer_seen < 2:
+            return "another profiler is in use"
         other = self.active
         if other and other.source in _OPPORTUNISTIC and window.source not in _OPPORTUNISTIC:
             self.close(other, f"it gave way to {window.name}", discard=other.source == "sample")

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from stepscope.sdk.metric_log import MetricLog
@@ -137,16 +138,25 @@ class Writer:
         before = get_json(self._store, f"processes/{rank}.json")
         attempt = before.get("attempt")
         attempt = attempt if isinstance(attempt, int) else 0
-        # Peers that have not learnt their ranks yet all write as process 0.
-        is_peer = before.get("rank_assumed") and before.get("heartbeat", 0) > status.started - 2
-        is_peer = is_peer and before.get("phase") == "active" and not before.get("kinds")
-        status.attempt = max(attempt, 1) if is_peer else attempt + 1
+        status.attempt = max(attempt, 1) if self._is_a_peers(before) else attempt + 1
         self._joined_as = rank
+
+    def _is_a_peers(self, process: dict[str, Any]) -> bool:
+        """Peers that have not learnt their ranks yet all write as process 0."""
+        status = self._status
+        here = status.machine is not None and process.get("machine") == status.machine
+        return bool(
+            process.get("rank_assumed")
+            and process.get("phase") == "active"
+            and not process.get("kinds")
+            and process.get("heartbeat", 0) > status.started - self._intervals.write - 1
+            and (not here or Path(f"/proc/{process.get('pid')}").exists())
+        )
 
     def _write(self, store: Store) -> None:
         status = self._status
         # Taken first, so that an ending is never stored before the metrics that led up to it.
-        process = status.process_document() | {
+        process: dict[str, Any] = status.process_document() | {
             "rank_assumed": status.place.assumed,
             "lost_after": self._intervals.lost_after,
             "poll_interval": self._intervals.poll,
