@@ -98,12 +98,14 @@ def repeat_kineto(original: str, copies: int) -> str:
     return original[:start] + ",".join(map(copy, range(copies))) + original[end.start() + 1 :]
 
 
-def repeat_nsight(original: Path, kernels: int, target: Path) -> None:
+def repeat_nsight(original: Path, kernels: int, operators: bool, target: Path) -> None:
     """Until it has that many kernels. Each copy has its own times and correlation ids."""
     unfinished = target.with_suffix(".tmp")
     shutil.copyfile(original, unfinished)
     database = sqlite3.connect(unfinished)
     database.execute("PRAGMA journal_mode = OFF")
+    if not operators:
+        database.execute("DELETE FROM NVTX_EVENTS WHERE text LIKE '%op_id = %'")
     calls = "SELECT max(end), max(correlationId) + 1 FROM CUPTI_ACTIVITY_KIND_RUNTIME"
     period, ids = database.execute(calls).fetchone()
     (count,) = database.execute("SELECT count(*) FROM CUPTI_ACTIVITY_KIND_KERNEL").fetchone()

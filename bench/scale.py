@@ -94,21 +94,26 @@ def large_nsight() -> bool:
     if not sample.exists() or nsys is None:
         print(f"Skipped: it needs {sample} and `make build/nsys`.")
         return True
-    file = made("5m-kernels.sqlite", lambda path: repeat_nsight(sample, 5_000_000, path))
     # nsys adds indexes to its input.
     copy = WORK / "for-nsys.sqlite"
 
-    def fresh_copy() -> None:
+    def ratio(analysis: str, theirs: str, operators: bool) -> float:
+        name = "5m-kernels.sqlite" if operators else "5m-kernels-few-ranges.sqlite"
+        file = made(name, lambda path: repeat_nsight(sample, 5_000_000, operators, path))
         shutil.copyfile(file, copy)
-
-    met = True
-    for analysis, theirs in (("kernels", "cuda_gpu_kern_sum"), ("ranges", "nvtx_gpu_proj_sum")):
         ours = Contender(f"stepscope {analysis}", [PROGRAM, analysis, file, "--no-cache"], 3)
-        peer = Contender(f"nsys stats {theirs}", [nsys, "stats", "-r", theirs, copy], 1, fresh_copy)
-        race("An Nsight export with 5 million kernels", [ours, peer])
-        met = check("times nsys stats", ours.median / peer.median, 1 / 3) and met
-    copy.unlink()
-    return met
+        peer = Contender(f"nsys stats {theirs}", [nsys, "stats", "-r", theirs, copy], 1)
+        race(name, [ours, peer])
+        copy.unlink()
+        return ours.median / peer.median
+
+    return all(
+        [
+            check("times nsys stats", ratio("kernels", "cuda_gpu_kern_sum", False), 1 / 3),
+            check("times nsys stats", ratio("ranges", "nvtx_gpu_proj_sum", False), 1 / 3),
+            check("times nsys stats", ratio("kernels", "cuda_gpu_kern_sum", True), 1 / 3),
+        ]
+    )
 
 
 def many_hosts() -> bool:

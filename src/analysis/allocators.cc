@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/selection.h"
+#include "base/sort.h"
 #include "base/statistics.h"
 
 namespace stepscope {
@@ -20,7 +21,7 @@ std::vector<Allocator> FindAllocators(const Trace& trace) {
   for (auto& [key, allocator] : by_name) {
     allocator.name = key.first.empty() ? std::to_string(key.second) : std::string(key.first);
     std::vector<const Allocation*>& events = allocator.events;
-    std::sort(events.begin(), events.end(), [&](auto* a, auto* b) {
+    SortNearlySorted(events.begin(), events.end(), [&](auto* a, auto* b) {
       return std::pair(trace.events.start[a->event], a->event) <
              std::pair(trace.events.start[b->event], b->event);
     });

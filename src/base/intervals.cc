@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/sort.h"
+
 namespace stepscope {
 namespace {
 
@@ -10,9 +12,7 @@ constexpr auto kByStart = [](TimeRange a, TimeRange b) { return a.start < b.star
 }  // namespace
 
 IntervalSet::IntervalSet(std::vector<TimeRange> ranges) : ranges_(std::move(ranges)) {
-  if (!std::is_sorted(ranges_.begin(), ranges_.end(), kByStart)) {
-    std::sort(ranges_.begin(), ranges_.end(), kByStart);
-  }
+  SortNearlySorted(ranges_.begin(), ranges_.end(), kByStart);
   size_t kept = 0;
   for (const TimeRange range : ranges_) {
     if (range.duration() == 0) continue;
@@ -34,13 +34,6 @@ IntervalSet IntervalSet::Union(const IntervalSet& other) const {
   std::merge(ranges_.begin(), ranges_.end(), other.ranges_.begin(), other.ranges_.end(),
              both.begin(), kByStart);
   return IntervalSet(std::move(both));
-}
-
-Picos IntervalSet::CoveredUntil(Picos time) const {
-  const auto next = std::partition_point(ranges_.begin(), ranges_.end(),
-                                         [&](TimeRange range) { return range.end <= time; });
-  if (next == ranges_.end()) return total();
-  return covered_before_[next - ranges_.begin()] + std::max<Picos>(0, time - next->start);
 }
 
 // Takes time in proportion to this set and the result, however large the other is.
@@ -72,7 +65,22 @@ std::span<const TimeRange> IntervalSet::Touching(TimeRange window) const {
 }
 
 Picos IntervalSet::Covered(TimeRange window) const {
-  return window.exists() ? CoveredUntil(window.end) - CoveredUntil(window.start) : 0;
+  if (!window.exists()) return 0;
+  const auto until = [&](const TimeRange* first, const TimeRange* last, Picos time) {
+    return std::partition_point(first, last, [&](TimeRange range) { return range.end <= time; });
+  };
+  const TimeRange* end = ranges_.data() + ranges_.size();
+  const auto covered = [&](const TimeRange* next, Picos time) {
+    return next == end
+               ? total()
+               : covered_before_[next - ranges_.data()] + std::max<Picos>(0, time - next->start);
+  };
+  const TimeRange* first = until(ranges_.data(), end, window.start);
+  // Windows are short, so their end is looked for nearby.
+  ptrdiff_t reach = 1;
+  while (reach < end - first && first[reach - 1].end <= window.end) reach *= 4;
+  return covered(until(first, first + std::min(reach, end - first), window.end), window.end) -
+         covered(first, window.start);
 }
 
 }  // namespace stepscope

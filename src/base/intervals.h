@@ -26,8 +26,6 @@ class IntervalSet {
   std::span<const TimeRange> Touching(TimeRange window) const;
 
  private:
-  Picos CoveredUntil(Picos time) const;
-
   std::vector<TimeRange> ranges_;
   std::vector<Picos> covered_before_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/parallel.h"
+#include "base/sort.h"
 #include "trace/draft.h"
 
 namespace stepscope {
@@ -120,9 +121,7 @@ void Sort(Events& events, Track& track, TrackOutcome& outcome) {
     if (events.label[event] != kDropped) order.push_back(event);
   }
   const auto precedes = [&](EventId a, EventId b) { return Precedes(events, a, b); };
-  if (!std::is_sorted(order.begin(), order.end(), precedes)) {
-    std::stable_sort(order.begin(), order.end(), precedes);
-  }
+  SortNearlySorted(order.begin(), order.end(), precedes);
   outcome.new_ids.assign(track.end - track.first, kNone);
   for (EventId i = 0; i < order.size(); ++i) {
     outcome.new_ids[order[i] - track.first] = track.first + i;
@@ -245,7 +244,7 @@ void SortAndNest(Draft& draft) {
                            outcome.landmarks.end());
     trace.caveats.Add("bad-durations", kBadDurationsMessage, outcome.endless);
   }
-  std::stable_sort(draft.landmarks.begin(), draft.landmarks.end(),
+  SortNearlySorted(draft.landmarks.begin(), draft.landmarks.end(),
                    [&](EventId a, EventId b) { return Precedes(events, a, b); });
   trace.event_count += trace.untimed.size();
   trace.caveats.Add("untimed-events",

@@ -5,27 +5,12 @@
 #include <algorithm>
 
 #include "base/parallel.h"
+#include "base/sort.h"
 #include "trace/draft.h"
 #include "trace/names.h"
 
 namespace stepscope {
 namespace {
-
-// Merges sorted runs in pairs, so that many tracks cost little more than two.
-void MergeRuns(const Events& events, Column<EventId>& list, std::vector<size_t> bounds) {
-  const auto by_start = [&](EventId a, EventId b) { return events.start[a] < events.start[b]; };
-  while (bounds.size() > 2) {
-    std::vector<size_t> merged;
-    for (size_t i = 0; i + 1 < bounds.size(); i += 2) {
-      merged.push_back(bounds[i]);
-      if (i + 2 == bounds.size()) break;
-      std::inplace_merge(list.begin() + bounds[i], list.begin() + bounds[i + 1],
-                         list.begin() + bounds[i + 2], by_start);
-    }
-    merged.push_back(bounds.back());
-    bounds = std::move(merged);
-  }
-}
 
 void SetParent(Work& work, size_t item, uint32_t parent) {
   if (work.parent.empty()) work.parent = Column<uint32_t>(work.size(), kNone);
@@ -131,7 +116,8 @@ Work GatherWork(const Trace& trace, const std::function<bool(const Track&)>& wan
     }
     if (work.size() > bounds.back()) bounds.push_back(work.size());
   }
-  MergeRuns(trace.events, work.event, std::move(bounds));
+  MergeRuns(work.event.begin(), std::move(bounds),
+            [&](EventId a, EventId b) { return trace.events.start[a] < trace.events.start[b]; });
   work.step = Column<StepId>(work.size(), kNone);
   work.begins_op = Column<bool>(work.size(), true);
   NestAsOnTracks(trace, wanted, work);

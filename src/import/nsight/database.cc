@@ -1,9 +1,9 @@
 #include "import/nsight/database.h"
 
 #include <fmt/core.h>
-#include <sqlite3.h>
 
 #include <set>
+#include <vector>
 
 #include "base/error.h"
 
@@ -17,14 +17,9 @@ namespace {
 
 }  // namespace
 
-std::optional<int64_t> DatabaseRow::Integer(int column) const {
-  if (sqlite3_column_type(statement_, column) == SQLITE_NULL) return std::nullopt;
-  return sqlite3_column_int64(statement_, column);
-}
-
 std::string_view DatabaseRow::Text(int column) const {
-  const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement_, column));
-  return text == nullptr ? "" : std::string_view(text, sqlite3_column_bytes(statement_, column));
+  const auto* text = reinterpret_cast<const char*>(sqlite3_value_text(values_[column]));
+  return text == nullptr ? "" : std::string_view(text, sqlite3_value_bytes(values_[column]));
 }
 
 Database::Database() : handle_(nullptr, sqlite3_close) {}
@@ -60,8 +55,10 @@ void Database::Query(const std::string& sql,
     Fail(handle_.get());
   const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement(prepared, sqlite3_finalize);
   int status = SQLITE_ROW;
+  std::vector<sqlite3_value*> values(sqlite3_column_count(prepared));
   while ((status = sqlite3_step(prepared)) == SQLITE_ROW) {
-    if (visit) visit(DatabaseRow(prepared));
+    for (int i = 0; i < std::ssize(values); ++i) values[i] = sqlite3_column_value(prepared, i);
+    if (visit) visit(DatabaseRow(values.data()));
   }
   if (status != SQLITE_DONE) Fail(handle_.get());
 }
@@ -84,7 +81,28 @@ void Database::ForEach(std::string_view table, Words columns,
     if (!list.empty()) list += ", ";
     list += present.contains(Lowercase(column)) ? fmt::format("\"{}\"", column) : "NULL";
   }
-  Query(fmt::format("SELECT {} FROM {}", list, table), visit);
+  // As arguments of a function, a row's values come in one call and not in several each.
+  struct Visitor {
+    const std::function<void(const DatabaseRow&)>& visit;
+    std::exception_ptr failure;
+  } visitor{visit};
+  const auto step = [](sqlite3_context* context, int /*count*/, sqlite3_value** values) {
+    auto* own = static_cast<Visitor*>(sqlite3_user_data(context));
+    try {
+      own->visit(DatabaseRow(values));
+    } catch (...) {
+      own->failure = std::current_exception();
+      sqlite3_result_error_code(context, SQLITE_ABORT);
+    }
+  };
+  sqlite3_create_function(handle_.get(), "visit", -1, SQLITE_UTF8 | SQLITE_DIRECTONLY, &visitor,
+                          nullptr, step, [](sqlite3_context*) {});
+  try {
+    Query(fmt::format("SELECT visit({}) FROM {}", list, table));
+  } catch (const Error&) {
+    if (visitor.failure) std::rethrow_exception(visitor.failure);
+    throw;
+  }
 }
 
 }  // namespace stepscope::nsight

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sqlite3.h>
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -8,23 +10,24 @@
 
 #include "base/text.h"
 
-struct sqlite3;
-struct sqlite3_stmt;
-
 namespace stepscope::nsight {
 
 class DatabaseRow {
  public:
-  explicit DatabaseRow(sqlite3_stmt* statement) : statement_(statement) {}
-  std::optional<int64_t> Integer(int column) const;
+  explicit DatabaseRow(sqlite3_value** values) : values_(values) {}
+  std::optional<int64_t> Integer(int column) const {
+    const int64_t value = sqlite3_value_int64(values_[column]);
+    if (value == 0 && sqlite3_value_type(values_[column]) == SQLITE_NULL) return std::nullopt;
+    return value;
+  }
   // Valid until the next row. Null is empty.
   std::string_view Text(int column) const;
 
  private:
-  sqlite3_stmt* statement_;
+  sqlite3_value** values_;
 };
 
-// An SQLite file's bytes, read in place. Throws Error.
+// An SQLite file's bytes, read in place, by one thread at a time. Throws Error.
 class Database {
  public:
   explicit Database(std::string_view bytes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/sort.h"
 #include "base/text.h"
 #include "hlo/describe.h"
 #include "hlo/framework_name.h"
@@ -28,6 +29,15 @@ std::optional<StepName> AsStep(std::string_view text, const RangeName& name) {
       lower.ends_with("step") || lower.ends_with("iteration") ||
       (number && IsAnyOf(AfterLast(AfterLast(lower, "_"), " "), {"iter", "batch"}));
   return is_step ? std::optional(StepName{kind, number}) : std::nullopt;
+}
+
+// PyTorch's emit_nvtx numbers every call: "aten::mm, seq = 4, op_id = 9".
+std::string_view WithoutCallNumbers(std::string_view text) {
+  for (size_t at = 0; (at = text.find(',', at)) != std::string_view::npos; ++at) {
+    if (text.substr(at).starts_with(", seq = ") || text.substr(at).starts_with(", op_id = "))
+      return text.substr(0, at);
+  }
+  return text;
 }
 
 }  // namespace
@@ -71,14 +81,20 @@ const hlo::Module* RangeLabels::ModuleOf(ProgramId program) {
   return entry->second ? &*entry->second : nullptr;
 }
 
+std::string_view RangeLabels::Intern(std::string_view text) {
+  text = WithoutCallNumbers(text);
+  if (const auto known = interned_.find(text); known != interned_.end()) return *known;
+  Survey(text);
+  return *interned_.insert(texts_.emplace_back(text)).first;
+}
+
 void RangeLabels::Survey(std::string_view text) {
   modules_have_ids_ =
       modules_have_ids_ || (text.starts_with("XlaModule") && Contains(text, "program_id="));
 }
 
 Meaning RangeLabels::Interpret(std::string_view text, ProgramId program) {
-  // PyTorch's emit_nvtx numbers every call: "aten::mm, seq = 4, op_id = 9".
-  text = Before(Before(text, ", seq = "), ", op_id = ");
+  text = WithoutCallNumbers(text);
   if (!text.starts_with("Thunk")) program = kNone;
   const std::string key = std::to_string(program) + ' ' + std::string(text);
   if (const Meaning* known = Find(known_, key)) return *known;
@@ -87,16 +103,20 @@ Meaning RangeLabels::Interpret(std::string_view text, ProgramId program) {
 }
 
 std::vector<Meaning> RangeLabels::InterpretThread(std::vector<Range>& ranges) {
-  std::stable_sort(ranges.begin(), ranges.end(), [](const Range& a, const Range& b) {
+  SortNearlySorted(ranges.begin(), ranges.end(), [](const Range& a, const Range& b) {
     return std::pair(a.time.start, b.time.end) < std::pair(b.time.start, a.time.end);
   });
+  HashMap<uint64_t, Meaning> by_address;
   std::vector<Meaning> meanings;
   meanings.reserve(ranges.size());
   std::vector<size_t> modules;
   for (const Range& range : ranges) {
     while (!modules.empty() && ranges[modules.back()].time.end < range.time.end) modules.pop_back();
-    meanings.push_back(
-        Interpret(range.text, modules.empty() ? kNone : meanings[modules.back()].program));
+    const ProgramId program = modules.empty() ? kNone : meanings[modules.back()].program;
+    const auto [known, added] = by_address.try_emplace(
+        HashOf(reinterpret_cast<uintptr_t>(range.text.data()), range.text.size(), program));
+    if (added) known.value() = Interpret(range.text, program);
+    meanings.push_back(known->second);
     if (meanings.back().role == Role::kEnqueue) modules.push_back(meanings.size() - 1);
   }
   return meanings;

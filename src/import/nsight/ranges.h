@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <optional>
@@ -47,12 +48,14 @@ class RangeLabels {
   RangeLabels(TraceBuilder& builder, FindHlo find_hlo)
       : builder_(builder), find_hlo_(std::move(find_hlo)) {}
 
+  // Returns a lasting copy, without what differs from one call of an operator to the next.
+  std::string_view Intern(std::string_view text);
   // Modules without an id are the autotuner's trials, except in an XLA so old that none has one.
   void Survey(std::string_view text);
   // The program is that of the module around the range. A thunk is a kOperator, a module a
   // kEnqueue.
   Meaning Interpret(std::string_view text, ProgramId program);
-  // Sorts one thread's ranges, and interprets each inside those around it.
+  // Sorts one thread's ranges, and interprets each inside those around it. Their texts must last.
   std::vector<Meaning> InterpretThread(std::vector<Range>& ranges);
 
  private:
@@ -66,6 +69,8 @@ class RangeLabels {
   std::map<ProgramId, std::optional<hlo::Module>> modules_;
   bool modules_have_ids_ = false;
   HashMap<std::string, Meaning> known_;
+  std::deque<std::string> texts_;
+  HashSet<std::string_view> interned_;
 };
 
 }  // namespace stepscope::nsight

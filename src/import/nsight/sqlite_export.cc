@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <deque>
 #include <map>
 
 #include "base/content.h"
 #include "base/error.h"
+#include "base/parallel.h"
 #include "import/nsight/database.h"
 #include "import/nsight/ranges.h"
 #include "trace/names.h"
@@ -42,7 +44,7 @@ struct Thread {
   std::vector<Range> ranges;
   std::vector<Meaning> meanings;
   std::vector<Range> crossing;  // Ranges that need not nest, or end on another thread.
-  std::vector<Staged> calls;
+  Column<Staged> calls;
 };
 
 struct GraphNode {
@@ -53,9 +55,8 @@ struct GraphNode {
 
 class ExportReader {
  public:
-  ExportReader(const Database& database, TraceBuilder& builder,
-               const RangeLabels::FindHlo& find_hlo)
-      : database_(database), builder_(builder), labels_(builder, find_hlo) {}
+  ExportReader(std::string_view bytes, TraceBuilder& builder, const RangeLabels::FindHlo& find_hlo)
+      : bytes_(bytes), database_(bytes), builder_(builder), labels_(builder, find_hlo) {}
 
   void Read() {
     database_.ForEach("StringIds", {"id", "value"}, [&](const DatabaseRow& row) {
@@ -66,10 +67,16 @@ class ExportReader {
                         if (row.Integer(0) > 0 && row.Integer(0) < INT64_MAX / 2)
                           builder_.trace().origin_unix_ns = row.Integer(0);
                       });
-    ReadCalls();
-    ReadRanges();
-    ReadKernels();
-    ReadTransfers();
+    // A graph's kernels take their ops from the ranges, and must wait for them.
+    const bool has_graphs = database_.Has("CUDA_GRAPH_NODE_EVENTS");
+    const std::array<std::function<void()>, 3> tasks{[&] { ReadRanges(); },
+                                                     [&] { ReadCalls(Database(bytes_)); },
+                                                     [&] {
+                                                       if (!has_graphs) ReadWork(Database(bytes_));
+                                                     }};
+    ParallelFor(tasks.size(), [&](size_t i) { tasks[i](); });
+    InterpretRanges();
+    if (has_graphs) ReadWork(database_);
     AddDevices();
     AddThreads();
     builder_.AddHints(std::move(hints_));
@@ -85,11 +92,11 @@ class ExportReader {
   // Takes the start and the end in the first two columns.
   std::optional<TimeRange> TimeOf(const DatabaseRow& row) {
     const std::optional<TimeRange> time = FromNanoseconds(row.Integer(0), row.Integer(1));
-    skipped_ += time ? 0 : 1;
+    if (!time) ++skipped_;
     return time;
   }
 
-  void ReadCalls() {
+  void ReadCalls(const Database& database) {
     HashMap<int64_t, LabelId> by_name;
     const auto add = [&](const DatabaseRow& row) {
       const std::optional<TimeRange> time = TimeOf(row);
@@ -105,46 +112,57 @@ class ExportReader {
       }
       const int64_t thread = row.Integer(2).value_or(0);
       const std::optional<int64_t> correlation = row.Integer(3);
-      threads_[thread].calls.push_back(
+      calls_[thread].Append(
           {*time, label->second,
            correlation ? std::optional(LaunchKey(thread, *correlation)) : std::nullopt});
-      last_time_ = std::max(last_time_, time->end);
+      last_call_ = std::max(last_call_, time->end);
     };
     for (const std::string_view table :
          {"CUPTI_ACTIVITY_KIND_RUNTIME", "CUPTI_ACTIVITY_KIND_DRIVER"}) {
-      database_.ForEach(table, {"start", "end", "globalTid", "correlationId", "nameId"}, add);
+      database.ForEach(table, {"start", "end", "globalTid", "correlationId", "nameId"}, add);
     }
   }
 
   void ReadRanges() {
-    std::vector<std::pair<int64_t, Range>> unclosed;
+    HashMap<int64_t, std::string_view> by_id;
     database_.ForEach(
         "NVTX_EVENTS", {"start", "end", "eventType", "text", "textId", "globalTid", "endGlobalTid"},
         [&](const DatabaseRow& row) {
           if (row.Integer(2) != kPushPop && row.Integer(2) != kStartEnd) return;
-          const std::string_view text =
-              row.Text(3).empty() ? String(row.Integer(4)) : text_.emplace_back(row.Text(3));
+          std::string_view text = row.Text(3);
+          if (text.empty()) {
+            const auto [known, added] = by_id.try_emplace(row.Integer(4).value_or(-1));
+            if (added) known.value() = labels_.Intern(String(row.Integer(4)));
+            text = known->second;
+          } else {
+            text = labels_.Intern(text);
+          }
           const int64_t thread = row.Integer(5).value_or(0);
-          labels_.Survey(text);
+
           if (const std::optional<Picos> start = ToPicos(row.Integer(0));
               start && !row.Integer(1)) {
-            unclosed.push_back({thread, {{*start, *start}, text}});
+            unclosed_.push_back({thread, {{*start, *start}, text}});
           } else if (const std::optional<TimeRange> time = TimeOf(row)) {
             // One left open at exit can come out with no length, at a time long after the run.
             if (time->duration() == 0) return;
             const bool crosses = row.Integer(6).value_or(thread) != thread;
             (crosses ? threads_[thread].crossing : threads_[thread].ranges)
                 .push_back({*time, text});
-            last_time_ = std::max(last_time_, time->end);
+            last_range_ = std::max(last_range_, time->end);
           }
         });
-    for (auto& [thread, range] : unclosed) {
-      range.time.end = std::clamp(last_time_, range.time.start, range.time.start + kTimeLimit);
+  }
+
+  void InterpretRanges() {
+    for (auto& [thread, calls] : calls_) threads_[thread].calls = std::move(calls);
+    for (auto& [thread, range] : unclosed_) {
+      range.time.end = std::clamp(std::max(last_call_, last_range_), range.time.start,
+                                  range.time.start + kTimeLimit);
       threads_[thread].ranges.push_back(range);
     }
     builder_.AddCaveat("events-unpaired",
                        "Ranges that were never closed are taken to last until the capture ends.",
-                       unclosed.size());
+                       unclosed_.size());
     for (auto& [id, thread] : threads_) thread.meanings = labels_.InterpretThread(thread.ranges);
   }
 
@@ -175,13 +193,18 @@ class ExportReader {
     if (!time) return;
     const int64_t process = row.Integer(2).value_or(0);
     const std::optional<int64_t> correlation = row.Integer(5);
-    streams_[row.Integer(3).value_or(0)][{ProcessOf(process), row.Integer(4).value_or(0)}]
-        .push_back({*time, label,
-                    correlation ? std::optional(LaunchKey(process, *correlation)) : std::nullopt});
+    streams_[row.Integer(3).value_or(0)][{ProcessOf(process), row.Integer(4).value_or(0)}].Append(
+        {*time, label,
+         correlation ? std::optional(LaunchKey(process, *correlation)) : std::nullopt});
   }
 
-  void ReadKernels() {
-    database_.ForEach(
+  void ReadWork(const Database& database) {
+    ReadKernels(database);
+    ReadTransfers(database);
+  }
+
+  void ReadKernels(const Database& database) {
+    database.ForEach(
         "CUDA_GRAPH_NODE_EVENTS", {"start", "globalTid", "graphNodeId", "originalGraphNodeId"},
         [&](const DatabaseRow& row) {
           const int64_t thread = row.Integer(1).value_or(0);
@@ -190,7 +213,7 @@ class ExportReader {
                   ToPicos(row.Integer(0)).value_or(0)};
         });
     HashMap<uint64_t, LabelId> known;
-    database_.ForEach(
+    database.ForEach(
         "CUPTI_ACTIVITY_KIND_KERNEL",
         {"start", "end", "globalPid", "deviceId", "streamId", "correlationId", "demangledName",
          "shortName", "graphNodeId", "gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ",
@@ -199,7 +222,7 @@ class ExportReader {
           constexpr int kColumns = 18;
           uint64_t key = row.Integer(2).value_or(0);
           for (int column = 6; column < kColumns; ++column)
-            key = HashOf(key, row.Integer(column).value_or(-1));
+            key = Mix(key) + row.Integer(column).value_or(-1);
           const auto [label, added] = known.try_emplace(key);
           if (added) label.value() = KernelLabel(row);
           AddWork(row, label->second);
@@ -226,7 +249,7 @@ class ExportReader {
     return builder_.AddLabel(label);
   }
 
-  void ReadTransfers() {
+  void ReadTransfers(const Database& database) {
     const auto transfer = [&](std::string_view name) {
       return builder_.AddLabel({name, Role::kTransfer, Activity::kCopy});
     };
@@ -240,12 +263,12 @@ class ExportReader {
     const LabelId graph = builder_.AddLabel({"CUDA graph", Role::kOp, Activity::kCompute});
     const Words columns{"start",    "end",           "globalPid", "deviceId",
                         "streamId", "correlationId", "copyKind"};
-    database_.ForEach("CUPTI_ACTIVITY_KIND_MEMCPY", columns, [&](const DatabaseRow& row) {
+    database.ForEach("CUPTI_ACTIVITY_KIND_MEMCPY", columns, [&](const DatabaseRow& row) {
       AddWork(row, FindOr(by_kind, row.Integer(6).value_or(0), copy));
     });
-    database_.ForEach("CUPTI_ACTIVITY_KIND_MEMSET", columns,
-                      [&](const DatabaseRow& row) { AddWork(row, fill); });
-    database_.ForEach("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", columns, [&](const DatabaseRow& row) {
+    database.ForEach("CUPTI_ACTIVITY_KIND_MEMSET", columns,
+                     [&](const DatabaseRow& row) { AddWork(row, fill); });
+    database.ForEach("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", columns, [&](const DatabaseRow& row) {
       AddWork(row, graph);
       builder_.AddCaveat("graphs-opaque",
                          "CUDA graphs were traced whole, so each counts as compute and its kernels "
@@ -310,6 +333,8 @@ class ExportReader {
           hints_.step_numbers.push_back({static_cast<uint64_t>(*meaning.step_number), event});
         event = Put(event, thread.ranges[i].time, meaning.label);
       }
+      thread.ranges = std::vector<Range>();
+      thread.meanings = std::vector<Meaning>();
       for (const Staged& call : std::exchange(thread.calls, {})) {
         if (call.launch) hints_.producers.push_back({*call.launch, event});
         event = Put(event, call.time, call.label);
@@ -322,18 +347,22 @@ class ExportReader {
     }
   }
 
-  const Database& database_;
+  std::string_view bytes_;
+  Database database_;
   TraceBuilder& builder_;
   RangeLabels labels_;
   std::deque<std::string> text_;
   HashMap<int64_t, std::string_view> strings_;
   std::map<int64_t, Thread> threads_;
+  std::map<int64_t, Column<Staged>> calls_;
+  std::vector<std::pair<int64_t, Range>> unclosed_;
   // By device, then by process and stream.
-  std::map<int64_t, std::map<std::pair<uint64_t, int64_t>, std::vector<Staged>>> streams_;
+  std::map<int64_t, std::map<std::pair<uint64_t, int64_t>, Column<Staged>>> streams_;
   HashMap<uint64_t, GraphNode> graph_nodes_;
   Hints hints_;
-  Picos last_time_ = 0;
-  uint64_t skipped_ = 0;
+  Picos last_call_ = 0;
+  Picos last_range_ = 0;
+  std::atomic<uint64_t> skipped_ = 0;
 };
 
 uint64_t BigEndian(std::string_view bytes) {
@@ -371,15 +400,15 @@ Trace ImportExportWithHlo(const Source& source, const RangeLabels::FindHlo& find
     copy[kJournalModes] = copy[kJournalModes + 1] = 1;
     input = Input::Own(std::move(copy));
   }
-  const Database database(input->bytes());
-  if (!database.Has("StringIds"))
+  if (!Database(input->bytes()).Has("StringIds"))
     throw Error(
         "is an SQLite file, but not an Nsight Systems export; make one with `nsys export --type "
         "sqlite`");
   TraceBuilder builder(/*keep_records=*/false);
   builder.trace().host = source.host;
   builder.conventions().scopes_from_nesting = true;
-  ExportReader(database, builder, find_hlo).Read();
+  ExportReader(input->bytes(), builder, find_hlo).Read();
+  input->Release(input->bytes());
   return std::move(builder).Finish();
 }
 

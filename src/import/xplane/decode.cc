@@ -1,5 +1,7 @@
 #include "import/xplane/decode.h"
 
+#include "import/xplane/event_fields.h"
+
 namespace stepscope::xplane {
 namespace {
 
@@ -27,6 +29,7 @@ class ChunkDecoder {
 
   Decoded Decode(const Chunk& chunk, const char* file_start) && {
     auto event = static_cast<EventId>(plan_.first + chunk.first_event);
+    chunk_end_ = chunk.fields.end();
     const bool keeps_records = builder_.keeps_records();
     for (WireReader in(chunk.fields); in.Next();) {
       if (in.field() != 4) continue;
@@ -39,33 +42,14 @@ class ChunkDecoder {
 
  private:
   void DecodeEvent(std::string_view message, EventId event) {
-    uint64_t metadata_id = 0;
-    Picos offset = 0;
-    Picos duration = 0;
-    int64_t occurrences = 0;
-    stats_.Clear();
-    for (WireReader in(message); in.Next();) {
-      switch (in.field()) {
-        case 1:
-          metadata_id = in.Unsigned();
-          break;
-        case 2:
-          offset = in.Signed();
-          break;
-        case 3:
-          duration = in.Signed();
-          break;
-        case 4:
-          stats_.Add(in.Bytes());
-          break;
-        case 5:
-          occurrences = in.Signed();
-          break;
-        default:
-          break;
-      }
-    }
-    metadata_ = plan_.plane->MetadataIndex(metadata_id);
+    EventFields fields;
+    if (chunk_end_ - message.end() < EventFields::kSlack || !fields.ReadUsual(message, stats_))
+        [[unlikely]]
+      fields = EventFields::Read(message, stats_);
+    const Picos offset = fields.offset;
+    const int64_t occurrences = fields.occurrences;
+    Picos duration = fields.duration;
+    metadata_ = plan_.plane->MetadataIndex(fields.metadata_id);
     decoded_.unnamed_events += metadata_ == 0 ? 1 : 0;
     const Labelled labelled = labels_.Get(metadata_, stats_, message);
     if (duration < 0 || duration >= kTimeLimit) [[unlikely]] {
@@ -83,7 +67,8 @@ class ChunkDecoder {
     if (!timed) [[unlikely]] {
       const int64_t count = std::clamp<int64_t>(occurrences, 1, INT32_MAX);
       hints_.untimed.push_back({labelled.label, plan_.device, count, duration});
-    } else if (stats_.present() != 0 || labelled.role == Role::kStep) {
+    } else if ((stats_.present() & ~(Bit(Key::kDeviceOffset) | Bit(Key::kDeviceDuration))) != 0 ||
+               labelled.role == Role::kStep) {
       AddHints(event, labelled);
     }
   }
@@ -189,6 +174,7 @@ class ChunkDecoder {
   TraceBuilder& builder_;
   Events& events_;
   Stats stats_;
+  const char* chunk_end_ = nullptr;
   uint32_t metadata_ = 0;
   PlaneLabels::Cursor labels_;
   Hints hints_;

@@ -136,8 +136,8 @@ class Stats {
  public:
   explicit Stats(const StatNames& names) : names_(&names) {}
 
-  [[gnu::always_inline]] void Add(std::string_view message) {
-    const Stat stat = Stat::Read(message);
+  void Add(std::string_view message) { Add(Stat::Read(message)); }
+  [[gnu::always_inline]] void Add(const Stat& stat) {
     const Key key = names_->KeyOf(stat.id);
     if (key == Key::kIgnored || stat.kind == Stat::Kind::kNone) return;
     present_ |= Bit(key);

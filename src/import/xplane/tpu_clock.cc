@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/sort.h"
+
 namespace stepscope::xplane {
 namespace {
 
@@ -11,30 +13,35 @@ constexpr Picos kLargestDisagreement = kSecond;
 
 Picos Clamped(Picos time) { return std::clamp(time, 1 - kTimeLimit, kTimeLimit - 1); }
 
-// Maps ordinary time to corrected time, through the ops that have both.
+// Maps ordinary time to corrected time, through the ops that have both. It reads them in place.
 class ClockMap {
  public:
-  ClockMap(const LinePlan& ops, const Events& events) {
+  ClockMap(const LinePlan& ops, Events& events) : ops_(ops), events_(events) {
     anchors_.Reserve(ops.device_times.size());
     for (EventId i = 0; i < ops.device_times.size(); ++i) {
-      if (ops.device_times[i].exists())
-        anchors_.Append({events.time(ops.first + i), ops.device_times[i]});
+      if (ops.device_times[i].exists()) anchors_.Append(i);
     }
-    const auto earlier = [](const Anchor& a, const Anchor& b) {
-      return a.ordinary.start < b.ordinary.start;
-    };
-    if (!std::is_sorted(anchors_.begin(), anchors_.end(), earlier)) {
-      std::stable_sort(anchors_.begin(), anchors_.end(), earlier);
+    SortNearlySorted(anchors_.begin(), anchors_.end(), [&](EventId a, EventId b) {
+      return events.start[ops.first + a] < events.start[ops.first + b];
+    });
+    for (size_t i = 0; i < anchors_.size(); ++i) {
+      const Picos lag = Ordinary(i).start - ops.device_times[anchors_[i]].start;
+      if (epochs_.empty() || std::abs(lag - epochs_.back().shift) > kLargestDisagreement)
+        epochs_.push_back({i, lag});
+      epochs_.back().end = i + 1;
+      epochs_.back().shift = std::min(epochs_.back().shift, lag);
     }
-    for (size_t first = 0, end = 0; first < anchors_.size(); first = end) {
-      const auto lag = [&](size_t i) {
-        return anchors_[i].ordinary.start - anchors_[i].device.start;
-      };
-      Picos shift = lag(first);
-      for (; end < anchors_.size() && std::abs(lag(end) - shift) <= kLargestDisagreement; ++end) {
-        shift = std::min(shift, lag(end));
+  }
+
+  // Must come last, since it overwrites what the map is made of.
+  void CorrectAnchors() {
+    size_t i = 0;
+    for (const Epoch& epoch : epochs_) {
+      for (; i < epoch.end; ++i) {
+        const TimeRange device = ops_.device_times[anchors_[i]];
+        events_.start[ops_.first + anchors_[i]] = Clamped(device.start + epoch.shift);
+        events_.duration[ops_.first + anchors_[i]] = device.duration();
       }
-      for (size_t i = first; i < end; ++i) anchors_[i].shift = shift;
     }
   }
 
@@ -44,7 +51,7 @@ class ClockMap {
     if (device.exists()) {
       const size_t next = Seek(ordinary.start);
       for (const size_t i : {next == 0 ? 0 : next - 1, std::min(next, anchors_.size() - 1)}) {
-        const Picos start = device.start + anchors_[i].shift;
+        const Picos start = device.start + Shift(i);
         if (std::abs(start - ordinary.start) > 2 * kLargestDisagreement) continue;
         return {Clamped(start), Clamped(start) + device.duration()};
       }
@@ -55,17 +62,27 @@ class ClockMap {
   }
 
  private:
-  struct Anchor {
-    TimeRange ordinary;
-    TimeRange device;
-    Picos shift = 0;
-
-    TimeRange corrected() const { return {device.start + shift, device.end + shift}; }
+  // Anchors between two resets of the device's counter.
+  struct Epoch {
+    size_t end;
+    Picos shift;
   };
+
+  TimeRange Ordinary(size_t anchor) const { return events_.time(ops_.first + anchors_[anchor]); }
+  Picos Shift(size_t anchor) const {
+    return std::partition_point(epochs_.begin(), epochs_.end(),
+                                [&](const Epoch& epoch) { return epoch.end <= anchor; })
+        ->shift;
+  }
+  TimeRange Corrected(size_t anchor) const {
+    const TimeRange device = ops_.device_times[anchors_[anchor]];
+    const Picos shift = Shift(anchor);
+    return {device.start + shift, device.end + shift};
+  }
 
   // The first anchor to start after the time. Queries mostly come in order.
   size_t Seek(Picos time) {
-    const auto started = [&](const Anchor& anchor) { return anchor.ordinary.start <= time; };
+    const auto started = [&](EventId op) { return events_.start[ops_.first + op] <= time; };
     size_t low = hint_;
     size_t high = hint_;
     for (size_t step = 1; low > 0 && !started(anchors_[low - 1]); step *= 2) {
@@ -87,17 +104,19 @@ class ClockMap {
 
   Picos Warp(Picos time) {
     const size_t next = Seek(time);
-    if (next == 0)
-      return Clamped(time - anchors_[0].ordinary.start + anchors_[0].corrected().start);
-    const Anchor& last = anchors_[next - 1];
-    if (time <= last.ordinary.end)
-      return Clamped(Interpolate(time, last.ordinary, last.corrected()));
-    if (next == anchors_.size()) return Clamped(time - last.ordinary.end + last.corrected().end);
-    return Clamped(Interpolate(time, {last.ordinary.end, anchors_[next].ordinary.start},
-                               {last.corrected().end, anchors_[next].corrected().start}));
+    if (next == 0) return Clamped(time - Ordinary(0).start + Corrected(0).start);
+    const size_t last = next - 1;
+    if (time <= Ordinary(last).end)
+      return Clamped(Interpolate(time, Ordinary(last), Corrected(last)));
+    if (next == anchors_.size()) return Clamped(time - Ordinary(last).end + Corrected(last).end);
+    return Clamped(Interpolate(time, {Ordinary(last).end, Ordinary(next).start},
+                               {Corrected(last).end, Corrected(next).start}));
   }
 
-  Column<Anchor> anchors_;
+  const LinePlan& ops_;
+  Events& events_;
+  Column<EventId> anchors_;  // Places in the line, in order of start.
+  std::vector<Epoch> epochs_;
   size_t hint_ = 0;
 };
 
@@ -142,12 +161,14 @@ void UseDeviceClock(std::span<LinePlan> lines, TraceBuilder& builder) {
       continue;
     }
     for (EventId i = 0; i < line.device_times.size(); ++i) {
+      if (&line == &*ops && line.device_times[i].exists()) continue;
       const TimeRange time = clock.Correct(events.time(line.first + i), line.device_times[i]);
       events.start[line.first + i] = time.start;
       events.duration[line.first + i] = time.duration();
     }
-    line.device_times = {};
   }
+  clock.CorrectAnchors();
+  for (LinePlan& line : lines) line.device_times = {};
 }
 
 }  // namespace stepscope::xplane

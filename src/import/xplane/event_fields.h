@@ -1,0 +1,93 @@
+#pragma once
+
+#include <bit>
+#include <cstring>
+
+#include "import/xplane/stats.h"
+
+namespace stepscope::xplane {
+
+// An XEvent but for its stats. Reading these is most of the time that a profile takes.
+struct EventFields {
+  uint64_t metadata_id = 0;
+  int64_t offset = 0;
+  int64_t duration = 0;
+  int64_t occurrences = 0;
+
+  // Throws MalformedWire.
+  static EventFields Read(std::string_view message, Stats& stats) {
+    EventFields event;
+    stats.Clear();
+    for (WireReader in(message); in.Next();) {
+      if (in.field() == 1) event.metadata_id = in.Unsigned();
+      if (in.field() == 2) event.offset = in.Signed();
+      if (in.field() == 3) event.duration = in.Signed();
+      if (in.field() == 4) stats.Add(in.Bytes());
+      if (in.field() == 5) event.occurrences = in.Signed();
+    }
+    return event;
+  }
+
+  // The same for the layout that protobuf writes, with bounds checked once for each field. It may
+  // look this far past the message, and returns false if Read must decide.
+  static constexpr ptrdiff_t kSlack = 48;
+  [[gnu::always_inline]] bool ReadUsual(std::string_view message, Stats& stats) {
+    const char* at = message.data();
+    const char* const end = at + message.size();
+    stats.Clear();
+    if (at < end && *at == 0x08) metadata_id = Varint(++at);
+    if (at < end && *at == 0x10) offset = static_cast<int64_t>(Varint(++at));
+    if (at < end && *at == 0x18) duration = static_cast<int64_t>(Varint(++at));
+    while (at < end && *at == 0x22) {
+      const uint64_t size = Varint(++at);
+      if (at >= end || size > static_cast<uint64_t>(end - at) || *at != 0x08) return false;
+      const char* const stat_end = at + size;
+      Stat stat{.id = Varint(++at)};
+      const char tag = *at++;
+      stat.kind = static_cast<Stat::Kind>(tag >> 3);
+      if (tag == 0x18 || tag == 0x20 || tag == 0x38) {
+        stat.bits = Varint(at);
+      } else if (tag == 0x2a || tag == 0x32) {
+        stat.bits = Varint(at);
+        if (at > stat_end || stat.bits != static_cast<uint64_t>(stat_end - at)) return false;
+        stat.bytes = std::exchange(at, stat_end);
+      } else if (tag == 0x11) {
+        std::memcpy(&stat.bits, std::exchange(at, at + 8), 8);
+      } else {
+        return false;
+      }
+      if (at != stat_end) return false;
+      stats.Add(stat);
+    }
+    return at == end && !overlong_;
+  }
+
+ private:
+  [[gnu::always_inline]] uint64_t Varint(const char*& at) {
+    static_assert(std::endian::native == std::endian::little);
+    uint64_t word = 0;
+    std::memcpy(&word, at, 8);
+    if ((word & 0x80) == 0) {
+      ++at;
+      return word & 0x7f;
+    }
+    const uint64_t stops = ~word & 0x8080808080808080;
+    word &= (stops ^ (stops - 1)) & 0x7f7f7f7f7f7f7f7f;
+    word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
+    word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
+    word = (word & 0x000000000fffffff) | (word & 0x0fffffff00000000) >> 4;
+    if (stops != 0) [[likely]] {
+      at += std::countr_zero(stops) / 8 + 1;
+      return word;
+    }
+    const auto ninth = static_cast<uint8_t>(at[8]);
+    const auto tenth = static_cast<uint8_t>(ninth < 0x80 ? 0 : at[9]);
+    at += ninth < 0x80 ? 9 : 10;
+    overlong_ = overlong_ || tenth >= 0x80;
+    return word | uint64_t{ninth & 0x7fU} << 56 | uint64_t{tenth} << 63;
+  }
+
+  bool overlong_ = false;
+};
+
+}  // namespace stepscope::xplane
