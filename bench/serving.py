@@ -86,7 +86,16 @@ def chromium() -> Iterator[Browser]:
 
 def await_drawn(page: Page) -> None:
     """Until the timeline has drawn the tiles of its current view."""
-    page.wait_for_selector(".tracks canvas[aria-busy=false]")
+    # Playwright's own waits look only twice a second.
+    page.evaluate(
+        """async () => {
+            const deadline = Date.now() + 60_000;
+            while (!document.querySelector(".tracks canvas[aria-busy=false]")) {
+                if (Date.now() > deadline) throw new Error("The timeline was not drawn.");
+                await new Promise((resume) => setTimeout(resume, 10));
+            }
+        }"""
+    )
 
 
 def read_tile(body: bytes) -> dict[tuple[int, int], list[tuple[Any, ...]]]:
