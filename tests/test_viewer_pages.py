@@ -204,7 +204,7 @@ def test_names_are_text_on_every_page(tab, tmp_path):
         for _ in open_every_page(tab):
             expect(tab.locator("img")).to_have_count(0)
         open_page(tab, "Timeline")
-        expect(region(tab, "Details")).to_contain_text(f"scope {MARKUP}".split("/")[0])
+        expect(region(tab, "Details").get_by_role("heading").first).to_have_text(f"op {MARKUP}")
 
 
 def test_names_are_text_in_the_graph(tab, tmp_path):
@@ -228,6 +228,8 @@ def test_keys_and_themes(tab, demo):
         tab.keyboard.press(key)
         settle(tab)
     expect(tab.locator("h1")).to_have_text("Ops")
+    tab.keyboard.press("End")
+    expect(tab.get_by_label("Next page")).to_be_in_viewport()
     tab.keyboard.press("/")
     expect(region(tab, "Ops").get_by_label("Filter")).to_be_focused()
     tab.reload()

@@ -4,7 +4,13 @@ import { createHash } from "node:crypto";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { build } from "esbuild";
 
-async function bundle(entry) {
+/** The licence of what a bundle holds goes out with it. */
+async function notice(name) {
+  const licence = await readFile(`node_modules/${name}/LICENSE`, "utf8");
+  return `/* Includes ${name}.\n\n${licence.replaceAll("*/", "").replaceAll("\r", "")}*/\n`;
+}
+
+async function bundle(entry, included) {
   const { outputFiles } = await build({
     entryPoints: [entry],
     bundle: true,
@@ -15,15 +21,15 @@ async function bundle(entry) {
     loader: { ".woff2": "dataurl" },
     logLevel: "warning",
   });
-  return outputFiles[0].text;
+  return (await notice(included)) + outputFiles[0].text;
 }
 
 const digest = (text) => createHash("sha256").update(text).digest("base64");
 
 const [script, style, worker, template] = await Promise.all([
-  bundle("src/main.tsx"),
-  bundle("src/style/index.css"),
-  bundle("src/hlo/graph-worker.ts"),
+  bundle("src/main.tsx", "preact"),
+  bundle("src/style/index.css", "@fontsource-variable/inter"),
+  bundle("src/hlo/graph-worker.ts", "@hpcc-js/wasm-graphviz"),
   readFile("src/index.html", "utf8"),
 ]);
 const parts = {

@@ -1,13 +1,14 @@
 import { useEffect, useErrorBoundary, useMemo, useState } from "preact/hooks";
 import { IconButton } from "./components/controls";
 import { OpBar } from "./components/op-bar";
+import { Prose } from "./components/prose";
 import { Shortcuts } from "./components/shortcuts";
 import { Sidebar } from "./components/sidebar";
 import { Empty, Failure, Loading } from "./components/states";
 import { hideTip, Tooltip } from "./components/tooltip";
 import { routeOf, snapshot } from "./lib/api";
 import { Captures, Catalog } from "./lib/catalog";
-import { useKeys } from "./lib/hooks";
+import { focusForScrolling, useKeys } from "./lib/hooks";
 import { type Query, useQuery } from "./lib/query";
 import { go, linkHere, linkTo, useRoute } from "./lib/route";
 import { toggleTheme, useTheme } from "./lib/theme";
@@ -89,7 +90,9 @@ function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
     hideTip();
   }, [page, captureName, params.path]);
 
-  useKeys(({ key }) => {
+  useEffect(() => focusForScrolling(document.querySelector("main")), [page]);
+
+useKeys(({ key }) => {
     if (key === "?") setHelping(true);
     else if (key === "t") toggleTheme();
     else if (key === "/") document.querySelector<HTMLElement>("main input[type=search]")?.focus();
@@ -108,7 +111,9 @@ function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
       <div class="workspace">
         <header class="top-bar">
           <h1>{page?.title}</h1>
-          <p>{page?.summary}</p>
+          <p>
+            <Prose>{page?.summary ?? ""}</Prose>
+          </p>
           {snapshot && <span class="tag">Exported copy</span>}
           <CopyLink />
           <IconButton
@@ -119,8 +124,7 @@ function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
           <IconButton icon="keyboard" label="Keyboard and mouse" onClick={() => setHelping(true)} />
         </header>
         {params.op && params.path && page?.needsCapture && <OpBar key={params.path} />}
-        <main
-          key={page?.needsCapture ? `${name} ${params.path}` : name}
+        <main tabIndex={-1} onScroll={hideTip} key={page?.needsCapture ? `${name} ${params.path}` : name}
           class={page?.fillsWindow ? "filling" : "flowing"}
         >
           <Body page={page} captures={captures} />

@@ -66,7 +66,7 @@ export function HeatMap(props: {
         />
         {cellWidth > 56 && cellHeight > 18 && (
           <text
-            class={judged(row) && share > 0.7 ? "heat strong" : "heat"}
+            class={judged(row) && share > 0.82 ? "heat strong" : "heat"}
             x={x + cellWidth / 2}
             y={y + cellHeight / 2 + 3.5}
             text-anchor="middle"

@@ -21,7 +21,8 @@ export function StepChart(props: { steps: readonly Row[]; parts?: readonly strin
   const parts = (props.parts ?? [...PARTS, "gap"]).filter((part) =>
     props.steps.some((step) => amount(step, `${part}_ms`) > 0),
   );
-  const heightOf = (step: Row) => sum(parts.map((part) => amount(step, `${part}_ms`)));
+  const timeOf = (step: Row, part: string) => Math.max(0, amount(step, `${part}_ms`));
+  const heightOf = (step: Row) => sum(parts.map((part) => timeOf(step, part)));
   const isSteady = (step: Row) => step.phase === "steady";
 
   const perBar = Math.ceil(
@@ -71,7 +72,7 @@ export function StepChart(props: { steps: readonly Row[]; parts?: readonly strin
       >
         <rect class="hit" x={x - slot / 2} width={slot} y={box.top} height={box.bottom - box.top} />
         {parts.map((part) => {
-          const [bottom, top] = [place(below), place((below += amount(step, `${part}_ms`)))];
+          const [bottom, top] = [place(below), place((below += timeOf(step, part)))];
           return (
             <rect
               x={x - barWidth / 2}

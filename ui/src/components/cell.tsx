@@ -39,6 +39,13 @@ export function CellContent(props: { row: Row; column: ColumnSpec; linksOps: boo
       </a>
     );
   }
+  // The end of a scope is what tells it from its neighbours.
+  if (column.name === "scope")
+    return (
+      <span class="clip tail" title={shown}>
+        <bdi>{shown}</bdi>
+      </span>
+    );
   return (
     <span class="clip" title={shown}>
       {column.name === "source" ? shortSource(shown) : shown}

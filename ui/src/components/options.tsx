@@ -10,7 +10,12 @@ import { Select, Toggle } from "./controls";
 export const STEP_OPTIONS = ["steps", "kind", "phase"];
 export const PEAK_OPTIONS = ["peak-flops", "peak-bandwidth"];
 
+/** What stands in until the user gives one. */
+export const REQUIRED_OPTIONS = new Map([["query", "SELECT * FROM tables"]]);
+
 const EXAMPLES = new Map([
+  ...REQUIRED_OPTIONS,
+  ["top", "rows"],
   ["steps", "all, or 10:15"],
   ["kind", "any"],
   ["peak-flops", "e.g. 312T"],

@@ -27,6 +27,11 @@ export function useRevealedOp(wanted: boolean) {
   return ref;
 }
 
+/** So that the arrow keys scroll it. A frame takes no focus from the notebook around it. */
+export function focusForScrolling(element: HTMLElement | null): void {
+  if (document.hasFocus()) element?.focus({ preventScroll: true });
+}
+
 /** For listeners and timers, which outlive the render that made them. */
 export function useLatest<T>(value: T): { readonly current: T } {
   const ref = useRef(value);

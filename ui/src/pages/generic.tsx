@@ -1,11 +1,11 @@
 import { Card, Caveats } from "../components/layout";
-import { Options } from "../components/options";
+import { Options, REQUIRED_OPTIONS } from "../components/options";
 import { Await, Empty } from "../components/states";
 import { AnswerTable } from "../components/table";
 import { snapshot } from "../lib/api";
 import { formatCell, titleOf } from "../lib/format";
 import { useAnalysis } from "../lib/query";
-import { pick, useParams } from "../lib/route";
+import { useParams } from "../lib/route";
 import { known, rowsOf, text } from "../lib/rows";
 import type { AnalysisSpec, Answer, Row, TableSpec } from "../lib/types";
 import { linkToTime } from "../timeline/links";
@@ -46,7 +46,10 @@ export function GenericPage({ spec }: { spec: AnalysisSpec }) {
   const params = useParams();
   const names = spec.options.map((option) => option.name);
   const top = names.includes("top") ? (params.top ?? DEFAULT_TOP) : null;
-  const query = useAnalysis(spec.name, { ...pick(params, names), top });
+  const given = Object.fromEntries(
+    names.map((name) => [name, params[name] ?? REQUIRED_OPTIONS.get(name)]),
+  );
+  const query = useAnalysis(spec.name, { ...given, top });
   return (
     <>
       <Options analysis={spec.name} names={names} />

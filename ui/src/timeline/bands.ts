@@ -1,6 +1,6 @@
 // Arranges hosts, groups and rows from top to bottom.
 
-import type { Params, Patch } from "../lib/route";
+import type { Params } from "../lib/route";
 import { groupBy } from "../lib/rows";
 import type { Timeline, TimelineRow } from "./types";
 
@@ -161,7 +161,7 @@ export function arrange(timeline: Timeline, params: Params): Arrangement {
   return { pinned, scrolling, pinnedHeight: stack(pinned), scrollingHeight: stack(scrolling) };
 }
 
-export function setOpen(params: Params, keys: string[], open: boolean): Patch {
+export function setOpen(params: Params, keys: string[], open: boolean): Params {
   const without = (text?: string) => listOf(text).filter((key) => !keys.includes(key));
   return {
     open: [...without(params.open), ...(open ? keys : [])].join(","),

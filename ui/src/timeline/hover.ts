@@ -1,5 +1,5 @@
 import type { Tip } from "../components/tooltip";
-import { formatInstant, formatPercent, formatPs, plural } from "../lib/format";
+import { formatInstant, formatPercent, formatPs, plural, UNKNOWN } from "../lib/format";
 import { formatCounter } from "./draw-lanes";
 import { PATH_HEIGHT, RULER_HEIGHT, type Scene } from "./scene";
 import type { Tiles } from "./tile";
@@ -20,6 +20,10 @@ export function tipAt(scene: Scene, tiles: Tiles, x: number, y: number): Tip | u
         lines: [
           ["On the path", formatPs(lengthOf(segment))],
           ["Side", segment.side],
+          [
+            "Host",
+            scene.timeline.hosts[scene.timeline.rows[segment.row]?.host ?? -1]?.host ?? UNKNOWN,
+          ],
         ],
       }
     );

@@ -5,11 +5,10 @@ import { routeOf } from "../lib/api";
 import { partColor, PARTS } from "../lib/colors";
 import { titleOf } from "../lib/format";
 import { useKeys, useLatest } from "../lib/hooks";
-import { useAnalysis, useQuery } from "../lib/query";
+import { useQuery } from "../lib/query";
 import { setParams, useParams } from "../lib/route";
-import { least, most } from "../lib/rows";
 import { arrange, keysAbove, laneTop, runsText, setOpen } from "./bands";
-import { segmentsOf } from "./critical-path";
+import { useCriticalPath } from "./critical-path";
 import { Minimap } from "./minimap";
 import { Panels } from "./panels";
 import type { Range } from "./scene";
@@ -27,22 +26,6 @@ import { useSearch } from "./use-search";
 import { useView } from "./use-view";
 import { around, lengthOf, parseSpan, spanText, wholeOf } from "./view";
 
-function useCriticalPath(timeline: Timeline, show: (span: Span) => void) {
-  const { critical, view } = useParams();
-  const [, steps, kind] = /^(-?\d+):(.*)$/.exec(critical ?? "") ?? [];
-  const query = useAnalysis(critical ? "critical-path" : null, { steps, kind });
-  const path = useMemo(() => query.data && segmentsOf(query.data, timeline), [query.data]);
-  // A link that has a view of its own keeps it.
-  const restoring = useRef(!!critical && !!view);
-  useEffect(() => {
-    if (!path?.length) return;
-    if (!restoring.current)
-      show({ start: least(path.map(({ start }) => start)), end: most(path.map(({ end }) => end)) });
-    restoring.current = false;
-  }, [path]);
-  return { query, path };
-}
-
 function Explorer({ timeline }: { timeline: Timeline }) {
   const params = useParams();
   const { path } = params;
@@ -54,7 +37,20 @@ function Explorer({ timeline }: { timeline: Timeline }) {
   );
   const show = (span: Span, share = 0.85) => changeView(() => around(span, share, whole));
 
-  const [row, event] = params.event?.split(":") ?? [];
+  /** Opens what hides a lane, and scrolls to it if it is out of sight. */
+const showLane = (id: number, lane: number) => {
+  const opening = setOpen(params, keysAbove(timeline, id, lane), true);
+  setParams(opening);
+  const after = arrange(timeline, { ...params, ...opening });
+  const band = after.scrolling.find(({ key }) => key === `r${id}`);
+  // The details are about to take a part of the height, unless they have already.
+  const share = params.event || params.range || params.critical ? 1 : 0.55;
+  const room = (scroller.current?.clientHeight ?? 0) * share - after.pinnedHeight - 80;
+  const y = band ? laneTop(band, lane) : scrollTop;
+  if (y < scrollTop || y > scrollTop + room) scrollTo(Math.max(0, y - room * 0.7));
+};
+
+const [row, event] = params.event?.split(":") ?? [];
   const details = useQuery<EventDetails>(
     params.event ? routeOf("timeline/event", { path, row, event }) : null,
   );
@@ -64,7 +60,7 @@ function Explorer({ timeline }: { timeline: Timeline }) {
       ? routeOf("timeline/flows", { path, start_ps: settled.start, end_ps: settled.end })
       : null,
   );
-  const critical = useCriticalPath(timeline, show);
+  const critical = useCriticalPath(timeline, (stretch, busiestRow) => { show(stretch); if (busiestRow >= 0) showLane(busiestRow, 0); });
   const span = parseSpan(params.range);
   const range = span && { ...span, rows: params.rows ?? "" };
   const selectRange = (next: Range) =>
@@ -72,8 +68,8 @@ function Explorer({ timeline }: { timeline: Timeline }) {
 
   /** Selects an event, and moves only as far as it takes to see it. */
   const revealNow = useLatest((place: Place) => {
-    const opening = setOpen(params, keysAbove(timeline, place.row, place.lane), true);
-    setParams({ event: `${place.row}:${place.event}`, panel: "event", ...opening });
+    showLane(place.row, place.lane);
+setParams({ event: `${place.row}:${place.event}`, panel: "event" });
     const target = spanOf(place);
     changeView((old) => {
       const share = lengthOf(target) / lengthOf(old);
@@ -84,18 +80,6 @@ function Explorer({ timeline }: { timeline: Timeline }) {
         ? old
         : { start: middle - lengthOf(old) / 2, end: middle + lengthOf(old) / 2 };
     });
-    const after = arrange(timeline, {
-      ...params,
-      open: String(opening.open),
-      closed: String(opening.closed),
-    });
-    const band = after.scrolling.find(({ key }) => key === `r${place.row}`);
-    const room =
-      (scroller.current?.clientHeight ?? 0) * (params.event || range ? 1 : 0.55) -
-      after.pinnedHeight -
-      80;
-    const y = band ? laneTop(band, place.lane) : scrollTop;
-    if (y < scrollTop || y > scrollTop + room) scrollTo(Math.max(0, y - room / 2));
   });
   const reveal = (place: Place) => revealNow.current(place);
   const search = useSearch(view, reveal);
@@ -110,7 +94,7 @@ function Explorer({ timeline }: { timeline: Timeline }) {
     else if (key === "0") changeView(() => whole);
     else if (key === "m" && selected?.duration_ps) selectRange({ ...spanOf(selected), rows: "" });
     else if (key === "Escape") setParams({ event: null, range: null, rows: null });
-    else if (key === "Enter" && (target === document.body || target === scroller.current))
+    else if (key === "Enter" && !(target instanceof Element && target.closest("a, button, summary")))
       search.step(shiftKey);
     else return false;
     return true;

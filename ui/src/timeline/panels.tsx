@@ -68,11 +68,11 @@ function PathPanel({ query }: { query: Query<Answer> }) {
     <Await query={query}>
       {(answer) => (
         <>
-          <Caveats caveats={answer.caveats} />
           {rowsOf(answer, "path").length === 0 && (
             <Empty title="No critical path">It needs a step with device work.</Empty>
           )}
           <AnswerTable answer={answer} table="path" title="What the path is made of" />
+          <Caveats caveats={answer.caveats} />
         </>
       )}
     </Await>

@@ -5,7 +5,7 @@ import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Failure } from "../components/states";
 import { hideTip, showTip } from "../components/tooltip";
 import { ApiError } from "../lib/api";
-import { useLatest, useSize } from "../lib/hooks";
+import { focusForScrolling, useLatest, useSize } from "../lib/hooks";
 import type { Patch } from "../lib/route";
 import { clamp } from "../lib/rows";
 import { useTheme } from "../lib/theme";
@@ -84,7 +84,9 @@ export function Tracks(props: Props) {
       element.scrollTop = props.scrollTop;
   }, [props.scrollTop, frame.height > 0]);
 
-  useHeldKeys((key, seconds) => {
+  useEffect(() => focusForScrolling(scroller.current), []);
+
+useHeldKeys((key, seconds) => {
     hideTip();
     if (key === "w" || key === "s")
       changeView((old) =>
