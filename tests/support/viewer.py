@@ -73,16 +73,23 @@ def tab(browser, complaints):
 
 def settle(page):
     """Until nothing is loading. A page may ask for more once it has an answer."""
-    expect(page.locator("main")).to_be_visible()
-    for _ in range(2):
-        page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
-        expect(page.locator(".loading, [aria-busy=true]")).to_have_count(0)
+    page.evaluate(
+        """async () => {
+            const deadline = Date.now() + 20_000;
+            for (let quietFrames = 0; quietFrames < 3; ) {
+                await new Promise((resume) => requestAnimationFrame(() => setTimeout(resume)));
+                const busy = document.querySelector(".loading, [aria-busy=true]");
+                quietFrames = busy ? 0 : quietFrames + 1;
+                if (Date.now() > deadline) throw new Error("The page is still loading.");
+            }
+        }"""
+    )
 
 
 def open_page(page, name):
-    page.get_by_role("navigation", name="Pages").get_by_label(name, exact=True).click()
-    expect(page.locator("h1")).to_have_text(name)
+    page.locator(f'.sidebar nav a[aria-label="{name}"]').click()
     settle(page)
+    assert page.inner_text("h1") == name
 
 
 def open_every_page(page):
@@ -90,7 +97,7 @@ def open_every_page(page):
     settle(page)
     for name in page.get_by_role("navigation", name="Pages").locator("a").all_text_contents():
         open_page(page, name)
-        assert page.get_by_role("alert").count() == 0, page.inner_text("main")
+        assert page.locator("[role=alert]").count() == 0, page.inner_text("main")
         expect(page.locator("main").locator("table, canvas, svg, .state").first).to_be_visible()
         yield name
 

@@ -92,7 +92,7 @@ function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
 
   useEffect(() => focusForScrolling(document.querySelector("main")), [page]);
 
-useKeys(({ key }) => {
+  useKeys(({ key }) => {
     if (key === "?") setHelping(true);
     else if (key === "t") toggleTheme();
     else if (key === "/") document.querySelector<HTMLElement>("main input[type=search]")?.focus();
@@ -124,7 +124,10 @@ useKeys(({ key }) => {
           <IconButton icon="keyboard" label="Keyboard and mouse" onClick={() => setHelping(true)} />
         </header>
         {params.op && params.path && page?.needsCapture && <OpBar key={params.path} />}
-        <main tabIndex={-1} onScroll={hideTip} key={page?.needsCapture ? `${name} ${params.path}` : name}
+        <main
+          tabIndex={-1}
+          onScroll={hideTip}
+          key={page?.needsCapture ? `${name} ${params.path}` : name}
           class={page?.fillsWindow ? "filling" : "flowing"}
         >
           <Body page={page} captures={captures} />

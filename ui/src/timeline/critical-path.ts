@@ -28,7 +28,10 @@ function segmentsOf(answer: Answer, timeline: Timeline): Segment[] {
 }
 
 /** The path that the address asks for: "median" or "STEP:KIND". `show` is called when it arrives. */
-export function useCriticalPath(timeline: Timeline, show: (span: Span, busiestRow: number) => void) {
+export function useCriticalPath(
+  timeline: Timeline,
+  show: (span: Span, busiestRow: number) => void,
+) {
   const { critical, view } = useParams();
   const [, steps, kind] = /^(-?\d+):(.*)$/.exec(critical ?? "") ?? [];
   const query = useAnalysis(critical ? "critical-path" : null, { steps, kind });
@@ -39,7 +42,10 @@ export function useCriticalPath(timeline: Timeline, show: (span: Span, busiestRo
     if (!path?.length) return;
     const timeOn = ([, segments]: [number, Segment[]]) => sum(segments.map(lengthOf));
     const [busiest] = [...groupBy(path, ({ row }) => row)].sort((a, b) => timeOn(b) - timeOn(a));
-    const span = { start: least(path.map(({ start }) => start)), end: most(path.map(({ end }) => end)) };
+    const span = {
+      start: least(path.map(({ start }) => start)),
+      end: most(path.map(({ end }) => end)),
+    };
     if (!restoring.current) show(span, busiest?.[0] ?? -1);
     restoring.current = false;
   }, [path]);

@@ -38,19 +38,19 @@ function Explorer({ timeline }: { timeline: Timeline }) {
   const show = (span: Span, share = 0.85) => changeView(() => around(span, share, whole));
 
   /** Opens what hides a lane, and scrolls to it if it is out of sight. */
-const showLane = (id: number, lane: number) => {
-  const opening = setOpen(params, keysAbove(timeline, id, lane), true);
-  setParams(opening);
-  const after = arrange(timeline, { ...params, ...opening });
-  const band = after.scrolling.find(({ key }) => key === `r${id}`);
-  // The details are about to take a part of the height, unless they have already.
-  const share = params.event || params.range || params.critical ? 1 : 0.55;
-  const room = (scroller.current?.clientHeight ?? 0) * share - after.pinnedHeight - 80;
-  const y = band ? laneTop(band, lane) : scrollTop;
-  if (y < scrollTop || y > scrollTop + room) scrollTo(Math.max(0, y - room * 0.7));
-};
+  const showLane = (id: number, lane: number) => {
+    const opening = setOpen(params, keysAbove(timeline, id, lane), true);
+    setParams(opening);
+    const after = arrange(timeline, { ...params, ...opening });
+    const band = after.scrolling.find(({ key }) => key === `r${id}`);
+    // The details are about to take a part of the height, unless they have already.
+    const share = params.event || params.range || params.critical ? 1 : 0.55;
+    const room = (scroller.current?.clientHeight ?? 0) * share - after.pinnedHeight - 80;
+    const y = band ? laneTop(band, lane) : scrollTop;
+    if (y < scrollTop || y > scrollTop + room) scrollTo(Math.max(0, y - room * 0.7));
+  };
 
-const [row, event] = params.event?.split(":") ?? [];
+  const [row, event] = params.event?.split(":") ?? [];
   const details = useQuery<EventDetails>(
     params.event ? routeOf("timeline/event", { path, row, event }) : null,
   );
@@ -60,7 +60,10 @@ const [row, event] = params.event?.split(":") ?? [];
       ? routeOf("timeline/flows", { path, start_ps: settled.start, end_ps: settled.end })
       : null,
   );
-  const critical = useCriticalPath(timeline, (stretch, busiestRow) => { show(stretch); if (busiestRow >= 0) showLane(busiestRow, 0); });
+  const critical = useCriticalPath(timeline, (stretch, busiestRow) => {
+    show(stretch);
+    if (busiestRow >= 0) showLane(busiestRow, 0);
+  });
   const span = parseSpan(params.range);
   const range = span && { ...span, rows: params.rows ?? "" };
   const selectRange = (next: Range) =>
@@ -69,7 +72,7 @@ const [row, event] = params.event?.split(":") ?? [];
   /** Selects an event, and moves only as far as it takes to see it. */
   const revealNow = useLatest((place: Place) => {
     showLane(place.row, place.lane);
-setParams({ event: `${place.row}:${place.event}`, panel: "event" });
+    setParams({ event: `${place.row}:${place.event}`, panel: "event" });
     const target = spanOf(place);
     changeView((old) => {
       const share = lengthOf(target) / lengthOf(old);
@@ -94,7 +97,10 @@ setParams({ event: `${place.row}:${place.event}`, panel: "event" });
     else if (key === "0") changeView(() => whole);
     else if (key === "m" && selected?.duration_ps) selectRange({ ...spanOf(selected), rows: "" });
     else if (key === "Escape") setParams({ event: null, range: null, rows: null });
-    else if (key === "Enter" && !(target instanceof Element && target.closest("a, button, summary")))
+    else if (
+      key === "Enter" &&
+      !(target instanceof Element && target.closest("a, button, summary"))
+    )
       search.step(shiftKey);
     else return false;
     return true;

@@ -86,7 +86,7 @@ export function Tracks(props: Props) {
 
   useEffect(() => focusForScrolling(scroller.current), []);
 
-useHeldKeys((key, seconds) => {
+  useHeldKeys((key, seconds) => {
     hideTip();
     if (key === "w" || key === "s")
       changeView((old) =>
