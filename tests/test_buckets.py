@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from stepscope.buckets.cache import Cache
+from stepscope.buckets.progress import Progress
 from support.buckets import BUCKET, Relay, Server, client_variables
 from support.jobs import JAX_MODEL, jobs_fixture, steps_in, trained, values, wait_for  # noqa: F401
 from support.program import ROOT, ask, column, pick, refusal, run, summary
@@ -127,7 +129,7 @@ def test_json_traces_are_told_by_content_and_a_stored_run_opens(url, tmp_path):
     (tmp_path / "t" / "settings.json").write_text('{"lr": 1}')
     ask("upload", tmp_path / "t", fixtures / "run-format-1", url)
     assert ask("steps", f"{url}/plugins").tables == ask("steps", tmp_path / "t").tables
-    copy, original = (ask("runs", "show", f"{root}/run-format-1") for root in (url, fixtures))
+    copy, original = (ask("runs", "show", f"{root}//run-format-1") for root in (url, fixtures))
     assert pick(copy.tables, "averages", "config") == pick(original.tables, "averages", "config")
     assert column(copy.captures, "state") == ["complete"] * 2
 
@@ -165,3 +167,26 @@ def test_a_permission_error_names_the_bucket_and_what_is_missing(server, url, jo
         job.end()
         forbidding.shutdown()
     assert f"on bucket {BUCKET}" in job.warnings[0] and "stepscope upload" in job.warnings[1]
+
+
+def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("STEPSCOPE_CACHE_GIB", str(2500 / 2**30))
+    cache, urls = Cache(), [f"s3://b/{name}/host.xplane.pb" for name in "abc"]
+    for url in urls:
+        with cache.adding(url, "v1") as (draft, _):
+            draft.write_bytes(bytes(1000))
+    for age, url in enumerate(urls):
+        for file in cache.find(url, 1000, "v1").parent.iterdir():
+            os.utime(file, (age, age))
+    assert cache.find(urls[0], 1000, "v1") and not cache.find(urls[2], 1000, "v2")
+    cache.trim()
+    assert [cache.find(url, 1000, "v1") is not None for url in urls] == [True, False, True]
+
+
+def test_progress_in_a_terminal(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    with Progress("uploading", 8 << 20) as progress:
+        progress.callback("a").relative_update(1 << 20)
+        progress.set("b", 1 << 20)
+        assert "uploading 8.0 MiB: 25%" in wait_for(lambda: capsys.readouterr().err)

@@ -2,11 +2,20 @@
 
 import json
 import os
+import signal
 import subprocess
 
 import pytest
 
-from support.jobs import captures, free_port, jobs_fixture, steps_in, values  # noqa: F401
+from support.jobs import (
+    captures,
+    free_port,
+    jobs_fixture,  # noqa: F401
+    phase,
+    steps_in,
+    values,
+    wait_for,
+)
 from support.program import ROOT, ask, column, total
 
 PYTHON = os.environ.get("TORCH_PYTHON")
@@ -41,8 +50,6 @@ def test_the_sdk_with_pytorch(jobs):
                     with run.profile("third"):
                         model(torch.ones(32, 64))
                 say([loss.item(), "aten::addmm" in [event.key for event in theirs.key_averages()]])
-            if told("stop"):
-                break
         """,
         python=PYTHON,
     )
@@ -50,9 +57,12 @@ def test_the_sdk_with_pytorch(jobs):
     folder = jobs.root / "a"
     asked = ask("capture", folder, "--steps", 3).captures[0]
     timed = ask("capture", folder, "--duration", "500ms").captures[0]
-    job.tell("stop")
-    job.end()
+    (folder / "requests" / "long.json").write_text('{"steps": 100000}')
+    wait_for((folder / "captures" / "long" / "0.json").exists)
+    job.process.terminate()
+    job.end(-signal.SIGTERM)
     found = captures(folder)
+    assert (phase(folder), found["long"]["state"]) == ("preempted", "failed")
     assert theirs_works and "gave way" in found["ours"]["note"]
     assert "in use" in found["third"]["note"]
     assert [step for _, step in steps_in(found["step_2"]["path"])[0]] == [2, 3]

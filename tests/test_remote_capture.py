@@ -39,14 +39,14 @@ def cluster(tmp_path_factory):
 def test_hosts_are_captured_at_once_and_a_dead_one_is_reported(cluster, tmp_path):
     dead = f"127.0.0.1:{free_port()}"
     hosts = ",".join([*cluster[1], dead])
-    answer = ask("capture", "--hosts", hosts, "--duration", "1s", "-o", tmp_path)
+    answer = ask("capture", "--hosts", hosts, "--duration", "3s", "-o", tmp_path)
     assert column(answer.hosts, "ok") == [True, True, False]
     assert f"{dead}: does not answer" in answer.caveats["host-missing"]["message"]
     (folder,) = (tmp_path / "plugins" / "profile").iterdir()
     assert {str(file) for file in folder.iterdir()} == set(column(answer.hosts[:2], "file"))
     assert [len(steps) > 1 for steps in steps_in(tmp_path)] == [True, True]
     (summary,) = ask("report", tmp_path).summary
-    assert summary["span_ms"] < 1900  # On one clock: one after the other would be over 2000.
+    assert summary["span_ms"] < 6000  # On one clock: one after the other would be more.
     assert b"$time sleep" not in Path(answer.hosts[0]["file"]).read_bytes()
 
 

@@ -18,7 +18,7 @@ Result ListRuns(const std::string& root, const std::string& group = {});
 
 // Tables `run`, `processes`, `captures`, `problems`, `config` and `averages`. The averages are
 // those of one process, by default the first.
-Result ShowRun(const std::string& run, std::optional<int64_t> process = {});
+Result ShowRun(const std::string& path, std::optional<int64_t> process = {});
 
 // Table `captures` alone, which is cheap.
 Result ListRunCaptures(const std::string& run);
@@ -35,16 +35,16 @@ struct MetricQuery {
 };
 
 // Table `metrics`, by process, name and kind, and then as logged.
-Result ReadRunMetrics(const std::string& run, const MetricQuery& query);
+Result ReadRunMetrics(const std::string& path, const MetricQuery& query);
 
 // Table `config`: each run's value of every key that differs among them or, if asked, of every key.
-Result CompareRuns(const std::vector<std::string>& runs, bool with_equal = false);
+Result CompareRuns(const std::vector<std::string>& paths, bool with_equal = false);
 
 // Table `captures`, with the newest complete one of a run, or of all that a folder holds.
 Result LatestCapture(const std::string& path);
 
 // Table `urls`. The viewer is an address such as http://localhost:8791.
-Result RunUrls(const std::string& run, const std::string& viewer);
+Result RunUrls(const std::string& path, const std::string& viewer);
 
 // Table `captures`, with the new one. It blocks until that is stored.
 Result CaptureFromRun(const std::string& run, const CaptureRequest& request,

@@ -56,7 +56,7 @@ std::optional<double> TakeSeconds(Arguments& arguments, std::string_view option)
     break;
   }
   const double seconds = ParseNumber<double>(text).value_or(0) * unit;
-  if (!(seconds >= 1e-3 && seconds <= 1e7))
+  if (std::isnan(seconds) || seconds < 1e-3 || seconds > 1e7)
     throw UsageError(
         fmt::format("--{} takes a time such as 500ms, 2s or 1m, not '{}'", option, *given));
   return seconds;

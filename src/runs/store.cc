@@ -98,7 +98,14 @@ bool IsBucket(std::string_view path) {
 
 std::string Trimmed(std::string_view path) {
   while (path.size() > 1 && path.ends_with('/') && !path.ends_with("://")) path.remove_suffix(1);
-  return std::string(path);
+  std::string trimmed(path);
+  if (IsBucket(trimmed)) {
+    const auto key = trimmed.begin() + static_cast<std::ptrdiff_t>(trimmed.find("://") + 3);
+    trimmed.erase(
+        std::unique(key, trimmed.end(), [](char a, char b) { return a == '/' && b == a; }),
+        trimmed.end());
+  }
+  return trimmed;
 }
 
 std::string Parent(std::string_view path) {

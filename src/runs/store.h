@@ -24,7 +24,7 @@ using Entries = std::vector<Entry>;
 
 // Whether it starts with a scheme, such as gs://.
 bool IsBucket(std::string_view path);
-// Without slashes at its end.
+// Without slashes at its end or, in a bucket, doubled ones.
 std::string Trimmed(std::string_view path);
 std::string Parent(std::string_view path);
 // A path that means the same from any working folder.

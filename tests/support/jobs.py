@@ -12,6 +12,9 @@ import pytest
 
 from support.program import ROOT, ask
 
+# Jobs without a framework run on any Python that the SDK supports.
+PYTHON = os.environ.get("SDK_PYTHON", sys.executable)
+
 PRELUDE = """
 import json, os, signal, sys, time
 from pathlib import Path
@@ -103,7 +106,7 @@ class Launcher:
         self.root = folder / "runs"
         self._jobs = []
 
-    def start(self, *code, arguments=(), python=sys.executable, **variables):
+    def start(self, *code, arguments=(), python=PYTHON, **variables):
         self._jobs.append(Job(self.folder, code, arguments, variables, python))
         return self._jobs[-1]
 

@@ -32,7 +32,7 @@ class Progress:
 
     def _report(self) -> None:
         terminal = sys.stderr.isatty()
-        while not self._finished.wait(2 if terminal else 10):
+        while not self._finished.wait(2 if terminal else 20):
             share = min(sum(self._done.copy().values()) / self._total, 1)
             line = f"stepscope: {self._verb} {self._total / 2**20:,.1f} MiB: {share:.0%}"
             print("\r\x1b[K" * terminal + line, file=sys.stderr, flush=True)

@@ -44,7 +44,7 @@ class Holder:
         self._donated: set[str] = set()
 
     def hold(self, name: str, value: Any) -> Any:
-        if not hasattr(value, "is_deleted"):
+        if not hasattr(value, "is_deleted") or value.size > _MOST_ELEMENTS:
             return hold(value)
         last = self._last.get(name)
         if last is not None and last.is_deleted():

@@ -241,3 +241,6 @@ class Windows:
         window = self.at_work
         if window and (window.seconds is not None or self.active is not window):
             window.collected.wait(timeout)
+        # Only its own thread could have stopped it, or gathering takes too long.
+        if window and window.parcel is not None and not window.parcel.final:
+            self._courier.finish(window.parcel, state="failed", reason="the job ended during it")
