@@ -5,6 +5,7 @@
 #include "api/run.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "export/gzip.h"
 #include "server/built_viewer.h"
 #include "server/catalog.h"
 #include "table/data_writers.h"
@@ -23,6 +24,27 @@ std::string ForScriptElement(std::string_view json) {
     }
   }
   return safe;
+}
+
+std::string Base64(std::string_view bytes) {
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  uint32_t pending = 0;
+  int bits = 0;
+  for (const char byte : bytes) {
+    pending = pending << 8 | static_cast<uint8_t>(byte);
+    for (bits += 8; bits >= 6; bits -= 6) text += kDigits[pending >> (bits - 6) & 63];
+  }
+  if (bits > 0) text += kDigits[pending << (6 - bits) & 63];
+  return text;
+}
+
+// A large answer goes as a string, gzipped, to keep the file small enough to send.
+Json Packed(std::string json) {
+  constexpr size_t kWorthCompressing = 64 << 10;
+  if (json.size() < kWorthCompressing) return Json::Verbatim(std::move(json));
+  return Base64(Gzipped(json, /*level=*/6));
 }
 
 // Its default, and each of its groupings.
@@ -51,7 +73,7 @@ std::string SnapshotHtml(const Capture& capture) {
       const auto loaded = [&] { return std::vector{capture}; };
       Json answer;
       try {
-        answer = Json::Verbatim(ToJson(RunAnalysis(analysis, request, loaded, unwatched)));
+        answer = Packed(ToJson(RunAnalysis(analysis, request, loaded, unwatched)));
       } catch (const UsageError&) {
         continue;  // It has no answer without an option.
       } catch (const Error& error) {

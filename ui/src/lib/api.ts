@@ -61,11 +61,18 @@ export async function request(route: string, asking: Asking = {}): Promise<Respo
   }
 }
 
+/** An exported file holds its large answers as gzip in base 64. */
+function unpack(packed: string): Response {
+  const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+}
+
 export async function getJson<T>(route: string, asking: Asking = {}): Promise<T> {
   if (!snapshot) return (await request(route, asking)).json() as Promise<T>;
   const answer = snapshot.answers.find(([name]) => name === route)?.[1] ?? {
     error: "This view is not in the exported file. Open the capture with `stepscope serve`.",
   };
+  if (typeof answer === "string") return unpack(answer).json() as Promise<T>;
   if (typeof answer === "object" && "error" in answer)
     throw new ApiError(String(answer.error), 404);
   return answer as T;
