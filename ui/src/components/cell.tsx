@@ -25,7 +25,7 @@ export function CellContent(props: { row: Row; column: ColumnSpec; linksOps: boo
   if (value == null) return <span class="unknown">{UNKNOWN}</span>;
   const shown = column.name === "step" ? String(value) : formatCell(value, column.unit);
   if (typeof value === "number") {
-    if (column.name === "change_ms")
+    if (column.name === "change_ms" && value !== 0)
       return <span class={value > 0 ? "worse" : "better"}>{signed(value, formatMs)}</span>;
     if (/(^|_)share$|^efficiency$|^busy_fraction$/.test(column.name))
       return <Meter fraction={value}>{shown}</Meter>;

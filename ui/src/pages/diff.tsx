@@ -27,7 +27,8 @@ function Change({
 }) {
   const [before, after] = [known(summary, `before_${suffix}`), known(summary, `after_${suffix}`)];
   if (before === null && after === null) return null;
-  const change = before && after !== null ? signed(after / before - 1, formatPercent) : "";
+  const change =
+    before && after !== null ? signed(Number((after / before - 1).toFixed(3)), formatPercent) : "";
   const noise =
     suffix === "ms" && summary.noise_ms != null
       ? `, noise ±${formatCell(summary.noise_ms, "ms")}`
