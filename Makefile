@@ -8,7 +8,7 @@ PACKAGES := sh scripts/system-packages.sh
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache python3-venv libcli11-dev libfmt-dev libisal-dev \
 	liblzma-dev libminizip-dev libprotozero-dev libsqlite3-dev libtbb-dev libzstd-dev robin-map-dev \
-	libcpp-httplib-dev pkg-config libgtest-dev libgmock-dev librapidcheck-dev
+	libbrotli-dev libhighwayhash-dev libcpp-httplib-dev pkg-config libgtest-dev libgmock-dev librapidcheck-dev
 CLANG_FORMAT := clang-format-16
 CLANG_TIDY := clang-tidy-16
 CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
@@ -78,6 +78,7 @@ bench: install
 
 docs: program
 	$(BIN)/stepscope help reference > docs/reference.md
+	$(BIN)/python scripts/python_api.py $(BIN)/stepscope > python/stepscope/reading/analyses.py
 
 clean:
 	rm -rf build dist ui/dist

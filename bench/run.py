@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import reading
 import scale
+import sdk
+
 import viewer
 from accuracy import accuracy
 from measure import WORK
@@ -23,6 +25,11 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "viewer-zoom": viewer.viewer_zoom,
     "viewer-zoom-tenfold": viewer.viewer_zoom_tenfold,
     "viewer-users": viewer.viewer_users,
+    "step-and-log": sdk.step_and_log,
+    "sampling": sdk.sampling,
+    "capture-pause": sdk.capture_pause,
+    "many-runs": sdk.many_runs,
+    "many-points": sdk.many_points,
 }
 
 if __name__ == "__main__":

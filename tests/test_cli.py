@@ -147,3 +147,7 @@ def test_every_caveat_code_is_in_the_manual():
     raised = set(re.findall(r'(?:[cC]aveats_?\.Add|AddCaveat)\(\s*"([a-z0-9-]+)"', source))
     listed = re.findall(r"^\| `([a-z0-9-]+)` \|", (ROOT / "docs" / "caveats.md").read_text(), re.M)
     assert raised == set(listed)
+
+
+def test_the_reports_ops_have_units():
+    assert re.search(r"dot\.\d+ +\d\.\d\d ms ", run("demo").stdout)

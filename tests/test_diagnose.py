@@ -5,7 +5,7 @@ import random
 import pytest
 
 from support.gpu_jobs import NCCL, Job, job
-from support.kineto import Trace
+from support.kineto import PROCESS, Trace
 from support.program import ask, by, column, pick, run, summary, total
 from support.xplane import Space
 
@@ -137,7 +137,7 @@ def test_findings_never_claim_more_than_is_lost(tmp_path, seed):
     assert column(findings, "cost_ms") == sorted(column(findings, "cost_ms"), reverse=True)
 
 
-def reading_job(folder, reads):
+def reading_job(folder, reads, tid=PROCESS):
     """After each 100 ms of work, the host waits for it and spends 30 ms on its own."""
     trace = Trace()
     for step in range(6):
@@ -146,16 +146,17 @@ def reading_job(folder, reads):
         trace.launch(at + 10)
         trace.kernel("gemm", at + 50, 100_000)
         if reads:
-            trace.add("cpu_op", "aten::item", at + 90, 99_990)
-            trace.launch(at + 100, "cudaMemcpyAsync")
+            trace.add("cpu_op", "aten::item", at + 90, 99_990, tid=tid)
+            trace.launch(at + 100, "cudaMemcpyAsync", tid)
             trace.kernel("Memcpy DtoH (Device -> Pinned)", at + 100_051, 2, category="gpu_memcpy")
-        trace.add("cuda_runtime", "cudaStreamSynchronize", at + 110, 99_960)
+        trace.add("cuda_runtime", "cudaStreamSynchronize", at + 110, 99_960, tid=tid)
     return trace.write(folder)
 
 
 def test_reading_a_value_is_host_sync_and_merely_waiting_is_not(tmp_path):
     assert verdict(reading_job(tmp_path, True)) == [("host-sync", "high", "aten::item", about(30))]
     assert [row[0] for row in verdict(reading_job(tmp_path, False))] == ["host-gap"]
+    assert [row[0] for row in verdict(reading_job(tmp_path, True, tid=9))] == ["host-gap"]
 
 
 def tiny_kernels(python_calls=0):

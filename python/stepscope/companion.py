@@ -21,7 +21,7 @@ _LENGTH = struct.Struct("<Q")
 def send(stream: BinaryIO, *parts: bytes) -> None:
     """One frame."""
     stream.write(_LENGTH.pack(sum(map(len, parts))))
-    stream.writelines(parts)
+    stream.writelines(filter(None, parts))  # The reader may leave once it knows that none follow.
     stream.flush()
 
 

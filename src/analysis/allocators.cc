@@ -5,7 +5,6 @@
 
 #include "analysis/selection.h"
 #include "base/sort.h"
-#include "base/statistics.h"
 
 namespace stepscope {
 
@@ -62,7 +61,10 @@ std::optional<double> GrowthPerStep(const Trace& trace, const std::vector<StepUs
     if (last != nullptr) changes.push_back(static_cast<double>(use.least - last->least));
     last = &use;
   }
-  return changes.size() < 2 ? std::nullopt : Median(changes);
+  if (changes.size() < 2) return std::nullopt;
+  // The lower median, so that one rise in two is no trend.
+  std::sort(changes.begin(), changes.end());
+  return changes[(changes.size() - 1) / 2];
 }
 
 }  // namespace stepscope

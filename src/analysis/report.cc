@@ -92,7 +92,7 @@ const Schema<PartRow> kBreakdown =
 const Schema<OpRow> kTopOpsTable{
     "top_ops",
     "The ten ops with the most time in a step, or in the capture if it has no steps. --top "
-    "changes the number.",
+    "changes the number. `share` is of the op time in that step or capture.",
     OpFields()};
 
 class MeanBreakdown {
@@ -269,6 +269,9 @@ class Report {
                      [](const OpRow& a, const OpRow& b) { return a.per_step > b.per_step; });
     if (!rows.empty() && rows[0].per_step > 0.0) {
       std::erase_if(rows, [](const OpRow& row) { return row.per_step == 0.0; });
+      double all = 0;
+      for (const OpRow& row : rows) all += row.per_step.value_or(0);
+      for (OpRow& row : rows) row.share = row.per_step.value_or(0) / all;
     }
     rows.resize(std::min(rows.size(), top_ops_));
     return rows;

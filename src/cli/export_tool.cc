@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "analysis/selection.h"
+#include "api/parquet.h"
 #include "api/run.h"
 #include "base/error.h"
 #include "base/output_file.h"
@@ -81,14 +82,20 @@ int Export(const Tool& tool, const std::vector<std::string>& words) {
   const bool use_cache = !arguments.Take("no-cache");
   Progress progress;
   std::optional<ProgressLine> line(std::in_place, progress);
-  if (IsAnyOf(format, {"html", "perfetto"})) {
+  if (format == "parquet" && output.empty())
+    throw UsageError("parquet is written to a file; give one with -o");
+  if (IsAnyOf(format, {"html", "perfetto", "parquet"})) {
     if (!arguments.options.empty()) {
       throw UsageError(fmt::format("--to {} writes the whole capture, and takes no --{}", format,
                                    arguments.options.begin()->first));
     }
-    const Capture capture = LoadCapture(FindCapture(arguments.positional), use_cache, progress);
+    const Capture capture = FindCapture(arguments.positional);
+    const Caveats caveats =
+        format == "parquet"
+            ? ExportParquet(capture, output, use_cache, progress)
+            : ExportWhole(LoadCapture(capture, use_cache, progress), format, output);
     line.reset();
-    std::fputs(CaveatsText(ExportWhole(capture, format, output)).c_str(), stderr);
+    std::fputs(CaveatsText(caveats).c_str(), stderr);
     return 0;
   }
   const Result result = RunAnalysis(
@@ -110,13 +117,13 @@ int Export(const Tool& tool, const std::vector<std::string>& words) {
 
 Tool DeclareExport() {
   return {"export", "PATH... --to FORMAT [options]",
-          "Write a page to share, a Perfetto trace, a flame graph, or XLA's latency file.",
+          "Write a page to share, a Perfetto trace, Parquet, a flame graph, or XLA's latency file.",
           StepFilter::WithOptions(
               {{"to",
                 "FORMAT",
                 "html is the viewer's tables and charts in one file. folded and pprof are flame "
                 "graphs, in nanoseconds.",
-                {"html", "perfetto", "pgle", "folded", "pprof"}},
+                {"html", "perfetto", "parquet", "pgle", "folded", "pprof"}},
                {"output",
                 "PATH",
                 "Instead of standard output. For pgle, a folder gets a file for each program, and "

@@ -62,12 +62,13 @@ Usage:
   stepscope PATH...                      the report
   stepscope ANALYSIS PATH... [options]   one analysis
   stepscope demo [ANALYSIS] [options]    the same, on a built-in example
+  stepscope serve PATH                   the viewer; or `stepscope demo --serve`
   stepscope ANALYSIS --help              its options, tables and columns
   stepscope --version
 
 PATH is an .xplane.pb file, a PyTorch or Chrome JSON trace, or an Nsight Systems report, SQLite
-export or archive; a folder with one for each host; or a log directory, of which the newest complete
-capture is read. gzip, xz and zstd are undone.
+export or archive; a folder with one for each host; or a log directory or a run, of which the newest
+complete capture is read. It may be in a gs:// or s3:// bucket. gzip, xz and zstd are undone.
 
 Analyses:
 )";

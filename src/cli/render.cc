@@ -65,9 +65,9 @@ Rendered Render(Result result, const Command& command) {
   std::string out;
   if (result.analysis == "report" && command.table.empty()) {
     out = ReportText(result, {style.width, style.wide});
-    notes += fmt::format("{}Look closer: {}\n", notes.empty() ? "" : "\n",
-                         command.demo ? "stepscope demo ops --by scope"
-                                      : "stepscope ops --by scope " + Printable(command.paths[0]));
+    notes += fmt::format(
+        "{}Look closer: {}\n", notes.empty() ? "" : "\n",
+        command.demo ? "stepscope demo --serve" : "stepscope serve " + Printable(command.paths[0]));
   } else if (result.analysis == "diagnose" && command.table.empty()) {
     out = FindingsText(result, prose_width);
   } else if (result.analysis == "diff" && command.table.empty()) {

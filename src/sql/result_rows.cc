@@ -38,6 +38,7 @@ Table ResultRows::ToTable() const {
   constexpr std::array kUnits{Unit::kText, Unit::kInteger, Unit::kNumber, Unit::kText};
   const auto spec = std::make_shared<OwnedSpec>();
   spec->name = "result";
+  spec->verbatim = true;
   for (int i = 0; i < std::ssize(widest_); ++i) {
     const std::string given = sqlite3_column_name(statement_, i);
     std::string name = given;

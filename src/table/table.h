@@ -45,6 +45,8 @@ struct TableSpec {
   bool indivisible = false;
   // Its rows are the lines of a document, which a terminal shows in place of the other tables.
   bool is_document = false;
+  // Its columns are a query's own, and a terminal shows them as they are.
+  bool verbatim = false;
 };
 
 class Table {

@@ -56,8 +56,7 @@ struct TextColumn {
 };
 
 std::vector<TextColumn> FormatColumns(const Table& table, bool wide) {
-  // A query's columns are its author's, and are shown as they are.
-  const bool declared = !table.spec().meaning.empty();
+  const bool declared = !table.spec().verbatim;
   const bool is_tree =
       declared && std::any_of(table.spec().columns.begin(), table.spec().columns.end(),
                               [](const ColumnSpec& spec) { return spec.name == "depth"; });

@@ -12,7 +12,8 @@ namespace {
 std::optional<Read> BlockingCopy(const Trace& trace, EventId copy) {
   constexpr EventId kNearbyCalls = 4;
   const EventId call = trace.events.cause[copy];
-  if (call == kNone) return std::nullopt;
+  // A read on another thread, such as a logger's, holds nothing up.
+  if (call == kNone || !trace.tracks[trace.TrackOf(call)].drives) return std::nullopt;
   Read read{trace.events.time(call), trace.label(call).name};
   const EventId end = std::min(trace.tracks[trace.TrackOf(call)].end, call + 1 + kNearbyCalls);
   for (EventId next = call + 1; next < end && trace.label(next).role != Role::kLaunch; ++next) {
