@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 from measure import install_peer
-from run import XPROF
+from reading import XPROF
 from support.program import ROOT, SAMPLES, ask, by, column, pick, summary, total
 from support.rare_tools import counted, multislice, server
 

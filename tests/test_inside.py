@@ -177,3 +177,12 @@ def test_a_tool_without_its_data_says_how_to_get_it(tmp_path, analysis, code, op
     answer = ask(analysis, (counted() if analysis == "inference" else gpu_job()).write(tmp_path))
     assert next(iter(answer.tables.values())) == []
     assert option in answer.caveats[code]["message"]
+
+
+def test_a_device_outside_the_steps_waits_for_no_batch(tmp_path):
+    space = gpu_job()
+    for step in range(4):
+        space.thread().add("load_batch", 10 * step + 4, 4)
+    space.kernel("MemcpyH2D", 50, 1, device=1, memcpy_details="size:8")
+    stages = by(ask("input", space.write(tmp_path)).stages, "stage")
+    assert stages["load_batch"]["wait_ms"] == 0

@@ -196,4 +196,4 @@ def test_a_checkpoint_beside_an_archive_is_not_a_host(tmp_path):
 def test_without_the_python_package_the_error_says_what_to_install(tmp_path):
     alone = shutil.copy(PROGRAM, tmp_path)
     done = run(jax_archive(tmp_path, "a", "A"), executable=alone, env=os.environ | {"PATH": ""})
-    assert done.returncode == 1 and "stepscope[parquet]" in done.stderr
+    assert done.returncode == 1 and "pip install 'stepscope[parquet" in done.stderr

@@ -117,17 +117,21 @@ class InputPipeline {
     }
     const IntervalSet waiting = IntervalSet(std::move(waits)).Intersection(cycles);
     const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
-    const auto devices =
-        static_cast<double>(std::count_if(trace.devices.begin(), trace.devices.end(),
-                                          [](const Device& d) { return d.times_steps(); }));
+    // A device that takes no part in the steps waits for no batch.
+    std::vector<DeviceId> stepping;
+    for (DeviceId id = 0; id < trace.devices.size(); ++id) {
+      if (trace.devices[id].times_steps() &&
+          cycles.Intersection(activities[id].compute()).total() > 0)
+        stepping.push_back(id);
+    }
+    const auto devices = static_cast<double>(stepping.size());
     for (auto& [key, found] : FindStages(trace)) {
       for (auto& [own_device, list] : found.times) {
         const bool holds_up = own_device != kNone || key.first == "host-to-device";
         const IntervalSet running =
             IntervalSet(std::move(list)).Intersection(holds_up ? cycles : waiting);
-        for (DeviceId id = 0; id < trace.devices.size(); ++id) {
-          if (!trace.devices[id].times_steps() || (own_device != kNone && own_device != id))
-            continue;
+        for (const DeviceId id : stepping) {
+          if (own_device != kNone && own_device != id) continue;
           found.stage.waited +=
               ToMs(running.Without(holds_up ? activities[id].compute() : activities[id].working())
                        .total()) /
