@@ -75,6 +75,22 @@ server::Roots RootsOf(Arguments& arguments) {
   return server::Roots(DemoCapture());
 }
 
+server::Capturing CapturingOf(Arguments& arguments, const server::Roots& roots) {
+  server::Capturing capturing{.enabled = !arguments.Take("no-capture")};
+  const std::optional<std::string> hosts = arguments.Take("capture-hosts");
+  if (!hosts) return capturing;
+  if (!capturing.enabled) throw UsageError("--no-capture excludes --capture-hosts");
+  for (const std::string_view host : Split(*hosts, ',')) {
+    if (!host.empty()) capturing.hosts.emplace_back(host);
+  }
+  if (capturing.hosts.empty()) throw UsageError("--capture-hosts needs at least one HOST:PORT");
+  const std::vector<std::string> folders = roots.Folders();
+  if (folders.empty())
+    throw UsageError("--capture-hosts needs a folder among the served paths, to write to");
+  capturing.output = folders[0];
+  return capturing;
+}
+
 std::string LinkTo(std::string address, int port, const server::ViewerSettings& settings) {
   if (IsAnyOf(address, {"0.0.0.0", "::"})) {
     std::array<char, 256> name{};
@@ -114,6 +130,7 @@ int Serve(const Tool& tool, const std::vector<std::string>& words) {
       memory ? BytesOf(*memory) : server::DefaultMemoryBudget(),
       DurationOf(arguments.Take("timeout").value_or("120")), !arguments.Take("no-cache")};
   server::Roots roots = RootsOf(arguments);
+  settings.capturing = CapturingOf(arguments, roots);
   RaiseFileLimit();
   server::HttpServer http(address, port);
   // Browsers share cookies between the ports of one host.
@@ -136,7 +153,7 @@ int Serve(const Tool& tool, const std::vector<std::string>& words) {
 std::vector<Tool> ViewerTools() {
   return {{"serve",
            "[PATH...] [options]",
-           "Open the viewer on the captures under the paths, or under this folder.",
+           "Open the viewer on the runs and captures under the paths, or under this folder.",
            {{"logdir", "DIR", "The same as a PATH.", {}, 'l'},
             {"port", "N", "The default is 8791, and 0 takes any free port.", {}, 'p'},
             {"host", "ADDRESS",
@@ -150,6 +167,9 @@ std::vector<Tool> ViewerTools() {
              "Keep this much of loaded captures, such as 8G. The default is half the memory."},
             {"timeout", "SECONDS",
              "Answer 503 after this long, while the work goes on. The default is 120."},
+            {"capture-hosts", "LIST",
+             "Profiler servers that the capture button may call, such as a:9999,b:9999."},
+            {"no-capture", "", "Switch the capture button and its routes off."},
             {"demo", "", "Serve the built-in example, as `stepscope demo --serve` does."},
             {"no-browser", "", "Do not open a browser."},
             {"no-cache", "", "Neither read nor write the cache."}},

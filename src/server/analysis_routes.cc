@@ -9,8 +9,6 @@
 namespace stepscope::server {
 namespace {
 
-constexpr size_t kMostRows = 500'000;
-
 Request OptionsOf(const Analysis& analysis, const HttpRequest& http) {
   Request request;
   for (const auto& [name, value] : http.parameters) {

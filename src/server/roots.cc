@@ -11,19 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Empty if it cannot be told where the path leads.
-std::string RealPath(const std::string& path) {
-  if (path.empty() || path.find('\0') != std::string::npos) return {};
-  std::error_code error;
-  const std::vector<std::string_view> parts = Split(path, '/');
-  const bool climbs = std::count(parts.begin(), parts.end(), "..") > 0;
-  if (IsUrl(path)) return climbs ? "" : path;
-  // Past a part that is missing, ".." would be undone as text, and links after it not followed.
-  const fs::path real =
-      climbs ? fs::canonical(path, error) : fs::weakly_canonical(fs::absolute(path, error), error);
-  return error ? "" : real.string();
-}
-
 bool IsWithin(std::string_view path, std::string_view root) {
   ConsumeSuffix(root, "/");
   return !path.empty() && ConsumePrefix(path, root) && (path.empty() || path[0] == '/');
@@ -41,6 +28,18 @@ bool IsUrl(std::string_view path) {
   const std::string_view scheme = Before(path, "://");
   return scheme.size() < path.size() && !scheme.empty() && !Contains(scheme, "/") &&
          !Contains(scheme, ".");
+}
+
+std::string RealPath(const std::string& path) {
+  if (path.empty() || path.find('\0') != std::string::npos) return {};
+  std::error_code error;
+  const std::vector<std::string_view> parts = Split(path, '/');
+  const bool climbs = std::count(parts.begin(), parts.end(), "..") > 0;
+  if (IsUrl(path)) return climbs ? "" : path;
+  // Past a part that is missing, ".." would be undone as text, and links after it not followed.
+  const fs::path real =
+      climbs ? fs::canonical(path, error) : fs::weakly_canonical(fs::absolute(path, error), error);
+  return error ? "" : real.string();
 }
 
 Roots::Roots(const std::vector<std::string>& paths) {
@@ -62,11 +61,24 @@ std::vector<std::string> Roots::paths() const {
   return given;
 }
 
+std::vector<std::string> Roots::Folders() const {
+  std::vector<std::string> folders;
+  for (const Root& root : roots_) {
+    if (std::error_code error; IsUrl(root.real) || fs::is_directory(root.real, error))
+      folders.push_back(root.given);
+  }
+  return folders;
+}
+
 bool Roots::Holds(const std::string& path) const {
   if (built_in_) return path == built_in_->name;
   const std::string real = RealPath(path);
   return std::any_of(roots_.begin(), roots_.end(),
                      [&](const Root& root) { return IsWithin(real, root.real); });
+}
+
+void Roots::Require(const std::string& path) const {
+  if (!Holds(path)) RefuseOutside(path);
 }
 
 std::string Roots::Resolve(const std::string& path) const {
@@ -93,7 +105,7 @@ Capture Roots::Find(const std::vector<std::string>& paths) const {
   // The files of a bucket are read from copies elsewhere.
   if (std::all_of(paths.begin(), paths.end(), IsUrl)) return capture;
   for (const HostFile& file : capture.files) {
-    if (!Holds(file.path)) RefuseOutside(file.path);
+    Require(file.path);
     std::error_code error;
     if (fs::is_other(file.path, error))
       throw Error(file.path + ": is a pipe or a device; the viewer reads only ordinary files");

@@ -7,6 +7,8 @@
 namespace stepscope::server {
 
 bool IsUrl(std::string_view path);
+// Empty if it cannot be told where the path leads.
+std::string RealPath(const std::string& path);
 
 // The files and folders given at the start. Nothing outside them is served.
 class Roots {
@@ -17,7 +19,11 @@ class Roots {
   explicit Roots(Capture built_in);
 
   std::vector<std::string> paths() const;
+  // Those that are folders or in buckets.
+  std::vector<std::string> Folders() const;
   bool Holds(const std::string& path) const;
+  // Throws Refusal unless it is held. It need not exist.
+  void Require(const std::string& path) const;
   // The path as given or, if it is relative to a root, joined to that; for none, the first root.
   // Throws Refusal, alike for all outside paths whether or not they exist.
   std::string Resolve(const std::string& path) const;

@@ -13,7 +13,8 @@ std::shared_ptr<OpenCapture> Call::Open(std::vector<std::string> paths) const {
 const std::vector<Route>& Routes() {
   static const std::vector<Route> kRoutes = [] {
     std::vector<Route> all;
-    for (const std::vector<Route>& group : {CaptureRoutes(), TimelineRoutes(), AnalysisRoutes()})
+    for (const std::vector<Route>& group :
+         {CaptureRoutes(), CapturingRoutes(), RunRoutes(), TimelineRoutes(), AnalysisRoutes()})
       all.insert(all.end(), group.begin(), group.end());
     return all;
   }();

@@ -5,10 +5,20 @@
 
 namespace stepscope::server {
 
+constexpr size_t kMostRows = 500'000;
+
+// What the capture button may do.
+struct Capturing {
+  bool enabled = true;
+  std::vector<std::string> hosts;  // The only profiler servers that may be called.
+  std::string output;              // The served folder that takes their captures.
+};
+
 // What a route works with. It has passed the checks of access, and runs on a thread of its own.
 struct Call {
   const HttpRequest& request;
   const Roots& roots;
+  const Capturing& capturing;
   CaptureStore& store;
   Job& job;
 
@@ -29,6 +39,8 @@ const std::vector<Route>& Routes();
 
 std::vector<Route> AnalysisRoutes();
 std::vector<Route> CaptureRoutes();
+std::vector<Route> CapturingRoutes();
+std::vector<Route> RunRoutes();
 std::vector<Route> TimelineRoutes();
 HttpReply AnswerTile(const Call& call);
 

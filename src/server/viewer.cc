@@ -78,16 +78,16 @@ HttpReply Viewer::Dispatch(const HttpRequest& request) {
 }
 
 HttpReply Viewer::RunRoute(const Route& route, const HttpRequest& request) {
-  const bool reads = request.method == "GET";
-  const std::string key = reads ? route.name + '?' + request.query : std::to_string(++changes_);
+  // A repeated POST joins the first as well, so that asking again takes no second capture.
+  const std::string key = request.method + ' ' + route.name + '?' + request.query;
   const std::shared_ptr<Job> job =
       jobs_.StartOrJoin(key, request.Text("path"), [this, &route, request](Job& own) {
-        HttpReply reply = route.answer({request, roots_, store_, own});
+        HttpReply reply = route.answer({request, roots_, settings_.capturing, store_, own});
         store_.Trim();
         return reply;
       });
   // RFC 7240. The viewer asks so, to show progress between its tries.
-  const bool polls = reads && Contains(request.Header("prefer"), "respond-async");
+  const bool polls = Contains(request.Header("prefer"), "respond-async");
   std::optional<HttpReply> reply =
       job->Await(polls ? std::chrono::milliseconds(400) : settings_.time_limit);
   if (!reply) return StillWorking(*job, polls ? kAccepted : kBusy);

@@ -11,6 +11,7 @@ struct ViewerSettings {
   size_t memory_bytes = 0;
   std::chrono::milliseconds time_limit{};
   bool use_cache = true;
+  Capturing capturing;
 };
 
 // Turns requests into replies: the page, and the routes under /api/.
@@ -31,7 +32,6 @@ class Viewer {
   const ViewerSettings settings_;
   CaptureStore store_;
   Jobs jobs_;
-  std::atomic<uint64_t> changes_ = 0;
 };
 
 }  // namespace stepscope::server
