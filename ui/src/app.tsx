@@ -12,7 +12,7 @@ import { focusForScrolling, useKeys } from "./lib/hooks";
 import { type Query, useQuery } from "./lib/query";
 import { go, linkHere, linkTo, useRoute } from "./lib/route";
 import { toggleTheme, useTheme } from "./lib/theme";
-import type { AnalysisSpec, CaptureList } from "./lib/types";
+import type { AnalysisSpec, Answer, CaptureList } from "./lib/types";
 import { allPages, type Page } from "./pages";
 
 const NO_CAPTURES: CaptureList = { roots: [], captures: [] };
@@ -55,40 +55,50 @@ function Body({ page, captures }: { page?: Page; captures: Query<CaptureList> })
       </Empty>
     );
   }
-  if (page && (page.needsCapture ? params.path : captures.data)) return <page.View />;
+  if (page && (page.needsCapture ? params.path : !page.listsCaptures || captures.data))
+    return <page.View />;
   return captures.error ? <Failure error={captures.error} retry={captures.retry} /> : <Loading />;
 }
 
-/** Without a capture in the address, takes the only one, or else shows the list. */
+/** Without a capture in the address, takes the only one, or else shows the captures or runs. */
 function useLanding(page: Page | undefined, list: CaptureList | undefined): void {
   const { page: name, params } = useRoute();
+  const mayShowRuns = !name && !params.path && list?.captures.length === 0;
+  const runs = useQuery<Answer>(mayShowRuns ? routeOf("runs", { path: params.under }) : null);
   useEffect(() => {
+    if (runs.loading) return;
     if (name && (!page || params.path)) return;
     const only = list?.captures.length === 1 ? list.captures[0]?.path : undefined;
     const path = params.path ?? snapshot?.path ?? only;
     if (path) go(name ? linkHere({ path }) : linkTo("overview", { path }), { replace: true });
+    else if (runs.data?.tables.runs?.length) go(linkTo("runs"), { replace: true });
     else if (list && (!page || page.needsCapture)) go(linkTo("captures"), { replace: true });
-  }, [name, page, params.path, list]);
+  }, [name, page, params.path, list, runs.loading]);
 }
 
 function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
   const { page: name, params } = useRoute();
   const theme = useTheme();
   const [helping, setHelping] = useState(false);
-  const pages = useMemo(() => allPages(analyses), [analyses]);
-  const page = pages.find((candidate) => candidate.name === name);
+  const all = useMemo(() => allPages(analyses), [analyses]);
+  const page = all.find((candidate) => candidate.name === name);
+  const pages = all.filter((candidate) => !candidate.parent);
+  // Listing the captures of a thousand runs would slow the pages that have no use for them.
+  const unused = snapshot || (page && !page.needsCapture && !page.listsCaptures);
   const captures = useQuery<CaptureList>(
-    snapshot ? null : routeOf("captures", { path: params.under }),
+    unused ? null : routeOf("captures", { path: params.under }),
     page?.needsCapture ? 30_000 : 2000,
   );
   useLanding(page, captures.data);
 
   const captureName = captures.data?.captures.find(({ path }) => path === params.path)?.name;
   useEffect(() => {
-    const subject = page?.needsCapture && (captureName ?? params.path);
+    const subject = page?.needsCapture
+      ? (captureName ?? params.path)
+      : params.run?.split("/").at(-1);
     document.title = [page?.title, subject, "Stepscope"].filter(Boolean).join(" · ");
     hideTip();
-  }, [page, captureName, params.path]);
+  }, [page, captureName, params.path, params.run]);
 
   useEffect(() => focusForScrolling(document.querySelector("main")), [page]);
 
@@ -98,7 +108,8 @@ function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
     else if (key === "/") document.querySelector<HTMLElement>("main input[type=search]")?.focus();
     else if (key === "[" || key === "]") {
       const next = pages.at(
-        (pages.findIndex((p) => p === page) + (key === "]" ? 1 : -1)) % pages.length,
+        (pages.findIndex((p) => p.name === (page?.parent ?? name)) + (key === "]" ? 1 : -1)) %
+          pages.length,
       );
       if (next) go(linkTo(next.name));
     } else return false;
@@ -127,7 +138,7 @@ function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
         <main
           tabIndex={-1}
           onScroll={hideTip}
-          key={page?.needsCapture ? `${name} ${params.path}` : name}
+          key={page?.needsCapture ? `${name} ${params.path}` : `${name} ${params.run}`}
           class={page?.fillsWindow ? "filling" : "flowing"}
         >
           <Body page={page} captures={captures} />

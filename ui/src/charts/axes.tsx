@@ -42,6 +42,29 @@ export function linearScale(
   return { place, ticks };
 }
 
+/** Between any two values, with ticks at round ones. `format` also gets the ticks' distance. */
+export function rangeScale(
+  [low, high]: readonly [number, number],
+  [from, to]: readonly [number, number],
+  format: (value: number, step: number) => string,
+  { spacing = 36, stepFor = roundStep } = {},
+): Scale {
+  // Values that differ only by rounding are drawn flat.
+  if (high - low <= Math.abs(high) * 1e-12) {
+    const margin = Math.abs(high) / 10 || 1;
+    [low, high] = [low - margin, high + margin];
+  }
+  const step = stepFor((high - low) / Math.max(2, Math.abs(to - from) / spacing));
+  const place = (value: number) => from + ((value - low) / (high - low)) * (to - from);
+  const first = Math.ceil(low / step);
+  const count = Number.isFinite(step) ? Math.floor(high / step) - first + 1 : 0;
+  const ticks = Array.from({ length: count }, (_, i) => ({
+    at: place((first + i) * step),
+    label: format((first + i) * step, step),
+  }));
+  return { place, ticks };
+}
+
 /** Whole powers of ten around the values. */
 export function logScale(low: number, high: number, [from, to]: readonly [number, number]): Scale {
   const first = Math.floor(Math.log10(low));

@@ -1,5 +1,9 @@
 const PATHS = {
   captures: "M3 7a2 2 0 0 1 2-2h4l2 2h8a2 2 0 0 1 2 2v8a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2z",
+  runs: "M4 4v16h16M7 7c2 7 5 9 13 9",
+  sql: "M5 6c0-4 14-4 14 0s-14 4-14 0v12c0 4 14 4 14 0V6M5 12c0 4 14 4 14 0",
+  record: "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18zM12 9a3 3 0 1 0 0 6 3 3 0 0 0 0-6z",
+  play: "M7 4v16l13-8z",
   overview: "M4 4h7v9H4zM15 4h5v5h-5zM15 13h5v7h-5zM4 17h7v3H4z",
   timeline: "M3 6h9M16 6h5M6 12h12M3 18h4M11 18h7",
   ops: "M9 6h12M9 12h12M9 18h12M4 6h.5M4 12h.5M4 18h.5",

@@ -49,7 +49,7 @@ export function Sidebar({ pages, current }: { pages: readonly Page[]; current?: 
         href={usable ? linkTo(page.name) : undefined}
         title={usable ? page.summary : "Choose a capture first"}
         aria-label={page.title}
-        aria-current={page === current ? "page" : undefined}
+        aria-current={page.name === (current?.parent ?? current?.name) ? "page" : undefined}
       >
         <Icon name={page.icon ?? "table"} />
         <span>{page.title}</span>

@@ -30,6 +30,7 @@ export function useTableState(
   spec: TableSpec | undefined,
   rows: readonly Row[],
   preferred?: readonly string[],
+  verbatim = false,
 ) {
   const params = useParams();
   const [filter = "", sort = "", chosen, page] = ["find", "sort", "columns", "page"].map(
@@ -38,12 +39,15 @@ export function useTableState(
   const descending = sort.startsWith("-");
   const sortedBy = descending ? sort.slice(1) : sort;
 
-  const columns = useMemo(() => columnsOf(spec, rows), [spec, rows]);
+  const columns = useMemo(
+    () => (verbatim && spec ? spec.columns : columnsOf(spec, rows)),
+    [spec, rows],
+  );
   const filled = useMemo(
-    () => columns.filter((column) => rows.some((row) => row[column.name] != null)),
+    () => columns.filter((column) => verbatim || rows.some((row) => row[column.name] != null)),
     [columns],
   );
-  const names = chosen?.split(",") ?? preferred;
+  const names = chosen?.split(",").map((name) => name.replaceAll("%2C", ",")) ?? preferred;
   const shown = names
     ? names.flatMap((name) => (chosen ? columns : filled).filter((c) => c.name === name))
     : filled.filter((column) => !column.detail);

@@ -29,13 +29,15 @@ export interface TableOptions {
   renderCell?: (row: Row, column: string) => ComponentChildren;
   /** Whether to scroll to the chosen op's row on arrival. */
   revealsOp?: boolean;
+  /** For columns that the user named: all are shown, and no name or value is reworded. */
+  verbatim?: boolean;
 }
 
-function ColumnMenu({ state }: { state: TableState }) {
+function ColumnMenu({ state, verbatim }: { state: TableState; verbatim?: boolean }) {
   const names = state.shown.map((column) => column.name);
   const toggle = (name: string) => {
     const next = names.includes(name) ? names.filter((other) => other !== name) : [...names, name];
-    state.set({ columns: next.join(",") });
+    state.set({ columns: next.map((one) => one.replaceAll(",", "%2C")).join(",") });
   };
   return (
     <Popover icon="columns" label="Columns">
@@ -43,7 +45,7 @@ function ColumnMenu({ state }: { state: TableState }) {
         <label class="column-choice" key={name}>
           <input type="checkbox" checked={names.includes(name)} onChange={() => toggle(name)} />
           <span>
-            <b>{titleOf(name)}</b> <code>{name}</code>
+            {!verbatim && <b>{titleOf(name)}</b>} <code>{name}</code>
             <small>
               <Prose>{meaning ?? ""}</Prose>
             </small>
@@ -54,7 +56,8 @@ function ColumnMenu({ state }: { state: TableState }) {
   );
 }
 
-function Heading({ column, state }: { column: ColumnSpec; state: TableState }) {
+function Heading(props: { column: ColumnSpec; state: TableState; title: string }) {
+  const { column, state } = props;
   const { name, meaning } = column;
   const active = state.sortedBy === name;
   const descendsNext = active ? !state.descending : isNumeric(column);
@@ -65,7 +68,7 @@ function Heading({ column, state }: { column: ColumnSpec; state: TableState }) {
         onClick={() => state.set({ sort: (descendsNext ? "-" : "") + name, page: null })}
         {...withTip(() => ({ title: name, note: meaning && <Prose>{meaning}</Prose> }))}
       >
-        {titleOf(name)}
+        {props.title}
         {active && <Icon name={state.descending ? "down" : "up"} />}
       </button>
     </th>
@@ -103,9 +106,10 @@ function Pager(props: { page: number; pageSize: number; state: TableState; all: 
 export function DataTable(
   props: TableOptions & { id: string; spec?: TableSpec; rows: readonly Row[] },
 ) {
-  const { id, spec, rows, pageSize = 25, linksOps = true } = props;
+  const { id, spec, rows, pageSize = 25, linksOps = true, verbatim } = props;
+  const titleFor = verbatim ? String : titleOf;
   const params = useParams();
-  const state = useTableState(id, spec, rows, props.columns);
+  const state = useTableState(id, spec, rows, props.columns, verbatim);
   const [opened, setOpened] = useState<Row>();
   const { kept, shown } = state;
   const isChosen = (row: Row) => linksOps && isChosenOp(row, params);
@@ -130,7 +134,7 @@ export function DataTable(
           onInput={(find) => state.set({ find, page: null })}
         />
       )}
-      <ColumnMenu state={state} />
+      <ColumnMenu state={state} verbatim={verbatim} />
       <button
         class="button"
         title="Download these rows with every column, at full precision"
@@ -156,7 +160,12 @@ export function DataTable(
             <tr>
               <td class="opener" />
               {shown.map((column) => (
-                <Heading key={column.name} column={column} state={state} />
+                <Heading
+                  key={column.name}
+                  column={column}
+                  state={state}
+                  title={titleFor(column.name)}
+                />
               ))}
             </tr>
           </thead>
@@ -184,8 +193,9 @@ export function DataTable(
                     <td colSpan={shown.length + 1}>
                       <Facts
                         facts={state.columns.map(({ name, unit }) => [
-                          titleOf(name),
-                          row[name] != null && formatCell(row[name], unit),
+                          titleFor(name),
+                          row[name] != null &&
+                            (verbatim ? String(row[name]) : formatCell(row[name], unit)),
                         ])}
                       />
                     </td>
@@ -211,7 +221,8 @@ export function AnswerTable(
   props: TableOptions & { answer: Answer; table: string; rows?: readonly Row[] },
 ) {
   const { answer, table } = props;
-  const spec = useSpec(answer.analysis)?.tables.find(({ name }) => name === table);
+  const declared = useSpec(answer.analysis)?.tables;
+  const spec = (answer.specs ?? declared)?.find(({ name }) => name === table);
   const rows = props.rows ?? rowsOf(answer, table);
   return rows.length === 0 ? null : <DataTable {...props} id={table} spec={spec} rows={rows} />;
 }

@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import { getJson, routeOf } from "./api";
+import { type Asking, getJson, routeOf } from "./api";
 import { type Patch, useParams } from "./route";
 import type { Answer } from "./types";
 
@@ -19,7 +19,11 @@ interface Outcome<T> {
 }
 
 /** Asks again whenever the route changes, and every `refreshMs` if that is given. */
-export function useQuery<T>(route: string | null, refreshMs?: number): Query<T> {
+export function useQuery<T>(
+  route: string | null,
+  refreshMs?: number,
+  load: (route: string, asking: Asking) => Promise<T> = getJson,
+): Query<T> {
   const [outcome, setOutcome] = useState<Outcome<T>>({ route: null });
   const [fractionRead, setFractionRead] = useState<number | null>();
   const [attempt, setAttempt] = useState(0);
@@ -35,7 +39,7 @@ export function useQuery<T>(route: string | null, refreshMs?: number): Query<T> 
       if (refreshMs) timer = setTimeout(refresh, refreshMs);
     };
     const ask = () =>
-      void getJson<T>(route, { signal: control.signal, onProgress: setFractionRead }).then(
+      void load(route, { signal: control.signal, onProgress: setFractionRead }).then(
         (data) => settle({ route, data }),
         (error: Error) => settle({ route, error }),
       );
@@ -61,6 +65,13 @@ export function useQuery<T>(route: string | null, refreshMs?: number): Query<T> 
       setAttempt(attempt + 1);
     },
   };
+}
+
+/** Several answers, which arrive together. */
+export function useAnswers(routes: readonly string[], refreshMs?: number): Query<Answer[]> {
+  return useQuery(routes.length === 0 ? null : routes.join(" "), refreshMs, (_, asking) =>
+    Promise.all(routes.map((route) => getJson<Answer>(route, asking))),
+  );
 }
 
 /** An analysis of the current capture. */

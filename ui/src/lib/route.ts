@@ -4,7 +4,10 @@ import { Store } from "./store";
 import { fromXprofAddress } from "./xprof";
 
 export type Params = Readonly<Record<string, string | undefined>>;
-export type Patch = Readonly<Record<string, string | number | null | undefined>>;
+/** A list repeats its parameter, which only a route of the server takes. */
+export type Patch = Readonly<
+  Record<string, string | number | readonly string[] | null | undefined>
+>;
 
 export interface Route {
   page: string;
@@ -21,6 +24,7 @@ export const useParams = () => current.use().params;
 
 export function queryOf(patch: Patch): string {
   return Object.entries(patch)
+    .flatMap(([name, value]) => [value].flat().map((one) => [name, one] as const))
     .filter(([, value]) => value != null && value !== "")
     .map(([name, value]) => `${name}=${encodeURIComponent(String(value))}`)
     .join("&")

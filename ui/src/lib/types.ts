@@ -42,6 +42,8 @@ export interface Answer {
   analysis: string;
   tables: Record<string, Row[] | undefined>;
   caveats: Caveat[];
+  /** From the routes of runs, whose tables are not in the catalog. */
+  specs?: TableSpec[];
 }
 
 export interface CaptureEntry {

@@ -25,9 +25,11 @@ function folderOfRun(run: string): string {
   return [...parts.slice(0, -1), "plugins", "profile", ...parts.slice(-1)].join("/");
 }
 
-/** The view that XProf's page parameters ask for. */
+/** The view that XProf's page parameters, or a link of `stepscope runs urls`, ask for. */
 export function fromXprofAddress(search: URLSearchParams): Route {
   const [folder, run] = [search.get("run_path"), search.get("run")];
+  // XProf's names are relative, and `runs urls` gives a whole path.
+  if (run && !folder && /^(\/|\w+:\/\/)/.test(run)) return { page: "run", params: { run } };
   const ofRun = run && (folder ? `${folder}/${run}` : folderOfRun(run));
   const path = search.get("session_path") ?? search.get("path") ?? ofRun ?? undefined;
   const tool = (search.get("tag") ?? search.get("tool") ?? "").replace(/[@^#]$/, "");

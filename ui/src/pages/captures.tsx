@@ -7,6 +7,7 @@ import { formatAge, formatCell, plural, UNKNOWN } from "../lib/format";
 import { NO_OP } from "../lib/op";
 import { linkTo, linkToCapture, setParams, useParams } from "../lib/route";
 import type { CaptureEntry } from "../lib/types";
+import { HostCapture } from "../runs/capture";
 
 const MOST_SHOWN = 500;
 
@@ -39,7 +40,7 @@ function CaptureRow({ capture, earlier }: { capture: CaptureEntry; earlier?: Cap
   );
 }
 
-export function CapturesPage() {
+function CaptureTable() {
   const { roots, captures } = useContext(Captures);
   const { find = "", under } = useParams();
   if (captures.length === 0) {
@@ -95,5 +96,14 @@ export function CapturesPage() {
         <footer class="pager">The newest {MOST_SHOWN} are listed. Filter to find others.</footer>
       )}
     </Card>
+  );
+}
+
+export function CapturesPage() {
+  return (
+    <div class="stack">
+      <HostCapture />
+      <CaptureTable />
+    </div>
   );
 }

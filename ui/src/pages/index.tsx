@@ -4,6 +4,10 @@ import { HloPage } from "../hlo/page";
 import { snapshot } from "../lib/api";
 import { titleOf } from "../lib/format";
 import type { AnalysisSpec } from "../lib/types";
+import { ComparePage } from "../runs/compare";
+import { RunsPage } from "../runs/list";
+import { RunPage } from "../runs/page";
+import { SqlPage } from "../sql/page";
 import { TimelinePage } from "../timeline/page";
 import { CapturesPage } from "./captures";
 import { CollectivesPage } from "./collectives";
@@ -29,6 +33,10 @@ export interface Page {
   /** It is left out of an exported file. */
   needsServer?: boolean;
   fillsWindow?: boolean;
+  /** It reads the list of captures, so it waits for that and keeps it fresh. */
+  listsCaptures?: boolean;
+  /** It is reached from that page, and not listed itself. */
+  parent?: string;
   /** Analyses that it shows, besides the one of its name. */
   covers?: string[];
 }
@@ -36,7 +44,31 @@ export interface Page {
 /** The summary defaults to that of the analysis of the same name. */
 type Entry = Pick<Page, "name" | "View"> & Partial<Page>;
 
+const OF_RUNS = { needsCapture: false, needsServer: true };
+
 const ENTRIES: Entry[] = [
+  {
+    name: "runs",
+    icon: "runs",
+    View: RunsPage,
+    summary: "The jobs that the SDK recorded, by group.",
+    ...OF_RUNS,
+  },
+  {
+    name: "run",
+    parent: "runs",
+    View: RunPage,
+    summary: "One job's metrics, captures and configuration.",
+    ...OF_RUNS,
+  },
+  {
+    name: "compare",
+    title: "Compare runs",
+    parent: "runs",
+    View: ComparePage,
+    summary: "How runs were set up differently, and how they fared.",
+    ...OF_RUNS,
+  },
   {
     name: "captures",
     icon: "captures",
@@ -44,6 +76,7 @@ const ENTRIES: Entry[] = [
     summary: "Everything found under the served paths, newest first.",
     needsCapture: false,
     needsServer: true,
+    listsCaptures: true,
   },
   {
     name: "overview",
@@ -76,7 +109,21 @@ const ENTRIES: Entry[] = [
   { name: "collectives", icon: "collectives", View: CollectivesPage },
   { name: "input", icon: "input", View: InputPage },
   { name: "compile", icon: "compile", View: CompilePage },
-  { name: "diff", icon: "diff", View: DiffPage, needsCapture: false, needsServer: true },
+  {
+    name: "diff",
+    icon: "diff",
+    View: DiffPage,
+    needsCapture: false,
+    needsServer: true,
+    listsCaptures: true,
+  },
+  {
+    name: "sql",
+    icon: "sql",
+    View: SqlPage,
+    summary: "One read-only query on the events and on every analysis.",
+    needsServer: true,
+  },
 ];
 
 /** Those above, and a generic one for every other analysis. */

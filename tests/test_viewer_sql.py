@@ -1,0 +1,131 @@
+"""The SQL page, and what the server lets a query do."""
+
+import csv
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from playwright.sync_api import expect
+
+from support.program import ROOT, ask, column
+from support.viewer import DEMO, MARKUP, address, cells, open_page, region, serve, settle
+
+pytest_plugins = ["support.viewer"]
+
+ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("sql")
+
+
+@pytest.fixture(scope="module")
+def server(folder):
+    with serve(DEMO, cwd=folder) as running:
+        yield running
+
+
+@pytest.fixture(scope="module", autouse=True)
+def endless(server):
+    """Its ten seconds pass while the other tests run."""
+
+    def timed():
+        started = time.monotonic()
+        return server.get("sql", query=ENDLESS), time.monotonic() - started
+
+    with ThreadPoolExecutor() as pool:
+        yield pool.submit(timed)
+
+
+def run_query(tab, query):
+    tab.get_by_role("textbox", name="SQL").fill(query)
+    tab.keyboard.press("Control+Enter")
+    settle(tab)
+
+
+def test_other_requests_are_answered_while_a_query_runs(server, endless):
+    for number in range(20):
+        answer = server.json("sql", query=f"SELECT count(*) > 0 AS any, {number} AS n FROM events")
+        assert answer["tables"]["result"] == [{"any": 1, "n": number}]
+    assert server.json("report")["tables"]["summary"]
+    assert not endless.done()
+
+
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ("ATTACH '{out}' AS other", "only one SELECT"),
+        ("VACUUM INTO '{out}'", "only one SELECT"),
+        ("SELECT 1; VACUUM INTO '{out}'", "only one SELECT"),
+        ("PRAGMA temp_store_directory = '{out}'", "only one SELECT"),
+        ("CREATE TABLE kept AS SELECT 1", "only one SELECT"),
+        ("SELECT writefile('{out}', 'text')", "no such function"),
+    ],
+)
+def test_a_query_cannot_write_files(server, folder, query, words):
+    reply = server.get("sql", query=query.format(out=folder / "out"))
+    assert (reply.status, words in reply.json()["error"]) == (422, True), reply.body
+    assert list(folder.iterdir()) == []
+
+
+def test_a_query_is_run_linked_and_saved(tab, server):
+    query = "SELECT op, self_ms, NULL AS none, max(count, 0), 7 FROM ops ORDER BY 2 DESC LIMIT 3"
+    rows = ask("sql", DEMO, query).result
+    tab.goto(server.link)
+    settle(tab)
+    open_page(tab, "SQL")
+    run_query(tab, query)
+    assert address(tab)["query"] == query
+    tab.reload()
+    result = region(tab, "Result")
+    expect(result.locator("th")).to_have_text(list(rows[0]))
+    expect(cells(result, "op")).to_have_text(column(rows, "op"))
+    shown = map(float, cells(result, "self_ms").all_inner_texts())
+    assert list(shown) == pytest.approx(column(rows, "self_ms"), rel=1e-8)
+    with tab.expect_download() as download:
+        result.get_by_role("button", name="CSV").click()
+    saved = list(csv.DictReader(download.value.path().read_text().splitlines()))
+    assert list(saved[0]) == list(rows[0])
+    assert [float(row["self_ms"]) for row in saved] == column(rows, "self_ms")
+
+    text = MARKUP.replace("'", "''")
+    run_query(tab, f"SELECT 9007199254740993 AS big, '{text}' AS name")
+    expect(result.locator("td[data-column]")).to_have_text(["9007199254740993", MARKUP])
+    run_query(tab, "SELECT name, id FROM events WHERE 0")
+    expect(result.locator("th")).to_have_text(["name", "id"])
+    expect(result).to_contain_text("0 rows")
+    tab.go_back()
+    expect(tab.get_by_role("textbox", name="SQL")).to_have_value(re.compile("AS big"))
+
+
+def test_tables_examples_and_errors(tab, server, complaints):
+    tab.goto(f"{server.link}#/sql")
+    editor, tables = tab.get_by_role("textbox", name="SQL"), region(tab, "Tables")
+    names = column(ask("sql", DEMO, "SELECT DISTINCT name FROM tables").result, "name")
+    expect(tables.locator("summary")).to_have_text(sorted(names, key=lambda name: name != "events"))
+    editor.fill("SELECT ")
+    tables.get_by_role("searchbox").fill("events.start_ps")
+    tables.get_by_role("button").click()
+    expect(editor).to_have_value("SELECT start_ps")
+    tab.get_by_role("button", name="Run", exact=True).click()
+    expect(tab.get_by_role("alert")).to_contain_text("no such column: start_ps")
+    assert "422" in complaints.pop()
+
+    manual = (ROOT / "docs" / "sql.md").read_text()
+    worked = re.findall(r"([^\n]+):\n\n```sql\n(.*?)\n```", manual, re.DOTALL)
+    examples = tab.get_by_label("Examples")
+    offered = examples.locator("option:enabled").evaluate_all("o => o.map(e => [e.text, e.value])")
+    assert list(map(tuple, offered)) == worked, "copy them to ui/src/sql/examples.ts"
+    title, query = worked[-2]
+    examples.select_option(label=title)
+    expect(editor).to_have_value(query)
+    steps = column(ask("sql", DEMO, query).result, "step")
+    expect(cells(region(tab, "Result"), "step")).to_have_text(list(map(str, steps)))
+
+
+def test_a_query_past_the_time_limit_is_refused_by_name(endless):
+    reply, seconds = endless.result()
+    assert (reply.status, "time limit of 10 s" in reply.json()["error"]) == (422, True)
+    assert 10 <= seconds < 30

@@ -1,0 +1,128 @@
+import { useMemo } from "preact/hooks";
+import { Select } from "../components/controls";
+import { Caveats, Stat } from "../components/layout";
+import { Await, Empty } from "../components/states";
+import { AnswerTable } from "../components/table";
+import { formatCell, UNKNOWN } from "../lib/format";
+import { linkTo, linkToCapture, setParams, useParams } from "../lib/route";
+import { known, rowsOf, text } from "../lib/rows";
+import type { Answer, Row } from "../lib/types";
+import { useRunCapture } from "./capture";
+import { Metrics } from "./metrics";
+import { ageOf, Phase, runCell, runOf, useRuns } from "./phase";
+import { canOpen, formatMetric, metricOf } from "./series";
+
+function captureCell(row: Row, column: string) {
+  if (column === "first_step" || column === "last_step") return text(row, column) || undefined;
+  if (column !== "capture" || !canOpen(row)) return runCell(row, column);
+  return <a href={linkToCapture("overview", text(row, "path"))}>{row.capture}</a>;
+}
+
+export function averageCell(row: Row, column: string) {
+  if (!["last", "median", "mean", "min", "max"].includes(column)) return undefined;
+  const value = known(row, column);
+  if (value !== null)
+    return <span title={String(value)}>{formatMetric(metricOf(row), value, 4)}</span>;
+  return column === "last" ? <span class="worse">not finite</span> : undefined;
+}
+
+export const AVERAGES_NOTE =
+  "Over the whole run, without profiled, warm-up and superseded steps, or values that are not finite.";
+
+const wrapped = (row: Row, column: string) => <span class="wrapped">{row[column]}</span>;
+
+function Heading({ run }: { run?: Row }) {
+  const { form, outcome } = useRunCapture(text(run, "path"), run?.phase === "active");
+  const group = text(run, "group");
+  return (
+    <section class="run-heading" aria-label="Run">
+      <header class="toolbar">
+        <h2 class="clip" title={text(run, "path")}>
+          {run?.run}
+        </h2>
+        <Phase phase={text(run, "phase")} />
+        {group && <a href={linkTo("runs", { group: `=${group}` })}>{group}</a>}
+        <span class="grow" />
+        {form}
+      </header>
+      {outcome}
+    </section>
+  );
+}
+
+function Run({ shown, refreshMs }: { shown: Answer; refreshMs: number }) {
+  const run = runOf(shown);
+  const processes = rowsOf(shown, "processes");
+  const process = useParams().process ?? text(processes[0], "process");
+  const runs = useMemo(() => [{ name: text(run, "run"), shown }], [shown]);
+  const picker = processes.length > 1 && (
+    <Select
+      label="Process"
+      value={process}
+      choices={processes.map((row) => [
+        text(row, "process"),
+        `${row.process} on ${row.host ?? UNKNOWN}`,
+      ])}
+      onChange={(next) => setParams({ process: next })}
+    />
+  );
+  return (
+    <>
+      <Heading run={run} />
+      <div class="stats">
+        <Stat label="Step" value={formatCell(run?.step, "integer")} />
+        <Stat label="Processes" value={formatCell(run?.processes, "integer")} />
+        <Stat label="Complete captures" value={formatCell(run?.captures, "integer")} />
+        <Stat label="Started" value={ageOf(text(run, "created"))} hint={text(run, "created")} />
+        <Stat
+          label="Last heartbeat"
+          value={ageOf(text(run, "updated"))}
+          hint={text(run, "updated")}
+        />
+      </div>
+      <Caveats caveats={shown.caveats} />
+      <AnswerTable
+        answer={shown}
+        table="problems"
+        pageSize={5}
+        renderCell={(row, column) =>
+          column === "message"
+            ? wrapped(row, column)
+            : column === "last"
+              ? ageOf(text(row, column))
+              : undefined
+        }
+      />
+      <Metrics runs={runs} refreshMs={refreshMs} actions={picker} />
+      <AnswerTable answer={shown} table="captures" pageSize={10} renderCell={captureCell} />
+      <AnswerTable
+        answer={shown}
+        table="averages"
+        note={AVERAGES_NOTE + (picker ? ` Of process ${process}.` : "")}
+        renderCell={averageCell}
+      />
+      <AnswerTable answer={shown} table="processes" pageSize={10} renderCell={runCell} />
+      <AnswerTable
+        answer={shown}
+        table="config"
+        title="Configuration"
+        note="The job's own, then its software, hardware and source. Values are JSON."
+        columns={["section", "key", "value"]}
+        renderCell={(row, column) => (column === "value" ? wrapped(row, column) : undefined)}
+      />
+    </>
+  );
+}
+
+export function RunPage() {
+  const { run, process } = useParams();
+  const { query, refreshMs } = useRuns(run ? [run] : [], process);
+  if (!run) {
+    return (
+      <Empty title="No run is chosen" icon="runs">
+        Choose one from <a href={linkTo("runs")}>the list</a>.
+      </Empty>
+    );
+  }
+  return <Await query={query}>{([shown]) => shown && <Run {...{ shown, refreshMs }} />}</Await>;
+}

@@ -1,0 +1,151 @@
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { Icon } from "../components/icons";
+import { Card, Caveats } from "../components/layout";
+import { Await, Empty } from "../components/states";
+import { DataTable } from "../components/table";
+import { routeOf } from "../lib/api";
+import { plural } from "../lib/format";
+import { type Query, useQuery } from "../lib/query";
+import { go, linkTo, useParams } from "../lib/route";
+import { rowsOf, text } from "../lib/rows";
+import type { Answer, ColumnSpec, Row, Unit } from "../lib/types";
+import { getExactly } from "./exact";
+import { EXAMPLES } from "./examples";
+import { Schema } from "./schema";
+
+/** The server takes an address of 8 KiB. */
+const LONGEST_ROUTE = 8000;
+
+/** A column's name says nothing certain of its unit, so a value is only spared its last digits. */
+function cell(row: Row, column: string) {
+  const value = row[column];
+  if (value == null) return <span class="unknown">NULL</span>;
+  const fraction = typeof value === "number" && !Number.isInteger(value);
+  const digits = fraction ? Math.max(9, Math.ceil(Math.log10(Math.abs(value))) + 1) : 0;
+  return (
+    <span class="clip" title={String(value)}>
+      {String(fraction ? Number(value.toPrecision(digits)) : value)}
+    </span>
+  );
+}
+
+function Result({ answer }: { answer: Answer }) {
+  const rows = rowsOf(answer, "result");
+  const spec = useMemo(() => {
+    const columns = rowsOf(answer, "columns").map((row): ColumnSpec => ({
+      name: text(row, "name"),
+      unit: text(row, "unit") as Unit,
+      meaning: null,
+      detail: false,
+    }));
+    return { name: "result", meaning: null, is_document: false, columns };
+  }, [answer]);
+  return (
+    <>
+      <Caveats caveats={answer.caveats} />
+      <DataTable
+        id="result"
+        note={plural(rows.length, "row")}
+        {...{ spec, rows }}
+        verbatim
+        linksOps={false}
+        pageSize={50}
+        renderCell={cell}
+      />
+    </>
+  );
+}
+
+function Problem({ message }: { message: string }) {
+  return (
+    <div class="card sql-error" role="alert">
+      <Icon name="warning" />
+      <pre>{message}</pre>
+    </div>
+  );
+}
+
+function Outcome({ query }: { query: Query<Answer> }) {
+  if (query.error) return <Problem message={query.error.message} />;
+  // The rows of the query before must not pass for this one's.
+  const current = query.loading ? { ...query, data: undefined } : query;
+  return <Await query={current}>{(answer) => <Result answer={answer} />}</Await>;
+}
+
+export function SqlPage() {
+  const { path, query: asked = "" } = useParams();
+  const [draft, setDraft] = useState(asked);
+  useLayoutEffect(() => setDraft(asked), [asked]);
+  const editor = useRef<HTMLTextAreaElement>(null);
+  const route = routeOf("sql", { path, query: asked });
+  const tooLong = route.length > LONGEST_ROUTE;
+  const query = useQuery(asked.trim() && !tooLong ? route : null, undefined, getExactly);
+
+  const run = (next: string) => {
+    setDraft(next);
+    if (next === asked) query.retry();
+    else go(linkTo("sql", { query: next }));
+  };
+  const insert = (name: string) => {
+    const area = editor.current;
+    if (!area) return;
+    area.setRangeText(name, area.selectionStart, area.selectionEnd, "end");
+    area.focus();
+    setDraft(area.value);
+  };
+  const actions = (
+    <>
+      <select
+        aria-label="Examples"
+        value={EXAMPLES.find(([, example]) => example === draft)?.[1] ?? ""}
+        onChange={(event) => run(event.currentTarget.value)}
+      >
+        <option value="" disabled>
+          Examples
+        </option>
+        {EXAMPLES.map(([title, example]) => (
+          <option value={example}>{title}</option>
+        ))}
+      </select>
+      <button class="button primary" disabled={!draft.trim()} onClick={() => run(draft)}>
+        <Icon name="play" />
+        Run
+      </button>
+    </>
+  );
+  const edited = asked && draft !== asked ? " What is below is from before your edit." : "";
+  return (
+    <div class="sql">
+      <div class="stack">
+        <Card title="Query" note={`Ctrl + Enter runs it.${edited}`} actions={actions}>
+          <textarea
+            ref={editor}
+            aria-label="SQL"
+            placeholder="SELECT name, count(*) FROM events GROUP BY name"
+            spellcheck={false}
+            rows={7}
+            value={draft}
+            onInput={(event) => setDraft(event.currentTarget.value)}
+            onKeyDown={(event) => {
+              if (event.key === "Escape") event.currentTarget.blur();
+              if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+              event.preventDefault();
+              run(event.currentTarget.value);
+            }}
+          />
+        </Card>
+        {tooLong ? (
+          <Problem message="This query is too long for a link. Run it with `stepscope sql`." />
+        ) : asked.trim() ? (
+          <Outcome query={query} />
+        ) : (
+          <Empty title="No query yet" icon="sql">
+            Write one SQLite <code>SELECT</code>, or start from an example. An analysis takes its
+            options as in <code>ops('by=scope')</code>.
+          </Empty>
+        )}
+      </div>
+      <Schema onInsert={insert} />
+    </div>
+  );
+}
