@@ -102,6 +102,12 @@ def test_a_thinned_chart_keeps_its_spike_and_nan_and_zooms_to_every_point(tab, s
     expect(tab.get_by_role("tooltip")).to_contain_text("7 at step 2001")
     tab.get_by_role("button", name="show all").click()
     expect(loss.locator(".metric-nonfinite")).to_have_count(1)
+    tab.get_by_role("button", name="Log scale").click()
+    expect(loss.locator(".axes")).to_contain_text("0.0010.010.1110")
+    region(tab, "Metrics").get_by_role("button", name="Time", exact=True).click()
+    expect(loss).to_contain_text("Time since the run began")
+    tab.get_by_label("Find a metric").fill("LOSS")
+    expect(tab.get_by_role("figure")).to_have_count(1)
 
 
 def test_runs_are_compared(tab, sweep):
@@ -177,6 +183,18 @@ def test_problems_processes_and_a_server_that_does_not_capture(tab, tmp_path):
         stored.process(1, phase="failed", reason="out of memory")
         expect(region(tab, "Run")).to_contain_text("failed")
         expect(region(tab, "Processes")).to_contain_text("out of memory")
+
+
+def test_a_capture_that_fails_says_why(tab, tmp_path, complaints):
+    dead = f"127.0.0.1:{free_port()}"
+    with serve(tmp_path, "--capture-hosts", dead) as server:
+        tab.goto(server.link)
+        button = region(tab, "Profiler servers").get_by_role("button", name="Capture")
+        button.click()
+        expect(tab.get_by_role("alert")).to_contain_text(f"{dead}: does not answer")
+        assert "422" in complaints.pop()
+        tab.get_by_role("button", name=dead).click()
+        expect(button).to_be_disabled()
 
 
 @pytest.mark.parametrize("scheme", ["s3", "gs"])
