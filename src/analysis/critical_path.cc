@@ -148,9 +148,9 @@ class CriticalPath {
     return summary;
   }
 
-  void Merge(Summary host) {
-    for (auto& [step, path] : host) {
-      if (!steps_.try_emplace(step, path).second) steps_[step].Add(std::move(path));
+  void Merge(const Summary& host) {
+    for (const auto& [step, path] : host) {
+      if (!steps_.try_emplace(step, path).second) steps_[step].Add(path);
     }
   }
 

@@ -79,7 +79,7 @@ Work HostWork(const Trace& trace) {
   return work;
 }
 
-OpKey KeyOf(const Trace& trace, const Op& op, bool by_shape) {
+OpKey KeyOfOp(const Trace& trace, const Op& op, bool by_shape) {
   return {KeyOf(trace, op.program),
           std::string(op.name),
           std::string(op.category),
@@ -243,8 +243,9 @@ OpTotals::OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions
   for (LabelId id = 0; id < by_label.size(); ++id) {
     const Label& label = trace.labels[id];
     if (!present[id]) continue;
-    OpTotal& total = label.op == kNone ? unclaimed_[std::string(label.name)]
-                                       : ops_[KeyOf(trace, trace.ops[label.op], options.by_shape)];
+    OpTotal& total = label.op == kNone
+                         ? unclaimed_[std::string(label.name)]
+                         : ops_[KeyOfOp(trace, trace.ops[label.op], options.by_shape)];
     total.Add(by_label[id]);
     if (label.op != kNone && options.open_fusions) OpenFusion(trace.ops[label.op], modules, total);
   }

@@ -12,6 +12,6 @@ Caveats ReduceOnCluster(const Analysis& analysis, const Request& request, const 
                         Reduction& reduction, Progress& progress);
 
 // A worker's side: from one task to its reply. Throws Error.
-std::string DoClusterTask(std::string_view task);
+std::string DoClusterTask(std::string_view bytes);
 
 }  // namespace stepscope

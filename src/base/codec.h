@@ -47,7 +47,7 @@ class Encoder {
   }
   template <typename T>
   void Put(const T& value) {
-    const auto put_all = [this](const auto&... parts) { (Put(parts), ...); };
+    const auto put_all = [&](const auto&... parts) { (Put(parts), ...); };
     if constexpr (Scalar<T>) {
       Append(&value, sizeof(T));
     } else if constexpr (requires(T own) { own.Tie(); }) {
@@ -122,7 +122,7 @@ class Decoder {
   }
   template <typename T>
   void Get(T& value) {
-    const auto get_all = [this](auto&... parts) { (Get(parts), ...); };
+    const auto get_all = [&](auto&... parts) { (Get(parts), ...); };
     if constexpr (Scalar<T>) {
       __builtin_memcpy(&value, Take(sizeof(T)), sizeof(T));
     } else if constexpr (requires { value.Tie(); }) {

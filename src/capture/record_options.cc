@@ -19,9 +19,9 @@ using Arguments = std::span<const std::string>;
 std::optional<std::string> TakeValue(Arguments& rest, std::string_view name, char letter = 0) {
   std::string_view word = rest[0];
   const bool is_short = letter != 0 && ConsumePrefix(word, std::string{'-', letter});
-  if (!is_short &&
-      !(ConsumePrefix(word, "--") && ConsumePrefix(word, name) && (word.empty() || word[0] == '=')))
-    return std::nullopt;
+  const bool is_long = !is_short && ConsumePrefix(word, "--") && ConsumePrefix(word, name) &&
+                       (word.empty() || word[0] == '=');
+  if (!is_short && !is_long) return std::nullopt;
   if (word.empty() && rest.size() < 2) throw UsageError(fmt::format("--{} needs a value", name));
   const bool apart = word.empty();
   ConsumePrefix(word, "=");
