@@ -5,19 +5,15 @@ VENV := .venv
 BIN := $(VENV)/bin
 BUILD := build/release
 PACKAGES := sh scripts/system-packages.sh
-
-BUILD_PACKAGES := g++ cmake ninja-build ccache python3-venv libcli11-dev libfmt-dev libisal-dev \
-	liblzma-dev libminizip-dev libprotozero-dev libsqlite3-dev libtbb-dev libzstd-dev robin-map-dev \
-	libbrotli-dev libhighwayhash-dev libcpp-httplib-dev pkg-config libgtest-dev libgmock-dev librapidcheck-dev
+NPM := npm --prefix ui --silent
+UI_PACKAGES := ui/node_modules/.package-lock.json
+VIEWER := ui/dist/index.html
 CLANG_FORMAT := clang-format-16
 CLANG_TIDY := clang-tidy-16
 CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
 
 .NOTPARALLEL:
-.PHONY: demo install test test-nsys test-torch test-xprof lint format wheel bench docs clean packages program compiled
-
-.DEFAULT_GOAL := demo
-include ui/viewer.mk python/sdk.mk
+.PHONY: demo install lint format wheel bench docs clean packages program compiled
 
 demo: program
 	@$(BIN)/stepscope demo
@@ -27,28 +23,7 @@ demo: program
 
 install: program $(VENV)/installed
 
-test: install compiled
-	@$(PACKAGES) graphviz chromium
-	$(BUILD)/tests/unit/unit_tests --gtest_brief=1
-	$(BIN)/pytest -q
-
-# A 400 MB download under NVIDIA's licence, so not a part of `test`. It needs micromamba.
-test-nsys: install build/nsys
-	PATH="$$(echo $(CURDIR)/build/nsys/nsight-compute-*/host/target-linux-x64):$$PATH" \
-		$(BIN)/pytest -q tests/test_real_nsys.py
-
-test-torch: install build/torch
-	TORCH_PYTHON=$(CURDIR)/build/torch/bin/python $(BIN)/pytest -q tests/test_real_torch.py
-
-# Every number beside that of the xprof package, which gets an environment of its own.
-test-xprof: install
-	WITH_XPROF=1 $(BIN)/pytest -q tests/test_against_xprof.py
-
-build/torch:
-	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge pytorch-cpu python=3.12 numpy
-
-build/nsys:
-	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge --no-deps nsight-compute=2026.1.0.9
+include tests/tests.mk
 
 lint: $(VENV)/installed compiled
 	@$(PACKAGES) $(CLANG_FORMAT) $(CLANG_TIDY)
@@ -67,10 +42,8 @@ format: $(VENV)/installed $(UI_PACKAGES)
 	$(NPM) run format
 
 wheel: packages $(VENV)/installed $(VIEWER)
-	@$(PACKAGES) patchelf
-	rm -rf build/unrepaired dist/stepscope-*.whl
-	$(BIN)/python -m build --wheel --outdir build/unrepaired -Cbuild-dir=build/wheel
-	$(BIN)/auditwheel repair --wheel-dir dist build/unrepaired/*.whl
+	@$(PACKAGES) patchelf graphviz libexpat1
+	$(BIN)/python scripts/wheels.py
 
 bench: install
 	@$(PACKAGES) time chromium
@@ -84,7 +57,17 @@ clean:
 	rm -rf build dist ui/dist
 
 packages:
-	@$(PACKAGES) $(BUILD_PACKAGES)
+	@$(PACKAGES) $$(cat scripts/build-packages.txt) ca-certificates ccache python3-venv \
+		libgtest-dev libgmock-dev librapidcheck-dev
+
+# A Node from elsewhere brings its own npm, which Debian's would conflict with.
+$(UI_PACKAGES): ui/package.json ui/package-lock.json | packages
+	@command -v npm >/dev/null || $(PACKAGES) nodejs npm
+	npm --prefix ui ci --ignore-scripts --no-audit --no-fund --loglevel error
+	@touch $@
+
+$(VIEWER): $(UI_PACKAGES) ui/build.js $(shell find ui/src)
+	$(NPM) run build
 
 $(BUILD)/build.ninja: | packages $(VIEWER)
 	cmake -S . -B $(BUILD) -G Ninja -DSTEPSCOPE_TESTS=ON

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import reading
 import scale
 import sdk
-
 import viewer
 from accuracy import accuracy
+from growth import growth
 from measure import WORK
 
 BENCHMARKS: dict[str, Callable[[], bool]] = {
@@ -20,6 +20,7 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "huge": scale.huge_file,
     "nsight": scale.large_nsight,
     "hosts": scale.many_hosts,
+    "growth": growth,
     "accuracy": accuracy,
     "viewer-start": viewer.viewer_start,
     "viewer-zoom": viewer.viewer_zoom,

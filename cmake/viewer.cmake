@@ -1,15 +1,4 @@
-# The HTTP library, and the built viewer inside the program.
-
-# Its header must see the same definitions as its library was built with.
-find_package(PkgConfig QUIET)
-if(NOT PKG_CONFIG_FOUND)
-  missing(pkg-config)
-endif()
-pkg_check_modules(HTTPLIB QUIET IMPORTED_TARGET cpp-httplib)
-if(NOT HTTPLIB_FOUND)
-  missing(libcpp-httplib-dev)
-endif()
-target_link_libraries(server PRIVATE PkgConfig::HTTPLIB)
+# Puts the built viewer inside the program.
 
 set(viewer_dir ${PROJECT_SOURCE_DIR}/ui/dist)
 if(NOT EXISTS ${viewer_dir}/index.html OR NOT EXISTS ${viewer_dir}/graph-worker.js)

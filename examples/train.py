@@ -7,7 +7,7 @@ stepscope logs/
 import argparse
 import functools
 import time
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -85,9 +85,10 @@ def load_batch(rng: np.random.Generator, delay_ms: float) -> jax.Array:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Train a small transformer and profile it.")
-    parser.add_argument("logdir", type=Path, help="where the profile goes")
+    parser.add_argument("logdir", help="where the profile goes")
     parser.add_argument("--steps", type=int, default=8, help="steps to profile")
     parser.add_argument("--loader-ms", type=float, default=0, help="make the loader this slow")
+    parser.add_argument("--prefetch", action="store_true", help="load during the steps before")
     args = parser.parse_args()
 
     # Source paths in the profile then start at examples/, wherever the checkout is.
@@ -99,6 +100,18 @@ def main() -> None:
         params, loss = train_step(params, load_batch(rng, 0))
     loss.block_until_ready()
 
+    workers = ThreadPoolExecutor()
+    ahead = 4 if args.prefetch else 0
+    coming = [workers.submit(load_batch, own, args.loader_ms) for own in rng.spawn(ahead)]
+
+    def next_batch() -> jax.Array:
+        if not coming:
+            return load_batch(rng, args.loader_ms)
+        coming.append(workers.submit(load_batch, rng.spawn(1)[0], args.loader_ms))
+        return coming.pop(0).result()
+
+    for batch in coming:
+        batch.result()
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0
     with jax.profiler.trace(args.logdir, profiler_options=options):
@@ -106,7 +119,7 @@ def main() -> None:
             started = time.perf_counter()
             with jax.profiler.StepTraceAnnotation("train", step_num=step):
                 with jax.profiler.TraceAnnotation("load_batch"):
-                    tokens = load_batch(rng, args.loader_ms)
+                    tokens = next_batch()
                 params, loss = train_step(params, tokens)
                 loss.block_until_ready()
             elapsed_ms = 1000 * (time.perf_counter() - started)

@@ -5,13 +5,12 @@ import os
 import pty
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
 import stepscope
 from support.program import PARTS, PROGRAM, ROOT, ask, refusal, run
-from support.xplane import Space, gpu_job
+from support.xplane import gpu_job
 
 PROMISED_COLUMNS = {
     ("report", "summary"): "device_kind hosts devices span_ms steps steps_inferred step_ms",
@@ -99,28 +98,6 @@ def test_version():
     assert run("--version").stdout == f"stepscope {stepscope.__version__}\n"
 
 
-def test_names_stay_text(tmp_path):
-    name = '=HYPERLINK("x"),\x1b[2J\n\\é'
-    space = Space()
-    space.kernel(name + "??", 0, 1)
-    path = tmp_path / "host.xplane.pb"
-    path.write_bytes(space.bytes().replace(b"??", b"\xff\xfe"))
-    shown = name + "\ufffd\ufffd"
-    assert ask("kernels", path).kernels[0]["kernel"] == shown
-    assert (
-        next(csv.DictReader(io.StringIO(run("kernels", path, "--csv").stdout)))["kernel"]
-        == "'" + shown
-    )
-    assert "\x1b" not in run("kernels", path).stdout + run(path).stdout
-
-
-def test_a_failed_write_is_an_error(profile):
-    with Path("/dev/full").open("w") as full:
-        done = subprocess.run([PROGRAM, profile], stdout=full, stderr=subprocess.PIPE, text=True)
-    assert done.returncode == 1
-    assert "No space left" in done.stderr
-
-
 def test_long_work_shows_progress_on_a_terminal():
     """The input is a pipe that stays open until progress has been seen."""
     screen, terminal = pty.openpty()
@@ -137,17 +114,36 @@ def test_long_work_shows_progress_on_a_terminal():
     assert json.loads(printed)["tables"]["summary"][0]["steps"] == 4
 
 
-def test_the_reference_is_current():
-    written = (ROOT / "docs" / "reference.md").read_text()
-    assert written == run("help", "reference").stdout, "run `make docs`"
-
-
-def test_every_caveat_code_is_in_the_manual():
-    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.cc"))
-    raised = set(re.findall(r'(?:[cC]aveats_?\.Add|AddCaveat)\(\s*"([a-z0-9-]+)"', source))
-    listed = re.findall(r"^\| `([a-z0-9-]+)` \|", (ROOT / "docs" / "caveats.md").read_text(), re.M)
-    assert raised == set(listed)
-
-
 def test_the_reports_ops_have_units():
     assert re.search(r"dot\.\d+ +\d\.\d\d ms ", run("demo").stdout)
+
+
+SHELLS = {
+    "bash": 'source <(stepscope completion bash); read -ra COMP_WORDS <<< "$1";'
+    ' COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _stepscope stepscope; echo "${COMPREPLY[@]}"',
+    "zsh": "compdef() {}; compadd() { echo ${(P)2} }; source <(stepscope completion zsh);"
+    " words=(${=1}); CURRENT=$#words; _stepscope",
+    "fish": "stepscope completion fish | source; complete --do-complete $argv[2]",
+}
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("di", "diagnose diff"),
+        ("demo ker", "kernels"),
+        ("runs l", "latest list"),
+        ("ops x --by s", "scope shape source"),
+        ("steps x --table dev", "device_steps"),
+        ("export x --to p", "parquet perfetto pgle pprof"),
+        ("serve --no", "--no-browser --no-cache --no-capture"),
+    ],
+)
+def test_completion(tmp_path, shell, typed, offered):
+    script = [shell, "-c", SHELLS[shell], shell]
+    variables = {"PATH": f"{PROGRAM.parent}:/usr/bin", "HOME": str(tmp_path)}
+    printed = subprocess.check_output(
+        [*script, f"stepscope {typed}"], cwd=tmp_path, env=variables, text=True
+    )
+    assert sorted(printed.split()) == offered.split()

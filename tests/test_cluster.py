@@ -71,7 +71,9 @@ def test_a_head_that_is_not_there(mixed, on_loopback):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unused.getsockname()[1]}"
-        assert f"--ray {address}: no Ray head" in refusal("report", mixed, "--ray", address, "--no-cache")
+        assert f"--ray {address}: no Ray head" in refusal(
+            "report", mixed, "--ray", address, "--no-cache"
+        )
 
 
 def test_a_real_cluster_that_loses_a_worker(tmp_path, on_loopback):

@@ -10,6 +10,8 @@ _HOMES = {
     "init": "sdk.start",
     "current_run": "sdk.start",
     "open": "reading",
+    "Error": "reading",
+    "UsageError": "reading",
     "Run": "sdk.run",
     "Step": "sdk.run",
     "Profile": "sdk.profile",
@@ -20,6 +22,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Error",
     "Profile",
     "Run",
     "Sampling",
@@ -27,11 +30,13 @@ __all__ = [
     "Step",
     "Tracing",
     "Trigger",
+    "UsageError",
     "current_run",
     "init",
 ]
 
 if TYPE_CHECKING:
+    from stepscope.reading import Error, UsageError
     from stepscope.reading import open as open
     from stepscope.sdk.options import Sampling, Schedule, Tracing, Trigger
     from stepscope.sdk.profile import Profile

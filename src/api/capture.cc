@@ -405,12 +405,13 @@ std::vector<HostFile> SplitArchives(const std::vector<HostFile>& files) {
         hosts.push_back(file);
         continue;
       }
-      const nsight::Archive archive(input);
-      for (const std::string& part : archive.parts()) {
-        const auto identity = archive.IdentityOf(part);
+      const auto archive = std::make_shared<const nsight::Archive>(input);
+      for (const std::string& part : archive->parts()) {
+        const auto identity = archive->IdentityOf(part);
         if (identity && !seen.insert(*identity).second) continue;
         hosts.push_back({part.empty() ? file.host : part, file.path,
-                         file.size / archive.parts().size(), nullptr, part});
+                         file.size / archive->parts().size(), nullptr, part,
+                         part.empty() ? nullptr : archive});
       }
     } catch (const Error&) {
       hosts.push_back(file);  // Reading it will say what is wrong.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/caveats.h"
-#include "base/input.h"
+#include "import/source.h"
 
 namespace stepscope {
 
@@ -17,6 +17,7 @@ struct HostFile {
   uint64_t size = 0;
   std::shared_ptr<const Input> input;  // Set if the bytes are not in a file.
   std::string part;                    // Of a combined archive.
+  std::shared_ptr<const nsight::Archive> archive;
 };
 
 // One profiling window over one or more hosts.

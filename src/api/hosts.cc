@@ -38,7 +38,7 @@ Host ReadHost(const HostFile& file, Reading reading, Progress& progress) {
     const auto started = std::chrono::steady_clock::now();
     Host host{
         ImportHost({file.host, file.input ? file.input : Input::Open(file.path), reading.arguments,
-                    &progress, false, file.path, reading.use_cache, file.part})};
+                    &progress, false, file.path, reading.use_cache, file.part, file.archive})};
     if (file.size >= kLargeFile || std::chrono::steady_clock::now() - started > kSlowRead)
       host.cache_key = key;
     return host;

@@ -4,6 +4,7 @@
 #include <lzma.h>
 #include <zstd.h>
 
+#include "base/limits.h"
 #include "base/riegeli.h"
 
 namespace stepscope {
@@ -147,6 +148,8 @@ std::unique_ptr<ContentStream> ContentStream::Open(std::shared_ptr<const Input> 
 size_t ContentStream::Read(std::span<char> buffer) {
   size_t filled = 0;
   while (!ended_ && filled < buffer.size()) filled += Decode(buffer.subspan(filled));
+  unpacked_ += filled;
+  CheckExpansion(std::min(stored_bytes_read(), packed_size_), unpacked_);
   constexpr size_t kReleaseStep = size_t{4} << 20;
   const size_t finished = stored_bytes_read() / kReleaseStep * kReleaseStep;
   input_->Release(input_->bytes().substr(released_, finished - released_));
@@ -159,6 +162,7 @@ Column<char> ContentStream::ReadAll() {
   Column<char> content;
   while (!ended_) {
     const size_t size = content.size();
+    CheckFitsInMemory(size);
     content.Resize(size + kStep);
     content.Resize(size + Read({&content[size], kStep}));
   }

@@ -21,9 +21,13 @@ class ContentStream {
   static std::unique_ptr<ContentStream> Open(std::shared_ptr<const Input> input);
   virtual ~ContentStream() = default;
 
-  // Fills the buffer unless the content ends first. Returns the bytes written.
+  // Fills the buffer unless the content ends first. Returns the bytes written. Throws Error past
+  // the limit on decompressed size.
   size_t Read(std::span<char> buffer);
   Column<char> ReadAll();
+
+  // For an input that was itself unpacked, from this many bytes.
+  void set_packed_size(size_t size) { packed_size_ = size; }
 
   Ending ending() const { return ending_; }
   size_t stored_bytes_read() const { return input_->bytes().size() - unread_.size(); }
@@ -43,6 +47,8 @@ class ContentStream {
 
  private:
   std::shared_ptr<const Input> input_;
+  size_t packed_size_ = SIZE_MAX;
+  size_t unpacked_ = 0;
   size_t released_ = 0;
   bool ended_ = false;
   Ending ending_ = Ending::kWhole;

@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace stepscope {
 namespace {
@@ -31,6 +32,7 @@ Column<char> ReadToEnd(int descriptor) {
   Column<char> bytes;
   while (true) {
     const size_t size = bytes.size();
+    CheckFitsInMemory(size);
     bytes.Resize(size + kStep);
     const ssize_t count = read(descriptor, &bytes[size], kStep);
     if (count < 0 && errno != EINTR) FailToRead();

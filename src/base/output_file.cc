@@ -1,11 +1,11 @@
 #include "base/output_file.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
+#include <memory>
 #include <random>
 
 #include "base/error.h"
@@ -20,12 +20,16 @@ namespace fs = std::filesystem;
                           path, std::generic_category().message(errno)));
 }
 
-bool Put(const std::string& path, std::string_view bytes) {
-  FILE* file = std::fopen(path.c_str(), "we");
-  if (file == nullptr) return false;
-  const bool written =
-      bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
-  return std::fclose(file) == 0 && written;
+// Errors name `path`, which is what the user knows.
+void Put(const std::string& to, const std::string& path,
+         const std::function<void(const Sink&)>& produce) {
+  std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(to.c_str(), "we"), std::fclose);
+  if (!file) Fail(path);
+  produce([&](std::string_view bytes) {
+    if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file.get()) < bytes.size())
+      Fail(path);
+  });
+  if (std::fclose(file.release()) != 0) Fail(path);
 }
 
 }  // namespace
@@ -34,24 +38,27 @@ OutputFile::OutputFile(std::string path)
     : path_(std::move(path)),
       draft_(fs::path(path_).replace_filename(
           fmt::format(".stepscope-{:08x}.part", std::random_device()()))) {
-  if (!Put(draft_, "")) Fail(path_);
+  Put(draft(), path_, [](const Sink&) {});
 }
 
-OutputFile::~OutputFile() { unlink(draft_.c_str()); }
-
 void OutputFile::Commit() {
-  if (std::rename(draft_.c_str(), path_.c_str()) != 0) Fail(path_);
+  if (std::rename(draft().c_str(), path_.c_str()) != 0) Fail(path_);
+}
+
+void WriteFile(const std::string& path, const std::function<void(const Sink&)>& produce) {
+  std::error_code error;
+  const bool is_link = fs::is_symlink(path, error);
+  // /dev/stdout is a link to whatever the shell opened.
+  const bool is_stream = is_link && (path.starts_with("/dev/") || path.starts_with("/proc/"));
+  const fs::path target = is_link ? fs::canonical(path, error) : fs::path(path);
+  if (is_stream || target.empty() || fs::is_other(path, error)) return Put(path, path, produce);
+  OutputFile file(target);
+  Put(file.draft(), path, produce);
+  file.Commit();
 }
 
 void WriteFile(const std::string& path, std::string_view bytes) {
-  std::error_code error;
-  if (fs::is_other(path, error) || fs::is_symlink(path, error)) {
-    if (!Put(path, bytes)) Fail(path);
-    return;
-  }
-  OutputFile file(path);
-  if (!Put(file.draft(), bytes)) Fail(path);
-  file.Commit();
+  WriteFile(path, [&](const Sink& write) { write(bytes); });
 }
 
 }  // namespace stepscope

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
+
+#include "base/signals.h"
 
 namespace stepscope {
 
@@ -10,19 +13,19 @@ namespace stepscope {
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile();
 
-  const std::string& draft() const { return draft_; }
+  const std::string& draft() const { return draft_.path(); }
   void Commit();
 
  private:
   std::string path_;
-  std::string draft_;
+  Unfinished draft_;
 };
 
-// A device or a pipe is written in place. Throws Error.
+using Sink = std::function<void(std::string_view)>;
+
+// A device or a pipe is written in place, and a link's target is replaced. Throws Error.
+void WriteFile(const std::string& path, const std::function<void(const Sink&)>& produce);
 void WriteFile(const std::string& path, std::string_view bytes);
 
 }  // namespace stepscope

@@ -6,7 +6,38 @@
 #include <exception>
 #include <mutex>
 
+#ifdef __SANITIZE_THREAD__
+#include <atomic>
+#include <thread>
+#include <vector>
+#endif
+
 namespace stepscope {
+namespace {
+
+#ifdef __SANITIZE_THREAD__
+// ThreadSanitizer cannot see how a prebuilt oneTBB hands work over, and would report all of it.
+template <typename Task>
+void Spread(size_t count, const Task& task) {
+  std::atomic<size_t> next = 0;
+  std::vector<std::jthread> threads(std::min<size_t>(count, 4));
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (size_t index = 0; (index = next.fetch_add(1, std::memory_order_relaxed)) < count;)
+        task(index);
+    });
+  }
+}
+#else
+template <typename Task>
+void Spread(size_t count, const Task& task) {
+  // Isolated, or a thread that waits here could take on a whole other host and its memory.
+  tbb::this_task_arena::isolate(
+      [&] { tbb::parallel_for(size_t{0}, count, task, tbb::simple_partitioner()); });
+}
+#endif
+
+}  // namespace
 
 void ParallelFor(size_t count, const std::function<void(size_t)>& task) {
   if (count <= 1) {
@@ -27,9 +58,7 @@ void ParallelFor(size_t count, const std::function<void(size_t)>& task) {
       }
     }
   };
-  // Isolated, or a thread that waits here could take on a whole other host and its memory.
-  tbb::this_task_arena::isolate(
-      [&] { tbb::parallel_for(size_t{0}, count, guarded, tbb::simple_partitioner()); });
+  Spread(count, guarded);
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -14,8 +14,22 @@
 #include "base/text.h"
 
 namespace stepscope {
+namespace {
 
 namespace fs = std::filesystem;
+
+std::string NewFolderIn(const std::string& parent) {
+  std::error_code error;
+  std::string path =
+      (parent.empty() ? fs::temp_directory_path(error) : fs::path(parent)) / "stepscope-XXXXXX";
+  if (mkdtemp(path.data()) == nullptr) {
+    throw Error("needs a temporary folder, but " + path + " cannot be made (" +
+                std::generic_category().message(errno) + "); check its permissions and space");
+  }
+  return path;
+}
+
+}  // namespace
 
 std::optional<std::string> FindProgram(const std::string& name) {
   std::error_code error;
@@ -78,18 +92,6 @@ std::string Environment(const std::string& name) {
   return value == nullptr ? "" : value;
 }
 
-ScratchFolder::ScratchFolder(const std::string& parent) {
-  std::error_code error;
-  path_ = (parent.empty() ? fs::temp_directory_path(error) : fs::path(parent)) / "stepscope-XXXXXX";
-  if (mkdtemp(path_.data()) == nullptr) {
-    throw Error("needs a temporary folder, but " + path_ + " cannot be made (" +
-                std::generic_category().message(errno) + "); check its permissions and space");
-  }
-}
-
-ScratchFolder::~ScratchFolder() {
-  std::error_code error;
-  fs::remove_all(path_, error);
-}
+ScratchFolder::ScratchFolder(const std::string& parent) : folder_(NewFolderIn(parent)) {}
 
 }  // namespace stepscope

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/signals.h"
+
 namespace stepscope {
 
 // Looks beside this program first, then on PATH.
@@ -31,14 +33,11 @@ class ScratchFolder {
  public:
   // The parent is the system's temporary folder if it is empty. Throws Error.
   explicit ScratchFolder(const std::string& parent = {});
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder();
 
-  std::string PathOf(const std::string& name) const { return path_ + '/' + name; }
+  std::string PathOf(const std::string& name) const { return folder_.path() + '/' + name; }
 
  private:
-  std::string path_;
+  Unfinished folder_;
 };
 
 }  // namespace stepscope

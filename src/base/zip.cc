@@ -9,14 +9,20 @@
 
 #include "base/content.h"
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace stepscope {
 namespace {
 
 constexpr size_t kStep = size_t{4} << 20;
 
-zlib_filefunc64_def ReadingFrom(ZipReader::Cursor& cursor) {
-  using Cursor = ZipReader::Cursor;
+struct Cursor {
+  std::string_view bytes;
+  uint64_t at = 0;
+};
+
+// Null if it is damaged. The cursor must outlive it.
+std::unique_ptr<void, int (*)(void*)> OpenZip(Cursor& cursor) {
   zlib_filefunc64_def functions{};
   functions.opaque = &cursor;
   functions.zopen64_file = [](void* opaque, const void*, int) { return opaque; };
@@ -36,27 +42,35 @@ zlib_filefunc64_def ReadingFrom(ZipReader::Cursor& cursor) {
     return 0;
   };
   functions.zclose_file = functions.zerror_file = [](void*, void*) { return 0; };
-  return functions;
+  return {unzOpen2_64("", &functions), unzClose};
 }
 
 }  // namespace
 
-ZipReader::ZipReader(std::shared_ptr<const Input> input)
-    : input_(std::move(input)), cursor_{input_->bytes()}, handle_(nullptr, unzClose) {
-  zlib_filefunc64_def functions = ReadingFrom(cursor_);
-  handle_.reset(unzOpen2_64("", &functions));
-  int status = handle_ ? unzGoToFirstFile(handle_.get()) : UNZ_BADZIPFILE;
+ZipReader::ZipReader(std::shared_ptr<const Input> input) : input_(std::move(input)) {
+  Cursor cursor{input_->bytes()};
+  const auto handle = OpenZip(cursor);
+  uint64_t unpacked = 0;
+  int status = handle ? unzGoToFirstFile(handle.get()) : UNZ_BADZIPFILE;
   std::string name(UINT16_MAX + 1, '\0');
-  for (; status == UNZ_OK; status = unzGoToNextFile(handle_.get())) {
+  for (; status == UNZ_OK; status = unzGoToNextFile(handle.get())) {
     unz_file_info64 info{};
     unz64_file_pos place{};
-    status = unzGetCurrentFileInfo64(handle_.get(), &info, name.data(), name.size(), nullptr, 0,
+    status = unzGetCurrentFileInfo64(handle.get(), &info, name.data(), name.size(), nullptr, 0,
                                      nullptr, 0);
-    if (status != UNZ_OK || unzGetFilePos64(handle_.get(), &place) != UNZ_OK) break;
+    if (status != UNZ_OK || unzGetFilePos64(handle.get(), &place) != UNZ_OK) break;
+    if (place.num_of_file >= kMostArchiveMembers) {
+      throw Error("is past the limit of " + std::to_string(kMostArchiveMembers) +
+                  " members in an archive; give the processes' own archives instead");
+    }
+    // Members can share their stored bytes, so it is the sum that counts.
+    CheckExpansion(input_->bytes().size(), info.uncompressed_size);
+    CheckExpansion(input_->bytes().size(), unpacked += info.uncompressed_size);
     const std::string member = name.substr(0, info.size_filename);
     if (!member.ends_with('/'))
-      members_[member] = {info.uncompressed_size, info.crc, place.pos_in_zip_directory,
-                          place.num_of_file};
+      members_[member] = {info.uncompressed_size,
+                          std::min<uint64_t>(info.compressed_size, input_->bytes().size()),
+                          info.crc, place.pos_in_zip_directory, place.num_of_file};
   }
   if (status != UNZ_END_OF_LIST_OF_FILE) {
     throw Error("is a zip archive that is cut short or damaged; copy it again from its source");
@@ -66,19 +80,22 @@ ZipReader::ZipReader(std::shared_ptr<const Input> input)
 std::shared_ptr<const Input> ZipReader::Read(const std::string& name) const {
   const Member& member = members_.at(name);
   const unz64_file_pos place{member.position, member.number};
+  CheckFitsInMemory(member.size);
+  Cursor cursor{input_->bytes()};
+  const auto handle = OpenZip(cursor);
   Column<char> bytes;
-  int count = unzGoToFilePos64(handle_.get(), &place) == UNZ_OK &&
-                      unzOpenCurrentFile(handle_.get()) == UNZ_OK
-                  ? 1
-                  : -1;
+  int count =
+      unzGoToFilePos64(handle.get(), &place) == UNZ_OK && unzOpenCurrentFile(handle.get()) == UNZ_OK
+          ? 1
+          : -1;
   // The stated size is not trusted with an allocation.
   while (count > 0 && bytes.size() < member.size) {
     const size_t size = bytes.size();
     bytes.Resize(size + std::min(kStep, member.size - size));
-    count = unzReadCurrentFile(handle_.get(), &bytes[size], bytes.size() - size);
+    count = unzReadCurrentFile(handle.get(), &bytes[size], bytes.size() - size);
     bytes.Resize(size + std::max(count, 0));
   }
-  if (unzCloseCurrentFile(handle_.get()) != UNZ_OK || bytes.size() != member.size) {
+  if (unzCloseCurrentFile(handle.get()) != UNZ_OK || bytes.size() != member.size) {
     throw Error("is damaged: its member " + name +
                 " does not decode; copy it again from its source");
   }
@@ -86,9 +103,10 @@ std::shared_ptr<const Input> ZipReader::Read(const std::string& name) const {
 }
 
 ZipWriter::ZipWriter(const std::string& path)
-    : path_(path), handle_(zipOpen64(path.c_str(), APPEND_STATUS_CREATE), [](void* zip) {
-        return zipClose(zip, nullptr);
-      }) {
+    : path_(path),
+      file_(path),
+      handle_(zipOpen64(file_.draft().c_str(), APPEND_STATUS_CREATE),
+              [](void* zip) { return zipClose(zip, nullptr); }) {
   Check(handle_ != nullptr);
 }
 
@@ -117,6 +135,9 @@ void ZipWriter::Add(const std::string& name, std::string_view bytes) {
   Check(zipCloseFileInZip(handle_.get()) == ZIP_OK);
 }
 
-void ZipWriter::Close() { Check(zipClose(handle_.release(), nullptr) == ZIP_OK); }
+void ZipWriter::Close() {
+  Check(zipClose(handle_.release(), nullptr) == ZIP_OK);
+  file_.Commit();
+}
 
 }  // namespace stepscope

@@ -5,14 +5,16 @@
 #include <string>
 
 #include "base/input.h"
+#include "base/output_file.h"
 
 namespace stepscope {
 
-// Members are read into memory, never unpacked to disk. For one thread at a time. Throws Error.
+// Members are read into memory, never unpacked to disk. Throws Error.
 class ZipReader {
  public:
   struct Member {
     uint64_t size = 0;
+    uint64_t packed_size = 0;
     uint64_t checksum = 0;
     uint64_t position = 0;  // In the directory, like number.
     uint64_t number = 0;
@@ -20,25 +22,16 @@ class ZipReader {
 
   static bool Recognizes(std::string_view head) { return head.starts_with("PK\x03\x04"); }
   explicit ZipReader(std::shared_ptr<const Input> input);
-  ZipReader(const ZipReader&) = delete;
-  ZipReader& operator=(const ZipReader&) = delete;
 
   const std::map<std::string, Member>& members() const { return members_; }
   std::shared_ptr<const Input> Read(const std::string& name) const;
 
-  struct Cursor {
-    std::string_view bytes;
-    uint64_t at = 0;
-  };
-
  private:
   std::shared_ptr<const Input> input_;
-  Cursor cursor_;
-  std::unique_ptr<void, int (*)(void*)> handle_;
   std::map<std::string, Member> members_;
 };
 
-// Throws Error.
+// The archive appears when it is closed. Throws Error.
 class ZipWriter {
  public:
   explicit ZipWriter(const std::string& path);
@@ -49,6 +42,7 @@ class ZipWriter {
   void Check(bool done) const;
 
   std::string path_;
+  OutputFile file_;
   std::unique_ptr<void, int (*)(void*)> handle_;
 };
 

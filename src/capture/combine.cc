@@ -3,12 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <deque>
 #include <filesystem>
 #include <set>
 
 #include "base/error.h"
-#include "base/output_file.h"
 #include "base/text.h"
 #include "import/nsight/archive.h"
 
@@ -29,7 +27,7 @@ struct Identity {
 
 struct Process {
   std::string name;
-  const nsight::Archive* archive;
+  std::shared_ptr<const nsight::Archive> archive;
   std::map<std::string, std::string> members;
   Identity identity;
 };
@@ -127,14 +125,21 @@ void DropPrivateMembers(const CombineOptions& options, std::vector<Process>& pro
   }
 }
 
+// Whoever unpacks our archive with another tool must not be given such a member.
+bool LeavesItsFolder(std::string_view name) {
+  return name.starts_with('/') || Contains('/' + std::string(name) + '/', "/../") ||
+         Contains(name, "\\");
+}
+
 // A member that differs, or that some lack, becomes a folder with a file for each process.
 void Write(const std::vector<Process>& processes, const std::string& path) {
   std::map<std::string, std::vector<const Process*>> holders;
   for (const Process& process : processes) {
-    for (const auto& [name, member] : process.members) holders[name].push_back(&process);
+    for (const auto& [name, member] : process.members) {
+      if (!LeavesItsFolder(name)) holders[name].push_back(&process);
+    }
   }
-  OutputFile file(path);
-  ZipWriter zip(file.draft());
+  ZipWriter zip(path);
   for (const auto& [member, list] : holders) {
     const std::string& name = member;
     const auto content = [&](const Process* process) {
@@ -151,7 +156,6 @@ void Write(const std::vector<Process>& processes, const std::string& path) {
       zip.Add(name + '/' + list[i]->name, content(list[i])->bytes());
   }
   zip.Close();
-  file.Commit();
 }
 
 }  // namespace
@@ -162,7 +166,6 @@ Caveats Combine(const CombineOptions& options) {
     throw Error(options.output +
                 ": exists already; give -f to overwrite it, or another name with -o");
   Caveats caveats;
-  std::deque<nsight::Archive> archives;
   std::vector<Process> processes;
   std::set<std::pair<uint64_t, uint64_t>> seen;
   std::set<std::string> names;
@@ -171,23 +174,25 @@ Caveats Combine(const CombineOptions& options) {
       const auto input = Input::Open(path);
       if (!ZipReader::Recognizes(input->bytes()))
         throw Error("is not an archive; give the .zip files of `stepscope record` or nsys-jax");
-      const nsight::Archive& archive = archives.emplace_back(input);
-      for (const std::string& part : archive.parts()) {
+      const auto archive = std::make_shared<const nsight::Archive>(input);
+      for (const std::string& part : archive->parts()) {
         const std::string stem = part.empty() ? fs::path(path).stem().string() : part;
-        if (const auto identity = archive.IdentityOf(part);
+        if (const auto identity = archive->IdentityOf(part);
             identity && !seen.insert(*identity).second) {
           caveats.Add(
               "hosts-identical",
               fmt::format("{} in {} is a copy of an earlier input, and is left out.", stem, path));
           continue;
         }
-        std::string name = stem;
+        const std::string base = LeavesItsFolder(stem) ? "process" : stem;
+        std::string name = base;
         for (int copy = 2; !names.insert(name).second; ++copy)
-          name = fmt::format("{}-{}", stem, copy);
+          name = fmt::format("{}-{}", base, copy);
         processes.push_back(
-            {name, &archive, archive.MembersOf(part),
-             Identify(nsight::ImportArchive({.host = name, .input = input, .part = part}),
-                      archive.ManifestOf(part))});
+            {name, archive, archive->MembersOf(part),
+             Identify(nsight::ImportArchive(
+                          {.host = name, .input = input, .part = part, .archive = archive}),
+                      archive->ManifestOf(part))});
       }
     } catch (const Error& failure) {
       throw Error(fmt::format("{}: {}", path, failure.what()));

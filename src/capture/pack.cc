@@ -5,7 +5,6 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/output_file.h"
 #include "base/process.h"
 #include "capture/record_options.h"
 #include "hlo/module.h"
@@ -114,8 +113,7 @@ Packed Pack(const Recording& recording, const std::string& report, const std::st
   } catch (const Error& error) {
     throw Error(fmt::format("the report {}", error.what()));
   }
-  OutputFile file(archive);
-  ZipWriter zip(file.draft());
+  ZipWriter zip(archive);
   zip.Add(std::string(nsight::kManifestMember), Manifest());
   const auto events = Input::Open(exported);
   const bool ran_xla = Contains(events->bytes(), "XlaModule:#");
@@ -123,7 +121,6 @@ Packed Pack(const Recording& recording, const std::string& report, const std::st
   packed.lacks_hlo = !AddDumpsAndSources(recording, zip) && ran_xla;
   if (recording.keep_report) zip.Add("report.nsys-rep", Input::Open(report)->bytes());
   zip.Close();
-  file.Commit();
   return packed;
 }
 

@@ -22,7 +22,8 @@ namespace fs = std::filesystem;
 std::atomic<int> running_child = 0;
 std::atomic<int> received_signal = 0;
 
-// A scheduler's signal is the command's to act on, and we stay to pack what was recorded.
+// A scheduler's signal is the command's to act on, and we stay to pack what was recorded. The
+// handlers stay too, or a second Ctrl-C would lose the recording.
 int RunForwardingSignals(const std::vector<std::string>& command) {
   struct sigaction forward {};
   forward.sa_flags = SA_SIGINFO | SA_RESTART;
@@ -31,12 +32,11 @@ int RunForwardingSignals(const std::vector<std::string>& command) {
     // The terminal has already sent its own to the whole group.
     if (running_child > 0 && info->si_code != SI_KERNEL) kill(running_child, signal);
   };
-  const std::array kSignals{SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2};
-  for (const int signal : kSignals) sigaction(signal, &forward, nullptr);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2})
+    sigaction(signal, &forward, nullptr);
   running_child = StartProgram(command);
   const int status = WaitFor(running_child);
   running_child = 0;
-  for (const int signal : kSignals) std::signal(signal, SIG_DFL);
   return status;
 }
 

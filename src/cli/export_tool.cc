@@ -3,7 +3,6 @@
 
 #include <cstdio>
 #include <filesystem>
-#include <fstream>
 
 #include "analysis/selection.h"
 #include "api/parquet.h"
@@ -49,14 +48,7 @@ void ExportPgle(const Table& latencies, const std::string& output, const std::st
 // It can be larger than memory, so it is written as it is made.
 void ExportPerfetto(const timeline::Timeline& timeline, const std::string& output) {
   if (output.empty()) return WritePerfetto(timeline, Print);
-  std::error_code error;
-  std::optional<OutputFile> whole;
-  if (!fs::is_other(output, error) && !fs::is_symlink(output, error)) whole.emplace(output);
-  std::ofstream file(whole ? whole->draft() : output, std::ios::binary);
-  WritePerfetto(timeline, [&](std::string_view part) { file << part; });
-  file.close();
-  if (!file) throw Error(output + ": cannot be written; check its folder, permissions and space");
-  if (whole) whole->Commit();
+  WriteFile(output, [&](const Sink& write) { WritePerfetto(timeline, write); });
 }
 
 Caveats ExportWhole(const Capture& capture, const std::string& format, const std::string& output) {

@@ -39,6 +39,7 @@ std::string OptionList(const std::vector<OptionSpec>& options) {
 }
 
 std::string OptionTable(const std::vector<OptionSpec>& options) {
+  if (options.empty()) return "It has no options of its own.\n";
   std::string out = "| Option | Meaning |\n|---|---|\n";
   for (const OptionSpec& option : options) {
     out += fmt::format("| `{}` | {} |\n", Usage(option), Meaning(option));
@@ -51,8 +52,8 @@ std::string OptionTable(const std::vector<OptionSpec>& options) {
 const std::vector<OptionSpec>& OutputOptions() { return kOutputOptions; }
 
 std::string ToolHelp(const Tool& tool) {
-  return fmt::format("{}\n\nUsage: stepscope {} {}\n\nOptions:\n{}", tool.summary, tool.name,
-                     tool.usage, OptionList(tool.options));
+  return fmt::format("{}\n\nUsage: stepscope {} {}\n{}", tool.summary, tool.name, tool.usage,
+                     tool.options.empty() ? "" : "\nOptions:\n" + OptionList(tool.options));
 }
 
 std::string GeneralHelp() {

@@ -2,6 +2,7 @@
 
 #include "api/run.h"
 #include "base/error.h"
+#include "base/signals.h"
 #include "cli/command_line.h"
 #include "cli/console.h"
 #include "cli/demo.h"
@@ -60,11 +61,15 @@ int Execute(Command command) {
 }  // namespace stepscope
 
 int main(int argc, char** argv) {
+  stepscope::EndCleanlyOnSignals();
   try {
     return stepscope::Execute(stepscope::ParseCommandLine({argv + 1, argv + argc}));
   } catch (const stepscope::UsageError& error) {
     stepscope::Tell(std::string(error.what()) + "; see `stepscope --help`");
     return stepscope::kWrongUsage;
+  } catch (const std::bad_alloc&) {
+    stepscope::Tell("this needs more memory than there is; ask for less, or use a larger machine");
+    return stepscope::kCouldNotAnswer;
   } catch (const std::exception& error) {
     stepscope::Tell(error.what());
     return stepscope::kCouldNotAnswer;

@@ -8,6 +8,7 @@
 #include "api/upload.h"
 #include "base/error.h"
 #include "base/process.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "cli/run_output.h"
 #include "cli/tools.h"
@@ -130,8 +131,12 @@ std::atomic<bool> interrupted;
 // The first Ctrl-C ends a capture in good order, and the second ends the program.
 void CatchInterrupt() {
   struct sigaction action {};
-  action.sa_handler = [](int) { interrupted = true; };
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  action.sa_handler = [](int signal) {
+    if (!interrupted.exchange(true)) return;
+    RemoveUnfinished();
+    _exit(128 + signal);
+  };
+  action.sa_flags = SA_RESTART;
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
 }
@@ -227,7 +232,8 @@ std::vector<Tool> RunTools() {
             "urls: the viewer. The default is $STEPSCOPE_VIEWER or localhost:8791."},
            {"all", "", "diff: also the keys on which the runs agree."},
        }),
-       RunRuns},
+       RunRuns,
+       {"list", "show", "metrics", "latest", "urls", "diff"}},
       {"capture", "RUN [--steps N | --duration TIME] | --hosts LIST [--duration TIME] -o DIR",
        "Capture a profile from a live run, or from jobs that call jax.profiler.start_server, and "
        "print its folder.",

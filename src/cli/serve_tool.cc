@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/process.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/console.h"
@@ -139,7 +140,11 @@ int Serve(const Tool& tool, const std::vector<std::string>& words) {
   static auto* viewer = new server::Viewer(std::move(roots), settings);
   viewer->Preload();
 
-  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { _exit(0); });
+  for (const int signal : {SIGINT, SIGTERM})
+    std::signal(signal, [](int) {
+      RemoveUnfinished();
+      _exit(0);
+    });
   const std::string link = LinkTo(address, http.port(), settings);
   Print(fmt::format("Stepscope is at {}\nPress Ctrl+C to stop it.\n", link));
   std::fflush(stdout);

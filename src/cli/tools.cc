@@ -5,10 +5,11 @@ namespace stepscope {
 const std::vector<Tool>& Tools() {
   static const std::vector<Tool> kTools = [] {
     std::vector<Tool> all;
-    for (const std::vector<Tool>& group : {ViewerTools(),
-                                           RunTools(),
-                                           {DeclareExport(), DeclareRecord(), DeclareCombine()},
-                                           UpkeepTools()})
+    for (const std::vector<Tool>& group :
+         {ViewerTools(),
+          RunTools(),
+          {DeclareExport(), DeclareRecord(), DeclareCombine(), DeclareCompletion()},
+          UpkeepTools()})
       all.insert(all.end(), group.begin(), group.end());
     return all;
   }();

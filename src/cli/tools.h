@@ -15,6 +15,7 @@ struct Tool {
   std::vector<OptionSpec> options;
   // Returns the exit status.
   int (*run)(const Tool& tool, const std::vector<std::string>& words);
+  std::vector<std::string_view> verbs;  // What its first argument may be, if not a path.
 };
 
 const std::vector<Tool>& Tools();
@@ -26,5 +27,6 @@ std::vector<Tool> UpkeepTools();
 Tool DeclareExport();
 Tool DeclareRecord();
 Tool DeclareCombine();
+Tool DeclareCompletion();
 
 }  // namespace stepscope

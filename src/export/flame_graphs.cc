@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "export/gzip.h"
+#include "table/text_writer.h"
 
 namespace stepscope {
 namespace {
@@ -16,7 +17,7 @@ namespace {
 using Writer = protozero::pbf_writer;
 
 std::string StackAt(const Table& stacks, size_t row) {
-  return ValidUtf8(stacks.Get<std::string_view>(row, "stack"));
+  return Printable(stacks.Get<std::string_view>(row, "stack"));
 }
 int64_t NanosecondsAt(const Table& stacks, size_t row) {
   return std::llround(stacks.Get<double>(row, "self_ms") * 1e6);

@@ -7,6 +7,9 @@
 #include "base/progress.h"
 
 namespace stepscope {
+namespace nsight {
+class Archive;
+}
 
 // One host's file, as handed to an importer. Importers throw Error with a message that reads on
 // from the file's name: "is empty; ...".
@@ -19,7 +22,8 @@ struct Source {
   bool known_to_be_cut = false;
   std::string path;  // Empty if the bytes are not a file's.
   bool use_cache = true;
-  std::string part;  // Which process of a combined archive.
+  std::string part;                                // Which process of a combined archive.
+  std::shared_ptr<const nsight::Archive> archive;  // Its index, if that has been read.
 };
 
 }  // namespace stepscope

@@ -6,6 +6,7 @@
 #include <iterator>
 
 #include "base/text.h"
+#include "table/text_writer.h"
 
 namespace stepscope {
 namespace {
@@ -54,7 +55,12 @@ void AppendJsonRow(std::string& out, const Table& table, const std::vector<std::
 }
 
 void AppendCsvText(std::string& out, std::string_view raw) {
-  std::string text = ValidUtf8(raw);
+  std::string text;
+  while (!raw.empty()) {
+    const size_t plain = std::min(raw.find_first_of("\t\r\n"), raw.size());
+    (text += Printable(raw.substr(0, plain))) += raw.substr(plain, 1);
+    raw.remove_prefix(std::min(plain + 1, raw.size()));
+  }
   // A spreadsheet would run a name that starts like a formula.
   if (text.find_first_of("=+-@\t\r") == 0) text.insert(text.begin(), '\'');
   if (text.find_first_of(",\"\r\n") == std::string::npos) {
@@ -71,6 +77,12 @@ void AppendCsvText(std::string& out, std::string_view raw) {
 void AppendJsonString(std::string& out, std::string_view text) {
   out += '"';
   for (const char c : ValidUtf8(text)) {
+    // U+0080 to U+009F are a terminal's controls too.
+    if (out.back() == '\xc2' && static_cast<unsigned char>(c) < 0xa0) {
+      out.pop_back();
+      fmt::format_to(std::back_inserter(out), "\\u{:04x}", static_cast<unsigned char>(c));
+      continue;
+    }
     if (static_cast<unsigned char>(c) < 0x20 || c == 0x7f) {
       fmt::format_to(std::back_inserter(out), "\\u{:04x}", static_cast<int>(c));
       continue;

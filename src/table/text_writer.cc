@@ -143,12 +143,16 @@ std::string Printable(std::string_view text) {
     const auto lead = static_cast<unsigned char>(text[0]);
     const bool c1_control =
         length == 2 && lead == 0xc2 && static_cast<unsigned char>(text[1]) < 0xa0;
+    // These would reorder the rest of the line, numbers included.
+    const std::string_view character = text.substr(0, length);
+    const bool turns_text = (character >= "\xe2\x80\xaa" && character <= "\xe2\x80\xae") ||
+                            (character >= "\xe2\x81\xa6" && character <= "\xe2\x81\xa9");
     if (lead == '\n' || lead == '\t' || lead == '\r') {
       printable += ' ';
-    } else if (length == 0 || lead < 0x20 || lead == 0x7f || c1_control) {
+    } else if (length == 0 || lead < 0x20 || lead == 0x7f || c1_control || turns_text) {
       printable += kReplacementCharacter;
     } else {
-      printable += text.substr(0, length);
+      printable += character;
     }
     text.remove_prefix(std::max<size_t>(length, 1));
   }

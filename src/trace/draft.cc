@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "base/limits.h"
 #include "base/text.h"
 
 namespace stepscope {
@@ -20,10 +21,27 @@ uint32_t FindOrAppend(std::vector<uint32_t>& same_hash, std::vector<T>& table, T
   return same_hash.back();
 }
 
+std::array<std::string_view*, 10> TextsOf(Op& op) {
+  return {&op.name,           &op.category,   &op.scope,        &op.source,      &op.framework_op,
+          &op.framework_type, &op.expression, &op.input_shapes, &op.input_types, &op.caller};
+}
+
+std::array<std::string_view*, 6> TextsOf(Label& label) {
+  return {&label.name,   &label.subject,         &label.owner,
+          &label.tensor, &label.collective.kind, &label.collective.group};
+}
+
+void Shorten(std::string_view& text, Caveats& caveats) {
+  if (text.size() <= kLongestName) return;
+  text = text.substr(0, kLongestName);
+  caveats.Add("names-cut", "Names past the limit of 1 MiB are cut there, and may then be alike.");
+}
+
 }  // namespace
 
 std::string_view Draft::Intern(std::string_view text) {
   if (text.empty()) return {};
+  Shorten(text, trace.caveats);
   if (const auto found = strings_.find(text); found != strings_.end()) return *found;
   // A page is never grown past its first size, so its characters stay where they are.
   constexpr size_t kPage = size_t{64} << 10;
@@ -36,31 +54,24 @@ std::string_view Draft::Intern(std::string_view text) {
 }
 
 OpId Draft::Intern(Op op) {
+  for (std::string_view* text : TextsOf(op)) Shorten(*text, trace.caveats);
   const uint64_t hash =
       HashOf(op.program, op.name, op.scope, op.source, op.framework_op, op.expression,
              op.input_shapes, Bits(op.cost.flops), Bits(op.cost.bytes));
   return FindOrAppend(ops_by_hash_[hash], trace.ops, op, [&] {
-    for (std::string_view* text :
-         {&op.name, &op.category, &op.scope, &op.source, &op.framework_op, &op.framework_type,
-          &op.expression, &op.input_shapes, &op.input_types, &op.caller}) {
-      *text = Intern(*text);
-    }
+    for (std::string_view* text : TextsOf(op)) *text = Intern(*text);
   });
 }
 
 LabelId Draft::Intern(Label label) {
+  for (std::string_view* text : TextsOf(label)) Shorten(*text, trace.caveats);
   const auto& [grid, block, registers, shared_bytes, occupancy] = label.shape;
   const uint64_t hash =
       HashOf(label.name, label.op, label.program, label.subject, label.owner, label.tensor, grid[0],
              grid[1], grid[2], block[0], block[1], block[2], shared_bytes.value_or(0),
              Bits(occupancy), Bits(label.collective.message_bytes));
   return FindOrAppend(labels_by_hash_[hash], trace.labels, label, [&] {
-    label.name = Intern(label.name);
-    label.subject = Intern(label.subject);
-    label.owner = Intern(label.owner);
-    label.tensor = Intern(label.tensor);
-    label.collective.kind = Intern(label.collective.kind);
-    label.collective.group = Intern(label.collective.group);
+    for (std::string_view* text : TextsOf(label)) *text = Intern(*text);
   });
 }
 

@@ -103,7 +103,7 @@ class Server:
         self.port = free_port()
         if scheme == "s3":
             if not MINIO.exists():
-                pytest.skip("needs MinIO, which `make minio` installs with micromamba")
+                pytest.skip("needs MinIO, which `make test` installs with micromamba")
             (folder / "data" / BUCKET).mkdir(parents=True)
             command = [MINIO, "server", "--quiet", "--address", f"127.0.0.1:{self.port}", "data"]
             variables = {

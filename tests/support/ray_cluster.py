@@ -45,7 +45,7 @@ def is_running(node, word):
 
 
 @contextmanager
-def ray_cluster():
+def ray_cluster(python=sys.executable):
     """Yields its address, its workers' processes, and the environment for a client."""
     # The paths of Ray's sockets must be short.
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
@@ -54,7 +54,7 @@ def ray_cluster():
         (Path(home) / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
         environment = os.environ | SETTINGS | {"HOME": home, "RAY_TMPDIR": home}
         with psutil.Popen(
-            [sys.executable, "-c", NODES],
+            [python, "-c", NODES],
             env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -3,6 +3,7 @@
 PYTEST_DONT_REWRITE: modules import this one before pytest loads it as a plugin.
 """
 
+from contextlib import contextmanager
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -18,8 +19,15 @@ MARKUP = "</script><img src=x onerror=alert(1)><!--\"&amp;'"
 expect.set_options(timeout=20_000)
 
 
+_stopped_ports = set()
+
+
+@contextmanager
 def serve(*arguments, cwd=None):
-    return serving([PROGRAM, "serve", *map(str, arguments), "--port", "0"], cwd)
+    with serving([PROGRAM, "serve", *map(str, arguments), "--port", "0"], cwd) as server:
+        _stopped_ports.discard(server.port)
+        yield server
+        _stopped_ports.add(server.port)
 
 
 def marked_up_job():
@@ -63,8 +71,14 @@ def tab(browser, complaints):
         if origin not in origins and origin[0] not in ("data", "blob"):
             complaints.append(f"request to {request.url}")
 
+    def check_message(message):
+        # A tab that refreshes itself can outlive its server.
+        orphaned = urlsplit(message.location["url"]).port in _stopped_ports
+        if message.type == "error" and not (orphaned and "net::ERR_" in message.text):
+            complaints.append(message.text)
+
     context.on("request", check_request)
-    page.on("console", lambda m: m.type == "error" and complaints.append(m.text))
+    page.on("console", check_message)
     page.on("pageerror", lambda error: complaints.append(str(error)))
     page.on("dialog", lambda dialog: complaints.append(f"dialog {dialog.message}"))
     yield page

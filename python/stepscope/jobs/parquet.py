@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from stepscope.jobs import JobError
@@ -61,7 +62,8 @@ def start(columns: list[str], path: bytes) -> bytes:
 
         types = {"text": pa.large_string(), "integer": pa.int64(), "ms": pa.float64()}
         schema = pa.schema((name, types[unit]) for name, unit in map(str.split, columns))
-        file = pa.OSFile(os.fsdecode(path), "wb")
+        # Never created here: the program may have been stopped, and have removed its draft.
+        file = Path(os.fsdecode(path)).open("r+b", buffering=0)  # noqa: SIM115
         _writer = parquet.ParquetWriter(file, schema, compression="zstd")
     return b""
 

@@ -131,16 +131,17 @@ class Lifecycle:
     def watch_native_handler(self) -> None:
         """`jax.distributed` has a handler in C++, by which a job saves itself on preemption.
 
-        Setting ours would remove it. `faulthandler` can listen and then pass the signal on.
+        Setting ours would remove it. `faulthandler` can listen and then pass the signal on. It
+        must not walk other threads' stacks, which change under it and can crash the job.
         """
         if not self._chained and _native_handler() not in (0, 1, self._python_handler):
             self._chained = True
-            faulthandler.register(signal.SIGTERM, self._pipe, all_threads=True, chain=True)
+            faulthandler.register(signal.SIGTERM, self._pipe, all_threads=False, chain=True)
 
     def _listen(self, pipe: int) -> None:
         while heard := os.read(pipe, 1 << 16):
             # Python writes a signal's number, and `faulthandler` text.
-            if signal.SIGTERM in heard or (self._chained and b"hread" in heard):
+            if signal.SIGTERM in heard or (self._chained and b"Stack" in heard):
                 self._note_termination()
             is_ours = signal.getsignal(signal.SIGTERM) == self._on_sigterm
             fatal = signal.SIGTERM in heard and is_ours and not callable(self._previous)

@@ -14,7 +14,7 @@ namespace stepscope::chrome {
 namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
-constexpr size_t kLargestValue = size_t{2} << 30;
+constexpr size_t kLargestValue = size_t{128} << 20;
 
 class DocumentReader {
  public:
@@ -49,7 +49,8 @@ class DocumentReader {
   // scanned over and over.
   void Slide() {
     const size_t kept = text_.size() - at_;
-    if (kept > kLargestValue) throw Error("holds one JSON value of over 2 GiB; is it a trace?");
+    if (kept > kLargestValue)
+      throw Error("is past the limit of 128 MiB for one JSON value; check that it is a trace");
     std::copy(text_.begin() + at_, text_.end(), text_.begin());
     text_.Resize(kept);
     at_ = 0;

@@ -77,19 +77,20 @@ Archive::Archive(std::shared_ptr<const Input> input) : zip_(std::move(input)) {
   parts_.assign(parts.begin(), parts.end());
   std::sort(parts_.begin(), parts_.end(), NaturalLess);
   if (parts_.empty()) parts_.emplace_back();
+  for (const auto& [name, member] : zip_.members()) {
+    const std::string last(AfterLast(name, "/"));
+    if (last.size() == name.size() || !parts.contains(last)) {
+      shared_.emplace(name, name);
+    } else {
+      own_[last][name.substr(0, name.size() - last.size() - 1)] = name;
+    }
+  }
 }
 
 std::map<std::string, std::string> Archive::MembersOf(const std::string& part) const {
-  const std::set<std::string_view> all(parts_.begin(), parts_.end());
-  Members members;
-  for (const auto& [name, member] : zip_.members()) {
-    const std::string_view last = AfterLast(name, "/");
-    if (last.size() == name.size() || !all.contains(last)) {
-      members.emplace(name, name);
-    } else if (last == part) {
-      members[name.substr(0, name.size() - last.size() - 1)] = name;
-    }
-  }
+  const auto own = own_.find(part);
+  Members members = own == own_.end() ? Members() : own->second;
+  members.insert(shared_.begin(), shared_.end());
   return members;
 }
 
@@ -121,6 +122,7 @@ std::shared_ptr<const Input> Archive::Content(const std::string& member) const {
   auto stored = zip_.Read(member);
   if (!ContentStream::IsCompressed(stored->bytes())) return stored;
   const auto stream = ContentStream::Open(stored);
+  stream->set_packed_size(zip_.members().at(member).packed_size);
   Column<char> content = stream->ReadAll();
   if (stream->ending() != ContentStream::Ending::kWhole) {
     throw Error("is damaged: its member " + member + " does not decode; record it again");
@@ -137,7 +139,8 @@ bool IsArchive(const std::shared_ptr<const Input>& input) {
 }
 
 Trace ImportArchive(const Source& source) {
-  const Archive archive(source.input);
+  const auto indexed = source.archive ? source.archive : std::make_shared<Archive>(source.input);
+  const Archive& archive = *indexed;
   archive.ManifestOf(source.part);
   const Members members = archive.MembersOf(source.part);
   const RangeLabels::FindHlo find_hlo = HloFinder(archive, members);

@@ -36,6 +36,8 @@ class Archive {
  private:
   ZipReader zip_;
   std::vector<std::string> parts_;
+  std::map<std::string, std::string> shared_;
+  std::map<std::string, std::map<std::string, std::string>> own_;
 };
 
 // Takes a whole file. Any other zip, such as a checkpoint, is not a profile.

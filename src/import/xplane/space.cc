@@ -57,13 +57,14 @@ void ScanPlane(Plane& plane) {
   }
 }
 
-void ScanLine(Line& line) {
+void ScanLine(Line& line, const Input* to_release) {
   const char* chunk_start = line.message.data();
   const char* whole_until = chunk_start;
   size_t chunk_first = 0;
   size_t events = 0;
   const auto close_chunk = [&] {
     if (events > chunk_first) line.chunks.push_back({{chunk_start, whole_until}, chunk_first});
+    if (to_release != nullptr) to_release->Release({chunk_start, whole_until});
     chunk_start = whole_until;
     chunk_first = events;
   };
@@ -99,7 +100,7 @@ Stats Plane::StatsOf(const EventMetadata& entry) const {
   return stats;
 }
 
-Space ScanSpace(std::string_view bytes) {
+Space ScanSpace(std::string_view bytes, const Input& input) {
   Space space;
   WireReader in(bytes, /*may_be_cut=*/true);
   while (in.Next()) {
@@ -116,7 +117,10 @@ Space ScanSpace(std::string_view bytes) {
   for (Plane& plane : space.planes) {
     for (Line& line : plane.lines) lines.push_back(&line);
   }
-  ParallelFor(lines.size(), [&](size_t i) { ScanLine(*lines[i]); });
+  // Mapping pages twice takes time, which only a file that would crowd the memory is worth.
+  constexpr size_t kKeptUntilDecoded = size_t{1} << 30;
+  const Input* to_release = bytes.size() > kKeptUntilDecoded ? &input : nullptr;
+  ParallelFor(lines.size(), [&](size_t i) { ScanLine(*lines[i], to_release); });
   return space;
 }
 

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/input.h"
 #include "import/xplane/stats.h"
 
 namespace stepscope::xplane {
@@ -60,6 +61,6 @@ struct Space {
 };
 
 // Throws MalformedWire. A message that merely stops early is read as far as it goes.
-Space ScanSpace(std::string_view bytes);
+Space ScanSpace(std::string_view bytes, const Input& input);
 
 }  // namespace stepscope::xplane

@@ -142,7 +142,7 @@ void NoteCut(const Space& space, const Source& source, TraceBuilder& builder) {
 }
 
 Trace Read(const Source& source, const Content& content) {
-  const auto space = std::make_shared<const Space>(ScanSpace(content.bytes));
+  const auto space = std::make_shared<const Space>(ScanSpace(content.bytes, *content.input));
   TraceBuilder builder(source.keep_arguments);
   builder.trace().host = source.host;
   builder.trace().buffers.push_back(content.input);

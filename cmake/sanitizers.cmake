@@ -1,0 +1,11 @@
+set(STEPSCOPE_SANITIZE "" CACHE STRING "address, with UBSan and libFuzzer, by clang; or thread, by GCC")
+
+if(STEPSCOPE_SANITIZE STREQUAL address)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS")
+  add_compile_options(-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr,function -w)
+  add_link_options(-fsanitize=address,undefined)
+elseif(STEPSCOPE_SANITIZE STREQUAL thread)
+  set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1")
+  add_compile_options(-fsanitize=thread -w)
+  add_link_options(-fsanitize=thread)
+endif()

@@ -1,0 +1,102 @@
+// The shell asks the program at each Tab, so its script holds no list that could grow old.
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/console.h"
+#include "cli/help.h"
+#include "cli/tools.h"
+
+namespace stepscope {
+namespace {
+
+constexpr std::string_view kBash = R"sh(_stepscope() {
+  mapfile -t COMPREPLY < <("$1" completion -- "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
+}
+complete -o default -F _stepscope stepscope
+)sh";
+
+constexpr std::string_view kZsh = R"sh(#compdef stepscope
+_stepscope() {
+  local -a found
+  found=(${(f)"$($words[1] completion -- "${(@)words[2,CURRENT]}" 2>/dev/null)"})
+  compadd -a found || _files
+}
+if [[ $funcstack[1] == _stepscope ]]; then _stepscope; else compdef _stepscope stepscope; fi
+)sh";
+
+constexpr std::string_view kFish =
+    R"sh(complete -c stepscope -a '(stepscope completion -- (commandline -opc)[2..] (commandline -ct | string collect -a))'
+)sh";
+
+using Candidates = std::vector<std::string>;
+
+Candidates Commands(bool with_tools) {
+  Candidates names;
+  for (const Analysis& analysis : Analyses()) names.emplace_back(analysis.name);
+  if (!with_tools) return names;
+  for (const Tool& tool : Tools()) names.emplace_back(tool.name);
+  names.insert(names.end(), {"demo", "help"});
+  return names;
+}
+
+std::vector<OptionSpec> OptionsOf(std::string_view command) {
+  if (const Tool* tool = FindTool(command)) return tool->options;
+  const Analysis* analysis = FindAnalysis(FindAnalysis(command) != nullptr ? command : "report");
+  std::vector<OptionSpec> options = analysis->options;
+  for (OptionSpec option : OutputOptions()) {
+    if (option.name == "table") {
+      for (const TableSpec* table : analysis->tables) option.choices.push_back(table->name);
+    }
+    options.push_back(std::move(option));
+  }
+  return options;
+}
+
+// The last word is the one being typed. Where nothing fits, the shell offers files.
+Candidates CandidatesFor(const std::vector<std::string>& words) {
+  const bool is_option = words.back().starts_with('-');
+  const bool demo = words[0] == "demo" && words.size() > 1;
+  if (!is_option && (words.size() == 1 || (words.size() == 2 && (demo || words[0] == "help"))))
+    return Commands(!demo);
+  Candidates found;
+  if (const Tool* tool = FindTool(words[0]); tool != nullptr && words.size() == 2)
+    found.assign(tool->verbs.begin(), tool->verbs.end());
+  for (const OptionSpec& option : OptionsOf(words[demo ? 1 : 0])) {
+    const std::string flag = fmt::format("--{}", option.name);
+    if (!option.value_name.empty() && words.size() > 1 && words[words.size() - 2] == flag)
+      return {option.choices.begin(), option.choices.end()};
+    if (is_option) found.push_back(flag);
+  }
+  if (is_option) found.emplace_back("--help");
+  if (is_option && words.size() == 1) found.emplace_back("--version");
+  if (is_option && demo) found.emplace_back("--serve");
+  return found;
+}
+
+int Complete(const Tool& /*tool*/, const std::vector<std::string>& words) {
+  if (words.size() > 1 && words[0] == "--") {
+    for (const std::string& candidate : CandidatesFor({words.begin() + 1, words.end()})) {
+      if (candidate.starts_with(words.back())) Print(candidate + '\n');
+    }
+    return 0;
+  }
+  if (words.size() != 1 || !IsAnyOf(words[0], {"bash", "zsh", "fish"}))
+    throw UsageError("completion takes bash, zsh or fish");
+  Print(words[0] == "bash" ? kBash : (words[0] == "zsh" ? kZsh : kFish));
+  return 0;
+}
+
+}  // namespace
+
+Tool DeclareCompletion() {
+  return {"completion",
+          "bash | zsh | fish",
+          "Print a shell's completion script, as in: source <(stepscope completion bash)",
+          {},
+          Complete,
+          {"bash", "zsh", "fish"}};
+}
+
+}  // namespace stepscope

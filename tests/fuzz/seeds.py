@@ -1,0 +1,150 @@
+"""Valid inputs for each fuzz target to start from."""
+
+import gzip
+import io
+import json
+import lzma
+import subprocess
+import sys
+import tempfile
+import zipfile
+from functools import cache
+from pathlib import Path
+
+import zstandard
+from pyarrow import csv, parquet
+
+from support import gpu_jobs, rare_tools
+from support.kineto import torch_job
+from support.nsight import jax_archive, step_hlo, xla_job
+from support.program import ROOT
+from support.xplane import XSpace, gpu_job
+
+FIXTURES = ROOT / "tests" / "fixtures"
+
+
+def joined(files):
+    """Several files as one input. See FilesIn in targets.cc."""
+    return b"".join(f"\n@@ {name}\n".encode() + content for name, content in files.items())
+
+
+def files_in(folder):
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+
+
+def written(write):
+    with tempfile.TemporaryDirectory() as folder:
+        write(Path(folder))
+        return files_in(Path(folder))
+
+
+def members(content):
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def two_hosts(form):
+    def write(folder):
+        for rank in (0, 1):
+            waits = {"before": (30 * rank + 1, "load_batch"), "reduce": 40 - 30 * rank}
+            gpu_jobs.job(folder, form, steps=5, rank=rank, **waits)
+
+    return written(write)
+
+
+@cache
+def jax_captures():
+    script = ROOT / "tests" / "support" / "jax_programs.py"
+    files = written(lambda to: subprocess.check_output([sys.executable, script, to]))
+    return {name: content for name, content in files.items() if "/plugins/" in name}
+
+
+def from_jax(suffix):
+    return [content for name, content in jax_captures().items() if name.endswith(suffix)]
+
+
+def xplane():
+    built = [gpu_job(), rare_tools.multislice(), rare_tools.server(), rare_tools.counted()]
+    smallest = sorted(from_jax(".xplane.pb"), key=len)[:3]
+    return [*(space.bytes() for space in built), joined(two_hosts("xplane")), *smallest]
+
+
+def hlo():
+    spaces = [*map(XSpace.FromString, from_jax(".xplane.pb")), rare_tools.multislice().message]
+    programs = {
+        entry.value.name: stat.bytes_value
+        for space in spaces
+        for plane in space.planes
+        if plane.name == "/host:metadata"
+        for entry in plane.event_metadata
+        for stat in entry.value.stats
+        if stat.bytes_value
+    }
+    return [step_hlo(), *programs.values()]
+
+
+def json_traces():
+    document = torch_job(2, rank=1).document()
+    text = json.dumps(document, ensure_ascii=False)
+    real = json.loads(
+        gzip.decompress((FIXTURES / "torch-cpu/laptop.pt.trace.json.gz").read_bytes())
+    )
+    events = real["traceEvents"]
+    parts = [real | {"traceEvents": events[at : at + 25]} for at in range(0, len(events), 400)]
+    return [
+        *(json.dumps(part).encode() for part in [*parts, document["traceEvents"]]),
+        text.encode("utf-16"),
+        text.replace("gemm", 'a "quoted"\n\\name').replace("[8, 4]", "[inf,]").encode()[:-200],
+        joined(two_hosts("kineto")),
+        gzip.decompress(min(from_jax(".trace.json.gz"), key=len)),
+    ]
+
+
+def as_csv(table):
+    table = parquet.read_table(io.BytesIO(table))
+    sink = io.BytesIO()
+    csv.write_csv(table.select([name for name in table.column_names if "Stack" not in name]), sink)
+    return sink.getvalue()
+
+
+def nvtx():
+    names = {
+        "projected": "nvtx_gpu_proj_trace/trace.parquet",
+        "host": "report_nvtx_pushpop_trace.parquet",
+        "threads": "thread-metadata.parquet",
+    }
+    for layout in "ABC":
+        held = members(written(lambda to, kind=layout: jax_archive(to, "a", kind))["a.zip"])
+        tables = {own: as_csv(held[name]) for own, name in names.items() if name in held}
+        yield joined(tables | {"hlo": step_hlo()})
+
+
+def archive():
+    recorded = (FIXTURES / "record-format-1.zip").read_bytes()
+    inside = members(recorded)
+    combined = {f"{name}/{rank}": inside[name] for name in inside for rank in "ab"}
+    packers = (gzip.compress, zstandard.compress, lzma.compress)
+    return [
+        recorded,
+        joined(inside),
+        joined(combined),
+        *written(xla_job().write).values(),
+        *(pack(gpu_job(2).bytes()) for pack in packers),
+        (FIXTURES / "riegeli" / "host.xplane.riegeli").read_bytes(),
+    ]
+
+
+def run():
+    files = files_in(FIXTURES / "run-format-1")
+    return [joined({name: b"x" if "xplane" in name else files[name] for name in files})]
+
+
+SEEDS = {
+    "xplane": xplane,
+    "hlo": hlo,
+    "json": json_traces,
+    "nvtx": nvtx,
+    "archive": archive,
+    "run": run,
+}

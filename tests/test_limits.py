@@ -1,0 +1,161 @@
+"""Past a limit, the refusal names it and needs little. bench/growth.py measures what is below."""
+
+import gzip
+import io
+import json
+import lzma
+import os
+import resource
+import struct
+import zipfile
+
+import pytest
+import zstandard
+
+import extremes
+from inputs import field_header
+from support.hlo import Program
+from support.kineto import torch_job
+from support.nsight import xla_job
+from support.program import ROOT, Answer, column, run, total
+from support.runs import StoredRun
+from support.xplane import gpu_job, message
+
+MIB = 1 << 20
+
+
+def cap():
+    # Sanitizers reserve terabytes, and are slow.
+    if "STEPSCOPE_BUILD" not in os.environ:
+        resource.setrlimit(resource.RLIMIT_DATA, (1024 * MIB, 1024 * MIB))
+        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+
+
+def capped(*arguments):
+    done = run(*arguments, "--json", preexec_fn=cap)
+    assert done.returncode == 0, done.stderr
+    return Answer(json.loads(done.stdout))
+
+
+def check_refused(path, limit):
+    done = run(path, preexec_fn=cap)
+    assert done.returncode == 1
+    assert done.stderr.startswith(f"stepscope: {path}: is past the limit") and limit in done.stderr
+
+
+def bomb(pack, head, filler):
+    """8 GiB, as streams one after another."""
+    return pack(head) + pack(filler * 16 * MIB) * 512
+
+
+def zipped(members):
+    sink = io.BytesIO()
+    with zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return sink.getvalue()
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, zstandard.compress, lzma.compress])
+@pytest.mark.parametrize("form", ["xplane", "json", "sqlite"])
+def test_decompressed_size(tmp_path, pack, form):
+    head, filler = {
+        "xplane": (gpu_job().bytes(), b"\0"),
+        "json": (json.dumps(torch_job().document()).encode(), b" "),
+        "sqlite": (xla_job().write(tmp_path).read_bytes(), b"\0"),
+    }[form]
+    (tmp_path / "bomb").write_bytes(bomb(pack, head, filler))
+    check_refused(tmp_path / "bomb", "decompressed size")
+
+
+def test_decompressed_size_in_an_archive(tmp_path):
+    path = tmp_path / "bomb.zip"
+    path.write_bytes(zipped({"export.sqlite": bytes(300 * MIB)}))
+    check_refused(path, "decompressed size")
+    # Neither layer alone is past the ratio.
+    inner = gzip.compress(os.urandom(16) * 200) * 200_000
+    path.write_bytes(zipped({"export.sqlite": inner}))
+    check_refused(path, "decompressed size")
+
+
+def test_archive_members(tmp_path):
+    """Written by hand, since zipfile would take a minute."""
+    one = zipped({"export.sqlite": b""})
+    start, end = one.index(b"PK\1\2"), one.index(b"PK\5\6")
+    count = 1_000_001
+    body = one[:start] + one[start:end] * count
+    sizes = (count, count, len(body) - start, start)
+    body += struct.pack("<4sQHHIIQQQQ", b"PK\6\6", 44, 45, 45, 0, 0, *sizes)
+    body += struct.pack("<4sIQI", b"PK\6\7", 0, len(body) - 56, 1)
+    (tmp_path / "many.zip").write_bytes(body + b"PK\5\6" + bytes(4) + b"\xff" * 12 + bytes(2))
+    check_refused(tmp_path / "many.zip", "1000000 members")
+
+
+def test_members_write_nothing_outside(tmp_path):
+    with zipfile.ZipFile(ROOT / "tests" / "fixtures" / "record-format-1.zip") as recorded:
+        members = {name: recorded.read(name) for name in recorded.namelist()}
+    work = tmp_path / "a" / "b"
+    work.mkdir(parents=True)
+    escaping = ["../out", f"{tmp_path}/out", "sources/../../out", "dump/../../out"]
+    (work / "in.zip").write_bytes(zipped(members | dict.fromkeys(escaping, b"x")))
+    for command in ("report in.zip", "combine in.zip -o all", "export in.zip --to pgle -o pgle"):
+        assert run(*command.split(), cwd=work).returncode == 0
+    assert not list(tmp_path.rglob("out"))
+    with zipfile.ZipFile(work / "all.zip") as combined:
+        assert [name for name in combined.namelist() if "out" in name] == []
+
+
+def test_one_json_value(tmp_path):
+    path = tmp_path / "trace.json"
+    path.write_bytes(b'{"traceEvents": [{"ph": "X", "ts": 1, "name": "' + b"a" * 600 * MIB)
+    check_refused(path, "128 MiB")
+    path.unlink()
+
+
+def test_a_message_that_claims_more_than_the_file_has(tmp_path):
+    path = tmp_path / "host.xplane.pb"
+    path.write_bytes(gpu_job().bytes() + field_header(1, 1 << 60) + message((2, "/device:GPU:9")))
+    assert "file-cut" in capped("report", path).caveats
+
+
+def test_a_long_name_is_cut(tmp_path):
+    space = gpu_job()
+    space.kernel("k" * 20 * MIB, 50, 1)
+    answer = capped("kernels", space.write(tmp_path))
+    assert max(map(len, column(answer.kernels, "kernel"))) == MIB
+    assert "names-cut" in answer.caveats
+
+
+@pytest.mark.parametrize("opening", ["[", '{"a":'])
+def test_nested_json_costs_its_event(tmp_path, opening):
+    path = torch_job().write(tmp_path)
+    path.write_text(path.read_text().replace("[[8, 4], []]", opening * 200_000, 1))
+    assert total(capped("kernels", path).kernels, "count") == 9
+
+
+def test_nested_hlo_costs_only_its_details(tmp_path):
+    program = Program()
+    program.add("leaf", "add", "f32 8")
+    for inner in range(1, 20_000):
+        program.begin()
+        program.add(f"call{inner}", "fusion", "f32 8", fields=[(38, inner)])
+    path = program.on_gpu({"call19999": [5]}).write(tmp_path)
+    assert column(capped("ops", path).ops, "self_ms") == [15]
+    assert len(capped("tree", path).tree) < 1000
+
+
+def test_nesting_in_a_run(tmp_path):
+    stored = StoredRun(tmp_path / "run").process()
+    file = stored.metrics([{"step": 1, "time": 1, "values": {"loss": 2}}])
+    file.write_text("[" * 100_000 + "\n" + file.read_text())
+    answer = capped("runs", "metrics", stored.path)
+    assert (column(answer.metrics, "value"), set(answer.caveats)) == ([2], {"metrics-damaged"})
+
+
+@pytest.mark.parametrize("shape", extremes.SHAPES)
+@pytest.mark.parametrize("form", extremes.FORMS)
+def test_extreme_shapes_lose_no_kernel(tmp_path, shape, form):
+    count = 50_000
+    path = extremes.write(tmp_path / "profile", form, shape, count)
+    assert total(capped("kernels", path).kernels, "count") == count
+    assert capped("report", path).summary[0]["events"] == 3 * count

@@ -1,0 +1,105 @@
+"""Whatever a name holds, every output shows it as text."""
+
+import csv
+import io
+import json
+import re
+import subprocess
+
+import pytest
+
+from support.hlo import Program
+from support.kineto import Trace
+from support.program import ask, column, run
+from support.runs import StoredRun
+from support.xplane import Space, gpu_job
+
+NAME = "=cmd|\x1b[2J\x1b]0;x\x07\x9b1m\u202e\r\n<img src=x>\"];'); DROP TABLE ops;-- {} %s\\é"
+ACTIVE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+ANALYSES = sorted(set(column(ask("describe").analyses, "name")) - {"sql", "diff"})
+
+
+def check_inert(*arguments, status=0):
+    for form in (["--wide"], [], ["--csv"], ["--json"]):
+        done = run(*arguments, *form)
+        assert done.returncode == status, done.stderr
+        assert not ACTIVE.search(done.stdout + done.stderr)
+        assert form == ["--json"] or "\u202e" not in done.stdout + done.stderr
+        if form == ["--csv"]:
+            cells = [cell for row in csv.reader(io.StringIO(done.stdout)) for cell in row]
+            assert not any(cell.startswith("=") for cell in cells)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """The name is a folder's, a host's, a scope's, an op's, a kernel's and a warning's."""
+    folder = tmp_path_factory.mktemp("text") / NAME
+    trace = Trace()
+    for step in range(4):
+        trace.step(step, 1000 * step, 1000)
+        trace.add("user_annotation", NAME, 1000 * step + 5, 500)
+        trace.add("cpu_op", NAME, 1000 * step + 480, 20, args={NAME: NAME})
+        trace.launch(1000 * step + 490)
+        trace.kernel(NAME, 1000 * step + 600, 300)
+    trace.write(folder, NAME)
+    program = Program()
+    program.add(NAME, "add", "f32 8", program.parameter("f32 8"), scope=NAME)
+    space = program.on_gpu({NAME: [5]})
+    space.message.warnings.append(NAME)
+    space.write(folder, f"{NAME} 2")
+    return folder
+
+
+@pytest.mark.parametrize("analysis", ANALYSES)
+def test_analyses(folder, analysis):
+    check_inert(analysis, folder)
+
+
+def test_diff_hlo_and_errors(folder):
+    check_inert("diff", folder, folder)
+    check_inert("hlo", folder, "--op", NAME)
+    check_inert("ops", folder / "absent", status=1)
+    assert not ACTIVE.search(run("diff", folder, folder, "--markdown").stdout)
+
+
+def test_json_and_sql_keep_the_name(folder):
+    assert NAME in column(ask("kernels", folder).kernels, "kernel")
+    query = "SELECT count(*) AS n FROM events JOIN kernels ON name = kernel WHERE arguments LIKE ?"
+    assert ask("sql", folder, query.replace("?", "'%DROP%'")).result == [{"n": 4}]
+    check_inert("sql", folder, "SELECT name, arguments FROM events")
+
+
+def test_graphviz_reads_the_name_as_one_label(folder):
+    source = run("hlo", folder, "--op", NAME, "--dot").stdout
+    graph = json.loads(subprocess.check_output(["dot", "-Tjson"], input=source, text=True))
+    assert sorted("DROP TABLE" in node["label"] for node in graph["objects"]) == [False, True]
+
+
+def test_a_folded_stack_is_one_line(folder):
+    folded = run("export", folder, "--to", "folded").stdout
+    assert not ACTIVE.search(folded)
+    assert [bool(re.search(r" \d+$", line)) for line in folded.splitlines()] == [True, True]
+
+
+def test_runs(tmp_path):
+    for name in ("a", NAME):
+        stored = StoredRun(tmp_path / name, name=NAME, group=NAME, config={NAME: NAME + name})
+        stored.process(phase="failed", reason=NAME, host=NAME)
+        stored.metrics([{"step": 1, "time": 1, "kind": NAME, "values": {NAME: 1}}])
+        stored.capture(NAME, 0, gpu_job().bytes(), world_size=1)
+    check_inert("runs", "list", tmp_path)
+    for verb in ("show", "metrics", "latest", "urls"):
+        check_inert("runs", verb, tmp_path / NAME)
+    check_inert("runs", "diff", tmp_path / NAME, tmp_path / "a")
+    assert column(ask("runs", "metrics", tmp_path / "a").metrics, "name") == [NAME]
+
+
+def test_bytes_that_are_not_utf8_and_formulas(tmp_path):
+    space = Space()
+    space.kernel('=HYPERLINK("x"),\n\\é??', 0, 1)
+    path = tmp_path / "host.xplane.pb"
+    path.write_bytes(space.bytes().replace(b"??", b"\xff\xfe"))
+    shown = '=HYPERLINK("x"),\n\\é\ufffd\ufffd'
+    assert ask("kernels", path).kernels[0]["kernel"] == shown
+    (row,) = csv.DictReader(io.StringIO(run("kernels", path, "--csv").stdout))
+    assert row["kernel"] == "'" + shown

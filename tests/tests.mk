@@ -1,0 +1,61 @@
+# The test targets, for the Makefile at the top. `ONLY=...` is passed to pytest or the fuzzer.
+
+PYTEST := $(BIN)/pytest -q
+WITH_NSYS = PATH="$$(echo $(CURDIR)/build/nsys/nsight-compute-*/host/target-linux-x64):$$PATH"
+CONDA := micromamba create --yes --quiet --channel conda-forge
+FUZZ_SECONDS ?= 600
+THREADED := $(addprefix tests/test_,$(addsuffix .py,cache chrome nsight properties runs serve \
+	serve_runs serve_timeline sql steps xplane_samples pytorch_samples))
+
+.PHONY: test test-tools test-nsys test-torch test-xprof test-install test-asan test-tsan fuzz \
+	build/address build/thread
+
+test: test-tools compiled
+	$(BUILD)/tests/unit/unit_tests --gtest_brief=1
+	$(PYTEST) $(ONLY)
+
+test-tools: install
+	@$(PACKAGES) graphviz chromium git zsh fish
+	@if [ -x build/minio/bin/minio ]; then :; \
+	elif command -v micromamba >/dev/null; then $(CONDA) --prefix $(CURDIR)/build/minio minio-server; \
+	else echo "micromamba is absent, so MinIO is not installed and the S3 tests are skipped."; fi
+
+# A 400 MB download under NVIDIA's licence, so not a part of `test`.
+test-nsys: install build/nsys
+	$(WITH_NSYS) $(PYTEST) tests/test_real_nsys.py tests/test_sdk_nsys.py
+
+test-torch: install build/torch
+	TORCH_PYTHON=$(CURDIR)/build/torch/bin/python $(PYTEST) tests/test_real_torch.py
+
+# Every number beside that of the xprof package, which gets an environment of its own.
+test-xprof: install
+	WITH_XPROF=1 $(PYTEST) tests/test_against_xprof.py
+
+# Both wheels and the committed source, each in a new environment.
+test-install: test-tools wheel
+	WITH_INSTALLS=1 $(PYTEST) tests/test_install.py
+
+test-asan: test-tools build/address
+	$(BIN)/python tests/sanitized.py build/address $(ONLY)
+
+test-tsan: test-tools build/thread
+	$(BIN)/python tests/sanitized.py build/thread $(or $(ONLY),$(THREADED))
+
+fuzz: $(VENV)/installed build/address
+	PYTHONPATH=tests:bench $(BIN)/python -m fuzz.run $(FUZZ_SECONDS) $(ONLY)
+
+build/address: packages $(VIEWER)
+	@$(PACKAGES) clang-16 libclang-rt-16-dev llvm-16
+	cmake -S . -B $@ -G Ninja -DSTEPSCOPE_TESTS=ON -DSTEPSCOPE_SANITIZE=address \
+		-DCMAKE_CXX_COMPILER=clang++-16
+	cmake --build $@
+
+build/thread: packages $(VIEWER)
+	cmake -S . -B $@ -G Ninja -DSTEPSCOPE_TESTS=ON -DSTEPSCOPE_SANITIZE=thread
+	cmake --build $@
+
+build/torch:
+	$(CONDA) --prefix $(CURDIR)/$@ pytorch-cpu python=3.12 numpy
+
+build/nsys:
+	$(CONDA) --prefix $(CURDIR)/$@ --no-deps nsight-compute=2026.1.0.9
