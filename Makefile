@@ -49,7 +49,7 @@ bench: install
 	@$(PACKAGES) time chromium
 	$(BIN)/python bench/run.py $(ONLY)
 
-docs: program
+docs: install
 	$(BIN)/stepscope help reference > docs/reference.md
 	$(BIN)/python scripts/python_api.py $(BIN)/stepscope > python/stepscope/reading/analyses.py
 

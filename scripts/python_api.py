@@ -68,7 +68,8 @@ def main() -> None:
         tables = dict.fromkeys(c["table"] for c in declared["columns"] if c["analysis"] == name)
         if name != "sql":
             methods.append(method(analysis, options, list(tables)))
-    print("\n\n".join([HEAD, *methods]))
+    source = "\n\n".join([HEAD, *methods])
+    subprocess.run([sys.executable, "-m", "ruff", "format", "-"], input=source.encode(), check=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """export --to html and --to perfetto."""
 
+import random
 from collections import Counter, defaultdict
 
 import pytest
@@ -113,3 +114,14 @@ def test_names_stay_text_in_the_exported_page(tab, tmp_path):
 def test_refusals(form, tmp_path):
     assert "whole capture" in refusal("export", DEMO, "--to", form, "--steps", "3", status=2)
     assert "cannot be written" in refusal("export", DEMO, "--to", form, "-o", tmp_path / "a" / "b")
+
+
+def test_perfetto_gets_any_number_of_overlaps(tmp_path):
+    job, rng = kineto.Trace(), random.Random(3)
+    times = [(10 * i, 10 * i + rng.randrange(600, 900)) for i in range(400)]
+    for start, end in times:
+        job.kernel("k", start, end - start)
+    trace = Perfetto(export(job.write(tmp_path), "perfetto", tmp_path))
+    found = [(start // 1000, end // 1000) for track, _, start, end in trace.slices if "7" in track]
+    assert sorted(found) == times
+    assert len(trace.tracks) < 200

@@ -71,7 +71,8 @@ def test_parquet_pandas_and_gpu(installed):
     code = """if True:
         import nvtx, pandas, pynvml, stepscope
         steps = stepscope.open("ranks.zip").steps()
-        print(len(steps.to_pandas()), len(steps.to_arrow()), len(pandas.read_parquet("events.parquet")) > 0)
+        print(len(steps.to_pandas()), len(steps.to_arrow()))
+        print(len(pandas.read_parquet("events.parquet")) > 0)
     """
     assert installed.run("python", "-c", code).split() == ["4", "4", "True"]
 

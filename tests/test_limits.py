@@ -126,10 +126,10 @@ def test_a_long_name_is_cut(tmp_path):
     assert "names-cut" in answer.caveats
 
 
-@pytest.mark.parametrize("opening", ["[", '{"a":'])
+@pytest.mark.parametrize("opening", ["[", '{"a":', '"a":(', ",{'a':1\\\"}"])
 def test_nested_json_costs_its_event(tmp_path, opening):
     path = torch_job().write(tmp_path)
-    path.write_text(path.read_text().replace("[[8, 4], []]", opening * 200_000, 1))
+    path.write_text(path.read_text().replace("[[8, 4], []]", opening * 300_000, 1))
     assert total(capped("kernels", path).kernels, "count") == 9
 
 

@@ -64,8 +64,10 @@ def test_diff_hlo_and_errors(folder):
 
 def test_json_and_sql_keep_the_name(folder):
     assert NAME in column(ask("kernels", folder).kernels, "kernel")
-    query = "SELECT count(*) AS n FROM events JOIN kernels ON name = kernel WHERE arguments LIKE ?"
-    assert ask("sql", folder, query.replace("?", "'%DROP%'")).result == [{"n": 4}]
+    query = (
+        "SELECT count(*) AS n FROM events JOIN kernels ON name = kernel WHERE device IS NOT NULL"
+    )
+    assert ask("sql", folder, query).result == [{"n": 4 + 3}]
     check_inert("sql", folder, "SELECT name, arguments FROM events")
 
 

@@ -6,6 +6,7 @@ on from a file's name, and the output. A frame is a 64-bit little-endian length 
 The job `parquet.to_csv` is the function `to_csv` of `stepscope.jobs.parquet`.
 """
 
+import contextlib
 import importlib
 import os
 import signal
@@ -35,10 +36,7 @@ def receive(stream: BinaryIO) -> bytes | None:
     return frame if len(frame) == size else None
 
 
-def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # What a library prints must not land between frames.
+def _serve(requests: BinaryIO, replies: BinaryIO) -> None:
     while (request := receive(requests)) and (data := receive(requests)) is not None:
         name, *arguments = request.decode().split("\n")
         module, function = name.split(".")
@@ -49,3 +47,12 @@ def main() -> None:
             reply = (str(error).encode(errors="replace"), b"")
         for frame in reply:
             send(replies, frame)
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What a library prints must not land between frames.
+    # The program may be stopped at any time, and then nobody is left to tell.
+    with contextlib.suppress(BrokenPipeError, ConnectionResetError), replies:
+        _serve(sys.stdin.buffer, replies)

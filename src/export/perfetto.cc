@@ -2,6 +2,7 @@
 
 #include <map>
 #include <protozero/pbf_writer.hpp>
+#include <set>
 
 #include "base/text.h"
 
@@ -104,15 +105,26 @@ class PerfettoWriter {
     };
     const bool nests =
         row.kind != timeline::RowKind::kInFlight && row.kind != timeline::RowKind::kStream;
+    // Beyond these, only the track that ends first is tried, which keeps the search short.
+    constexpr size_t kTriedInOrder = 16;
     std::vector<Stack> stacks;
+    std::set<std::pair<uint64_t, size_t>> others_by_end;
     for (EventId id = row.spans.first; id < row.spans.end; ++id) {
       const uint64_t start = Nanoseconds(row.spans.start(id));
       const uint64_t end = Nanoseconds(row.spans.time(id).end);
-      auto stack = std::find_if(stacks.begin(), stacks.end(), [&](Stack& candidate) {
+      const auto tried = stacks.begin() + std::min(stacks.size(), kTriedInOrder);
+      auto stack = std::find_if(stacks.begin(), tried, [&](Stack& candidate) {
         close_until(candidate, start);
         return candidate.ends.empty() || (nests && end <= candidate.ends.back());
       });
-      if (stack == stacks.end()) stack = stacks.insert(stack, {AddTrack(row.name, parent), {}});
+      if (stack == tried && !others_by_end.empty() && others_by_end.begin()->first <= start) {
+        stack = stacks.begin() + others_by_end.extract(others_by_end.begin()).value().second;
+        close_until(*stack, start);
+      } else if (stack == tried) {
+        stack = stacks.insert(stacks.end(), {AddTrack(row.name, parent), {}});
+      }
+      if (const size_t index = stack - stacks.begin(); index >= kTriedInOrder)
+        others_by_end.emplace(end, index);
       AddSlice(row, id, stack->track, start, end > start ? event::kBegin : event::kInstant);
       if (end > start) stack->ends.push_back(end);
     }

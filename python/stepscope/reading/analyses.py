@@ -183,7 +183,8 @@ class Analyses(ABC):
     def ops(
         self,
         *,
-        by: Literal["op", "scope", "category", "framework-op", "source", "name", "shape"] | None = None,
+        by: Literal["op", "scope", "category", "framework-op", "source", "name", "shape"]
+        | None = None,
         depth: int | None = None,
         filter: str | None = None,
         side: Literal["device", "host"] | None = None,

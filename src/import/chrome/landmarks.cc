@@ -21,10 +21,14 @@ size_t AfterSpace(std::string_view text, size_t at) {
 // not, so callers try both. Empty if the text ends first.
 std::optional<bool> HasPhase(std::string_view text, size_t open, bool mind_strings) {
   int depth = 0;
+  int objects_in_strings = 0;
   bool in_string = false;
   for (size_t i = open; i < std::min(text.size(), open + kFarthestPhase); ++i) {
     const char c = text[i];
     if (in_string) {
+      // Each of them would start this search again.
+      if (c == '{' && FindKeyAt(text, AfterSpace(text, i + 1)) && ++objects_in_strings > 64)
+        return false;
       in_string = c != '"';
       i += c == '\\' ? 1 : 0;
       continue;

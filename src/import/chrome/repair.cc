@@ -44,7 +44,9 @@ class Mender {
   }
 
   std::vector<std::string> Mend() && {
-    for (size_t at = 0; at < text_.size();) {
+    // Text made to send every value's search far ahead would take quadratic time.
+    const size_t patience = 32 * text_.size() + 65'536;
+    for (size_t at = 0; at < text_.size() && looked_at_ < patience;) {
       if (const std::optional<KeyAt> key = FindKeyAt(text_, at)) {
         at = AddMember(*key);
         continue;
@@ -87,6 +89,7 @@ class Mender {
 
   // A name can hold what looks like any key, so only a field that the event lacks ends one.
   bool EndsValue(size_t at, bool in_string) const {
+    ++looked_at_;
     const std::optional<KeyAt> key = FindKeyAt(text_, at);
     if (!key || !in_string) return key.has_value();
     if (text_[at] != '"' && text_[at] != '\'') return false;
@@ -101,7 +104,9 @@ class Mender {
       if (!is_string || EndsValue(start, true)) return AppendNull(start, out);
     }
     const char* after = text_.data() + start;
-    if (SkipValue(after)) {
+    const bool valid = SkipValue(after);
+    looked_at_ += after - text_.data() - start;
+    if (valid) {
       const size_t end = after - text_.data();
       const size_t next = text_.find_first_not_of(kBetweenMembers, end);
       if (next == std::string_view::npos || EndsValue(next, is_string) ||
@@ -192,6 +197,7 @@ class Mender {
   const std::string_view text_;
   Repairs& repairs_;
   size_t last_phase_ = 0;
+  mutable size_t looked_at_ = 0;
   std::vector<std::string> events_;
   std::string members_;
   std::string args_;
