@@ -1,4 +1,5 @@
 add_library(fuzz_targets STATIC targets.cc)
+target_include_directories(fuzz_targets PUBLIC .)
 target_link_libraries(fuzz_targets PUBLIC api)
 
 add_executable(fuzz_replay main.cc)

@@ -12,7 +12,7 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const std::string kTarget = stepscope::Environment("STEPSCOPE_FUZZ");
-  stepscope::Fuzz(kTarget, {reinterpret_cast<const char*>(data), size});
+  stepscope::Fuzz(kTarget, {reinterpret_cast<const char*>(data), size}, /*thorough=*/false);
   return 0;
 }
 
@@ -20,9 +20,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
 int main(int argc, char** argv) {
   for (int i = 1; i < argc; ++i) {
-    const bool accepted = stepscope::Fuzz(stepscope::Environment("STEPSCOPE_FUZZ"),
-                                          stepscope::Input::Open(argv[i])->bytes());
+    const bool accepted =
+        stepscope::Fuzz(stepscope::Environment("STEPSCOPE_FUZZ"),
+                        stepscope::Input::Open(argv[i])->bytes(), /*thorough=*/true);
     std::puts(accepted ? "accepted" : "refused");
+    std::fflush(stdout);
   }
 }
 

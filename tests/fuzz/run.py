@@ -6,6 +6,7 @@ A failing input is left in tests/fuzz/found/TARGET/, where the tests replay it.
 import os
 import queue
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -35,6 +36,15 @@ def dictionary(target):
     return "".join(f'"{word}"\n' for word in sorted(words) if word.isascii())
 
 
+def replay(inputs, found, variables, log):
+    """The fuzzer gives an input to one analysis. Those that it kept now go to all."""
+    command = [BUILD / "tests" / "fuzz" / "fuzz_replay", *inputs]
+    done = subprocess.run(command, env=variables, stdout=subprocess.PIPE, stderr=log)
+    for failed in inputs[len(done.stdout.split()) :][:1]:
+        shutil.copy(failed, found)
+    return done.returncode
+
+
 def fuzz(target, seconds, core):
     corpus, found = BUILD / "corpus" / target, ROOT / "tests" / "fuzz" / "found" / target
     corpus.mkdir(parents=True, exist_ok=True)
@@ -46,14 +56,19 @@ def fuzz(target, seconds, core):
     command = ["/usr/bin/taskset", "-c", str(core), BUILD / "tests" / "fuzz" / "fuzzer"]
     command += [corpus, found, f"-dict={words}", f"-artifact_prefix={found}/", "-max_len=65536"]
     command += [f"-max_total_time={seconds}", "-timeout=20", "-rss_limit_mb=3000"]
+    # The default schedule is quadratic in the edges that an input reaches, and here those are many.
+    command += ["-entropic=0"]
     with log.open("w") as output, tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
         # With no PATH, neither nsys nor the companion is started.
         variables = {
             "STEPSCOPE_FUZZ": target,
             "TMPDIR": scratch,
+            "ASAN_OPTIONS": "malloc_context_size=2:detect_stack_use_after_return=0",
             "UBSAN_OPTIONS": os.environ.get("UBSAN_OPTIONS", "halt_on_error=1:print_stacktrace=1"),
         }
         status = subprocess.run(command, env=variables, stderr=output).returncode
+        if status == 0:
+            status = replay(sorted(corpus.iterdir()), found, variables, output)
     last = re.findall(r"^#(\d+).*cov: (\d+)", log.read_text(errors="replace"), re.M) or [(0, 0)]
     outcome = "no fault" if status == 0 else f"FAULT, see {log}"
     print(

@@ -45,10 +45,15 @@ void Show(const Result& result) {
   for (const Table& table : result.tables) ToText(table, {});
 }
 
+// Of the analyses and the timeline, in turn. Unset for all.
+std::optional<size_t> only_one;
+
 void Analyze(const Capture& capture) {
   Progress progress;
+  size_t turn = 0;
+  const auto is_chosen = [&] { return !only_one || *only_one % (Analyses().size() + 1) == turn++; };
   for (const Analysis& analysis : Analyses()) {
-    if (analysis.start == nullptr) continue;
+    if (!is_chosen() || analysis.start == nullptr) continue;
     try {
       Show(RunAnalysis(
           analysis, {.use_cache = false, .options = {{"top", "3"}}},
@@ -57,6 +62,7 @@ void Analyze(const Capture& capture) {
       continue;
     }
   }
+  if (!is_chosen()) return;
   const timeline::Timeline timeline(capture.hosts, capture.caveats);
   std::vector<size_t> rows(timeline.rows().size());
   for (size_t i = 0; i < rows.size(); ++i) rows[i] = i;
@@ -146,7 +152,8 @@ void ReadRun(std::string_view bytes) {
 
 }  // namespace
 
-bool Fuzz(std::string_view target, std::string_view bytes) {
+bool Fuzz(std::string_view target, std::string_view bytes, bool thorough) {
+  only_one = thorough ? std::nullopt : std::optional(std::hash<std::string_view>()(bytes));
   static const std::map<std::string_view, void (*)(std::string_view)> kTargets{
       {"xplane", ReadProfile}, {"hlo", ReadHlo},         {"json", ReadJson},
       {"nvtx", ReadNvtx},      {"archive", ReadArchive}, {"run", ReadRun}};

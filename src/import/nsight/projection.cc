@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <deque>
 #include <map>
 
 #include "base/csv.h"
@@ -38,8 +37,8 @@ std::string_view WithoutDomain(std::string_view name) {
   return colon == std::string_view::npos ? name : name.substr(colon + 1);
 }
 
-bool IsThunk(const Projected& row) { return row.text.starts_with("Thunk:"); }
-bool IsModule(const Projected& row) { return row.text.starts_with("XlaModule:"); }
+bool IsThunk(const Projected& row) { return RangeName(row.text).head == "Thunk"; }
+bool IsModule(const Projected& row) { return RangeName(row.text).head == "XlaModule"; }
 bool Holds(TimeRange outer, TimeRange inner) {
   return outer.start <= inner.start && inner.end <= outer.end;
 }
@@ -71,15 +70,6 @@ class ProjectionReader {
   }
 
  private:
-  std::string_view Keep(std::string_view text) {
-    auto found = texts_.find(text);
-    if (found == texts_.end()) {
-      found = texts_.insert(stored_texts_.emplace_back(text)).first;
-      labels_.Survey(text);
-    }
-    return *found;
-  }
-
   // The layout is told by its columns, since versions of nsys do not keep to theirs.
   void ReadProjected(std::string_view table) {
     CsvReader rows(table);
@@ -113,8 +103,8 @@ class ProjectionReader {
       Thread& thread = threads_[rows.Integer(thread_id).value_or(0)];
       thread.process = rows.Integer(process).value_or(0);
       thread.projected.push_back(
-          {Keep(nested_on_host_ ? WithoutDomain(rows.Text(name)) : rows.Text(name)), *time,
-           lasting(host_start, host_duration), rows.Integer(id), rows.Integer(parent)});
+          {labels_.Intern(nested_on_host_ ? WithoutDomain(rows.Text(name)) : rows.Text(name)),
+           *time, lasting(host_start, host_duration), rows.Integer(id), rows.Integer(parent)});
     }
   }
 
@@ -129,7 +119,7 @@ class ProjectionReader {
       skipped_ += time ? 0 : 1;
       if (time)
         threads_[rows.Integer(thread).value_or(0)].ranges.push_back(
-            {*time, Keep(WithoutDomain(rows.Text(name)))});
+            {*time, labels_.Intern(WithoutDomain(rows.Text(name)))});
     }
     for (auto& [id, each] : threads_) {
       if (!each.ranges.empty()) continue;
@@ -298,8 +288,6 @@ class ProjectionReader {
 
   TraceBuilder& builder_;
   RangeLabels labels_;
-  std::deque<std::string> stored_texts_;
-  HashSet<std::string_view> texts_;
   std::map<int64_t, Thread> threads_;
   std::map<int64_t, HashMap<std::string_view, int64_t>> host_counts_;
   HashMap<int64_t, int64_t> device_of_thread_;

@@ -84,13 +84,9 @@ const hlo::Module* RangeLabels::ModuleOf(ProgramId program) {
 std::string_view RangeLabels::Intern(std::string_view text) {
   text = WithoutCallNumbers(text);
   if (const auto known = interned_.find(text); known != interned_.end()) return *known;
-  Survey(text);
-  return *interned_.insert(texts_.emplace_back(text)).first;
-}
-
-void RangeLabels::Survey(std::string_view text) {
   modules_have_ids_ =
       modules_have_ids_ || (text.starts_with("XlaModule") && Contains(text, "program_id="));
+  return *interned_.insert(texts_.emplace_back(text)).first;
 }
 
 Meaning RangeLabels::Interpret(std::string_view text, ProgramId program) {

@@ -50,8 +50,6 @@ class RangeLabels {
 
   // Returns a lasting copy, without what differs from one call of an operator to the next.
   std::string_view Intern(std::string_view text);
-  // Modules without an id are the autotuner's trials, except in an XLA so old that none has one.
-  void Survey(std::string_view text);
   // The program is that of the module around the range. A thunk is a kOperator, a module a
   // kEnqueue.
   Meaning Interpret(std::string_view text, ProgramId program);
@@ -67,6 +65,7 @@ class RangeLabels {
   TraceBuilder& builder_;
   FindHlo find_hlo_;
   std::map<ProgramId, std::optional<hlo::Module>> modules_;
+  // Modules without an id are the autotuner's trials, except in an XLA so old that none has one.
   bool modules_have_ids_ = false;
   HashMap<std::string, Meaning> known_;
   std::deque<std::string> texts_;
