@@ -11,3 +11,7 @@ elseif(STEPSCOPE_SANITIZE STREQUAL thread)
   add_compile_options(-fsanitize=thread -w)
   add_link_options(-fsanitize=thread)
 endif()
+if(STEPSCOPE_SANITIZE)
+  set_source_files_properties(src/base/column.cc src/cli/huge_pages.cc PROPERTIES
+                              COMPILE_DEFINITIONS STEPSCOPE_SANITIZED)
+endif()

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/selection.h"
+#include "base/search.h"
 #include "base/sort.h"
 
 namespace stepscope {
@@ -34,10 +35,11 @@ std::vector<Allocator> FindAllocators(const Trace& trace) {
 
 std::vector<StepUse> UseByStep(const Trace& trace, const Allocator& allocator) {
   const std::vector<const Allocation*>& events = allocator.events;
+  auto latest = events.begin();
   const auto first_from = [&](Picos time) {
-    return std::partition_point(events.begin(), events.end(), [&](auto* event) {
-      return trace.events.start[event->event] < time;
-    });
+    return latest = PartitionPointNear(events.begin(), events.end(), latest, [&](auto* event) {
+             return trace.events.start[event->event] < time;
+           });
   };
   std::vector<StepUse> steps;
   for (StepId id = 0; id < trace.steps.size(); ++id) {

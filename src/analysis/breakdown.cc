@@ -24,6 +24,7 @@ DeviceActivity::DeviceActivity(const Trace& trace, DeviceId device) {
     }
   };
   const Work& work = trace.devices[device].work;
+  ranges[kCompute].reserve(work.size());
   ForEachSelfRange(trace, work, [&](size_t item, TimeRange range) {
     const EventId event = work.event[item];
     range.end = std::min(range.end, trace.ActiveTime(event).end);

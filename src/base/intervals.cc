@@ -2,12 +2,19 @@
 
 #include <algorithm>
 
+#include "base/search.h"
 #include "base/sort.h"
 
 namespace stepscope {
 namespace {
 
 constexpr auto kByStart = [](TimeRange a, TimeRange b) { return a.start < b.start; };
+
+size_t FirstEndingAfter(std::span<const TimeRange> ranges, Picos time, size_t guess) {
+  return PartitionPointNear(ranges.begin(), ranges.end(), ranges.begin() + guess,
+                            [&](TimeRange range) { return range.end <= time; }) -
+         ranges.begin();
+}
 
 }  // namespace
 
@@ -65,21 +72,20 @@ std::span<const TimeRange> IntervalSet::Touching(TimeRange window) const {
 }
 
 Picos IntervalSet::Covered(TimeRange window) const {
-  if (!window.exists()) return 0;
-  const auto until = [&](const TimeRange* first, const TimeRange* last, Picos time) {
-    return std::partition_point(first, last, [&](TimeRange range) { return range.end <= time; });
-  };
-  const TimeRange* end = ranges_.data() + ranges_.size();
-  const auto covered = [&](const TimeRange* next, Picos time) {
-    return next == end
+  if (!window.exists() || ranges_.empty()) return 0;
+  const auto covered = [&](size_t next, Picos time) {
+    return next == ranges_.size()
                ? total()
-               : covered_before_[next - ranges_.data()] + std::max<Picos>(0, time - next->start);
+               : covered_before_[next] + std::max<Picos>(0, time - ranges_[next].start);
   };
-  const TimeRange* first = until(ranges_.data(), end, window.start);
-  // Windows are short, so their end is looked for nearby.
-  ptrdiff_t reach = 1;
-  while (reach < end - first && first[reach - 1].end <= window.end) reach *= 4;
-  return covered(until(first, first + std::min(reach, end - first), window.end), window.end) -
+  // Steps repeat, so a window's place in time says about where it is in the list.
+  const double origin = static_cast<double>(ranges_.front().start);
+  const double share = (static_cast<double>(window.start) - origin) /
+                       (static_cast<double>(ranges_.back().end) - origin + 1);
+  const auto guess =
+      static_cast<size_t>(std::clamp(share, 0.0, 1.0) * static_cast<double>(ranges_.size()));
+  const size_t first = FirstEndingAfter(ranges_, window.start, guess);
+  return covered(FirstEndingAfter(ranges_, window.end, first), window.end) -
          covered(first, window.start);
 }
 

@@ -83,8 +83,8 @@ bool TakeOverwrite(Arguments& rest, RecordOptions& options) {
 bool TakeOwnOption(Arguments& rest, RecordOptions& options) {
   if (const auto name = TakeValue(rest, "output", 'o')) {
     options.archive = *name;
-  } else if (auto test = TakeValue(rest, "condition");
-             test || (test = TakeValue(rest, "nsys-jax-condition"))) {
+  } else if (const auto test = TakeValue(
+                 rest, rest[0].starts_with("--nsys-jax") ? "nsys-jax-condition" : "condition")) {
     options.condition = *test;
   } else if (const auto ranks = TakeValue(rest, "ranks")) {
     options.ranks = ParseRanks(*ranks);

@@ -85,8 +85,16 @@ bool Precedes(const Events& events, EventId a, EventId b) {
 
 // Returns whether the track is ready as it stands.
 bool Screen(Events& events, const Track& track, TimeRange plausible, TrackOutcome& outcome) {
+  const Picos* const starts = events.start.begin();
+  const Picos* const durations = events.duration.begin();
+  const LabelId* const labels = events.label.begin();
+  Picos previous = INT64_MIN;
   bool ready = true;
-  for (EventId event = track.first; event < track.end; ++event) {
+  for (EventId event = track.first, end = track.end; event < end; ++event) {
+    const Picos start = starts[event];
+    if (start > std::exchange(previous, start) && labels[event] != kDropped &&
+        start >= plausible.start && start + durations[event] < plausible.end) [[likely]]
+      continue;
     if (events.label[event] == kDropped) {
       ready = false;
       continue;
@@ -162,19 +170,29 @@ void Nest(Events& events, const Track& track, const std::vector<LabelTraits>& tr
   };
   const bool is_thread = track.kind == TrackKind::kThread;
   const bool nests = is_thread || track.kind == TrackKind::kOps;
-  std::vector<Open> open;
+  std::fill(events.cause.begin() + track.first, events.cause.begin() + track.end, kNone);
+  Column<Open> open(std::min<size_t>(kDeepestNesting, track.end - track.first) + 1);
+  Open* top = open.begin();
+  *top = {INT64_MAX, kNone};
+  const Open* const deepest = &open.back();
+  const Picos* const starts = events.start.begin();
+  const Picos* const durations = events.duration.begin();
+  const LabelId* const labels = events.label.begin();
+  EventId* const parents = events.parent.begin();
+  const LabelTraits* const trait_of = traits.data();
   TimeRange extent = TimeRange::Nothing();
-  for (EventId event = track.first; event < track.end; ++event) {
-    const TimeRange time = events.time(event);
-    const LabelTraits trait = traits[events.label[event]];
+  for (EventId event = track.first, end = track.end; event < end; ++event) {
+    const TimeRange time{starts[event], starts[event] + durations[event]};
+    const LabelTraits& trait = trait_of[labels[event]];
     extent.Include(time);
-    events.cause[event] = kNone;
-    events.parent[event] = kNone;
-    if (is_thread && trait.landmark) outcome.landmarks.push_back(event);
-    if (!nests || !trait.nests) continue;
-    while (!open.empty() && time.middle() >= open.back().end) open.pop_back();
-    if (!open.empty()) events.parent[event] = open.back().event;
-    if (open.size() < kDeepestNesting) open.push_back({time.end, event});
+    if (trait.landmark && is_thread) outcome.landmarks.push_back(EventId{event});
+    if (!nests || !trait.nests) {
+      parents[event] = kNone;
+      continue;
+    }
+    for (const Picos middle = time.middle(); middle >= top->end;) --top;
+    parents[event] = top->event;
+    if (top != deepest) *++top = {time.end, event};
   }
   outcome.extent = extent;
 }
@@ -207,11 +225,14 @@ void SortAndNest(Draft& draft) {
   const std::vector<Track> unsorted = trace.tracks;
   std::vector<TrackOutcome> outcomes(trace.tracks.size());
   std::vector<std::vector<EventId>> markers(trace.tracks.size());
+  const bool marked =
+      std::any_of(traits.begin(), traits.end(), [](LabelTraits t) { return t.marks_step; });
   ParallelFor(trace.tracks.size(), [&](size_t i) {
     Track& track = trace.tracks[i];
     if (!Screen(events, track, plausible, outcomes[i])) Sort(events, track, outcomes[i]);
-    for (EventId e = track.first; track.kind == TrackKind::kThread && e < track.end; ++e) {
-      if (traits[events.label[e]].marks_step) markers[i].push_back(e);
+    if (!marked || track.kind != TrackKind::kThread) return;
+    for (EventId e = track.first; e < track.end; ++e) {
+      if (traits[events.label[e]].marks_step) markers[i].push_back(EventId{e});
     }
   });
   ClipOverlongEvents(trace, markers);

@@ -8,6 +8,7 @@
 
 #include "base/codec.h"
 #include "base/error.h"
+#include "base/search.h"
 #include "base/sort.h"
 #include "import/xplane/event_fields.h"
 
@@ -25,6 +26,16 @@ TEST(SortNearlySorted, IsAStableSort) {
     std::sort(expected.begin(), expected.end());
     SortNearlySorted(items.begin(), items.end(), [](auto a, auto b) { return a.first < b.first; });
     ASSERT_EQ(items, expected);
+  }
+}
+
+TEST(PartitionPointNear, FindsThePointFromAnyGuess) {
+  const std::vector<int> items(70);
+  for (auto point = items.begin(); point != items.end(); ++point) {
+    const auto is_before = [&](const int& item) { return &item < &*point; };
+    for (ptrdiff_t guess = 0; guess <= 70; ++guess)
+      ASSERT_EQ(PartitionPointNear(items.begin(), items.end(), items.begin() + guess, is_before),
+                point);
   }
 }
 

@@ -36,7 +36,8 @@ std::optional<Picos> ToPicos(std::optional<int64_t> ns) {
 struct Staged {
   TimeRange time;
   LabelId label;
-  std::optional<uint64_t> launch;
+  bool correlated;
+  uint64_t launch;
 };
 
 struct Thread {
@@ -69,14 +70,16 @@ class ExportReader {
                       });
     // A graph's kernels take their ops from the ranges, and must wait for them.
     const bool has_graphs = database_.Has("CUDA_GRAPH_NODE_EVENTS");
-    const std::array<std::function<void()>, 3> tasks{[&] { ReadRanges(); },
-                                                     [&] { ReadCalls(Database(bytes_)); },
-                                                     [&] {
+    // The longest is first.
+    const std::array<std::function<void()>, 3> tasks{[&] {
                                                        if (!has_graphs) ReadWork(Database(bytes_));
-                                                     }};
+                                                     },
+                                                     [&] { ReadCalls(Database(bytes_)); },
+                                                     [&] { ReadRanges(); }};
     ParallelFor(tasks.size(), [&](size_t i) { tasks[i](); });
     InterpretRanges();
     if (has_graphs) ReadWork(database_);
+    ReserveHints();
     AddDevices();
     AddThreads();
     builder_.AddHints(std::move(hints_));
@@ -112,9 +115,8 @@ class ExportReader {
       }
       const int64_t thread = row.Integer(2).value_or(0);
       const std::optional<int64_t> correlation = row.Integer(3);
-      calls_[thread].Append(
-          {*time, label->second,
-           correlation ? std::optional(LaunchKey(thread, *correlation)) : std::nullopt});
+      calls_[thread].Append({*time, label->second, correlation.has_value(),
+                             LaunchKey(thread, correlation.value_or(0))});
       last_call_ = std::max(last_call_, time->end);
     };
     for (const std::string_view table :
@@ -194,8 +196,7 @@ class ExportReader {
     const int64_t process = row.Integer(2).value_or(0);
     const std::optional<int64_t> correlation = row.Integer(5);
     streams_[row.Integer(3).value_or(0)][{ProcessOf(process), row.Integer(4).value_or(0)}].Append(
-        {*time, label,
-         correlation ? std::optional(LaunchKey(process, *correlation)) : std::nullopt});
+        {*time, label, correlation.has_value(), LaunchKey(process, correlation.value_or(0))});
   }
 
   void ReadWork(const Database& database) {
@@ -284,6 +285,13 @@ class ExportReader {
     return event + 1;
   }
 
+  void ReserveHints() {
+    size_t calls = 0;
+    for (const auto& [id, thread] : threads_) calls += thread.calls.size();
+    hints_.producers.reserve(calls);
+    hints_.consumers.reserve(calls);
+  }
+
   void AddDevices() {
     std::map<int64_t, std::pair<std::string, Hardware>> models;
     database_.ForEach("TARGET_INFO_GPU",
@@ -307,7 +315,7 @@ class ExportReader {
             builder_.AddTrack(fmt::format("process {} stream {}", stream.first, stream.second),
                               TrackKind::kStream, device, work.size());
         for (const Staged& item : std::exchange(work, {})) {
-          if (item.launch) hints_.consumers.push_back({*item.launch, event});
+          if (item.correlated) hints_.consumers.push_back({item.launch, event});
           event = Put(event, item.time, item.label);
         }
       }
@@ -336,7 +344,7 @@ class ExportReader {
       thread.ranges = std::vector<Range>();
       thread.meanings = std::vector<Meaning>();
       for (const Staged& call : std::exchange(thread.calls, {})) {
-        if (call.launch) hints_.producers.push_back({*call.launch, event});
+        if (call.correlated) hints_.producers.push_back({call.launch, event});
         event = Put(event, call.time, call.label);
       }
       if (thread.crossing.empty()) continue;

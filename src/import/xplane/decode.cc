@@ -25,7 +25,12 @@ class ChunkDecoder {
         builder_(builder),
         events_(builder.trace().events),
         stats_(plan.plane->stat_names),
-        labels_(*plan.labels, plan.kind) {}
+        labels_(*plan.labels, plan.kind),
+        origin_(plan.origin.value_or(0)) {
+    const TimeRange limit{1 - kTimeLimit, kTimeLimit};
+    if (plan.origin)
+      usable_offsets_ = limit.ClippedTo({limit.start - origin_, limit.end - origin_});
+  }
 
   Decoded Decode(const Chunk& chunk, const char* file_start) && {
     auto event = static_cast<EventId>(plan_.first + chunk.first_event);
@@ -56,9 +61,8 @@ class ChunkDecoder {
       duration = 0;
       ++decoded_.bad_durations;
     }
-    const bool timed = occurrences <= 0 && plan_.origin && WithinLimit(offset) &&
-                       WithinLimit(*plan_.origin + offset);
-    events_.start[event] = timed ? *plan_.origin + offset : 0;
+    const bool timed = occurrences <= 0 && usable_offsets_.Contains(offset);
+    events_.start[event] = timed ? origin_ + offset : 0;
     events_.duration[event] = duration;
     events_.label[event] = timed ? labelled.label : kDropped;
     if (!plan_.device_times.empty()) {
@@ -123,7 +127,7 @@ class ChunkDecoder {
     if (const auto correlation = stats_.Integer(Key::kCorrelationId)) {
       // A launch may also be in a flow of its own, but an event has only one cause.
       const uint64_t flow = FlowKey(kCorrelation, *correlation);
-      if (on_host) hints_.producers.push_back({flow, event});
+      if (on_host) hints_.producers.emplace_back(flow, event);
       if (!on_host) consumes = flow;
     }
     if (labelled.signal == Signal::kTpuEnqueue && !produces) {
@@ -135,15 +139,15 @@ class ChunkDecoder {
     const std::optional<uint64_t> group = stats_.Integer(Key::kGroupId);
     if (labelled.role == Role::kStep || labelled.role == Role::kImplicitStep) {
       AddStepNumber(event);
-      if (group && on_host) hints_.producers.push_back({GroupFlow(*group), event});
+      if (group && on_host) hints_.producers.emplace_back(GroupFlow(*group), event);
       if (group && !on_host) consumes = GroupFlow(*group);
     } else if (group && plan_.kind == LineKind::kGpuStream && labelled.role != Role::kOther) {
       Group& entry = decoded_.groups[*group];
       entry.time.Include(events_.time(event));
       entry.computes = entry.computes || labelled.computes;
     }
-    if (produces) hints_.producers.push_back({*produces, event});
-    if (consumes) hints_.consumers.push_back({*consumes, event});
+    if (produces) hints_.producers.emplace_back(*produces, event);
+    if (consumes) hints_.consumers.emplace_back(*consumes, event);
   }
 
   void AddAllocation(EventId event, bool frees) {
@@ -177,6 +181,8 @@ class ChunkDecoder {
   const char* chunk_end_ = nullptr;
   uint32_t metadata_ = 0;
   PlaneLabels::Cursor labels_;
+  const Picos origin_;
+  TimeRange usable_offsets_;
   Hints hints_;
   Decoded decoded_;
 };

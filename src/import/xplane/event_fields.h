@@ -7,6 +7,29 @@
 
 namespace stepscope::xplane {
 
+#ifdef __x86_64__
+// Older AMD processors have the instruction, but take hundreds of cycles for it.
+inline const bool kHasQuickPext = [] {
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("bmi2") && !__builtin_cpu_is("amdfam15h") &&
+         !__builtin_cpu_is("amdfam17h");
+}();
+#endif
+
+[[gnu::always_inline]] inline uint64_t LowSevenBitsOfEachByte(uint64_t word) {
+  constexpr uint64_t kLowBits = 0x7f7f7f7f7f7f7f7f;
+#ifdef __x86_64__
+  if (kHasQuickPext) [[likely]] {
+    asm volatile("pext %1, %0, %0" : "+r"(word) : "rm"(kLowBits));
+    return word;
+  }
+#endif
+  word &= kLowBits;
+  word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
+  word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
+  return (word & 0x000000000fffffff) | (word & 0x0fffffff00000000) >> 4;
+}
+
 // An XEvent but for its stats. Reading these is most of the time that a profile takes.
 struct EventFields {
   uint64_t metadata_id = 0;
@@ -72,10 +95,7 @@ struct EventFields {
       return word & 0x7f;
     }
     const uint64_t stops = ~word & 0x8080808080808080;
-    word &= (stops ^ (stops - 1)) & 0x7f7f7f7f7f7f7f7f;
-    word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
-    word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
-    word = (word & 0x000000000fffffff) | (word & 0x0fffffff00000000) >> 4;
+    word = LowSevenBitsOfEachByte(word & (stops ^ (stops - 1)));
     if (stops != 0) [[likely]] {
       at += std::countr_zero(stops) / 8 + 1;
       return word;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/search.h"
 #include "base/sort.h"
 
 namespace stepscope::xplane {
@@ -83,15 +84,8 @@ class ClockMap {
   // The first anchor to start after the time. Queries mostly come in order.
   size_t Seek(Picos time) {
     const auto started = [&](EventId op) { return events_.start[ops_.first + op] <= time; };
-    size_t low = hint_;
-    size_t high = hint_;
-    for (size_t step = 1; low > 0 && !started(anchors_[low - 1]); step *= 2) {
-      low -= std::min(step, low);
-    }
-    for (size_t step = 1; high < anchors_.size() && started(anchors_[high]); step *= 2) {
-      high = std::min(high + step, anchors_.size());
-    }
-    return hint_ = std::partition_point(anchors_.begin() + low, anchors_.begin() + high, started) -
+    return hint_ = PartitionPointNear(anchors_.begin(), anchors_.end(), anchors_.begin() + hint_,
+                                      started) -
                    anchors_.begin();
   }
 

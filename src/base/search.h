@@ -1,0 +1,23 @@
+#pragma once
+
+#include <algorithm>
+
+namespace stepscope {
+
+// std::partition_point, searching outward from a guess, so that a good one touches little memory.
+template <typename Iterator, typename IsBefore>
+Iterator PartitionPointNear(Iterator first, Iterator last, Iterator guess, IsBefore is_before) {
+  Iterator low = guess;
+  Iterator high = guess;
+  for (ptrdiff_t reach = 2; low != first && !is_before(low[-1]); reach *= 4) {
+    high = low - 1;
+    low -= std::min(reach, low - first);
+  }
+  for (ptrdiff_t reach = 2; high != last && is_before(*high); reach *= 4) {
+    low = high + 1;
+    high += std::min(reach, last - high);
+  }
+  return std::partition_point(low, high, is_before);
+}
+
+}  // namespace stepscope

@@ -1,0 +1,26 @@
+// Large vectors get huge pages too, as columns do: page faults are much of a report's time.
+
+#include <sys/mman.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <new>
+
+#ifndef STEPSCOPE_SANITIZED
+
+void* operator new(size_t size) {
+  constexpr uintptr_t kHugePage = uintptr_t{2} << 20;
+  constexpr uintptr_t kPage = 4096;
+  auto* memory = static_cast<char*>(std::malloc(size == 0 ? 1 : size));
+  if (memory == nullptr) throw std::bad_alloc();
+  if (size >= kHugePage) {
+    const uintptr_t into_page = reinterpret_cast<uintptr_t>(memory) % kPage;
+    madvise(memory - into_page, size + into_page, MADV_HUGEPAGE);
+  }
+  return memory;
+}
+
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
+
+#endif
