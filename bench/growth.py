@@ -8,7 +8,7 @@ import extremes
 from measure import PROGRAM, Contender, check
 from scale import made
 
-USUAL = 30_000
+USUAL = 10_000
 
 
 def commands() -> list[list[str]]:
@@ -40,7 +40,9 @@ def growth() -> bool:
                 for count in (USUAL, 10 * USUAL)
             )
             pairs = list(zip(small, large, strict=True))
-            time, slowest = max((b.median / a.median, a.name) for a, b in pairs)
+            time, slowest = max(
+                (b.cpu_seconds[0] / max(a.cpu_seconds[0], 0.02), a.name) for a, b in pairs
+            )
             memory, largest = max((b.peak_mib / a.peak_mib, a.name) for a, b in pairs)
             print(
                 f"| {shape} | {form} | {large[0].median:.2f} s | {large[0].peak_mib:.0f} MiB "

@@ -25,6 +25,22 @@ struct Slot {
   EventId next = 0;
 };
 
+// Correlation ids are nearly consecutive, so as bits they stay in the processor's cache.
+class IdSet {
+ public:
+  void Add(uint64_t id) { words_[id / 64] |= uint64_t{1} << id % 64; }
+  bool Has(uint64_t id) const { return (FindOr(words_, id / 64, 0) >> id % 64 & 1) != 0; }
+  bool HasAll(const IdSet& other) const {
+    return std::all_of(other.words_.begin(), other.words_.end(), [&](const auto& word) {
+      return (word.second & ~FindOr(words_, word.first, 0)) == 0;
+    });
+  }
+  bool empty() const { return words_.empty(); }
+
+ private:
+  HashMap<uint64_t, uint64_t> words_;
+};
+
 uint64_t LaunchKey(uint64_t correlation) { return correlation + Mix(1); }
 uint64_t OperatorKey(uint64_t external_id) { return external_id + Mix(2); }
 
@@ -105,11 +121,10 @@ class Assembler {
       ++slot.count;
       if (!slot.device) slot.device = meaning.device;
       if (item.id == kNoId) return;
-      if (place == kStream) launched_.insert(item.id);
-      if (meaning.category == Category::kRuntime) launches_.insert(item.id);
+      if (place == kStream) launched_.Add(item.id);
+      if (meaning.category == Category::kRuntime) launches_.Add(item.id);
     });
-    has_orphans_ = std::any_of(launched_.begin(), launched_.end(),
-                               [&](uint64_t id) { return !launches_.contains(id); });
+    has_orphans_ = !launches_.HasAll(launched_);
   }
 
   void AddTracks() {
@@ -202,13 +217,13 @@ class Assembler {
       hints_.step_numbers.push_back({static_cast<uint64_t>(*meaning.step_number), event});
     }
     const bool names_operator = item.external_id != kNoId && item.external_id != 0;
-    if (place == kStream && launches_.contains(item.id)) {
+    if (place == kStream && launches_.Has(item.id)) {
       hints_.consumers.push_back({LaunchKey(item.id), event});
     } else if (place == kStream && names_operator && has_orphans_) {
       hints_.consumers.push_back({OperatorKey(item.external_id), event});
     } else if (meaning.category == Category::kOperator && names_operator && has_orphans_) {
       hints_.producers.push_back({OperatorKey(item.external_id), event});
-    } else if (meaning.category == Category::kRuntime && launched_.contains(item.id)) {
+    } else if (meaning.category == Category::kRuntime && launched_.Has(item.id)) {
       hints_.producers.push_back({LaunchKey(item.id), event});
     } else if (meaning.launches_kernel) {
       hints_.lost_launches.push_back(builder_.trace().events.start[event]);
@@ -242,8 +257,8 @@ class Assembler {
   std::vector<LabelId> plain_labels_;
   std::vector<std::array<Slot, kPlaces>> slots_;
   const int64_t origin_ns_;
-  HashSet<uint64_t> launches_;
-  HashSet<uint64_t> launched_;
+  IdSet launches_;
+  IdSet launched_;
   HashMap<uint64_t, LabelId> allocator_labels_;
   bool has_orphans_ = false;
   Hints hints_;

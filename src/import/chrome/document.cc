@@ -14,6 +14,8 @@ namespace stepscope::chrome {
 namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
+// Before fetched text, for what is left of the window, so that the fetched need not be copied.
+constexpr size_t kHeadroom = size_t{64} << 10;
 constexpr size_t kLargestValue = size_t{128} << 20;
 
 class DocumentReader {
@@ -35,11 +37,12 @@ class DocumentReader {
   }
 
  private:
-  Window window() const { return {{text_.begin(), text_.size()}, is_last_}; }
+  Window window() const { return {{text_.begin() + unused_, text_.end()}, is_last_}; }
 
   // Runs beside the parsing of the current window.
   void Fetch() {
     if (stream_.ended() || !fetched_.empty()) return;
+    fetched_.Resize(kHeadroom);
     const size_t before = stream_.content().stored_bytes_read();
     stream_.AppendTo(fetched_, window_bytes_);
     if (source_.progress) source_.progress->done += stream_.content().stored_bytes_read() - before;
@@ -48,17 +51,26 @@ class DocumentReader {
   // Drops what has been read, and adds at least as much as is kept, so that a huge value is not
   // scanned over and over.
   void Slide() {
-    const size_t kept = text_.size() - at_;
+    const size_t kept = text_.size() - unused_ - at_;
     if (kept > kLargestValue)
       throw Error("is past the limit of 128 MiB for one JSON value; check that it is a trace");
-    std::copy(text_.begin() + at_, text_.end(), text_.begin());
-    text_.Resize(kept);
-    at_ = 0;
-    do {
-      Fetch();
-      text_.Append({fetched_.begin(), fetched_.size()});
+    Fetch();
+    if (kept <= kHeadroom && !fetched_.empty()) {
+      unused_ = kHeadroom - kept;
+      std::copy(text_.end() - kept, text_.end(), fetched_.begin() + unused_);
+      std::swap(text_, fetched_);
       fetched_.Resize(0);
-    } while (!stream_.ended() && text_.size() <= 2 * kept);
+    } else {
+      std::copy(text_.end() - kept, text_.end(), text_.begin());
+      text_.Resize(kept);
+      unused_ = 0;
+    }
+    at_ = 0;
+    while (!fetched_.empty() || (!stream_.ended() && text_.size() - unused_ <= 2 * kept)) {
+      Fetch();
+      text_.Append({fetched_.begin() + kHeadroom, fetched_.end()});
+      fetched_.Resize(0);
+    }
     is_last_ = stream_.ended();
     text_.Reserve(text_.size() + kJsonPadding);
     std::fill_n(text_.end(), kJsonPadding, '\0');
@@ -195,6 +207,7 @@ class DocumentReader {
   Document document_;
   Column<char> text_;
   Column<char> fetched_;
+  size_t unused_ = 0;  // Of the text, before the window.
   size_t at_ = 0;
   bool is_last_ = false;
   bool in_object_ = false;

@@ -1,5 +1,6 @@
 #include "import/chrome/json.h"
 
+#include <array>
 #include <utility>
 
 #include "base/text.h"
@@ -36,6 +37,24 @@ bool SkipWord(const char*& at, std::string_view word) {
   if (std::string_view(at, word.size()) != word) return false;
   at += word.size();
   return true;
+}
+
+// Short, with no sign or exponent, as nearly all are. Empty for any other.
+std::optional<PicoSum> ScaledPlainNumber(std::string_view value, int power_of_ten) {
+  constexpr std::array<uint64_t, 7> kPowers{1, 10, 100, 1000, 10'000, 100'000, 1'000'000};
+  if (value.empty() || value.size() > 19) return std::nullopt;
+  uint64_t digits = 0;
+  size_t point = value.size() - 1;
+  for (size_t i = 0; i < value.size(); ++i) {
+    if (IsDigit(value[i])) [[likely]] {
+      digits = digits * 10 + (value[i] - '0');
+    } else if (value[i] != '.' || i == 0 || std::exchange(point, i) != value.size() - 1) {
+      return std::nullopt;
+    }
+  }
+  const size_t power = power_of_ten - (value.size() - 1 - point);
+  if (power >= kPowers.size()) return std::nullopt;
+  return PicoSum{digits} * kPowers[power];
 }
 
 }  // namespace
@@ -117,6 +136,7 @@ std::string Compact(std::string_view value) {
 
 std::optional<PicoSum> ScaledNumber(std::string_view value, int power_of_ten) {
   constexpr int kMostDigits = 36;
+  if (const std::optional<PicoSum> plain = ScaledPlainNumber(value, power_of_ten)) return plain;
   value = Unquoted(value);
   const bool negative = ConsumePrefix(value, "-");
   PicoSum digits = 0;
