@@ -7,7 +7,7 @@ if(STEPSCOPE_SANITIZE STREQUAL address)
   # Clang and GCC, which built libfmt, spell the symbol of format_to differently.
   set_source_files_properties(src/table/data_writers.cc PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
 elseif(STEPSCOPE_SANITIZE STREQUAL thread)
-  set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1")
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
   add_compile_options(-fsanitize=thread -w)
   add_link_options(-fsanitize=thread)
 endif()

@@ -1,5 +1,6 @@
 """scikit-build-core, after building the viewer, which the program embeds."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -52,5 +53,7 @@ def build_wheel(
 ) -> str:
     if sys.platform == "linux" and (config_settings or {}).get("wheel.cmake") != "false":
         _check_tools()
+        # CMake's own default, and not the one that built Python, so that ccache knows the files.
+        os.environ.setdefault("CXX", "c++")
         _build_viewer()
     return build.build_wheel(wheel_directory, config_settings, metadata_directory)
