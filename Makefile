@@ -42,8 +42,8 @@ format: $(VENV)/installed $(UI_PACKAGES)
 	$(NPM) run format
 
 wheel: packages $(VENV)/installed $(VIEWER)
-	@$(PACKAGES) patchelf graphviz libexpat1
-	$(BIN)/python scripts/wheels.py
+	@$(PACKAGES) graphviz libexpat1
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python scripts/wheels.py
 
 bench: install
 	@$(PACKAGES) time chromium
