@@ -84,9 +84,11 @@ void OnEnding(int signal) {
 }  // namespace
 
 void EndCleanlyOnSignals() {
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     if (std::signal(signal, OnEnding) == SIG_IGN) std::signal(signal, SIG_IGN);
   }
+  // Even if it is ignored: Python does that, and a wheel starts this program from Python.
+  std::signal(SIGPIPE, OnEnding);
   // Not SIG_IGN, which the programs that we start would inherit.
   std::signal(SIGXFSZ, [](int) {});
   struct sigaction lost_page {};
