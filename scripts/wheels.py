@@ -48,6 +48,20 @@ def add_licences(wheel: Path) -> None:
         shutil.copyfile(licence, folder / f"{package.lstrip('@').replace('/', '-')}.txt")
 
 
+def drop_launcher(wheel: Path) -> None:
+    """auditwheel starts the program from a Python script, which is slow, and which pip breaks in a
+    path with a space. Libraries under the prefix need none, as their place is known."""
+    data = only(wheel, "*.data")
+    program = (wheel / "stepscope.scripts" / "stepscope").replace(data / "scripts" / "stepscope")
+    (wheel / "stepscope.scripts").rmdir()
+    (data / "data" / "lib").mkdir(parents=True)
+    (wheel / "stepscope.libs").rename(data / "data" / "lib" / "stepscope")
+    # As installed, and as they lie in the wheel, where audits look.
+    places = "$ORIGIN/../lib/stepscope:$ORIGIN/../data/lib/stepscope"
+    subprocess.run(["patchelf", "--force-rpath", "--set-rpath", places, program], check=True)
+    program.chmod(0o755)
+
+
 def main() -> None:
     shutil.rmtree(WORK, ignore_errors=True)
     for old in Path("dist").glob("stepscope-*.whl"):
@@ -57,6 +71,7 @@ def main() -> None:
     python("auditwheel", *repair, WORK / "repaired", only(WORK / "built", "*.whl"))
     python("wheel", "unpack", "--dest", WORK / "unpacked", only(WORK / "repaired", "*.whl"))
     add_licences(only(WORK / "unpacked", "*"))
+    drop_launcher(only(WORK / "unpacked", "*"))
     python("build", "--wheel", "--outdir", "dist", "-Cwheel.cmake=false")
     python("wheel", "pack", "--dest-dir", "dist", only(WORK / "unpacked", "*"))
 

@@ -38,7 +38,7 @@ def start(*arguments):
         [PROGRAM, *arguments],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        restore_signals=False,  # As when a wheel's launcher starts it.
+        restore_signals=False,  # SIGPIPE then starts out ignored.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 

@@ -40,7 +40,7 @@ class Environment:
     def __init__(self, folder, *requirement):
         self.folder, self.bin = folder, folder / "my env" / "bin"
         subprocess.run([sys.executable, "-m", "venv", self.bin.parent], check=True)
-        subprocess.run([self.bin / "pip", "install", "--quiet", *requirement], check=True)
+        subprocess.run([self.bin / "pip", "install", "--quiet", "--no-compile", *requirement], check=True)
 
     def run(self, program, *arguments, **variables):
         """With nothing on PATH: no compiler, no Node and no other Python."""
@@ -105,7 +105,7 @@ def test_the_wheel_needs_only_its_platform_and_carries_its_licences(tmp_path):
     path = wheel("manylinux")
     assert min(map(int, re.findall(r"manylinux_2_(\d+)", path.name))) <= 35
     zipfile.ZipFile(path).extractall(tmp_path)
-    (program,) = tmp_path.glob("stepscope.scripts/stepscope")
+    (program,) = tmp_path.glob("*.data/scripts/stepscope")
     program.chmod(0o755)
     linked = re.findall(r"=> (\S+)", subprocess.check_output(["ldd", program], text=True))
     outside = {Path(name).name.split(".")[0] for name in linked if str(tmp_path) not in name}

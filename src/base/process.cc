@@ -35,9 +35,6 @@ std::optional<std::string> FindProgram(const std::string& name) {
   std::error_code error;
   const fs::path own_folder = fs::read_symlink("/proc/self/exe", error).parent_path();
   std::vector<fs::path> folders{own_folder};
-  // A repaired wheel keeps this program in lib/python3.N/site-packages/stepscope.scripts.
-  if (own_folder.filename() == "stepscope.scripts")
-    folders.push_back(own_folder / "../../../../bin");
   const std::string path = Environment("PATH");
   for (const std::string_view folder : Split(path, ':')) folders.emplace_back(folder);
   for (const fs::path& folder : folders) {

@@ -87,7 +87,7 @@ void EndCleanlyOnSignals() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     if (std::signal(signal, OnEnding) == SIG_IGN) std::signal(signal, SIG_IGN);
   }
-  // Even if it is ignored: Python does that, and a wheel starts this program from Python.
+  // Even if it is ignored, as it is in what some launchers start.
   std::signal(SIGPIPE, OnEnding);
   // Not SIG_IGN, which the programs that we start would inherit.
   std::signal(SIGXFSZ, [](int) {});
