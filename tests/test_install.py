@@ -40,7 +40,11 @@ class Environment:
     def __init__(self, folder, *requirement):
         self.folder, self.bin = folder, folder / "my env" / "bin"
         subprocess.run([sys.executable, "-m", "venv", self.bin.parent], check=True)
-        subprocess.run([self.bin / "pip", "install", "--quiet", "--no-compile", *requirement], check=True)
+        self.install(*requirement)
+
+    def install(self, *requirement):
+        command = [self.bin / "pip", "install", "--quiet", "--no-compile", *requirement]
+        subprocess.run(command, check=True)
 
     def run(self, program, *arguments, **variables):
         """With nothing on PATH: no compiler, no Node and no other Python."""
@@ -54,7 +58,9 @@ def installed(request, tmp_path_factory):
     source = wheel("manylinux").as_uri() if request.param == "wheel" else f"git+{ROOT.as_uri()}"
     # Where `make` builds, so that ccache recognises the files.
     where = "--config-settings=build-dir=build/wheel"
-    return Environment(tmp_path_factory.mktemp("new"), f"stepscope{EXTRAS} @ {source}", where)
+    environment = Environment(tmp_path_factory.mktemp("new"), source, where)
+    environment.install(f"stepscope{EXTRAS}")
+    return environment
 
 
 def test_the_demo_and_the_viewer(installed):
