@@ -15,6 +15,12 @@ from support.program import PROGRAM, run
 from support.xplane import gpu_job
 
 
+@pytest.fixture(autouse=True)
+def no_bytecode(monkeypatch):
+    """Under a limit on file size, Python leaves a cut .pyc file that breaks every later import."""
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+
+
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
     path = tmp_path_factory.mktemp("large") / "host.xplane.pb"

@@ -137,7 +137,7 @@ void ReadRun(std::string_view bytes) {
   const std::string run = scratch.PathOf("run");
   for (const auto& [name, content] : FilesIn(bytes)) {
     if (Contains(name, "..")) continue;
-    const std::filesystem::path path = run + '/' + name;
+    const std::filesystem::path path = scratch.PathOf("run/" + name);
     std::error_code error;
     std::filesystem::create_directories(path.parent_path(), error);
     WriteFile(path, content);
