@@ -13,7 +13,7 @@ CLANG_TIDY := clang-tidy-16
 CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
 
 .NOTPARALLEL:
-.PHONY: demo install lint format wheel bench docs clean packages program compiled
+.PHONY: demo install lint lint-tools format wheel bench docs clean packages program compiled
 
 demo: program
 	@$(BIN)/stepscope demo
@@ -25,8 +25,10 @@ install: program $(VENV)/installed
 
 include tests/tests.mk
 
-lint: $(VENV)/installed compiled
+lint-tools: $(VENV)/installed $(UI_PACKAGES)
 	@$(PACKAGES) $(CLANG_FORMAT) $(CLANG_TIDY)
+
+lint: lint-tools compiled
 	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -34,8 +36,7 @@ lint: $(VENV)/installed compiled
 	$(NPM) run lint
 	$(BIN)/python scripts/tidy.py $(CLANG_TIDY) $(BUILD)
 
-format: $(VENV)/installed $(UI_PACKAGES)
-	@$(PACKAGES) $(CLANG_FORMAT)
+format: lint-tools
 	@$(CLANG_FORMAT) -i $(CXX_FILES)
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
