@@ -1,4 +1,4 @@
-"""`make test-sdk-nsys` runs this with the real nsys, which records NVTX ranges without a GPU."""
+"""`make test-nsys` runs this with the real nsys, which records NVTX ranges without a GPU."""
 
 import shutil
 import sys
@@ -8,7 +8,7 @@ import pytest
 from support.jobs import captures, steps_in, trained
 from support.program import run
 
-pytestmark = pytest.mark.skipif(not shutil.which("nsys"), reason="needs nsys: `make test-sdk-nsys`")
+pytestmark = pytest.mark.skipif(not shutil.which("nsys"), reason="needs nsys: `make test-nsys`")
 
 JOB = """
 import time, stepscope
