@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 import synthetic
+from support.nsight import xla_job
 from support.program import PROGRAM, ask, by, run, summary
 from support.xplane import gpu_job
 
@@ -146,3 +147,12 @@ def test_it_is_shown_and_cleared(cache, tmp_path):
     assert ask("cache").cache == [{"kind": "answers", "files": 1, "bytes": entry.stat().st_size}]
     assert str(cache) in run("cache").stdout
     assert "It is empty" in run("cache", "clear").stdout and not entry.exists()
+
+
+def test_kernel_totals_leave_nothing_partial_for_other_questions(cache, tmp_path):
+    export = xla_job()
+    export.string("x" * 20_000_000)  # Only large files are cached.
+    path = settled(export.write(tmp_path))
+    assert run("kernels", path).returncode == 0
+    assert ask("kernels", path).launches[0]["op"] == "dot.1"
+    assert was_read(await_trace(cache), "report", path)["tables"]["summary"][0]["steps"] == 4

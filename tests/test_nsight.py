@@ -197,3 +197,12 @@ def test_without_the_python_package_the_error_says_what_to_install(tmp_path):
     alone = shutil.copy(PROGRAM, tmp_path)
     done = run(jax_archive(tmp_path, "a", "A"), executable=alone, env=os.environ | {"PATH": ""})
     assert done.returncode == 1 and "pip install 'stepscope[parquet" in done.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--steps", "11"], ["--filter", "dot"]])
+def test_the_table_of_kernels_is_the_same_when_asked_for_alone(tmp_path, options):
+    path = xla_job().write(tmp_path)
+    alone = ask("kernels", path, "--table", "kernels", *options)
+    whole = ask("kernels", path, *options)
+    assert alone.kernels == whole.kernels != []
+    assert whole.launches[0]["op"] == "dot.1"

@@ -36,6 +36,8 @@ struct Request {
   std::string ray_address;  // The cluster that reads the hosts; empty for this machine.
   // A query's time and memory are limited, unless they are its author's own to spend.
   bool unlimited = false;
+  // If set, the caller shows this table alone, and the others may lack what it does not need.
+  std::string only_table;
 
   std::string Text(std::string_view name, std::string_view fallback = {}) const;
   // Throws UsageError unless the value is a positive whole number.
@@ -71,6 +73,8 @@ struct Analysis {
   size_t screen_tables = 1;
   std::map<std::string, std::string> screen_options{{"top", "30"}};
   bool compares = false;  // It takes two captures.
+  // Whether the GPUs' events answer this request, with no steps, ops or threads.
+  bool (*gpu_events_suffice)(const Request&) = [](const Request&) { return false; };
 };
 
 // Makes Analysis::start from a class with a constructor that takes the Request, and with

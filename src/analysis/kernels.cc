@@ -206,13 +206,18 @@ class Kernels {
 }  // namespace
 
 Analysis DeclareKernels() {
-  return {
+  Analysis analysis{
       "kernels",
       "GPU kernels, with launch shape, registers, occupancy and tensor-core use.",
       StepFilter::WithOptions(
           {{"filter", "TEXT", "Only kernels with this text, in any case, in their name or op."}}),
       {kKernels.spec(), kLaunches.spec()},
       Start<Kernels>};
+  analysis.gpu_events_suffice = [](const Request& request) {
+    return request.only_table == kKernels.spec()->name && request.Text("filter").empty() &&
+           !StepFilter(request).active();
+  };
+  return analysis;
 }
 
 }  // namespace stepscope

@@ -100,12 +100,12 @@ std::shared_ptr<const Input> ReadEntry(std::string_view kind, const std::string&
 // The binding fails to compile once Trace gains a field.
 template <typename Codec, typename AnyTrace>
 void Transfer(Codec& codec, AnyTrace& trace) {
-  auto& [host, origin, process, kind, extent, count, inferred, events, tracks, labels, ops,
+  auto& [host, origin, process, kind, extent, count, inferred, partial, events, tracks, labels, ops,
          programs, unused, devices, untimed, finished, recorded, steps, compilations, waits,
          allocations, caveats, arguments, text, buffers] = trace;
-  codec(host, origin, process, kind, extent, count, inferred, events, tracks, labels, ops, programs,
-        unused, devices, untimed, finished, recorded, steps, compilations, waits, allocations,
-        caveats);
+  codec(host, origin, process, kind, extent, count, inferred, partial, events, tracks, labels, ops,
+        programs, unused, devices, untimed, finished, recorded, steps, compilations, waits,
+        allocations, caveats);
 }
 
 bool HasRoomFor(const Trace& trace, const std::string& folder) {
@@ -183,7 +183,8 @@ void CacheTraceLater(const std::string& key, const Trace& trace) {
 
 std::string AnswerKey(const Analysis& analysis, const Request& request,
                       const std::vector<Capture>& captures) {
-  std::string key = Encode(std::string(analysis.name), request.options);
+  std::string key =
+      Encode(std::string(analysis.name), request.options, analysis.gpu_events_suffice(request));
   for (const Capture& capture : captures) {
     if (!request.use_cache || !capture.hosts.empty()) return {};
     key += Encode(capture.name, capture.caveats, capture.files.size());

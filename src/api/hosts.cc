@@ -36,11 +36,12 @@ Host ReadHost(const HostFile& file, Reading reading, Progress& progress) {
   try {
     if (std::optional<Trace> trace = CachedTrace(key)) return {std::move(trace)};
     const auto started = std::chrono::steady_clock::now();
-    Host host{
-        ImportHost({file.host, file.input ? file.input : Input::Open(file.path), reading.arguments,
-                    &progress, false, file.path, reading.use_cache, file.part, file.archive})};
-    if (file.size >= kLargeFile || std::chrono::steady_clock::now() - started > kSlowRead)
-      host.cache_key = key;
+    Host host{ImportHost({file.host, file.input ? file.input : Input::Open(file.path),
+                          reading.arguments, &progress, false, file.path, reading.use_cache,
+                          file.part, file.archive, reading.gpu_events_suffice})};
+    const bool slow =
+        file.size >= kLargeFile || std::chrono::steady_clock::now() - started > kSlowRead;
+    if (slow && !host.trace->only_gpu_events) host.cache_key = key;
     return host;
   } catch (const Error& error) {
     return {.failure = fmt::format("{}: {}", file.path, error.what())};

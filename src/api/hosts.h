@@ -13,6 +13,7 @@ namespace stepscope {
 struct Reading {
   bool arguments = false;
   bool use_cache = true;
+  bool gpu_events_suffice = false;
 };
 
 struct Host {

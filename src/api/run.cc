@@ -40,8 +40,9 @@ Caveats Reduce(const Analysis& analysis, const Request& request, const Capture& 
   };
   if (!request.ray_address.empty())
     return ReduceOnCluster(analysis, request, capture, reduction, progress);
-  if (capture.hosts.empty())
-    return ReadBatches(capture, {analysis.reads_arguments, request.use_cache}, progress, summarize);
+  const Reading reading{analysis.reads_arguments, request.use_cache,
+                        analysis.gpu_events_suffice(request)};
+  if (capture.hosts.empty()) return ReadBatches(capture, reading, progress, summarize);
   summarize(capture.hosts);
   return capture.caveats;
 }

@@ -37,9 +37,14 @@ void CompleteRequest(Command& command) {
     request.options["query"] = command.paths.back();
     command.paths.pop_back();
   }
+  const Analysis& analysis = *command.analysis;
+  const bool shows_main_table = command.output == Output::kCsv ||
+                                (command.output == Output::kText && analysis.screen_tables == 1);
+  request.only_table = command.table;
+  if (command.table.empty() && shows_main_table && !analysis.tables.empty())
+    request.only_table = analysis.tables[0]->name;
   if (command.output == Output::kText)
-    request.options.insert(command.analysis->screen_options.begin(),
-                           command.analysis->screen_options.end());
+    request.options.insert(analysis.screen_options.begin(), analysis.screen_options.end());
 }
 
 int Execute(Command command) {

@@ -120,6 +120,24 @@ std::vector<const Instruction*> Module::Parameters() const {
   return parameters;
 }
 
+std::vector<const Instruction*> Module::Schedule() const {
+  HashMap<int64_t, Message> sequences;
+  for (const Message entry : message_.Child(7).All(1)) sequences[entry.Integer(1)] = entry.Child(2);
+  std::vector<const Instruction*> schedule;
+  for (const Computation& computation : computations_) {
+    const Message* sequence = stepscope::Find(sequences, computation.id);
+    if (sequence == nullptr) continue;
+    HashMap<uint32_t, const Instruction*> by_id;
+    for (const Instruction& instruction : Body(computation))
+      by_id[LocalId(instruction.id)] = &instruction;
+    for (const int64_t id : sequence->Integers(1))
+      schedule.push_back(FindOr(by_id, LocalId(id), nullptr));
+    schedule.push_back(nullptr);
+    sequences.erase(computation.id);
+  }
+  return schedule;
+}
+
 const Instruction* Module::Operand(const Instruction& instruction, size_t index) const {
   const bool exists = index < instruction.operands.size() && instruction.operands[index] >= 0;
   return exists ? &instructions_[instruction.operands[index]] : nullptr;

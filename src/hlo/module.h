@@ -65,6 +65,9 @@ class Module {
   // The entry computation's, in order.
   std::vector<const Instruction*> Parameters() const;
 
+  // The instructions of each computation in the order that they run, and then a null.
+  std::vector<const Instruction*> Schedule() const;
+
   // These are null if there is no such one.
   const Instruction* Find(std::string_view name) const;
   // XLA names a generated kernel after its instruction, with punctuation made "_".

@@ -83,7 +83,9 @@ Trace TraceBuilder::Finish() && {
     ClearFalseLoaders(draft);
     AttributeOps(draft);
   }
+  if (draft.conventions.refine_ops != nullptr) draft.conventions.refine_ops(draft);
   CollectWork(draft);
+  if (draft.trace.only_gpu_events) return std::move(draft.trace);
   FindRuns(draft);
   FindHostWaits(draft);
   SetRunPhases(draft);

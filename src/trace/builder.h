@@ -47,6 +47,8 @@ struct Hints {
   std::vector<Picos> lost_launches;
 };
 
+struct Draft;
+
 // How a recorder's events are to be understood.
 struct Conventions {
   // On an accelerator, a step lasts as long as its host marker and not as its device work.
@@ -58,6 +60,8 @@ struct Conventions {
   bool cut = false;
   // The recorder keeps one window without long silences, so a lone event far from it is misplaced.
   bool compact = false;
+  // Changes the ops of device work, once that is linked to its launches.
+  void (*refine_ops)(Draft&) = nullptr;
 };
 
 // Importers translate into this; it owns the rules for nesting, links, runs, steps and phases.

@@ -270,6 +270,7 @@ struct Trace {
   TimeRange extent = TimeRange::Nothing();
   uint64_t event_count = 0;
   bool steps_inferred = false;
+  bool only_gpu_events = false;  // The threads were left unread, as the source allowed.
 
   Events events;
   std::vector<Track> tracks;

@@ -81,9 +81,10 @@ class Program:
             (2, shape(self.result)),
             *[(3, "p")] * len(self.parameters),
         )
-        return message(
-            (1, message((1, "jit_step"), (2, f"c{entry}"), *bodies, (4, signature), (6, entry)))
-        )
+        order = message((1, packed(*(number for number, _ in self.computations[-1]))))
+        schedule = (7, message((1, message((1, entry), (2, order)))))
+        header = [(1, "jit_step"), (2, f"c{entry}")]
+        return message((1, message(*header, *bodies, (4, signature), (6, entry), schedule)))
 
     def on_gpu(self, kernels, steps=3, **plane):
         """Takes each op's kernels, as their times in milliseconds. Steps are 10 ms apart."""

@@ -70,6 +70,14 @@ bool Database::Has(std::string_view table) const {
   return found;
 }
 
+bool Database::HasRows(std::string_view table) const {
+  bool found = false;
+  if (Has(table))
+    Query(fmt::format("SELECT 1 FROM {} LIMIT 1", table),
+          [&](const DatabaseRow&) { found = true; });
+  return found;
+}
+
 void Database::ForEach(std::string_view table, Words columns,
                        const std::function<void(const DatabaseRow&)>& visit) const {
   if (!Has(table)) return;

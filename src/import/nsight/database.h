@@ -39,6 +39,7 @@ class Database {
              const std::function<void(const DatabaseRow&)>& visit = nullptr) const;
 
   bool Has(std::string_view table) const;
+  bool HasRows(std::string_view table) const;
   // Exports differ by version and omit empty tables, so a missing table has no rows and a missing
   // column is null.
   void ForEach(std::string_view table, Words columns,

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "hlo/describe.h"
 #include "hlo/framework_name.h"
+#include "hlo/graph_ops.h"
 #include "trace/names.h"
 
 namespace stepscope::nsight {
@@ -140,6 +141,8 @@ Label RangeLabels::AsThunk(std::string_view text, const RangeName& name, Program
   hlo::Description hlo;
   if (instruction != nullptr) {
     hlo = Describe(*module, *instruction);
+  } else if (module != nullptr && hlo::IsCommandBuffer(op)) {
+    hlo.category = hlo::kCommandBufferCategory;
   } else {
     hlo.activity = hlo::ActivityOf(op);
     if (id) {

@@ -10,6 +10,7 @@
 #include "base/content.h"
 #include "base/error.h"
 #include "base/parallel.h"
+#include "hlo/graph_ops.h"
 #include "import/nsight/database.h"
 #include "import/nsight/ranges.h"
 #include "trace/names.h"
@@ -68,17 +69,11 @@ class ExportReader {
                         if (row.Integer(0) > 0 && row.Integer(0) < INT64_MAX / 2)
                           builder_.trace().origin_unix_ns = row.Integer(0);
                       });
-    // A graph's kernels take their ops from the ranges, and must wait for them.
-    const bool has_graphs = database_.Has("CUDA_GRAPH_NODE_EVENTS");
-    // The longest is first.
-    const std::array<std::function<void()>, 3> tasks{[&] {
-                                                       if (!has_graphs) ReadWork(Database(bytes_));
-                                                     },
-                                                     [&] { ReadCalls(Database(bytes_)); },
-                                                     [&] { ReadRanges(); }};
-    ParallelFor(tasks.size(), [&](size_t i) { tasks[i](); });
-    InterpretRanges();
-    if (has_graphs) ReadWork(database_);
+    if (builder_.trace().only_gpu_events) {
+      ReadWork(database_);
+    } else {
+      ReadThreadsAndWork();
+    }
     ReserveHints();
     AddDevices();
     AddThreads();
@@ -88,6 +83,19 @@ class ExportReader {
   }
 
  private:
+  void ReadThreadsAndWork() {
+    // A graph's kernels take their ops from the ranges, and must wait for them.
+    const bool has_graphs = database_.Has("CUDA_GRAPH_NODE_EVENTS");
+    // The longest is first.
+    std::vector<std::function<void()>> tasks;
+    if (!has_graphs) tasks.emplace_back([&] { ReadWork(Database(bytes_)); });
+    tasks.emplace_back([&] { ReadCalls(Database(bytes_)); });
+    tasks.emplace_back([&] { ReadRanges(); });
+    ParallelFor(tasks.size(), [&](size_t i) { tasks[i](); });
+    InterpretRanges();
+    if (has_graphs) ReadWork(database_);
+  }
+
   std::string_view String(std::optional<int64_t> id) const {
     return id ? FindOr(strings_, *id, "") : "";
   }
@@ -315,7 +323,8 @@ class ExportReader {
             builder_.AddTrack(fmt::format("process {} stream {}", stream.first, stream.second),
                               TrackKind::kStream, device, work.size());
         for (const Staged& item : std::exchange(work, {})) {
-          if (item.correlated) hints_.consumers.push_back({item.launch, event});
+          if (item.correlated && !threads_.empty())
+            hints_.consumers.push_back({item.launch, event});
           event = Put(event, item.time, item.label);
         }
       }
@@ -414,7 +423,11 @@ Trace ImportExportWithHlo(const Source& source, const RangeLabels::FindHlo& find
         "sqlite`");
   TraceBuilder builder(/*keep_records=*/false);
   builder.trace().host = source.host;
-  builder.conventions().scopes_from_nesting = true;
+  // Without kernels, the threads say whether the capture failed.
+  builder.trace().only_gpu_events =
+      source.gpu_events_suffice && Database(input->bytes()).HasRows("CUPTI_ACTIVITY_KIND_KERNEL");
+  builder.conventions().scopes_from_nesting = !builder.trace().only_gpu_events;
+  builder.conventions().refine_ops = hlo::AttributeGraphKernels;
   ExportReader(input->bytes(), builder, find_hlo).Read();
   input->Release(input->bytes());
   return std::move(builder).Finish();

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "hlo/describe.h"
 #include "hlo/framework_name.h"
+#include "hlo/graph_ops.h"
 #include "import/xplane/labels.h"
 
 namespace stepscope::xplane {
@@ -19,21 +20,6 @@ std::string_view FirstKnown(Words texts) {
 std::string_view RecordedFrameworkName(const Stats& stats) {
   const std::string_view tf_op = stats.Text(Key::kTfOp);
   return tf_op.empty() || tf_op.starts_with("XlaModule") ? stats.Text(Key::kName) : tf_op;
-}
-
-// The kernels of a CUDA graph all carry the name of the command buffer that holds them.
-const hlo::Instruction* FindInstruction(const hlo::Module& module, std::string_view name,
-                                        const Described& event, TraceBuilder& builder) {
-  const hlo::Instruction* instruction = module.Find(name);
-  const bool in_graph =
-      event.stats.Has(Key::kKernelDetails) &&
-      (instruction ? instruction->opcode == "call" : Contains(name, "command_buffer"));
-  const hlo::Instruction* by_kernel = in_graph ? module.FindByKernel(event.metadata.name) : nullptr;
-  if (by_kernel == nullptr) return instruction;
-  builder.AddCaveat("graph-ops-by-name",
-                    "Kernels inside CUDA graphs were matched to ops by name. Ops that share one "
-                    "kernel are all counted under the first.");
-  return by_kernel;
 }
 
 // A TPU's own figures go before those worked out from the HLO.
@@ -63,17 +49,15 @@ XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs
   ProgramName program_name = ParseProgramName(stats.Text(Key::kHloModule));
   if (stats.Has(Key::kProgramId)) program_name.id = stats.Integer(Key::kProgramId);
   const auto [program, module] = programs.Find(program_name);
-  const hlo::Instruction* instruction =
-      module ? FindInstruction(*module, name, event, builder) : nullptr;
+  const hlo::Instruction* instruction = module ? module->Find(name) : nullptr;
   const hlo::Description hlo = instruction ? Describe(*module, *instruction) : hlo::Description();
   const std::string_view recorded_name = RecordedFrameworkName(stats);
-  const hlo::FrameworkName framework = hlo::ParseFrameworkName(
-      instruction && instruction->name != name ? hlo.op_name
-                                               : FirstKnown({hlo.op_name, recorded_name}));
+  const hlo::FrameworkName framework =
+      hlo::ParseFrameworkName(FirstKnown({hlo.op_name, recorded_name}));
 
   Op op{
       .program = program,
-      .name = instruction ? instruction->name : name,
+      .name = name,
       .category = FirstKnown({stats.Text(Key::kHloCategory), hlo.category}),
       .scope = framework.scope,
       .source = FirstKnown({stats.Text(Key::kSource), hlo.source}),
@@ -88,6 +72,8 @@ XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs
   } else if (Contains(recorded_name, "/while/")) {
     op.in_loop = true;
   }
+  if (op.category.empty() && module && hlo::IsCommandBuffer(name))
+    op.category = hlo::kCommandBufferCategory;
   if (op.category.empty()) {
     builder.AddCaveat("hlo-missing",
                       "Some ops have no HLO in the profile, so they lack a category and may lack "

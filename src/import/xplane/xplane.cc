@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "hlo/graph_ops.h"
 #include "import/xplane/arguments.h"
 #include "import/xplane/cpu_ops.h"
 #include "import/xplane/plan.h"
@@ -147,6 +148,7 @@ Trace Read(const Source& source, const Content& content) {
   builder.trace().host = source.host;
   builder.trace().buffers.push_back(content.input);
   builder.conventions().cut = source.known_to_be_cut;
+  builder.conventions().refine_ops = hlo::AttributeGraphKernels;
   for (const std::string_view error : space->errors) builder.AddCaveat("recorder-error", error);
   for (const std::string_view text : space->warnings) builder.AddCaveat("recorder-warning", text);
   DecodeEvents(source, content, *space, builder);
