@@ -364,3 +364,14 @@ def test_jax_export_alone_agrees_with_its_xplane(tmp_path, case):
         for path in (tmp_path, folder)
     ]
     assert ops[0] == pytest.approx(ops[1], abs=0.01)
+
+
+def test_steps_are_timed_by_their_work_when_the_host_runs_ahead(tmp_path):
+    trace = Trace()
+    for step in range(6):
+        trace.step(step, 100 * step, 100)
+        trace.launch(100 * step + 10)
+        trace.kernel("gemm", 50 + 4000 * step, 4000)
+    answer = ask("steps", trace.write(tmp_path))
+    assert column(answer.steps, "duration_ms") == [4] * 6
+    assert "steps-timed-by-work" in answer.caveats

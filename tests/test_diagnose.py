@@ -277,3 +277,34 @@ def test_operators_that_torch_compile_only_traces_are_no_compute(tmp_path, categ
         trace.add("cpu_op", "aten::mm", at + 100, 5000)
         trace.add("cpu_op", "aten::mm", at + 7000, 3000)
     assert verdict(trace.write(tmp_path)) == [("recompile", "high", "torch.compile", about(7))]
+
+
+def test_a_gpu_that_waits_while_the_host_readies_a_copy(tmp_path):
+    found = verdict(job(tmp_path, before=(40, "BufferFromHostBuffer")))
+    assert found == [("copy-bound", "high", "rank 0", about(40))]
+
+
+def test_kernels_that_the_compiler_times_are_a_cost_of_compiling(tmp_path):
+    made = Job()
+    for step in range(8):
+        start = made.now
+        if step == 4:
+            made.range("backend_compile", start, 1000)
+            made.stall(300)
+            made.kernel("candidate", 200, made.now - 0.01)
+            made.stall(500)
+        made.kernel("gemm", 100, made.now)
+        made.wait(made.now - 99)
+        made.mark(step, start)
+    ((code, severity, _, cost),) = verdict(made.write(tmp_path))
+    assert (code, severity, cost) == ("recompile", "high", about(1000 / 8))
+
+
+def test_an_op_that_clears_its_workspace_is_not_named_as_a_copy(tmp_path):
+    space, copy = Space(), {"memcpy_details": "kind:device"}
+    for at in range(0, 800, 100):
+        space.step(at // 100, at, 100)
+        space.kernel("MemcpyD2D", at + 0.1, 30, launched=at, hlo_op="copy.1", **copy)
+        space.kernel("Memset 0", at + 30.1, 0.1, launched=at + 0.01, hlo_op="dot.1", **copy)
+        space.kernel("gemm", at + 30.2, 69.8, launched=at + 0.02, hlo_op="dot.1")
+    assert verdict(space.write(tmp_path)) == [("copy-bound", "high", "copy.1", about(30))]

@@ -151,7 +151,12 @@ void OpTotal::Add(const OpTotal& more) {
   uncosted += more.uncosted;
   typical_uncosted += more.typical_uncosted;
   precision = std::max(precision, more.precision);
-  activity = std::max(activity, more.activity);
+  // An op that computes may clear or copy a buffer first.
+  const auto rank = [](Activity of) {
+    return std::pair(of != Activity::kNone, of != Activity::kCopy);
+  };
+  if (std::pair(rank(activity), activity) < std::pair(rank(more.activity), more.activity))
+    activity = more.activity;
   if (collective < more.collective) collective = more.collective;
   if (result_shape.empty()) std::tie(result_shape, parts) = std::tie(more.result_shape, more.parts);
   if (expression < more.expression) expression = more.expression;

@@ -6,12 +6,17 @@
 
 namespace stepscope {
 
-std::optional<double> Median(std::vector<double> values) {
-  if (values.empty()) return std::nullopt;
+double MedianInPlace(std::span<double> values) {
+  // Most parts of most steps are zero.
+  if (std::equal(values.begin() + 1, values.end(), values.begin())) return values[0];
   const auto middle = values.begin() + static_cast<ptrdiff_t>(values.size() / 2);
   std::nth_element(values.begin(), middle, values.end());
   if (values.size() % 2 == 1) return *middle;
   return (*std::max_element(values.begin(), middle) + *middle) / 2;
+}
+
+std::optional<double> Median(std::vector<double> values) {
+  return values.empty() ? std::nullopt : std::optional(MedianInPlace(values));
 }
 
 std::optional<double> Percentile(std::vector<double> values, double share) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 namespace stepscope {
@@ -14,6 +15,8 @@ struct Statistics {
   std::optional<double> deviation;  // Of a sample (n - 1), so null for one value.
 };
 
+// Reorders the values, of which there must be some.
+double MedianInPlace(std::span<double> values);
 std::optional<double> Median(std::vector<double> values);
 // The smallest value that this share of them does not exceed.
 std::optional<double> Percentile(std::vector<double> values, double share);

@@ -75,7 +75,8 @@ void CheckMarkersCoverWork(Trace& trace, const std::vector<TimeRange>& times) {
       inside += markers.Covered(time);
     }
   }
-  if (inside * 3 >= launched * 2) return;
+  const Picos marked = markers.Covered(trace.extent);
+  if (inside * 3 >= launched * 2 || (launched - inside) * 10 < marked) return;
   trace.caveats.Add("steps-not-synchronized",
                     "Over a third of the steps' device work ran outside their markers, so step "
                     "times show how long the host took to dispatch it. Wait for a result inside "

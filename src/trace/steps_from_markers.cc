@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "base/statistics.h"
 #include "trace/draft.h"
 #include "trace/marker_index.h"
 
@@ -219,6 +220,28 @@ void JoinSimultaneousSteps(Trace& trace) {
   if (count < new_ids.size()) RenumberSteps(trace, new_ids);
 }
 
+// A host that never waits fills the GPU's queue, and until that is full its markers time only the
+// launches.
+void TimeByWorkIfHostRunsAhead(Trace& trace) {
+  WindowsFromWork(trace);
+  std::vector<double> ratios;
+  for (size_t step = 0; step < trace.steps.size(); ++step) {
+    Picos longest = 0;
+    for (const Device& device : trace.devices) {
+      if (device.times_steps()) longest = std::max(longest, device.step_windows[step].duration());
+    }
+    if (longest > 0)
+      ratios.push_back(ToMs(longest) / ToMs(std::max<Picos>(1, trace.steps[step].time.duration())));
+  }
+  if (Median(ratios) > 1.25) {
+    trace.caveats.Add("steps-timed-by-work",
+                      "The host ran ahead of the GPU, so its step markers are shorter than the "
+                      "work that they launched. Steps are timed by that work.");
+    return;
+  }
+  for (Device& device : trace.devices) device.step_windows.clear();
+}
+
 }  // namespace
 
 bool StepsFromMarkers(Draft& draft) {
@@ -246,6 +269,8 @@ bool StepsFromMarkers(Draft& draft) {
   if (implicit ||
       (trace.device_kind != DeviceKind::kCpu && !draft.conventions.markers_time_steps)) {
     WindowsFromWork(trace);
+  } else if (trace.device_kind == DeviceKind::kGpu) {
+    TimeByWorkIfHostRunsAhead(trace);
   }
   return !trace.steps.empty();
 }

@@ -35,10 +35,12 @@ Framework FrameworkOf(const Trace& trace) {
 
 Ledger LedgerOf(const DeviceActivity& activity, const Pauses& pauses, TimeRange window) {
   const Breakdown parts = activity.During(window);
-  Ledger ledger{{parts.compute, parts.communication, parts.copy, parts.input, parts.compile,
-                 ToMs(pauses.sync.Covered(window)), ToMs(pauses.gap.Covered(window)),
+  const double staging = ToMs(pauses.staging.Covered(window));
+  Ledger ledger{{parts.compute, parts.communication, parts.copy + staging, parts.input,
+                 parts.compile, ToMs(pauses.sync.Covered(window)), ToMs(pauses.gap.Covered(window)),
                  ToMs(pauses.launch.Covered(window))}};
-  ledger[kRest] = std::max(0.0, parts.other - ledger[kSync] - ledger[kGap] - ledger[kLaunch]);
+  ledger[kRest] =
+      std::max(0.0, parts.other - staging - ledger[kSync] - ledger[kGap] - ledger[kLaunch]);
   return ledger;
 }
 
@@ -160,6 +162,7 @@ class CycleFinder {
     facts_.work_items =
         static_cast<double>(first_from(during_.end) - first_from(during_.start)) / cycles;
 
+    facts_.staging = ToMs(pauses[0].staging.Covered(during_)) / cycles;
     facts_.read = pauses[0].read;
     facts_.loader = LongestWait(trace_, busy, during_, Activity::kInput);
     facts_.compiled = LongestWait(trace_, busy, during_, Activity::kCompile);

@@ -15,7 +15,7 @@ namespace stepscope::diagnosis {
 enum Part : uint8_t {
   kCompute,
   kCommunication,
-  kCopy,
+  kCopy,  // Also idle while the host readies a copy.
   kInput,
   kCompile,
   // The rest divide the breakdown's "other".
@@ -77,7 +77,7 @@ struct HostFacts {
 
   // In the mean cycle, on the mean device.
   double work_items = 0;
-
+  double staging = 0;  // Of kCopy.
   double idle_python_calls = 0;
   bool has_python_frames = false;
   std::vector<AllocatorFacts> allocators;

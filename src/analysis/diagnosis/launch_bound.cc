@@ -31,7 +31,8 @@ Unchecked FindLaunchBound(Case& in) {
                   host, {jax,
                          on_cpu ? "Use larger batches, or torch.compile."
                                 : "Use torch.compile with mode=\"reduce-overhead\" or CUDA graphs, "
-                                  "a fused optimizer, or larger batches.",
+                                  "a fused optimizer, or larger batches. First compare the step "
+                                  "time without the profiler, which slows every launch.",
                          "Wrap the step in tf.function(jit_compile=True), or use larger batches.",
                          "Fuse small kernels, or replay them as a CUDA graph."}));
   finding.high = in.IsHigh(loss.assured * real);

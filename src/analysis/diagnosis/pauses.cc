@@ -29,6 +29,20 @@ std::optional<Read> BlockingCopy(const Trace& trace, EventId copy) {
   return read.time.end >= trace.events.time(copy).middle() ? std::optional(read) : std::nullopt;
 }
 
+IntervalSet Staging(const Trace& trace) {
+  std::vector<bool> stages(trace.labels.size());
+  for (size_t i = 0; i < stages.size(); ++i)
+    stages[i] = trace.labels[i].role == Role::kOther && CopiesToDevice(trace.labels[i].name);
+  std::vector<TimeRange> times;
+  for (const Track& track : trace.tracks) {
+    for (EventId event = track.first; track.kind == TrackKind::kThread && event < track.end;
+         ++event) {
+      if (stages[trace.events.label[event]]) times.push_back(trace.events.time(event));
+    }
+  }
+  return IntervalSet(std::move(times));
+}
+
 // Says, for pauses in order of time, until when the device was waiting for the host.
 class LaunchCursor {
  public:
@@ -89,6 +103,7 @@ HostSide::HostSide(const Trace& trace) {
     }
   }
   dispatching = IntervalSet(std::move(times));
+  if (trace.device_kind == DeviceKind::kGpu) staging = Staging(trace);
   std::sort(reads.begin(), reads.end(),
             [](const Read& a, const Read& b) { return a.time.end < b.time.end; });
 }
@@ -133,6 +148,11 @@ Pauses ExplainPauses(const Trace& trace, const HostSide& host, const Device& dev
   pauses.launch = IntervalSet(std::move(short_pauses))
                       .Without(host.waits)
                       .Union(waiting.Intersection(host.dispatching));
+  if (host.staging.total() > 0) {
+    pauses.staging = pauses.gap.Union(pauses.launch).Intersection(host.staging);
+    pauses.gap = pauses.gap.Without(host.staging);
+    pauses.launch = pauses.launch.Without(host.staging);
+  }
   const auto most = std::max_element(by_read.begin(), by_read.end(),
                                      [](auto& a, auto& b) { return a.second < b.second; });
   if (most != by_read.end()) pauses.read = most->first;

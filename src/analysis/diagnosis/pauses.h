@@ -17,6 +17,7 @@ struct HostSide {
 
   IntervalSet waits;  // For input or the compiler.
   IntervalSet dispatching;
+  IntervalSet staging;      // Some thread gathers data into pinned memory, for a copy to a GPU.
   std::vector<Read> reads;  // In order of end.
 };
 
@@ -25,6 +26,7 @@ struct Pauses {
   IntervalSet sync;
   IntervalSet gap;
   IntervalSet launch;
+  IntervalSet staging;
 
   std::string_view read;  // The one behind most of sync.
 };

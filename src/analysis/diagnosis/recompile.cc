@@ -1,11 +1,37 @@
 #include <algorithm>
 
 #include "analysis/diagnosis/rule.h"
+#include "base/statistics.h"
 
 namespace stepscope::diagnosis {
+namespace {
+
+// A GPU's compiler times candidate kernels on the device, and their first run loads them.
+void AddTuningToCompilation(HostFacts& host) {
+  Ledger usual{};
+  std::vector<double> values;
+  for (size_t part = 0; part < kParts; ++part) {
+    values.clear();
+    for (const Cycle& cycle : host.cycles) values.push_back(cycle.parts[part]);
+    usual[part] = MedianInPlace(values);
+  }
+  for (Cycle& cycle : host.cycles) {
+    if (cycle.parts[kCompile] < cycle.parts.Total() / 2) continue;
+    for (const Part part : {kCompute, kCopy, kLaunch, kRest}) {
+      const double excess = std::max(0.0, cycle.parts[part] - usual[part]);
+      cycle.parts[part] -= excess;
+      cycle.parts[kCompile] += excess;
+    }
+  }
+}
+
+}  // namespace
 
 Unchecked FindRecompile(Case& in) {
   if (!in.hosts[0].host_recorded) return kNoHostEvents;
+  for (HostFacts& host : in.hosts) {
+    if (host.device_kind == DeviceKind::kGpu && !host.cycles.empty()) AddTuningToCompilation(host);
+  }
   const Loss loss = Loss::Largest(in, kCompile);
   const HostFacts& host = *loss.host;
   if (loss.mean < in.cycle / 100) return {};

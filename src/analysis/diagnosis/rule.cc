@@ -61,8 +61,6 @@ Loss Loss::Of(HostFacts& host, Part part) {
   std::vector<double> values;
   values.reserve(host.cycles.size());
   for (const Cycle& cycle : host.cycles) values.push_back(cycle.parts[part]);
-  if (std::all_of(values.begin(), values.end(), [](double value) { return value == 0; }))
-    return {&host, host.cycles.data(), 0, 0};
   const Statistics statistics = Describe(values);
   const double error =
       statistics.deviation.value_or(0) / std::sqrt(static_cast<double>(values.size()));

@@ -47,8 +47,7 @@ Suspect LastToArrive(const Steps& steps, const std::vector<Member>& members) {
       for (size_t i = 0; i < members.size(); ++i) {
         if (i != last) values.push_back(LedgerOf(step, members[i])[part]);
       }
-      const bool alike = std::equal(values.begin() + 1, values.end(), values.begin());
-      others[part] = alike ? values[0] : *Median(values);
+      others[part] = MedianInPlace(values);
       suspect.excess[part] += (own[part] - others[part]) / count;
     }
     suspect.waits.push_back(others[kCommunication] - own[kCommunication]);
