@@ -317,3 +317,28 @@ def test_steps_are_timed_by_their_results_when_dispatch_runs_ahead(jobs):
     assert total(steps, "compute_ms") > total(steps, "duration_ms") / 2
     assert total(steps, "gap_ms") + total(steps, "input_ms") < 2 * loader * 1000
     assert values(jobs.root / "b", "count").items() >= {(i, i + 1) for i in range(1, 6)}
+
+
+def test_on_a_gpu_no_step_runs_while_the_profiler_stops(jobs):
+    """XLA unloads CUPTI then, which crashes a thread that launches."""
+    job = """
+        from stepscope.sdk import sessions
+        jax.default_backend = lambda: "gpu"
+        stops, collect = [], sessions.JaxSession.collect
+        def slow_collect(session):
+            before = step
+            profile = collect(session)
+            time.sleep(0.1)
+            stops.append(step - before)
+            return profile
+        sessions.JaxSession.collect = slow_collect
+        sampling = stepscope.Sampling(seconds=0.05, budget=0.9)
+        run = stepscope.init("a", schedule=stepscope.Schedule(steps=2), sampling=sampling)
+        step = 0
+        while len(stops) < 3:
+            with run.step(step):
+                jax.block_until_ready(train_step(state))
+                step += 1
+        say(stops[:3])
+    """
+    assert jobs.run(JAX_MODEL, job) == [[0, 0, 0]]

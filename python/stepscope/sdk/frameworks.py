@@ -1,7 +1,14 @@
 """What JAX and PyTorch have set up so far. Nothing here imports or starts either of them."""
 
+import contextlib
+import ctypes
+import os
 import sys
+from collections.abc import Iterator
 from typing import Any
+
+_RELAXED_CAPTURE_MODE = 2
+_cuda_driver: Any = None
 
 
 def loaded(module: str) -> Any:
@@ -28,3 +35,26 @@ def started_cuda() -> Any:
 def torch_cluster() -> Any:
     cluster = loaded("torch.distributed") if loaded("torch") else None
     return cluster if cluster and cluster.is_available() and cluster.is_initialized() else None
+
+
+def cuda_driver() -> Any:
+    """Only if the job has loaded it."""
+    global _cuda_driver
+    if _cuda_driver is None:
+        with contextlib.suppress(OSError):
+            _cuda_driver = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD | os.RTLD_LAZY)
+    return _cuda_driver
+
+
+@contextlib.contextmanager
+def outside_cuda_graphs() -> Iterator[None]:
+    """While the job records a CUDA graph, asking about an event on any thread would spoil it."""
+    driver, mode = cuda_driver(), ctypes.c_int(_RELAXED_CAPTURE_MODE)
+    if driver is None:
+        yield
+        return
+    driver.cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+    try:
+        yield
+    finally:
+        driver.cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))

@@ -77,6 +77,8 @@ class Profiler:
 
         The status still has the step before this one.
         """
+        if (active := self._windows.active) is not None and active.overdue:
+            self._windows.close(active)
         if self.plan.schedules:
             self._follow_schedules(kind, step)
         if self._requests:
@@ -295,6 +297,8 @@ class Profiler:
             obstacle = windows.try_open(window)
             if obstacle is None:
                 cut = window.ended.wait(window.seconds)
+                if not cut and (session := window.session) and session.stops_in_quiet:
+                    self._leave_to_the_next_step(window)
                 windows.close(window, "it was ended early" if cut else None)
             elif window.source == "sample":
                 window.collected.set()
@@ -304,3 +308,9 @@ class Profiler:
                 time.sleep(0.1)
                 continue
             return
+
+    def _leave_to_the_next_step(self, window: Window) -> None:
+        if self._status.main_kind is not None:
+            window.overdue = True
+            window.ended.wait(max(5, 3 * (self._reader.typical or 0)))
+            window.overdue = False

@@ -1,7 +1,6 @@
 """One recording by JAX's profiler, PyTorch's or Nsight Systems, behind one interface."""
 
 import contextlib
-import ctypes
 import os
 import socket
 import tempfile
@@ -31,6 +30,8 @@ class Session:
     suffix = ""
     # Set if only that thread can stop it.
     thread: int | None = None
+    # Whether the job must launch nothing until `collect` is over.
+    stops_in_quiet = False
 
     def mark(self, kind: str, step: int) -> Marker:
         raise NotImplementedError
@@ -80,6 +81,8 @@ class JaxSession(Session):
         self._tracing = tracing
         # A TPU's tracer exists only once its backend does.
         self._on_cpu = jax.default_backend() == "cpu"
+        # XLA then unloads CUPTI, which crashes a thread that is inside CUDA.
+        self.stops_in_quiet = jax.default_backend() == "gpu"
         self._lingering: Marker | None = None
         self._state = cast(Any, internals._profile_state)
         self._enabled = jax_tracer_probe() or (lambda: False)
@@ -272,7 +275,7 @@ class NsightSession(Session):
     def __init__(self, tracing: Tracing) -> None:
         self._tracing = tracing
         self._nvtx = _find_nvtx()
-        self._cuda = _find_cuda_driver()
+        self._cuda = frameworks.cuda_driver()
         if self._nvtx is None and self._cuda is None:
             raise UnavailableError(
                 "Nsight ranges need CUDA or NVTX; run `pip install 'stepscope[gpu]'`"
@@ -312,14 +315,6 @@ def _find_nvtx() -> Callable[[str], Marker] | None:
         return cuda.nvtx.range if cuda else None
     annotate: Callable[[str], Marker] = nvtx.annotate
     return annotate
-
-
-def _find_cuda_driver() -> Any:
-    """Only if the job has loaded it."""
-    try:
-        return ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD | os.RTLD_LAZY)
-    except OSError:
-        return None
 
 
 def open_session(tracing: Tracing, give_way: Callable[[], None], in_background: bool) -> Session:

@@ -4,24 +4,32 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from stepscope.sdk import frameworks
+
 _MOST_ELEMENTS = 256
 
 
 class _OnGpu:
-    """Gives a PyTorch tensor the two methods by which a JAX array says that it is computed."""
+    """Gives a PyTorch tensor the two methods by which a JAX array says that it is computed.
+
+    Its copy to the host is queued now. A later one would wait for all the steps queued by then.
+    """
 
     def __init__(self, tensor: Any) -> None:
         import torch
 
-        self.tensor = tensor
-        self._computed = torch.cuda.Event()
+        small = tensor.numel() <= _MOST_ELEMENTS
+        self.tensor = tensor.to("cpu", non_blocking=True) if small else tensor
+        self._computed = torch.cuda.Event(blocking=True)
         self._computed.record(torch.cuda.current_stream(tensor.device))
 
     def is_ready(self) -> bool:
-        return bool(self._computed.query())
+        with frameworks.outside_cuda_graphs():
+            return bool(self._computed.query())
 
     def block_until_ready(self) -> None:
-        self._computed.synchronize()
+        with frameworks.outside_cuda_graphs():
+            self._computed.synchronize()
 
 
 def hold(value: Any) -> Any:
@@ -29,8 +37,9 @@ def hold(value: Any) -> Any:
     if hasattr(value, "is_ready"):
         return value
     if hasattr(value, "detach"):
-        copy = value.detach().clone() if value.numel() <= _MOST_ELEMENTS else value.detach()
-        return _OnGpu(copy) if copy.is_cuda else copy
+        if value.is_cuda:
+            return _OnGpu(value.detach())
+        return value.detach().clone() if value.numel() <= _MOST_ELEMENTS else value.detach()
     if isinstance(value, list | tuple):
         return [hold(item) for item in value]
     return value.copy() if type(value).__name__ == "ndarray" else value

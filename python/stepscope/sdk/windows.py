@@ -38,6 +38,8 @@ class Window:
     first_step: int | None = None
     last_step: int | None = None
     steps_seen: int = 0
+    # Its time is up, and the training thread is to close it.
+    overdue: bool = False
     last_activity: float = 0
     collecting_seconds: float = 0
     ended: threading.Event = field(default_factory=threading.Event)
@@ -175,7 +177,7 @@ class Windows:
                 "reason": cut,
             }
             try:
-                session.halt(orderly and window.seconds is None)
+                session.halt(orderly and (window.seconds is None or window.overdue))
             except Exception as error:
                 self._conclude(window, None, facts | self._failure(window, error))
                 return
@@ -205,6 +207,8 @@ class Windows:
             threading.Thread(target=collect, name="stepscope-collector", daemon=True).start()
         except RuntimeError:  # The interpreter is shutting down.
             collect()
+        if session.stops_in_quiet:
+            window.collected.wait()
         # Otherwise the start of the next step would be recorded.
         while session.still_records() and not window.collected.wait(0.0002):
             pass
