@@ -17,6 +17,7 @@ from planted.plan import Plan
 
 MODELS = ["perceptron", "attention", "recurrent", "convolution"]
 COMMON = ["input-bound", "host-gap", "slow-step", "recompile", "healthy", "healthy"]
+HIDEABLE = ["input-bound", "host-gap", "healthy"]
 TORCH = WORK.parent / "torch" / "bin" / "python"
 # Framework, processes, captures, causes. PyTorch on a CPU never runs ahead, so it has no host-sync.
 GROUPS = [
@@ -25,9 +26,12 @@ GROUPS = [
     ("jax", 2, 18, ["straggler", "straggler", "healthy"]),
     ("torch", 2, 18, ["straggler", "straggler", "healthy"]),
 ]
+GPU_GROUPS = [(framework, 1, 56, [*COMMON, "host-sync"]) for framework in ("jax", "torch")]
 
 
-def draw_plans(folder: Path, count: int, causes: list[str], choose: random.Random) -> list[Plan]:
+def draw_plans(
+    folder: Path, count: int, causes: list[str], choose: random.Random, on_gpu: bool
+) -> list[Plan]:
     plans = []
     for i in range(count):
         cause = choose.choice(causes)
@@ -36,18 +40,23 @@ def draw_plans(folder: Path, count: int, causes: list[str], choose: random.Rando
         size = 2 ** choose.uniform(-2, 1.5)
         steps = choose.randint(4, 5) if cause == "recompile" else choose.randint(6, 12)
         seed = 1000 * choose.randrange(10**6) + i % 8
-        plans.append(Plan(str(folder / str(i)), model, cause, size, steps, seed))
+        plan = Plan(str(folder / str(i)), model, cause, size, steps, seed)
+        if on_gpu:
+            plan.runs_ahead = cause in HIDEABLE and choose.random() < 0.5
+            plan.graphs = cause != "recompile" and choose.random() < 0.5
+        plans.append(plan)
     return plans
 
 
-def capture(framework: str, processes: int, plans: list[Plan], folder: Path) -> None:
+def capture(framework: str, processes: int, plans: list[Plan], folder: Path, on_gpu: bool) -> None:
     folder.mkdir(parents=True)
     (folder / "plans").write_text(json.dumps([asdict(plan) for plan in plans]))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    python = TORCH if framework == "torch" else sys.executable
+    python = TORCH if framework == "torch" and not on_gpu else sys.executable
     command = [python, "-m", f"planted.{framework}_jobs", folder / "plans"]
-    settings = {"JAX_PLATFORMS": "cpu", "GLOO_SOCKET_IFNAME": "lo"}
+    settings = {"JAX_PLATFORMS": "cuda" if on_gpu else "cpu", "GLOO_SOCKET_IFNAME": "lo"}
+    settings |= {} if on_gpu else {"CUDA_VISIBLE_DEVICES": ""}
     with (folder / "log").open("w") as log:
         jobs = [
             subprocess.Popen(
@@ -85,20 +94,21 @@ def judge(plan: Plan, processes: int) -> tuple[bool, float | None]:
     return right, abs(findings[0]["cost_ms"] / float(planted.read_text()) - 1)
 
 
-def accuracy() -> bool:
+def accuracy(on_gpu: bool = False) -> bool:
+    """On a GPU, this interpreter must have both frameworks."""
     seed = int(os.environ.get("SEED", random.randrange(10**6)))
     print(f"\nThe verdict on planted causes (SEED={seed})")
     choose = random.Random(seed)
     shutil.rmtree(WORK / "planted", ignore_errors=True)
     tried, right = Counter[str](), Counter[str]()
     errors = []
-    for framework, processes, count, causes in GROUPS:
-        if framework == "torch" and not TORCH.exists():
+    for framework, processes, count, causes in GPU_GROUPS if on_gpu else GROUPS:
+        if framework == "torch" and not on_gpu and not TORCH.exists():
             print("PyTorch is left out; `make build/torch` installs it.")
             continue
         folder = WORK / "planted" / f"{framework}-{processes}"
-        plans = draw_plans(folder, count, causes, choose)
-        capture(framework, processes, plans, folder)
+        plans = draw_plans(folder, count, causes, choose, on_gpu)
+        capture(framework, processes, plans, folder, on_gpu)
         for plan in plans:
             is_right, error = judge(plan, processes)
             tried[plan.cause] += 1

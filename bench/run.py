@@ -32,11 +32,13 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "many-runs": sdk.many_runs,
     "many-points": sdk.many_points,
 }
+NEED_A_GPU: dict[str, Callable[[], bool]] = {"accuracy-gpu": lambda: accuracy(on_gpu=True)}
 
 if __name__ == "__main__":
     names = sys.argv[1:] or list(BENCHMARKS)
-    if unknown := set(names) - set(BENCHMARKS):
-        sys.exit(f"No benchmark {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}")
+    known = BENCHMARKS | NEED_A_GPU
+    if unknown := set(names) - set(known):
+        sys.exit(f"No benchmark {', '.join(unknown)}; there are: {', '.join(known)}")
     WORK.mkdir(parents=True, exist_ok=True)
-    results = [BENCHMARKS[name]() for name in names]
+    results = [known[name]() for name in names]
     sys.exit(0 if all(results) else 1)

@@ -6,7 +6,7 @@ stepscope logs/
 
 import argparse
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
@@ -15,6 +15,8 @@ from torch import nn, profiler
 WIDTH = 256
 BATCH = 128
 
+Step = Callable[[torch.Tensor], None]
+
 
 def batches(delay_ms: float, device: str) -> Iterator[torch.Tensor]:
     while True:
@@ -22,11 +24,28 @@ def batches(delay_ms: float, device: str) -> Iterator[torch.Tensor]:
         yield torch.randn(BATCH, WIDTH).to(device)
 
 
+def as_cuda_graph(step: Step, slot: torch.Tensor) -> Step:
+    """A graph reads the memory that it was recorded with, so each batch is copied to `slot`."""
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        step(slot)  # Libraries set themselves up in a first call, which a graph cannot hold.
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step(slot)
+
+    def replay(batch: torch.Tensor) -> None:
+        slot.copy_(batch)
+        graph.replay()
+
+    return replay
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Train a small network and profile it.")
     parser.add_argument("logdir", type=Path, help="where the profile goes")
     parser.add_argument("--steps", type=int, default=4, help="steps to profile")
     parser.add_argument("--loader-ms", type=float, default=0, help="make the loader this slow")
+    parser.add_argument("--cuda-graph", action="store_true", help="replay each step as a graph")
     args = parser.parse_args()
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -36,6 +55,13 @@ def main() -> None:
     loader = batches(args.loader_ms, device)
     warmup_steps = 2
 
+    def train_step(batch: torch.Tensor) -> None:
+        loss = nn.functional.mse_loss(model(batch), batch)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+
+    step = as_cuda_graph(train_step, next(loader)) if args.cuda_graph else train_step
     with profiler.profile(
         schedule=profiler.schedule(wait=0, warmup=warmup_steps, active=args.steps, repeat=1),
         on_trace_ready=profiler.tensorboard_trace_handler(str(args.logdir), "laptop"),
@@ -45,10 +71,7 @@ def main() -> None:
         for _ in range(warmup_steps + args.steps):
             with profiler.record_function("load_batch"):
                 batch = next(loader)
-            loss = nn.functional.mse_loss(model(batch), batch)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
+            step(batch)
             session.step()
     print(session.key_averages().table(sort_by="self_cpu_time_total", row_limit=8))
 

@@ -1,5 +1,7 @@
 """Usage: python -m planted.jax_jobs PLANS [RANK RANKS PORT]"""
 
+import functools
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +13,8 @@ import numpy as np
 
 from planted.plan import Job, read_plans, run
 
-WIDTH = 256
+ON_GPU = os.environ.get("JAX_PLATFORMS") == "cuda"
+WIDTH, TYPE = (8192, jnp.bfloat16) if ON_GPU else (256, jnp.float32)
 Weights = list[jax.Array]
 
 
@@ -45,22 +48,24 @@ MODELS: dict[str, Callable[[Weights, jax.Array], jax.Array]] = {
 }
 
 
-def make_job(name: str, rank: int, ranks: int) -> Job:
+def make_job(name: str, graphs: bool, rank: int, ranks: int) -> Job:
     def update(weights: Weights, x: jax.Array) -> tuple[Weights, jax.Array]:
         loss, slopes = jax.value_and_grad(lambda w: jnp.mean(MODELS[name](w, x) ** 2))(weights)
         if ranks > 1:
             slopes = jax.lax.pmean(slopes, "hosts")
         return [w - 1e-3 * slope for w, slope in zip(weights, slopes, strict=True)], loss
 
-    step = jax.pmap(update, "hosts") if ranks > 1 else jax.jit(update)
+    # XLA makes graphs by default, but leaves them aside under its profiler.
+    flags = {"xla_enable_command_buffers_during_profiling": True} if graphs else None
+    step = jax.pmap(update, "hosts") if ranks > 1 else jax.jit(update, compiler_options=flags)
     lead = (1,) if ranks > 1 else ()
-    draw = np.random.default_rng(0).standard_normal
-    weights = [jnp.asarray(draw((*lead, WIDTH, WIDTH), np.float32) / 16) for _ in range(4)]
-    batch = jnp.asarray(draw((*lead, 16, 128, WIDTH), np.float32))
+    keys = jax.random.split(jax.random.key(0), 5)
+    weights = [jax.random.normal(k, (*lead, WIDTH, WIDTH), TYPE) / WIDTH**0.5 for k in keys[:4]]
+    batch = jax.random.normal(keys[4], (*lead, 16, 128, WIDTH), TYPE)
 
     def train(longer: int) -> jax.Array:
         nonlocal weights
-        x = np.ones((16, 64 + longer, WIDTH), np.float32) if longer else batch
+        x = np.ones((16, 64 + longer, WIDTH), TYPE) if longer else batch
         weights, loss = step(weights, x)
         return jnp.asarray(loss)
 
@@ -95,9 +100,9 @@ def main() -> None:
             coordinator_bind_address=address,
             cluster_detection_method="deactivate",
         )
-    jobs = {name: make_job(name, rank, ranks) for name in MODELS}
+    job_of = functools.cache(make_job)
     for plan in read_plans(sys.argv[1]):
-        run(plan, jobs[plan.model])
+        run(plan, job_of(plan.model, plan.graphs, rank, ranks))
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ class Plan:
     size: float  # Its cost, in healthy steps.
     steps: int
     seed: int
+    runs_ahead: bool = False  # The loop never waits, so a stall under one step costs nothing.
+    graphs: bool = False  # CUDA graphs.
 
     def record_cost(self, seconds: float) -> None:
         Path(self.folder).mkdir(parents=True, exist_ok=True)
@@ -58,7 +60,9 @@ def healthy_seconds(job: Job) -> float:
 
 def run(plan: Plan, job: Job) -> None:
     choose = random.Random(plan.seed)
-    delay = plan.size * healthy_seconds(job)
+    healthy = healthy_seconds(job)
+    delay = plan.size * healthy
+    hidden = healthy if plan.runs_ahead else 0
     loader, chore, kind = choose.choice(LOADERS), choose.choice(CHORES), choose.choice(KINDS)
     spins, between, named = (choose.random() < 0.5 for _ in range(3))
     slow_step, late_rank = choose.randrange(1, plan.steps - 1), choose.randrange(job.ranks)
@@ -67,12 +71,12 @@ def run(plan: Plan, job: Job) -> None:
     def stall(seconds: float, name: str | None = None) -> None:
         nonlocal lost
         started = time.perf_counter()
-        seconds *= choose.uniform(0.8, 1.2)
+        seconds = seconds * choose.uniform(0.8, 1.2) + hidden
         with job.annotate(name) if name else nullcontext():
             while spins and time.perf_counter() - started < seconds:
                 pass
             time.sleep(0 if spins else seconds)
-        lost += time.perf_counter() - started
+        lost += time.perf_counter() - started - hidden
 
     def before_step() -> None:
         if plan.cause == "input-bound":
@@ -83,7 +87,8 @@ def run(plan: Plan, job: Job) -> None:
             stall(delay, loader if named else None)
         elif named:
             with job.annotate(loader):
-                pass
+                if plan.runs_ahead:
+                    time.sleep(healthy / 4)
 
     with job.capture(plan.folder):
         for step in range(plan.steps):
@@ -97,9 +102,11 @@ def run(plan: Plan, job: Job) -> None:
                 if plan.cause == "host-sync":
                     float(loss)
                     stall(delay, "log" if named else None)
-                job.wait(loss)
+                if not plan.runs_ahead:
+                    job.wait(loss)
                 if plan.cause == "slow-step" and step == slow_step:
                     stall(delay * plan.steps, chore)
+        job.wait(loss)
     if lost > 0:
         plan.record_cost(lost)
     if plan.cause == "straggler" and job.rank == late_rank:

@@ -1,5 +1,6 @@
 """Usage: python -m planted.torch_jobs PLANS [RANK RANKS PORT]"""
 
+import functools
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,9 @@ from torch import nn
 
 from planted.plan import Job, read_plans, run
 
-WIDTH = 256
+ON_GPU = torch.cuda.is_available()
+WIDTH, ROWS = (4096, 64) if ON_GPU else (256, 16)
+PLACE: dict[str, Any] = {"device": "cuda", "dtype": torch.bfloat16} if ON_GPU else {}
 MODELS: dict[str, Callable[[], Any]] = {
     "perceptron": lambda: nn.Sequential(
         *(part for _ in range(4) for part in (nn.Linear(WIDTH, WIDTH), nn.GELU()))
@@ -22,18 +25,37 @@ MODELS: dict[str, Callable[[], Any]] = {
 }
 
 
-def make_job(name: str, rank: int, ranks: int) -> Job:
-    model = MODELS[name]()
+def graphed(train: Callable[[int], Any]) -> Callable[[int], Any]:
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            train(0)
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        loss = train(0)
+
+    def replay(_longer: int) -> Any:
+        graph.replay()
+        return loss
+
+    return replay
+
+
+def make_job(name: str, graphs: bool, rank: int, ranks: int) -> Job:
+    model = MODELS[name]().to(**PLACE)
     if ranks > 1:
         model = nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9)
     compiled = torch.compile(model, backend="aot_eager", dynamic=False)
-    batch = torch.randn(16, 128, WIDTH)
+    batch = torch.randn(ROWS, 128, WIDTH, **PLACE)
     profiler: Any = None
 
     def train(longer: int) -> Any:
         optimizer.zero_grad()
-        output = compiled(torch.ones(8 + longer % 20, 128, WIDTH)) if longer else model(batch)
+        if longer:
+            output = compiled(torch.ones(8 + longer % 20, 128, WIDTH, **PLACE))
+        else:
+            output = model(batch)
         loss = (output[0] if isinstance(output, tuple) else output).square().mean()
         loss.backward()
         optimizer.step()
@@ -55,8 +77,12 @@ def make_job(name: str, rank: int, ranks: int) -> Job:
             yield
         profiler.export_chrome_trace(f"{folder}/{rank}.json")
 
+    def wait(_loss: Any) -> None:
+        if ON_GPU:
+            torch.cuda.synchronize()
+
     annotate = torch.profiler.record_function
-    return Job(annotate, mark_step, capture, train, lambda _: None, rank, ranks)
+    return Job(annotate, mark_step, capture, graphed(train) if graphs else train, wait, rank, ranks)
 
 
 def main() -> None:
@@ -66,9 +92,9 @@ def main() -> None:
     if ranks > 1:
         address = f"tcp://127.0.0.1:{port}"
         torch.distributed.init_process_group("gloo", address, rank=rank, world_size=ranks)
-    jobs = {name: make_job(name, rank, ranks) for name in MODELS}
+    job_of = functools.cache(make_job)
     for plan in read_plans(sys.argv[1]):
-        run(plan, jobs[plan.model])
+        run(plan, job_of(plan.model, plan.graphs, rank, ranks))
 
 
 if __name__ == "__main__":
