@@ -324,3 +324,10 @@ def test_timestamps_are_exact(read):
     answer = read(f"[{event.replace('@', '001')},{event.replace('@', '002003')}]")
     assert column(answer.events, "start_ps") == [0, 1003]
     assert column(answer.events, "duration_ps") == [1, 1]
+
+
+def test_text_that_is_given_up_on_is_counted(read):
+    tangle = '{"ph": "X", "ts": 1, "args": {' + '"key": [( ' * 3000 + "}}"
+    answer = read(assemble([*map(json.dumps, EVENTS), tangle]))
+    assert "too damaged to mend" in str(answer.document["caveats"])
+    assert facts(answer) == facts(read(json.dumps(DOCUMENT)))

@@ -99,7 +99,9 @@ def test_members_write_nothing_outside(tmp_path):
     escaping = ["../out", f"{tmp_path}/out", "sources/../../out", "dump/../../out"]
     (work / "in.zip").write_bytes(zipped(members | dict.fromkeys(escaping, b"x")))
     for command in ("report in.zip", "combine in.zip -o all", "export in.zip --to pgle -o pgle"):
-        assert run(*command.split(), cwd=work).returncode == 0
+        done = run(*command.split(), cwd=work)
+        assert done.returncode == 0
+        assert ("names lead out" in done.stdout + done.stderr) == command.startswith("combine")
     assert not list(tmp_path.rglob("out"))
     with zipfile.ZipFile(work / "all.zip") as combined:
         assert [name for name in combined.namelist() if "out" in name] == []

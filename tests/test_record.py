@@ -140,6 +140,9 @@ def test_what_went_wrong_is_said(shell):
     done = shell.run("record", "-o", "lost", "true", EXPORT_FAILS="1")
     assert done.returncode == 1 and "Cannot read the report" in done.stderr
     assert (shell.folder / "lost.nsys-rep").exists()
+    done = shell.run("record", "-o", "raw", "-c", "nvtx", "--", "true", NO_IMPORTER="1")
+    assert done.returncode == 1 and "never started" not in done.stderr
+    assert (shell.folder / "raw.qdstrm").exists()
     assert "none on PATH" in shell.run("record", "true", PATH="").stderr
     assert shell.run("record", "-o", "x").returncode == 2
 

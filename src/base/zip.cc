@@ -63,7 +63,8 @@ ZipReader::ZipReader(std::shared_ptr<const Input> input) : input_(std::move(inpu
       throw Error("is past the limit of " + std::to_string(kMostArchiveMembers) +
                   " members in an archive; give the processes' own archives instead");
     }
-    // Members can share their stored bytes, so it is the sum that counts.
+    // Members can share their stored bytes, so it is the sum that counts. The first check keeps
+    // that sum from overflowing.
     CheckExpansion(input_->bytes().size(), info.uncompressed_size);
     CheckExpansion(input_->bytes().size(), unpacked += info.uncompressed_size);
     const std::string member = name.substr(0, info.size_filename);

@@ -131,13 +131,20 @@ bool LeavesItsFolder(std::string_view name) {
          Contains(name, "\\");
 }
 
+void DropEscapingMembers(std::vector<Process>& processes, Caveats& caveats) {
+  for (Process& process : processes) {
+    caveats.Add("members-dropped",
+                "Members whose names lead out of the archive's folder are left out.",
+                std::erase_if(process.members,
+                              [](const auto& entry) { return LeavesItsFolder(entry.first); }));
+  }
+}
+
 // A member that differs, or that some lack, becomes a folder with a file for each process.
 void Write(const std::vector<Process>& processes, const std::string& path) {
   std::map<std::string, std::vector<const Process*>> holders;
   for (const Process& process : processes) {
-    for (const auto& [name, member] : process.members) {
-      if (!LeavesItsFolder(name)) holders[name].push_back(&process);
-    }
+    for (const auto& [name, member] : process.members) holders[name].push_back(&process);
   }
   ZipWriter zip(path);
   for (const auto& [member, list] : holders) {
@@ -201,6 +208,7 @@ Caveats Combine(const CombineOptions& options) {
   CheckOneJob(processes, caveats);
   CheckRanks(processes, caveats);
   DropPrivateMembers(options, processes);
+  DropEscapingMembers(processes, caveats);
   Write(processes, options.output);
   return caveats;
 }

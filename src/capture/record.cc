@@ -99,10 +99,10 @@ std::optional<int> StatusOfShutdown(const RecordOptions& options) {
   return 128 + ParseNumber<int>(signal).value_or(signal == "sigkill" ? SIGKILL : SIGTERM);
 }
 
-std::vector<std::string> ReportsIn(const std::string& folder) {
+std::vector<std::string> FilesIn(const std::string& folder, std::string_view extension) {
   std::vector<std::string> reports;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (entry.path().extension() == ".nsys-rep") reports.push_back(entry.path());
+    if (entry.path().extension() == extension) reports.push_back(entry.path());
   }
   std::sort(reports.begin(), reports.end(), NaturalLess);
   return reports;
@@ -117,7 +117,7 @@ std::string NumberedName(const std::string& archive, size_t index) {
 
 // The run cannot be had again, so its report outlives a failure to pack it.
 void Rescue(const std::string& report, const std::string& archive, const Say& say) {
-  const fs::path kept = fs::path(archive).replace_extension(".nsys-rep");
+  const fs::path kept = fs::path(archive).replace_extension(fs::path(report).extension());
   std::error_code error;
   if (!fs::exists(kept, error)) fs::rename(report, kept, error);
   if (!error)
@@ -148,11 +148,16 @@ int Record(const RecordOptions& options, const Say& say) {
                       .keep_report = options.keep_report};
 
   int status = RunForwardingSignals(NsysCommand(*nsys, options, scratch.PathOf("report")));
-  const std::vector<std::string> reports = ReportsIn(scratch.PathOf(""));
+  const std::vector<std::string> reports = FilesIn(scratch.PathOf(""), ".nsys-rep");
   if (reports.empty()) {
-    say(HasCaptureRange(options) ? "the capture range never started, so nothing was recorded; "
-                                   "check that the program reaches it"
-                                 : "nsys wrote no report; its messages above say why");
+    // The form that nsys writes first. Its QdstrmImporter can finish the job elsewhere.
+    const std::vector<std::string> streams = FilesIn(scratch.PathOf(""), ".qdstrm");
+    for (size_t i = 0; i < streams.size(); ++i)
+      Rescue(streams[i], NumberedName(options.archive, i), say);
+    say(HasCaptureRange(options) && streams.empty()
+            ? "the capture range never started, so nothing was recorded; "
+              "check that the program reaches it"
+            : "nsys wrote no report; its messages above say why");
     return status == 0 ? 1 : status;
   }
   bool packed = true;

@@ -53,7 +53,7 @@ uint64_t Nanoseconds(Picos time) { return (std::max<Picos>(time, 0) + 500) / kNa
 
 class PerfettoWriter {
  public:
-  explicit PerfettoWriter(const std::function<void(std::string_view)>& write) : write_(write) {
+  explicit PerfettoWriter(const Sink& write) : write_(write) {
     AddPacket(packet::kStateCleared, [](Message&) {});
   }
 
@@ -211,7 +211,7 @@ class PerfettoWriter {
     });
   }
 
-  const std::function<void(std::string_view)>& write_;
+  const Sink& write_;
   std::string buffer_;
   std::string new_names_;
   HashMap<std::string, uint64_t> event_names_;
@@ -223,8 +223,7 @@ class PerfettoWriter {
 
 }  // namespace
 
-void WritePerfetto(const timeline::Timeline& timeline,
-                   const std::function<void(std::string_view)>& write) {
+void WritePerfetto(const timeline::Timeline& timeline, const Sink& write) {
   PerfettoWriter writer(write);
   const Trace* host = nullptr;
   std::map<std::string, uint64_t> groups;  // The host's own track is the unnamed one.

@@ -34,7 +34,9 @@ if verb == "export":
 signal.signal(signal.SIGTERM, lambda *_: command.terminate())
 command = subprocess.Popen(words[at + 1 :])
 status = command.wait()
-if os.environ.get("RANGE") != "never":
+if os.environ.get("NO_IMPORTER"):
+    output.with_suffix(".qdstrm").write_text("events")
+elif os.environ.get("RANGE") != "never":
     output.with_suffix(".nsys-rep").write_text(f"NVIDIA Tegra Profiler Report {SECRET}")
 if not os.environ.get("NO_DUMP"):
     dump = Path(re.search(r"--xla_dump_to=('[^']*'|\S+)", os.environ["XLA_FLAGS"])[1].strip("'"))

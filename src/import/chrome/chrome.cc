@@ -48,6 +48,8 @@ Caveats DamageOf(const Document& document, std::string_view host) {
               document.repairs.values);
   caveats.Add("json-punctuation-repaired", "Stray or missing punctuation was passed over.",
               document.repairs.punctuation);
+  caveats.Add("events-skipped", "Stretches of text that are too damaged to mend are left out.",
+              document.repairs.abandoned);
   caveats.Add("events-skipped",
               "Events are left out that are beyond repair, or are samples, object snapshots or "
               "memory dumps.",

@@ -46,7 +46,11 @@ class Mender {
   std::vector<std::string> Mend() && {
     // Text made to send every value's search far ahead would take quadratic time.
     const size_t patience = 32 * text_.size() + 65'536;
-    for (size_t at = 0; at < text_.size() && looked_at_ < patience;) {
+    for (size_t at = 0; at < text_.size();) {
+      if (looked_at_ >= patience) {
+        ++repairs_.abandoned;
+        break;
+      }
       if (const std::optional<KeyAt> key = FindKeyAt(text_, at)) {
         at = AddMember(*key);
         continue;

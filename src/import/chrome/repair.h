@@ -12,12 +12,14 @@ struct Repairs {
   uint64_t strings = 0;
   uint64_t values = 0;
   uint64_t punctuation = 0;
+  uint64_t abandoned = 0;  // Stretches that were left partly unread.
 
-  uint64_t total() const { return strings + values + punctuation; }
+  uint64_t total() const { return strings + values + punctuation + abandoned; }
   void Add(const Repairs& more) {
     strings += more.strings;
     values += more.values;
     punctuation += more.punctuation;
+    abandoned += more.abandoned;
   }
 };
 
