@@ -93,15 +93,23 @@ Caveats Roll::Close() && {
                                 failures_.size()));
 }
 
+void Uncached::Add(std::string key, std::shared_ptr<const Trace> trace) {
+  if (!key.empty()) traces_.emplace_back(std::move(key), std::move(trace));
+}
+
+void Uncached::StartWriting() {
+  for (const auto& [key, trace] : std::exchange(traces_, {})) CacheTraceLater(key, *trace);
+}
+
 Caveats ReadBatches(const Capture& capture, Reading reading, Progress& progress,
-                    const std::function<void(const Hosts&)>& take) {
+                    const std::function<void(const Hosts&)>& take, Uncached* uncached) {
   Roll roll(capture);
   uint64_t finished = progress.done;
   for (std::span<const HostFile> rest = capture.files; !rest.empty();) {
+    if (uncached != nullptr) uncached->StartWriting();
     std::vector<Host> batch(BatchSize(rest));
     ParallelFor(batch.size(), [&](size_t i) { batch[i] = ReadHost(rest[i], reading, progress); });
     Hosts hosts;
-    std::vector<std::string> keys;
     for (size_t i = 0; i < batch.size(); ++i) {
       finished += rest[i].size;
       std::optional<Trace>& trace = batch[i].trace;
@@ -110,11 +118,11 @@ Caveats ReadBatches(const Capture& capture, Reading reading, Progress& progress,
         continue;
       }
       const std::string name = roll.Add(rest[i], AttendanceOf(rest[i], *trace));
-      keys.push_back(std::exchange(trace->host, name) == name ? batch[i].cache_key : "");
+      const bool renamed = std::exchange(trace->host, name) != name;
       hosts.push_back(std::make_shared<const Trace>(std::move(*trace)));
+      if (uncached != nullptr && !renamed) uncached->Add(batch[i].cache_key, hosts.back());
     }
     take(hosts);
-    for (size_t i = 0; i < hosts.size(); ++i) CacheTraceLater(keys[i], *hosts[i]);
     progress.done = finished;
     rest = rest.subspan(batch.size());
   }

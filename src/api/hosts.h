@@ -52,8 +52,19 @@ class Roll {
 
 using Hosts = std::vector<std::shared_ptr<const Trace>>;
 
+// Traces that wait to be cached. Starting a writer slows whatever this process does next.
+class Uncached {
+ public:
+  void Add(std::string key, std::shared_ptr<const Trace> trace);
+  void StartWriting();
+
+ private:
+  std::vector<std::pair<std::string, std::shared_ptr<const Trace>>> traces_;
+};
+
 // Hands over the hosts that can be read, in order, a batch at a time. Throws Error if none can.
+// The last batch is left in `uncached`; without one, nothing is cached.
 Caveats ReadBatches(const Capture& capture, Reading reading, Progress& progress,
-                    const std::function<void(const Hosts&)>& take);
+                    const std::function<void(const Hosts&)>& take, Uncached* uncached = nullptr);
 
 }  // namespace stepscope

@@ -32,7 +32,7 @@ void CheckOptions(const Analysis& analysis, const Request& request) {
 }
 
 Caveats Reduce(const Analysis& analysis, const Request& request, const Capture& capture,
-               Reduction& reduction, Progress& progress) {
+               Reduction& reduction, Progress& progress, Uncached& uncached) {
   const auto summarize = [&](const Hosts& hosts) {
     std::vector<std::function<void()>> merges(hosts.size());
     ParallelFor(hosts.size(), [&](size_t i) { merges[i] = reduction.Summarize(*hosts[i]); });
@@ -42,7 +42,7 @@ Caveats Reduce(const Analysis& analysis, const Request& request, const Capture& 
     return ReduceOnCluster(analysis, request, capture, reduction, progress);
   const Reading reading{analysis.reads_arguments, request.use_cache,
                         analysis.gpu_events_suffice(request)};
-  if (capture.hosts.empty()) return ReadBatches(capture, reading, progress, summarize);
+  if (capture.hosts.empty()) return ReadBatches(capture, reading, progress, summarize, &uncached);
   summarize(capture.hosts);
   return capture.caveats;
 }
@@ -54,9 +54,10 @@ Result Answer(const Analysis& analysis, const Request& request,
   }
   const std::unique_ptr<Reduction> reduction = analysis.start(request);
   Result result{.analysis = analysis.name};
+  Uncached uncached;
   for (size_t i = 0; i < captures.size(); ++i) {
     if (i > 0) reduction->NextCapture();
-    const Caveats caveats = Reduce(analysis, request, captures[i], *reduction, progress);
+    const Caveats caveats = Reduce(analysis, request, captures[i], *reduction, progress, uncached);
     const std::string side = i == 0 ? "Before: " : "After: ";
     for (const Caveat& caveat : caveats.list())
       result.caveats.Add(caveat.code, analysis.compares ? side + caveat.message : caveat.message,
@@ -66,6 +67,7 @@ Result Answer(const Analysis& analysis, const Request& request,
   for (Table& table : result.tables) {
     if (!table.spec().indivisible) table.KeepFirst(request.Count("top").value_or(SIZE_MAX));
   }
+  uncached.StartWriting();
   return result;
 }
 

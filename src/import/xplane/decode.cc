@@ -11,6 +11,9 @@ constexpr uint64_t kTpuLaunch = 12;
 constexpr uint64_t kCorrelation = 1 << 16;
 constexpr uint64_t kGroup = 2 << 16;
 
+// Not an optional, whose copies stall the processor in the hottest loop.
+constexpr uint64_t kNoFlow = 0;
+
 uint64_t FlowKey(uint64_t type, uint64_t id, uint64_t process = 0) {
   const bool crosses_processes = type == kGpuLaunch || type == kTpuLaunch;
   return id + Mix(type + 1 + (crosses_processes ? 0 : process << 20));
@@ -84,16 +87,16 @@ class ChunkDecoder {
     return {offset, offset + duration};
   }
 
-  std::optional<uint64_t> Flow(Key type, Key id, uint64_t process) const {
-    if (!stats_.Has(type) || !stats_.Has(id)) return std::nullopt;
+  uint64_t Flow(Key type, Key id, uint64_t process) const {
+    if (!stats_.Has(type) || !stats_.Has(id)) return kNoFlow;
     return FlowKey(stats_.Integer(type).value_or(0), stats_.Integer(id).value_or(0), process);
   }
 
   // Older TPU runtimes write no flow for a launch, only the fields that identify it.
-  std::optional<uint64_t> TpuLaunchFlow(std::optional<uint64_t> ordinal) const {
+  uint64_t TpuLaunchFlow(std::optional<uint64_t> ordinal) const {
     constexpr uint64_t kRunIdBits = (uint64_t{1} << 28) - 1;
     const std::optional<uint64_t> run = stats_.Integer(Key::kRunId);
-    if (!run || !ordinal) return std::nullopt;
+    if (!run || !ordinal) return kNoFlow;
     return FlowKey(kTpuLaunch,
                    HashOf(*ordinal, stats_.Integer(Key::kQueueId).value_or(0), *run & kRunIdBits,
                           stats_.Integer(Key::kCoreType).value_or(0)));
@@ -103,16 +106,17 @@ class ChunkDecoder {
     if (labelled.signal == Signal::kAllocation || labelled.signal == Signal::kDeallocation)
       AddAllocation(event, labelled.signal == Signal::kDeallocation);
     const bool on_host = plan_.kind == LineKind::kThread;
-    auto produces = Flow(Key::kProducerType, Key::kProducerId, plan_.process);
-    auto consumes = Flow(Key::kConsumerType, Key::kConsumerId,
-                         stats_.Integer(Key::kConsumerProcess).value_or(plan_.process));
+    uint64_t produces = Flow(Key::kProducerType, Key::kProducerId, plan_.process);
+    uint64_t consumes = Flow(Key::kConsumerType, Key::kConsumerId,
+                             stats_.Integer(Key::kConsumerProcess).value_or(plan_.process));
     if (on_host && labelled.role == Role::kOp) {
       decoded_.cpu_ops.push_back({event, stats_.Integer(Key::kDeviceOrdinal).value_or(0),
-                                  stats_.Integer(Key::kRunId), produces});
+                                  stats_.Integer(Key::kRunId),
+                                  produces == kNoFlow ? std::nullopt : std::optional(produces)});
       return;
     }
-    if (labelled.signal == Signal::kCpuOpEnd && consumes) {
-      decoded_.cpu_op_ends.push_back({*consumes, events_.start[event], event});
+    if (labelled.signal == Signal::kCpuOpEnd && consumes != kNoFlow) {
+      decoded_.cpu_op_ends.push_back({consumes, events_.start[event], event});
       return;
     }
     if (labelled.signal == Signal::kCpuRunEnd && stats_.Has(Key::kRunId)) {
@@ -130,10 +134,10 @@ class ChunkDecoder {
       if (on_host) hints_.producers.emplace_back(flow, event);
       if (!on_host) consumes = flow;
     }
-    if (labelled.signal == Signal::kTpuEnqueue && !produces) {
+    if (labelled.signal == Signal::kTpuEnqueue && produces == kNoFlow) {
       produces = TpuLaunchFlow(stats_.Integer(Key::kDeviceOrdinal));
     }
-    if (labelled.role == Role::kProgramRun && !consumes) {
+    if (labelled.role == Role::kProgramRun && consumes == kNoFlow) {
       consumes = TpuLaunchFlow(plan_.device_ordinal);
     }
     const std::optional<uint64_t> group = stats_.Integer(Key::kGroupId);
@@ -146,8 +150,8 @@ class ChunkDecoder {
       entry.time.Include(events_.time(event));
       entry.computes = entry.computes || labelled.computes;
     }
-    if (produces) hints_.producers.emplace_back(*produces, event);
-    if (consumes) hints_.consumers.emplace_back(*consumes, event);
+    if (produces != kNoFlow) hints_.producers.emplace_back(produces, event);
+    if (consumes != kNoFlow) hints_.consumers.emplace_back(consumes, event);
   }
 
   void AddAllocation(EventId event, bool frees) {

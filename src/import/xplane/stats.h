@@ -154,7 +154,9 @@ class Stats {
     if (!Has(key)) return std::nullopt;
     const Stat& stat = Raw(key);
     const bool plain = stat.kind == Stat::Kind::kSigned || stat.kind == Stat::Kind::kUnsigned;
-    return plain ? stat.bits : Converted(stat);
+    if (plain) [[likely]]
+      return stat.bits;
+    return Converted(stat);
   }
   std::optional<double> Number(Key key) const;
 
