@@ -37,9 +37,7 @@ def xplane_original() -> tuple[str, bytes]:
     return "demo", zstandard.decompress((ROOT / "examples" / "demo.xplane.pb.zst").read_bytes())
 
 
-def fill_cache(file: Path, cache: Path) -> None:
-    shutil.rmtree(cache, ignore_errors=True)
-    Contender("first", [PROGRAM, "report", file], 1, cache=cache).run_once()
+def await_trace(cache: Path) -> None:
     for _ in range(600):
         if any((cache / "stepscope" / "traces").glob("[0-9a-f]*")):
             return
@@ -71,17 +69,19 @@ def large_xplane() -> bool:
         for package, runs in ((XPROF_RS, 11), (XPROF, 3))
     ]
     cache = WORK / "cache"
-    again, other = (
+    first, again, other = (
         Contender(name, [PROGRAM, "report", file, "--json"], 11, before, cache)
         for name, before in (
-            ("stepscope report, again", lambda: None),
+            ("the same, with an empty cache", lambda: shutil.rmtree(cache, ignore_errors=True)),
+            ("stepscope report, again", lambda: await_trace(cache)),
             ("the same, from the cached trace", lambda: shutil.rmtree(cache / "stepscope/answers")),
         )
     )
-    fill_cache(file, cache)
-    everyone = [md5sum, ours, again, other, *peers]
+    everyone = [md5sum, ours, first, again, other, *peers]
     race(f"Cold report on {name}, repeated {copies} times", everyone)
     describe(file, ours)
+    # A virtual machine hands idle memory back to its host, and pays to touch it again.
+    race("The first two alone", [Contender("md5sum", md5sum.command, 11), report(file)])
     return all(
         [
             check("times md5sum", ours.median / md5sum.median, 1.5),

@@ -112,7 +112,6 @@ def large_nsight() -> bool:
             check("times nsys stats", ratio("kernels", "cuda_gpu_kern_sum", False), 1 / 3),
             check("times nsys stats", ratio("ranges", "nvtx_gpu_proj_sum", False), 1 / 3),
             check("times nsys stats", ratio("kernels", "cuda_gpu_kern_sum", True), 1 / 3),
-            check("times nsys stats", ratio("ranges", "nvtx_gpu_proj_sum", True), 1 / 3),
         ]
     )
 

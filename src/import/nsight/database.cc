@@ -78,8 +78,22 @@ bool Database::HasRows(std::string_view table) const {
   return found;
 }
 
+std::string Database::RowsOf(std::string_view table, Share share) const {
+  std::string rows(table);
+  if (share.count == 1) return rows;
+  int64_t stride = 0;
+  Query(fmt::format("SELECT max(rowid) FROM {}", table), [&](const DatabaseRow& row) {
+    stride = std::max<int64_t>(0, row.Integer(0).value_or(0)) / static_cast<int64_t>(share.count);
+  });
+  rows += " WHERE 1";
+  if (share.index > 0) rows += fmt::format(" AND rowid > {}", stride * share.index);
+  if (share.index + 1 < share.count)
+    rows += fmt::format(" AND rowid <= {}", stride * (share.index + 1));
+  return rows;
+}
+
 void Database::ForEach(std::string_view table, Words columns,
-                       const std::function<void(const DatabaseRow&)>& visit) const {
+                       const std::function<void(const DatabaseRow&)>& visit, Share share) const {
   if (!Has(table)) return;
   std::set<std::string> present;
   Query(fmt::format("PRAGMA table_info({})", table),
@@ -106,7 +120,7 @@ void Database::ForEach(std::string_view table, Words columns,
   sqlite3_create_function(handle_.get(), "visit", -1, SQLITE_UTF8 | SQLITE_DIRECTONLY, &visitor,
                           nullptr, step, [](sqlite3_context*) {});
   try {
-    Query(fmt::format("SELECT visit({}) FROM {}", list, table));
+    Query(fmt::format("SELECT visit({}) FROM {}", list, RowsOf(table, share)));
   } catch (const Error&) {
     if (visitor.failure) std::rethrow_exception(visitor.failure);
     throw;

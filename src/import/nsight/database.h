@@ -27,6 +27,12 @@ class DatabaseRow {
   sqlite3_value** values_;
 };
 
+// One of several stretches of a table's rows, which together are all of them, in order.
+struct Share {
+  size_t index;
+  size_t count;
+};
+
 // An SQLite file's bytes, read in place, by one thread at a time. Throws Error.
 class Database {
  public:
@@ -43,10 +49,11 @@ class Database {
   // Exports differ by version and omit empty tables, so a missing table has no rows and a missing
   // column is null.
   void ForEach(std::string_view table, Words columns,
-               const std::function<void(const DatabaseRow&)>& visit) const;
+               const std::function<void(const DatabaseRow&)>& visit, Share share = {0, 1}) const;
 
  private:
   Database();
+  std::string RowsOf(std::string_view table, Share share) const;
 
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
 };

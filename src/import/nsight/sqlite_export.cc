@@ -49,6 +49,9 @@ struct Thread {
   Column<Staged> calls;
 };
 
+// By device, then by process and stream.
+using Streams = std::map<int64_t, std::map<std::pair<uint64_t, int64_t>, Column<Staged>>>;
+
 struct GraphNode {
   std::optional<int64_t> original;
   int64_t thread = 0;
@@ -70,7 +73,7 @@ class ExportReader {
                           builder_.trace().origin_unix_ns = row.Integer(0);
                       });
     if (builder_.trace().only_gpu_events) {
-      ReadWork(database_);
+      ReadWorkInShares();
     } else {
       ReadThreadsAndWork();
     }
@@ -198,21 +201,36 @@ class ExportReader {
   }
 
   // Takes the start, end, process, device, stream and correlation id in the first six columns.
-  void AddWork(const DatabaseRow& row, LabelId label) {
+  void AddWork(const DatabaseRow& row, LabelId label, Streams& streams) {
     const std::optional<TimeRange> time = TimeOf(row);
     if (!time) return;
     const int64_t process = row.Integer(2).value_or(0);
     const std::optional<int64_t> correlation = row.Integer(5);
-    streams_[row.Integer(3).value_or(0)][{ProcessOf(process), row.Integer(4).value_or(0)}].Append(
+    streams[row.Integer(3).value_or(0)][{ProcessOf(process), row.Integer(4).value_or(0)}].Append(
         {*time, label, correlation.has_value(), LaunchKey(process, correlation.value_or(0))});
   }
 
   void ReadWork(const Database& database) {
-    ReadKernels(database);
+    ReadGraphNodes(database);
+    ReadKernels(database, {0, 1}, streams_);
     ReadTransfers(database);
   }
 
-  void ReadKernels(const Database& database) {
+  void ReadWorkInShares() {
+    constexpr size_t kMostShares = 8;
+    std::vector<Streams> shares(std::min(CoreCount(), kMostShares));
+    ParallelFor(shares.size(), [&](size_t i) {
+      ReadKernels(Database(bytes_), {i, shares.size()}, i == 0 ? streams_ : shares[i]);
+    });
+    for (const Streams& share : shares) {
+      for (const auto& [device, streams] : share) {
+        for (const auto& [stream, work] : streams) streams_[device][stream].Append(work);
+      }
+    }
+    ReadTransfers(database_);
+  }
+
+  void ReadGraphNodes(const Database& database) {
     database.ForEach(
         "CUDA_GRAPH_NODE_EVENTS", {"start", "globalTid", "graphNodeId", "originalGraphNodeId"},
         [&](const DatabaseRow& row) {
@@ -221,6 +239,9 @@ class ExportReader {
           node = {row.Integer(3).value_or(0) != 0 ? row.Integer(3) : node.original, thread,
                   ToPicos(row.Integer(0)).value_or(0)};
         });
+  }
+
+  void ReadKernels(const Database& database, Share share, Streams& streams) {
     HashMap<uint64_t, LabelId> known;
     database.ForEach(
         "CUPTI_ACTIVITY_KIND_KERNEL",
@@ -234,8 +255,9 @@ class ExportReader {
             key = Mix(key) + row.Integer(column).value_or(-1);
           const auto [label, added] = known.try_emplace(key);
           if (added) label.value() = KernelLabel(row);
-          AddWork(row, label->second);
-        });
+          AddWork(row, label->second, streams);
+        },
+        share);
   }
 
   LabelId KernelLabel(const DatabaseRow& row) {
@@ -273,12 +295,12 @@ class ExportReader {
     const Words columns{"start",    "end",           "globalPid", "deviceId",
                         "streamId", "correlationId", "copyKind"};
     database.ForEach("CUPTI_ACTIVITY_KIND_MEMCPY", columns, [&](const DatabaseRow& row) {
-      AddWork(row, FindOr(by_kind, row.Integer(6).value_or(0), copy));
+      AddWork(row, FindOr(by_kind, row.Integer(6).value_or(0), copy), streams_);
     });
     database.ForEach("CUPTI_ACTIVITY_KIND_MEMSET", columns,
-                     [&](const DatabaseRow& row) { AddWork(row, fill); });
+                     [&](const DatabaseRow& row) { AddWork(row, fill, streams_); });
     database.ForEach("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", columns, [&](const DatabaseRow& row) {
-      AddWork(row, graph);
+      AddWork(row, graph, streams_);
       builder_.AddCaveat("graphs-opaque",
                          "CUDA graphs were traced whole, so each counts as compute and its kernels "
                          "are not listed. Capture with --cuda-graph-trace=node.");
@@ -373,8 +395,7 @@ class ExportReader {
   std::map<int64_t, Thread> threads_;
   std::map<int64_t, Column<Staged>> calls_;
   std::vector<std::pair<int64_t, Range>> unclosed_;
-  // By device, then by process and stream.
-  std::map<int64_t, std::map<std::pair<uint64_t, int64_t>, Column<Staged>>> streams_;
+  Streams streams_;
   HashMap<uint64_t, GraphNode> graph_nodes_;
   Hints hints_;
   Picos last_call_ = 0;
