@@ -38,14 +38,19 @@ def output(tmp_path):
     assert {file.name: file.read_text() for file in path.parent.iterdir()} == {path.name: "earlier"}
 
 
+def heed_signals():
+    """A shell's background job ignores SIGINT and nohup SIGHUP, and so would their children."""
+    for ending in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(ending, signal.SIG_DFL)
+
+
 def start(*arguments):
-    """A shell's background job ignores SIGINT, and so would its children."""
     return subprocess.Popen(
         [PROGRAM, *arguments],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         restore_signals=False,  # SIGPIPE then starts out ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_signals,
     )
 
 
