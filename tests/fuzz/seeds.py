@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import random
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,7 @@ from pathlib import Path
 import zstandard
 from pyarrow import csv, parquet
 
-from support import gpu_jobs, rare_tools
+from support import cuda_graphs, gpu_jobs, rare_tools
 from support.kineto import torch_job
 from support.nsight import jax_archive, step_hlo, xla_job
 from support.program import ROOT
@@ -66,6 +67,8 @@ def from_jax(suffix):
 
 def xplane():
     built = [gpu_job(), rare_tools.multislice(), rare_tools.server(), rare_tools.counted()]
+    program, kernels = cuda_graphs.layers(5, random.Random(1))
+    built.append(cuda_graphs.recorded(program, [(1, kernels[2:]), (1, kernels)])[0])
     smallest = sorted(from_jax(".xplane.pb"), key=len)[:3]
     return [*(space.bytes() for space in built), joined(two_hosts("xplane")), *smallest]
 
