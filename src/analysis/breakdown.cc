@@ -55,12 +55,18 @@ DeviceActivity::DeviceActivity(const Trace& trace, DeviceId device) {
   }
 }
 
-Breakdown DeviceActivity::During(TimeRange window) const {
+DeviceActivity::Cursor::Cursor(const DeviceActivity& activity)
+    : activity_(activity),
+      communication_(activity.communication_),
+      layers_(activity.layers_.begin(), activity.layers_.end()) {}
+
+Breakdown DeviceActivity::Cursor::During(TimeRange window) {
   if (window.duration() == 0) return {};
   std::array<Picos, kCount> covered{};
   for (size_t i = 0; i < kCount; ++i) {
-    const bool same = i > 0 && layer_of_[i] == layer_of_[i - 1];
-    covered[i] = same ? covered[i - 1] : layers_[layer_of_[i]].Covered(window);
+    const size_t layer = activity_.layer_of_[i];
+    const bool same = i > 0 && layer == activity_.layer_of_[i - 1];
+    covered[i] = same ? covered[i - 1] : layers_[layer].Covered(window);
   }
   const auto added_by = [&](Layer layer) { return covered[layer] - covered[layer - 1]; };
   return {.compute = ToMs(covered[kCompute] + added_by(kInRun)),
@@ -82,15 +88,13 @@ std::vector<DeviceActivity> ActivityOfDevices(const Trace& trace) {
   return activities;
 }
 
-std::optional<Breakdown> BreakdownOf(const Trace& trace,
-                                     const std::vector<DeviceActivity>& activities,
-                                     const Step& step, TimeRange window) {
-  if (step.timed_by != kNone) return activities[step.timed_by].During(window);
+std::optional<Breakdown> StepBreakdowns::Of(const Step& step, TimeRange window) {
+  if (step.timed_by != kNone) return On(step.timed_by, window);
   Breakdown sum;
   int devices = 0;
-  for (size_t id = 0; id < activities.size(); ++id) {
-    if (!trace.devices[id].times_steps()) continue;
-    sum.Add(activities[id].During(window));
+  for (DeviceId id = 0; id < devices_.size(); ++id) {
+    if (!trace_.devices[id].times_steps()) continue;
+    sum.Add(On(id, window));
     ++devices;
   }
   if (devices == 0) return std::nullopt;

@@ -48,7 +48,19 @@ class DeviceActivity {
   // Busy with anything but waiting for an infeed.
   const IntervalSet& working() const { return layers_[layer_of_[kCopy]]; }
   const IntervalSet& compute() const { return layers_[layer_of_[kCompute]]; }
-  Breakdown During(TimeRange window) const;
+  Breakdown During(TimeRange window) const { return Cursor(*this).During(window); }
+
+  // For many windows in about their order of time.
+  class Cursor {
+   public:
+    explicit Cursor(const DeviceActivity& activity);
+    Breakdown During(TimeRange window);
+
+   private:
+    const DeviceActivity& activity_;
+    IntervalSet::Cursor communication_;
+    std::vector<IntervalSet::Cursor> layers_;
+  };
 
  private:
   // Each layer adds one class to those before it, which take precedence.
@@ -73,10 +85,20 @@ class DeviceActivity {
 // By device id.
 std::vector<DeviceActivity> ActivityOfDevices(const Trace& trace);
 
-// On the device that timed the step, or the mean over devices if the host did. Empty if no device
-// work was recorded at all.
-std::optional<Breakdown> BreakdownOf(const Trace& trace,
-                                     const std::vector<DeviceActivity>& activities,
-                                     const Step& step, TimeRange window);
+// Breaks down steps and their gaps, fastest in their order of time.
+class StepBreakdowns {
+ public:
+  StepBreakdowns(const Trace& trace, const std::vector<DeviceActivity>& activities)
+      : trace_(trace), devices_(activities.begin(), activities.end()) {}
+
+  // On the device that timed the step, or the mean over devices if the host did. Empty if no
+  // device work was recorded at all.
+  std::optional<Breakdown> Of(const Step& step, TimeRange window);
+  Breakdown On(DeviceId device, TimeRange window) { return devices_[device].During(window); }
+
+ private:
+  const Trace& trace_;
+  std::vector<DeviceActivity::Cursor> devices_;
+};
 
 }  // namespace stepscope

@@ -10,6 +10,7 @@ HostSteps SummarizeSteps(const Trace& trace, const std::vector<DeviceActivity>& 
                   .kind = typical.kind,
                   .steady = typical.steady,
                   .inferred = trace.steps_inferred};
+  StepBreakdowns breakdowns(trace, activities);
   for (size_t i = 0; i < trace.steps.size(); ++i) {
     const Step& step = trace.steps[i];
     if (!kept[i] || step.kind != typical.kind) continue;
@@ -18,11 +19,11 @@ HostSteps SummarizeSteps(const Trace& trace, const std::vector<DeviceActivity>& 
     if (!typical.used[i]) continue;
     TypicalStep& row = steps.typical.emplace_back();
     row.duration = ToMs(step.time.duration());
-    row.parts = BreakdownOf(trace, activities, step, step.time);
+    row.parts = breakdowns.Of(step, step.time);
     if (!step.gap) continue;
     row.gap = ToMs(*step.gap);
     row.gap_parts =
-        BreakdownOf(trace, activities, step, {step.time.end, step.time.end + *step.gap});
+        breakdowns.Of(step, {step.time.end, step.time.end + *step.gap});
   }
   return steps;
 }

@@ -83,6 +83,7 @@ class Steps {
 
   Summary Summarize(const Trace& trace) const {
     const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
+    StepBreakdowns breakdowns(trace, activities);
     Summary summary;
     for (size_t i = 0; i < trace.steps.size(); ++i) {
       const Step& step = trace.steps[i];
@@ -102,11 +103,11 @@ class Steps {
                            : ""};
       };
       summary.steps.push_back(
-          row(step.timed_by, step.time, BreakdownOf(trace, activities, step, step.time)));
+          row(step.timed_by, step.time, breakdowns.Of(step, step.time)));
       for (DeviceId id = 0; id < trace.devices.size(); ++id) {
         const TimeRange window = trace.devices[id].step_windows[i];
         if (!window.exists()) continue;
-        summary.device_steps.push_back(row(id, window, activities[id].During(window)));
+        summary.device_steps.push_back(row(id, window, breakdowns.On(id, window)));
       }
     }
     return summary;

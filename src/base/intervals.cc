@@ -10,12 +10,6 @@ namespace {
 
 constexpr auto kByStart = [](TimeRange a, TimeRange b) { return a.start < b.start; };
 
-size_t FirstEndingAfter(std::span<const TimeRange> ranges, Picos time, size_t guess) {
-  return PartitionPointNear(ranges.begin(), ranges.end(), ranges.begin() + guess,
-                            [&](TimeRange range) { return range.end <= time; }) -
-         ranges.begin();
-}
-
 }  // namespace
 
 IntervalSet::IntervalSet(std::vector<TimeRange> ranges) : ranges_(std::move(ranges)) {
@@ -72,21 +66,29 @@ std::span<const TimeRange> IntervalSet::Touching(TimeRange window) const {
 }
 
 Picos IntervalSet::Covered(TimeRange window) const {
-  if (!window.exists() || ranges_.empty()) return 0;
-  const auto covered = [&](size_t next, Picos time) {
-    return next == ranges_.size()
-               ? total()
-               : covered_before_[next] + std::max<Picos>(0, time - ranges_[next].start);
-  };
+  if (ranges_.empty()) return 0;
   // Steps repeat, so a window's place in time says about where it is in the list.
   const double origin = static_cast<double>(ranges_.front().start);
   const double share = (static_cast<double>(window.start) - origin) /
                        (static_cast<double>(ranges_.back().end) - origin + 1);
   const auto guess =
       static_cast<size_t>(std::clamp(share, 0.0, 1.0) * static_cast<double>(ranges_.size()));
-  const size_t first = FirstEndingAfter(ranges_, window.start, guess);
-  return covered(FirstEndingAfter(ranges_, window.end, first), window.end) -
-         covered(first, window.start);
+  return Cursor(*this, guess).Covered(window);
+}
+
+Picos IntervalSet::Cursor::Covered(TimeRange window) {
+  if (!window.exists() || set_->ranges_.empty()) return 0;
+  const Picos before = CoveredBefore(window.start);
+  return CoveredBefore(window.end) - before;
+}
+
+Picos IntervalSet::Cursor::CoveredBefore(Picos time) {
+  const std::vector<TimeRange>& ranges = set_->ranges_;
+  next_ = PartitionPointNear(ranges.begin(), ranges.end(), ranges.begin() + next_,
+                             [&](TimeRange range) { return range.end <= time; }) -
+          ranges.begin();
+  if (next_ == ranges.size()) return set_->total();
+  return set_->covered_before_[next_] + std::max<Picos>(0, time - ranges[next_].start);
 }
 
 }  // namespace stepscope

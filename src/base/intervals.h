@@ -25,6 +25,19 @@ class IntervalSet {
   // Those of them that overlap the window.
   std::span<const TimeRange> Touching(TimeRange window) const;
 
+  // Answers the same as Covered, and sooner if each window lies near the one before.
+  class Cursor {
+   public:
+    explicit Cursor(const IntervalSet& set, size_t guess = 0) : set_(&set), next_(guess) {}
+    Picos Covered(TimeRange window);
+
+   private:
+    Picos CoveredBefore(Picos time);
+
+    const IntervalSet* set_;
+    size_t next_;
+  };
+
  private:
   std::vector<TimeRange> ranges_;
   std::vector<Picos> covered_before_;

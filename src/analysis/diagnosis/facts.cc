@@ -33,26 +33,43 @@ Framework FrameworkOf(const Trace& trace) {
              : Framework::kUnknown;
 }
 
-Ledger LedgerOf(const DeviceActivity& activity, const Pauses& pauses, TimeRange window) {
-  const Breakdown parts = activity.During(window);
-  const double staging = ToMs(pauses.staging.Covered(window));
-  Ledger ledger{{parts.compute, parts.communication, parts.copy + staging, parts.input,
-                 parts.compile, ToMs(pauses.sync.Covered(window)), ToMs(pauses.gap.Covered(window)),
-                 ToMs(pauses.launch.Covered(window))}};
-  ledger[kRest] =
-      std::max(0.0, parts.other - staging - ledger[kSync] - ledger[kGap] - ledger[kLaunch]);
-  return ledger;
-}
+// One device's ledgers, for windows in about their order of time.
+class Ledgers {
+ public:
+  Ledgers(const DeviceActivity& activity, const Pauses& pauses)
+      : activity_(activity),
+        staging_(pauses.staging),
+        sync_(pauses.sync),
+        gap_(pauses.gap),
+        launch_(pauses.launch) {}
+
+  Ledger Of(TimeRange window) {
+    const Breakdown parts = activity_.During(window);
+    const double staging = ToMs(staging_.Covered(window));
+    Ledger ledger{{parts.compute, parts.communication, parts.copy + staging, parts.input,
+                   parts.compile, ToMs(sync_.Covered(window)), ToMs(gap_.Covered(window)),
+                   ToMs(launch_.Covered(window))}};
+    ledger[kRest] =
+        std::max(0.0, parts.other - staging - ledger[kSync] - ledger[kGap] - ledger[kLaunch]);
+    return ledger;
+  }
+
+ private:
+  DeviceActivity::Cursor activity_;
+  IntervalSet::Cursor staging_;
+  IntervalSet::Cursor sync_;
+  IntervalSet::Cursor gap_;
+  IntervalSet::Cursor launch_;
+};
 
 // The capture ends with the last step, whose gap is taken to be like the others.
-Ledger UsualGap(const Trace& trace, const std::vector<StepId>& steps,
-                const DeviceActivity& activity, const Pauses& pauses) {
+Ledger UsualGap(const Trace& trace, const std::vector<StepId>& steps, Ledgers& ledgers) {
   constexpr size_t kEnoughGaps = 64;
   std::array<std::vector<double>, kParts> parts;
   for (size_t i = 0; i + 1 < std::min(steps.size(), kEnoughGaps); ++i) {
     const Step& step = trace.steps[steps[i]];
     const Ledger gap =
-        LedgerOf(activity, pauses, {step.time.end, step.time.end + step.gap.value_or(0)});
+        ledgers.Of({step.time.end, step.time.end + step.gap.value_or(0)});
     for (size_t part = 0; part < kParts; ++part) parts[part].push_back(gap[part]);
   }
   Ledger usual{};
@@ -194,10 +211,11 @@ class CycleFinder {
         std::min(kMillisecond, windows_[windows_.size() / 2].duration() / 20);
     Pauses pauses =
         ExplainPauses(trace_, host_, device, activities_[id].busy(), during, longest_short_pause);
+    Ledgers ledgers(activities_[id], pauses);
     for (size_t i = 0; i < windows_.size(); ++i)
-      facts_.cycles[i].by_device[column] = LedgerOf(activities_[id], pauses, WindowOn(device, i));
+      facts_.cycles[i].by_device[column] = ledgers.Of(WindowOn(device, i));
     if (!trace_.steps[steps_.back()].gap) {
-      const Ledger usual = UsualGap(trace_, steps_, activities_[id], pauses);
+      const Ledger usual = UsualGap(trace_, steps_, ledgers);
       for (size_t part = 0; part < kParts; ++part)
         facts_.cycles.back().by_device[column][part] += usual[part];
     }

@@ -66,6 +66,7 @@ void AddHostRanges(const Trace& trace, const std::vector<TimeRange>& windows,
   std::vector<std::tuple<size_t, size_t, const Presence*>> added;
   for (const Track& track : trace.tracks) {
     WindowCursor cursor(windows);
+    IntervalSet::Cursor idle_time(idle);
     for (EventId event = track.first; track.drives && event < track.end; ++event) {
       Presence* seen = presence[trace.events.label[event]];
       const TimeRange time = trace.events.time(event);
@@ -85,7 +86,7 @@ void AddHostRanges(const Trace& trace, const std::vector<TimeRange>& windows,
         occupant = occupants.insert(occupant, {std::string(name)});
       }
       occupant->time += ToMs(time.duration());
-      occupant->idle += ToMs(idle.Covered(time));
+      occupant->idle += ToMs(idle_time.Covered(time));
     }
   }
   for (const auto& [cycle, index, seen] : added)

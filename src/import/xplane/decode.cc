@@ -81,15 +81,15 @@ class ChunkDecoder {
   }
 
   TimeRange DeviceTime() const {
-    const auto offset = static_cast<Picos>(stats_.Integer(Key::kDeviceOffset).value_or(kTimeLimit));
-    const auto duration = static_cast<Picos>(stats_.Integer(Key::kDeviceDuration).value_or(-1));
+    const auto offset = static_cast<Picos>(stats_.IntegerOr(Key::kDeviceOffset, kTimeLimit));
+    const auto duration = static_cast<Picos>(stats_.IntegerOr(Key::kDeviceDuration, kTimeLimit));
     if (!WithinLimit(offset) || duration < 0 || !WithinLimit(duration)) return TimeRange::Nothing();
     return {offset, offset + duration};
   }
 
   uint64_t Flow(Key type, Key id, uint64_t process) const {
     if (!stats_.Has(type) || !stats_.Has(id)) return kNoFlow;
-    return FlowKey(stats_.Integer(type).value_or(0), stats_.Integer(id).value_or(0), process);
+    return FlowKey(stats_.IntegerOr(type, 0), stats_.IntegerOr(id, 0), process);
   }
 
   // Older TPU runtimes write no flow for a launch, only the fields that identify it.
@@ -98,19 +98,19 @@ class ChunkDecoder {
     const std::optional<uint64_t> run = stats_.Integer(Key::kRunId);
     if (!run || !ordinal) return kNoFlow;
     return FlowKey(kTpuLaunch,
-                   HashOf(*ordinal, stats_.Integer(Key::kQueueId).value_or(0), *run & kRunIdBits,
-                          stats_.Integer(Key::kCoreType).value_or(0)));
+                   HashOf(*ordinal, stats_.IntegerOr(Key::kQueueId, 0), *run & kRunIdBits,
+                          stats_.IntegerOr(Key::kCoreType, 0)));
   }
 
-  void AddHints(EventId event, Labelled labelled) {
+  [[gnu::noinline]] void AddHints(EventId event, Labelled labelled) {
     if (labelled.signal == Signal::kAllocation || labelled.signal == Signal::kDeallocation)
       AddAllocation(event, labelled.signal == Signal::kDeallocation);
     const bool on_host = plan_.kind == LineKind::kThread;
     uint64_t produces = Flow(Key::kProducerType, Key::kProducerId, plan_.process);
     uint64_t consumes = Flow(Key::kConsumerType, Key::kConsumerId,
-                             stats_.Integer(Key::kConsumerProcess).value_or(plan_.process));
+                             stats_.IntegerOr(Key::kConsumerProcess, plan_.process));
     if (on_host && labelled.role == Role::kOp) {
-      decoded_.cpu_ops.push_back({event, stats_.Integer(Key::kDeviceOrdinal).value_or(0),
+      decoded_.cpu_ops.push_back({event, stats_.IntegerOr(Key::kDeviceOrdinal, 0),
                                   stats_.Integer(Key::kRunId),
                                   produces == kNoFlow ? std::nullopt : std::optional(produces)});
       return;
@@ -120,17 +120,15 @@ class ChunkDecoder {
       return;
     }
     if (labelled.signal == Signal::kCpuRunEnd && stats_.Has(Key::kRunId)) {
-      decoded_.cpu_run_ends.push_back({CpuRunKey(stats_.Integer(Key::kDeviceOrdinal).value_or(0),
-                                                 stats_.Integer(Key::kRunId).value_or(0)),
+      decoded_.cpu_run_ends.push_back({CpuRunKey(stats_.IntegerOr(Key::kDeviceOrdinal, 0),
+                                                 stats_.IntegerOr(Key::kRunId, 0)),
                                        events_.time(event).end, event});
     }
-    if (const auto call = stats_.Integer(Key::kId)) {
-      if (labelled.signal == Signal::kLoaderFunction) decoded_.loader_calls.push_back(*call);
-      if (labelled.signal == Signal::kExecutor) decoded_.executors.push_back({*call, event});
-    }
-    if (const auto correlation = stats_.Integer(Key::kCorrelationId)) {
+    if (labelled.signal == Signal::kLoaderFunction || labelled.signal == Signal::kExecutor)
+      AddCall(event, labelled.signal);
+    if (stats_.HasInteger(Key::kCorrelationId)) {
       // A launch may also be in a flow of its own, but an event has only one cause.
-      const uint64_t flow = FlowKey(kCorrelation, *correlation);
+      const uint64_t flow = FlowKey(kCorrelation, stats_.IntegerOr(Key::kCorrelationId, 0));
       if (on_host) hints_.producers.emplace_back(flow, event);
       if (!on_host) consumes = flow;
     }
@@ -140,13 +138,14 @@ class ChunkDecoder {
     if (labelled.role == Role::kProgramRun && consumes == kNoFlow) {
       consumes = TpuLaunchFlow(plan_.device_ordinal);
     }
-    const std::optional<uint64_t> group = stats_.Integer(Key::kGroupId);
+    const bool grouped = stats_.HasInteger(Key::kGroupId);
+    const uint64_t group = stats_.IntegerOr(Key::kGroupId, 0);
     if (labelled.role == Role::kStep || labelled.role == Role::kImplicitStep) {
       AddStepNumber(event);
-      if (group && on_host) hints_.producers.emplace_back(GroupFlow(*group), event);
-      if (group && !on_host) consumes = GroupFlow(*group);
-    } else if (group && plan_.kind == LineKind::kGpuStream && labelled.role != Role::kOther) {
-      Group& entry = decoded_.groups[*group];
+      if (grouped && on_host) hints_.producers.emplace_back(GroupFlow(group), event);
+      if (grouped && !on_host) consumes = GroupFlow(group);
+    } else if (grouped && plan_.kind == LineKind::kGpuStream && labelled.role != Role::kOther) {
+      Group& entry = decoded_.groups[group];
       entry.time.Include(events_.time(event));
       entry.computes = entry.computes || labelled.computes;
     }
@@ -154,11 +153,17 @@ class ChunkDecoder {
     if (consumes != kNoFlow) hints_.consumers.emplace_back(consumes, event);
   }
 
+  void AddCall(EventId event, Signal signal) {
+    const std::optional<uint64_t> call = stats_.Integer(Key::kId);
+    if (call && signal == Signal::kLoaderFunction) decoded_.loader_calls.push_back(*call);
+    if (call && signal == Signal::kExecutor) decoded_.executors.push_back({*call, event});
+  }
+
   void AddAllocation(EventId event, bool frees) {
     if (!stats_.Has(Key::kAllocated)) return;
     const auto size = [&](Key key) {
       return static_cast<int64_t>(
-          std::min<uint64_t>(stats_.Integer(key).value_or(0), INT64_MAX / 4));
+          std::min<uint64_t>(stats_.IntegerOr(key, 0), INT64_MAX / 4));
     };
     const int64_t in_use = size(Key::kReserved) + size(Key::kAllocated);
     hints_.allocations.Append(
@@ -166,7 +171,7 @@ class ChunkDecoder {
          static_cast<int16_t>(
              size(stats_.Has(Key::kAllocatorIndex) ? Key::kAllocatorIndex : Key::kDeviceOrdinal)),
          frees, static_cast<float>(stats_.Number(Key::kFragmentation).value_or(NAN)),
-         stats_.Integer(Key::kAddress).value_or(0), size(Key::kAllocationBytes), in_use,
+         stats_.IntegerOr(Key::kAddress, 0), size(Key::kAllocationBytes), in_use,
          stats_.Has(Key::kAvailable) ? in_use + size(Key::kAvailable) : 0,
          size(Key::kLifetimePeak)});
   }

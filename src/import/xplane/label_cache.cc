@@ -64,7 +64,7 @@ Labelled PlaneLabels::Cursor::GetByStats(uint32_t metadata, const Stats& stats,
   Labelled labelled = FindOr(labels_.by_key_, key_, {});
   if (labelled.label == kNone) {
     labelled = labels_.by_key_[key_] = labels_.Make(line_, metadata, event);
-    if (present == 0) labels_.Plain(line_, metadata).store(labelled, std::memory_order_relaxed);
+    if (present == 0) plain_[metadata].store(labelled, std::memory_order_relaxed);
   }
   return seen_[key_] = labelled;
 }

@@ -27,6 +27,7 @@ struct alignas(8) Labelled {
   Role role = Role::kOther;
   bool computes = false;
   Signal signal = Signal::kNone;
+  uint8_t unused = 0;  // With padding here, it is copied a field at a time.
 };
 
 // Labels one plane's events. Working a label out is slow, so it is done once for each combination
@@ -38,11 +39,12 @@ class PlaneLabels {
   // One task's view, which answers without taking a lock.
   class Cursor {
    public:
-    Cursor(PlaneLabels& labels, LineKind line) : labels_(labels), line_(line) {}
+    Cursor(PlaneLabels& labels, LineKind line)
+        : labels_(labels), line_(line), plain_(&labels.Plain(line, 0)) {}
 
     Labelled Get(uint32_t metadata, const Stats& stats, std::string_view event) {
       if ((stats.present() & kLabelKeys) != 0) return GetByStats(metadata, stats, event);
-      const Labelled known = labels_.Plain(line_, metadata).load(std::memory_order_relaxed);
+      const Labelled known = plain_[metadata].load(std::memory_order_relaxed);
       return known.label != kNone ? known : GetByStats(metadata, stats, event);
     }
 
@@ -51,6 +53,7 @@ class PlaneLabels {
 
     PlaneLabels& labels_;
     LineKind line_;
+    std::atomic<Labelled>* plain_;  // By metadata.
     std::string key_;
     HashMap<std::string, Labelled> seen_;
   };

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
-#include <vector>
 
 #include "base/hash_map.h"
 #include "base/wire.h"
@@ -87,6 +86,8 @@ constexpr uint64_t kLabelKeys = Bit(Key::kProducerType) - 1;
 // One plane's stat metadata, which also holds the strings that stats refer to.
 class StatNames {
  public:
+  StatNames() { dense_keys_.fill(Key::kIgnored); }
+
   void Add(uint64_t id, std::string_view name);
   std::string_view NameOf(uint64_t id) const { return FindOr(names_, id, {}); }
   Key KeyOf(uint64_t id) const {
@@ -95,7 +96,7 @@ class StatNames {
 
  private:
   HashMap<uint64_t, std::string_view> names_;
-  std::vector<Key> dense_keys_;
+  std::array<Key, 1024> dense_keys_;
   HashMap<uint64_t, Key> sparse_keys_;
 };
 
@@ -128,6 +129,7 @@ struct Stat {
     return stat;
   }
 
+  bool is_integer() const { return kind == Kind::kSigned || kind == Kind::kUnsigned; }
   std::string_view Text(const StatNames& names) const;
 };
 
@@ -152,11 +154,17 @@ class Stats {
   // As a 64-bit pattern, since writers store one id now signed, now unsigned, now as text.
   std::optional<uint64_t> Integer(Key key) const {
     if (!Has(key)) return std::nullopt;
-    const Stat& stat = Raw(key);
-    const bool plain = stat.kind == Stat::Kind::kSigned || stat.kind == Stat::Kind::kUnsigned;
-    if (plain) [[likely]]
-      return stat.bits;
-    return Converted(stat);
+    return Raw(key).is_integer() ? Raw(key).bits : Converted(Raw(key));
+  }
+  // These two are for what every event asks: copying an optional stalls the processor.
+  [[gnu::always_inline]] bool HasInteger(Key key) const {
+    return Has(key) && (Raw(key).is_integer() || Converted(Raw(key)));
+  }
+  [[gnu::always_inline]] uint64_t IntegerOr(Key key, uint64_t otherwise) const {
+    if (!Has(key)) return otherwise;
+    if (Raw(key).is_integer()) [[likely]]
+      return Raw(key).bits;
+    return Converted(Raw(key)).value_or(otherwise);
   }
   std::optional<double> Number(Key key) const;
 
