@@ -6,6 +6,18 @@
 
 namespace stepscope {
 
+double Mean(std::span<const double> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+std::optional<double> Deviation(std::span<const double> values) {
+  if (values.size() < 2) return std::nullopt;
+  const double mean = Mean(values);
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  return std::sqrt(squares / static_cast<double>(values.size() - 1));
+}
+
 double MedianInPlace(std::span<double> values) {
   // Most parts of most steps are zero.
   if (std::equal(values.begin() + 1, values.end(), values.begin())) return values[0];
@@ -29,19 +41,11 @@ std::optional<double> Percentile(std::vector<double> values, double share) {
 
 Statistics Describe(const std::vector<double>& values) {
   if (values.empty()) return {};
-  const size_t count = values.size();
-  const double mean =
-      std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(count);
-  Statistics statistics{.median = Median(values),
-                        .mean = mean,
-                        .min = *std::min_element(values.begin(), values.end()),
-                        .max = *std::max_element(values.begin(), values.end())};
-  if (count > 1) {
-    double squares = 0;
-    for (const double value : values) squares += (value - mean) * (value - mean);
-    statistics.deviation = std::sqrt(squares / static_cast<double>(count - 1));
-  }
-  return statistics;
+  return {.median = Median(values),
+          .mean = Mean(values),
+          .min = *std::min_element(values.begin(), values.end()),
+          .max = *std::max_element(values.begin(), values.end()),
+          .deviation = Deviation(values)};
 }
 
 }  // namespace stepscope

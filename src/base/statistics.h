@@ -15,6 +15,9 @@ struct Statistics {
   std::optional<double> deviation;  // Of a sample (n - 1), so null for one value.
 };
 
+// There must be some values.
+double Mean(std::span<const double> values);
+std::optional<double> Deviation(std::span<const double> values);
 // Reorders the values, of which there must be some.
 double MedianInPlace(std::span<double> values);
 std::optional<double> Median(std::vector<double> values);

@@ -27,10 +27,14 @@ TEST(IntervalSet, CoversWhatCountingInstantsCovers) {
       return IntervalSet(ranges);
     };
     const IntervalSet both = random_set().Union(random_set());
-    const int start = *rc::gen::inRange(0, kLength);
-    const int end = start + *rc::gen::inRange(0, kLength);
-    RC_ASSERT(both.Covered({start, end}) ==
-              std::count(covered.begin() + start, covered.begin() + end, true));
+    IntervalSet::Cursor cursor(both);
+    for (int window = 0; window < 5; ++window) {
+      const int start = *rc::gen::inRange(0, kLength);
+      const int end = start + *rc::gen::inRange(0, kLength);
+      const auto counted = std::count(covered.begin() + start, covered.begin() + end, true);
+      RC_ASSERT(both.Covered({start, end}) == counted);
+      RC_ASSERT(cursor.Covered({start, end}) == counted);
+    }
     RC_ASSERT(both.total() == std::count(covered.begin(), covered.end(), true));
   });
 }

@@ -61,11 +61,10 @@ Loss Loss::Of(HostFacts& host, Part part) {
   std::vector<double> values;
   values.reserve(host.cycles.size());
   for (const Cycle& cycle : host.cycles) values.push_back(cycle.parts[part]);
-  const Statistics statistics = Describe(values);
-  const double error =
-      statistics.deviation.value_or(0) / std::sqrt(static_cast<double>(values.size()));
+  const double mean = Mean(values);
+  const double error = Deviation(values).value_or(0) / std::sqrt(static_cast<double>(values.size()));
   return {&host, &host.cycles[std::max_element(values.begin(), values.end()) - values.begin()],
-          *statistics.mean, *statistics.mean - error};
+          mean, mean - error};
 }
 
 Loss Loss::Largest(Case& in, Part part) {

@@ -22,12 +22,25 @@ Ledger& LedgerOf(const std::vector<Cycle*>& step, Member member) {
 
 struct Suspect {
   Member member;
-  std::vector<Ledger> others;  // By step: the median of the other members.
+  std::vector<Member> rest;
   std::vector<double> waits;
   double cost = 0;
   double error = 0;
-  Ledger excess{};  // Its mean time beyond the others'.
+  // Set by CompareWithOthers.
+  std::vector<Ledger> others;  // By step: the median of the other members.
+  Ledger excess{};             // Its mean time beyond the others'.
 };
+
+std::vector<double> MediansByStep(const Steps& steps, const std::vector<Member>& members,
+                                  size_t part) {
+  std::vector<double> medians;
+  std::vector<double> values(members.size());
+  for (const std::vector<Cycle*>& step : steps) {
+    for (size_t i = 0; i < members.size(); ++i) values[i] = LedgerOf(step, members[i])[part];
+    medians.push_back(MedianInPlace(values));
+  }
+  return medians;
+}
 
 Suspect LastToArrive(const Steps& steps, const std::vector<Member>& members) {
   std::vector<double> totals(members.size());
@@ -36,26 +49,27 @@ Suspect LastToArrive(const Steps& steps, const std::vector<Member>& members) {
       totals[i] += LedgerOf(step, members[i])[kCommunication];
   }
   const size_t last = std::min_element(totals.begin(), totals.end()) - totals.begin();
-  Suspect suspect{members[last]};
-  const auto count = static_cast<double>(steps.size());
-  std::vector<double> values;
-  for (const std::vector<Cycle*>& step : steps) {
-    Ledger& others = suspect.others.emplace_back();
-    const Ledger& own = LedgerOf(step, suspect.member);
-    for (size_t part = 0; part < kParts; ++part) {
-      values.clear();
-      for (size_t i = 0; i < members.size(); ++i) {
-        if (i != last) values.push_back(LedgerOf(step, members[i])[part]);
-      }
-      others[part] = MedianInPlace(values);
-      suspect.excess[part] += (own[part] - others[part]) / count;
-    }
-    suspect.waits.push_back(others[kCommunication] - own[kCommunication]);
-  }
-  const Statistics wait = Describe(suspect.waits);
-  suspect.cost = *wait.mean;
-  suspect.error = wait.deviation.value_or(suspect.cost / 4) / std::sqrt(count);
+  Suspect suspect{members[last], members};
+  suspect.rest.erase(suspect.rest.begin() + static_cast<ptrdiff_t>(last));
+  suspect.waits = MediansByStep(steps, suspect.rest, kCommunication);
+  for (size_t i = 0; i < steps.size(); ++i)
+    suspect.waits[i] -= LedgerOf(steps[i], suspect.member)[kCommunication];
+  suspect.cost = Mean(suspect.waits);
+  suspect.error = Deviation(suspect.waits).value_or(suspect.cost / 4) /
+                  std::sqrt(static_cast<double>(steps.size()));
   return suspect;
+}
+
+void CompareWithOthers(const Steps& steps, Suspect& suspect) {
+  suspect.others.resize(steps.size());
+  for (size_t part = 0; part < kParts; ++part) {
+    const std::vector<double> medians = MediansByStep(steps, suspect.rest, part);
+    for (size_t i = 0; i < steps.size(); ++i) {
+      suspect.others[i][part] = medians[i];
+      suspect.excess[part] += (LedgerOf(steps[i], suspect.member)[part] - medians[i]) /
+                              static_cast<double>(steps.size());
+    }
+  }
 }
 
 // It is late step after step, or now and then by a stall on its host. And it spends that time on
@@ -73,7 +87,7 @@ bool IsConvincing(const Case& in, const Suspect& suspect) {
   const bool shares_cores =
       in.hosts[0].device_kind == DeviceKind::kCpu && on_host < suspect.cost / 2;
   const double usual_compute = suspect.others[0][kCompute];
-  return in.IsNotable(suspect.cost) && recurs && accounted > suspect.cost / 2 &&
+  return recurs && accounted > suspect.cost / 2 &&
          (!shares_cores || excess[kCompute] > usual_compute / 2);
 }
 
@@ -147,6 +161,8 @@ Unchecked FindStraggler(Case& in) {
     Suspect host = LastToArrive(steps, hosts);
     if (host.cost > 0.6 * suspect.cost) suspect = std::move(host);
   }
+  if (!in.IsNotable(suspect.cost)) return {};
+  CompareWithOthers(steps, suspect);
   if (!IsConvincing(in, suspect)) return {};
   const HostFacts& host = in.hosts[suspect.member.host];
   const std::string name =
