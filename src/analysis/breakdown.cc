@@ -14,7 +14,8 @@ void Breakdown::Add(const Breakdown& more, double weight) {
 DeviceActivity::DeviceActivity(const Trace& trace, DeviceId device) {
   std::array<std::vector<TimeRange>, kCount> ranges;
   const auto add = [&](Activity activity, TimeRange range) {
-    static constexpr std::array kLayers{kBusy, kCompute, kCommunication, kCopy, kInfeed, kBusy, kBusy};
+    static constexpr std::array kLayers{kBusy,   kCompute, kCommunication, kCopy,
+                                        kInfeed, kBusy,    kBusy};
     std::vector<TimeRange>& list = ranges[kLayers[static_cast<size_t>(activity)]];
     span_.Include(range);
     if (!list.empty() && list.back().end == range.start) {

@@ -22,8 +22,7 @@ HostSteps SummarizeSteps(const Trace& trace, const std::vector<DeviceActivity>& 
     row.parts = breakdowns.Of(step, step.time);
     if (!step.gap) continue;
     row.gap = ToMs(*step.gap);
-    row.gap_parts =
-        breakdowns.Of(step, {step.time.end, step.time.end + *step.gap});
+    row.gap_parts = breakdowns.Of(step, {step.time.end, step.time.end + *step.gap});
   }
   return steps;
 }

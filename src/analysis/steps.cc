@@ -102,8 +102,7 @@ class Steps {
                            ? std::to_string(*trace.origin_unix_ns + time.start / kNanosecond)
                            : ""};
       };
-      summary.steps.push_back(
-          row(step.timed_by, step.time, breakdowns.Of(step, step.time)));
+      summary.steps.push_back(row(step.timed_by, step.time, breakdowns.Of(step, step.time)));
       for (DeviceId id = 0; id < trace.devices.size(); ++id) {
         const TimeRange window = trace.devices[id].step_windows[i];
         if (!window.exists()) continue;

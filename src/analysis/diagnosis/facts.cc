@@ -68,8 +68,7 @@ Ledger UsualGap(const Trace& trace, const std::vector<StepId>& steps, Ledgers& l
   std::array<std::vector<double>, kParts> parts;
   for (size_t i = 0; i + 1 < std::min(steps.size(), kEnoughGaps); ++i) {
     const Step& step = trace.steps[steps[i]];
-    const Ledger gap =
-        ledgers.Of({step.time.end, step.time.end + step.gap.value_or(0)});
+    const Ledger gap = ledgers.Of({step.time.end, step.time.end + step.gap.value_or(0)});
     for (size_t part = 0; part < kParts; ++part) parts[part].push_back(gap[part]);
   }
   Ledger usual{};

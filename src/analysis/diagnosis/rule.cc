@@ -62,7 +62,8 @@ Loss Loss::Of(HostFacts& host, Part part) {
   values.reserve(host.cycles.size());
   for (const Cycle& cycle : host.cycles) values.push_back(cycle.parts[part]);
   const double mean = Mean(values);
-  const double error = Deviation(values).value_or(0) / std::sqrt(static_cast<double>(values.size()));
+  const double error =
+      Deviation(values).value_or(0) / std::sqrt(static_cast<double>(values.size()));
   return {&host, &host.cycles[std::max_element(values.begin(), values.end()) - values.begin()],
           mean, mean - error};
 }

@@ -97,9 +97,8 @@ class ChunkDecoder {
     constexpr uint64_t kRunIdBits = (uint64_t{1} << 28) - 1;
     const std::optional<uint64_t> run = stats_.Integer(Key::kRunId);
     if (!run || !ordinal) return kNoFlow;
-    return FlowKey(kTpuLaunch,
-                   HashOf(*ordinal, stats_.IntegerOr(Key::kQueueId, 0), *run & kRunIdBits,
-                          stats_.IntegerOr(Key::kCoreType, 0)));
+    return FlowKey(kTpuLaunch, HashOf(*ordinal, stats_.IntegerOr(Key::kQueueId, 0),
+                                      *run & kRunIdBits, stats_.IntegerOr(Key::kCoreType, 0)));
   }
 
   [[gnu::noinline]] void AddHints(EventId event, Labelled labelled) {
@@ -120,9 +119,9 @@ class ChunkDecoder {
       return;
     }
     if (labelled.signal == Signal::kCpuRunEnd && stats_.Has(Key::kRunId)) {
-      decoded_.cpu_run_ends.push_back({CpuRunKey(stats_.IntegerOr(Key::kDeviceOrdinal, 0),
-                                                 stats_.IntegerOr(Key::kRunId, 0)),
-                                       events_.time(event).end, event});
+      decoded_.cpu_run_ends.push_back(
+          {CpuRunKey(stats_.IntegerOr(Key::kDeviceOrdinal, 0), stats_.IntegerOr(Key::kRunId, 0)),
+           events_.time(event).end, event});
     }
     if (labelled.signal == Signal::kLoaderFunction || labelled.signal == Signal::kExecutor)
       AddCall(event, labelled.signal);
@@ -162,8 +161,7 @@ class ChunkDecoder {
   void AddAllocation(EventId event, bool frees) {
     if (!stats_.Has(Key::kAllocated)) return;
     const auto size = [&](Key key) {
-      return static_cast<int64_t>(
-          std::min<uint64_t>(stats_.IntegerOr(key, 0), INT64_MAX / 4));
+      return static_cast<int64_t>(std::min<uint64_t>(stats_.IntegerOr(key, 0), INT64_MAX / 4));
     };
     const int64_t in_use = size(Key::kReserved) + size(Key::kAllocated);
     hints_.allocations.Append(

@@ -72,8 +72,6 @@ void ScanLine(Line& line, const Input* to_release) {
     whole_until = in.field_end();
     if (in.field() == 4) [[likely]] {
       ++events;
-      // The processor's own prefetching stops at the end of each page.
-      __builtin_prefetch(whole_until + std::min<ptrdiff_t>(2048, line.message.end() - whole_until));
       if (whole_until - chunk_start >= kChunkBytes) close_chunk();
       continue;
     }
