@@ -161,3 +161,10 @@ def test_extreme_shapes_lose_no_kernel(tmp_path, shape, form):
     path = extremes.write(tmp_path / "profile", form, shape, count)
     assert total(capped("kernels", path).kernels, "count") == count
     assert capped("report", path).summary[0]["events"] == 3 * count
+
+
+def test_empty_planes_cost_little(tmp_path):
+    plain, padded = tmp_path / "plain.xplane.pb", tmp_path / "padded.xplane.pb"
+    plain.write_bytes(zstandard.decompress((ROOT / "examples/demo.xplane.pb.zst").read_bytes()))
+    padded.write_bytes(plain.read_bytes() + field_header(1, 0) * 600_000)
+    assert capped("ops", padded).ops == capped("ops", plain).ops != []

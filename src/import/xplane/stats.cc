@@ -84,9 +84,11 @@ const HashMap<std::string_view, Key>& KeysByName() {
 }  // namespace
 
 void StatNames::Add(uint64_t id, std::string_view name) {
+  constexpr uint64_t kDenseIds = 4096;
   names_[id] = name;
   const Key key = FindOr(KeysByName(), name, Key::kIgnored);
-  if (id < dense_keys_.size()) {
+  if (id < kDenseIds) {
+    if (id >= dense_keys_.size()) dense_keys_.resize(id + 1, Key::kIgnored);
     dense_keys_[id] = key;
   } else if (key != Key::kIgnored) {
     sparse_keys_[id] = key;

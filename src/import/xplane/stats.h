@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "base/hash_map.h"
 #include "base/wire.h"
@@ -86,8 +87,6 @@ constexpr uint64_t kLabelKeys = Bit(Key::kProducerType) - 1;
 // One plane's stat metadata, which also holds the strings that stats refer to.
 class StatNames {
  public:
-  StatNames() { dense_keys_.fill(Key::kIgnored); }
-
   void Add(uint64_t id, std::string_view name);
   std::string_view NameOf(uint64_t id) const { return FindOr(names_, id, {}); }
   Key KeyOf(uint64_t id) const {
@@ -96,7 +95,7 @@ class StatNames {
 
  private:
   HashMap<uint64_t, std::string_view> names_;
-  std::array<Key, 1024> dense_keys_;
+  std::vector<Key> dense_keys_;
   HashMap<uint64_t, Key> sparse_keys_;
 };
 
