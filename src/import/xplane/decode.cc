@@ -101,6 +101,7 @@ class ChunkDecoder {
                                       *run & kRunIdBits, stats_.IntegerOr(Key::kCoreType, 0)));
   }
 
+  // Most events have none, and their loop is kept small.
   [[gnu::noinline]] void AddHints(EventId event, Labelled labelled) {
     if (labelled.signal == Signal::kAllocation || labelled.signal == Signal::kDeallocation)
       AddAllocation(event, labelled.signal == Signal::kDeallocation);

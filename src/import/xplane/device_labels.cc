@@ -97,7 +97,7 @@ Label DeviceLabel(LineKind line, const Described& event, Programs& programs,
     const std::string_view op_name = TpuOpName(event.metadata);
     const auto [op, activity, collective] = AddXlaOp(op_name, event, programs, builder);
     const bool in_flight =
-        line == LineKind::kTpuAsyncOps || event.stats.Integer(Key::kAsync).value_or(0) != 0;
+        line == LineKind::kTpuAsyncOps || event.stats.IntegerOr(Key::kAsync, 0) != 0;
     return {.name = op_name,
             .role = in_flight ? Role::kInFlight : Role::kOp,
             .activity = activity,

@@ -22,7 +22,7 @@ bool IsTracingOrLowering(std::string_view name) {
 
 bool AsStepMarker(const Stats& stats, Label& label) {
   const std::string_view name = label.name;
-  const bool root = stats.Integer(Key::kRoot).value_or(0) != 0;
+  const bool root = stats.IntegerOr(Key::kRoot, 0) != 0;
   if (IsAnyOf(name, {"FunctionRun", "SessionRun", "RunGraph", "ExecutorState::Process"})) {
     if (root) label.role = Role::kImplicitStep;
     label.subject = name;
@@ -116,7 +116,7 @@ Label HostLabel(const Described& event, Programs& programs, TraceBuilder& builde
   } else if (stats.Has(Key::kLoaderStage) || inner.starts_with("InstantiatedCapturedFunction::")) {
     label.role = Role::kInputStage;
     label.activity = Activity::kInput;
-  } else if (stats.Integer(Key::kAsync).value_or(0) != 0) {
+  } else if (stats.IntegerOr(Key::kAsync, 0) != 0) {
     label.role = Role::kInFlight;
   } else if (NamesLoader(inner)) {
     label.activity = Activity::kInput;

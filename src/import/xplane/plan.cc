@@ -63,7 +63,7 @@ std::string ModelOf(const Stats& stats) {
   if (!major) return {};
   const std::string_view vendor = stats.Text(Key::kDeviceVendor);
   return fmt::format("{}{}GPU (capability {}.{})", vendor, vendor.empty() ? "" : " ", *major,
-                     stats.Integer(Key::kCapabilityMinor).value_or(0));
+                     stats.IntegerOr(Key::kCapabilityMinor, 0));
 }
 
 Hardware HardwareOf(const Stats& stats) {
@@ -164,7 +164,7 @@ Plan PlanTracks(const Space& space, Programs& programs, TraceBuilder& builder) {
            .kind = line_kind,
            .device = device,
            .device_ordinal = ParseNumber<uint64_t>(AfterLast(plane.name, ":")).value_or(0),
-           .process = stats.Integer(Key::kProcessId).value_or(0),
+           .process = stats.IntegerOr(Key::kProcessId, 0),
 
            .origin = origins.Of(line),
            .device_times = Column<TimeRange>(on_tpu ? line.event_count : 0)});

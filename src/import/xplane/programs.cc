@@ -20,7 +20,7 @@ Programs::Programs(const Space& space, TraceBuilder& builder) : builder_(builder
       const Stats stats = plane.StatsOf(entry);
       if (!stats.Has(Key::kHloProto)) continue;
       ProgramName program = ParseProgramName(entry.name);
-      program.id = stats.Integer(Key::kProgramId).value_or(program.id.value_or(entry.id));
+      program.id = stats.IntegerOr(Key::kProgramId, program.id.value_or(entry.id));
       Add(program, stats.Text(Key::kHloProto));
     }
   }
