@@ -4,8 +4,8 @@ PYTEST := $(BIN)/pytest -q
 WITH_NSYS = PATH="$$(echo $(CURDIR)/build/nsys/nsight-compute-*/host/target-linux-x64):$$PATH"
 CONDA := micromamba create --yes --quiet --channel conda-forge
 FUZZ_SECONDS ?= 600
-THREADED := $(addprefix tests/test_,$(addsuffix .py,cache chrome nsight properties runs serve \
-	serve_runs serve_timeline sql steps xplane_samples pytorch_samples))
+THREADED := $(addprefix tests/,importers runs server sql store/test_cache.py \
+	analysis/test_properties.py analysis/test_steps.py)
 
 .PHONY: test test-tools test-nsys test-torch test-xprof test-install test-asan test-tsan fuzz \
 	build/address build/thread
@@ -22,18 +22,18 @@ test-tools: install
 
 # A 400 MB download under NVIDIA's licence, so not a part of `test`.
 test-nsys: install build/nsys
-	$(WITH_NSYS) $(PYTEST) tests/test_real_nsys.py tests/test_sdk_nsys.py
+	$(WITH_NSYS) $(PYTEST) tests/importers/test_real_nsys.py tests/sdk/test_sdk_nsys.py
 
 test-torch: install build/torch
-	TORCH_PYTHON=$(CURDIR)/build/torch/bin/python $(PYTEST) tests/test_real_torch.py
+	TORCH_PYTHON=$(CURDIR)/build/torch/bin/python $(PYTEST) tests/importers/test_real_torch.py
 
 # Every number beside that of the xprof package, which gets an environment of its own.
 test-xprof: install
-	WITH_XPROF=1 $(PYTEST) tests/test_against_xprof.py
+	WITH_XPROF=1 $(PYTEST) tests/analysis/test_against_xprof.py
 
 # Both wheels and the committed source, each in a new environment.
 test-install: test-tools wheel
-	WITH_INSTALLS=1 $(PYTEST) tests/test_install.py
+	WITH_INSTALLS=1 $(PYTEST) tests/cli/test_install.py
 
 test-asan: test-tools build/address
 	$(BIN)/python tests/sanitized.py build/address $(ONLY)

@@ -8,7 +8,7 @@ namespace stepscope {
 // Merges sorted runs in pairs, so that many cost little more than two. The bounds include both
 // ends.
 template <typename Iterator, typename Less>
-void MergeRuns(Iterator first, std::vector<size_t> bounds, Less less) {
+void MergeSortedRuns(Iterator first, std::vector<size_t> bounds, Less less) {
   while (bounds.size() > 2) {
     std::vector<size_t> merged;
     for (size_t i = 0; i + 1 < bounds.size(); i += 2) {
@@ -42,7 +42,7 @@ void SortNearlySorted(Iterator first, Iterator last, Less less) {
     }
   }
   bounds.push_back(last - first);
-  MergeRuns(first, std::move(bounds), less);
+  MergeSortedRuns(first, std::move(bounds), less);
 }
 
 }  // namespace stepscope

@@ -1,11 +1,11 @@
 #include <cstdio>
 
 #include "base/error.h"
-#include "capture/combine.h"
-#include "capture/record.h"
 #include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/tools.h"
+#include "record/combine.h"
+#include "record/record.h"
 
 namespace stepscope {
 namespace {

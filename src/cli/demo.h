@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/capture.h"
+#include "store/capture.h"
 
 namespace stepscope {
 

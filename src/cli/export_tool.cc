@@ -4,14 +4,8 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "analysis/selection.h"
-#include "api/packed_folder.h"
-#include "api/parquet.h"
-#include "api/profile_files.h"
-#include "api/run.h"
+#include "analysis/common/selection.h"
 #include "base/error.h"
-#include "base/inputs_guard.h"
-#include "base/output_file.h"
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/console.h"
@@ -20,7 +14,13 @@
 #include "export/flame_graphs.h"
 #include "export/perfetto.h"
 #include "export/pgle.h"
+#include "io/inputs_guard.h"
+#include "io/output_file.h"
 #include "server/snapshot.h"
+#include "store/packed_folder.h"
+#include "store/parquet.h"
+#include "store/profile_files.h"
+#include "store/run.h"
 
 namespace stepscope {
 namespace {

@@ -1,13 +1,13 @@
 #include <cstdio>
 
-#include "api/run.h"
 #include "base/error.h"
-#include "base/signals.h"
 #include "cli/command_line.h"
 #include "cli/console.h"
 #include "cli/demo.h"
 #include "cli/progress_line.h"
 #include "cli/render.h"
+#include "io/signals.h"
+#include "store/run.h"
 
 namespace stepscope {
 namespace {

@@ -4,15 +4,15 @@
 #include <csignal>
 #include <filesystem>
 
-#include "api/runs.h"
-#include "api/upload.h"
 #include "base/error.h"
-#include "base/process.h"
-#include "base/signals.h"
 #include "base/text.h"
 #include "cli/run_output.h"
 #include "cli/tools.h"
+#include "io/process.h"
+#include "io/signals.h"
 #include "runs/store.h"
+#include "store/runs.h"
+#include "store/upload.h"
 
 namespace stepscope {
 namespace {

@@ -8,13 +8,13 @@
 #include <cstdio>
 #include <thread>
 
-#include "base/process.h"
-#include "base/signals.h"
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/demo.h"
 #include "cli/tools.h"
+#include "io/process.h"
+#include "io/signals.h"
 #include "server/http_server.h"
 #include "server/viewer.h"
 

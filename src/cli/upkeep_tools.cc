@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "api/cluster.h"
-#include "base/cache_folder.h"
 #include "base/error.h"
 #include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/tools.h"
+#include "io/cache_folder.h"
+#include "store/cluster.h"
 #include "table/data_writers.h"
 #include "table/schema.h"
 #include "table/text_writer.h"

@@ -8,7 +8,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/text.h"
-#include "export/gzip.h"
+#include "io/gzip.h"
 #include "table/text_writer.h"
 
 namespace stepscope {

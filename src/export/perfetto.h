@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/output_file.h"
+#include "io/output_file.h"
 #include "timeline/timeline.h"
 
 namespace stepscope {

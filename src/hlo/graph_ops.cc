@@ -7,7 +7,7 @@
 #include "hlo/describe.h"
 #include "hlo/framework_name.h"
 #include "hlo/graph_order.h"
-#include "trace/draft.h"
+#include "trace/passes/draft.h"
 
 namespace stepscope::hlo {
 namespace {

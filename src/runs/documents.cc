@@ -6,9 +6,9 @@
 #include <chrono>
 
 #include "base/error.h"
-#include "base/input.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "io/input.h"
 
 namespace stepscope::runs {
 namespace {

@@ -11,9 +11,9 @@
 #include <unordered_map>
 
 #include "base/error.h"
-#include "base/input.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "io/input.h"
 #include "runs/json.h"
 #include "runs/restarts.h"
 #include "runs/store.h"

@@ -7,11 +7,11 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/companion.h"
 #include "base/error.h"
-#include "base/output_file.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "io/companion.h"
+#include "io/output_file.h"
 
 namespace stepscope::store {
 namespace {

@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 
-#include "api/run.h"
 #include "base/text.h"
 #include "server/catalog.h"
 #include "server/child_process.h"
 #include "server/routes.h"
 #include "sql/query.h"
+#include "store/run.h"
 #include "table/data_writers.h"
 
 namespace stepscope::server {

@@ -3,10 +3,10 @@
 #include <filesystem>
 #include <set>
 
-#include "api/packed_folder.h"
 #include "base/text.h"
 #include "server/json.h"
 #include "server/routes.h"
+#include "store/packed_folder.h"
 
 namespace stepscope::server {
 namespace {

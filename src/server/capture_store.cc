@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <fstream>
 
-#include "api/packed_folder.h"
-#include "base/file_version.h"
+#include "io/file_version.h"
+#include "store/packed_folder.h"
 
 namespace stepscope::server {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "api/runs.h"
 #include "base/text.h"
 #include "server/json.h"
 #include "server/run_replies.h"
+#include "store/runs.h"
 
 namespace stepscope::server {
 namespace {

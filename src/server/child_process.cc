@@ -11,7 +11,7 @@
 #include <semaphore>
 
 #include "base/codec.h"
-#include "base/process.h"
+#include "io/process.h"
 #include "server/capture_store.h"
 #include "sql/query.h"
 

@@ -1,9 +1,9 @@
 #include "server/open_capture.h"
 
-#include "api/run.h"
-#include "base/content.h"
 #include "base/error.h"
-#include "base/zip.h"
+#include "io/content.h"
+#include "io/zip.h"
+#include "store/run.h"
 #include "timeline/timeline.h"
 
 namespace stepscope::server {
@@ -15,7 +15,7 @@ size_t BytesOf(const Trace& trace) {
   size_t bytes = trace.events.start.size() * kBytesPerEvent + trace.labels.size() * sizeof(Label) +
                  trace.ops.size() * sizeof(Op) + trace.steps.size() * sizeof(Step);
   for (const Device& device : trace.devices)
-    bytes += device.work.size() * kBytesPerWorkItem + device.runs.size() * sizeof(Run);
+    bytes += device.work.size() * kBytesPerWorkItem + device.executions.size() * sizeof(Execution);
   for (const Column<char>& text : trace.text) bytes += text.size();
   for (const Column<Allocation>& batch : trace.allocations)
     bytes += batch.size() * sizeof(Allocation);

@@ -5,8 +5,8 @@
 #include <map>
 #include <mutex>
 
-#include "api/capture.h"
 #include "base/progress.h"
+#include "store/capture.h"
 
 namespace stepscope::timeline {
 class Timeline;

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "api/packed_folder.h"
 #include "base/text.h"
 #include "server/http.h"
+#include "store/packed_folder.h"
 
 namespace stepscope::server {
 namespace {

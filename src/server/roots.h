@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "api/capture.h"
+#include "store/capture.h"
 
 namespace stepscope::server {
 

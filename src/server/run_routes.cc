@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "api/runs.h"
 #include "server/run_replies.h"
+#include "store/runs.h"
 
 namespace stepscope::server {
 namespace {

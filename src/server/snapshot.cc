@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
-#include "api/run.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "export/gzip.h"
+#include "io/gzip.h"
 #include "server/built_viewer.h"
 #include "server/catalog.h"
+#include "store/run.h"
 #include "table/data_writers.h"
 
 namespace stepscope::server {

@@ -1,6 +1,6 @@
 #include <set>
 
-#include "analysis/program_names.h"
+#include "analysis/common/program_names.h"
 #include "base/text.h"
 #include "server/catalog.h"
 #include "server/routes.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "export/gzip.h"
+#include "io/gzip.h"
 #include "server/built_viewer.h"
 #include "server/json.h"
 

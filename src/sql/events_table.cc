@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "analysis/event_table.h"
+#include "analysis/events/event_table.h"
 #include "sql/tables.h"
 
 namespace stepscope::sql {

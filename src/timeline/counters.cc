@@ -5,8 +5,8 @@
 #include <cmath>
 #include <set>
 
-#include "analysis/allocators.h"
-#include "analysis/event_arguments.h"
+#include "analysis/common/event_arguments.h"
+#include "analysis/memory/allocators.h"
 
 namespace stepscope::timeline {
 namespace {

@@ -85,14 +85,15 @@ Derived DeriveSteps(const Trace& trace) {
   return derived;
 }
 
-Derived DeriveRuns(const Trace& trace, const Device& device) {
+Derived DeriveExecutions(const Trace& trace, const Device& device) {
   Derived derived;
   for (ProgramId id = 0; id < trace.programs.size(); ++id) {
     derived.AddLabel(std::string(trace.programs[id].name),
-                     {.role = Role::kProgramRun, .program = id});
+                     {.role = Role::kProgramExecution, .program = id});
   }
-  for (const Run& run : device.runs) {
-    if (run.program != kNone && run.time.exists()) derived.Add(run.time, run.program);
+  for (const Execution& execution : device.executions) {
+    if (execution.program != kNone && execution.time.exists())
+      derived.Add(execution.time, execution.program);
   }
   return derived;
 }

@@ -6,7 +6,7 @@
 namespace stepscope::timeline {
 
 Derived DeriveSteps(const Trace& trace);
-Derived DeriveRuns(const Trace& trace, const Device& device);
+Derived DeriveExecutions(const Trace& trace, const Device& device);
 // From an execution's first kernel to its last.
 Derived DeriveOps(const Trace& trace, const Device& device);
 // Neighbouring work that shares a scope, at each depth, or a source line.

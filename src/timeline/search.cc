@@ -1,6 +1,6 @@
 #include "timeline/search.h"
 
-#include "analysis/program_names.h"
+#include "analysis/common/program_names.h"
 #include "base/text.h"
 
 namespace stepscope::timeline {

@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include "analysis/clocks.h"
 #include "base/parallel.h"
+#include "graph/clocks.h"
 
 namespace stepscope::timeline {
 namespace {

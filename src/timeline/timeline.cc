@@ -59,7 +59,7 @@ std::vector<Row> GroupRows(const Trace& trace, DeviceId id, Picos shift) {
   if (id != kNone) {
     const Device& device = trace.devices[id];
     if (!has(RowKind::kPrograms))
-      AddDerived(own, "Programs", RowKind::kPrograms, DeriveRuns(trace, device));
+      AddDerived(own, "Programs", RowKind::kPrograms, DeriveExecutions(trace, device));
     if (!has(RowKind::kOps)) AddDerived(own, "Ops", RowKind::kOps, DeriveOps(trace, device));
     AddDerived(own, "Scopes", RowKind::kScopes, DeriveScopes(trace, device));
     AddDerived(own, "Source", RowKind::kSources, DeriveSources(trace, device));

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "base/error.h"
-#include "trace/draft.h"
+#include "trace/passes/draft.h"
 
 namespace stepscope {
 
@@ -95,9 +95,9 @@ Trace TraceBuilder::Finish() && {
   if (draft.conventions.refine_ops != nullptr) draft.conventions.refine_ops(draft);
   CollectWork(draft);
   if (draft.trace.only_gpu_events) return std::move(draft.trace);
-  FindRuns(draft);
+  FindExecutions(draft);
   FindHostWaits(draft);
-  SetRunPhases(draft);
+  SetExecutionPhases(draft);
   if (StepsFromMarkers(draft) || InferStepsFromPrograms(draft) || InferStepsFromOps(draft)) {
     TimeSteps(draft);
     SetStepPhases(draft);

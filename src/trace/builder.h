@@ -41,7 +41,7 @@ struct Hints {
   std::vector<FlowPoint> flow_points;
   std::vector<EventValue> step_numbers;
   // Device work with one value belongs to one run of its program.
-  std::vector<EventValue> run_ids;
+  std::vector<EventValue> execution_ids;
   // For Trace::finished_by.
   std::vector<EventValue> finished_by;
   std::vector<Untimed> untimed;

@@ -6,8 +6,8 @@
 #include <functional>
 #include <map>
 
-#include "trace/draft.h"
 #include "trace/names.h"
+#include "trace/passes/draft.h"
 
 namespace stepscope {
 namespace {

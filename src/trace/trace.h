@@ -54,7 +54,7 @@ enum class Role : uint8_t {
   kPythonFrame,    // The subject is its file and line, if it is the user's code.
   kInputWait,      // A runtime waits for the next batch.
   kInputStage,     // A part of an input pipeline, which may well run in the background.
-  kProgramRun,
+  kProgramExecution,
   kOp,        // One whole execution of an op on a device.
   kKernel,    // All or part of an op's execution on a GPU.
   kTransfer,  // A logged copy or memset.
@@ -183,7 +183,7 @@ struct Work {
 };
 
 // One execution of a program on one device.
-struct Run {
+struct Execution {
   ProgramId program = kNone;
   TimeRange time;
   EventId launch = kNone;
@@ -213,7 +213,7 @@ struct Device {
   Work work;
   // The ops' events leave out some of their work, so the device is busy all through a run.
   bool ops_miss_work = false;
-  std::vector<Run> runs;  // In order of start.
+  std::vector<Execution> executions;  // In order of start.
   // Each step's extent on this device; it does not exist if the device took no part.
   std::vector<TimeRange> step_windows;
 

@@ -6,8 +6,8 @@
 
 #include "base/parallel.h"
 #include "base/sort.h"
-#include "trace/draft.h"
 #include "trace/names.h"
+#include "trace/passes/draft.h"
 
 namespace stepscope {
 namespace {
@@ -130,8 +130,9 @@ Work GatherWork(const Trace& trace, const std::function<bool(const Track&)>& wan
     }
     if (work.size() > bounds.back()) bounds.push_back(work.size());
   }
-  MergeRuns(work.event.begin(), std::move(bounds),
-            [&](EventId a, EventId b) { return trace.events.start[a] < trace.events.start[b]; });
+  MergeSortedRuns(work.event.begin(), std::move(bounds), [&](EventId a, EventId b) {
+    return trace.events.start[a] < trace.events.start[b];
+  });
   work.step = Column<StepId>(work.size(), kNone);
   work.begins_op = Column<bool>(work.size(), true);
   NestAsOnTracks(trace, wanted, work);

@@ -1,6 +1,6 @@
 add_library(fuzz_targets STATIC targets.cc)
 target_include_directories(fuzz_targets PUBLIC .)
-target_link_libraries(fuzz_targets PUBLIC api)
+target_link_libraries(fuzz_targets PUBLIC store)
 
 add_executable(fuzz_replay main.cc)
 target_link_libraries(fuzz_replay PRIVATE fuzz_targets)

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <cstdio>
 
-#include "base/input.h"
-#include "base/process.h"
+#include "io/input.h"
+#include "io/process.h"
 #include "targets.h"
 
 #ifdef STEPSCOPE_LIBFUZZER

@@ -3,13 +3,8 @@
 #include <filesystem>
 #include <map>
 
-#include "api/run.h"
-#include "api/runs.h"
 #include "base/error.h"
-#include "base/output_file.h"
-#include "base/process.h"
 #include "base/text.h"
-#include "base/zip.h"
 #include "export/perfetto.h"
 #include "hlo/buffers.h"
 #include "hlo/cost.h"
@@ -19,6 +14,11 @@
 #include "import/chrome/chrome.h"
 #include "import/nsight/projection.h"
 #include "import/xplane/xplane.h"
+#include "io/output_file.h"
+#include "io/process.h"
+#include "io/zip.h"
+#include "store/run.h"
+#include "store/runs.h"
 #include "table/data_writers.h"
 #include "table/text_writer.h"
 #include "timeline/totals.h"

@@ -1,4 +1,4 @@
-"""Behaves as tests/test_real_nsys.py shows nsys to, but with GPU events in its report."""
+"""Behaves as tests/importers/test_real_nsys.py shows nsys to, but with GPU events in its report."""
 
 import json
 import os

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/allocators.h"
-#include "analysis/compile_reasons.h"
+#include "analysis/common/host_steps.h"
 #include "analysis/diagnosis/occupants.h"
 #include "analysis/diagnosis/pauses.h"
-#include "analysis/host_steps.h"
+#include "analysis/memory/allocators.h"
+#include "analysis/steps/compile_reasons.h"
 #include "base/parallel.h"
 #include "base/statistics.h"
 #include "trace/work.h"
@@ -163,7 +163,7 @@ class CycleFinder {
     }
   }
 
-  void Run(const std::vector<DeviceId>& devices) {
+  void Execution(const std::vector<DeviceId>& devices) {
     for (Cycle& cycle : facts_.cycles) cycle.by_device.resize(devices.size());
     std::vector<Pauses> pauses(devices.size());
     ParallelFor(devices.size(), [&](size_t i) { pauses[i] = AddDevice(devices[i], i); });
@@ -318,7 +318,8 @@ HostFacts GatherFacts(const Trace& trace, const std::vector<DeviceActivity>& act
   }
   ParallelFor(2, [&](size_t task) {
     if (task == 1) facts.allocators = DescribeAllocators(trace);
-    if (task == 0 && !devices.empty()) CycleFinder(trace, activities, steps, facts).Run(devices);
+    if (task == 0 && !devices.empty())
+      CycleFinder(trace, activities, steps, facts).Execution(devices);
   });
   return facts;
 }

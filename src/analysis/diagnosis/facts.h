@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/breakdown.h"
-#include "analysis/selection.h"
+#include "analysis/common/breakdown.h"
+#include "analysis/common/selection.h"
 
 // What the rules know of one host. Times are in milliseconds, and places count from its first
 // event.

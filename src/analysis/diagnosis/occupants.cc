@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/op_cost.h"
+#include "analysis/ops/op_cost.h"
 #include "trace/names.h"
 
 namespace stepscope::diagnosis {
@@ -110,15 +110,15 @@ void AddPrograms(const Trace& trace, const Device& device, const std::vector<Tim
   std::vector<Presence> presence(trace.programs.size());
   std::map<std::pair<size_t, ProgramId>, double> times;
   WindowCursor counting(windows);
-  for (const Run& run : device.runs) {
-    if (const std::optional<size_t> at = counting.At(run.time.start))
-      presence[run.program].See(*at);
+  for (const Execution& execution : device.executions) {
+    if (const std::optional<size_t> at = counting.At(execution.time.start))
+      presence[execution.program].See(*at);
   }
   WindowCursor timing(windows);
-  for (const Run& run : device.runs) {
-    const std::optional<size_t> at = timing.At(run.time.start);
-    if (at && presence[run.program].cycles * 2 < cycles.size())
-      times[{*at, run.program}] += ToMs(run.time.duration());
+  for (const Execution& execution : device.executions) {
+    const std::optional<size_t> at = timing.At(execution.time.start);
+    if (at && presence[execution.program].cycles * 2 < cycles.size())
+      times[{*at, execution.program}] += ToMs(execution.time.duration());
   }
   for (const auto& [key, time] : times)
     cycles[key.first].occupants.push_back(

@@ -50,15 +50,16 @@ class LaunchCursor {
   LaunchCursor(const Trace& trace, const Device& device) : trace_(trace), device_(device) {}
 
   Picos HostUntil(TimeRange pause) {
-    const std::vector<Run>& runs = device_.runs;
+    const std::vector<Execution>& executions = device_.executions;
     const Work& work = device_.work;
-    while (run_ < runs.size() && runs[run_].time.end <= pause.middle()) ++run_;
+    while (run_ < executions.size() && executions[run_].time.end <= pause.middle()) ++run_;
     while (item_ < work.size() && trace_.events.start[work.event[item_]] < pause.end) ++item_;
     EventId launch = item_ < work.size() ? trace_.events.cause[work.event[item_]] : kNone;
     if (device_.kind != DeviceKind::kGpu) {
       // Such a device runs a whole program by itself.
-      if (run_ < runs.size() && runs[run_].time.start <= pause.middle()) return pause.start;
-      launch = run_ < runs.size() ? runs[run_].launch : kNone;
+      if (run_ < executions.size() && executions[run_].time.start <= pause.middle())
+        return pause.start;
+      launch = run_ < executions.size() ? executions[run_].launch : kNone;
     }
     launch_start_ = launch == kNone ? kTimeLimit : trace_.events.start[launch];
     return launch == kNone ? pause.end

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "analysis/diagnosis/facts.h"
-#include "analysis/op_totals.h"
+#include "analysis/ops/op_totals.h"
 #include "table/text_writer.h"
 
 namespace stepscope::diagnosis {

@@ -2,7 +2,7 @@
 
 #include "analysis/analysis.h"
 #include "analysis/diagnosis/facts.h"
-#include "analysis/op_totals.h"
+#include "analysis/ops/op_totals.h"
 
 namespace stepscope::diagnosis {
 

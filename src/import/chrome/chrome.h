@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "import/chrome/document.h"
-#include "import/source.h"
+#include "import/common/source.h"
 #include "trace/trace.h"
 
 // The Chrome trace format, as written by PyTorch's Kineto, by JAX, and by anything else.

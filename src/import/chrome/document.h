@@ -2,10 +2,10 @@
 
 #include <vector>
 
-#include "base/content.h"
 #include "import/chrome/batch.h"
 #include "import/chrome/header.h"
-#include "import/source.h"
+#include "import/common/source.h"
+#include "io/content.h"
 
 namespace stepscope::chrome {
 

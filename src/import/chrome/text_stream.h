@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/content.h"
+#include "io/content.h"
 
 namespace stepscope::chrome {
 

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <set>
 
-#include "base/companion.h"
-#include "base/content.h"
 #include "base/csv.h"
 #include "base/error.h"
 #include "import/nsight/projection.h"
 #include "import/nsight/raw_report.h"
 #include "import/nsight/sqlite_export.h"
+#include "io/companion.h"
+#include "io/content.h"
 
 namespace stepscope::nsight {
 namespace {

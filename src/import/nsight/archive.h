@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/zip.h"
-#include "import/source.h"
+#include "import/common/source.h"
+#include "io/zip.h"
 #include "trace/trace.h"
 
 // The zip files that nsys-jax and `stepscope record` write. docs/nsight.md has their layout.

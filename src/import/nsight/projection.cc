@@ -235,7 +235,7 @@ class ProjectionReader {
     if (!added) return entry->second;
     Label label = builder_.trace().labels[meaning.label];
     if (label.role == Role::kEnqueue)
-      label = {.name = label.name, .role = Role::kProgramRun, .program = label.program};
+      label = {.name = label.name, .role = Role::kProgramExecution, .program = label.program};
     if (label.role == Role::kOperator) {
       label.role = Role::kOp;
       label.name = builder_.trace().ops[label.op].name;

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/input.h"
 #include "hlo/module.h"
+#include "io/input.h"
 #include "trace/builder.h"
 
 // What NVTX ranges mean.

@@ -5,12 +5,12 @@
 #include <filesystem>
 #include <fstream>
 
-#include "base/cache_folder.h"
 #include "base/error.h"
 #include "base/hash_map.h"
-#include "base/process.h"
 #include "base/text.h"
 #include "import/nsight/sqlite_export.h"
+#include "io/cache_folder.h"
+#include "io/process.h"
 
 namespace stepscope::nsight {
 namespace {

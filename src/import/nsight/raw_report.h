@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "import/source.h"
+#include "import/common/source.h"
 #include "trace/trace.h"
 
 // An .nsys-rep file. The format is closed, so the user's own nsys exports it, and the export is

@@ -7,13 +7,13 @@
 #include <deque>
 #include <map>
 
-#include "base/content.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "hlo/graph_ops.h"
 #include "import/nsight/database.h"
 #include "import/nsight/gpus.h"
 #include "import/nsight/ranges.h"
+#include "io/content.h"
 #include "trace/communication_names.h"
 #include "trace/names.h"
 

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
+#include "import/common/source.h"
 #include "import/nsight/ranges.h"
-#include "import/source.h"
 #include "trace/trace.h"
 
 // What `nsys export --type sqlite` writes. The captured environment often holds tokens, so its

@@ -100,7 +100,7 @@ void MoveCpuOpsToDevices(const std::vector<Decoded>& chunks, TraceBuilder& build
       events.label[event] = events.label[op->event];
       if (builder.keeps_records()) events.record[event] = events.record[op->event];
       if (op->flow) extend_to_marker(*op, *op->flow, event);
-      if (op->run_id) hints.run_ids.push_back({*op->run_id, event});
+      if (op->run_id) hints.execution_ids.push_back({*op->run_id, event});
       ++event;
     }
   }

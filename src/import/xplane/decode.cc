@@ -135,7 +135,7 @@ class ChunkDecoder {
     if (labelled.signal == Signal::kTpuEnqueue && produces == kNoFlow) {
       produces = TpuLaunchFlow(stats_.Integer(Key::kDeviceOrdinal));
     }
-    if (labelled.role == Role::kProgramRun && consumes == kNoFlow) {
+    if (labelled.role == Role::kProgramExecution && consumes == kNoFlow) {
       consumes = TpuLaunchFlow(plan_.device_ordinal);
     }
     const bool grouped = stats_.HasInteger(Key::kGroupId);

@@ -112,7 +112,8 @@ Label DeviceLabel(LineKind line, const Described& event, Programs& programs,
   if (line == LineKind::kTpuPrograms) {
     ProgramName program = ParseProgramName(name);
     if (!program.id) program.id = event.stats.Integer(Key::kProgramId);
-    return {.name = name, .role = Role::kProgramRun, .program = programs.Find(program).program};
+    return {
+        .name = name, .role = Role::kProgramExecution, .program = programs.Find(program).program};
   }
   if (line == LineKind::kSteps) {
     const std::string_view step_name = event.stats.Text(Key::kStepName);

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/input.h"
 #include "import/xplane/stats.h"
+#include "io/input.h"
 
 namespace stepscope::xplane {
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <map>
 
-#include "base/content.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
@@ -14,6 +13,7 @@
 #include "import/xplane/cpu_ops.h"
 #include "import/xplane/plan.h"
 #include "import/xplane/tpu_clock.h"
+#include "io/content.h"
 
 namespace stepscope::xplane {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "import/source.h"
+#include "import/common/source.h"
 #include "trace/trace.h"
 
 namespace stepscope::xplane {

@@ -1,0 +1,32 @@
+#include "analysis/common/host_steps.h"
+
+namespace stepscope {
+
+HostSteps SummarizeSteps(const Trace& trace, const std::vector<DeviceActivity>& activities,
+                         const StepFilter& filter) {
+  const std::vector<bool> kept = filter.Kept(trace);
+  const TypicalSteps typical = FindTypicalSteps(trace, kept);
+  HostSteps steps{.host = trace.host,
+                  .kind = typical.kind,
+                  .steady = typical.steady,
+                  .inferred = trace.steps_inferred};
+  StepBreakdowns breakdowns(trace, activities);
+  for (size_t i = 0; i < trace.steps.size(); ++i) {
+    const Step& step = trace.steps[i];
+    if (!kept[i] || step.kind != typical.kind) continue;
+    ++steps.count;
+    steps.total += ToMs(step.time.duration());
+    if (!typical.used[i]) continue;
+    steps.timed_on_device = step.timed_by != kNone;
+    TypicalStep& row = steps.typical.emplace_back();
+    row.duration = ToMs(step.time.duration());
+    row.parts = breakdowns.Of(step, step.time);
+    row.host_tail = ToMs(HostTail(step));
+    if (!step.gap) continue;
+    row.gap = ToMs(*step.gap);
+    row.gap_parts = breakdowns.Of(step, {step.time.end, step.time.end + *step.gap});
+  }
+  return steps;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,301 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/analysis.h"
+#include "analysis/common/host_steps.h"
+#include "analysis/diagnosis/verdict.h"
+#include "analysis/ops/op_totals.h"
+#include "analysis/ops/top_ops.h"
+#include "base/parallel.h"
+#include "base/statistics.h"
+
+namespace stepscope {
+namespace {
+
+constexpr size_t kTopOps = 10;
+
+struct Overview {
+  std::string capture;
+  DeviceKind device_kind = DeviceKind::kCpu;
+  std::string device_model;
+  int64_t hosts = 0;
+  int64_t devices = 0;
+  uint64_t events = 0;
+  double span = 0;
+  std::string step_kind;
+  int64_t steps = 0;
+  int64_t steps_used = 0;
+  bool steps_inferred = false;
+  Statistics step;
+  std::optional<double> gap;
+  diagnosis::ProfilerCost profiler;
+  std::optional<double> hidden_communication;
+  std::optional<double> busy_fraction;
+  std::optional<double> flops;
+  std::optional<double> flop_utilization;
+  std::optional<double> bandwidth_utilization;
+  std::optional<double> uncosted;
+  std::string_view verdict;
+};
+
+using Row = const Overview&;
+const Schema<Overview> kSummary{
+    "summary",
+    "One row. Step figures are over all hosts' steady steps of the kind with the most time.",
+    {{"capture", Unit::kText, &Overview::capture, "The file or folder that was read."},
+     {"device_kind", Unit::kText, [](Row r) { return NameOf(r.device_kind); }, "tpu, gpu or cpu."},
+     {"device_model", Unit::kText, &Overview::device_model, "As the profile names it."},
+     {"hosts", Unit::kInteger, &Overview::hosts, "Files that could be read."},
+     {"devices", Unit::kInteger, &Overview::devices, "Those with work."},
+     {"events", Unit::kInteger, &Overview::events, "Events read."},
+     {"span_ms", Unit::kMs, &Overview::span, "From the first event to the end of the last."},
+     {"step_kind", Unit::kText, &Overview::step_kind, "The kind of step with the most time."},
+     {"steps", Unit::kInteger, &Overview::steps, "Of that kind, in all phases, on one host."},
+     {"steps_used", Unit::kInteger, &Overview::steps_used, "Those that the figures rest on."},
+     {"steps_inferred", Unit::kFlag, &Overview::steps_inferred, "True if no marker gave them."},
+     {"step_ms", Unit::kMs, [](Row r) { return r.step.median; }, "The median step."},
+     {"step_mean_ms", Unit::kMs, [](Row r) { return r.step.mean; }, "The mean step."},
+     {"step_min_ms", Unit::kMs, [](Row r) { return r.step.min; }, "The shortest."},
+     {"step_max_ms", Unit::kMs, [](Row r) { return r.step.max; }, "The longest."},
+     {"step_stddev_ms", Unit::kMs, [](Row r) { return r.step.deviation; }, "Sample deviation."},
+     {"gap_ms", Unit::kMs, &Overview::gap, "The mean time from a step to the next."},
+     {"unprofiled_step_ms", Unit::kMs, [](Row r) { return r.profiler.unprofiled; },
+      diagnosis::kUnprofiledMeaning},
+     {"profiler_overhead_ms", Unit::kMs, [](Row r) { return r.profiler.added; },
+      diagnosis::kOverheadMeaning},
+     {"hidden_communication_ms", Unit::kMs, &Overview::hidden_communication,
+      "Communication under compute in the mean step."},
+     {"busy_fraction", Unit::kFraction, &Overview::busy_fraction,
+      "The devices' busy time over their spans, in the whole capture."},
+     {"step_flops", Unit::kFlops, &Overview::flops, "On one device, in the mean step."},
+     {"flop_utilization", Unit::kFraction, &Overview::flop_utilization,
+      "That, over what its 16-bit peak allows in the mean step and its gap, less what profiling "
+      "added."},
+     {"bandwidth_utilization", Unit::kFraction, &Overview::bandwidth_utilization,
+      "The same for its memory's traffic."},
+     {"unknown_cost_fraction", Unit::kFraction, &Overview::uncosted,
+      "The share of op time that those figures leave out."},
+     {"verdict", Unit::kText, &Overview::verdict, diagnosis::kVerdictMeaning}}};
+
+struct PartRow {
+  std::string_view part;
+  std::optional<double> step;
+  std::optional<double> gap;
+  std::optional<double> capture;
+};
+
+const Schema<PartRow> kBreakdown =
+    Schema<PartRow>(
+        "breakdown", "One row for each part; `steps` defines them.",
+        {{"part", Unit::kText, &PartRow::part,
+          "compute, communication, copy, input, compile or other."},
+         {"step_ms", Unit::kMs, &PartRow::step, "In the mean step."},
+         {"gap_ms", Unit::kMs, &PartRow::gap, "In the mean gap between steps."},
+         {"capture_ms", Unit::kMs, &PartRow::capture, "In the mean device's whole span."}})
+        .Indivisible();
+
+class MeanBreakdown {
+ public:
+  void Add(const std::optional<Breakdown>& parts) {
+    if (!parts) return;
+    sum_.Add(*parts);
+    ++count_;
+  }
+  std::optional<double> Of(double Breakdown::*part) const {
+    return count_ == 0 ? std::nullopt : std::optional(sum_.*part / count_);
+  }
+
+ private:
+  Breakdown sum_;
+  double count_ = 0;
+};
+
+class Report {
+ public:
+  struct Summary {
+    DeviceKind device_kind;
+    std::set<std::string> models;
+    uint64_t events;
+    TimeRange extent;
+    std::optional<int64_t> origin_unix_ns;
+    std::vector<Breakdown> devices;
+    HostSteps steps;
+    OpTotals ops;
+    diagnosis::HostFacts facts;
+  };
+
+  explicit Report(const Request& request)
+      : filter_(request),
+        peaks_(request),
+        unprofiled_(request.unprofiled),
+        top_ops_(request.Count("top").value_or(kTopOps)) {
+    overview_.capture = request.capture;
+  }
+
+  Summary Summarize(const Trace& trace) const {
+    Summary summary{trace.device_kind, {}, trace.event_count, trace.extent, trace.origin_unix_ns};
+    const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
+    for (size_t id = 0; id < trace.devices.size(); ++id) {
+      if (!trace.devices[id].times_steps()) continue;
+      summary.models.emplace(trace.devices[id].model);
+      summary.devices.push_back(activities[id].During(activities[id].span()));
+    }
+    const std::array<std::function<void()>, 3> tasks{
+        [&] { summary.facts = diagnosis::GatherFacts(trace, activities, filter_); },
+        [&] { summary.steps = SummarizeSteps(trace, activities, filter_); },
+        [&] { summary.ops = OpTotals(trace, filter_, {.peaks = peaks_}); }};
+    ParallelFor(tasks.size(), [&](size_t i) { tasks[i](); });
+    return summary;
+  }
+
+  void Merge(Summary host) {
+    ++overview_.hosts;
+    overview_.device_kind = std::max(overview_.device_kind, host.device_kind);
+    overview_.devices += static_cast<int64_t>(host.devices.size());
+    overview_.events += host.events;
+    models_.merge(host.models);
+    for (const Breakdown& device : host.devices) capture_.Add(device);
+    ExtendSpan(host);
+    ops_.Merge(host.ops);
+    facts_.push_back(std::move(host.facts));
+    if (host.steps.count > 0) hosts_.push_back(std::move(host.steps));
+  }
+
+  void Finish(Result& result) {
+    KeepLeadingKind(result.caveats);
+    const std::vector<PartRow> parts = DescribeSteps();
+    for (const std::string& model : models_) {
+      overview_.device_model += (overview_.device_model.empty() ? "" : ", ") + model;
+    }
+    double span = 0;
+    for (const PartRow& part : parts) span += part.capture.value_or(0);
+    if (span > 0) overview_.busy_fraction = 1 - capture_.Of(&Breakdown::idle).value_or(0) / span;
+
+    diagnosis::Verdict verdict = diagnosis::Judge(std::move(facts_), ops_, unprofiled_);
+    overview_.profiler = verdict.profiler;
+    DescribeCost();
+    overview_.verdict = verdict.word;
+    result.caveats.Add(verdict.caveats);
+    result.tables.push_back(kSummary.Fill({overview_}));
+    result.tables.push_back(std::move(verdict.findings));
+    result.tables.push_back(kBreakdown.Fill(parts));
+    result.tables.push_back(TopOps(ops_, top_ops_));
+    result.tables.push_back(std::move(verdict.checks));
+    const double median = overview_.step.median.value_or(0);
+    if (overview_.step.max > 2 * median || overview_.step.min.value_or(0) < median / 2) {
+      result.caveats.Add("steps-vary",
+                         "Some steps take over twice or under half the median, so the mean step "
+                         "may be like none of them. `stepscope steps` shows each.");
+    }
+    filter_.WarnIfNoneKept(hosts_.size(), result.caveats);
+    if (hosts_.empty() && !filter_.active() && overview_.devices > 0) {
+      result.caveats.Add("no-steps", kNoStepsMessage);
+    }
+    WarnIfRatesWithheld(ops_, result.caveats, kNotableDoubt);
+    WarnIfConcurrent(ops_, result.caveats);
+  }
+
+ private:
+  // Hosts share a clock only if they all recorded when they began.
+  void ExtendSpan(const Summary& host) {
+    if (!host.extent.exists()) return;
+    longest_span_ = std::max(longest_span_, host.extent.duration());
+    one_clock_ = one_clock_ && host.origin_unix_ns;
+    const PicoSum origin = PicoSum{host.origin_unix_ns.value_or(0)} * kNanosecond;
+    start_ = std::min(start_.value_or(origin + host.extent.start), origin + host.extent.start);
+    end_ = std::max(end_.value_or(origin + host.extent.end), origin + host.extent.end);
+    overview_.span = ToMs(one_clock_ ? *end_ - *start_ : longest_span_);
+  }
+
+  void KeepLeadingKind(Caveats& caveats) {
+    if (hosts_.empty()) return;
+    std::map<std::string, double> totals;
+    for (const HostSteps& host : hosts_) totals[host.kind] += host.total;
+    overview_.step_kind = std::max_element(totals.begin(), totals.end(), [](auto& a, auto& b) {
+                            return a.second < b.second;
+                          })->first;
+    std::erase_if(hosts_, [&](const HostSteps& host) { return host.kind != overview_.step_kind; });
+    if (std::any_of(hosts_.begin(), hosts_.end(), [](auto& host) { return host.steady; })) {
+      std::erase_if(hosts_, [](const HostSteps& host) { return !host.steady; });
+    } else {
+      caveats.Add("no-steady-steps",
+                  "No step is steady, so the figures come from warm-up or partial steps and "
+                  "nothing is checked for findings. Capture a later or longer window.");
+    }
+    caveats.Add("hosts-left-out",
+                fmt::format("Some hosts have no comparable {} steps and are not in the step "
+                            "figures. `stepscope steps` lists every host's.",
+                            overview_.step_kind),
+                overview_.hosts - hosts_.size());
+  }
+
+  std::vector<PartRow> DescribeSteps() {
+    std::vector<double> durations;
+    std::vector<double> gaps;
+    MeanBreakdown in_step;
+    MeanBreakdown in_gap;
+    for (const HostSteps& host : hosts_) {
+      overview_.steps = std::max(overview_.steps, host.count);
+      overview_.steps_used = std::max(overview_.steps_used, std::ssize(host.typical));
+      overview_.steps_inferred = overview_.steps_inferred || host.inferred;
+      for (const TypicalStep& step : host.typical) {
+        durations.push_back(step.duration);
+        if (step.gap) gaps.push_back(*step.gap);
+        in_step.Add(step.parts);
+        in_gap.Add(step.gap_parts);
+      }
+    }
+    overview_.step = Describe(durations);
+    overview_.gap = Describe(gaps).mean;
+    overview_.hidden_communication = in_step.Of(&Breakdown::hidden_communication);
+    std::vector<PartRow> rows;
+    rows.reserve(kBreakdownParts.size());
+    for (const auto& [name, part] : kBreakdownParts) {
+      rows.push_back({name, in_step.Of(part), in_gap.Of(part), capture_.Of(part)});
+    }
+    return rows;
+  }
+
+  void DescribeCost() {
+    const CostTotal cost = ops_.StepCost();
+    const double cycle = overview_.step.mean.value_or(0) + overview_.gap.value_or(0) -
+                         overview_.profiler.added.value_or(0);
+    overview_.flops = cost.flops;
+    overview_.flop_utilization = cost.FlopUtilization(cycle, ops_.peaks());
+    overview_.bandwidth_utilization = cost.BandwidthUtilization(cycle, ops_.peaks());
+    overview_.uncosted = ops_.UncostedShare();
+  }
+
+  StepFilter filter_;
+  PeakFinder peaks_;
+  std::vector<UnprofiledSteps> unprofiled_;
+  size_t top_ops_;
+  Overview overview_;
+  std::set<std::string> models_;
+  MeanBreakdown capture_;
+  std::vector<HostSteps> hosts_;
+  std::vector<diagnosis::HostFacts> facts_;
+  OpTotals ops_;
+  std::optional<PicoSum> start_;
+  std::optional<PicoSum> end_;
+  Picos longest_span_ = 0;
+  bool one_clock_ = true;
+};
+
+}  // namespace
+
+Analysis DeclareReport() {
+  return {"report",
+          "Where the step time went: breakdown, findings and top ops.",
+          PeakFinder::WithOptions(StepFilter::WithOptions({})),
+          {kSummary.spec(), diagnosis::FindingsSpec(), kBreakdown.spec(), TopOpsSpec(),
+           diagnosis::ChecksSpec()},
+          Start<Report>,
+          false,
+          1,
+          {}};
+}
+
+}  // namespace stepscope

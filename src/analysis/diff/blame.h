@@ -1,0 +1,27 @@
+#pragma once
+
+#include "analysis/diff/diff_side.h"
+
+namespace stepscope {
+
+struct ScopeChange {
+  std::string scope;
+  Amount before;
+  Amount after;
+  bool work_changed = false;
+  bool rolled_up = false;
+  std::string_view blamed_for;  // "FLOPs", "time" or nothing.
+};
+
+struct Blame {
+  std::vector<ScopeChange> changes;  // Largest first.
+  bool same_work = false;
+  double shift = 1;  // The factor by which the usual scope's time changed.
+};
+
+Blame FindBlame(const DiffSide& before, const DiffSide& after);
+
+// The standard error of the samples' median, from their median deviation.
+double NoiseOfMedian(const std::vector<double>& samples);
+
+}  // namespace stepscope

@@ -1,0 +1,327 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/analysis.h"
+#include "analysis/diff/diff_tables.h"
+#include "base/error.h"
+#include "base/statistics.h"
+#include "table/markdown.h"
+#include "table/text_writer.h"
+
+namespace stepscope {
+namespace {
+
+struct Measure {
+  std::string_view name;
+  Unit unit;
+  std::optional<double> before;
+  std::optional<double> after;
+  double noise = 0;
+
+  bool known() const { return before > 0.0 && after; }
+  double change() const { return known() ? *after / *before - 1 : NAN; }
+  bool Moved() const {
+    return known() && std::abs(*after - *before) > noise && std::abs(change()) >= 0.005;
+  }
+  bool Exceeds(double limit) const {
+    return known() && change() > limit + 1e-9 && *after - *before > noise;
+  }
+  std::string Text() const {
+    return fmt::format("{} went from {} to {} ({:+.1f}%)", name, FormatValue(*before, unit),
+                       FormatValue(*after, unit), change() * 100);
+  }
+};
+
+struct Overview {
+  Measure step{"The step", Unit::kMs};
+  Measure cycle{"The step with its gap", Unit::kMs};
+  Measure mean_cycle{"The mean step with its gap", Unit::kMs};
+  Measure mean{"The mean step", Unit::kMs};
+  Measure flops{"FLOPs", Unit::kFlops};
+  Measure bytes{"Memory traffic", Unit::kBytes};
+  Measure memory{"Peak memory", Unit::kBytes};
+  bool same_work = false;
+  bool timed_alike = true;  // Both by markers, or both by device work.
+  std::string verdict;
+  std::optional<bool> gate_failed;
+
+  // The mean is what a job pays, but one stall in the first capture can drown it in noise.
+  const Measure& Paid() const { return mean_cycle.Moved() ? mean_cycle : cycle; }
+};
+
+template <Measure Overview::*measure, std::optional<double> Measure::*side>
+std::optional<double> Side(const Overview& overview) {
+  return overview.*measure.*side;
+}
+
+const Schema<Overview> kSummary{
+    "summary",
+    "One row.",
+    {{"verdict", Unit::kText, &Overview::verdict, "What changed, in words."},
+     {"before_ms", Unit::kMs, Side<&Overview::step, &Measure::before>, "The median steady step."},
+     {"after_ms", Unit::kMs, Side<&Overview::step, &Measure::after>, "Likewise."},
+     {"change", Unit::kFraction, [](const Overview& o) { return o.step.change(); },
+      "After over before, less 1."},
+     {"noise_ms", Unit::kMs, [](const Overview& o) { return o.step.noise; },
+      "A difference up to this is within the variation of the first capture's steps."},
+     {"before_mean_ms", Unit::kMs, Side<&Overview::mean, &Measure::before>,
+      "The mean steady step."},
+     {"after_mean_ms", Unit::kMs, Side<&Overview::mean, &Measure::after>, "Likewise."},
+     {"before_cycle_ms", Unit::kMs, Side<&Overview::mean_cycle, &Measure::before>,
+      "The mean steady step and its gap, which is what the job pays for a step."},
+     {"after_cycle_ms", Unit::kMs, Side<&Overview::mean_cycle, &Measure::after>, "Likewise."},
+     {"before_flops", Unit::kFlops, Side<&Overview::flops, &Measure::before>,
+      "In a step, on one device."},
+     {"after_flops", Unit::kFlops, Side<&Overview::flops, &Measure::after>, "Likewise."},
+     {"before_bytes", Unit::kBytes, Side<&Overview::bytes, &Measure::before>,
+      "Likewise, of memory traffic."},
+     {"after_bytes", Unit::kBytes, Side<&Overview::bytes, &Measure::after>, "Likewise."},
+     {"before_peak_bytes", Unit::kBytes, Side<&Overview::memory, &Measure::before>,
+      "The largest program's peak or, without one on both sides, the largest allocator's."},
+     {"after_peak_bytes", Unit::kBytes, Side<&Overview::memory, &Measure::after>, "Likewise."},
+     {"same_work", Unit::kFlag, &Overview::same_work,
+      "Whether both ran the same ops with the same shapes and costs."},
+     {"gate_failed", Unit::kFlag, &Overview::gate_failed, "Null if no gate was asked for."}}};
+
+const Schema<std::string> kComment =
+    Schema<std::string>(
+        "markdown", "With --markdown, the comment.",
+        {{"line", Unit::kText, [](const std::string& line) { return std::string_view(line); },
+          "One line."}})
+        .Document();
+
+std::optional<double> LimitOf(const Request& request, std::string_view option) {
+  if (!request.options.contains(option)) return std::nullopt;
+  const std::string text = request.Text(option);
+  std::string_view number = text;
+  ConsumeSuffix(number, "%");
+  const std::optional<double> percent = Known(ParseNumber<double>(number).value_or(NAN));
+  if (!percent)
+    throw UsageError(fmt::format("--{} takes a percentage such as 5%, not '{}'", option, text));
+  return *percent / 100;
+}
+
+struct StepTimes {
+  std::vector<double> steps;
+  std::vector<double> cycles;  // With their gaps. The last step has none, and is given the mean.
+
+  explicit StepTimes(const DiffSide& side) {
+    std::vector<double> gaps;
+    for (const TypicalStep& step : side.steps) {
+      if (step.gap) gaps.push_back(*step.gap);
+    }
+    const double mean_gap = Describe(gaps).mean.value_or(0);
+    for (const TypicalStep& step : side.steps) {
+      steps.push_back(step.duration);
+      cycles.push_back(step.duration + step.gap.value_or(std::max(mean_gap, step.host_tail)));
+    }
+  }
+};
+
+// Noise is how far the figures could differ had nothing changed, so it comes from the first capture
+// alone. A regression that makes steps uneven must not excuse itself.
+void MeasureTimes(const StepTimes& before, const StepTimes& after, Overview& overview) {
+  constexpr double kStandardErrors = 2.5;
+  for (const auto& [times, side] :
+       {std::pair(&before, &Measure::before), std::pair(&after, &Measure::after)}) {
+    overview.step.*side = Median(times->steps);
+    overview.cycle.*side = Median(times->cycles);
+    overview.mean.*side = Describe(times->steps).mean;
+    overview.mean_cycle.*side = Describe(times->cycles).mean;
+  }
+  if (before.steps.empty() || after.steps.empty()) return;
+  const auto count = static_cast<double>(before.steps.size());
+  const double errors =
+      kStandardErrors * std::sqrt(1 + count / static_cast<double>(after.steps.size()));
+  overview.step.noise = errors * NoiseOfMedian(before.steps);
+  overview.cycle.noise = errors * NoiseOfMedian(before.cycles);
+  overview.mean_cycle.noise = errors * Deviation(before.cycles).value_or(0) / std::sqrt(count);
+  // Steps that are uneven by design, with checkpoints or accumulated gradients, would excuse
+  // anything.
+  constexpr double kMostNoise = 0.15;
+  for (Measure* measure : {&overview.step, &overview.cycle, &overview.mean_cycle})
+    measure->noise = std::min(measure->noise, kMostNoise * measure->before.value_or(0));
+}
+
+void MeasureWork(const DiffSide& side, std::optional<double> Measure::*into, Overview& overview) {
+  Amount all;
+  for (const auto& [scope, amount] : side.scopes) all.Add(amount);
+  overview.flops.*into = all.flops;
+  overview.bytes.*into = all.bytes;
+}
+
+std::optional<double> LargestPeak(const DiffSide& side, std::string_view of) {
+  std::optional<double> largest;
+  for (const auto& [name, bytes] : side.memory_peaks) {
+    if (name.starts_with(of)) largest = std::max(largest.value_or(0), bytes);
+  }
+  return largest;
+}
+
+std::string Cause(const Overview& overview, const Blame& blame, const Table& breakdown) {
+  std::vector<std::string> blamed;
+  for (const ScopeChange& change : blame.changes) {
+    if (!change.blamed_for.empty())
+      blamed.push_back(fmt::format("{} (more {})",
+                                   change.scope.empty() ? "ops outside any scope" : change.scope,
+                                   change.blamed_for));
+  }
+  std::string cause = blamed.empty() ? "" : fmt::format(" To blame: {}.", fmt::join(blamed, ", "));
+  const Measure& time = overview.Paid().Moved() ? overview.Paid() : overview.step;
+  if (!time.Moved() || breakdown.rows() == 0)
+    return blame.same_work && blamed.empty() ? " The work is identical." : cause;
+  const std::string_view part = breakdown.Get<std::string_view>(0, "part");
+  if (part != "compute")
+    return cause + fmt::format(" The largest change is outside compute: {} {} a step in {}.",
+                               FormatMs(std::abs(breakdown.Get<double>(0, "change_ms"))),
+                               breakdown.Get<double>(0, "change_ms") > 0 ? "more" : "less", part);
+  if (!blamed.empty()) return cause;
+  if (blame.same_work && std::abs(blame.shift - 1) > std::abs(time.change()) / 3) {
+    return fmt::format(
+        " The programs are identical and their scopes {} alike: the machine changed, and the code "
+        "did not.",
+        time.change() > 0 ? "slowed" : "sped up");
+  }
+  return time.change() > 0 ? " No one scope explains a tenth of that." : "";
+}
+
+class Diff {
+ public:
+  explicit Diff(const Request& request)
+      : filter_(request),
+        time_limit_(LimitOf(request, "fail-above")),
+        work_limit_(LimitOf(request, "fail-on-work")),
+        markdown_(request.options.contains("markdown")) {}
+
+  DiffSide Summarize(const Trace& trace) const { return {trace, filter_}; }
+  void Merge(DiffSide host) { after_.Merge(std::move(host)); }
+  void NextCapture() { before_ = std::exchange(after_, {}); }
+
+  void Finish(Result& result) {
+    before_.Finish();
+    after_.Finish();
+    const Blame blame = FindBlame(before_, after_);
+    result.tables = ChangeTables(before_, after_, blame);
+    Overview overview{.same_work = blame.same_work};
+    overview.timed_alike = before_.timed_on_device == after_.timed_on_device;
+    MeasureTimes(StepTimes(before_), StepTimes(after_), overview);
+    MeasureWork(before_, &Measure::before, overview);
+    MeasureWork(after_, &Measure::after, overview);
+    const std::string_view peak_of =
+        LargestPeak(before_, "program") && LargestPeak(after_, "program") ? "program" : "allocator";
+    overview.memory.before = LargestPeak(before_, peak_of);
+    overview.memory.after = LargestPeak(after_, peak_of);
+    overview.verdict =
+        overview.step.known()
+            ? overview.step.Text() + (overview.step.Moved() ? "." : ", which is within noise.")
+            : "Step times cannot be compared.";
+    const Measure& paid = overview.Paid();
+    const bool like_the_median =
+        overview.step.Moved() && std::abs(paid.change() - overview.step.change()) < 0.02;
+    const bool says_more = paid.Moved() && !like_the_median;
+    for (const Measure* measure :
+         std::initializer_list<const Measure*>{&paid, &overview.flops, &overview.memory}) {
+      if (measure == &paid ? says_more : measure->Moved())
+        overview.verdict += ' ' + measure->Text() + '.';
+    }
+    overview.verdict += Cause(overview, blame, *result.Find("breakdown"));
+    ApplyGates(overview);
+    result.gate_failed = overview.gate_failed.value_or(false);
+    result.tables.push_back(kSummary.Fill({overview}));
+    result.caveats.Add(
+        "no-steps",
+        "A capture has no steps, so its figures are for all of it, and depend on its length.",
+        before_.steps.empty() || after_.steps.empty() ? 1 : 0);
+    result.caveats.Add(
+        "kinds-differ",
+        fmt::format("Steps of kind {} are compared with steps of kind {}. --kind picks one.",
+                    before_.kind, after_.kind),
+        overview.step.known() && before_.kind != after_.kind ? 1 : 0);
+    result.caveats.Add(
+        "timing-differs",
+        "One capture's steps are timed by their markers and the other's by their device work, so "
+        "only the step with its gap can be compared.",
+        overview.step.known() && !overview.timed_alike ? 1 : 0);
+    result.tables.push_back(
+        kComment.Fill(markdown_ ? Comment(overview, result) : std::vector<std::string>()));
+  }
+
+ private:
+  // A gate that cannot be checked must not pass.
+  void ApplyGates(Overview& overview) const {
+    const auto apply = [&](std::optional<double> limit, std::string_view option,
+                           std::initializer_list<const Measure*> measures) {
+      if (!limit) return;
+      if (std::none_of(measures.begin(), measures.end(),
+                       [](const Measure* m) { return m->known(); })) {
+        throw Error(fmt::format(
+            "--{} cannot be checked, because a capture has no {}; run `stepscope report` on each",
+            option, option == "fail-above" ? "steps" : "costs or memory peaks"));
+      }
+      const auto* const* failed = std::find_if(
+          measures.begin(), measures.end(), [&](const Measure* m) { return m->Exceeds(*limit); });
+      overview.gate_failed = overview.gate_failed == true || failed != measures.end();
+      const auto* const* doubtful =
+          std::find_if(measures.begin(), measures.end(),
+                       [&](const Measure* m) { return m->change() > *limit + 1e-9; });
+      std::string outcome = "passed";
+      if (doubtful != measures.end())
+        outcome = fmt::format("passed within noise: {}; capture more steps to be sure",
+                              (*doubtful)->Text());
+      if (failed != measures.end()) outcome = "failed: " + (*failed)->Text();
+      overview.verdict += fmt::format(" --{} {:g}% {}.", option, *limit * 100, outcome);
+    };
+    apply(time_limit_, "fail-above",
+          {overview.timed_alike ? &overview.step : &overview.cycle, &overview.mean_cycle,
+           &overview.cycle});
+    apply(work_limit_, "fail-on-work", {&overview.flops, &overview.bytes, &overview.memory});
+  }
+
+  static std::vector<std::string> Comment(const Overview& overview, const Result& result) {
+    constexpr size_t kRows = 10;
+    std::vector<std::string> lines{
+        overview.gate_failed == true ? "### Stepscope: a gate failed" : "### Stepscope", "",
+        MarkdownText(overview.verdict)};
+    for (const std::string_view name : {"changes", "breakdown", "memory"}) {
+      if (result.Find(name)->rows() == 0) continue;
+      lines.emplace_back();
+      for (std::string& line : ToMarkdown(*result.Find(name), kRows))
+        lines.push_back(std::move(line));
+    }
+    if (!result.caveats.list().empty()) lines.emplace_back();
+    for (const Caveat& caveat : result.caveats.list())
+      lines.push_back("- " + MarkdownText(caveat.message));
+    return lines;
+  }
+
+  StepFilter filter_;
+  std::optional<double> time_limit_;
+  std::optional<double> work_limit_;
+  bool markdown_;
+  DiffSide before_;
+  DiffSide after_;
+};
+
+}  // namespace
+
+Analysis DeclareDiff() {
+  std::vector<const TableSpec*> tables = ChangeSpecs();
+  tables.insert(tables.end(), {kSummary.spec(), kComment.spec()});
+  return {
+      .name = "diff",
+      .summary = "What changed from one capture to another, per step, and which scope is to blame.",
+      .options = StepFilter::WithOptions(
+          {{"fail-above", "PERCENT",
+            "Exit 3 if the median step, or the mean or median step with its gap, grew by more than "
+            "this and than the first capture's noise."},
+           {"fail-on-work", "PERCENT",
+            "Exit 3 if FLOPs, memory traffic or peak memory grew by more than this."},
+           {"markdown", "", "Print a pull-request comment."}}),
+      .tables = tables,
+      .start = Start<Diff>,
+      .screen_options = {{"top", "15"}},
+      .compares = true};
+}
+
+}  // namespace stepscope

@@ -1,0 +1,170 @@
+#include <algorithm>
+#include <map>
+
+#include "analysis/analysis.h"
+#include "analysis/common/event_arguments.h"
+#include "analysis/common/selection.h"
+#include "table/schema.h"
+
+namespace stepscope {
+namespace {
+
+struct Reading {
+  std::string host;
+  std::string device;
+  std::string sample;
+  std::string name;
+  double value = 0;
+  std::string detail;
+  double peak = 0;
+};
+
+const Schema<Reading>::Fields kPlaceFields{
+    {"host", Unit::kText, &Reading::host, "The file's stem, or its rank."},
+    {"device", Unit::kText, &Reading::device, "The device."},
+    {"sample", Unit::kText, &Reading::sample,
+     "The line that holds it: a kernel or a window of time."}};
+
+const Schema<Reading> kCounters{"counters",
+                                "One row for each hardware counter that was read.",
+                                kPlaceFields,
+                                {{"counter", Unit::kText, &Reading::name, "Its name."},
+                                 {"value", Unit::kNumber, &Reading::value, "As recorded."},
+                                 {"description", Unit::kText, &Reading::detail, "As recorded."}}};
+
+const Schema<Reading> kUnits{
+    "units",
+    "How busy each unit of a TensorCore was, on TPU v6e and v7x.",
+    kPlaceFields,
+    {{"core", Unit::kText, &Reading::detail, "The die, on a chip with two."},
+     {"unit", Unit::kText, &Reading::name, "Its name."},
+     {"achieved", Unit::kNumber, &Reading::value, "Instructions or cycles."},
+     {"peak", Unit::kNumber, &Reading::peak, "The most that the sample's cycles allow."},
+     {"utilization", Unit::kFraction, [](const Reading& r) { return r.value / r.peak; },
+      "One over the other."}}};
+
+struct Term {
+  std::string_view counter;  // The start of its name, after "COUNT_".
+  double weight;
+};
+
+struct ChipUnit {
+  std::string_view name;
+  double per_cycle;
+  std::vector<Term> terms;
+};
+
+const std::vector<ChipUnit> kChipUnits{
+    {"matrix units busy", 1, {{"MXU_BUSY_1", 0.5}, {"MXU_BUSY_2", 1}}},
+    {"matrix multiplies",
+     2,
+     {{"MATMUL_LMR_BF16", 4},
+      {"MATMUL_LMR_I", 2},
+      {"MATMUL_VREG_F32", 4},
+      {"MATMUL_VREG_BF16", 8},
+      {"MATMUL_VREG_F8", 8},
+      {"MATMUL_VREG_I", 8}}},
+    {"matrix pushes", 2, {{"MATPUSH_CYCLES", 1}}},
+    {"vector ALUs", 4, {{"VECTOR_ALU_INSTRUCTION", 1}}},
+    {"vector loads", 2, {{"VLD_INSTRUCTION", 1}}},
+    {"vector stores", 1, {{"VST_INSTRUCTION", 1}}},
+    {"scalar unit", 2, {{"SCALAR_ALU_INSTRUCTION", 1}}},
+    {"cross-lane units busy", 1, {{"XLU_BUSY_1", 0.5}, {"XLU_BUSY_2", 1}}}};
+
+std::vector<Reading> UnitsOf(std::span<const Reading> sample) {
+  struct Core {
+    double cycles = 0;
+    double throttled_cycles = 0;  // A v7x counts the cycles that it skips too.
+    std::map<std::string, double> counts;
+  };
+  std::map<std::string, Core> cores;
+  for (const Reading& reading : sample) {
+    const std::string name = Lowercase(reading.name);
+    const size_t die = name.find("_die");
+    Core& core = cores[die == std::string::npos ? "" : name.substr(die + 4, 1)];
+    if (Contains(name, "_tc_throttle_") && name.ends_with("_cycle_count"))
+      core.throttled_cycles += reading.value;
+    if (!Contains(name, "_tcs_")) continue;
+    const std::string counter(AfterLast(name, "unprivileged_count_"));
+    (counter == "cycles" ? core.cycles : core.counts[counter]) += reading.value;
+  }
+  std::vector<Reading> rows;
+  for (const auto& [die, core] : cores) {
+    const double cycles = core.throttled_cycles > 0 ? core.throttled_cycles : core.cycles;
+    for (const ChipUnit& unit : kChipUnits) {
+      std::optional<double> achieved;
+      for (const auto& [counter, value] : core.counts) {
+        for (const Term& term : unit.terms) {
+          if (counter.starts_with(Lowercase(term.counter)))
+            achieved = achieved.value_or(0) + value * term.weight;
+        }
+      }
+      if (achieved && cycles > 0)
+        rows.push_back({sample[0].host, sample[0].device, sample[0].sample, std::string(unit.name),
+                        *achieved, die, cycles * unit.per_cycle});
+    }
+  }
+  return rows;
+}
+
+class Counters {
+ public:
+  struct Summary {
+    std::vector<Reading> counters;
+    std::vector<Reading> units;
+  };
+
+  explicit Counters(const Request& request) : text_(request) {}
+
+  Summary Summarize(const Trace& trace) const {
+    Summary summary;
+    for (const Track& track : trace.tracks) {
+      std::vector<Reading> sample;
+      for (EventId event = track.first; track.device != kNone && event < track.end; ++event) {
+        if (trace.label(event).role != Role::kOther) continue;
+        const EventArguments arguments(trace, event);
+        if (const std::optional<double> value = arguments.Number("counter_value")) {
+          sample.push_back({trace.host, std::string(trace.devices[track.device].name),
+                            std::string(track.name), std::string(trace.label(event).name), *value,
+                            arguments.Text("performance_counter_description")});
+        }
+      }
+      for (Reading& unit : UnitsOf(sample)) summary.units.push_back(std::move(unit));
+      std::copy_if(sample.begin(), sample.end(), std::back_inserter(summary.counters),
+                   [&](const Reading& r) { return text_.KeepsAny({r.name}); });
+    }
+    return summary;
+  }
+
+  void Merge(const Summary& host) {
+    for (const Reading& row : host.counters) kCounters.Append(counters_, row);
+    for (const Reading& row : host.units) kUnits.Append(units_, row);
+  }
+
+  void Finish(Result& result) {
+    result.caveats.Add("no-counters",
+                       "No hardware counter is in the profile. Set tpu_perf_counters or "
+                       "gpu_pm_sample_counters in the profiler's advanced_configuration.",
+                       counters_.rows() + units_.rows() == 0 ? 1 : 0);
+    result.tables = {std::move(counters_), std::move(units_)};
+  }
+
+ private:
+  TextFilter text_;
+  Table counters_{*kCounters.spec()};
+  Table units_{*kUnits.spec()};
+};
+
+}  // namespace
+
+Analysis DeclareCounters() {
+  return {"counters",
+          "Hardware counters, and the utilisation of a TPU's units.",
+          {{"filter", "TEXT", "Only counters with this text, in any case, in their name."}},
+          {kCounters.spec(), kUnits.spec()},
+          Start<Counters>,
+          /*reads_arguments=*/true,
+          /*screen_tables=*/2};
+}
+
+}  // namespace stepscope

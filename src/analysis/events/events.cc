@@ -1,0 +1,114 @@
+#include <algorithm>
+
+#include "analysis/analysis.h"
+#include "analysis/common/selection.h"
+#include "analysis/events/event_table.h"
+#include "table/schema.h"
+
+namespace stepscope {
+namespace {
+
+struct EventRow {
+  std::string host;
+  std::string device;
+  std::string track;
+  std::string name;
+  Picos start = 0;
+  Picos duration = 0;
+  std::string_view activity;
+  std::string parent;
+  std::string cause;
+  std::optional<Picos> cause_start;
+  std::string arguments;
+};
+
+const Schema<EventRow> kEvents{
+    "events",
+    "The recorded events, by host, track and start.",
+    {{"host", Unit::kText, &EventRow::host, "The file's stem, or its rank.", kDetail},
+     {"device", Unit::kText, &EventRow::device, "Null on the host's threads."},
+     {"track", Unit::kText, &EventRow::track, "The thread, stream or line."},
+     {"name", Unit::kText, &EventRow::name, "The event's name."},
+     {"start_ms", Unit::kMs, [](const EventRow& r) { return ToMs(r.start); },
+      "From the host's first event."},
+     {"duration_ms", Unit::kMs, [](const EventRow& r) { return ToMs(r.duration); }, "Its length."},
+     {"start_ps", Unit::kInteger, &EventRow::start, "start_ms, exactly.", kDetail},
+     {"duration_ps", Unit::kInteger, &EventRow::duration, "duration_ms, exactly.", kDetail},
+     {"activity", Unit::kText, &EventRow::activity, "The part of the breakdown that it feeds."},
+     {"parent", Unit::kText, &EventRow::parent, "The event that encloses it.", kDetail},
+     {"cause", Unit::kText, &EventRow::cause, "The event that launched or scheduled it."},
+     {"cause_start_ps", Unit::kInteger, &EventRow::cause_start, "When that began.", kDetail},
+     {"arguments", Unit::kText, &EventRow::arguments, "As a JSON object.", kDetail}}};
+
+EventRow RowOf(const Trace& trace, const Track& track, EventId event) {
+  const Events& events = trace.events;
+  const auto name_of = [&](EventId e) {
+    return std::string(e == kNone ? "" : trace.label(e).name);
+  };
+  const EventId cause = events.cause[event];
+  return {trace.host,
+          std::string(track.device == kNone ? "" : trace.devices[track.device].name),
+          std::string(track.name),
+          name_of(event),
+          events.start[event] - trace.extent.start,
+          events.duration[event],
+          NameOf(trace.label(event).activity),
+          name_of(events.parent[event]),
+          name_of(cause),
+          cause == kNone ? std::nullopt : std::optional(events.start[cause] - trace.extent.start),
+          ArgumentsJson(trace, event)};
+}
+
+class EventList {
+ public:
+  struct Summary {
+    std::vector<EventRow> rows;
+    size_t left_out = 0;
+  };
+
+  explicit EventList(const Request& request)
+      : text_(request), top_(request.Count("top").value_or(SIZE_MAX)) {}
+
+  Summary Summarize(const Trace& trace) const {
+    std::vector<bool> wanted(trace.labels.size());
+    std::transform(trace.labels.begin(), trace.labels.end(), wanted.begin(),
+                   [&](const Label& label) { return text_.KeepsAny({label.name}); });
+    Summary summary;
+    for (const Track& track : trace.tracks) {
+      for (EventId event = track.first; event < track.end; ++event) {
+        if (!wanted[trace.events.label[event]]) continue;
+        if (summary.rows.size() < top_) {
+          summary.rows.push_back(RowOf(trace, track, event));
+        } else {
+          ++summary.left_out;
+        }
+      }
+    }
+    return summary;
+  }
+
+  void Merge(const Summary& host) {
+    for (const EventRow& row : host.rows) kEvents.Append(table_, row);
+    table_.NoteLeftOut(host.left_out);
+  }
+
+  void Finish(Result& result) { result.tables.push_back(std::move(table_)); }
+
+ private:
+  TextFilter text_;
+  size_t top_;
+  Table table_{*kEvents.spec()};
+};
+
+}  // namespace
+
+Analysis DeclareEvents() {
+  return {"events",
+          "The raw events, with what launched them and their arguments.",
+          {{"filter", "TEXT", "Only events with this text, in any case, in their name."}},
+          {kEvents.spec()},
+          Start<EventList>,
+          /*reads_arguments=*/true};
+}
+
+}  // namespace stepscope

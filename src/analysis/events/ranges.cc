@@ -1,0 +1,127 @@
+#include <algorithm>
+#include <map>
+
+#include "analysis/analysis.h"
+#include "analysis/common/selection.h"
+#include "table/schema.h"
+
+namespace stepscope {
+namespace {
+
+struct RangeTotal {
+  int64_t count = 0;
+  PicoSum host = 0;
+  int64_t projected = 0;
+  PicoSum span = 0;
+  int64_t launched = 0;
+  PicoSum work = 0;
+
+  void Add(const RangeTotal& more) {
+    count += more.count;
+    host += more.host;
+    projected += more.projected;
+    span += more.span;
+    launched += more.launched;
+    work += more.work;
+  }
+};
+
+using RangeRow = std::pair<std::string, RangeTotal>;
+using Row = const RangeRow&;
+
+const Schema<RangeRow> kRanges{
+    "ranges",
+    "One row for each name of an NVTX range, annotation or operator on the host, over the whole "
+    "capture. Most device time comes first.",
+    {{"range", Unit::kText, &RangeRow::first, "Its name."},
+     {"count", Unit::kInteger, [](Row r) { return r.second.count; }, "How often it was opened."},
+     {"host_ms", Unit::kMs, [](Row r) { return ToMs(r.second.host); }, "How long it was open."},
+     {"projected", Unit::kInteger, [](Row r) { return r.second.projected; },
+      "How often it launched device work."},
+     {"device_span_ms", Unit::kMs, [](Row r) { return ToMs(r.second.span); },
+      "From the start of that work to its end, pauses included."},
+     {"launched", Unit::kInteger, [](Row r) { return r.second.launched; },
+      "Kernels, copies and memsets."},
+     {"device_ms", Unit::kMs, [](Row r) { return ToMs(r.second.work); },
+      "The sum of their durations."}}};
+
+struct Projection {
+  TimeRange span = TimeRange::Nothing();
+  int64_t launched = 0;
+  Picos work = 0;
+
+  void Add(const Projection& more) {
+    span.Include(more.span);
+    launched += more.launched;
+    work = std::min(work + more.work, kTimeLimit);
+  }
+};
+
+bool IsRange(const Trace& trace, const Label& label) {
+  const bool calls_driver = label.role != Role::kEnqueue && label.op != kNone &&
+                            trace.ops[label.op].category == "runtime";
+  return label.role != Role::kLaunch && label.role != Role::kPythonFrame && !calls_driver;
+}
+
+class Ranges {
+ public:
+  using Summary = std::map<std::string, RangeTotal>;
+
+  explicit Ranges(const Request& request) : text_(request) {}
+
+  Summary Summarize(const Trace& trace) const {
+    const Events& events = trace.events;
+    Column<Projection> projections(events.start.size(), {});
+    for (const Device& device : trace.devices) {
+      for (const EventId event : device.work.event) {
+        if (events.cause[event] != kNone && device.kind != DeviceKind::kCpu)
+          projections[events.cause[event]].Add({events.time(event), 1, events.duration[event]});
+      }
+    }
+    std::vector<RangeTotal> by_label(trace.labels.size());
+    for (const Track& track : trace.tracks) {
+      // Children come after their parents.
+      for (EventId event = track.end; track.kind == TrackKind::kThread && event-- > track.first;) {
+        const Projection& own = projections[event];
+        if (events.parent[event] != kNone) projections[events.parent[event]].Add(own);
+        by_label[events.label[event]].Add({1, events.duration[event], own.launched > 0 ? 1 : 0,
+                                           own.span.duration(), own.launched, own.work});
+      }
+    }
+    Summary summary;
+    for (LabelId id = 0; id < by_label.size(); ++id) {
+      const Label& label = trace.labels[id];
+      if (by_label[id].count > 0 && IsRange(trace, label) && text_.KeepsAny({label.name}))
+        summary[std::string(label.name)].Add(by_label[id]);
+    }
+    return summary;
+  }
+
+  void Merge(const Summary& host) {
+    for (const auto& [name, total] : host) merged_[name].Add(total);
+  }
+
+  void Finish(Result& result) {
+    std::vector<RangeRow> rows(merged_.begin(), merged_.end());
+    std::stable_sort(rows.begin(), rows.end(), [](Row a, Row b) {
+      return std::pair(a.second.span, a.second.host) > std::pair(b.second.span, b.second.host);
+    });
+    result.tables.push_back(kRanges.Fill(rows));
+  }
+
+ private:
+  TextFilter text_;
+  Summary merged_;
+};
+
+}  // namespace
+
+Analysis DeclareRanges() {
+  return {"ranges",
+          "NVTX ranges and annotations, projected onto the GPU work that they launched.",
+          {{"filter", "TEXT", "Only ranges with this text, in any case, in their name."}},
+          {kRanges.spec()},
+          Start<Ranges>};
+}
+
+}  // namespace stepscope

@@ -1,0 +1,224 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/analysis.h"
+#include "analysis/ops/hlo_view.h"
+#include "analysis/ops/op_totals.h"
+#include "base/error.h"
+#include "hlo/describe.h"
+#include "hlo/framework_name.h"
+#include "hlo/text.h"
+
+namespace stepscope {
+namespace {
+
+struct ProgramRow {
+  ProgramKey key;
+  int64_t instructions = 0;
+  int64_t executions = 0;
+  double total = 0;
+  bool chosen = false;
+};
+
+const Schema<ProgramRow> kPrograms{
+    "programs",
+    "Every program whose HLO is in the profile, most time first.",
+    {{"program", Unit::kText, [](const ProgramRow& r) { return std::string_view(r.key.name); },
+      "Its name."},
+     {"program_id", Unit::kText, [](const ProgramRow& r) { return std::string_view(r.key.id); },
+      "Tells programs of one name apart."},
+     {"instructions", Unit::kInteger, &ProgramRow::instructions, "With those inside fusions."},
+     {"runs", Unit::kInteger, &ProgramRow::executions, "Summed over devices."},
+     {"total_ms", Unit::kMs, &ProgramRow::total, "Of those runs."}}};
+
+struct InstructionRow {
+  int64_t node;
+  const hlo::Instruction* instruction;
+  hlo::Description description;
+  std::string scope;
+  std::string text;
+  std::optional<Measured> time;
+};
+
+using Row = const InstructionRow&;
+const Schema<InstructionRow> kInstructions{
+    "instructions",
+    "With --op, its neighbourhood; with only --program, all that is not inside a fusion.",
+    {{"instruction", Unit::kText, [](Row r) { return r.instruction->name; }, "Its name."},
+     {"node", Unit::kInteger, &InstructionRow::node, "Its node in the DOT graph is `n` and this.",
+      kDetail},
+     {"category", Unit::kText, [](Row r) { return std::string_view(r.description.category); },
+      "Its opcode or kind of fusion."},
+     {"count", Unit::kInteger,
+      [](Row r) { return r.time ? std::optional(r.time->count) : std::nullopt; },
+      "Executions on all devices."},
+     {"self_ms", Unit::kMs,
+      [](Row r) { return r.time ? std::optional(r.time->self_ms) : std::nullopt; }, "Of those."},
+     {"flops", Unit::kFlops, [](Row r) { return r.description.cost.flops; },
+      "Of one execution, by its HLO."},
+     {"bytes", Unit::kBytes, [](Row r) { return r.description.cost.bytes; }, "Likewise."},
+     {"scope", Unit::kText, &InstructionRow::scope, "Its path in the model."},
+     {"source", Unit::kText, [](Row r) { return std::string_view(r.description.source); },
+      "The file and line that made it."},
+     {"text", Unit::kText, &InstructionRow::text, "In XLA's notation.", kDetail}}};
+
+const Schema<std::string> kLines =
+    Schema<std::string>(
+        "lines",
+        "With --program or --op, the text or DOT that a terminal prints. Comments give executions "
+        "and their mean time.",
+        {{"line", Unit::kText, [](const std::string& line) { return std::string_view(line); },
+          "One line."}})
+        .Document();
+
+class Hlo {
+ public:
+  struct Summary {
+    std::vector<ProgramRow> programs;
+    // The first host that has the program gives the HLO, and the others only add their times.
+    std::map<ProgramKey, std::string> chosen_hlo;
+    std::map<ProgramKey, TimesByName> times;
+  };
+
+  explicit Hlo(const Request& request)
+      : capture_(request.capture),
+        program_(request.Text("program")),
+        op_(request.Text("op")),
+        depth_(request.Count("depth").value_or(2)),
+        dot_(request.options.contains("dot")),
+        open_(request.options.contains("open-fusions")) {
+    if (op_.starts_with('%')) op_.erase(0, 1);
+    if (op_.empty() && (dot_ || open_ || request.options.contains("depth")))
+      throw UsageError("--dot, --depth and --open-fusions go with --op");
+  }
+
+  Summary Summarize(const Trace& trace) const {
+    Summary summary;
+    std::vector<ProgramRow> used(trace.programs.size());
+    for (const Device& device : trace.devices) {
+      for (const Execution& execution : device.executions) {
+        ++used[execution.program].executions;
+        used[execution.program].total += ToMs(execution.time.duration());
+      }
+    }
+    for (ProgramId id = 0; id < used.size(); ++id) Add(trace.programs[id], used[id], summary);
+    for (const Program& program : trace.unused_programs) Add(program, {}, summary);
+    if (summary.chosen_hlo.empty()) return summary;
+    for (const OpRow& row : OpTotals(trace, StepFilter({}), {}).Rows()) {
+      if (!summary.chosen_hlo.contains(row.key.program)) continue;
+      Measured& time = summary.times[row.key.program][row.key.name];
+      time = {time.count + row.total.count, time.self_ms + ToMs(row.total.self)};
+    }
+    return summary;
+  }
+
+  void Merge(Summary host) {
+    for (const ProgramRow& row : host.programs) {
+      ProgramRow& merged = programs_[row.key];
+      merged = {row.key, row.instructions, merged.executions + row.executions,
+                merged.total + row.total, merged.chosen || row.chosen};
+    }
+    hlo_.merge(host.chosen_hlo);
+    for (const auto& [program, times] : host.times) {
+      for (const auto& [name, more] : times) {
+        Measured& time = times_[program][name];
+        time = {time.count + more.count, time.self_ms + more.self_ms};
+      }
+    }
+  }
+
+  void Finish(Result& result) {
+    std::vector<ProgramRow> rows;
+    rows.reserve(programs_.size());
+    for (const auto& [key, row] : programs_) rows.push_back(row);
+    std::stable_sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.total > b.total; });
+    result.tables = {kPrograms.Fill(rows), Table(*kInstructions.spec()), Table(*kLines.spec())};
+    result.caveats.Add(
+        "hlo-missing",
+        "The profile holds no HLO. Capture with enable_hlo_proto on, or with `stepscope record`.",
+        rows.empty() ? 1 : 0);
+    if (rows.empty() || (program_.empty() && op_.empty())) return;
+    const auto chosen =
+        std::find_if(rows.begin(), rows.end(), [](auto& row) { return row.chosen; });
+    if (chosen == rows.end()) {
+      throw Error(fmt::format(
+          "{}: has no {}{}{}; `stepscope hlo` lists its programs and `stepscope ops` their ops",
+          capture_, op_.empty() ? "" : "op " + op_, op_.empty() || program_.empty() ? "" : " in a ",
+          program_.empty() ? "" : "program " + program_));
+    }
+    result.caveats.Add("program-chosen",
+                       fmt::format("Of {} programs that fit, this is {}({}), which has the most "
+                                   "time. --program takes an id.",
+                                   hlo_.size(), chosen->key.name, chosen->key.id),
+                       hlo_.size() > 1 ? 1 : 0);
+    if (const std::optional<hlo::Module> module = hlo::Module::Parse(hlo_[chosen->key]))
+      Show(*module, times_[chosen->key], result);
+  }
+
+ private:
+  void Add(const Program& program, ProgramRow row, Summary& summary) const {
+    const std::optional<hlo::Module> module = hlo::Module::Parse(program.hlo);
+    if (!module) return;
+    row.key = KeyOf(program);
+    row.instructions = std::ssize(module->instructions());
+    const bool named = IsAnyOf(program_, {row.key.name, row.key.id,
+                                          fmt::format("{}({})", row.key.name, row.key.id)}) ||
+                       "jit_" + program_ == row.key.name;
+    row.chosen =
+        (program_.empty() ? !op_.empty() : named) && (op_.empty() || module->Find(op_) != nullptr);
+    if (row.chosen) summary.chosen_hlo[row.key] = program.hlo;
+    summary.programs.push_back(std::move(row));
+  }
+
+  void Show(const hlo::Module& module, const TimesByName& times, Result& result) const {
+    const HloView view{module, times, op_.empty() ? nullptr : module.Find(op_), open_};
+    Selection selection;
+    if (view.centre != nullptr) {
+      selection = Neighbourhood(module, *view.centre, depth_);
+      result.tables[2] = kLines.Fill(dot_ ? view.Dot(selection) : view.Text(selection));
+    } else {
+      for (const hlo::Instruction& instruction : module.instructions()) {
+        const hlo::Instruction* caller = module.Caller(instruction);
+        if (caller == nullptr || caller->opcode != "fusion") selection.push_back(&instruction);
+      }
+      result.tables[2] = kLines.Fill(view.ModuleText());
+    }
+    for (const hlo::Instruction* instruction : selection) {
+      const hlo::Description description = hlo::Describe(module, *instruction);
+      const auto time = times.find(instruction->name);
+      kInstructions.Append(
+          result.tables[1],
+          {instruction - module.instructions().data(), instruction, description,
+           hlo::ParseFrameworkName(description.op_name).scope, hlo::ToText(module, *instruction),
+           time == times.end() ? std::nullopt : std::optional(time->second)});
+    }
+  }
+
+  std::string capture_;
+  std::string program_;
+  std::string op_;
+  size_t depth_;
+  bool dot_;
+  bool open_;
+  std::map<ProgramKey, ProgramRow> programs_;
+  std::map<ProgramKey, std::string> hlo_;
+  std::map<ProgramKey, TimesByName> times_;
+};
+
+}  // namespace
+
+Analysis DeclareHlo() {
+  return {"hlo",
+          "List compiled programs, print one's HLO, or show the neighbourhood of an op.",
+          {{"program", "NAME", "Print this program, by name or id."},
+           {"op", "NAME", "Print this instruction with its operands and users."},
+           {"depth", "N",
+            "How far from it to go; the default is 2. At most 300 instructions are shown."},
+           {"open-fusions", "", "Show what is inside each fusion."},
+           {"dot", "", "Print a Graphviz graph, coloured by time."}},
+          {kPrograms.spec(), kInstructions.spec(), kLines.spec()},
+          Start<Hlo>};
+}
+
+}  // namespace stepscope

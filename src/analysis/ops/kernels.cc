@@ -1,0 +1,223 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <tuple>
+
+#include "analysis/analysis.h"
+#include "analysis/common/selection.h"
+#include "analysis/ops/tensor_cores.h"
+#include "table/schema.h"
+
+namespace stepscope {
+namespace {
+
+struct Launch {
+  std::string kernel;
+  std::string grid;
+  std::string block;
+  std::optional<uint32_t> registers;
+  std::optional<uint32_t> shared_bytes;
+  std::optional<double> occupancy;
+  std::string op;
+  std::string collective;
+  std::optional<double> message_bytes;
+  std::optional<uint32_t> group_size;
+
+  auto shape() const { return std::tie(grid, block, registers, shared_bytes, occupancy); }
+  auto operator<=>(const Launch&) const = default;
+};
+
+struct Times {
+  int64_t count = 0;
+  PicoSum total = 0;
+  Picos min = std::numeric_limits<Picos>::max();
+  Picos max = 0;
+
+  void Add(const Times& more) {
+    count += more.count;
+    total += more.total;
+    min = std::min(min, more.min);
+    max = std::max(max, more.max);
+  }
+};
+
+struct KernelRow {
+  Launch launch;
+  Times times;
+  double share = 0;
+  int64_t shapes = 0;
+};
+
+using Row = const KernelRow&;
+const Schema<KernelRow>::Fields kKernelFields{
+    {"kernel", Unit::kText, [](Row r) { return std::string_view(r.launch.kernel); }, "Its name."},
+    {"count", Unit::kInteger, [](Row r) { return r.times.count; }, "Launches on all devices."},
+    {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.times.total); },
+     "The sum of their durations as recorded."},
+    {"share", Unit::kFraction, &KernelRow::share, "Of all kernel time, before --filter."},
+    {"mean_ms", Unit::kMs,
+     [](Row r) { return ToMs(r.times.total) / static_cast<double>(r.times.count); },
+     "Of one launch."},
+    {"min_ms", Unit::kMs, [](Row r) { return ToMs(r.times.min); }, "The shortest.", kDetail},
+    {"max_ms", Unit::kMs, [](Row r) { return ToMs(r.times.max); }, "The longest.", kDetail},
+    {"grid", Unit::kText, [](Row r) { return std::string_view(r.launch.grid); }, "Blocks: x,y,z."},
+    {"block", Unit::kText, [](Row r) { return std::string_view(r.launch.block); },
+     "Threads in a block: x,y,z."},
+    {"registers", Unit::kInteger, [](Row r) { return r.launch.registers; }, "For each thread."},
+    {"shared_bytes", Unit::kBytes,
+     [](Row r) { return std::optional<double>(r.launch.shared_bytes); },
+     "Shared memory for each block.", kDetail},
+    {"occupancy", Unit::kFraction, [](Row r) { return r.launch.occupancy; },
+     "The recorder's estimate of the share of warp slots in use."},
+    {"tensor_cores", Unit::kFlag, [](Row r) { return UsesTensorCores(r.launch.kernel); },
+     "Whether its name shows tensor or matrix cores. Null for a product whose name does not say."},
+};
+
+const Schema<KernelRow> kKernels{
+    "kernels",
+    "One row for each kernel name, most time first. Logged copies and memsets are not kernels. "
+    "The launch shape is the one with the most time.",
+    kKernelFields,
+    {{"shapes", Unit::kInteger, &KernelRow::shapes, "How many launch shapes it had.", kDetail}}};
+
+const Schema<KernelRow> kLaunches{
+    "launches",
+    "The same for each kernel, launch shape, op and message.",
+    kKernelFields,
+    {{"op", Unit::kText, [](Row r) { return std::string_view(r.launch.op); },
+      "The op that it ran for."},
+     {"collective", Unit::kText, [](Row r) { return std::string_view(r.launch.collective); },
+      "The kind of collective, from NCCL's arguments or the kernel's name (PyTorch).", kDetail},
+     {"message_bytes", Unit::kBytes, [](Row r) { return r.launch.message_bytes; },
+      "One rank's share of that collective.", kDetail},
+     {"group_size", Unit::kInteger, [](Row r) { return r.launch.group_size; },
+      "The ranks that take part in it.", kDetail}}};
+
+std::string Dimensions(const std::array<uint32_t, 3>& size) {
+  return size[0] == 0 ? "" : fmt::format("{},{},{}", size[0], size[1], size[2]);
+}
+
+void SortByTime(std::vector<KernelRow>& rows) {
+  std::stable_sort(rows.begin(), rows.end(),
+                   [](Row a, Row b) { return a.times.total > b.times.total; });
+}
+
+// The launches are in order of kernel and shape.
+std::vector<KernelRow> ByName(const std::vector<KernelRow>& launches) {
+  std::vector<KernelRow> kernels;
+  PicoSum shape_time = 0;
+  PicoSum best_time = 0;
+  for (size_t i = 0; i < launches.size(); ++i) {
+    const Launch& launch = launches[i].launch;
+    const bool new_kernel = i == 0 || launch.kernel != launches[i - 1].launch.kernel;
+    if (new_kernel) {
+      kernels.push_back({launch});
+      best_time = 0;
+    }
+    KernelRow& kernel = kernels.back();
+    if (new_kernel || launch.shape() != launches[i - 1].launch.shape()) {
+      ++kernel.shapes;
+      shape_time = 0;
+    }
+    kernel.times.Add(launches[i].times);
+    kernel.share += launches[i].share;
+    shape_time += launches[i].times.total;
+    if (shape_time > best_time) std::tie(best_time, kernel.launch) = std::tie(shape_time, launch);
+  }
+  return kernels;
+}
+
+class Kernels {
+ public:
+  struct Summary {
+    std::map<Launch, Times> launches;
+    size_t steps_kept = 0;
+  };
+
+  explicit Kernels(const Request& request) : steps_(request), text_(request) {}
+
+  Summary Summarize(const Trace& trace) const {
+    const std::vector<bool> kept = WithInnerSteps(trace, steps_.Kept(trace));
+    std::vector<Times> by_label(trace.labels.size());
+    for (const Device& device : trace.devices) {
+      for (size_t item = 0; device.kind == DeviceKind::kGpu && item < device.work.size(); ++item) {
+        const StepId step = device.work.step[item];
+        if (steps_.active() && (step == kNone || !kept[step])) continue;
+        const EventId event = device.work.event[item];
+        const Picos duration =
+            FindOr(trace.recorded_durations, event, trace.events.duration[event]);
+        by_label[trace.events.label[event]].Add({1, duration, duration, duration});
+      }
+    }
+    for (const Untimed& untimed : trace.untimed) {
+      const Picos each = untimed.duration / untimed.count;
+      if (!steps_.active())
+        by_label[untimed.label].Add({untimed.count, untimed.duration, each, each});
+    }
+    Summary summary{.steps_kept = static_cast<size_t>(std::count(kept.begin(), kept.end(), true))};
+    for (LabelId id = 0; id < by_label.size(); ++id) {
+      const Label& label = trace.labels[id];
+      if (label.role != Role::kKernel || by_label[id].count == 0) continue;
+      const LaunchShape& shape = label.shape;
+      const std::string_view op = label.op == kNone ? "" : trace.ops[label.op].name;
+      summary
+          .launches[{std::string(label.name), Dimensions(shape.grid), Dimensions(shape.block),
+                     shape.registers, shape.shared_bytes, shape.occupancy, std::string(op),
+                     std::string(label.collective.kind), label.collective.message_bytes,
+                     label.collective.group_size}]
+          .Add(by_label[id]);
+    }
+    return summary;
+  }
+
+  void Merge(const Summary& host) {
+    for (const auto& [launch, times] : host.launches) merged_.launches[launch].Add(times);
+    merged_.steps_kept += host.steps_kept;
+  }
+
+  void Finish(Result& result) {
+    PicoSum all = 0;
+    for (const auto& [launch, times] : merged_.launches) all += times.total;
+    std::vector<KernelRow> launches;
+    for (const auto& [launch, times] : merged_.launches) {
+      if (!text_.KeepsAny({launch.kernel, launch.op})) continue;
+      launches.push_back({launch, times, ToMs(times.total) / ToMs(all)});
+    }
+    std::vector<KernelRow> kernels = ByName(launches);
+    SortByTime(kernels);
+    SortByTime(launches);
+    result.tables.push_back(kKernels.Fill(kernels));
+    result.tables.push_back(kLaunches.Fill(launches));
+    steps_.WarnIfNoneKept(merged_.steps_kept, result.caveats);
+    if (merged_.launches.empty() && !steps_.active()) {
+      result.caveats.Add("no-kernels",
+                         "The capture holds no GPU kernels. `ops` covers TPU and CPU work, and "
+                         "nsys-jax archives.");
+    }
+  }
+
+ private:
+  StepFilter steps_;
+  TextFilter text_;
+  Summary merged_;
+};
+
+}  // namespace
+
+Analysis DeclareKernels() {
+  Analysis analysis{
+      "kernels",
+      "GPU kernels, with launch shape, registers, occupancy and tensor-core use.",
+      StepFilter::WithOptions(
+          {{"filter", "TEXT", "Only kernels with this text, in any case, in their name or op."}}),
+      {kKernels.spec(), kLaunches.spec()},
+      Start<Kernels>};
+  analysis.gpu_events_suffice = [](const Request& request) {
+    return request.only_table == kKernels.spec()->name && request.Text("filter").empty() &&
+           !StepFilter(request).active();
+  };
+  return analysis;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,161 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "analysis/analysis.h"
+#include "analysis/common/modules.h"
+#include "analysis/common/program_names.h"
+#include "analysis/common/selection.h"
+#include "table/schema.h"
+
+namespace stepscope {
+namespace {
+
+struct LatencyRow {
+  std::string_view program;
+  std::string_view id;
+  std::string_view fingerprint;
+  std::string_view instruction;
+  double cost = 0;
+};
+
+const Schema<LatencyRow> kLatencies{
+    "latencies",
+    "One row for each instruction, the program with the most steady time first.",
+    {{"program", Unit::kText, &LatencyRow::program, "Its name."},
+     {"program_id", Unit::kText, &LatencyRow::id, "Null if hosts number it differently."},
+     {"fingerprint", Unit::kText, &LatencyRow::fingerprint,
+      "XLA's for the program. If hosts disagree, the rows are given for each.", kDetail},
+     {"instruction", Unit::kText, &LatencyRow::instruction, "Its name when XLA scheduled it."},
+     {"cost_ms", Unit::kMs, &LatencyRow::cost,
+      "Over steady runs and devices: the longest execution if it communicates, else the "
+      "shortest."}}};
+
+struct Cost {
+  Picos time = 0;
+  bool communicates = false;
+};
+
+struct ProgramCosts {
+  // Of steady runs, and of the others.
+  std::array<std::map<std::string, Cost>, 2> costs;
+  std::set<std::string> fingerprints;
+  PicoSum steady_time = 0;
+
+  void Add(size_t phase, const std::string& name, Cost cost) {
+    Picos& time = costs[phase].try_emplace(name, cost).first->second.time;
+    time = cost.communicates ? std::max(time, cost.time) : std::min(time, cost.time);
+  }
+  void Add(const ProgramCosts& more) {
+    for (size_t phase = 0; phase < costs.size(); ++phase) {
+      for (const auto& [name, cost] : more.costs[phase]) Add(phase, name, cost);
+    }
+    fingerprints.insert(more.fingerprints.begin(), more.fingerprints.end());
+    steady_time += more.steady_time;
+  }
+};
+
+struct Execution {
+  TimeRange time = TimeRange::Nothing();
+  bool communicates = false;
+  bool steady = false;
+};
+
+class Latencies {
+ public:
+  using Summary = std::map<ProgramKey, ProgramCosts>;
+
+  explicit Latencies(const Request& /*request*/) {}
+
+  static Summary Summarize(const Trace& trace) {
+    Modules modules(trace);
+    std::vector<ProgramCosts> programs(trace.programs.size());
+    const auto finish = [&](const Op& op, const Execution& execution) {
+      if (!execution.time.exists()) return;
+      const hlo::Instruction* instruction = modules.InstructionOf(op);
+      const bool renamed = instruction != nullptr && !instruction->scheduling_name().empty();
+      ProgramCosts& program = programs[op.program];
+      program.Add(execution.steady ? 0 : 1,
+                  std::string(renamed ? instruction->scheduling_name() : op.name),
+                  {execution.time.duration(), execution.communicates});
+      program.steady_time += execution.steady ? execution.time.duration() : 0;
+    };
+    for (const Device& device : trace.devices) {
+      std::vector<Execution> open(trace.ops.size());
+      for (size_t item = 0; item < device.work.size(); ++item) {
+        const EventId event = device.work.event[item];
+        const Label& label = trace.label(event);
+        if (label.op == kNone || trace.ops[label.op].program == kNone ||
+            trace.ops[label.op].category == "runtime")
+          continue;
+        Execution& execution = open[label.op];
+        if (device.work.begins_op[item])
+          finish(trace.ops[label.op],
+                 std::exchange(execution,
+                               {.steady = IsSteady(trace, device, event, device.work.step[item])}));
+        execution.time.Include(trace.events.time(event));
+        execution.communicates =
+            execution.communicates || label.activity == Activity::kCommunication;
+      }
+      for (OpId op = 0; op < open.size(); ++op) finish(trace.ops[op], open[op]);
+    }
+    Summary summary;
+    for (ProgramId id = 0; id < programs.size(); ++id) {
+      if (trace.programs[id].autotuning) continue;
+      const hlo::Module* module = modules.Of(id);
+      if (module != nullptr && !module->fingerprint().empty())
+        programs[id].fingerprints.emplace(module->fingerprint());
+      summary[KeyOf(trace, id)] = std::move(programs[id]);
+    }
+    return summary;
+  }
+
+  void Merge(const Summary& host) {
+    std::vector<ProgramKey> keys;
+    for (const auto& [key, costs] : host) {
+      keys.push_back(key);
+      merged_[key].Add(costs);
+    }
+    pairing_.AddHost(keys);
+  }
+
+  void Finish(Result& result) {
+    Summary paired;
+    for (const auto& [key, costs] : merged_) paired[pairing_.Paired(key)].Add(costs);
+    std::vector<std::pair<ProgramKey, ProgramCosts>> programs(paired.begin(), paired.end());
+    std::stable_sort(programs.begin(), programs.end(),
+                     [](auto& a, auto& b) { return a.second.steady_time > b.second.steady_time; });
+    // A first run's collectives wait for connections, which would mislead the scheduler.
+    const size_t phase = !programs.empty() && programs[0].second.costs[0].empty() ? 1 : 0;
+    Table table(*kLatencies.spec());
+    for (auto& [key, program] : programs) {
+      if (program.fingerprints.empty()) program.fingerprints.emplace();
+      for (const std::string& fingerprint : program.fingerprints) {
+        for (const auto& [name, cost] : program.costs[phase])
+          kLatencies.Append(table, {key.name, key.id, fingerprint, name, ToMs(cost.time)});
+      }
+    }
+    result.caveats.Add("no-steady-runs", "No run is steady, so the costs come from first runs.",
+                       phase == 1 && table.rows() > 0 ? 1 : 0);
+    result.caveats.Add("no-programs", "No compiled program ran in the capture.",
+                       table.rows() == 0 ? 1 : 0);
+    pairing_.WarnIfInDoubt(result.caveats);
+    result.tables.push_back(std::move(table));
+  }
+
+ private:
+  Summary merged_;
+  ProgramPairing pairing_;
+};
+
+}  // namespace
+
+Analysis DeclareLatencies() {
+  return {"latencies",
+          "The cost of each instruction, as XLA's latency-hiding scheduler wants it.",
+          {},
+          {kLatencies.spec()},
+          Start<Latencies>};
+}
+
+}  // namespace stepscope

@@ -1,0 +1,433 @@
+#include "analysis/ops/op_totals.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/common/modules.h"
+#include "analysis/ops/fusion.h"
+#include "base/parallel.h"
+#include "hlo/cost.h"
+#include "hlo/framework_name.h"
+#include "trace/work.h"
+
+namespace stepscope {
+namespace {
+
+struct LabelTotal {
+  int64_t executions = 0;
+  int64_t events = 0;
+  PicoSum self = 0;
+  PicoSum total = 0;
+  PicoSum in_typical_steps = 0;
+  int64_t costed = 0;  // Executions whose own cost counts.
+  int64_t typical_costed = 0;
+  PicoSum elsewhere = 0;  // Self time whose cost is at another level.
+  PicoSum typical_elsewhere = 0;
+  PicoSum typical_unfused = 0;
+};
+
+struct StepChoice {
+  bool filtered;
+  std::vector<bool> kept;
+  std::vector<bool> typical;
+
+  bool Keeps(StepId step) const { return !filtered || (step != kNone && kept[step]); }
+};
+
+std::vector<LabelTotal> SumByLabel(const Trace& trace, const Work& work, const StepChoice& steps) {
+  const Events& events = trace.events;
+  std::vector<LabelTotal> totals(work.size() == 0 ? 0 : trace.labels.size());
+  const CostLevels levels(trace, work);
+  for (size_t item = 0; item < work.size(); ++item) {
+    if (!steps.Keeps(work.step[item])) continue;
+    LabelTotal& total = totals[events.label[work.event[item]]];
+    ++total.events;
+    const bool nested = !work.parent.empty() && work.parent[item] != kNone;
+    if (work.begins_op[item]) ++total.executions;
+    if (work.begins_op[item] || !nested) total.total += events.duration[work.event[item]];
+    if (!AddsCost(trace, work, item) || levels[item] != CostLevel::kOwn) continue;
+    ++total.costed;
+    if (work.step[item] != kNone && steps.typical[work.step[item]]) ++total.typical_costed;
+  }
+  ForEachSelfRange(trace, work, [&](size_t item, TimeRange range) {
+    const StepId step = work.step[item];
+    if (!steps.Keeps(step)) return;
+    LabelTotal& total = totals[events.label[work.event[item]]];
+    total.self += range.duration();
+    const Picos typical = step != kNone && steps.typical[step] ? range.duration() : 0;
+    total.in_typical_steps += typical;
+    if (levels[item] == CostLevel::kOwn) return;
+    total.elsewhere += range.duration();
+    total.typical_elsewhere += typical;
+  });
+  if (totals.empty()) return totals;
+  const std::vector<PicoSum> saved = SavedByFusion(trace, work, steps.typical);
+  for (size_t label = 0; label < saved.size(); ++label)
+    totals[label].typical_unfused = saved[label];
+  return totals;
+}
+
+// Host work belongs to the step that is running when it starts.
+Work HostWork(const Trace& trace) {
+  Work work = GatherWork(
+      trace, [](const Track& track) { return track.kind == TrackKind::kThread; },
+      [](const Label& label) { return label.op != kNone; });
+  for (size_t item = 0; item < work.size(); ++item) {
+    const Picos start = trace.events.start[work.event[item]];
+    const auto after = std::partition_point(trace.steps.begin(), trace.steps.end(),
+                                            [&](auto& step) { return step.time.start <= start; });
+    StepId step =
+        after == trace.steps.begin() ? kNone : static_cast<StepId>(after - trace.steps.begin() - 1);
+    while (step != kNone && !trace.steps[step].time.Contains(start)) step = trace.steps[step].outer;
+    work.step[item] = step;
+  }
+  return work;
+}
+
+OpKey KeyOfOp(const Trace& trace, const Op& op, bool by_shape) {
+  return {KeyOf(trace, op.program),
+          std::string(op.name),
+          std::string(op.category),
+          std::string(op.scope),
+          std::string(op.source),
+          std::string(op.framework_op),
+          std::string(op.framework_type),
+          std::string(by_shape ? op.input_shapes : ""),
+          std::string(by_shape ? op.input_types : "")};
+}
+
+OpTotal TotalOf(const Trace& trace, const Label& label, const LabelTotal& sum, const Peaks& peaks) {
+  OpTotal total{sum.executions, label.role == Role::kKernel ? sum.events : 0, sum.self, sum.total,
+                sum.in_typical_steps};
+  if (label.op == kNone) return total;
+  const Op& op = trace.ops[label.op];
+  total.expression = op.expression;
+  total.precision = peaks.RoofOf(op.cost.precision);
+  total.basis = op.cost.basis;
+  total.activity = label.activity;
+  total.typical_unfused = sum.typical_unfused;
+  if (!CostOf(trace, label).flops && label.activity == Activity::kCompute) {
+    total.uncosted = sum.self - sum.elsewhere;
+    total.typical_uncosted = sum.in_typical_steps - sum.typical_elsewhere;
+  }
+  if (sum.costed == 0 && sum.executions > 0) return total;
+  // An operator's cost includes that of the operators it calls.
+  total.cost = CostTotal::Of(trace, label, peaks, sum.costed,
+                             label.role == Role::kOperator ? sum.total : sum.self);
+  total.typical_cost = CostTotal::Of(trace, label, peaks, sum.typical_costed, sum.in_typical_steps);
+  return total;
+}
+
+// Holds each op's cost against its time, and takes out of its labels' totals what that puts in
+// doubt.
+std::vector<Doubt> CheckCosts(const Trace& trace, const Peaks& peaks,
+                              std::vector<OpTotal>& by_label) {
+  std::vector<CostTotal> by_op(trace.ops.size());
+  for (LabelId id = 0; id < by_label.size(); ++id) {
+    if (const OpId op = trace.labels[id].op; op != kNone) by_op[op].Add(by_label[id].cost);
+  }
+  std::vector<Doubt> doubts(by_op.size());
+  for (OpId op = 0; op < by_op.size(); ++op)
+    doubts[op] = by_op[op].Check(trace.ops[op].cost, peaks);
+  for (LabelId id = 0; id < by_label.size(); ++id) {
+    const OpId op = trace.labels[id].op;
+    if (op == kNone) continue;
+    OpTotal& total = by_label[id];
+    total.cost.Withhold(doubts[op]);
+    total.typical_cost.Withhold(doubts[op]);
+    if (doubts[op].refuted)
+      std::tie(total.uncosted, total.typical_uncosted) =
+          std::tie(total.self, total.in_typical_steps);
+  }
+  return doubts;
+}
+
+void OpenFusion(const Op& op, Modules& modules, OpTotal& total) {
+  const hlo::Instruction* instruction = modules.InstructionOf(op);
+  if (instruction == nullptr || !total.result_shape.empty()) return;
+  total.result_shape = instruction->shape().Text();
+  double all = 0;
+  for (const auto& [inner, flops] : hlo::FusedFlops(*modules.Of(op.program), *instruction)) {
+    const std::string_view name = inner->op_name();
+    total.parts.push_back(
+        {std::string(inner->name), std::string(inner->opcode),
+         name.empty() ? std::string(op.scope) : hlo::ParseFrameworkName(name).scope, flops});
+    all += flops;
+  }
+  for (FusedPart& part : total.parts) part.share /= all;
+}
+
+int64_t CountDeviceSteps(const Trace& trace, Side side, const std::vector<bool>& typical) {
+  if (side == Side::kHost) return std::count(typical.begin(), typical.end(), true);
+  int64_t count = 0;
+  for (const Device& device : trace.devices) {
+    for (size_t i = 0; i < typical.size(); ++i) {
+      if (typical[i] && device.step_windows[i].exists()) ++count;
+    }
+  }
+  return count;
+}
+
+}  // namespace
+
+void OpTotal::Add(const OpTotal& more) {
+  count += more.count;
+  kernels += more.kernels;
+  self += more.self;
+  total += more.total;
+  in_typical_steps += more.in_typical_steps;
+  cost.Add(more.cost);
+  typical_cost.Add(more.typical_cost);
+  uncosted += more.uncosted;
+  typical_uncosted += more.typical_uncosted;
+  typical_unfused += more.typical_unfused;
+  precision = std::max(precision, more.precision);
+  basis = std::max(basis, more.basis);
+  // An op that computes may clear or copy a buffer first.
+  const auto rank = [](Activity of) {
+    return std::pair(of != Activity::kNone, of != Activity::kCopy);
+  };
+  if (std::pair(rank(activity), activity) < std::pair(rank(more.activity), more.activity))
+    activity = more.activity;
+  if (result_shape.empty()) std::tie(result_shape, parts) = std::tie(more.result_shape, more.parts);
+  if (expression < more.expression) expression = more.expression;
+}
+
+Schema<OpRow>::Fields OpFields() {
+  using Row = const OpRow&;
+  const auto text = [](std::string OpKey::*member) {
+    return [member](Row r) { return std::string_view(r.key.*member); };
+  };
+  return {
+      {"program", Unit::kText, [](Row r) { return std::string_view(r.key.program.name); },
+       "The compiled program that holds it."},
+      {"op", Unit::kText, text(&OpKey::name), "An HLO instruction, or a framework's operator."},
+      {"category", Unit::kText, text(&OpKey::category), "Its opcode, kind of fusion or type."},
+      {"scope", Unit::kText, text(&OpKey::scope), "Its path in the model: layer_1/mlp."},
+      {"source", Unit::kText, text(&OpKey::source), "The file and line that made it."},
+      {"count", Unit::kInteger, [](Row r) { return r.total.count; },
+       "Executions on all devices. One made of several kernels counts once."},
+      {"self_ms", Unit::kMs, [](Row r) { return ToMs(r.total.self); },
+       "Time outside the ops that it runs, summed over devices."},
+      {"share", Unit::kFraction, &OpRow::share, "Of all ops' self time, before --filter."},
+      {"per_step_ms", Unit::kMs, &OpRow::per_step,
+       "Mean self time on one device in a steady step of the leading kind."},
+      {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.total.total); },
+       "Time including the ops that it runs.", kDetail},
+      {"mean_ms", Unit::kMs,
+       [](Row r) { return ToMs(r.total.total) / static_cast<double>(r.total.count); },
+       "total_ms over count.", kDetail},
+      {"kernels", Unit::kInteger,
+       [](Row r) { return r.total.kernels > 0 ? std::optional(r.total.kernels) : std::nullopt; },
+       "GPU kernels launched for it.", kDetail},
+      {"flops", Unit::kFlops, [](Row r) { return r.total.cost.flops; },
+       "Total. Null if unknown, and for a loop or call whose body is listed.", kDetail},
+      {"bytes", Unit::kBytes, [](Row r) { return r.total.cost.bytes; },
+       "Total memory traffic, likewise.", kDetail},
+      {"program_id", Unit::kText, [](Row r) { return std::string_view(r.key.program.id); },
+       "Tells programs of one name apart.", kDetail},
+      {"framework_op", Unit::kText, text(&OpKey::framework_op), "The framework's full name for it.",
+       kDetail},
+      {"framework_type", Unit::kText, text(&OpKey::framework_type),
+       "The framework's primitive or op type.", kDetail},
+      {"input_shapes", Unit::kText, text(&OpKey::input_shapes),
+       "With --by shape, as PyTorch recorded them."},
+      {"input_types", Unit::kText, text(&OpKey::input_types), "Likewise.", kDetail},
+      {"expression", Unit::kText, [](Row r) { return std::string_view(r.total.expression); },
+       "Its HLO text, where the profile records it (TPU).", kDetail},
+  };
+}
+
+OpTotals::OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions& options)
+    : programs_(KeysOfPrograms(trace)), peaks_(options.peaks.Of(trace)) {
+  const Side side = options.side;
+  StepChoice steps{filter.active(), filter.Kept(trace)};
+  steps.typical = FindTypicalSteps(trace, steps.kept).used;
+  steps_kept_ = std::count(steps.kept.begin(), steps.kept.end(), true);
+  typical_device_steps_ = CountDeviceSteps(trace, side, steps.typical);
+  steps.kept = WithInnerSteps(trace, steps.kept);
+  steps.typical = WithInnerSteps(trace, steps.typical);
+
+  std::vector<std::vector<LabelTotal>> parts(side == Side::kHost ? 1 : trace.devices.size());
+  ParallelFor(parts.size(), [&](size_t i) {
+    parts[i] = side == Side::kHost ? SumByLabel(trace, HostWork(trace), steps)
+                                   : SumByLabel(trace, trace.devices[i].work, steps);
+  });
+  std::vector<OpTotal> by_label(trace.labels.size());
+  std::vector<bool> present(trace.labels.size());
+  const auto add = [&](LabelId label, const LabelTotal& sum) {
+    by_label[label].Add(TotalOf(trace, trace.labels[label], sum, peaks_));
+    present[label] = true;
+  };
+  for (const std::vector<LabelTotal>& part : parts) {
+    for (LabelId label = 0; label < part.size(); ++label) {
+      if (part[label].events > 0) add(label, part[label]);
+    }
+  }
+  for (const Untimed& untimed : trace.untimed) {
+    const Label& label = trace.labels[untimed.label];
+    const bool wanted =
+        side == Side::kHost ? untimed.device == kNone && label.op != kNone : IsDeviceWork(label);
+    if (!wanted || filter.active()) continue;
+    add(untimed.label, {.executions = untimed.count,
+                        .events = untimed.count,
+                        .self = untimed.duration,
+                        .total = untimed.duration,
+                        .costed = untimed.count});
+  }
+  // The host's time says nothing of work that it only launched.
+  if (side == Side::kDevice) doubts_ = CheckCosts(trace, peaks_, by_label);
+  Modules modules(trace);
+  for (LabelId id = 0; id < by_label.size(); ++id) {
+    const Label& label = trace.labels[id];
+    if (!present[id] || (side == Side::kDevice && label.role == Role::kCompile)) continue;
+    OpTotal& total = label.op == kNone
+                         ? unclaimed_[std::string(label.name)]
+                         : ops_[KeyOfOp(trace, trace.ops[label.op], options.by_shape)];
+    total.Add(by_label[id]);
+    if (label.op != kNone && options.open_fusions) OpenFusion(trace.ops[label.op], modules, total);
+  }
+  concurrent_ = side == Side::kDevice && trace.device_kind == DeviceKind::kCpu &&
+                std::any_of(trace.tracks.begin(), trace.tracks.end(), [](const Track& track) {
+                  return track.kind == TrackKind::kConcurrentOps;
+                });
+}
+
+void OpTotals::Merge(const OpTotals& host) {
+  for (const auto& [key, total] : host.ops_) ops_[key].Add(total);
+  for (const auto& [name, total] : host.unclaimed_) unclaimed_[name].Add(total);
+  pairing_.AddHost(host.programs_);
+  if (peaks_.headline() == 0 && peaks_.bandwidth == 0) peaks_ = host.peaks_;
+  typical_device_steps_ += host.typical_device_steps_;
+  steps_kept_ += host.steps_kept_;
+  concurrent_ = concurrent_ || host.concurrent_;
+}
+
+std::vector<OpRow> OpTotals::Rows() const {
+  std::map<OpKey, OpTotal> paired;
+  PicoSum all = 0;
+  for (const auto& [key, total] : ops_) {
+    OpKey paired_key = key;
+    paired_key.program = pairing_.Paired(key.program);
+    paired[std::move(paired_key)].Add(total);
+    all += total.self;
+  }
+  std::vector<OpRow> rows;
+  rows.reserve(paired.size());
+  for (const auto& [key, total] : paired) {
+    rows.push_back({key, total, std::nullopt, ToMs(total.self) / ToMs(all)});
+    if (typical_device_steps_ == 0) continue;
+    rows.back().per_step =
+        ToMs(total.in_typical_steps) / static_cast<double>(typical_device_steps_);
+  }
+  return rows;
+}
+
+CostTotal OpTotals::StepCost() const {
+  CostTotal cost;
+  for (const auto& [key, total] : ops_) {
+    if (total.in_typical_steps > 0)
+      cost.Add(total.typical_cost, 1 / static_cast<double>(typical_device_steps_));
+  }
+  return cost;
+}
+
+CostTotal OpTotals::AllCost() const {
+  CostTotal cost;
+  for (const auto& [key, total] : ops_) cost.Add(total.cost);
+  return cost;
+}
+
+std::optional<double> OpTotals::UncostedShare() const {
+  OpTotal all;
+  for (const auto& [key, total] : ops_) all.Add(total);
+  return Known(all.in_typical_steps > 0 ? ToMs(all.typical_uncosted) / ToMs(all.in_typical_steps)
+                                        : ToMs(all.uncosted) / ToMs(all.self));
+}
+
+std::vector<OpRow> WithCostsInTheirScopes(std::vector<OpRow> rows) {
+  for (size_t i = 0, count = rows.size(); i < count; ++i) {
+    std::map<std::string, double> shares;
+    for (const FusedPart& part : rows[i].total.parts) shares[part.scope] += part.share;
+    shares.erase(rows[i].key.scope);
+    double kept = 1;
+    const auto scaled = [](const CostTotal& cost, double share) {
+      CostTotal part;
+      part.Add({cost.flops, cost.bytes, cost.main_memory_bytes}, share);
+      return part;
+    };
+    for (const auto& [scope, share] : shares) {
+      OpRow moved{rows[i].key,
+                  {.cost = scaled(rows[i].total.cost, share),
+                   .typical_cost = scaled(rows[i].total.typical_cost, share)}};
+      moved.key.scope = scope;
+      if (rows[i].per_step) moved.per_step = 0;
+      rows.push_back(std::move(moved));
+      kept -= share;
+    }
+    for (CostTotal* cost : {&rows[i].total.cost, &rows[i].total.typical_cost})
+      cost->Add(scaled(*cost, 1 - std::max(kept, 0.0)), -1);
+  }
+  return rows;
+}
+
+void WarnIfUncosted(const OpTotals& totals, Caveats& caveats) {
+  const double share = totals.UncostedShare().value_or(0);
+  if (share < 0.001) return;
+  caveats.Add(
+      "cost-unknown",
+      fmt::format("The cost of ops that take {:.1f}% of the time is unknown, and is in no total. "
+                  "Costs come from the HLO (enable_hlo_proto, or `stepscope record`) or, for "
+                  "PyTorch's operators, from record_shapes=True.",
+                  share * 100));
+}
+
+void WarnIfRefuted(const OpTotals& totals, Caveats& caveats, double least_share) {
+  const CostTotal cost = totals.AllCost();
+  if (!(cost.refuted_ms > least_share * cost.working_ms)) return;
+  caveats.Add("cost-doubtful",
+              fmt::format("Ops that take {:.1f}% of the compute time have a cost that cannot be "
+                          "trusted, so it counts as unknown. Either it would need more than the "
+                          "device's peak, or a custom kernel states it and its speed does not bear "
+                          "it out.",
+                          100 * cost.refuted_ms / cost.working_ms));
+}
+
+void WarnIfRatesWithheld(const OpTotals& totals, Caveats& caveats, double least_share) {
+  WarnIfRefuted(totals, caveats, least_share);
+  const CostTotal cost = totals.AllCost();
+  caveats.Add("above-16-bit-peak",
+              "Products in 8 or 4 bits run faster than the 16-bit peak. Where that puts a share of "
+              "that peak above 100%, it is null. `roofline` holds each against its own peak.",
+              cost.above_headline_ms > least_share * cost.working_ms ? 1 : 0);
+  const double ms = std::max(cost.doubted_flops_ms, cost.doubted_bytes_ms) - cost.refuted_ms;
+  if (!(ms > std::max(least_share, 1e-9) * cost.working_ms)) return;
+  caveats.Add(
+      "rate-doubtful",
+      fmt::format("Ops that take {:.1f}% of the compute time have no efficiency. Either they "
+                  "pass a peak, as when caches serve their bytes, or their cost is only an "
+                  "estimate and their speed does not bear it out.",
+                  100 * ms / cost.working_ms));
+}
+
+void WarnIfNoPeaks(const OpTotals& totals, Caveats& caveats) {
+  if (totals.peaks().headline() > 0 && totals.peaks().bandwidth > 0) return;
+  caveats.Add("peaks-unknown",
+              "This device's peak rates are unknown, so nothing is held against a roof. Give "
+              "--peak-flops and --peak-bandwidth.");
+}
+
+void SortBySelfTime(std::vector<OpRow>& rows) {
+  std::stable_sort(rows.begin(), rows.end(),
+                   [](const OpRow& a, const OpRow& b) { return a.total.self > b.total.self; });
+}
+
+void WarnIfConcurrent(const OpTotals& totals, Caveats& caveats) {
+  if (!totals.concurrent()) return;
+  caveats.Add("ops-overlap",
+              "CPU ops run side by side and their times include waiting for a thread, so they "
+              "can add up to more than the step. The breakdown counts each instant once.");
+}
+
+}  // namespace stepscope

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/common/program_names.h"
+#include "analysis/common/selection.h"
+#include "analysis/ops/op_cost.h"
+#include "table/schema.h"
+
+namespace stepscope {
+
+struct OpKey {
+  ProgramKey program;
+  std::string name;
+  std::string category;
+  std::string scope;
+  std::string source;
+  std::string framework_op;
+  std::string framework_type;
+  std::string input_shapes;
+  std::string input_types;
+  auto operator<=>(const OpKey&) const = default;
+};
+
+// An instruction in a fusion.
+struct FusedPart {
+  std::string name;
+  std::string opcode;
+  std::string scope;
+  double share = 0;  // Of the fusion's FLOPs.
+};
+
+struct OpTotal {
+  int64_t count = 0;
+  int64_t kernels = 0;
+  PicoSum self = 0;
+  PicoSum total = 0;
+  PicoSum in_typical_steps = 0;
+  CostTotal cost;
+  CostTotal typical_cost;
+  // Self time that computes an unknown amount.
+  PicoSum uncosted = 0;
+  PicoSum typical_uncosted = 0;
+  PicoSum typical_unfused = 0;  // What fusing it with its neighbours would save.
+  Precision precision = Precision::kNoProduct;
+  Basis basis = Basis::kCounted;
+  Activity activity = Activity::kNone;
+  std::string expression;
+  std::string result_shape;  // With open_fusions, like the parts.
+  std::vector<FusedPart> parts;
+
+  void Add(const OpTotal& more);
+};
+
+struct OpRow {
+  OpKey key;
+  OpTotal total;
+  std::optional<double> per_step;
+  double share = 0;
+};
+
+// The columns of every table of ops.
+Schema<OpRow>::Fields OpFields();
+
+enum class Side : uint8_t { kDevice, kHost };
+
+struct OpOptions {
+  Side side = Side::kDevice;
+  bool by_shape = false;  // An operator has a row for each shape and type of its inputs.
+  bool open_fusions = false;
+  PeakFinder peaks;
+};
+
+// Time by op for one host or, once merged, for many.
+class OpTotals {
+ public:
+  OpTotals() = default;
+  OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions& options);
+
+  void Merge(const OpTotals& host);
+
+  // In no set order.
+  std::vector<OpRow> Rows() const;
+  // Device work that no op claims, by event name.
+  const std::map<std::string, OpTotal>& unclaimed() const { return unclaimed_; }
+  // Of the first host that has any.
+  const Peaks& peaks() const { return peaks_; }
+  // What one device does in a typical step. Empty without steps.
+  CostTotal StepCost() const;
+  // The share of op time, in typical steps if there are any, that computes an unknown amount.
+  std::optional<double> UncostedShare() const;
+  // By OpId, on the host that these totals were made from. Merging leaves them behind.
+  const std::vector<Doubt>& doubts() const { return doubts_; }
+  // Over the whole capture.
+  CostTotal AllCost() const;
+  int64_t typical_device_steps() const { return typical_device_steps_; }
+  size_t steps_kept() const { return steps_kept_; }
+  // Whether ops of one device ran at the same time on a pool of threads.
+  bool concurrent() const { return concurrent_; }
+
+  auto Tie() {
+    return std::tie(ops_, unclaimed_, programs_, pairing_, peaks_, typical_device_steps_,
+                    steps_kept_, concurrent_);
+  }
+
+ private:
+  std::map<OpKey, OpTotal> ops_;
+  std::map<std::string, OpTotal> unclaimed_;
+  std::vector<ProgramKey> programs_;
+  ProgramPairing pairing_;
+  Peaks peaks_;
+  int64_t typical_device_steps_ = 0;
+  size_t steps_kept_ = 0;
+  bool concurrent_ = false;
+  std::vector<Doubt> doubts_;
+};
+
+// Most self time first.
+void SortBySelfTime(std::vector<OpRow>& rows);
+// Moves the cost of each fusion to the scopes of the instructions in it, by adding rows with no
+// time.
+std::vector<OpRow> WithCostsInTheirScopes(std::vector<OpRow> rows);
+
+void WarnIfUncosted(const OpTotals& totals, Caveats& caveats);
+// A summary leaves out doubts about less than this share of the time.
+constexpr double kNotableDoubt = 0.05;
+// Each is silent about ops that take less than the given share of the time.
+void WarnIfRefuted(const OpTotals& totals, Caveats& caveats, double least_share = 0);
+void WarnIfRatesWithheld(const OpTotals& totals, Caveats& caveats, double least_share = 0);
+void WarnIfNoPeaks(const OpTotals& totals, Caveats& caveats);
+void WarnIfConcurrent(const OpTotals& totals, Caveats& caveats);
+
+}  // namespace stepscope

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "analysis/analysis.h"
+#include "analysis/ops/device_models.h"
+
+namespace stepscope {
+
+// Of one device, per second. Zero is unknown.
+struct Peaks {
+  // 8-bit integers have a rate of their own only where the device also has FP8, at another rate.
+  Rates flops{};
+  double bandwidth = 0;
+  std::string source;
+  bool lacks_fp8 = false;
+
+  double Flops(Precision precision) const { return flops[static_cast<size_t>(precision)]; }
+  // The precision whose peak holds a product of such inputs.
+  Precision RoofOf(Precision inputs) const;
+  // What utilisation is quoted against.
+  double headline() const { return Flops(Precision::k16Bit); }
+};
+
+// The options --peak-flops and --peak-bandwidth, which go before the profile and the table.
+class PeakFinder {
+ public:
+  static std::vector<OptionSpec> WithOptions(std::vector<OptionSpec> others);
+  PeakFinder() = default;
+  explicit PeakFinder(const Request& request);
+
+  // Of the trace's first device with work.
+  Peaks Of(const Trace& trace) const;
+
+ private:
+  std::optional<double> flops_;
+  std::optional<double> bandwidth_;
+};
+
+}  // namespace stepscope

@@ -1,0 +1,239 @@
+#include <algorithm>
+
+#include "analysis/analysis.h"
+#include "analysis/ops/op_totals.h"
+
+namespace stepscope {
+namespace {
+
+using Row = const OpRow&;
+
+// The time that the op's cost was spent in.
+double CostedMs(Row row) {
+  return ToMs(row.key.program.name.empty() ? row.total.total : row.total.self);
+}
+
+double Intensity(Row row) {
+  const CostTotal& cost = row.total.cost;
+  return cost.doubted_bytes_ms > 0 ? NAN : cost.flops.value_or(NAN) / cost.main_memory_bytes;
+}
+
+std::string_view Bound(Row row) {
+  const CostTotal& cost = row.total.cost;
+  if (row.total.activity == Activity::kCommunication) return "communication";
+  if (row.key.category.ends_with("-start") || row.key.category.ends_with("-done"))
+    return "transfer";
+  if (cost.working_ms == 0 && row.total.activity == Activity::kCopy) return "transfer";
+  if (cost.compute_ms + cost.memory_ms == 0) return "";
+  return cost.compute_ms > cost.memory_ms ? "compute" : "memory";
+}
+
+std::string_view BasisOf(Row row) {
+  constexpr std::array kNames{"counted", "estimated", "stated"};
+  return row.total.cost.flops ? kNames[static_cast<size_t>(row.total.basis)] : "";
+}
+
+std::optional<double> StepSaving(Row row) {
+  const std::optional<double> efficiency = row.total.typical_cost.Efficiency();
+  return efficiency && row.per_step ? std::optional(*row.per_step * std::max(0.0, 1 - *efficiency))
+                                    : std::nullopt;
+}
+
+const Schema<OpRow> kRoofline{
+    "roofline",
+    "One row for each op, and for each shape of an operator. The most time to save comes first.",
+    {{"program", Unit::kText, [](Row r) { return std::string_view(r.key.program.name); },
+      "The compiled program that holds it.", kDetail},
+     {"op", Unit::kText, [](Row r) { return std::string_view(r.key.name); },
+      "An HLO instruction, or a framework's operator."},
+     {"category", Unit::kText, [](Row r) { return std::string_view(r.key.category); },
+      "Its opcode, kind of fusion or type.", kDetail},
+     {"scope", Unit::kText, [](Row r) { return std::string_view(r.key.scope); },
+      "Its path in the model."},
+     {"source", Unit::kText, [](Row r) { return std::string_view(r.key.source); },
+      "The file and line that made it.", kDetail},
+     {"input_shapes", Unit::kText, [](Row r) { return std::string_view(r.key.input_shapes); },
+      "As PyTorch recorded them.", kDetail},
+     {"count", Unit::kInteger, [](Row r) { return r.total.count; }, "Executions on all devices.",
+      kDetail},
+     {"time_ms", Unit::kMs, CostedMs, "Summed over devices."},
+     {"flops", Unit::kFlops, [](Row r) { return r.total.cost.flops; }, "Total.", kDetail},
+     {"bytes", Unit::kBytes, [](Row r) { return r.total.cost.bytes; }, "Total.", kDetail},
+     {"basis", Unit::kText, BasisOf,
+      "Of those two: counted from shapes, estimated where they also depend on what was not "
+      "recorded, or stated by a kernel's author.",
+      kDetail},
+     {"precision", Unit::kText, [](Row r) { return NameOf(r.total.precision); },
+      "The row of `peaks` that holds its matrix product, by the type of its inputs."},
+     {"intensity", Unit::kNumber, Intensity, "FLOPs for each byte of main memory."},
+     {"tflop_per_s", Unit::kNumber,
+      [](Row r) { return r.total.cost.FlopRate(CostedMs(r)).value_or(NAN) / 1e12; },
+      "Achieved, on one device."},
+     {"gb_per_s", Unit::kNumber,
+      [](Row r) { return r.total.cost.ByteRate(CostedMs(r)).value_or(NAN) / 1e9; },
+      "Likewise, for main memory."},
+     {"bound", Unit::kText, Bound,
+      "The lower roof: compute or memory. Communication and transfers have none."},
+     {"efficiency", Unit::kFraction, [](Row r) { return r.total.cost.Efficiency(); },
+      "Its time at that roof, over its time. Null if that would be above 1, or is in doubt."},
+     {"saving_ms", Unit::kMs, [](Row r) { return r.total.cost.Saving(); },
+      "The time that it would save at the roof."},
+     {"step_saving_ms", Unit::kMs, StepSaving, "The same on one device, in a steady step."}}};
+
+struct StepRow {
+  std::string host;
+  std::string kind;
+  int64_t number = 0;
+  std::string_view phase;
+  CostTotal cost;
+  std::optional<double> flop_utilization;
+  std::optional<double> bandwidth_utilization;
+};
+
+const Schema<StepRow> kSteps{
+    "steps",
+    "One row for each host and step, for its mean device.",
+    {{"host", Unit::kText, &StepRow::host, "The file's stem, or its rank."},
+     {"kind", Unit::kText, &StepRow::kind, "The step's kind."},
+     {"step", Unit::kInteger, &StepRow::number, "Its number."},
+     {"phase", Unit::kText, &StepRow::phase, "Its phase."},
+     {"flops", Unit::kFlops, [](const StepRow& r) { return r.cost.flops; },
+      "Of the ops whose cost is known."},
+     {"bytes", Unit::kBytes, [](const StepRow& r) { return r.cost.bytes; }, "Likewise."},
+     {"flop_utilization", Unit::kFraction, &StepRow::flop_utilization,
+      "Of the 16-bit peak, during the step without its gap."},
+     {"bandwidth_utilization", Unit::kFraction, &StepRow::bandwidth_utilization,
+      "Likewise, of main memory's."}}};
+
+struct PeakRow {
+  std::string_view precision;
+  double flops;
+  const Peaks* peaks;
+};
+
+const Schema<PeakRow> kPeaks =
+    Schema<PeakRow>(
+        "peaks", "The roofs of one device.",
+        {{"precision", Unit::kText, &PeakRow::precision,
+          "Of a matrix product; `vector` is for every other op."},
+         {"tflop_per_s", Unit::kNumber, [](const PeakRow& r) { return r.flops / 1e12; },
+          "The peak."},
+         {"gb_per_s", Unit::kNumber,
+          [](const PeakRow& r) { return r.peaks->bandwidth > 0 ? r.peaks->bandwidth / 1e9 : NAN; },
+          "Main memory's."},
+         {"ridge", Unit::kNumber, [](const PeakRow& r) { return r.flops / r.peaks->bandwidth; },
+          "The intensity at which the two roofs meet."},
+         {"source", Unit::kText, [](const PeakRow& r) { return std::string_view(r.peaks->source); },
+          "Where the FLOP rate is from."}})
+        .Indivisible();
+
+std::vector<CostTotal> CostOfSteps(const Trace& trace, const std::vector<Doubt>& doubts) {
+  std::vector<CostTotal> costs(trace.steps.size());
+  const Peaks none;
+  for (const Device& device : trace.devices) {
+    const Work& work = device.work;
+    const CostLevels levels(trace, work);
+    for (size_t item = 0; device.times_steps() && item < work.size(); ++item) {
+      const Label& label = trace.label(work.event[item]);
+      if (label.op == kNone || levels[item] != CostLevel::kOwn) continue;
+      CostTotal cost = CostTotal::Of(trace, label, none, AddsCost(trace, work, item) ? 1 : 0,
+                                     trace.events.duration[work.event[item]]);
+      cost.Withhold(doubts[label.op]);
+      for (StepId step = work.step[item]; step != kNone; step = trace.steps[step].outer)
+        costs[step].Add(cost);
+    }
+  }
+  return costs;
+}
+
+class Roofline {
+ public:
+  struct Summary {
+    OpTotals ops;
+    std::vector<StepRow> steps;
+  };
+
+  explicit Roofline(const Request& request) : filter_(request), text_(request), peaks_(request) {}
+
+  Summary Summarize(const Trace& trace) const {
+    Summary summary{{trace, filter_, {.by_shape = true, .peaks = peaks_}}};
+    const Peaks& peaks = summary.ops.peaks();
+    const std::vector<CostTotal> costs = CostOfSteps(trace, summary.ops.doubts());
+    for (size_t i = 0; i < costs.size(); ++i) {
+      const Step& step = trace.steps[i];
+      const auto devices = std::count_if(
+          trace.devices.begin(), trace.devices.end(),
+          [&](const Device& d) { return d.times_steps() && d.step_windows[i].exists(); });
+      if (!filter_.Keeps(step) || devices == 0) continue;
+      CostTotal mean;
+      mean.Add(costs[i], 1 / static_cast<double>(devices));
+      const double ms = ToMs(step.time.duration());
+      summary.steps.push_back({trace.host, std::string(step.kind), step.number, NameOf(step.phase),
+                               mean, mean.FlopUtilization(ms, peaks),
+                               mean.BandwidthUtilization(ms, peaks)});
+    }
+    return summary;
+  }
+
+  void Merge(const Summary& host) {
+    ops_.Merge(host.ops);
+    for (const StepRow& row : host.steps) kSteps.Append(steps_, row);
+  }
+
+  void Finish(Result& result) {
+    std::vector<OpRow> rows = ops_.Rows();
+    std::erase_if(rows, [&](Row r) {
+      return !text_.KeepsAny(
+          {r.key.name, r.key.program.name, r.key.category, r.key.scope, r.key.source});
+    });
+    if (std::none_of(rows.begin(), rows.end(), [](Row r) {
+          return r.total.cost.flops || r.total.cost.bytes || r.total.cost.refuted_ms > 0;
+        }))
+      rows.clear();
+    const auto rank = [](Row r) {
+      return std::tuple(StepSaving(r), r.total.cost.Saving(), r.total.self);
+    };
+    std::stable_sort(rows.begin(), rows.end(), [&](Row a, Row b) { return rank(a) > rank(b); });
+    const Peaks& peaks = ops_.peaks();
+    Table roofs(*kPeaks.spec());
+    for (size_t i = 0; i < peaks.flops.size(); ++i) {
+      if (peaks.flops[i] > 0)
+        kPeaks.Append(
+            roofs, {i == 0 ? "vector" : NameOf(static_cast<Precision>(i)), peaks.flops[i], &peaks});
+    }
+    result.tables = {kRoofline.Fill(rows), std::move(steps_), std::move(roofs)};
+    filter_.WarnIfNoneKept(ops_.steps_kept(), result.caveats);
+    WarnIfUncosted(ops_, result.caveats);
+    result.caveats.Add("cost-estimated",
+                       "Some efficiencies rest on an estimate or on a kernel's own claim, and may "
+                       "be too high or too low. The `basis` column tells which.",
+                       std::ranges::count_if(rows, [](Row r) {
+                         return r.total.basis != Basis::kCounted && r.total.cost.Efficiency();
+                       }));
+    WarnIfRatesWithheld(ops_, result.caveats);
+    WarnIfNoPeaks(ops_, result.caveats);
+    WarnIfConcurrent(ops_, result.caveats);
+  }
+
+ private:
+  StepFilter filter_;
+  TextFilter text_;
+  PeakFinder peaks_;
+  OpTotals ops_;
+  Table steps_{*kSteps.spec()};
+};
+
+}  // namespace
+
+Analysis DeclareRoofline() {
+  return {"roofline",
+          "Each op against the device's peaks: what bounds it, and what it could save.",
+          PeakFinder::WithOptions(
+              StepFilter::WithOptions({{"filter", "TEXT",
+                                        "Only ops with this text, in any case, in their name, "
+                                        "program, category, scope or source."}})),
+          {kRoofline.spec(), kSteps.spec(), kPeaks.spec()},
+          Start<Roofline>};
+}
+
+}  // namespace stepscope

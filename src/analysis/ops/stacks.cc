@@ -1,0 +1,161 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "analysis/analysis.h"
+#include "analysis/common/breakdown.h"
+#include "analysis/common/modules.h"
+#include "analysis/common/selection.h"
+#include "table/schema.h"
+#include "trace/work.h"
+
+namespace stepscope {
+namespace {
+
+using StackRow = std::pair<std::string, double>;
+
+const Schema<StackRow> kStacks{
+    "stacks",
+    "Device time by stack, most first. Only steady work counts, unless there is none or steps are "
+    "chosen, and of communication only the exposed part.",
+    {{"stack", Unit::kText, &StackRow::first,
+      "Frames from the outermost to the op, joined by semicolons."},
+     {"self_ms", Unit::kMs, &StackRow::second,
+      "Summed over devices. A fusion's time is shared equally among the source stacks inside "
+      "it."}}};
+
+void Push(std::string& stack, std::string_view frame) {
+  if (frame.empty()) return;
+  if (!stack.empty()) stack += ';';
+  for (const char c : frame) stack += c == ';' || static_cast<unsigned char>(c) < ' ' ? ' ' : c;
+}
+
+class StackFinder {
+ public:
+  explicit StackFinder(const Trace& trace) : trace_(trace), modules_(trace) {}
+
+  std::set<std::string> ByScope(const Label& label) const {
+    std::string stack;
+    if (label.op != kNone) {
+      const Op& op = trace_.ops[label.op];
+      if (op.program != kNone) Push(stack, trace_.programs[op.program].name);
+      for (const std::string_view part : Split(op.scope, '/')) Push(stack, part);
+    }
+    return {stack};
+  }
+
+  std::set<std::string> BySource(const Label& label, EventId python_frame) {
+    std::set<std::string> stacks =
+        label.op == kNone ? std::set<std::string>() : FromHlo(trace_.ops[label.op]);
+    if (!stacks.empty()) return stacks;
+    std::vector<std::string_view> frames;
+    for (EventId frame = python_frame; frame != kNone;
+         frame = trace_.Enclosing(trace_.events.parent[frame], Role::kPythonFrame)) {
+      frames.push_back(trace_.label(frame).name);
+    }
+    if (frames.empty() && label.op != kNone) frames.push_back(trace_.ops[label.op].source);
+    std::string stack;
+    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) Push(stack, *frame);
+    return {stack.empty() ? "(no source)" : stack};
+  }
+
+ private:
+  std::set<std::string> FromHlo(const Op& op) {
+    const hlo::Instruction* instruction = modules_.InstructionOf(op);
+    if (instruction == nullptr) return {};
+    const hlo::Module& module = *modules_.Of(op.program);
+    std::vector<const hlo::Instruction*> parts = module.Wrapped(*instruction);
+    parts.push_back(instruction);
+    std::set<std::string> stacks;
+    for (const hlo::Instruction* part : parts) {
+      std::string stack;
+      for (const std::string& frame : module.Stack(*part)) Push(stack, frame);
+      if (!stack.empty()) stacks.insert(stack);
+    }
+    return stacks;
+  }
+
+  const Trace& trace_;
+  Modules modules_;
+};
+
+class Stacks {
+ public:
+  // Work that counts, and the rest.
+  using Summary = std::array<std::map<std::string, double>, 2>;
+
+  explicit Stacks(const Request& request)
+      : steps_(request), by_source_(request.Text("by") == "source") {}
+
+  Summary Summarize(const Trace& trace) const {
+    const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
+    const std::vector<bool> kept = WithInnerSteps(trace, steps_.Kept(trace));
+    std::map<std::tuple<bool, LabelId, EventId>, PicoSum> times;
+    for (DeviceId id = 0; id < trace.devices.size(); ++id) {
+      const Device& device = trace.devices[id];
+      ForEachSelfRange(trace, device.work, [&](size_t item, TimeRange range) {
+        const EventId event = device.work.event[item];
+        const StepId step = device.work.step[item];
+        if (steps_.active() && (step == kNone || !kept[step])) return;
+        const Label& label = trace.label(event);
+        const EventId on_host = label.role == Role::kOperator ? event : trace.events.cause[event];
+        const Picos hidden = label.activity == Activity::kCommunication
+                                 ? activities[id].compute().Covered(range)
+                                 : 0;
+        times[{!steps_.active() && !IsSteady(trace, device, event, step), trace.events.label[event],
+               by_source_ ? trace.Enclosing(on_host, Role::kPythonFrame) : kNone}] +=
+            range.duration() - hidden;
+      });
+    }
+    StackFinder finder(trace);
+    Summary summary;
+    for (const auto& [key, time] : times) {
+      const auto [unsteady, id, frame] = key;
+      const Label& label = trace.labels[id];
+      const std::set<std::string> stacks =
+          by_source_ ? finder.BySource(label, frame) : finder.ByScope(label);
+      const std::string_view leaf = label.op == kNone ? label.name : trace.ops[label.op].name;
+      for (std::string stack : stacks) {
+        Push(stack, leaf.empty() ? "(unnamed)" : leaf);
+        if (time > 0)
+          summary[unsteady ? 1 : 0][stack] += ToMs(time) / static_cast<double>(stacks.size());
+      }
+    }
+    return summary;
+  }
+
+  void Merge(const Summary& host) {
+    for (size_t i = 0; i < host.size(); ++i) {
+      for (const auto& [stack, ms] : host[i]) merged_[i][stack] += ms;
+    }
+  }
+
+  void Finish(Result& result) {
+    const auto& chosen = merged_[merged_[0].empty() ? 1 : 0];
+    std::vector<StackRow> rows(chosen.begin(), chosen.end());
+    std::stable_sort(rows.begin(), rows.end(),
+                     [](auto& a, auto& b) { return a.second > b.second; });
+    result.tables.push_back(kStacks.Fill(rows));
+    steps_.WarnIfNoneKept(rows.size(), result.caveats);
+    result.caveats.Add("no-steady-runs", "No work is in a steady run or step, so all is counted.",
+                       merged_[0].empty() && !rows.empty() ? 1 : 0);
+  }
+
+ private:
+  StepFilter steps_;
+  bool by_source_;
+  Summary merged_;
+};
+
+}  // namespace
+
+Analysis DeclareStacks() {
+  return {"stacks",
+          "Device time by scope or by source stack: the data of a flame graph.",
+          StepFilter::WithOptions(
+              {{"by", "KEY", "What the frames are; the default is scope.", {"scope", "source"}}}),
+          {kStacks.spec()},
+          Start<Stacks>};
+}
+
+}  // namespace stepscope

@@ -1,0 +1,111 @@
+#include "analysis/ops/top_ops.h"
+
+#include <algorithm>
+#include <set>
+#include <span>
+
+namespace stepscope {
+namespace {
+
+const Schema<OpRow> kTopOps{
+    "top_ops",
+    "The ten ops with the most time in a step, or in the capture if it has no steps. --top "
+    "changes the number. `share` is of the op time in that step or capture. An op's copies in "
+    "repeated layers are one row, with * for the layer's number; an XLA op then has the name of "
+    "the costliest. `ops` lists each.",
+    OpFields()};
+
+// Runs of digits and of other characters in turn. A * counts as a digit.
+std::vector<std::string_view> Pieces(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789*";
+  std::vector<std::string_view> pieces;
+  for (bool digits = false; !text.empty(); digits = !digits) {
+    pieces.push_back(
+        text.substr(0, digits ? text.find_first_not_of(kDigits) : text.find_first_of(kDigits)));
+    text.remove_prefix(pieces.back().size());
+  }
+  return pieces;
+}
+
+// The text with a * for each number that the other does not share.
+std::string StarNumbers(std::string_view text, std::string_view other = {}) {
+  const std::vector<std::string_view> pieces = Pieces(text);
+  const std::vector<std::string_view> others = Pieces(other);
+  std::string starred;
+  for (size_t i = 0; i < pieces.size(); ++i)
+    starred += i % 2 == 0 || (i < others.size() && others[i] == pieces[i]) ? pieces[i] : "*";
+  return starred;
+}
+
+// TensorFlow names an op by its whole path.
+bool NameHoldsScope(const OpKey& key) {
+  return !key.scope.empty() && key.name.starts_with(key.scope);
+}
+
+// Equal for the copies of an op in repeated layers. XLA numbers them apart: fusion.12, fusion.37.
+OpKey KeyAcrossLayers(OpKey key) {
+  if (NameHoldsScope(key)) {
+    key.name = StarNumbers(key.name);
+  } else if (!key.program.name.empty() || !key.program.id.empty()) {
+    key.name.erase(key.name.find_last_not_of("0123456789._") + 1);
+  }
+  if (Contains(key.framework_op, "/")) key.framework_op = StarNumbers(key.framework_op);
+  key.scope = StarNumbers(key.scope);
+  return key;
+}
+
+// The rows come costliest first.
+OpRow Joined(const std::vector<const OpRow*>& rows) {
+  OpRow joined = *rows[0];
+  OpKey& key = joined.key;
+  for (const OpRow* row : std::span(rows).subspan(1)) {
+    joined.total.Add(row->total);
+    joined.share += row->share;
+    if (row->per_step) joined.per_step = joined.per_step.value_or(0) + *row->per_step;
+    if (NameHoldsScope(row->key)) key.name = StarNumbers(key.name, row->key.name);
+    key.scope = StarNumbers(key.scope, row->key.scope);
+    key.framework_op = StarNumbers(key.framework_op, row->key.framework_op);
+  }
+  joined.total.expression = rows[0]->total.expression;
+  return joined;
+}
+
+bool Costlier(const OpRow& a, const OpRow& b) {
+  return std::pair(a.per_step, a.total.self) > std::pair(b.per_step, b.total.self);
+}
+
+std::vector<OpRow> FoldLayers(std::vector<OpRow> rows) {
+  std::stable_sort(rows.begin(), rows.end(), Costlier);
+  std::map<OpKey, std::vector<const OpRow*>> groups;
+  for (const OpRow& row : rows) groups[KeyAcrossLayers(row.key)].push_back(&row);
+  std::vector<OpRow> folded;
+  for (const auto& [key, group] : groups) {
+    std::set<std::string_view> scopes;
+    for (const OpRow* row : group) scopes.insert(row->key.scope);
+    if (scopes.size() > 1) {
+      folded.push_back(Joined(group));
+    } else {
+      for (const OpRow* row : group) folded.push_back(*row);
+    }
+  }
+  std::stable_sort(folded.begin(), folded.end(), Costlier);
+  return folded;
+}
+
+}  // namespace
+
+const TableSpec* TopOpsSpec() { return kTopOps.spec(); }
+
+Table TopOps(const OpTotals& totals, size_t count) {
+  std::vector<OpRow> rows = FoldLayers(totals.Rows());
+  if (!rows.empty() && rows[0].per_step > 0.0) {
+    std::erase_if(rows, [](const OpRow& row) { return row.per_step == 0.0; });
+    double all = 0;
+    for (const OpRow& row : rows) all += row.per_step.value_or(0);
+    for (OpRow& row : rows) row.share = row.per_step.value_or(0) / all;
+  }
+  rows.resize(std::min(rows.size(), count));
+  return kTopOps.Fill(rows);
+}
+
+}  // namespace stepscope

@@ -1,0 +1,169 @@
+#include <algorithm>
+#include <memory>
+
+#include "analysis/analysis.h"
+#include "analysis/ops/op_totals.h"
+
+namespace stepscope {
+namespace {
+
+struct Node {
+  std::string_view level;
+  std::string detail;
+  std::optional<double> time;
+  std::optional<double> wasted;
+  CostTotal cost;
+  std::map<std::string, Node> children;
+
+  void Add(const OpRow& row) {
+    if (row.total.count > 0) time = time.value_or(0) + ToMs(row.total.self);
+    if (const std::optional<double> saving = row.total.cost.Saving())
+      wasted = wasted.value_or(0) + *saving;
+    cost.Add(row.total.cost);
+  }
+};
+
+struct NodeRow {
+  std::string_view name;
+  int64_t depth;
+  std::optional<int64_t> parent;
+  const Node* node;
+  double share;
+  const Peaks* peaks;
+};
+
+using Row = const NodeRow&;
+
+const Schema<NodeRow> kTree{
+    "tree",
+    "Each node is followed by its children, the most wasted time first, or without peaks the most "
+    "time.",
+    {{"node", Unit::kText, &NodeRow::name, "Its name."},
+     {"level", Unit::kText, [](Row r) { return r.node->level; },
+      "program, category, scope, op or fused."},
+     {"depth", Unit::kInteger, &NodeRow::depth, "From 0.", kDetail},
+     {"parent", Unit::kInteger, &NodeRow::parent, "Its parent's row, from 0.", kDetail},
+     {"time_ms", Unit::kMs, [](Row r) { return r.node->time; },
+      "The self time of the ops in it, summed over devices. A fused instruction has none."},
+     {"share", Unit::kFraction, &NodeRow::share, "Of all ops' time."},
+     {"wasted_ms", Unit::kMs, [](Row r) { return r.node->wasted; },
+      "What those ops would save at their roofs."},
+     {"flops", Unit::kFlops, [](Row r) { return r.node->cost.flops; },
+      "Of those whose cost is known."},
+     {"bytes", Unit::kBytes, [](Row r) { return r.node->cost.bytes; }, "Likewise.", kDetail},
+     {"flop_utilization", Unit::kFraction,
+      [](Row r) { return r.node->cost.FlopUtilization(r.node->time.value_or(0), *r.peaks); },
+      "Of the 16-bit peak."},
+     {"bandwidth_utilization", Unit::kFraction,
+      [](Row r) { return r.node->cost.BandwidthUtilization(r.node->time.value_or(0), *r.peaks); },
+      "Of main memory's."},
+     {"source", Unit::kText, [](Row r) { return std::string_view(r.node->detail); },
+      "An op's file and line, or a fused instruction's opcode and scope.", kDetail}}};
+
+class Tree {
+ public:
+  explicit Tree(const Request& request)
+      : filter_(request),
+        peaks_(request),
+        by_scope_(request.Text("by") == "scope"),
+        depth_(request.Count("depth").value_or(SIZE_MAX)),
+        most_children_(request.Count("children").value_or(SIZE_MAX)) {}
+
+  OpTotals Summarize(const Trace& trace) const {
+    return {trace, filter_, {.open_fusions = true, .peaks = peaks_}};
+  }
+  void Merge(const OpTotals& host) { ops_.Merge(host); }
+
+  void Finish(Result& result) {
+    for (const OpRow& row : by_scope_ ? WithCostsInTheirScopes(ops_.Rows()) : ops_.Rows())
+      Insert(row);
+    Table table(*kTree.spec());
+    Write(root_, 0, std::nullopt, table);
+    result.tables.push_back(std::move(table));
+    filter_.WarnIfNoneKept(ops_.steps_kept(), result.caveats);
+    WarnIfUncosted(ops_, result.caveats);
+    WarnIfRatesWithheld(ops_, result.caveats);
+    WarnIfNoPeaks(ops_, result.caveats);
+    WarnIfConcurrent(ops_, result.caveats);
+  }
+
+ private:
+  void Insert(const OpRow& row) {
+    constexpr size_t kDeepestScope = 256;
+    Node* node = &root_;
+    node->Add(row);
+    const auto descend = [&](std::string_view level, const std::string& name) {
+      node = &node->children[name];
+      node->level = level;
+      node->Add(row);
+    };
+    const OpKey& key = row.key;
+    if (by_scope_) {
+      const std::vector<std::string_view> parts =
+          Split(key.scope.empty() ? std::string_view("(no scope)") : key.scope, '/');
+      for (size_t i = 0; i < std::min(parts.size(), kDeepestScope); ++i)
+        descend("scope", std::string(parts[i]));
+    } else {
+      if (!key.program.name.empty())
+        descend("program", key.program.id.empty() ? key.program.name
+                                                  : key.program.name + '(' + key.program.id + ')');
+      descend("category", key.category.empty() ? "(unknown)" : key.category);
+    }
+    descend("op", key.name);
+    node->detail = key.source;
+    // By scope, the parts that belong elsewhere have been moved there.
+    double here = 0;
+    const auto stays = [&](const FusedPart& part) { return !by_scope_ || part.scope == key.scope; };
+    for (const FusedPart& part : row.total.parts) here += stays(part) ? part.share : 0;
+    for (const FusedPart& part : row.total.parts) {
+      if (!stays(part)) continue;
+      Node& fused = node->children[part.name];
+      fused.level = "fused";
+      fused.detail = part.opcode + (part.scope.empty() ? "" : " in " + part.scope);
+      fused.cost.Add({row.total.cost.flops}, part.share / here);
+    }
+  }
+
+  void Write(const Node& parent, size_t depth, std::optional<int64_t> parent_row,
+             Table& table) const {
+    std::vector<std::pair<std::string_view, const Node*>> children;
+    children.reserve(parent.children.size());
+    for (const auto& [name, child] : parent.children) children.emplace_back(name, &child);
+    const auto rank = [](const auto& child) {
+      return std::tie(child.second->wasted, child.second->time, child.second->cost.flops);
+    };
+    std::stable_sort(children.begin(), children.end(),
+                     [&](auto& a, auto& b) { return rank(a) > rank(b); });
+    for (size_t i = 0; depth < depth_ && i < std::min(children.size(), most_children_); ++i) {
+      const auto& [name, node] = children[i];
+      kTree.Append(table, {name, static_cast<int64_t>(depth), parent_row, node,
+                           node->time.value_or(NAN) / root_.time.value_or(0), &ops_.peaks()});
+      Write(*node, depth + 1, static_cast<int64_t>(table.rows()) - 1, table);
+    }
+  }
+
+  StepFilter filter_;
+  PeakFinder peaks_;
+  bool by_scope_;
+  size_t depth_;
+  size_t most_children_;
+  OpTotals ops_;
+  Node root_;
+};
+
+}  // namespace
+
+Analysis DeclareTree() {
+  return {.name = "tree",
+          .summary = "Ops as a tree, by program and category or by scope, ranked by wasted time.",
+          .options = PeakFinder::WithOptions(StepFilter::WithOptions(
+              {{"by", "KEY", "The upper levels; the default is program.", {"program", "scope"}},
+               {"depth", "N", "Keep N levels. A terminal's default is 3."},
+               {"children", "N",
+                "Keep the first N children of each node. A terminal's default is 4."}})),
+          .tables = {kTree.spec()},
+          .start = Start<Tree>,
+          .screen_options = {{"depth", "3"}, {"children", "4"}, {"top", "100"}}};
+}
+
+}  // namespace stepscope

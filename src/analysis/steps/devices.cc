@@ -1,0 +1,175 @@
+#include "analysis/analysis.h"
+#include "analysis/common/breakdown.h"
+#include "graph/clocks.h"
+#include "graph/launches.h"
+#include "table/schema.h"
+#include "trace/work.h"
+
+namespace stepscope {
+namespace {
+
+struct DeviceRow {
+  std::string host;
+  std::string device;
+  std::string model;
+  std::string stream;
+  double span = 0;
+  double busy = 0;
+  Feeding feeding;
+  Breakdown parts;
+  std::optional<ClockOffset> clock;
+};
+
+using Row = const DeviceRow&;
+
+template <auto Feeding::*figure>
+auto Fed(Row row) {
+  return row.feeding.*figure;
+}
+
+template <double ClockOffset::*figure>
+std::optional<double> Clock(Row row) {
+  return row.clock ? std::optional(*row.clock.*figure) : std::nullopt;
+}
+
+const Schema<DeviceRow>::Fields kFeedingFields{
+    {"idle_ms", Unit::kMs, [](Row r) { return r.parts.idle; },
+     "span_ms less busy_ms. On a GPU, the next three add up to it."},
+    {"host_wait_ms", Unit::kMs, Fed<&Feeding::host_wait>,
+     "Pauses that began before the host had launched the next work."},
+    {"kernel_wait_ms", Unit::kMs, Fed<&Feeding::kernel_wait>,
+     "Pauses under 30 us before work that was already launched."},
+    {"other_wait_ms", Unit::kMs, Fed<&Feeding::other_wait>,
+     "Longer ones, such as waits for an event on another stream."},
+    {"launch_delay_ms", Unit::kMs, Fed<&Feeding::median_delay>,
+     "The median time from a launch's return to its work's start."},
+    {"max_launch_delay_ms", Unit::kMs, Fed<&Feeding::longest_delay>, "The longest.", kDetail},
+    {"queue_depth", Unit::kNumber, Fed<&Feeding::mean_queue>,
+     "Work launched and not yet started: the mean over time. Near 0, the host sets the pace."},
+    {"max_queue_depth", Unit::kInteger, Fed<&Feeding::deepest_queue>, "The most at once.", kDetail},
+};
+
+const Schema<DeviceRow> kDevices{
+    "devices",
+    "One row for each device with work, over the whole capture. Times are unions, never sums.",
+    {{"host", Unit::kText, &DeviceRow::host, "The file's stem, or its rank."},
+     {"device", Unit::kText, &DeviceRow::device, "Its kind and number on the host."},
+     {"model", Unit::kText, &DeviceRow::model, "As the profile names it.", kDetail},
+     {"span_ms", Unit::kMs, &DeviceRow::span, "From its first work to its last."},
+     {"busy_ms", Unit::kMs, &DeviceRow::busy, "It runs anything."},
+     {"busy_fraction", Unit::kFraction, [](Row r) { return r.busy / r.span; },
+      "busy_ms over span_ms.", kDetail},
+     {"compute_ms", Unit::kMs, [](Row r) { return r.parts.compute; }, "It computes."},
+     {"communication_ms", Unit::kMs,
+      [](Row r) { return r.parts.communication + r.parts.hidden_communication; },
+      "It communicates, under compute or not.", kDetail},
+     {"exposed_communication_ms", Unit::kMs, [](Row r) { return r.parts.communication; },
+      "It communicates, and no compute overlaps that."},
+     {"copy_ms", Unit::kMs, [](Row r) { return r.parts.copy; }, "It only copies or fills memory."},
+     {"clock_offset_ms", Unit::kMs, Clock<&ClockOffset::ms>,
+      "How far its host's clock is ahead of the hosts' mean, by the ends of shared collectives. "
+      "Null without any. Times are shown as recorded, not corrected by it.",
+      kDetail},
+     {"clock_uncertainty_ms", Unit::kMs, Clock<&ClockOffset::uncertainty_ms>,
+      "The median distance of one collective's estimate from that.", kDetail}},
+    kFeedingFields};
+
+const Schema<DeviceRow> kStreams{
+    "streams",
+    "The same for each GPU stream on its own.",
+    {{"host", Unit::kText, &DeviceRow::host, "The file's stem, or its rank."},
+     {"device", Unit::kText, &DeviceRow::device, "Its device."},
+     {"stream", Unit::kText, &DeviceRow::stream, "As the profile names it."},
+     {"span_ms", Unit::kMs, &DeviceRow::span, "From its first work to its last."},
+     {"busy_ms", Unit::kMs, &DeviceRow::busy, "It runs anything."}},
+    kFeedingFields};
+
+std::vector<DeviceRow> StreamRows(const Trace& trace) {
+  std::vector<DeviceRow> rows;
+  for (const Track& track : trace.tracks) {
+    if (track.kind != TrackKind::kStream) continue;
+    std::vector<EventId> work;
+    std::vector<TimeRange> times;
+    for (EventId event = track.first; event < track.end; ++event) {
+      if (!IsDeviceWork(trace.label(event))) continue;
+      work.push_back(event);
+      times.push_back(trace.events.time(event));
+    }
+    if (work.empty()) continue;
+    TimeRange span = TimeRange::Nothing();
+    for (const TimeRange time : times) span.Include(time);
+    const Picos busy = IntervalSet(std::move(times)).total();
+    rows.push_back({trace.host,
+                    std::string(trace.devices[track.device].name),
+                    "",
+                    std::string(track.name),
+                    ToMs(span.duration()),
+                    ToMs(busy),
+                    FeedingOf(trace, work),
+                    {.idle = ToMs(span.duration() - busy)}});
+  }
+  return rows;
+}
+
+class Devices {
+ public:
+  struct Summary {
+    std::vector<DeviceRow> devices;
+    std::vector<DeviceRow> streams;
+    CollectiveEnds collectives;
+  };
+
+  explicit Devices(const Request& /*request*/) {}
+
+  static Summary Summarize(const Trace& trace) {
+    const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
+    Summary summary{{}, StreamRows(trace), FindCollectiveEnds(trace)};
+    for (DeviceId id = 0; id < trace.devices.size(); ++id) {
+      const Device& device = trace.devices[id];
+      const DeviceActivity& activity = activities[id];
+      if (device.work.size() == 0) continue;
+      summary.devices.push_back({trace.host, std::string(device.name), std::string(device.model),
+                                 "", ToMs(activity.span().duration()),
+                                 ToMs(activity.busy().total()),
+                                 FeedingOf(trace, {device.work.event.begin(), device.work.size()}),
+                                 activity.During(activity.span())});
+    }
+    return summary;
+  }
+
+  void Merge(Summary host) {
+    for (const DeviceRow& row : host.streams) kStreams.Append(streams_, row);
+    devices_by_host_.push_back(std::move(host.devices));
+    collectives_.push_back(std::move(host.collectives));
+  }
+
+  void Finish(Result& result) {
+    const std::vector<std::optional<ClockOffset>> clocks = AlignClocks(collectives_);
+    Table devices(*kDevices.spec());
+    for (size_t host = 0; host < clocks.size(); ++host) {
+      for (DeviceRow& row : devices_by_host_[host]) {
+        row.clock = clocks[host];
+        kDevices.Append(devices, row);
+      }
+    }
+    result.tables.push_back(std::move(devices));
+    result.tables.push_back(std::move(streams_));
+  }
+
+ private:
+  std::vector<std::vector<DeviceRow>> devices_by_host_;
+  std::vector<CollectiveEnds> collectives_;
+  Table streams_{*kStreams.spec()};
+};
+
+}  // namespace
+
+Analysis DeclareDevices() {
+  return {"devices",
+          "How busy each device was, with what, and why it was idle.",
+          {},
+          {kDevices.spec(), kStreams.spec()},
+          Start<Devices>};
+}
+
+}  // namespace stepscope

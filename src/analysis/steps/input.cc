@@ -1,0 +1,189 @@
+#include <algorithm>
+#include <map>
+
+#include "analysis/analysis.h"
+#include "analysis/common/breakdown.h"
+#include "analysis/common/selection.h"
+#include "table/schema.h"
+#include "trace/names.h"
+#include "trace/work.h"
+
+namespace stepscope {
+namespace {
+
+struct Stage {
+  int64_t count = 0;
+  PicoSum total = 0;
+  PicoSum self = 0;
+  double waited = 0;  // In typical steps and their gaps, on the mean device.
+};
+
+using StageKey = std::pair<std::string_view, std::string>;  // Its kind and its name.
+
+struct StageRow {
+  StageKey key;
+  Stage stage;
+  double steps;
+  double cycles_ms;
+};
+
+using Row = const StageRow&;
+const Schema<StageRow> kStages{
+    "stages",
+    "One row for each part of the input pipeline, the most waited for first. Stages nest and run "
+    "side by side, so waits need not add up.",
+    {{"stage", Unit::kText, [](Row r) { return std::string_view(r.key.second); }, "Its name."},
+     {"kind", Unit::kText, [](Row r) { return r.key.first; },
+      "loader (an annotation, function or call that fetches a batch), stage (a tf.data iterator or "
+      "a declared stage), infeed or host-to-device."},
+     {"count", Unit::kInteger, [](Row r) { return r.stage.count; },
+      "In the whole capture, like the next two."},
+     {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.stage.total); },
+      "Summed over threads and hosts."},
+     {"self_ms", Unit::kMs, [](Row r) { return ToMs(r.stage.self); },
+      "Outside the stages that it calls."},
+     {"wait_ms", Unit::kMs, [](Row r) { return r.stage.waited / r.steps; },
+      "In a steady step and its gap, how long it runs while a device waits for a batch or, for a "
+      "copy, does not compute."},
+     {"wait_share", Unit::kFraction, [](Row r) { return r.stage.waited / r.cycles_ms; },
+      "Of the step and its gap."}}};
+
+std::string_view KindOf(const Label& label, const Track& track) {
+  const bool on_host = track.kind == TrackKind::kThread;
+  if (CopiesToDevice(label.name) && (on_host ? label.role == Role::kOther : IsDeviceWork(label)))
+    return "host-to-device";
+  if (label.activity != Activity::kInput) return {};
+  if (!on_host) return IsDeviceWork(label) ? "infeed" : "";
+  if (label.role == Role::kOperator) return {};
+  return label.role == Role::kInputStage ? "stage" : "loader";
+}
+
+struct Found {
+  Stage stage;
+  std::map<DeviceId, std::vector<TimeRange>> times;
+};
+
+std::map<StageKey, Found> FindStages(const Trace& trace) {
+  std::map<StageKey, Found> stages;
+  for (const Track& track : trace.tracks) {
+    HashMap<LabelId, Found*> by_label;
+    const auto stage_of = [&](EventId event) {
+      const auto [entry, added] = by_label.try_emplace(trace.events.label[event], nullptr);
+      const std::string_view kind = added ? KindOf(trace.label(event), track) : "";
+      if (!kind.empty()) entry.value() = &stages[{kind, std::string(trace.label(event).name)}];
+      return entry->second;
+    };
+    for (EventId event = track.first; event < track.end; ++event) {
+      Found* found = stage_of(event);
+      if (found == nullptr) continue;
+      const Picos duration = trace.events.duration[event];
+      ++found->stage.count;
+      found->stage.total += duration;
+      found->stage.self += duration;
+      found->times[track.device].push_back(trace.events.time(event));
+      EventId outer = trace.events.parent[event];
+      while (outer != kNone && stage_of(outer) == nullptr) outer = trace.events.parent[outer];
+      if (outer != kNone) stage_of(outer)->stage.self -= duration;
+    }
+  }
+  return stages;
+}
+
+class InputPipeline {
+ public:
+  struct Summary {
+    std::map<StageKey, Stage> stages;
+    double steps = 0;
+    double cycles_ms = 0;
+  };
+
+  explicit InputPipeline(const Request& request) : filter_(request) {}
+
+  Summary Summarize(const Trace& trace) const {
+    Summary summary;
+    const TypicalSteps typical = FindTypicalSteps(trace, filter_.Kept(trace));
+    std::vector<TimeRange> cycle_list;
+    for (size_t i = 0; i < trace.steps.size(); ++i) {
+      if (typical.used[i]) cycle_list.push_back(trace.steps[i].cycle());
+    }
+    summary.steps = static_cast<double>(cycle_list.size());
+    const IntervalSet cycles(std::move(cycle_list));
+    summary.cycles_ms = ToMs(cycles.total());
+    std::vector<TimeRange> waits;
+    for (const HostWait& wait : trace.host_waits) {
+      if (wait.activity == Activity::kInput) waits.push_back(wait.time);
+    }
+    const IntervalSet waiting = IntervalSet(std::move(waits)).Intersection(cycles);
+    const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
+    // A device that takes no part in the steps waits for no batch.
+    std::vector<DeviceId> stepping;
+    for (DeviceId id = 0; id < trace.devices.size(); ++id) {
+      if (trace.devices[id].times_steps() &&
+          cycles.Intersection(activities[id].compute()).total() > 0)
+        stepping.push_back(id);
+    }
+    const auto devices = static_cast<double>(stepping.size());
+    for (auto& [key, found] : FindStages(trace)) {
+      for (auto& [own_device, list] : found.times) {
+        const bool holds_up = own_device != kNone || key.first == "host-to-device";
+        const IntervalSet running =
+            IntervalSet(std::move(list)).Intersection(holds_up ? cycles : waiting);
+        for (const DeviceId id : stepping) {
+          if (own_device != kNone && own_device != id) continue;
+          found.stage.waited +=
+              ToMs(running.Without(holds_up ? activities[id].compute() : activities[id].working())
+                       .total()) /
+              devices;
+        }
+      }
+      if (devices == 0) found.stage.waited = NAN;
+      summary.stages[key] = found.stage;
+    }
+    return summary;
+  }
+
+  void Merge(const Summary& host) {
+    for (const auto& [key, more] : host.stages) {
+      Stage& stage = merged_.stages[key];
+      stage = {stage.count + more.count, stage.total + more.total, stage.self + more.self,
+               stage.waited + more.waited};
+    }
+    merged_.steps += host.steps;
+    merged_.cycles_ms += host.cycles_ms;
+  }
+
+  void Finish(Result& result) {
+    std::vector<StageRow> rows;
+    rows.reserve(merged_.stages.size());
+    for (const auto& [key, stage] : merged_.stages)
+      rows.push_back({key, stage, merged_.steps, merged_.cycles_ms});
+    const auto rank = [](Row r) { return std::pair(Known(r.stage.waited), r.stage.total); };
+    std::stable_sort(rows.begin(), rows.end(), [&](Row a, Row b) { return rank(a) > rank(b); });
+    result.tables.push_back(kStages.Fill(rows));
+    const bool any_loader = std::any_of(rows.begin(), rows.end(),
+                                        [](Row r) { return r.key.first != "host-to-device"; });
+    result.caveats.Add("no-loader",
+                       "No loader shows in the profile. Wrap the call that fetches a batch in an "
+                       "annotation named load_batch: jax.profiler.TraceAnnotation, "
+                       "torch.profiler.record_function or an NVTX range.",
+                       any_loader ? 0 : 1);
+    filter_.WarnIfNoneKept(static_cast<size_t>(merged_.steps), result.caveats);
+    if (merged_.steps == 0 && !filter_.active()) result.caveats.Add("no-steps", kNoStepsMessage);
+  }
+
+ private:
+  StepFilter filter_;
+  Summary merged_;
+};
+
+}  // namespace
+
+Analysis DeclareInput() {
+  return {"input",
+          "The input pipeline's stages and copies, and how long a step waits on each.",
+          StepFilter::WithOptions({}),
+          {kStages.spec()},
+          Start<InputPipeline>};
+}
+
+}  // namespace stepscope

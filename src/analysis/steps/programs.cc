@@ -1,0 +1,193 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "analysis/analysis.h"
+#include "analysis/common/program_names.h"
+#include "table/schema.h"
+
+namespace stepscope {
+namespace {
+
+// Durations, summarized so that hosts can merge.
+struct Runs {
+  int64_t count = 0;
+  PicoSum total = 0;
+  Picos min = std::numeric_limits<Picos>::max();
+  Picos max = 0;
+  double squared_deviations = 0;
+
+  double mean_ms() const { return ToMs(total) / static_cast<double>(count); }
+
+  void Add(const Runs& more) {
+    if (count > 0 && more.count > 0) {
+      squared_deviations += std::pow(mean_ms() - more.mean_ms(), 2) * static_cast<double>(count) *
+                            static_cast<double>(more.count) /
+                            static_cast<double>(count + more.count);
+    }
+    squared_deviations += more.squared_deviations;
+    count += more.count;
+    total += more.total;
+    min = std::min(min, more.min);
+    max = std::max(max, more.max);
+  }
+};
+
+struct ProgramRow {
+  ProgramKey program;
+  Runs all;
+  Runs steady;
+  Runs warmup;
+  int64_t devices = 0;
+  bool compiled = false;
+  bool autotuning = false;
+  double share = 0;
+
+  void Add(const ProgramRow& more) {
+    all.Add(more.all);
+    steady.Add(more.steady);
+    warmup.Add(more.warmup);
+    devices += more.devices;
+    compiled = compiled || more.compiled;
+    autotuning = autotuning || more.autotuning;
+  }
+};
+
+template <Picos Runs::*bound>
+std::optional<double> SteadyBound(const ProgramRow& row) {
+  return row.steady.count > 0 ? std::optional(ToMs(row.steady.*bound)) : std::nullopt;
+}
+
+std::optional<double> SteadyDeviation(const ProgramRow& row) {
+  if (row.steady.count < 2) return std::nullopt;
+  return std::sqrt(row.steady.squared_deviations / static_cast<double>(row.steady.count - 1));
+}
+
+using Row = const ProgramRow&;
+const Schema<ProgramRow> kPrograms{
+    "programs",
+    "One row for each compiled program that ran, most steady time first. A run lasts from its "
+    "first work on a device to its last, and runs are summed over devices.",
+    {{"program", Unit::kText, [](Row r) { return std::string_view(r.program.name); }, "Its name."},
+     {"program_id", Unit::kText, [](Row r) { return std::string_view(r.program.id); },
+      "Tells programs of one name apart. Null if hosts number it differently."},
+     {"runs", Unit::kInteger, [](Row r) { return r.all.count; }, "In all phases."},
+     {"steady_runs", Unit::kInteger, [](Row r) { return r.steady.count; },
+      "Neither warm-up nor cut by the capture's edge."},
+     {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.all.total); }, "Of all runs."},
+     {"steady_ms", Unit::kMs, [](Row r) { return ToMs(r.steady.total); }, "Of steady runs."},
+     {"share", Unit::kFraction, &ProgramRow::share, "Of all programs' steady time."},
+     {"mean_ms", Unit::kMs, [](Row r) { return r.steady.mean_ms(); }, "Of a steady run."},
+     {"min_ms", Unit::kMs, SteadyBound<&Runs::min>, "The shortest steady run."},
+     {"max_ms", Unit::kMs, SteadyBound<&Runs::max>, "The longest steady run."},
+     {"stddev_ms", Unit::kMs, SteadyDeviation, "Sample deviation of steady runs.", kDetail},
+     {"warmup_runs", Unit::kInteger, [](Row r) { return r.warmup.count; }, "Its first runs.",
+      kDetail},
+     {"warmup_ms", Unit::kMs, [](Row r) { return ToMs(r.warmup.total); }, "Of warm-up runs.",
+      kDetail},
+     {"devices", Unit::kInteger, &ProgramRow::devices, "How many ran it.", kDetail},
+     {"compiled", Unit::kFlag, &ProgramRow::compiled, "Whether its compilation was captured.",
+      kDetail}}};
+
+const Schema<ProgramRow> kTrials{
+    "autotuning",
+    "Candidates that XLA timed while it compiled. They are in no other figure of this analysis.",
+    {{"program", Unit::kText, [](Row r) { return std::string_view(r.program.name); }, "Its name."},
+     {"runs", Unit::kInteger, [](Row r) { return r.all.count; }, "On all devices."},
+     {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.all.total); }, "Of those runs."}}};
+
+class Programs {
+ public:
+  using Summary = std::vector<ProgramRow>;
+
+  explicit Programs(const Request& /*request*/) {}
+
+  static Summary Summarize(const Trace& trace) {
+    Summary rows(trace.programs.size());
+    for (const Device& device : trace.devices) {
+      std::vector<bool> ran_here(rows.size());
+      for (const Execution& execution : device.executions) {
+        ProgramRow& row = rows[execution.program];
+        const Picos duration = execution.time.duration();
+        const Runs one{1, duration, duration, duration};
+        row.all.Add(one);
+        if (execution.phase == Phase::kSteady) row.steady.Add(one);
+        if (execution.phase == Phase::kWarmup) row.warmup.Add(one);
+        if (!ran_here[execution.program]) ++row.devices;
+        ran_here[execution.program] = true;
+      }
+    }
+    for (ProgramId id = 0; id < rows.size(); ++id) {
+      rows[id].program = KeyOf(trace, id);
+      rows[id].autotuning = trace.programs[id].autotuning;
+      rows[id].compiled = trace.programs[id].compiled_in_capture;
+    }
+    return rows;
+  }
+
+  void Merge(const Summary& rows) {
+    std::vector<ProgramKey> keys;
+    for (const ProgramRow& row : rows) {
+      keys.push_back(row.program);
+      if (row.all.count > 0) by_key_[row.program].Add(row);
+    }
+    pairing_.AddHost(keys);
+  }
+
+  void Finish(Result& result) {
+    std::map<ProgramKey, ProgramRow> paired;
+    std::vector<ProgramRow> trials;
+    for (auto& [key, row] : by_key_) {
+      row.program = key;
+      if (row.autotuning) {
+        trials.push_back(row);
+      } else {
+        paired[pairing_.Paired(key)].Add(row);
+      }
+    }
+    std::stable_sort(trials.begin(), trials.end(),
+                     [](Row a, Row b) { return a.all.total > b.all.total; });
+    const bool any_steady = std::any_of(paired.begin(), paired.end(),
+                                        [](auto& entry) { return entry.second.steady.count > 0; });
+    std::vector<ProgramRow> rows;
+    PicoSum steady_time = 0;
+    for (auto& [key, row] : paired) {
+      row.program = key;
+      if (!any_steady) row.steady = row.all;
+      steady_time += row.steady.total;
+      rows.push_back(row);
+    }
+    for (ProgramRow& row : rows) row.share = ToMs(row.steady.total) / ToMs(steady_time);
+    std::stable_sort(rows.begin(), rows.end(), [](Row a, Row b) {
+      return std::pair(a.steady.total, a.all.total) > std::pair(b.steady.total, b.all.total);
+    });
+    if (rows.empty()) {
+      result.caveats.Add("no-programs",
+                         "No compiled program ran in the capture. `ops` and `kernels` cover work "
+                         "that was run op by op.");
+    } else if (!any_steady) {
+      result.caveats.Add("no-steady-runs",
+                         "Every run is warm-up or cut, so all are counted as steady. Capture a "
+                         "later or longer window for typical times.");
+    }
+    result.tables.push_back(kPrograms.Fill(rows));
+    result.tables.push_back(kTrials.Fill(trials));
+    pairing_.WarnIfInDoubt(result.caveats);
+  }
+
+ private:
+  ProgramPairing pairing_;
+  std::map<ProgramKey, ProgramRow> by_key_;
+};
+
+}  // namespace
+
+Analysis DeclarePrograms() {
+  return {"programs",
+          "Compiled programs, with their runs and time.",
+          {},
+          {kPrograms.spec(), kTrials.spec()},
+          Start<Programs>};
+}
+
+}  // namespace stepscope

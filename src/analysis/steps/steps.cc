@@ -1,0 +1,147 @@
+#include <algorithm>
+
+#include "analysis/analysis.h"
+#include "analysis/common/breakdown.h"
+#include "analysis/common/selection.h"
+#include "table/schema.h"
+
+namespace stepscope {
+namespace {
+
+struct StepRow {
+  std::string host;
+  std::string device;
+  std::string kind;
+  int64_t number = 0;
+  std::string_view phase;
+  double start = 0;
+  double duration = 0;
+  std::optional<double> gap;
+  std::optional<Breakdown> parts;
+  std::string start_unix_ns;
+  std::optional<double> marker;
+};
+
+auto Part(double Breakdown::*part) {
+  return [part](const StepRow& row) {
+    return row.parts ? std::optional(*row.parts.*part) : std::nullopt;
+  };
+}
+
+const Schema<StepRow>::Fields kBreakdownFields{
+    {"compute_ms", Unit::kMs, Part(&Breakdown::compute), "The device computes."},
+    {"communication_ms", Unit::kMs, Part(&Breakdown::communication),
+     "It communicates, and no compute overlaps that."},
+    {"copy_ms", Unit::kMs, Part(&Breakdown::copy), "It only copies or fills memory."},
+    {"input_ms", Unit::kMs, Part(&Breakdown::input), "It waits for a batch."},
+    {"compile_ms", Unit::kMs, Part(&Breakdown::compile),
+     "It is idle while the host traces or compiles."},
+    {"other_ms", Unit::kMs, Part(&Breakdown::other),
+     "The rest: idle for any other reason, or work of unknown kind."},
+    {"hidden_communication_ms", Unit::kMs, Part(&Breakdown::hidden_communication),
+     "Communication under compute. Not a part of the sum.", kDetail},
+    {"idle_ms", Unit::kMs, Part(&Breakdown::idle),
+     "The device runs nothing. Not a part of the sum.", kDetail},
+    {"start_ms", Unit::kMs, &StepRow::start, "From the host's first event.", kDetail},
+    {"start_unix_ns", Unit::kText, &StepRow::start_unix_ns,
+     "On the host's wall clock, for comparing hosts. Null if that was not recorded.", kDetail},
+};
+
+const Schema<StepRow> kSteps{
+    "steps",
+    "One row for each host and step. The six parts from compute_ms add up to duration_ms.",
+    {{"host", Unit::kText, &StepRow::host, "The file's stem, or its rank."},
+     {"kind", Unit::kText, &StepRow::kind, "The marker's name, or the program's if inferred."},
+     {"step", Unit::kInteger, &StepRow::number, "The marker's number, or a count from 0."},
+     {"phase", Unit::kText, &StepRow::phase, "warmup, steady, or partial if the capture cut it."},
+     {"duration_ms", Unit::kMs, &StepRow::duration, "The step's length."},
+     {"gap_ms", Unit::kMs, &StepRow::gap, "From its end to the next step's start."},
+     {"marker_ms", Unit::kMs, &StepRow::marker,
+      "The length of the host's marker, even where the step is timed by its device work.", kDetail},
+     {"device", Unit::kText, &StepRow::device,
+      "The slowest device, whose parts these are. Null if a host marker times the step: the parts "
+      "are then the mean over devices.",
+      kDetail}},
+    kBreakdownFields};
+
+const Schema<StepRow> kDeviceSteps{
+    "device_steps",
+    "The same for each device that took part in a step.",
+    {{"host", Unit::kText, &StepRow::host, "The file's stem, or its rank."},
+     {"device", Unit::kText, &StepRow::device, "The device."},
+     {"kind", Unit::kText, &StepRow::kind, "The step's kind."},
+     {"step", Unit::kInteger, &StepRow::number, "The step's number."},
+     {"phase", Unit::kText, &StepRow::phase, "The step's phase."},
+     {"duration_ms", Unit::kMs, &StepRow::duration, "The step's length on this device."}},
+    kBreakdownFields};
+
+class Steps {
+ public:
+  struct Summary {
+    std::vector<StepRow> steps;
+    std::vector<StepRow> device_steps;
+  };
+
+  explicit Steps(const Request& request) : filter_(request) {}
+
+  Summary Summarize(const Trace& trace) const {
+    const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
+    StepBreakdowns breakdowns(trace, activities);
+    Summary summary;
+    for (size_t i = 0; i < trace.steps.size(); ++i) {
+      const Step& step = trace.steps[i];
+      if (!filter_.Keeps(step)) continue;
+      const auto row = [&](DeviceId device, TimeRange time, std::optional<Breakdown> parts) {
+        return StepRow{
+            trace.host,
+            std::string(device == kNone ? "" : trace.devices[device].name),
+            std::string(step.kind),
+            step.number,
+            NameOf(step.phase),
+            ToMs(time.start - trace.extent.start),
+            ToMs(time.duration()),
+            step.gap ? std::optional(ToMs(*step.gap)) : std::nullopt,
+            parts,
+            trace.origin_unix_ns ? std::to_string(*trace.origin_unix_ns + time.start / kNanosecond)
+                                 : "",
+            step.marker.exists() ? std::optional(ToMs(step.marker.duration())) : std::nullopt};
+      };
+      summary.steps.push_back(row(step.timed_by, step.time, breakdowns.Of(step, step.time)));
+      for (DeviceId id = 0; id < trace.devices.size(); ++id) {
+        const TimeRange window = trace.devices[id].step_windows[i];
+        if (!window.exists()) continue;
+        summary.device_steps.push_back(row(id, window, breakdowns.On(id, window)));
+      }
+    }
+    return summary;
+  }
+
+  void Merge(const Summary& summary) {
+    for (const StepRow& row : summary.steps) kSteps.Append(steps_, row);
+    for (const StepRow& row : summary.device_steps) kDeviceSteps.Append(device_steps_, row);
+  }
+
+  void Finish(Result& result) {
+    filter_.WarnIfNoneKept(steps_.rows(), result.caveats);
+    if (steps_.rows() == 0 && !filter_.active()) result.caveats.Add("no-steps", kNoStepsMessage);
+    result.tables.push_back(std::move(steps_));
+    result.tables.push_back(std::move(device_steps_));
+  }
+
+ private:
+  StepFilter filter_;
+  Table steps_{*kSteps.spec()};
+  Table device_steps_{*kDeviceSteps.spec()};
+};
+
+}  // namespace
+
+Analysis DeclareSteps() {
+  return {"steps",
+          "Each step's time and where it went, by host and by device.",
+          StepFilter::WithOptions({}),
+          {kSteps.spec(), kDeviceSteps.spec()},
+          Start<Steps>};
+}
+
+}  // namespace stepscope

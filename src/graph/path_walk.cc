@@ -1,0 +1,203 @@
+#include "graph/path_walk.h"
+
+#include <algorithm>
+
+#include "trace/names.h"
+#include "trace/work.h"
+
+namespace stepscope {
+namespace {
+
+constexpr ptrdiff_t kNearby = 64;
+
+}  // namespace
+
+PathWalk::PathWalk(const Trace& trace) : trace_(trace), pieces_(trace.devices.size()) {
+  std::vector<bool> works(trace.tracks.size());
+  for (DeviceId id = 0; id < pieces_.size(); ++id) {
+    const Work& work = trace.devices[id].work;
+    if (!trace.devices[id].times_steps()) continue;
+    ForEachSelfRange(trace, work, [&](size_t item, TimeRange range) {
+      const EventId event = work.event[item];
+      const bool on_host = trace.label(event).role == Role::kOperator;
+      if (const EventId call = on_host ? event : trace.events.cause[event]; call != kNone)
+        works[trace.TrackOf(call)] = true;
+      range.end = std::min(range.end, trace.ActiveTime(event).end);
+      if (!on_host && range.duration() > 0) pieces_[id].push_back({range, event});
+    });
+    std::sort(pieces_[id].begin(), pieces_[id].end(),
+              [](const Piece& a, const Piece& b) { return a.time.end < b.time.end; });
+  }
+  for (TrackId id = 0; id < works.size(); ++id) {
+    const Track& track = trace.tracks[id];
+    if (track.drives && driver_ == kNone) driver_ = id;
+    if (track.kind == TrackKind::kThread && (works[id] || track.drives))
+      working_threads_.push_back(id);
+  }
+  // JAX logs nothing while it waits for a result.
+  waits_unseen_ = !trace.programs.empty();
+}
+
+const PathWalk::Piece* PathWalk::LastEnded(DeviceId device, Picos time) const {
+  const std::vector<Piece>& pieces = pieces_[device];
+  const auto after = std::partition_point(pieces.begin(), pieces.end(),
+                                          [&](const Piece& p) { return p.time.end <= time; });
+  return after == pieces.begin() ? nullptr : &after[-1];
+}
+
+const PathWalk::Piece* PathWalk::Running(DeviceId device, Picos time) const {
+  const std::vector<Piece>& pieces = pieces_[device];
+  const auto first = std::partition_point(pieces.begin(), pieces.end(),
+                                          [&](const Piece& p) { return p.time.end < time; });
+  const auto end = first + std::min(kNearby, pieces.end() - first);
+  const auto found = std::find_if(first, end, [&](const Piece& p) { return p.time.start < time; });
+  return found == end ? nullptr : &*found;
+}
+
+EventId PathWalk::LaunchOf(DeviceId device, const Piece& piece) const {
+  if (trace_.devices[device].kind == DeviceKind::kGpu) return trace_.events.cause[piece.event];
+  const std::vector<Execution>& executions = trace_.devices[device].executions;
+  const auto after = std::partition_point(
+      executions.begin(), executions.end(),
+      [&](const Execution& execution) { return execution.time.start <= piece.time.middle(); });
+  const Piece* earlier = LastEnded(device, piece.time.start);
+  const bool is_first = after != executions.begin() &&
+                        (earlier == nullptr || earlier->time.end <= after[-1].time.start);
+  return is_first ? after[-1].launch : kNone;
+}
+
+void PathWalk::Add(TimeRange time, TrackId track, EventId event) {
+  time = time.ClippedTo(window_);
+  if (time.duration() == 0) return;
+  if (!links_.empty() && links_.back().event == event && links_.back().track == track) {
+    links_.back().time.Include(time);
+  } else {
+    links_.push_back({time, track, event});
+  }
+}
+
+// Where the path goes on from the start of a piece.
+PathWalk::Place PathWalk::Before(DeviceId device, const Piece& piece) {
+  const Picos start = piece.time.start;
+  const TrackId track = trace_.TrackOf(piece.event);
+  const Piece* earlier = LastEnded(device, start);
+  const Picos free_since = earlier ? earlier->time.end : -kTimeLimit;
+  const EventId launch = LaunchOf(device, piece);
+  const bool launched_late = launch != kNone && trace_.events.time(launch).end > free_since;
+  const bool unexplained = launch == kNone && driver_ != kNone &&
+                           (earlier == nullptr || (start - free_since > kMillisecond &&
+                                                   Running(device, start) == nullptr));
+  if (launched_late || unexplained) {
+    const Picos sent = launched_late ? std::min(start, trace_.events.time(launch).end) : start;
+    Add({sent, start}, track, kNone);
+    return {sent, kNone, launched_late ? trace_.TrackOf(launch) : driver_};
+  }
+  Add({free_since, start}, track, kNone);
+  return {free_since, device};
+}
+
+PathWalk::Place PathWalk::BackOnDevice(Place place) {
+  const Piece* piece = Running(place.device, place.time);
+  if (piece == nullptr) {
+    const Piece* earlier = LastEnded(place.device, place.time);
+    const Picos since = earlier ? earlier->time.end : -kTimeLimit;
+    Add({since, place.time}, trace_.TrackOf(trace_.devices[place.device].work.event[0]), kNone);
+    return {since, place.device};
+  }
+  // A collective gets going when the last of its devices arrives.
+  DeviceId device = place.device;
+  const Label& label = trace_.label(piece->event);
+  for (DeviceId id = 0; label.activity == Activity::kCommunication && id < pieces_.size(); ++id) {
+    const Piece* peer = id == place.device
+                            ? nullptr
+                            : Running(id, piece->time.end - piece->time.duration() / 100 - 1);
+    if (peer == nullptr || trace_.label(peer->event).name != label.name ||
+        peer->time.start <= piece->time.start || peer->time.start >= place.time)
+      continue;
+    std::tie(device, piece) = std::pair(id, peer);
+  }
+  Add({piece->time.start, place.time}, trace_.TrackOf(piece->event), piece->event);
+  return Before(device, *piece);
+}
+
+// What a thread that does nothing itself was waiting for: the last thing to finish meanwhile.
+std::optional<PathWalk::Place> PathWalk::HandedOver(TimeRange wait, TrackId thread,
+                                                    bool may_wait_for_device) const {
+  std::optional<Place> best;
+  const auto consider = [&](Place place) {
+    if (place.time > (best ? best->time : wait.start) && place.time <= wait.end) best = place;
+  };
+  for (DeviceId id = 0; may_wait_for_device && id < pieces_.size(); ++id) {
+    if (const Piece* last = LastEnded(id, wait.end); last != nullptr)
+      consider({last->time.end, id});
+  }
+  for (const TrackId other : working_threads_) {
+    const Track& track = trace_.tracks[other];
+    const Picos* starts = trace_.events.start.begin();
+    auto event = static_cast<EventId>(
+        std::lower_bound(starts + track.first, starts + track.end, wait.end) - starts);
+    if (other == thread || event-- == track.first) continue;
+    while (trace_.events.parent[event] != kNone &&
+           trace_.events.time(trace_.events.parent[event]).end <= wait.end)
+      event = trace_.events.parent[event];
+    if (trace_.label(event).activity != Activity::kInput)
+      consider({trace_.events.time(event).end, kNone, other});
+  }
+  return best;
+}
+
+PathWalk::Place PathWalk::BackOnHost(Place place) {
+  const Events& events = trace_.events;
+  const Track& track = trace_.tracks[place.thread];
+  const auto after =
+      static_cast<EventId>(std::lower_bound(events.start.begin() + track.first,
+                                            events.start.begin() + track.end, place.time) -
+                           events.start.begin());
+  EventId event = after == track.first ? kNone : after - 1;
+  Picos since = event == kNone ? -kTimeLimit : events.start[event];
+  for (; event != kNone && events.time(event).end < place.time; event = events.parent[event])
+    since = std::max(since, events.time(event).end);
+  const Label* label = event == kNone ? nullptr : &trace_.label(event);
+  const bool waits = label != nullptr && (WaitsForDevice(label->name) || ReadsValue(label->name) ||
+                                          label->role == Role::kLaunch);
+  const bool passive = label == nullptr || label->role == Role::kStep ||
+                       label->role == Role::kScope || label->role == Role::kPythonFrame;
+  std::optional<Place> next;
+  if (passive || (waits && label->role != Role::kLaunch))
+    next = HandedOver({since, place.time}, place.thread, waits || waits_unseen_);
+  // Outside all of its events, a helper thread is waiting for the one that drives it.
+  if (!next && label == nullptr && driver_ != kNone && place.thread != driver_)
+    next = HandedOver({since, place.time}, kNone, false);
+  if (next && next->time == place.time && next->thread != kNone && next->thread <= place.thread)
+    next.reset();
+  if (!next && label == nullptr && driver_ != kNone && place.thread != driver_ &&
+      since < window_.start)
+    next = Place{place.time - 1, kNone, driver_};
+  Add({next ? next->time : since, place.time}, place.thread,
+      label != nullptr && label->role == Role::kStep ? kNone : event);
+  if (next) return *next;
+  return Place{since, kNone, place.thread};
+}
+
+std::vector<Link> PathWalk::Through(TimeRange window, DeviceId timed_by) {
+  window_ = window;
+  Place place{window.end, kNone, driver_};
+  for (DeviceId id = 0; id < pieces_.size() && place.device == kNone; ++id) {
+    if (pieces_[id].empty() || (timed_by != kNone && id != timed_by)) continue;
+    const Piece* last = LastEnded(id, window.end);
+    const Piece* next = last == nullptr ? pieces_[id].data() : last + 1;
+    if (Running(id, window.end) != nullptr || driver_ == kNone) {
+      place = {window.end, id};
+    } else if (timed_by != kNone && next <= &pieces_[id].back()) {
+      // The device's next step is what the window ends for.
+      place = Before(id, *next);
+      break;
+    }
+  }
+  while (place.time > window.start && (place.device != kNone || place.thread != kNone))
+    place = place.device != kNone ? BackOnDevice(place) : BackOnHost(place);
+  std::reverse(links_.begin(), links_.end());
+  return std::exchange(links_, {});
+}
+
+}  // namespace stepscope

@@ -1,0 +1,91 @@
+#include "import/formats.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "import/chrome/chrome.h"
+#include "import/nsight/archive.h"
+#include "import/nsight/raw_report.h"
+#include "import/nsight/sqlite_export.h"
+#include "import/xplane/xplane.h"
+#include "io/content.h"
+#include "io/tar.h"
+
+namespace stepscope {
+namespace {
+
+Trace ImportChrome(const Source& source) { return chrome::Import(source, xplane::Import); }
+
+bool CannotTell(std::string_view /*content*/) { return true; }
+
+constexpr std::array kFormats{
+    Format{xplane::Recognizes, xplane::LooksWhole, xplane::Import},
+    Format{chrome::Recognizes, chrome::LooksWhole, ImportChrome},
+    Format{nsight::RecognizesExport, nsight::ExportLooksWhole, nsight::ImportExport},
+    Format{nsight::RecognizesReport, CannotTell, nsight::ImportReport},
+    Format{ZipReader::Recognizes, CannotTell, nsight::ImportArchive}};
+
+struct Head {
+  std::string bytes;
+  ContentStream::Ending ending;
+};
+
+Head ReadHead(const std::shared_ptr<const Input>& input) {
+  constexpr size_t kHeadBytes = size_t{64} << 10;
+  std::string bytes(kHeadBytes, '\0');
+  const auto stream = ContentStream::Open(input);
+  bytes.resize(stream->Read(bytes));
+  return {std::move(bytes), stream->ending()};
+}
+
+const Format* FormatOf(const Head& head) {
+  // Its first member's text would pass for a damaged trace.
+  if (TarReader::Recognizes(head.bytes)) return nullptr;
+  for (const Format& format : kFormats) {
+    if (format.recognizes(head.bytes)) return &format;
+  }
+  return nullptr;
+}
+
+std::string WhyUnreadable(const Head& head) {
+  constexpr size_t kShortestProfile = 24;
+  if (head.ending == ContentStream::Ending::kDamaged) {
+    return "is damaged: its compressed data does not decode; copy it again from its source";
+  }
+  if (head.ending == ContentStream::Ending::kWhole && head.bytes.empty()) {
+    return "is empty: the capture was never written; check that the job reached the end of its "
+           "profiling window and had disk space";
+  }
+  if (head.ending == ContentStream::Ending::kCut ||
+      (head.bytes.size() < kShortestProfile && head.bytes.starts_with('\n'))) {
+    return "is cut short before its first whole event; copy it again, or capture again";
+  }
+
+  if (head.bytes.starts_with("version https://git-lfs")) {
+    return "is a Git LFS pointer; run `git lfs pull` to fetch the profile";
+  }
+  return "is not a profile that stepscope reads, or its start is damaged; give an .xplane.pb file, "
+         "a JSON trace, an Nsight report, export or archive, or a folder or tar that holds one";
+}
+
+}  // namespace
+
+const Format* DetectFormat(const std::shared_ptr<const Input>& input) {
+  return FormatOf(ReadHead(input));
+}
+
+Trace ImportHost(const Source& source) {
+  const Head head = ReadHead(source.input);
+  if (ContentStream::IsCompressed(head.bytes))
+    throw Error("was compressed twice; unpack it once and give the result");
+  if (TarReader::Recognizes(head.bytes))
+    throw Error(
+        "is a tar archive, which is read only if its own path is given; do so, or unpack it");
+  if (const Format* format = FormatOf(head)) return format->import(source);
+  // Its events may lie beyond a long header.
+  if (chrome::LooksLikeJson(head.bytes)) return ImportChrome(source);
+  if (head.bytes.starts_with("SQLite format 3")) return nsight::ImportExport(source);
+  throw Error(WhyUnreadable(head));
+}
+
+}  // namespace stepscope

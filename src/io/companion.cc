@@ -1,0 +1,143 @@
+#include "io/companion.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "base/error.h"
+#include "io/process.h"
+
+namespace stepscope {
+namespace {
+
+class Companion {
+ public:
+  Companion() {
+    const std::optional<std::string> program = FindProgram("stepscope-companion");
+    std::array<int, 2> ends{};
+    if (!program || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+      throw Error(
+          "needs the Python package to be read; run `pip install 'stepscope[parquet,gcs,s3]'`");
+    }
+    socket_ = ends[0];
+    const std::unique_ptr<int, void (*)(const int*)> theirs(&ends[1],
+                                                            [](const int* end) { close(*end); });
+    child_ = StartProgram({*program}, {.input = ends[1], .output = ends[1]});
+  }
+  Companion(const Companion&) = delete;
+  Companion& operator=(const Companion&) = delete;
+  ~Companion() {
+    close(socket_);
+    WaitFor(child_);
+  }
+
+  // Between jobs it has nothing to say, so anything to read is the end of its stream.
+  bool HasGone() const {
+    pollfd waiting{socket_, POLLIN, 0};
+    return poll(&waiting, 1, 0) > 0;
+  }
+
+  bool Send(std::string_view frame) const {
+    const uint64_t size = frame.size();
+    return SendAll({reinterpret_cast<const char*>(&size), sizeof size}) && SendAll(frame);
+  }
+
+  bool Receive(std::string& frame) const {
+    constexpr uint64_t kLargestFrame = uint64_t{1} << 36;
+    uint64_t size = 0;
+    if (!ReceiveAll(reinterpret_cast<char*>(&size), sizeof size) || size > kLargestFrame)
+      return false;
+    frame.resize(size);
+    return ReceiveAll(frame.data(), size);
+  }
+
+ private:
+  bool SendAll(std::string_view bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t count = send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+      if (count < 0 && errno != EINTR) return false;
+      bytes.remove_prefix(std::max<ssize_t>(count, 0));
+    }
+    return true;
+  }
+
+  bool ReceiveAll(char* buffer, size_t size) const {
+    for (size_t filled = 0; filled < size;) {
+      const ssize_t count = read(socket_, buffer + filled, size - filled);
+      if (count == 0 || (count < 0 && errno != EINTR)) return false;
+      filled += std::max<ssize_t>(count, 0);
+    }
+    return true;
+  }
+
+  int socket_ = -1;
+  int child_ = 0;
+};
+
+// Starts processes as calls need them, and keeps them.
+class Pool {
+ public:
+  explicit Pool(size_t size) : idle_(size) {}
+
+  std::string Ask(std::string_view job, std::string_view input) {
+    Loan loan(*this);
+    // Ctrl-C ends it, and the program may still have something to put in order.
+    if (loan.companion && loan.companion->HasGone()) loan.companion.reset();
+    if (!loan.companion) loan.companion = std::make_unique<Companion>();
+    const Companion& companion = *loan.companion;
+    std::string failure;
+    std::string answer;
+    if (!companion.Send(job) || !companion.Send(input) || !companion.Receive(failure) ||
+        !companion.Receive(answer)) {
+      loan.companion.reset();
+      throw Error(
+          "could not be read, because stepscope-companion stopped; install the Python package "
+          "again");
+    }
+    if (!failure.empty()) throw Error(failure);
+    return answer;
+  }
+
+ private:
+  struct Loan {
+    explicit Loan(Pool& pool) : pool(pool) {
+      std::unique_lock lock(pool.mutex_);
+      pool.returned_.wait(lock, [&] { return !pool.idle_.empty(); });
+      companion = std::move(pool.idle_.back());
+      pool.idle_.pop_back();
+    }
+    ~Loan() {
+      const std::lock_guard lock(pool.mutex_);
+      pool.idle_.push_back(std::move(companion));
+      pool.returned_.notify_one();
+    }
+
+    Pool& pool;
+    std::unique_ptr<Companion> companion;
+  };
+
+  std::mutex mutex_;
+  std::condition_variable returned_;
+  std::vector<std::unique_ptr<Companion>> idle_;  // Null until it is first needed.
+};
+
+}  // namespace
+
+std::string AskCompanion(std::string_view job, std::string_view input) {
+  static Pool pool(1);
+  return pool.Ask(job, input);
+}
+
+std::string AskSpareCompanion(std::string_view job, std::string_view input) {
+  static Pool pool(4);
+  return pool.Ask(job, input);
+}
+
+}  // namespace stepscope

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/signals.h"
+
+namespace stepscope {
+
+// Looks beside this program first, then on PATH.
+std::optional<std::string> FindProgram(const std::string& name);
+
+// Empty if it is unset.
+std::string Environment(const std::string& name);
+
+// File descriptors. A negative one stands for this program's own.
+struct Streams {
+  int input = -1;
+  int output = -1;
+  int errors = -1;
+};
+
+// Returns the process id. Throws Error if it cannot start.
+int StartProgram(const std::vector<std::string>& command, Streams streams = {});
+// Returns its exit status, or 128 plus the signal that ended it.
+int WaitFor(int child);
+// Both, with its output and errors going to a file.
+int RunProgram(const std::vector<std::string>& command, const std::string& output_file);
+
+// A new folder that is removed with all that it holds.
+class ScratchFolder {
+ public:
+  // The parent is the system's temporary folder if it is empty. Throws Error.
+  explicit ScratchFolder(const std::string& parent = {});
+
+  std::string PathOf(const std::string& name) const { return folder_.path() + '/' + name; }
+
+ private:
+  Unfinished folder_;
+};
+
+}  // namespace stepscope

@@ -1,0 +1,171 @@
+#include "store/hosts.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+#include <span>
+
+#include "base/error.h"
+#include "base/limits.h"
+#include "base/parallel.h"
+#include "import/formats.h"
+#include "io/file_version.h"
+#include "io/process.h"
+#include "store/cache.h"
+
+namespace stepscope {
+namespace {
+
+// Small files are read side by side; a large one gets every core to itself.
+size_t BatchSize(std::span<const HostFile> files) {
+  constexpr uint64_t kBatchBytes = uint64_t{16} << 20;
+  size_t count = 1;
+  uint64_t bytes = files[0].size;
+  for (; count < std::min(files.size(), 8 * CoreCount()); ++count) {
+    bytes += files[count].size;
+    if (bytes > kBatchBytes) break;
+  }
+  return count;
+}
+
+// A trace points into its file, and readers pass over a file more than once, so a mapping whose
+// bytes can change is not safe. The copy has no name once it is mapped.
+std::shared_ptr<const Input> OpenCopyOf(const std::string& path) {
+  try {
+    const ScratchFolder scratch;
+    std::error_code error;
+    if (std::filesystem::copy_file(path, scratch.PathOf("copy"), error))
+      return Input::Open(scratch.PathOf("copy"));
+  } catch (const Error&) {
+    // A container may have no temporary folder, or a small one.
+  }
+  const auto input = Input::Open(path);
+  CheckFitsInMemory(input->bytes().size());
+  Column<char> copy;
+  copy.Append(input->bytes());
+  return Input::Own(std::move(copy));
+}
+
+std::shared_ptr<const Input> OpenFile(const HostFile& file) {
+  if (file.input) return file.input;
+  // What was unpacked is a copy already, and so is each member that is read of a combined archive.
+  const bool is_private = file.unpacked || file.archive;
+  return file.read_from_copy && !is_private ? OpenCopyOf(file.path) : Input::Open(file.Location());
+}
+
+}  // namespace
+
+Host ReadHost(const HostFile& file, Reading reading, Progress& progress) {
+  constexpr uint64_t kLargeFile = uint64_t{16} << 20;
+  constexpr std::chrono::milliseconds kSlowRead(250);
+  // Arguments stay in the file, so an entry would not spare reading it.
+  const std::string key = reading.use_cache && !reading.arguments ? TraceKey(file) : "";
+  try {
+    if (std::optional<Trace> trace = CachedTrace(key)) return {std::move(trace)};
+    const auto started = std::chrono::steady_clock::now();
+    const std::string location = file.Location();
+    const std::string version = VersionOf(location).id;
+    const auto check_unchanged = [&] {
+      // A file that was removed meanwhile has kept its bytes.
+      if (const std::string now = VersionOf(location).id; !now.empty() && now != version)
+        throw Error("changed while it was being read; try again once it is written");
+    };
+    const auto input = OpenFile(file);
+    check_unchanged();
+    Host host{ImportHost({file.host, input, reading.arguments, &progress, false, location,
+                          reading.use_cache, file.part, file.archive, reading.gpu_events_suffice})};
+    if (!file.read_from_copy) check_unchanged();
+    const bool slow =
+        file.size >= kLargeFile || std::chrono::steady_clock::now() - started > kSlowRead;
+    if (slow && !host.trace->only_gpu_events) host.cache_key = key;
+    return host;
+  } catch (const Error& error) {
+    return {.failure = fmt::format("{}{}: {}", file.path, file.member, error.what())};
+  } catch (const std::bad_alloc&) {
+    return {.failure = file.path + file.member +
+                       ": needs more memory than there is; use a larger machine"};
+  }
+}
+
+Attendance AttendanceOf(const HostFile& file, const Trace& trace) {
+  Attendance host{trace.host, trace.caveats};
+  if (std::any_of(trace.devices.begin(), trace.devices.end(),
+                  [](const Device& device) { return device.work.size() > 0; })) {
+    host.fingerprint =
+        HashOf(file.size, trace.event_count, trace.extent.start, trace.extent.end,
+               trace.origin_unix_ns.value_or(0), trace.host == file.host ? "" : trace.host);
+  } else if (trace.device_kind != DeviceKind::kGpu) {
+    host.caveats.Add("nothing-recorded",
+                     "No op ran while the profiler was on, or none was recorded. Check that the "
+                     "capture covers some steps and waits for their results.");
+  }
+  return host;
+}
+
+std::string Roll::Add(const HostFile& file, const Attendance& host) {
+  caveats_.Add(host.caveats);
+  const bool repeated = !names_.insert(host.host).second;
+  caveats_.Add("ranks-repeated",
+               "Several files record the same rank, so they may be of different runs or "
+               "windows. Each is read as a host of its own; give one capture's files by name.",
+               repeated ? 1 : 0);
+  if (host.fingerprint && !fingerprints_.insert(*host.fingerprint).second) {
+    caveats_.Add("hosts-identical",
+                 "Some files have the same size, events and times as another. If they are "
+                 "copies, totals count the same work more than once.");
+  }
+  return repeated ? fmt::format("{} ({})", host.host, file.host) : host.host;
+}
+
+void Roll::AddFailure(const std::string& failure) {
+  failures_.push_back(failure);
+  caveats_.Add("host-unreadable", failure + ". That host is left out.");
+}
+
+Caveats Roll::Close() && {
+  if (!names_.empty() || failures_.empty()) return std::move(caveats_);
+  throw Error(failures_.size() == 1
+                  ? failures_[0]
+                  : fmt::format("{} (no other of the {} files can be read either)", failures_[0],
+                                failures_.size()));
+}
+
+void Uncached::Add(std::string key, std::shared_ptr<const Trace> trace) {
+  if (!key.empty()) traces_.emplace_back(std::move(key), std::move(trace));
+}
+
+void Uncached::StartWriting() {
+  for (const auto& [key, trace] : std::exchange(traces_, {})) CacheTraceLater(key, *trace);
+}
+
+Caveats ReadBatches(const Capture& capture, Reading reading, Progress& progress,
+                    const std::function<void(const Hosts&)>& take, Uncached* uncached) {
+  Roll roll(capture);
+  uint64_t finished = progress.done;
+  for (std::span<const HostFile> rest = capture.files; !rest.empty();) {
+    if (uncached != nullptr) uncached->StartWriting();
+    std::vector<Host> batch(BatchSize(rest));
+    ParallelFor(batch.size(), [&](size_t i) { batch[i] = ReadHost(rest[i], reading, progress); });
+    Hosts hosts;
+    for (size_t i = 0; i < batch.size(); ++i) {
+      finished += rest[i].size;
+      std::optional<Trace>& trace = batch[i].trace;
+      if (!trace) {
+        roll.AddFailure(batch[i].failure);
+        continue;
+      }
+      const std::string name = roll.Add(rest[i], AttendanceOf(rest[i], *trace));
+      const bool renamed = std::exchange(trace->host, name) != name;
+      hosts.push_back(std::make_shared<const Trace>(std::move(*trace)));
+      if (uncached != nullptr && !renamed) uncached->Add(batch[i].cache_key, hosts.back());
+    }
+    take(hosts);
+    progress.done = finished;
+    rest = rest.subspan(batch.size());
+  }
+  return std::move(roll).Close();
+}
+
+}  // namespace stepscope

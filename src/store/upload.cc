@@ -1,0 +1,241 @@
+#include "store/upload.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "io/inputs_guard.h"
+#include "runs/captures.h"
+#include "runs/run_folder.h"
+#include "store/capture.h"
+#include "table/schema.h"
+
+namespace stepscope {
+namespace {
+
+using store::Depth;
+
+// The files of one folder, or of a whole run.
+struct Batch {
+  std::string source;
+  std::string destination;
+  store::Entries files;
+  int64_t copied = 0;
+  double bytes = 0;
+};
+
+const Schema<Batch> kUploads(
+    "uploads", "One row for each capture or run.",
+    {
+        {"destination", Unit::kText, &Batch::destination, "Where it is now."},
+        {"files", Unit::kInteger, [](const Batch& b) { return b.files.size(); }, "Files it has."},
+        {"copied", Unit::kInteger, &Batch::copied, "Those that were not there already."},
+        {"bytes", Unit::kBytes, &Batch::bytes, "The size of those."},
+        {"source", Unit::kText, &Batch::source, "Where it came from.", kDetail},
+    });
+
+store::Entries VisibleFiles(store::Entries entries) {
+  std::erase_if(entries,
+                [](auto& entry) { return entry.is_folder || entry.name().starts_with('.'); });
+  return entries;
+}
+
+using Sizes = std::map<std::string, uint64_t>;
+
+Sizes SizesIn(const std::string& folder) {
+  Sizes sizes;
+  for (const store::Entry& file : store::List(folder, Depth::kAllFiles))
+    sizes[file.path] = file.size;
+  return sizes;
+}
+
+using Transfers = std::vector<std::pair<store::Entry, std::string>>;
+
+void Transfer(const Transfers& transfers, Batch& batch) {
+  store::Entries sources;
+  for (const auto& transfer : transfers) sources.push_back(transfer.first);
+  const std::vector<std::string> local = store::LocalCopies(sources);
+  std::vector<std::pair<std::string, std::string>> copies;
+  for (size_t i = 0; i < transfers.size(); ++i) {
+    copies.emplace_back(local[i], transfers[i].second);
+    batch.bytes += static_cast<double>(sources[i].size);
+    ++batch.copied;
+  }
+  store::Copy(copies);
+}
+
+// Named by its files, so that hosts which each send their own do not remove one another's marker,
+// and a second try removes that of the first. The hash is FNV-1a, which is the same in any release.
+std::string MarkerOf(const Batch& batch) {
+  uint32_t hash = 2166136261;
+  for (const store::Entry& file : batch.files) {
+    for (const char c : file.name()) hash = (hash ^ static_cast<uint8_t>(c)) * 16777619;
+  }
+  return fmt::format("{}/{}-{:08x}", batch.destination, runs::kIncompleteMarker, hash);
+}
+
+Transfers MissingFiles(const Batch& batch, const Sizes& present, bool overwrite) {
+  Transfers transfers;
+  for (const store::Entry& file : batch.files) {
+    const std::string target = fmt::format("{}/{}", batch.destination, file.name());
+    const auto found = present.find(target);
+    if (found == present.end() || overwrite) {
+      transfers.emplace_back(file, target);
+    } else if (found->second != file.size) {
+      throw Error(target + ": exists with other content; give another destination, or -f");
+    }
+  }
+  return transfers;
+}
+
+void SendCapture(Batch& batch, bool overwrite) {
+  const Sizes present = SizesIn(batch.destination);
+  const Transfers transfers = MissingFiles(batch, present, overwrite);
+  const std::string marker = MarkerOf(batch);
+  if (transfers.empty() && !present.contains(marker)) return;
+  store::Put(marker, "");
+  Transfer(transfers, batch);
+  store::Remove(marker);
+}
+
+// Two jobs may have taken one name in two places.
+void RefuseAnotherRun(const Batch& batch, const Sizes& present) {
+  if (!present.contains(batch.destination + "/run.json")) return;
+  const runs::Run there = runs::ReadRun(batch.destination);
+  const runs::Run here = runs::ReadRun(batch.source);
+  if (here.record.type() != runs::Json::Type::kNull && here.created != there.created)
+    throw Error(batch.destination +
+                ": is another run of that name; give another destination, or -f");
+}
+
+// Captures keep their receipts and markers, so each reads as complete only
+// if it did at the source.
+void SendRun(Batch& batch, bool overwrite) {
+  std::map<std::string, Batch> captures;
+  Transfers receipts;
+  Transfers rest;
+  const Sizes present = SizesIn(batch.destination);
+  if (!overwrite) RefuseAnotherRun(batch, present);
+  for (const store::Entry& file : batch.files) {
+    const std::string relative = file.path.substr(batch.source.size());
+    const std::string target = batch.destination + relative;
+    if (relative.starts_with("/plugins/")) {
+      captures[store::Parent(target)].files.push_back(file);
+    } else if (relative.starts_with("/captures/")) {
+      receipts.emplace_back(file, target);
+    } else if (!relative.starts_with("/metrics/") || !present.contains(target) ||
+               present.at(target) < file.size) {
+      rest.emplace_back(file, target);
+    }
+  }
+  for (auto& [folder, capture] : captures) {
+    capture.destination = folder;
+    MissingFiles(capture, present, overwrite);  // A clash must stop it before anything is replaced.
+  }
+  // Receipts first: until its files follow, a capture that has them reads as incomplete.
+  Transfer(receipts, batch);
+  for (auto& [folder, capture] : captures) {
+    SendCapture(capture, overwrite);
+    batch.copied += capture.copied;
+    batch.bytes += capture.bytes;
+  }
+  Transfer(rest, batch);
+}
+
+// Before anything is sent, since one source's target may be another source.
+void CheckSourcesStay(const std::vector<Batch>& whole_runs, const std::vector<Batch>& captures,
+                      bool overwrite) {
+  InputsGuard guard;
+  for (const std::vector<Batch>* batches : {&whole_runs, &captures}) {
+    for (const Batch& batch : *batches) {
+      for (const store::Entry& file : batch.files) guard.Add(file.path);
+    }
+  }
+  for (const Batch& run : whole_runs) {
+    for (const store::Entry& file : run.files)
+      guard.Check(run.destination + file.path.substr(run.source.size()));
+  }
+  if (!overwrite) return;  // A capture's files are then left as they are.
+  for (const Batch& capture : captures) {
+    for (const store::Entry& file : capture.files)
+      guard.Check(fmt::format("{}/{}", capture.destination, file.name()));
+  }
+}
+
+Batch PlanRun(const std::string& source, const std::string& destination) {
+  const std::string name(AfterLast(store::Absolute(source), "/"));
+  Batch batch{source, AfterLast(destination, "/") == name ? destination : destination + '/' + name,
+              store::List(source, Depth::kAllFiles)};
+  std::erase_if(batch.files, [&](const store::Entry& file) {
+    const std::string_view relative = std::string_view(file.path).substr(source.size());
+    return (file.name().starts_with('.') && !file.name().starts_with(runs::kIncompleteMarker)) ||
+           !StartsWithAny(relative, {"/run.json", "/processes/", "/metrics/", "/captures/",
+                                     "/attempts/", "/plugins/profile/"});
+  });
+  return batch;
+}
+
+bool IsRun(const std::string& path) {
+  if (store::List(path + "/run.json", Depth::kChildren).empty() &&
+      store::List(path + "/processes", Depth::kChildren).empty())
+    return false;
+  runs::ReadRun(path);  // Refuses a newer format, whose rules for copying may differ.
+  return true;
+}
+
+// Oldest first, so that they keep their order where file times decide it.
+void PlanCaptures(const std::string& source, const std::string& destination,
+                  std::vector<Batch>& batches, Caveats& caveats) {
+  std::vector<std::string> found = ListCaptures(source, &caveats);
+  if (found.empty())
+    throw Error(source + ": holds no complete profile; give the folder that the profiler wrote to");
+  std::reverse(found.begin(), found.end());
+  for (const std::string& path : found) {
+    const store::Entries files = VisibleFiles(store::List(path, Depth::kChildren));
+    if (files.empty()) throw Error(path + ": no such file or folder; check the path");
+    const std::string folder = store::Parent(store::Absolute(files[0].path));
+    // A tar in a folder is a capture, and goes where that folder would.
+    const std::string place = files[0].path == path ? store::Parent(path) : path;
+    const std::string below = place.substr(std::min(source.size(), place.size()));
+    const std::string target =
+        destination + (Contains(below, "/plugins/profile/")
+                           ? below
+                           : fmt::format("/plugins/profile/{}", AfterLast(folder, "/")));
+    const auto same = std::find_if(batches.begin(), batches.end(),
+                                   [&](const Batch& b) { return b.destination == target; });
+    Batch& batch = same != batches.end() ? *same : batches.emplace_back(folder, target);
+    if (batch.source != folder) {
+      throw Error(fmt::format("{} and {} would both go to {}; upload them to different folders",
+                              batch.source, folder, target));
+    }
+    batch.files.insert(batch.files.end(), files.begin(), files.end());
+  }
+}
+
+}  // namespace
+
+Result Upload(const std::vector<std::string>& sources, const std::string& destination,
+              bool overwrite) {
+  Result result{"upload"};
+  std::vector<Batch> whole_runs;
+  std::vector<Batch> captures;
+  for (const std::string& given : sources) {
+    const std::string source = store::Trimmed(given);
+    if (IsRun(source)) {
+      whole_runs.push_back(PlanRun(source, store::Trimmed(destination)));
+    } else {
+      PlanCaptures(source, store::Trimmed(destination), captures, result.caveats);
+    }
+  }
+  CheckSourcesStay(whole_runs, captures, overwrite);
+  for (Batch& batch : whole_runs) SendRun(batch, overwrite);
+  for (Batch& batch : captures) SendCapture(batch, overwrite);
+  captures.insert(captures.begin(), whole_runs.begin(), whole_runs.end());
+  result.tables.push_back(kUploads.Fill(captures));
+  return result;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,231 @@
+// Gives operators the scope and source line that enclose them, and kernels their operator.
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "trace/communication_names.h"
+#include "trace/passes/draft.h"
+
+namespace stepscope {
+namespace {
+
+// Keeps the scopes of a deeply recursive trace from growing without bound.
+constexpr size_t kLongestScope = 4096;
+
+using ContextId = uint32_t;
+
+// What is known at a point in a thread's nesting.
+struct Context {
+  std::string_view scope;
+  std::string_view source;
+  OpId op = kNone;
+  LabelId launcher = kNone;     // The operator or compiled op, which knows what it communicates.
+  std::string_view collective;  // The kind that the innermost range to name one gives.
+  bool in_loader = false;
+  bool in_compiler = false;
+};
+
+std::string Joined(std::string_view outer, std::string_view inner) {
+  if (inner.empty() || outer.size() > kLongestScope) return std::string(outer);
+  return outer.empty() ? std::string(inner) : std::string(outer) + '/' + std::string(inner);
+}
+
+// A gradient goes under the place in the model that it is for: from "backward" and
+// "forward/layer_1" comes "backward/layer_1".
+std::string BackwardScope(std::string_view own, std::string_view forward) {
+  const std::vector<std::string_view> own_parts = Split(own, '/');
+  const std::vector<std::string_view> parts = Split(forward, '/');
+  std::string scope(own);
+  for (auto part =
+           std::mismatch(parts.begin(), parts.end(), own_parts.begin(), own_parts.end()).first;
+       part != parts.end(); ++part) {
+    std::string letters = Lowercase(*part);
+    std::erase_if(letters, [](char c) { return !IsLower(c); });
+    if (!IsAnyOf(letters, {"forward", "fwd", "forwardpass"})) scope = Joined(scope, *part);
+  }
+  return scope;
+}
+
+// A custom operator or call may do anything.
+bool RunsLocally(const Op& op) {
+  return op.program == kNone ? op.name.starts_with("aten::")
+                             : IsAnyOf(op.category, {"loop fusion", "input fusion"});
+}
+
+class Attribution {
+ public:
+  explicit Attribution(Draft& draft)
+      : draft_(draft),
+        trace_(draft.trace),
+        events_(trace_.events),
+        context_of_(events_.start.size(), 0) {}
+
+  void Execution() {
+    // A thread that runs the backward pass for another comes after it.
+    std::vector<TrackId> serves(trace_.tracks.size(), kNone);
+    for (TrackId id = 0; id < serves.size(); ++id) {
+      if (trace_.tracks[id].kind == TrackKind::kThread) serves[id] = FindForwardOps(id);
+    }
+    for (const bool serving : {false, true}) {
+      for (TrackId id = 0; id < serves.size(); ++id) {
+        const Track& track = trace_.tracks[id];
+        if (track.kind != TrackKind::kThread || (serves[id] != kNone) != serving) continue;
+        for (EventId event = track.first; event < track.end; ++event) Enter(event, serves[id]);
+      }
+    }
+    for (const Track& track : trace_.tracks) {
+      if (track.kind != TrackKind::kStream) continue;
+      for (EventId event = track.first; event < track.end; ++event) Claim(event);
+    }
+  }
+
+ private:
+  struct Outcome {
+    ContextId context;
+    LabelId label;
+  };
+
+  bool IsOperator(EventId event) const {
+    return event != kNone && trace_.label(event).role == Role::kOperator;
+  }
+
+  // The link is on a gradient function, but the engine's call around it does work for it too.
+  // Returns the other thread that the forward ops are on, if there is one.
+  TrackId FindForwardOps(TrackId id) {
+    TrackId other = kNone;
+    for (EventId event = trace_.tracks[id].first; event < trace_.tracks[id].end; ++event) {
+      const EventId forward = events_.cause[event];
+      if (!IsOperator(forward) || !IsOperator(event)) continue;
+      const EventId parent = events_.parent[event];
+      const bool wrapped =
+          IsOperator(parent) && trace_.label(parent).name.ends_with(trace_.label(event).name);
+      forward_of_[wrapped ? parent : event] = forward;
+      if (other == kNone && trace_.TrackOf(forward) != id) other = trace_.TrackOf(forward);
+    }
+    return other;
+  }
+
+  void Enter(EventId event, TrackId served) {
+    EventId outer = events_.parent[event];
+    if (outer == kNone && served != kNone) outer = trace_.At(served, events_.start[event]);
+    const ContextId context = outer == kNone ? 0 : context_of_[outer];
+    const EventId forward = FindOr(forward_of_, event, kNone);
+    const ContextId forward_context = forward == kNone ? 0 : context_of_[forward];
+    const LabelId label = events_.label[event];
+    const auto [entry, added] = outcomes_.try_emplace(HashOf(context, label, forward_context));
+    if (added) entry.value() = Derive(context, label, forward_context);
+    context_of_[event] = entry->second.context;
+    events_.label[event] = entry->second.label;
+  }
+
+  Outcome Derive(ContextId outer, LabelId id, ContextId forward) {
+    Context context = contexts_[outer];
+    Label label = trace_.labels[id];
+    if (label.role == Role::kStep) {
+      context = {.source = context.source};
+    } else if (label.role == Role::kScope || label.role == Role::kOptimizerStep) {
+      context.scope = draft_.Intern(Joined(context.scope, label.subject));
+    } else if (label.role == Role::kCompile) {
+      context.in_compiler = true;
+    } else if (label.role == Role::kPythonFrame) {
+      if (!label.subject.empty()) context.source = label.subject;
+    } else if (label.op != kNone && trace_.ops[label.op].program != kNone) {
+      // A compiled program knows its own scopes.
+      context.op = label.op;
+      context.launcher = id;
+    } else if (label.role == Role::kOperator) {
+      Op op = trace_.ops[label.op];
+      if (forward != 0) {
+        context.scope = draft_.Intern(BackwardScope(context.scope, contexts_[forward].scope));
+        if (!contexts_[forward].source.empty()) context.source = contexts_[forward].source;
+      }
+      if (!op.source.empty()) context.source = op.source;
+      op.scope = draft_.Intern(Joined(context.scope, op.scope));
+      op.source = context.source;
+      context.op = label.op = draft_.Intern(op);
+      if (context.in_loader) label.activity = Activity::kInput;
+      // A compiler traces operators without running them.
+      if (context.in_compiler)
+        std::tie(label.role, label.activity) = std::pair(Role::kOther, Activity::kNone);
+      context.launcher = id = draft_.Intern(label);
+    } else {
+      return {outer, id};
+    }
+    if (!label.collective.kind.empty()) context.collective = label.collective.kind;
+    context.in_loader = context.in_loader || label.activity == Activity::kInput;
+    contexts_.push_back(context);
+    return {static_cast<ContextId>(contexts_.size() - 1), id};
+  }
+
+  // A kernel that no operator launched, as from a CUDA graph or Triton, is an op of its own.
+  void Claim(EventId event) {
+    const EventId launch = events_.cause[event];
+    const ContextId context = launch == kNone ? 0 : context_of_[launch];
+    events_.label[event] = Claimed(events_.label[event], context);
+  }
+
+  LabelId Claimed(LabelId id, ContextId launched_in) {
+    const auto [entry, added] = claims_.try_emplace(uint64_t{launched_in} << 32 | id, id);
+    if (!added) return entry->second;
+    const Context& context = contexts_[launched_in];
+    Label label = trace_.labels[id];
+    if (label.op != kNone) return id;
+    label.op = context.op;
+    if (context.launcher != kNone) TakeActivityFromLauncher(context, label);
+    if (label.op == kNone && label.activity != Activity::kCopy) {
+      label.op = draft_.Intern(
+          Op{.name = label.name,
+             .category = label.activity == Activity::kCommunication ? "collective" : "kernel",
+             .scope = context.scope,
+             .source = context.source});
+    }
+    return entry.value() = draft_.Intern(label);
+  }
+
+  // What launched a kernel says more surely than its name whether it communicates.
+  void TakeActivityFromLauncher(const Context& context, Label& label) {
+    const Label launcher = trace_.labels[context.launcher];
+    Op op = trace_.ops[context.op];
+    const bool compiled = op.program != kNone;
+    if (compiled && launcher.activity == Activity::kCommunication) {
+      label.activity = Activity::kCommunication;
+      label.collective = launcher.collective;
+      return;
+    }
+    if (label.role != Role::kKernel) return;
+    const bool has_arguments = label.collective.group_size || label.collective.message_bytes;
+    const KernelClass by_name = ClassifyKernel(label.name);
+    if (!has_arguments && !by_name.certain && label.activity == by_name.activity) {
+      if (launcher.activity == Activity::kCommunication) {
+        label.activity = Activity::kCommunication;
+      } else if (RunsLocally(op)) {
+        label.activity = Activity::kCompute;
+        label.collective = {};
+      }
+    }
+    if (label.activity != Activity::kCommunication || launcher.activity != label.activity) return;
+    // NCCL runs an all-to-all as sends and receives, and RCCL has one kernel for every kind.
+    if (!has_arguments && !launcher.collective.kind.empty()) label.collective = launcher.collective;
+    if (!has_arguments && !context.collective.empty()) label.collective.kind = context.collective;
+    // PyTorch launches every collective from one operator, whose name says nothing.
+    if (op.name == "record_param_comms") {
+      op.name = label.collective.kind.empty() ? "collective" : label.collective.kind;
+      label.op = draft_.Intern(op);
+    }
+  }
+
+  Draft& draft_;
+  Trace& trace_;
+  Events& events_;
+  Column<ContextId> context_of_;
+  std::vector<Context> contexts_{1};
+  HashMap<EventId, EventId> forward_of_;
+  HashMap<uint64_t, Outcome> outcomes_;
+  HashMap<uint64_t, LabelId> claims_;
+};
+
+}  // namespace
+
+void AttributeOps(Draft& draft) { Attribution(draft).Execution(); }
+
+}  // namespace stepscope

@@ -1,0 +1,209 @@
+// Divides each device's work into runs of programs and executions of ops.
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/parallel.h"
+#include "trace/passes/draft.h"
+
+namespace stepscope {
+namespace {
+
+using EventsByName = HashMap<std::string, std::vector<EventId>>;
+
+EventsByName OutermostByProgram(const Draft& draft, Role role) {
+  const Trace& trace = draft.trace;
+  EventsByName by_name;
+  for (const EventId event : draft.Landmarks(role)) {
+    if (trace.Enclosing(trace.events.parent[event], role) != kNone) continue;
+    by_name[ComparableProgramName(trace.label(event).subject)].push_back(event);
+  }
+  return by_name;
+}
+
+// For each program, the host events with the role that name it.
+std::vector<std::vector<EventId>> ByProgram(const Draft& draft, Role role) {
+  const EventsByName by_name = OutermostByProgram(draft, role);
+  std::vector<std::vector<EventId>> lists;
+  lists.reserve(draft.trace.programs.size());
+  for (const Program& program : draft.trace.programs) {
+    lists.push_back(FindOr(by_name, ComparableProgramName(program.name), {}));
+  }
+  return lists;
+}
+
+bool ReadRecordedExecutions(const Trace& trace, DeviceId id, Device& device,
+                            Column<uint32_t>& execution_of) {
+  const auto track = std::find_if(trace.tracks.begin(), trace.tracks.end(), [&](const Track& t) {
+    return t.device == id && t.kind == TrackKind::kPrograms && t.first < t.end;
+  });
+  if (track == trace.tracks.end()) return false;
+  std::vector<Execution>& executions = device.executions;
+  for (EventId event = track->first; event < track->end; ++event) {
+    const ProgramId program = trace.label(event).program;
+    if (program == kNone) continue;
+    executions.push_back({program, trace.events.time(event), trace.events.cause[event]});
+  }
+  uint32_t execution = 0;
+  for (size_t item = 0; item < device.work.size(); ++item) {
+    const Picos middle = trace.events.time(device.work.event[item]).middle();
+    while (execution < executions.size() && executions[execution].time.end <= middle) ++execution;
+    if (execution == executions.size() || middle < executions[execution].time.start) continue;
+    execution_of[item] = execution;
+    ++executions[execution].work_count;
+  }
+  return true;
+}
+
+// Works out runs from the work itself, where the recorder has no line for them.
+class ExecutionSplitter {
+ public:
+  ExecutionSplitter(const Trace& trace, const HashMap<EventId, uint64_t>& execution_ids,
+                    const std::vector<std::vector<EventId>>& enqueues, Device& device)
+      : trace_(trace),
+        run_ids_(execution_ids),
+        enqueues_(enqueues),
+        device_(device),
+        latest_run_(trace.programs.size(), kNone),
+        seen_(trace.ops.size()) {}
+
+  // Returns how many runs were told apart only by the repetition of their ops.
+  uint64_t Split(Column<uint32_t>& execution_of) {
+    Work& work = device_.work;
+    for (size_t item = 0; item < work.size(); ++item) {
+      const EventId event = work.event[item];
+      const Label& label = trace_.label(event);
+      if (label.op == kNone) continue;
+      const Op& op = trace_.ops[label.op];
+      Seen& seen = seen_[label.op];
+      const bool whole = label.role == Role::kOp || label.role == Role::kOperator;
+      bool begins = whole ? work.begins_op[item] : BeginsExecution(event, seen);
+      if (op.program != kNone) {
+        const bool nested = !work.parent.empty() && work.parent[item] != kNone;
+        const bool may_repeat = op.in_loop.value_or(nested);
+        const uint32_t execution =
+            ExecutionOf(event, op, begins && !may_repeat ? seen.execution : kNone);
+        if (!whole) begins = seen.execution != execution || (begins && op.in_loop.value_or(true));
+        seen.execution = execution_of[item] = execution;
+        device_.executions[execution].time.Include(trace_.ActiveTime(event));
+        ++device_.executions[execution].work_count;
+      }
+      if (begins) seen.first_kernel = trace_.events.label[event];
+      seen.last_event = event;
+      work.begins_op[item] = begins;
+    }
+    return guessed_;
+  }
+
+ private:
+  struct Seen {
+    uint32_t execution = kNone;
+    LabelId first_kernel = kNone;
+    EventId last_event = kNone;
+    EventId host_operator = kNone;
+  };
+
+  // An op's kernels follow each other on a stream, and start over with its first.
+  bool BeginsExecution(EventId event, Seen& seen) const {
+    const EventId host_operator = trace_.Enclosing(trace_.events.cause[event], Role::kOperator);
+    if (host_operator != kNone && trace_.label(host_operator).op == trace_.label(event).op) {
+      return std::exchange(seen.host_operator, host_operator) != host_operator;
+    }
+    return seen.last_event == kNone || seen.last_event + 1 != event ||
+           seen.first_kernel == trace_.events.label[event];
+  }
+
+  // Some tracers log launches on a line apart from their thread; those are matched by time.
+  EventId EnqueueOf(EventId launch, ProgramId program) const {
+    if (launch == kNone) return kNone;
+    const EventId enclosing = trace_.Enclosing(launch, Role::kEnqueue);
+    if (enclosing != kNone) return enclosing;
+    const Picos time = trace_.events.start[launch];
+    const std::vector<EventId>& list = enqueues_[program];
+    const auto after = std::partition_point(
+        list.begin(), list.end(), [&](EventId e) { return trace_.events.start[e] <= time; });
+    if (after == list.begin()) return kNone;
+    const TimeRange found = trace_.events.time(after[-1]);
+    const bool shared =
+        (after != list.end() && trace_.events.start[*after] < found.end) ||
+        (after - 1 != list.begin() && trace_.events.time(after[-2]).end > found.start);
+    return found.Contains(time) && !shared ? after[-1] : kNone;
+  }
+
+  // finished_run already holds this op, and so cannot hold it again.
+  uint32_t ExecutionOf(EventId event, const Op& op, uint32_t finished_execution) {
+    const EventId launch = trace_.events.cause[event];
+    uint32_t& latest = latest_run_[op.program];
+    const auto begin_execution = [&] {
+      device_.executions.push_back({op.program, trace_.ActiveTime(event), launch});
+      return latest = static_cast<uint32_t>(device_.executions.size() - 1);
+    };
+    const uint64_t* id = Find(run_ids_, event);
+    const EventId enqueue = id ? kNone : EnqueueOf(launch, op.program);
+    if (id == nullptr && enqueue == kNone) {
+      if (latest != kNone && latest != finished_execution) return latest;
+      ++guessed_;
+      return begin_execution();
+    }
+    uint32_t& execution =
+        execution_by_key_.try_emplace(HashOf(op.program, id ? *id : enqueue), kNone).first.value();
+    const bool reused_id =
+        id != nullptr && op.in_loop.has_value() && execution == finished_execution;
+    if (execution == kNone || reused_id) execution = begin_execution();
+    return execution;
+  }
+
+  const Trace& trace_;
+  const HashMap<EventId, uint64_t>& run_ids_;
+  const std::vector<std::vector<EventId>>& enqueues_;
+  Device& device_;
+  std::vector<uint32_t> latest_run_;
+  std::vector<Seen> seen_;
+  HashMap<uint64_t, uint32_t> execution_by_key_;
+  uint64_t guessed_ = 0;
+};
+
+// The CPU runtime links no run to its call, but keeps their order.
+void LinkDispatches(const Trace& trace, const EventsByName& dispatches,
+                    std::vector<Execution>& executions) {
+  HashMap<std::string_view, std::vector<Execution*>> by_name;
+  for (Execution& execution : executions) {
+    if (execution.launch == kNone)
+      by_name[trace.programs[execution.program].name].push_back(&execution);
+  }
+  for (const auto& [name, unlinked] : by_name) {
+    const std::vector<EventId>* calls = Find(dispatches, ComparableProgramName(name));
+    if (calls == nullptr) continue;
+    const bool paired = std::equal(calls->begin(), calls->end(), unlinked.begin(), unlinked.end(),
+                                   [&](EventId call, Execution* execution) {
+                                     return trace.events.start[call] <= execution->time.start;
+                                   });
+    for (size_t i = 0; paired && i < unlinked.size(); ++i) unlinked[i]->launch = (*calls)[i];
+  }
+}
+
+}  // namespace
+
+void FindExecutions(Draft& draft) {
+  Trace& trace = draft.trace;
+  const HashMap<EventId, uint64_t> execution_ids = draft.Collect(&Hints::execution_ids);
+  const std::vector<std::vector<EventId>> enqueues = ByProgram(draft, Role::kEnqueue);
+  const EventsByName dispatches = OutermostByProgram(draft, Role::kDispatch);
+  std::vector<uint64_t> guessed(trace.devices.size());
+  draft.execution_of_work.resize(trace.devices.size());
+  ParallelFor(trace.devices.size(), [&](size_t id) {
+    Device& device = trace.devices[id];
+    Column<uint32_t>& execution_of = draft.execution_of_work[id] =
+        Column<uint32_t>(device.work.size(), kNone);
+    if (!ReadRecordedExecutions(trace, static_cast<DeviceId>(id), device, execution_of)) {
+      guessed[id] = ExecutionSplitter(trace, execution_ids, enqueues, device).Split(execution_of);
+    }
+    LinkDispatches(trace, dispatches, device.executions);
+  });
+  trace.caveats.Add("runs-inferred",
+                    "The profile does not say where a program's runs begin; they were told apart "
+                    "by the repetition of their ops.",
+                    std::accumulate(guessed.begin(), guessed.end(), uint64_t{0}));
+}
+
+}  // namespace stepscope

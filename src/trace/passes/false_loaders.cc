@@ -1,0 +1,93 @@
+// Takes back the label "input" from ranges that are named like a loader but run the model.
+
+#include <algorithm>
+#include <vector>
+
+#include "base/text.h"
+#include "trace/loader_names.h"
+#include "trace/passes/draft.h"
+
+namespace stepscope {
+namespace {
+
+// The framework's own loader, whose transforms may well be modules and convolutions.
+bool IsCertainLoader(const Label& label) {
+  return label.activity == Activity::kInput &&
+         (label.role == Role::kInputStage || IsLibraryLoader(label.name) ||
+          ContainsAny(label.name, {"__next__", "__getitem__"}));
+}
+
+class Inspection {
+ public:
+  explicit Inspection(const Trace& trace)
+      : trace_(trace), runs_model_(trace.labels.size()), products_(trace.labels.size()) {}
+
+  // For each label, whether a range with it holds the model's work.
+  std::vector<bool> Execution() && {
+    std::vector<std::string_view> categories;
+    categories.reserve(trace_.labels.size());
+    for (const Label& label : trace_.labels) {
+      categories.push_back(label.role == Role::kOperator ? trace_.ops[label.op].category : "");
+    }
+    for (const Track& track : trace_.tracks) {
+      for (EventId e = track.first; track.kind == TrackKind::kThread && e < track.end; ++e) {
+        const std::string_view category = categories[trace_.events.label[e]];
+        const Role role = trace_.label(e).role;
+        if (role == Role::kStep || role == Role::kOptimizerStep || category == "autograd") {
+          Note(e, /*is_product=*/false);
+          // The forward op that it is the gradient of.
+          if (category == "autograd" && trace_.events.cause[e] != kNone)
+            Note(trace_.events.cause[e], false);
+        } else if (IsAnyOf(category, {"dot", "convolution", "attention"})) {
+          Note(e, /*is_product=*/true);
+        }
+      }
+    }
+    for (size_t id = 0; id < products_.size(); ++id) {
+      if (products_[id] * 2 > all_products_) runs_model_[id] = true;
+    }
+    return std::move(runs_model_);
+  }
+
+ private:
+  // One matrix product alone may be a loader's augmentation. In a module, it is the model's.
+  void Note(EventId event, bool is_product) {
+    suspects_.clear();
+    bool proves = !is_product;
+    for (EventId outer = event; outer != kNone; outer = trace_.events.parent[outer]) {
+      const Label& label = trace_.label(outer);
+      if (is_product && IsCertainLoader(label)) return;
+      proves = proves || (label.role == Role::kScope && label.op == kNone);
+      if (label.activity == Activity::kInput && !IsCertainLoader(label)) {
+        suspects_.emplace_back(trace_.events.label[outer], proves);
+      }
+    }
+    all_products_ += is_product ? 1 : 0;
+    for (const auto& [label, proven] : suspects_) {
+      if (proven) runs_model_[label] = true;
+      products_[label] += is_product ? 1 : 0;
+    }
+  }
+
+  const Trace& trace_;
+  std::vector<bool> runs_model_;
+  std::vector<uint64_t> products_;
+  uint64_t all_products_ = 0;
+  std::vector<std::pair<LabelId, bool>> suspects_;
+};
+
+}  // namespace
+
+void ClearFalseLoaders(Draft& draft) {
+  std::vector<Label>& labels = draft.trace.labels;
+  const auto is_guess = [](const Label& label) {
+    return label.activity == Activity::kInput && !IsCertainLoader(label);
+  };
+  if (std::none_of(labels.begin(), labels.end(), is_guess)) return;
+  const std::vector<bool> runs_model = Inspection(draft.trace).Execution();
+  for (size_t id = 0; id < labels.size(); ++id) {
+    if (runs_model[id]) labels[id].activity = Activity::kNone;
+  }
+}
+
+}  // namespace stepscope

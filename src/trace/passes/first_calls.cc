@@ -1,0 +1,153 @@
+// Finds first steps that are slow because libraries set themselves up: cuDNN searches for
+// algorithms, cuBLAS creates handles, kernels are loaded and NCCL connects. None of that is logged
+// as a compilation, but it all happens inside calls that later steps make quickly.
+
+#include <algorithm>
+#include <span>
+
+#include "base/intervals.h"
+#include "base/statistics.h"
+#include "base/text.h"
+#include "trace/names.h"
+#include "trace/passes/draft.h"
+
+namespace stepscope {
+namespace {
+
+// A step must take this many times as long as the later ones. On a CPU all work is inside calls, so
+// only its size tells set-up from a busy machine.
+constexpr double kSlowFactor = 1.5;
+constexpr double kSlowFactorOnCpu = 3;
+constexpr double kLeastExcessMs = 20;
+// Of the excess. The rest may be a loader that starts its workers at the same time.
+constexpr double kLeastShareInCalls = 0.25;
+// Set-up can be spread over a few steps: DDP rebuilds its buckets in the second.
+constexpr size_t kMostSteps = 3;
+
+enum class Call : uint8_t { kNone, kWorks, kWorksOrWaits, kWaits };
+
+Call CallOf(const Trace& trace, const Label& label) {
+  if (label.activity == Activity::kInput || label.activity == Activity::kCompile ||
+      label.activity == Activity::kCopy || WaitsForDevice(label.name) || ReadsValue(label.name) ||
+      Contains(label.name, "Memcpy")) {
+    return Call::kWaits;
+  }
+  const std::string_view category = label.op == kNone ? "" : trace.ops[label.op].category;
+  if (category == "convolution") return Call::kWorksOrWaits;
+  const bool works = label.role == Role::kOperator || label.role == Role::kLaunch ||
+                     label.role == Role::kDispatch || label.role == Role::kEnqueue ||
+                     category == "runtime";
+  return works ? Call::kWorks : Call::kNone;
+}
+
+// When the host was inside the framework or the driver, and was not waiting. A search for the best
+// convolution waits for its own trials, so that time counts.
+IntervalSet TimeInCalls(const Trace& trace) {
+  std::vector<Call> calls;
+  calls.reserve(trace.labels.size());
+  for (const Label& label : trace.labels) calls.push_back(CallOf(trace, label));
+  std::array<std::vector<TimeRange>, 4> times;
+  for (const Track& track : trace.tracks) {
+    for (EventId e = track.first; track.kind == TrackKind::kThread && e < track.end; ++e) {
+      const Call call = calls[trace.events.label[e]];
+      if (call == Call::kNone || (call == Call::kWaits && !track.drives)) continue;
+      times[static_cast<size_t>(call)].push_back(trace.events.time(e));
+    }
+  }
+  // The first collective connects to its peers, while the host only waits for it. That takes
+  // seconds; a shorter wait is more likely for a late peer, which is a finding.
+  for (const Device& device : trace.devices) {
+    for (const EventId event : device.work.event) {
+      if (trace.label(event).activity == Activity::kCommunication &&
+          trace.events.duration[event] > kSecond)
+        times[static_cast<size_t>(Call::kWorksOrWaits)].push_back(trace.events.time(event));
+    }
+  }
+  const auto set_of = [&](Call call) {
+    return IntervalSet(std::move(times[static_cast<size_t>(call)]));
+  };
+  return set_of(Call::kWorks).Without(set_of(Call::kWaits)).Union(set_of(Call::kWorksOrWaits));
+}
+
+// The FLOPs of each step: one that is slow because it does more is not warming up.
+std::vector<double> FlopsByStep(const Trace& trace) {
+  std::vector<double> flops(trace.steps.size());
+  for (const Device& device : trace.devices) {
+    for (size_t item = 0; item < device.work.size(); ++item) {
+      const OpId op = trace.label(device.work.event[item]).op;
+      if (op != kNone && device.work.step[item] != kNone && device.work.begins_op[item])
+        flops[device.work.step[item]] += trace.ops[op].cost.flops.value_or(0);
+    }
+  }
+  return flops;
+}
+
+class FirstCalls {
+ public:
+  explicit FirstCalls(const Trace& trace) : trace_(trace) {}
+
+  // Whether each of the first steps is slow beside the later ones, and in its calls.
+  bool Explain(std::span<const StepId> first, std::span<const StepId> later) {
+    std::vector<double> cycles;
+    for (const StepId id : later) {
+      const Step& step = trace_.steps[id];
+      cycles.push_back(ToMs(step.cycle().duration()));
+    }
+    const double usual = MedianInPlace(cycles);
+    const double factor = trace_.device_kind == DeviceKind::kCpu ? kSlowFactorOnCpu : kSlowFactor;
+    const double slow = std::max(factor * usual, usual + kLeastExcessMs);
+    const auto length = [&](StepId id) { return ToMs(trace_.steps[id].time.duration()); };
+    if (std::any_of(first.begin(), first.end(), [&](StepId id) { return length(id) < slow; }))
+      return false;
+    if (!calls_) {
+      calls_ = TimeInCalls(trace_);
+      flops_ = FlopsByStep(trace_);
+    }
+    const auto in_calls = [&](StepId id) { return ToMs(calls_->Covered(trace_.steps[id].time)); };
+    double most_in_calls = 0;
+    double most_flops = 0;
+    for (const StepId id : later) {
+      most_in_calls = std::max(most_in_calls, in_calls(id));
+      most_flops = std::max(most_flops, flops_[id]);
+    }
+    return std::all_of(first.begin(), first.end(), [&](StepId id) {
+      const double extra = in_calls(id) - most_in_calls;
+      return extra > std::max((length(id) - usual) * kLeastShareInCalls, (slow - usual) / 2) &&
+             flops_[id] <= kSlowFactor * most_flops;
+    });
+  }
+
+ private:
+  const Trace& trace_;
+  std::optional<IntervalSet> calls_;
+  std::vector<double> flops_;
+};
+
+}  // namespace
+
+void MarkSlowFirstSteps(Trace& trace) {
+  std::vector<StepId> steady;
+  size_t leading = 0;  // Those that no steady step of another kind precedes.
+  bool interrupted = false;
+  for (StepId id = 0; id < trace.steps.size(); ++id) {
+    const Step& step = trace.steps[id];
+    if (step.phase != Phase::kSteady) continue;
+    const bool same_kind = steady.empty() || step.kind == trace.steps[steady[0]].kind;
+    if (same_kind) steady.push_back(id);
+    interrupted = interrupted || !same_kind;
+    leading += interrupted ? 0 : 1;
+  }
+  FirstCalls first_calls(trace);
+  const std::span<const StepId> steps(steady);
+  for (size_t count = std::min({kMostSteps, leading, steady.size() / 2}); count > 0; --count) {
+    if (!first_calls.Explain(steps.first(count), steps.subspan(count))) continue;
+    for (const StepId id : steps.first(count)) trace.steps[id].phase = Phase::kWarmup;
+    trace.caveats.Add("first-calls",
+                      "The capture begins with steps that are slow inside calls which later steps "
+                      "make quickly, as when cuDNN or NCCL sets itself up. They count as warm-up.",
+                      count);
+    return;
+  }
+}
+
+}  // namespace stepscope

@@ -1,0 +1,120 @@
+// Finds the host's compilations and waits for input, which can explain an idle device.
+
+#include <algorithm>
+
+#include "trace/passes/draft.h"
+
+namespace stepscope {
+namespace {
+
+// One compilation shows as nested events on several threads. The call that set it off spends its
+// time until then on tracing and lowering, which not every version logs.
+void FindCompilations(Draft& draft) {
+  Trace& trace = draft.trace;
+  for (const EventId event : draft.Landmarks(Role::kCompile)) {
+    Compilation found{trace.label(event).subject, trace.events.time(event)};
+    const EventId dispatch = trace.Enclosing(event, Role::kDispatch);
+    Compilation* last = trace.compilations.empty() ? nullptr : &trace.compilations.back();
+    if (last != nullptr && found.time.start < last->time.end) {
+      last->time.Include(found.time);
+      if (last->program.empty()) last->program = found.program;
+      continue;
+    }
+    if (dispatch != kNone) {
+      found.program = trace.label(dispatch).subject;
+      found.time.start = std::max(trace.events.start[dispatch],
+                                  last ? last->time.end : trace.events.start[dispatch]);
+    }
+    trace.compilations.push_back(found);
+  }
+  for (const Compilation& compilation : trace.compilations) {
+    trace.host_waits.push_back({compilation.time, Activity::kCompile, compilation.program});
+  }
+}
+
+// A loader that runs on any other thread is prefetching, and holds nothing up.
+std::vector<bool> DrivingThreads(const Draft& draft) {
+  const Trace& trace = draft.trace;
+  std::vector<bool> drives(trace.tracks.size());
+  for (const Role role : {Role::kStep, Role::kDispatch, Role::kOptimizerStep}) {
+    const std::vector<EventId> events = draft.Landmarks(role);
+    for (const EventId event : events) drives[trace.TrackOf(event)] = true;
+    if (!events.empty()) return drives;
+  }
+  for (const Device& device : trace.devices) {
+    for (const EventId event : device.work.event) {
+      const Label& label = trace.label(event);
+      if (label.activity != Activity::kCompute) continue;
+      const EventId on_host = label.role == Role::kOperator ? event : trace.events.cause[event];
+      if (on_host != kNone) drives[trace.TrackOf(on_host)] = true;
+    }
+  }
+  return drives;
+}
+
+bool InsideSameActivity(const Trace& trace, EventId event) {
+  const Activity activity = trace.label(event).activity;
+  for (EventId outer = trace.events.parent[event]; outer != kNone;
+       outer = trace.events.parent[outer]) {
+    if (trace.label(outer).activity == activity) return true;
+  }
+  return false;
+}
+
+// The markers, and the calls of the program with the most time, in order of start.
+std::vector<EventId> StepCalls(const Draft& draft) {
+  const Trace& trace = draft.trace;
+  std::vector<EventId> calls = draft.Landmarks(Role::kStep);
+  std::vector<PicoSum> time(trace.programs.size());
+  for (const Device& device : trace.devices) {
+    for (const Execution& execution : device.executions)
+      time[execution.program] += execution.time.duration();
+  }
+  if (time.empty()) return calls;
+  const std::string main = ComparableProgramName(
+      trace.programs[std::max_element(time.begin(), time.end()) - time.begin()].name);
+  for (const EventId call : draft.Landmarks(Role::kDispatch)) {
+    if (ComparableProgramName(trace.label(call).subject) == main) calls.push_back(call);
+  }
+  std::stable_sort(calls.begin(), calls.end(), [&](EventId a, EventId b) {
+    return trace.events.start[a] < trace.events.start[b];
+  });
+  return calls;
+}
+
+// A name can mislead: a range that holds a whole step is not a wait for its input.
+bool HoldsStep(const Trace& trace, const std::vector<EventId>& markers, EventId event) {
+  const TimeRange time = trace.events.time(event);
+  const auto next = std::partition_point(markers.begin(), markers.end(), [&](EventId marker) {
+    return trace.events.start[marker] < time.start;
+  });
+  return next != markers.end() && trace.events.time(*next).end <= time.end &&
+         trace.TrackOf(*next) == trace.TrackOf(event);
+}
+
+}  // namespace
+
+void FindHostWaits(Draft& draft) {
+  Trace& trace = draft.trace;
+  FindCompilations(draft);
+  const std::vector<bool> drives = DrivingThreads(draft);
+  for (TrackId id = 0; id < drives.size(); ++id) trace.tracks[id].drives = drives[id];
+  const std::vector<EventId> markers = StepCalls(draft);
+  // A graph executor waits for its input on threads of its own.
+  const bool graph_executor = draft.Landmarks(Role::kDispatch).empty();
+  for (const EventId event : draft.landmarks) {
+    const Label& label = trace.label(event);
+    const bool waits =
+        drives[trace.TrackOf(event)] || (graph_executor && label.role == Role::kInputWait);
+    if (!waits || label.role == Role::kCompile) continue;
+    if (label.activity == Activity::kCompile && !InsideSameActivity(trace, event)) {
+      const EventId dispatch = trace.Enclosing(event, Role::kDispatch);
+      trace.host_waits.push_back({trace.events.time(event), Activity::kCompile,
+                                  dispatch == kNone ? label.name : trace.label(dispatch).subject});
+    } else if (label.activity == Activity::kInput && !HoldsStep(trace, markers, event)) {
+      draft.input_waits.push_back(event);
+    }
+  }
+}
+
+}  // namespace stepscope

@@ -1,0 +1,200 @@
+// Records the host's waits for input, but for those of an evaluation that interrupts training.
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "trace/loader_names.h"
+#include "trace/passes/draft.h"
+
+namespace stepscope {
+namespace {
+
+// Waits that follow each other with no run of the model between them, and what then ran.
+struct Fetch {
+  std::vector<EventId> waits;
+  TimeRange time;  // Up to the end of the model's last call.
+  bool runs_model = false;
+  bool trains = false;
+  bool evaluates = false;
+};
+
+struct ModelCall {
+  TimeRange time;
+  bool trains;
+};
+
+// In PyTorch, a backward pass or an optimizer shows training. Where steps are the runs of one
+// program, a call of that program does.
+std::vector<ModelCall> ModelCalls(const Trace& trace) {
+  const std::string step_program = trace.steps_inferred && !trace.programs.empty()
+                                       ? ComparableProgramName(trace.steps[0].kind)
+                                       : "";
+  std::vector<std::optional<bool>> trains(trace.labels.size());
+  for (size_t i = 0; i < trains.size(); ++i) {
+    const Label& label = trace.labels[i];
+    const bool is_operator = label.role == Role::kOperator && label.activity != Activity::kInput;
+    const std::string_view category = is_operator ? trace.ops[label.op].category : "";
+    if (label.role == Role::kOptimizerStep || category == "autograd") {
+      trains[i] = true;
+    } else if (IsAnyOf(category, {"dot", "convolution", "attention"})) {
+      trains[i] = false;
+    } else if (label.role == Role::kDispatch && !step_program.empty()) {
+      trains[i] = ComparableProgramName(label.subject) == step_program;
+    }
+  }
+  std::vector<ModelCall> calls;
+  for (const Track& track : trace.tracks) {
+    for (EventId e = track.first; track.kind == TrackKind::kThread && e < track.end; ++e) {
+      const std::optional<bool> role = trains[trace.events.label[e]];
+      if (role && (*role || track.drives)) calls.push_back({trace.events.time(e), *role});
+    }
+  }
+  std::sort(calls.begin(), calls.end(),
+            [](auto& a, auto& b) { return a.time.start < b.time.start; });
+  return calls;
+}
+
+bool IsNamedForEvaluation(const Trace& trace, EventId wait) {
+  for (EventId event = wait; event != kNone; event = trace.events.parent[event]) {
+    const Label& label = trace.label(event);
+    // A frame's file or a module's class may hold any word, so only functions and ranges count.
+    const bool is_frame = label.role == Role::kPythonFrame;
+    const std::string_view name = is_frame ? AfterLast(label.name, " ") : label.name;
+    if (NamesEvaluation(name)) return true;
+    if (label.role == Role::kStep) return false;
+  }
+  return false;
+}
+
+// The step that the host was in at the time, or else the next that it began.
+const Step* StepFedAt(const Trace& trace, Picos time) {
+  const auto next =
+      std::partition_point(trace.steps.begin(), trace.steps.end(),
+                           [&](const Step& step) { return step.host_time().start <= time; });
+  if (next != trace.steps.begin() && next[-1].host_time().Contains(time)) return &next[-1];
+  return next == trace.steps.end() ? nullptr : &*next;
+}
+
+std::vector<Fetch> GroupIntoFetches(const Draft& draft) {
+  const Trace& trace = draft.trace;
+  const std::vector<ModelCall> calls = ModelCalls(trace);
+  std::vector<Fetch> fetches;
+  auto call = calls.begin();
+  Picos waited_until = -kTimeLimit;
+  const auto add_calls_before = [&](Picos time) {
+    for (; call != calls.end() && call->time.start < time; ++call) {
+      // What runs inside a wait is the loader's own work.
+      if (fetches.empty() || call->time.start < waited_until) continue;
+      fetches.back().runs_model = true;
+      fetches.back().trains |= call->trains;
+      fetches.back().time.Include(call->time);
+    }
+  };
+  for (const EventId wait : draft.input_waits) {
+    const TimeRange time = trace.events.time(wait);
+    add_calls_before(time.start);
+    const bool named = IsNamedForEvaluation(trace, wait);
+    const auto follows_on = [&](const Fetch& last) {
+      return time.start < waited_until ||
+             (!last.runs_model && named == last.evaluates &&
+              StepFedAt(trace, time.start) == StepFedAt(trace, last.time.start));
+    };
+    if (fetches.empty() || !follows_on(fetches.back())) {
+      fetches.push_back({.time = time, .evaluates = named});
+    }
+    fetches.back().waits.push_back(wait);
+    fetches.back().time.Include(time);
+    waited_until = std::max(waited_until, time.end);
+  }
+  add_calls_before(kTimeLimit);
+  return fetches;
+}
+
+// A batch that is run forward and never trained on is an evaluation's if it follows the last
+// training in its step, or if few training batches have one beside them. Otherwise it is a part of
+// the step, as a teacher's or a second loader's is.
+void FindUnnamedEvaluations(const Trace& trace, std::vector<Fetch>& fetches) {
+  const auto forward_only = [](const Fetch& fetch) { return fetch.runs_model && !fetch.trains; };
+  size_t training = 0;
+  size_t stretches = 0;
+  for (size_t i = 0; i < fetches.size(); ++i) {
+    training += fetches[i].trains ? 1 : 0;
+    stretches += forward_only(fetches[i]) && (i == 0 || !forward_only(fetches[i - 1])) ? 1 : 0;
+  }
+  for (Fetch& fetch : fetches) {
+    // A name can mislead, as when training runs inside a test.
+    if (fetch.trains) fetch.evaluates = false;
+    if (forward_only(fetch) && stretches * 2 <= training) fetch.evaluates = true;
+  }
+  const Step* trained = nullptr;
+  std::vector<Fetch*> since_training;
+  const auto end_step = [&] {
+    for (Fetch* fetch : std::exchange(since_training, {})) fetch->evaluates = true;
+  };
+  for (Fetch& fetch : fetches) {
+    const Step* step = StepFedAt(trace, fetch.time.start);
+    if (step != trained) end_step();
+    if (fetch.trains) {
+      trained = step;
+      since_training.clear();
+    } else if (forward_only(fetch) && step != nullptr && step == trained) {
+      since_training.push_back(&fetch);
+    }
+  }
+  end_step();
+}
+
+// In a job that only evaluates, the evaluation's loader is the one that matters.
+bool JobTrains(const Trace& trace, const std::vector<Fetch>& fetches) {
+  size_t other_waits = 0;
+  for (const Fetch& fetch : fetches) {
+    if (fetch.trains) return true;
+    other_waits += fetch.evaluates ? 0 : fetch.waits.size();
+  }
+  return other_waits * 2 > trace.steps.size() ||
+         std::any_of(trace.steps.begin(), trace.steps.end(),
+                     [](const Step& step) { return Contains(step.kind, "train"); });
+}
+
+// On a CPU a loader's operators are the device's work, and would still count as input.
+void RelabelOperatorsIn(Draft& draft, EventId wait) {
+  Trace& trace = draft.trace;
+  const EventId end = trace.tracks[trace.TrackOf(wait)].end;
+  for (EventId e = wait + 1; e < end && trace.events.start[e] < trace.events.time(wait).end; ++e) {
+    Label label = trace.label(e);
+    if (label.role != Role::kOperator || label.activity != Activity::kInput) continue;
+    label.activity = Activity::kCompute;
+    trace.events.label[e] = draft.Intern(label);
+  }
+}
+
+}  // namespace
+
+void AddInputWaits(Draft& draft) {
+  Trace& trace = draft.trace;
+  if (draft.input_waits.empty()) return;
+  std::vector<Fetch> fetches = GroupIntoFetches(draft);
+  FindUnnamedEvaluations(trace, fetches);
+  const bool trains = JobTrains(trace, fetches);
+  const Step* interrupted = nullptr;
+  bool interrupting = false;
+  for (const Fetch& fetch : fetches) {
+    const Step* fed = StepFedAt(trace, fetch.time.start);
+    const bool has_own_step = fed != nullptr && NamesEvaluation(fed->kind);
+    const bool continues = interrupting && interrupted == fed;
+    interrupted = fed;
+    interrupting = fetch.evaluates && trains && !trace.steps.empty() && !has_own_step;
+    if (interrupting && continues) trace.evaluations.back().Include(fetch.time);
+    if (interrupting && !continues) trace.evaluations.push_back(fetch.time);
+    for (const EventId wait : fetch.waits) {
+      if (interrupting) {
+        RelabelOperatorsIn(draft, wait);
+      } else {
+        trace.host_waits.push_back(
+            {trace.events.time(wait), Activity::kInput, trace.label(wait).name});
+      }
+    }
+  }
+}
+
+}  // namespace stepscope

@@ -1,0 +1,201 @@
+// Tells warm-up and partial runs and steps from steady ones.
+
+#include <algorithm>
+#include <numeric>
+
+#include "trace/passes/draft.h"
+
+namespace stepscope {
+namespace {
+
+// A compilation belongs to the next program of its name to run for the first time.
+void MarkCompiledPrograms(Trace& trace) {
+  std::vector<Picos> first_execution(trace.programs.size(), kTimeLimit);
+  for (const Device& device : trace.devices) {
+    for (const Execution& execution : device.executions) {
+      first_execution[execution.program] =
+          std::min(first_execution[execution.program], execution.time.start);
+    }
+  }
+  std::vector<ProgramId> order(trace.programs.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::erase_if(order, [&](ProgramId id) { return trace.programs[id].autotuning; });
+  std::sort(order.begin(), order.end(),
+            [&](ProgramId a, ProgramId b) { return first_execution[a] < first_execution[b]; });
+  HashMap<std::string, std::vector<ProgramId>> by_name;
+  for (const ProgramId id : order) {
+    by_name[ComparableProgramName(trace.programs[id].name)].push_back(id);
+  }
+  for (Compilation& compilation : trace.compilations) {
+    const std::vector<ProgramId>* candidates =
+        compilation.program.empty() ? &order
+                                    : Find(by_name, ComparableProgramName(compilation.program));
+    if (candidates == nullptr) continue;
+    auto next = std::partition_point(candidates->begin(), candidates->end(), [&](ProgramId id) {
+      return first_execution[id] < compilation.time.middle();
+    });
+    if (next == candidates->end()) continue;
+    trace.programs[*next].compiled_in_capture = true;
+    compilation.result = *next;
+    if (!compilation.program.empty()) compilation.program = trace.programs[*next].name;
+  }
+}
+
+bool HasCommunication(const Trace& trace) {
+  std::vector<bool> communicates(trace.labels.size());
+  for (size_t i = 0; i < trace.labels.size(); ++i) {
+    communicates[i] = trace.labels[i].activity == Activity::kCommunication;
+  }
+  return std::any_of(trace.devices.begin(), trace.devices.end(), [&](const Device& device) {
+    return std::any_of(device.work.event.begin(), device.work.event.end(),
+                       [&](EventId event) { return communicates[trace.events.label[event]]; });
+  });
+}
+
+// Whether an amount at the capture's edge is short of the others by more than they vary.
+bool FallsShort(uint64_t amount, const std::vector<uint64_t>& others) {
+  if (others.empty()) return false;
+  const auto [least, most] = std::minmax_element(others.begin(), others.end());
+  const auto usual = std::count(others.begin(), others.end(), *least);
+  const bool mostly_least = static_cast<size_t>(usual) * 2 > others.size();
+  return amount + (mostly_least ? 0 : std::min(*most - *least, *least / 2)) < *least;
+}
+
+void MarkCutExecutions(std::vector<Execution>& executions) {
+  if (executions.size() < 2) return;
+  for (Execution* edge : {&executions.front(), &executions.back()}) {
+    std::vector<uint64_t> inner;
+    std::vector<uint64_t> outer;
+    for (const Execution& execution : executions) {
+      if (&execution == edge || execution.program != edge->program) continue;
+      (&execution == &executions.front() || &execution == &executions.back() ? outer : inner)
+          .push_back(execution.work_count);
+    }
+    if (FallsShort(edge->work_count, inner.empty() ? outer : inner)) edge->phase = Phase::kPartial;
+  }
+}
+
+std::vector<uint64_t> WorkPerStep(const Trace& trace) {
+  std::vector<uint64_t> counts(trace.steps.size());
+  for (const Device& device : trace.devices) {
+    if (!device.times_steps()) continue;
+    for (const StepId step : device.work.step) {
+      if (step != kNone) ++counts[step];
+    }
+  }
+  for (size_t i = counts.size(); i-- > 0;) {
+    if (trace.steps[i].outer != kNone) counts[trace.steps[i].outer] += counts[i];
+  }
+  return counts;
+}
+
+// PyTorch closes an open marker only once it has processed the trace, long after its window.
+void MarkStepsPastTheWindow(Trace& trace) {
+  constexpr EventId kFewEvents = 4;
+  for (const Track& track : trace.tracks) {
+    for (EventId event = track.first; track.end - track.first <= kFewEvents && event < track.end;
+         ++event) {
+      if (trace.label(event).name != "Record Window End") continue;
+      Step& last = trace.steps.back();
+      if (last.host_time().middle() > trace.events.start[event]) last.phase = Phase::kPartial;
+    }
+  }
+}
+
+// A step at either end is cut if it lacks work that its kind usually has.
+void MarkCutSteps(Draft& draft) {
+  std::vector<Step>& steps = draft.trace.steps;
+  const std::vector<uint64_t> counts = WorkPerStep(draft.trace);
+  HashMap<std::string_view, std::vector<uint64_t>> by_kind;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (counts[i] > 0) by_kind[steps[i].kind].push_back(counts[i]);
+  }
+  HashMap<std::string_view, uint64_t> usual;
+  for (auto kind = by_kind.begin(); kind != by_kind.end(); ++kind) {
+    std::vector<uint64_t>& amounts = kind.value();
+    std::sort(amounts.begin(), amounts.end());
+    // Of only two, the larger may hold one-off set-up, unless the input is known to be cut.
+    usual[kind->first] = amounts[(amounts.size() - (draft.conventions.cut ? 0 : 1)) / 2];
+  }
+  const auto mark_if_short = [&](size_t i, bool at_end) {
+    const uint64_t expected = FindOr(usual, steps[i].kind, 0);
+    const bool is_short =
+        at_end && draft.conventions.cut ? counts[i] < expected : counts[i] * 2 < expected;
+    if (is_short) steps[i].phase = Phase::kPartial;
+    return is_short;
+  };
+  MarkStepsWithLostWork(draft, counts);
+  MarkStepsPastTheWindow(draft.trace);
+  mark_if_short(0, false);
+  // The host can be several steps ahead of the device when the capture stops.
+  for (size_t i = steps.size(); i > 0 && mark_if_short(i - 1, true); --i) {
+    if (counts[i - 1] > 0 && !draft.conventions.cut) break;
+  }
+  for (const Device& device : draft.trace.devices) {
+    for (const Execution& execution : device.executions) {
+      if (execution.phase != Phase::kPartial || execution.step == kNone) continue;
+      // A host marker was open while the capture ran, so it is whole even if its run is not.
+      if (steps[execution.step].timed_by != kNone) steps[execution.step].phase = Phase::kPartial;
+    }
+  }
+}
+
+// Compiling a function again is not warm-up but a fault, and must stay in the statistics.
+void MarkWarmupSteps(Trace& trace) {
+  std::vector<std::vector<const Execution*>> warmup_executions(trace.steps.size());
+  for (const Device& device : trace.devices) {
+    for (const Execution& execution : device.executions) {
+      if (execution.step != kNone && execution.phase == Phase::kWarmup)
+        warmup_executions[execution.step].push_back(&execution);
+    }
+  }
+  HashSet<std::string_view> earlier_names;
+  HashSet<ProgramId> earlier_programs;
+  for (size_t i = 0; i < trace.steps.size(); ++i) {
+    Step& step = trace.steps[i];
+    bool warm = i == 0 && std::any_of(trace.compilations.begin(), trace.compilations.end(),
+                                      [&](const Compilation& compilation) {
+                                        return compilation.time.ClippedTo(step.time).exists() ||
+                                               compilation.time.ClippedTo(step.marker).exists();
+                                      });
+    for (const Execution* execution : warmup_executions[i]) {
+      warm = warm || earlier_programs.contains(execution->program) ||
+             !earlier_names.contains(trace.programs[execution->program].name);
+    }
+    for (const Execution* execution : warmup_executions[i]) {
+      earlier_programs.insert(execution->program);
+      earlier_names.insert(trace.programs[execution->program].name);
+    }
+    if (step.phase == Phase::kPartial) continue;
+    if (!warm) return;
+    step.phase = Phase::kWarmup;
+  }
+}
+
+}  // namespace
+
+void SetExecutionPhases(Draft& draft) {
+  Trace& trace = draft.trace;
+  MarkCompiledPrograms(trace);
+  // The first collective of a program waits for connections and for the slowest starter.
+  const int runs_to_connect = HasCommunication(trace) ? 1 : 0;
+  for (Device& device : trace.devices) {
+    std::vector<int> earlier_executions(trace.programs.size());
+    for (Execution& execution : device.executions) {
+      const int warmup =
+          runs_to_connect + (trace.programs[execution.program].compiled_in_capture ? 1 : 0);
+      if (earlier_executions[execution.program]++ < warmup ||
+          trace.programs[execution.program].autotuning)
+        execution.phase = Phase::kWarmup;
+    }
+    MarkCutExecutions(device.executions);
+  }
+}
+
+void SetStepPhases(Draft& draft) {
+  MarkCutSteps(draft);
+  MarkWarmupSteps(draft.trace);
+  MarkSlowFirstSteps(draft.trace);
+}
+
+}  // namespace stepscope

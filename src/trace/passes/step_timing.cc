@@ -1,0 +1,185 @@
+// Gives steps their duration, order and gaps, however they were found.
+
+#include <algorithm>
+
+#include "trace/passes/draft.h"
+
+namespace stepscope {
+namespace {
+
+std::vector<StepId> InOrderOfStart(const std::vector<TimeRange>& windows) {
+  std::vector<StepId> order;
+  for (StepId step = 0; step < windows.size(); ++step) {
+    if (windows[step].exists()) order.push_back(step);
+  }
+  std::stable_sort(order.begin(), order.end(),
+                   [&](StepId a, StepId b) { return windows[a].start < windows[b].start; });
+  return order;
+}
+
+// Steps that ran at the same time share that time: each begins no sooner than the one before ends.
+void RemoveOverlaps(const std::vector<Step>& steps, std::vector<TimeRange>& windows) {
+  std::vector<StepId> order = InOrderOfStart(windows);
+  const auto by_end = [&](StepId a, StepId b) { return windows[a].end < windows[b].end; };
+  if (!std::is_sorted(order.begin(), order.end(), by_end))
+    std::stable_sort(order.begin(), order.end(), by_end);
+  HashMap<StepId, Picos> end_by_outer;
+  for (const StepId step : order) {
+    Picos& end = end_by_outer.try_emplace(steps[step].outer, windows[step].start).first.value();
+    windows[step].start = std::max(windows[step].start, end);
+    end = windows[step].end;
+  }
+}
+
+bool IsOnDevice(const Step& step) { return step.timed_by != kNone; }
+
+std::vector<TimeRange> TimesOf(const std::vector<Step>& steps, bool (*wanted)(const Step&)) {
+  std::vector<TimeRange> times;
+  times.reserve(steps.size());
+  for (const Step& step : steps) times.push_back(wanted(step) ? step.time : TimeRange::Nothing());
+  return times;
+}
+
+bool AnyOverlap(const std::vector<Step>& steps) {
+  const std::vector<TimeRange> times = TimesOf(steps, IsOnDevice);
+  std::vector<TimeRange> apart = times;
+  RemoveOverlaps(steps, apart);
+  return apart != times;
+}
+
+void TimeBySlowestDevice(Trace& trace) {
+  for (DeviceId id = 0; id < trace.devices.size(); ++id) {
+    const std::vector<TimeRange>& windows = trace.devices[id].step_windows;
+    for (size_t i = 0; i < windows.size(); ++i) {
+      Step& step = trace.steps[i];
+      if (windows[i].exists() &&
+          (!IsOnDevice(step) || windows[i].duration() > step.time.duration())) {
+        step.time = windows[i];
+        step.timed_by = id;
+      }
+    }
+  }
+}
+
+// Where devices drift apart, the slowest of each step would add up to more than the wall time. The
+// one that is slowest over all then times every step that it has a part in.
+void TimeByOneDevice(Trace& trace) {
+  std::vector<PicoSum> totals(trace.devices.size());
+  for (DeviceId id = 0; id < totals.size(); ++id) {
+    for (const TimeRange window : trace.devices[id].step_windows) totals[id] += window.duration();
+  }
+  if (totals.empty()) return;
+  const auto slowest =
+      static_cast<DeviceId>(std::max_element(totals.begin(), totals.end()) - totals.begin());
+  for (size_t i = 0; i < trace.steps.size(); ++i) {
+    const TimeRange window = trace.devices[slowest].step_windows[i];
+    if (window.exists())
+      std::tie(trace.steps[i].time, trace.steps[i].timed_by) = std::pair(window, slowest);
+  }
+}
+
+// Among steps that are timed by their work, one without any keeps only the part of its marker that
+// lies between its neighbours.
+void FitStepsWithoutWork(std::vector<Step>& steps) {
+  if (std::all_of(steps.begin(), steps.end(), IsOnDevice) ||
+      std::none_of(steps.begin(), steps.end(), IsOnDevice)) {
+    return;
+  }
+  HashMap<StepId, StepId> neighbour_by_outer;
+  for (StepId i = 0; i < steps.size(); ++i) {
+    const StepId before = FindOr(neighbour_by_outer, steps[i].outer, kNone);
+    neighbour_by_outer[steps[i].outer] = i;
+    if (before == kNone || IsOnDevice(steps[i])) continue;
+    const Picos earliest = steps[before].time.end;
+    steps[i].time = {std::max(steps[i].time.start, earliest),
+                     std::max(steps[i].time.end, earliest)};
+  }
+  neighbour_by_outer.clear();
+  for (auto i = static_cast<StepId>(steps.size()); i-- > 0;) {
+    const StepId after = FindOr(neighbour_by_outer, steps[i].outer, kNone);
+    neighbour_by_outer[steps[i].outer] = i;
+    if (after == kNone) continue;
+    Step& step = steps[i];
+    const Picos latest = steps[after].time.start;
+    if (!IsOnDevice(step))
+      step.time = {std::min(step.time.start, latest), std::min(step.time.end, latest)};
+    // Steps at the end lack work because the capture missed it, so no gap leads to them.
+    if (!IsOnDevice(step) || (!IsOnDevice(steps[after]) && step.gap))
+      step.gap = std::max<Picos>(0, latest - step.time.end);
+  }
+}
+
+// A step that encloses others is followed by the first one to start after it.
+void SetGaps(std::vector<Step>& steps, const std::vector<TimeRange>& windows, DeviceId timed_by) {
+  const std::vector<StepId> order = InOrderOfStart(windows);
+  for (auto step = order.begin(); step != order.end(); ++step) {
+    if (steps[*step].timed_by != timed_by) continue;
+    const Picos end = windows[*step].end;
+    const auto next = std::find_if(step + 1, order.end(), [&](StepId other) {
+      return windows[other].end > end || windows[other].start >= end;
+    });
+    if (next != order.end()) steps[*step].gap = std::max<Picos>(0, windows[*next].start - end);
+  }
+}
+
+}  // namespace
+
+void RenumberSteps(Trace& trace, const std::vector<StepId>& new_ids) {
+  size_t kept = 0;
+  for (const StepId id : new_ids) kept = id == kNone ? kept : std::max<size_t>(kept, id + 1);
+  const auto move_to_new_ids = [&](auto& list) {
+    if (list.empty()) return;
+    const auto old = list;
+    list.resize(kept);
+    for (size_t i = 0; i < new_ids.size(); ++i) {
+      if (new_ids[i] != kNone) list[new_ids[i]] = old[i];
+    }
+  };
+  const auto renumber = [&](StepId& step) { step = step == kNone ? kNone : new_ids[step]; };
+  move_to_new_ids(trace.steps);
+  for (Step& step : trace.steps) renumber(step.outer);
+  for (Device& device : trace.devices) {
+    move_to_new_ids(device.step_windows);
+    for (Execution& execution : device.executions) renumber(execution.step);
+    for (StepId& step : device.work.step) renumber(step);
+  }
+}
+
+void TimeSteps(Draft& draft) {
+  Trace& trace = draft.trace;
+  std::vector<Step>& steps = trace.steps;
+  for (Device& device : trace.devices) {
+    device.step_windows.resize(steps.size(), TimeRange::Nothing());
+    RemoveOverlaps(steps, device.step_windows);
+  }
+  TimeBySlowestDevice(trace);
+  // The cores of a TPU have clocks of their own, so one's start cannot follow another's end.
+  const bool one_clock = trace.device_kind != DeviceKind::kTpu;
+  const bool recorded =
+      std::any_of(trace.tracks.begin(), trace.tracks.end(), [](const Track& track) {
+        return track.kind == TrackKind::kSteps && track.first < track.end;
+      });
+  if (!recorded && (!one_clock || AnyOverlap(steps))) TimeByOneDevice(trace);
+
+  const std::vector<TimeRange> times = TimesOf(steps, [](const Step&) { return true; });
+  SetGaps(steps, times, kNone);
+  const std::vector<TimeRange> on_devices = TimesOf(steps, IsOnDevice);
+  for (DeviceId id = 0; id < trace.devices.size(); ++id)
+    SetGaps(steps, one_clock && !recorded ? on_devices : trace.devices[id].step_windows, id);
+  FitStepsWithoutWork(steps);
+  for (Device& device : trace.devices) {
+    for (size_t i = 0; device.times_steps() && i < steps.size(); ++i) {
+      if (steps[i].timed_by == kNone) device.step_windows[i] = steps[i].time;
+    }
+  }
+
+  // Markers on the host are in order already, and a step without device work must keep its place.
+  const bool all_on_devices = std::all_of(steps.begin(), steps.end(), IsOnDevice);
+  const std::vector<StepId> order = InOrderOfStart(times);
+  if (!all_on_devices || std::is_sorted(order.begin(), order.end())) return;
+  std::vector<StepId> new_ids(order.size());
+  for (StepId i = 0; i < order.size(); ++i) new_ids[order[i]] = i;
+  RenumberSteps(trace, new_ids);
+}
+
+}  // namespace stepscope

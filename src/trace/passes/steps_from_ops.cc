@@ -1,0 +1,147 @@
+// Steps for op-by-op execution without markers: from the optimizer, or from exact repetition.
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/text.h"
+#include "trace/passes/draft.h"
+
+namespace stepscope {
+namespace {
+
+// Optimizers of one class, as in a GAN, take turns. The matrix products between their steps then
+// go through a cycle of different counts.
+std::vector<EventId> EndsOfCycles(const Trace& trace, const std::vector<EventId>& ends) {
+  constexpr size_t kMostOptimizers = 4;
+  std::vector<uint64_t> products(ends.size() + 1);
+  for (const Track& track : trace.tracks) {
+    for (EventId e = track.first; track.kind == TrackKind::kThread && e < track.end; ++e) {
+      const Label& label = trace.label(e);
+      if (label.role != Role::kOperator ||
+          !IsAnyOf(trace.ops[label.op].category, {"dot", "convolution", "attention"}))
+        continue;
+      ++products[std::partition_point(ends.begin(), ends.end(),
+                                      [&](EventId end) {
+                                        return trace.events.time(end).end <= trace.events.start[e];
+                                      }) -
+                 ends.begin()];
+    }
+  }
+  products.pop_back();
+  for (size_t cycle = 2; cycle <= kMostOptimizers && 2 * cycle <= ends.size(); ++cycle) {
+    const auto second = products.begin() + static_cast<ptrdiff_t>(cycle);
+    if (std::set(products.begin(), second).size() < cycle ||
+        !std::equal(second, products.end(), products.begin()))
+      continue;
+    std::vector<EventId> last;
+    for (size_t i = cycle - 1; i < ends.size(); i += cycle) last.push_back(ends[i]);
+    return last;
+  }
+  return ends;
+}
+
+// Of several optimizers, the one that steps least often closes the whole cycle.
+std::vector<Marker> BetweenOptimizerSteps(const Draft& draft) {
+  const Trace& trace = draft.trace;
+  std::map<std::string_view, std::vector<EventId>> by_name;
+  for (const EventId event : draft.Landmarks(Role::kOptimizerStep)) {
+    if (trace.Enclosing(trace.events.parent[event], Role::kOptimizerStep) != kNone) continue;
+    // One that is run by a hook in the backward pass steps a single parameter.
+    if (trace.Enclosing(event, Role::kOperator) != kNone) continue;
+    by_name[trace.label(event).name].push_back(event);
+  }
+  std::erase_if(by_name, [](const auto& entry) { return entry.second.size() < 2; });
+  if (by_name.empty()) return {};
+  const std::vector<EventId>& ends =
+      std::min_element(by_name.begin(), by_name.end(), [&](auto& a, auto& b) {
+        return std::pair(a.second.size(), -trace.events.start[a.second.back()]) <
+               std::pair(b.second.size(), -trace.events.start[b.second.back()]);
+      })->second;
+  std::vector<Marker> markers;
+  Picos start = trace.extent.start;
+  for (const EventId event : EndsOfCycles(trace, ends)) {
+    const Picos end = std::max(start, trace.events.time(event).end);
+    markers.push_back({{start, end}, trace.TrackOf(event)});
+    start = end;
+  }
+  return markers;
+}
+
+struct Launched {
+  Picos time;
+  const char* name;  // Interned, so equal names have equal addresses.
+};
+
+// The busiest device's outermost work, in the order that the host asked for it.
+std::vector<Launched> LaunchOrder(const Trace& trace) {
+  const auto busiest =
+      std::max_element(trace.devices.begin(), trace.devices.end(),
+                       [](auto& a, auto& b) { return a.work.size() < b.work.size(); });
+  std::vector<Launched> order;
+  if (busiest == trace.devices.end() || !busiest->executions.empty()) return order;
+  const Work& work = busiest->work;
+  for (size_t item = 0; item < work.size(); ++item) {
+    const EventId event = work.event[item];
+    const Label& label = trace.label(event);
+    if (label.name.empty() || (!work.parent.empty() && work.parent[item] != kNone)) continue;
+    const EventId cause = label.role == Role::kOperator ? kNone : trace.events.cause[event];
+    order.push_back({trace.events.start[cause == kNone ? event : cause], label.name.data()});
+  }
+  std::stable_sort(order.begin(), order.end(), [](auto& a, auto& b) { return a.time < b.time; });
+  return order;
+}
+
+// The repeats must be exact and run to the very end, after at most a shorter start-up. The layers
+// of one forward pass do not pass for steps, because a head follows them.
+std::vector<Marker> ExactRepeats(const Trace& trace) {
+  const std::vector<Launched> order = LaunchOrder(trace);
+  const size_t count = order.size();
+  const auto from_end = [&](size_t i) { return order[count - 1 - i].name; };
+  // Knuth, Morris and Pratt's table gives the shortest period of every ending.
+  std::vector<uint32_t> border(count);
+  size_t length = 0;
+  size_t period = 0;
+  for (size_t i = 1; i < count; ++i) {
+    uint32_t match = border[i - 1];
+    while (match > 0 && from_end(i) != from_end(match)) match = border[match - 1];
+    border[i] = match + (from_end(i) == from_end(match) ? 1 : 0);
+    const size_t shortest = i + 1 - border[i];
+    if (border[i] > 0 && (i + 1) % shortest == 0)
+      std::tie(length, period) = std::pair(i + 1, shortest);
+  }
+  if (period < 2 || length * 2 <= count) return {};
+  std::vector<Marker> markers;
+  for (size_t first = count - length; first < count; first += period) {
+    const size_t next = first + period;
+    markers.push_back(
+        {{order[first].time, next < count ? order[next].time : trace.extent.end + 1}});
+  }
+  return markers;
+}
+
+}  // namespace
+
+bool InferStepsFromOps(Draft& draft) {
+  Trace& trace = draft.trace;
+  std::vector<Marker> markers = BetweenOptimizerSteps(draft);
+  const std::string_view basis = markers.empty() ? "each repeat of the same sequence of ops"
+                                                 : "the work up to each step of the optimizer";
+  const std::string doubt =
+      markers.empty() ? "If the capture is shorter than a step, these are its layers. " : "";
+  if (markers.empty()) markers = ExactRepeats(trace);
+  if (markers.empty()) return false;
+  AssignToMarkers(draft, MarkerIndex(trace, markers));
+  for (const Marker& marker : markers) {
+    trace.steps.push_back({.kind = "step", .number = std::ssize(trace.steps), .time = marker.time});
+  }
+  WindowsFromWork(trace);
+  trace.steps_inferred = true;
+  trace.caveats.Add("steps-inferred", "The capture marks no steps, so " + std::string(basis) +
+                                          " is taken as one, timed on the device. " + doubt +
+                                          "In PyTorch, give the profiler a "
+                                          "schedule and call its step() to mark them.");
+  return true;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,80 @@
+// Finds the launches of kernels that were recorded without a correlation id, as ROCm's tracer
+// records collectives. Only the launches that are then left have really lost their kernel.
+
+#include <algorithm>
+
+#include "trace/passes/draft.h"
+
+namespace stepscope {
+namespace {
+
+std::vector<EventId> InOrderOfStart(const Draft& draft, std::vector<EventValue> Hints::*list) {
+  std::vector<EventId> events;
+  for (const Hints& hints : draft.hints) {
+    for (const EventValue& entry : hints.*list) events.push_back(entry.event);
+  }
+  const Column<Picos>& start = draft.trace.events.start;
+  std::sort(events.begin(), events.end(),
+            [&](EventId a, EventId b) { return std::pair(start[a], a) < std::pair(start[b], b); });
+  return events;
+}
+
+// A kernel that names its operator accounts for one launch in that operator.
+void MatchByOperator(const Trace& trace, std::vector<EventId>& kernels,
+                     std::vector<EventId>& launches) {
+  HashMap<EventId, uint64_t> kernels_by_operator;
+  std::erase_if(kernels, [&](EventId kernel) {
+    const EventId cause = trace.events.cause[kernel];
+    if (cause != kNone) ++kernels_by_operator[cause];
+    return cause != kNone;
+  });
+  std::erase_if(launches, [&](EventId launch) {
+    const auto found = kernels_by_operator.find(trace.Enclosing(launch, Role::kOperator));
+    if (found == kernels_by_operator.end() || found->second == 0) return false;
+    --found.value();
+    return true;
+  });
+}
+
+// Kernels run in the order of their launches, and after them. Any kernels too many are the first,
+// which were launched before the capture began. Returns the launches that are left.
+std::vector<EventId> MatchInOrder(Events& events, const std::vector<EventId>& kernels,
+                                  std::vector<EventId> launches) {
+  size_t matched = 0;
+  for (size_t i = kernels.size() - std::min(kernels.size(), launches.size()); i < kernels.size();
+       ++i) {
+    if (events.start[launches[matched]] <= events.time(kernels[i]).middle())
+      events.cause[kernels[i]] = launches[matched++];
+  }
+  launches.erase(launches.begin(), launches.begin() + static_cast<ptrdiff_t>(matched));
+  return launches;
+}
+
+}  // namespace
+
+void MatchUncorrelatedKernels(Draft& draft) {
+  Trace& trace = draft.trace;
+  std::vector<EventId> kernels = InOrderOfStart(draft, &Hints::unmatched_kernels);
+  std::vector<EventId> launches = InOrderOfStart(draft, &Hints::unmatched_launches);
+  MatchByOperator(trace, kernels, launches);
+
+  // Collectives have streams of their own, so they keep their order only among themselves.
+  const auto communicates = [&](EventId event) {
+    return event != kNone && trace.label(event).activity == Activity::kCommunication;
+  };
+  std::vector<EventId> collectives;
+  std::copy_if(kernels.begin(), kernels.end(), std::back_inserter(collectives), communicates);
+  const auto others = std::stable_partition(launches.begin(), launches.end(), [&](EventId launch) {
+    return communicates(trace.Enclosing(launch, Role::kOperator));
+  });
+  std::vector<EventId> lost = MatchInOrder(trace.events, collectives, {launches.begin(), others});
+  if (others != launches.begin()) std::erase_if(kernels, communicates);
+  const std::vector<EventId> more = MatchInOrder(trace.events, kernels, {others, launches.end()});
+  lost.insert(lost.end(), more.begin(), more.end());
+
+  for (const EventId launch : lost) draft.lost_launches.push_back(trace.events.start[launch]);
+  std::sort(draft.lost_launches.begin(), draft.lost_launches.end());
+  trace.caveats.Add("kernels-missing", kKernelsMissingMessage, lost.size());
+}
+
+}  // namespace stepscope
