@@ -17,7 +17,7 @@ constexpr int64_t kWorkingMib = 1024;
 // A capture, of which only what a query reads is worked out.
 struct Source {
   std::function<std::pair<Hosts, Caveats>()> load;
-  std::function<Result(const Analysis&, Request)> execution;
+  std::function<Result(const Analysis&, Request)> run;
 };
 
 // Throws Error, with SQLite's own words if the query is at fault.

@@ -136,7 +136,7 @@ const Table& Catalog::Read(const Analysis& analysis, std::string_view table,
       const std::string_view name = Before(option, "=");
       request.options[std::string(name)] = option.substr(std::min(option.size(), name.size() + 1));
     }
-    known = results_.emplace(key, source_.execution(analysis, std::move(request))).first;
+    known = results_.emplace(key, source_.run(analysis, std::move(request))).first;
     caveats_.AddNew(known->second.caveats);
   }
   return *known->second.Find(table);
