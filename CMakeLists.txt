@@ -19,12 +19,15 @@ add_link_options(-Wl,--build-id) # The cache and a cluster's workers go by it.
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  # Relative paths let other checkouts and build folders share the cache.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  # Relative paths let other checkouts and build folders share the cache. Without the second
+  # setting, ccache passes over every file that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+                                  CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
 include(cmake/sanitizers.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/build_speed.cmake)
 include(cmake/layers.cmake)
 
 add_layer(base USES TBB::tbb tsl::robin_map fmt::fmt)
