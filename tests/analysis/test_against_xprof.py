@@ -10,8 +10,10 @@ from pytest import approx
 
 from measure import install_peer
 from reading import XPROF
+from support.counters import counted
+from support.inference import server
+from support.megascale import multislice
 from support.program import ROOT, SAMPLES, ask, barrier_wait_ps, by, column, pick, summary, total
-from support.rare_tools import counted, multislice, server
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("WITH_XPROF"), reason="`make test-xprof` runs it"

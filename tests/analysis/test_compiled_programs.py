@@ -10,6 +10,7 @@ from pytest import approx
 
 from support.program import ROOT, ask, by, run, total
 
+pytestmark = pytest.mark.slow
 NAMES = (
     "mlp attention pooled strided grouped remat elementwise embedding sharded "
     "scan scan-gradient small-loop branch"

@@ -216,13 +216,13 @@ def test_a_neighbourhood_as_text_and_as_a_graph(tmp_path):
     assert "no op absent" in refusal("hlo", path, "--op", "absent")
 
 
-EVERYTHING = [
-    ["report"],
-    ["tree", "--by", "scope"],
-    ["memory"],
-    ["hlo"],
-    ["stacks", "--by", "source"],
-]
+def check_other_analyses(path, total_ms):
+    """Those that show time still show all of it, and the others still answer."""
+    assert total(ask("report", path).top_ops, "self_ms") == total_ms
+    roots = [node for node in ask("tree", path, "--by", "scope").tree if node["depth"] == 0]
+    assert total(roots, "time_ms") == total_ms
+    for analysis, *options in (["memory"], ["hlo"], ["stacks", "--by", "source"]):
+        assert run(analysis, path, *options).returncode == 0
 
 
 def test_cyclic_hlo_costs_only_its_own_details(tmp_path):
@@ -238,8 +238,8 @@ def test_cyclic_hlo_costs_only_its_own_details(tmp_path):
     )
     path = program.on_gpu({"op": [1], "loop": [2]}).write(tmp_path)
     assert [pick(op, "self_ms", "flops") for op in ask("ops", path).ops] == [(6, None), (3, None)]
-    for command in [*EVERYTHING, ["hlo", "--op", "op", "--dot", "--open-fusions"]]:
-        assert ask(command[0], path, *command[1:]).tables
+    check_other_analyses(path, 9)
+    assert run("hlo", path, "--op", "op", "--dot", "--open-fusions").stdout.startswith("digraph")
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -251,8 +251,7 @@ def test_mangled_hlo_never_costs_the_times(tmp_path, seed, monkeypatch):
     monkeypatch.setattr(program, "proto", lambda: bytes(data))
     path = program.on_gpu({"op": [2]}).write(tmp_path)
     assert total(ask("ops", path).ops, "self_ms") == 6
-    for command in EVERYTHING:
-        assert ask(command[0], path, *command[1:]).tables
+    check_other_analyses(path, 6)
 
 
 def test_library_attention_in_a_window_or_packed(tmp_path):

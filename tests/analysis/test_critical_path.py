@@ -68,6 +68,7 @@ def test_it_fills_the_step_and_its_gap(name):
     steps = [s for s in steps if s["gap_ms"] is not None][:50]
     cycle = (total(steps, "duration_ms") + total(steps, "gap_ms")) / len(steps)
     assert total(answer.path, "per_step_ms") == pytest.approx(cycle)
+    assert len(answer.chain) > 1
     for link, following in itertools.pairwise(answer.chain):
         assert link["start_ms"] + link["duration_ms"] == pytest.approx(following["start_ms"])
 

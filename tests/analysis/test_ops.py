@@ -261,3 +261,23 @@ def test_without_end_markers_a_whole_cpu_run_is_busy(tmp_path):
     answer = ask("devices", space.write(tmp_path))
     assert pick(answer.devices[0], "busy_ms", "compute_ms") == (10, 10)
     assert "op-ends-missing" in answer.caveats
+
+
+def test_sparse_core_ops_have_costs_and_lengthen_no_inferred_step(tmp_path):
+    space = Space()
+    for at in (0, 10):
+        space.tpu_run(at, 4)
+        space.tpu_op("fusion", at, 4)
+        ops = space.plane("/device:TPU:0 SparseCore 0").line("Sparse Core Ops")
+        ops.add(
+            "%gather = f32[] op()",
+            at + 1,
+            7,
+            {"hlo_category": "gather", "program_id": 7, "bytes_accessed": 64, "flops": 0},
+        )
+    path = space.write(tmp_path)
+    assert [pick(op, "op", "self_ms", "bytes") for op in ask("ops", path).ops] == [
+        ("gather", 14, 128),
+        ("fusion", 8, None),
+    ]
+    assert column(ask("steps", path).steps, "duration_ms") == [4, 4]

@@ -175,7 +175,9 @@ def test_steps_add_up_whichever_device_is_the_slowest(tmp_path, seed, lag):
             length = rng.randint(8, 12)
             space.kernel("gemm", free[device], length, launched=step / 10 + 0.01, device=device)
             free[device] += length if lag else 20
-    for step, following in pairwise(steps_of(space, tmp_path)):
+    steps = steps_of(space, tmp_path)
+    assert len(steps) == 10
+    for step, following in pairwise(steps):
         assert step["gap_ms"] >= 0 and step["duration_ms"] >= 8
         assert sum(pick(step, "start_ms", "duration_ms", "gap_ms")) == exactly(
             following["start_ms"]

@@ -87,6 +87,7 @@ def test_whole_planes_of_a_cut_file_are_kept(tmp_path, tail):
     assert total(ask("kernels", path).kernels, "count") == 8
 
 
+@pytest.mark.slow
 def test_a_cut_anywhere_is_refused_or_flagged(tmp_path):
     space = gpu_job(2)
     data = space.bytes()

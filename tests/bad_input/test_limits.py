@@ -1,5 +1,6 @@
 """Past a limit, the refusal names it and needs little. bench/growth.py measures what is below."""
 
+import functools
 import gzip
 import io
 import json
@@ -45,7 +46,12 @@ def check_refused(path, limit):
 
 def bomb(pack, head, filler):
     """8 GiB, as streams one after another."""
-    return pack(head) + pack(filler * 16 * MIB) * 512
+    return pack(head) + packed_filler(pack, filler) * 512
+
+
+@functools.cache
+def packed_filler(pack, filler):
+    return pack(filler * 16 * MIB)
 
 
 def zipped(members):
@@ -56,6 +62,7 @@ def zipped(members):
     return sink.getvalue()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pack", [gzip.compress, zstandard.compress, lzma.compress])
 @pytest.mark.parametrize("form", ["xplane", "json", "sqlite"])
 def test_decompressed_size(tmp_path, pack, form):
@@ -68,6 +75,7 @@ def test_decompressed_size(tmp_path, pack, form):
     check_refused(tmp_path / "bomb", "decompressed size")
 
 
+@pytest.mark.slow
 def test_decompressed_size_in_an_archive(tmp_path):
     path = tmp_path / "bomb.zip"
     path.write_bytes(zipped({"export.sqlite": bytes(300 * MIB)}))
@@ -78,6 +86,7 @@ def test_decompressed_size_in_an_archive(tmp_path):
     check_refused(path, "decompressed size")
 
 
+@pytest.mark.slow
 def test_archive_members(tmp_path):
     """Written by hand, since zipfile would take a minute."""
     one = zipped({"export.sqlite": b""})
@@ -107,6 +116,7 @@ def test_members_write_nothing_outside(tmp_path):
         assert [name for name in combined.namelist() if "out" in name] == []
 
 
+@pytest.mark.slow
 def test_one_json_value(tmp_path):
     path = tmp_path / "trace.json"
     path.write_bytes(b'{"traceEvents": [{"ph": "X", "ts": 1, "name": "' + b"a" * 600 * MIB)
@@ -128,6 +138,7 @@ def test_a_long_name_is_cut(tmp_path):
     assert "names-cut" in answer.caveats
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opening", ["[", '{"a":', '"a":(', ",{'a':1\\\"}"])
 def test_nested_json_costs_its_event(tmp_path, opening):
     path = torch_job().write(tmp_path)
@@ -135,6 +146,7 @@ def test_nested_json_costs_its_event(tmp_path, opening):
     assert total(capped("kernels", path).kernels, "count") == 9
 
 
+@pytest.mark.slow
 def test_nested_hlo_costs_only_its_details(tmp_path):
     program = Program()
     program.add("leaf", "add", "f32 8")
@@ -154,6 +166,7 @@ def test_nesting_in_a_run(tmp_path):
     assert (column(answer.metrics, "value"), set(answer.caveats)) == ([2], {"metrics-damaged"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", extremes.SHAPES)
 @pytest.mark.parametrize("form", extremes.FORMS)
 def test_extreme_shapes_lose_no_kernel(tmp_path, shape, form):
@@ -175,6 +188,7 @@ def plane_of(fields):
     return field_header(1, len(content)) + content
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "extra"),
     [
@@ -200,6 +214,7 @@ def test_a_large_id_costs_a_plane_little(tmp_path):
     assert total(capped("kernels", path).kernels, "count") > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", ["instructions", "operands", "buffers", "tuple"])
 def test_hlo_of_empty_parts_costs_only_its_details(tmp_path, part):
     def leaf(*fields):
@@ -226,6 +241,7 @@ def test_a_list_of_empty_shapes_costs_only_its_op(tmp_path):
     assert total(capped("kernels", path).kernels, "count") == 9
 
 
+@pytest.mark.slow
 def test_a_long_run_is_printed_as_it_is_made(tmp_path):
     stored = StoredRun(tmp_path / "run").process()
     names = [f"metric{number}" for number in range(10)]

@@ -60,8 +60,8 @@ def test_only_the_terminal_limits_rows_unasked(profile):
 
 
 def test_a_bare_path_is_the_report(profile):
-    assert run(profile).stdout == run("report", profile).stdout
-    assert run("--json", profile).stdout == run("report", profile, "--json").stdout
+    assert run(profile).stdout == run("report", profile).stdout != ""
+    assert json.loads(run("--json", profile).stdout) == ask("report", profile).document
 
 
 def test_demo_works_anywhere(tmp_path):

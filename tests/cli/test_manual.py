@@ -20,7 +20,7 @@ from support.ray_cluster import ray_cluster
 from support.record import Shell
 from support.runs import StoredRun
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # Stand-ins for what CI itself runs, what `make test-install` runs, and what needs a cluster.
 PRELUDE = f"""
@@ -91,6 +91,7 @@ def provide(text, shell, stack):
     return text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name
 )

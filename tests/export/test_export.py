@@ -1,6 +1,8 @@
 import gzip
 import json
 
+import pytest
+
 from support.kineto import torch_job
 from support.nsight import jax_archive
 from support.program import refusal, run
@@ -80,3 +82,10 @@ def test_wrong_usage_and_unwritable_output(tmp_path):
     assert "cannot be written" in refusal(
         "export", path, "--to", "folded", "-o", tmp_path / "no" / "x"
     )
+
+
+@pytest.mark.parametrize("form", ["html", "perfetto"])
+def test_a_page_or_a_timeline_takes_the_whole_capture_and_a_writable_path(form, tmp_path):
+    path = torch_job().write(tmp_path)
+    assert "whole capture" in refusal("export", path, "--to", form, "--steps", "3", status=2)
+    assert "cannot be written" in refusal("export", path, "--to", form, "-o", tmp_path / "a" / "b")

@@ -15,7 +15,7 @@ from pathlib import Path
 import zstandard
 from pyarrow import csv, parquet
 
-from support import cuda_graphs, gpu_jobs, rare_tools
+from support import counters, cuda_graphs, gpu_jobs, inference, megascale
 from support.kineto import torch_job
 from support.nsight import jax_archive, step_hlo, xla_job
 from support.program import ROOT
@@ -66,7 +66,7 @@ def from_jax(suffix):
 
 
 def xplane():
-    built = [gpu_job(), rare_tools.multislice(), rare_tools.server(), rare_tools.counted()]
+    built = [gpu_job(), megascale.multislice(), inference.server(), counters.counted()]
     program, kernels = cuda_graphs.layers(5, random.Random(1))
     built.append(cuda_graphs.recorded(program, [(1, kernels[2:]), (1, kernels)])[0])
     smallest = sorted(from_jax(".xplane.pb"), key=len)[:3]
@@ -74,7 +74,7 @@ def xplane():
 
 
 def hlo():
-    spaces = [*map(XSpace.FromString, from_jax(".xplane.pb")), rare_tools.multislice().message]
+    spaces = [*map(XSpace.FromString, from_jax(".xplane.pb")), megascale.multislice().message]
     programs = {
         entry.value.name: stat.bytes_value
         for space in spaces

@@ -156,6 +156,7 @@ def edits(text, rng):
         yield text[:at] + rng.choice('{}[],:"') + text[at:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("index", [0, 7, len(EVENTS) - 1])
 def test_stray_or_missing_punctuation_costs_at_most_its_event(read, dump, index):
     texts = [dump(event) for event in EVENTS]
@@ -208,6 +209,7 @@ def test_damage_around_the_list_loses_no_event(read, text):
     assert any(code.startswith("json-") for code in answer.caveats)
 
 
+@pytest.mark.slow
 def test_a_cut_anywhere_keeps_the_whole_events_before_it(tmp_path):
     texts = [json.dumps(event) for event in EVENTS[:9]]
     text = assemble(texts)
@@ -303,7 +305,7 @@ def test_other_json_is_refused(tmp_path, text):
 
 def test_random_damage_never_crashes(tmp_path):
     rng = random.Random(5)
-    path = tmp_path / "trace.json"
+    path, events = tmp_path / "trace.json", []
     for _ in range(150):
         data = bytearray(TEXT.encode())
         for _ in range(rng.randint(1, 20)):
@@ -314,9 +316,11 @@ def test_random_damage_never_crashes(tmp_path):
         path.write_bytes(data)
         done = run(rng.choice(["report", "devices", "events", "kernels"]), path, "--json")
         assert done.returncode in (0, 1)
-        for event in json.loads(done.stdout or "{}").get("tables", {}).get("events", []):
-            assert isinstance(json.loads(event["arguments"] or "{}"), dict)
         assert done.returncode == 0 or str(path) in done.stderr
+        events += json.loads(done.stdout or "{}").get("tables", {}).get("events", [])
+    assert {type(json.loads(event["arguments"])) for event in events if event["arguments"]} == {
+        dict
+    }
 
 
 def test_timestamps_are_exact(read):

@@ -170,7 +170,7 @@ def test_an_export_left_in_write_ahead_mode_or_compressed_opens(tmp_path):
 def test_no_analysis_shows_the_environment(tmp_path):
     path = xla_job().write(tmp_path)
     for analysis in ("report", "events", "ranges", "kernels", "ops"):
-        assert SECRET not in run(analysis, path, "--json").stdout
+        assert SECRET not in str(ask(analysis, path).document)
 
 
 def test_damaged_inputs_are_named(tmp_path):

@@ -146,6 +146,7 @@ def test_pax_collectives_and_compile_time(path, file):
         assert own["self_ms"] == approx(ms, rel=0.01)
 
 
+@pytest.mark.slow
 def test_pax_step_hidden_share_and_clocks(tmp_path):
     assert run("combine", "-o", tmp_path / "all", *PAX.glob("*.zip")).stderr.count("\n") == 1
     offsets = expected_in(PAX)["alignment"]["subtracted_from_device_ms"]

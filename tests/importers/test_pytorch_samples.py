@@ -182,9 +182,9 @@ def test_our_own_capture():
     folder = ROOT / "tests" / "fixtures" / "torch-cpu"
     table = (folder / "key_averages.txt").read_text()
     ops = by(ask("ops", folder, "--by", "name").ops, "op")
-    for name, self_ms, count in re.findall(
-        r"(aten::\w+) +[\d.]+% +([\d.]+)ms .* (\d+)$", table, re.M
-    ):
+    theirs = re.findall(r"(aten::\w+) +[\d.]+% +([\d.]+)ms .* (\d+)$", table, re.M)
+    assert len(theirs) >= 3
+    for name, self_ms, count in theirs:
         assert pick(ops[name], "self_ms", "count") == (
             pytest.approx(float(self_ms), abs=1e-3),
             int(count),

@@ -171,7 +171,7 @@ def test_combining_changes_no_answer_and_stores_copies_once(tmp_path):
     assert "Note" not in combine(tmp_path / "both", a, b)
     members = contents(tmp_path / "both.zip")
     assert sum("dump/" in name for name in members) == 1
-    assert SECRET.encode() not in members.values()
+    assert not any(SECRET.encode() in data for data in members.values())
     assert "copy of an earlier" in combine(tmp_path / "again", tmp_path / "both.zip", a)
     for analysis in ("steps", "devices", "ops", "collectives"):
         for path in (tmp_path / "both.zip", tmp_path / "again.zip", tmp_path):

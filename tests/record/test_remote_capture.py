@@ -36,6 +36,7 @@ def cluster(tmp_path_factory):
     launcher.stop_all()
 
 
+@pytest.mark.slow
 def test_hosts_are_captured_at_once_and_a_dead_one_is_reported(cluster, tmp_path):
     dead = f"127.0.0.1:{free_port()}"
     hosts = ",".join([*cluster[1], dead])
@@ -45,11 +46,14 @@ def test_hosts_are_captured_at_once_and_a_dead_one_is_reported(cluster, tmp_path
     (folder,) = (tmp_path / "plugins" / "profile").iterdir()
     assert {str(file) for file in folder.iterdir()} == set(column(answer.hosts[:2], "file"))
     assert [len(steps) > 1 for steps in steps_in(tmp_path)] == [True, True]
-    (summary,) = ask("report", tmp_path).summary
-    assert summary["span_ms"] < 6000  # On one clock: one after the other would be more.
+    starts = {}
+    for step in ask("steps", tmp_path).steps:
+        starts.setdefault(step["host"], []).append(int(step["start_unix_ns"]))
+    assert max(map(min, starts.values())) < min(map(max, starts.values())), "they do not overlap"
     assert b"$time sleep" not in Path(answer.hosts[0]["file"]).read_bytes()
 
 
+@pytest.mark.slow
 def test_continuous_profiling_with_snapshots_of_any_size(cluster, tmp_path):
     folder, (host, _) = cluster
     command = ("capture", "--hosts", host)
@@ -73,6 +77,7 @@ def test_continuous_profiling_with_snapshots_of_any_size(cluster, tmp_path):
     assert steps == sorted(set(steps)) and len(steps) > 8
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_the_window_and_keeps_it(cluster, tmp_path):
     folder, (host, _) = cluster
     (folder / "traced").unlink(missing_ok=True)

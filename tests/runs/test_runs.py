@@ -154,7 +154,7 @@ def test_a_restart_supersedes_every_metric_from_where_it_began(tmp_path, seed, m
         assert [((name, row["step"]), row["value"]) for row in kept] == [
             item for item in current.items() if item[0][0] == name
         ]
-    assert not any(column(series(tmp_path, "eval/step_time"), "superseded"))
+    assert set(column(series(tmp_path, "eval/step_time"), "superseded")) == {False}
 
 
 def test_an_abandoned_attempt_gives_no_last_value_and_no_alarm(tmp_path):

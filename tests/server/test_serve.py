@@ -41,10 +41,11 @@ def test_every_analysis_answers_as_the_command_line_does(server, logs):
     assert {"report", "ops", "diff"} <= set(column(analyses, "name"))
     for analysis in analyses:
         paths = [DEMO, logs / "job"] if analysis["compares"] else [DEMO]
-        done = run(analysis["name"], *paths, "--json")
-        reply = server.get(analysis["name"], path=paths)
-        assert (reply.status == 200) == (done.returncode == 0), analysis["name"]
-        assert reply.status != 200 or reply.body.decode() == done.stdout
+        query = {"query": "SELECT count(*) FROM events"} if analysis["name"] == "sql" else {}
+        done = run(analysis["name"], *paths, *query.values(), "--json")
+        reply = server.get(analysis["name"], path=paths, **query)
+        assert (done.returncode, reply.status) == (0, 200), analysis["name"]
+        assert reply.body.decode() == done.stdout
 
 
 def test_options_and_relative_paths(server, logs):

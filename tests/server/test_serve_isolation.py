@@ -69,6 +69,7 @@ def test_a_file_that_is_written_over_while_it_is_read(tmp_path):
         assert server.json("ops")["tables"] == ask("ops", path).tables
 
 
+@pytest.mark.slow
 def test_a_request_keeps_the_file_that_it_began_with(tmp_path):
     path = gpu_job(300).write(tmp_path)
     query = """WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 400)
@@ -94,6 +95,7 @@ def test_a_file_with_the_same_size_and_time_is_read_again(tmp_path):
             assert name.decode() in str(ask("kernels", path).kernels)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("STEPSCOPE_BUILD" in os.environ, reason="sanitizers have their own memory")
 def test_parallel_opens_take_turns_within_the_budget(tmp_path):
     first = gpu_job(20_000).write(tmp_path / "0")
@@ -111,6 +113,7 @@ def test_parallel_opens_take_turns_within_the_budget(tmp_path):
     assert peak_of(16, "10M") < 1.6 * peak_of(1, "10M")
 
 
+@pytest.mark.slow
 def test_one_call_of_a_function_ends_with_the_time_limit():
     with serve(DEMO) as server, ThreadPoolExecutor(3) as pool:
         for reply in pool.map(lambda query: server.get("sql", query=query), ENDLESS):
@@ -130,6 +133,7 @@ def test_a_query_ends_with_its_client():
         assert server.fetch(target, Prefer="respond-async").status == 202
 
 
+@pytest.mark.slow
 def test_each_query_has_its_own_memory():
     def holding(megabytes):
         return f"""WITH RECURSIVE

@@ -6,7 +6,7 @@ import pytest
 
 from support.gpu_jobs import job
 from support.kineto import torch_job
-from support.program import ROOT, ask, column, refusal, run
+from support.program import ROOT, ask, column, plain_analyses, refusal, run
 
 
 @pytest.fixture(scope="module")
@@ -84,9 +84,19 @@ def test_links_arguments_and_steps(ranks):
 
 
 def test_every_analysis_is_a_table(ranks):
-    for name in {row["name"] for row in rows(ranks, "SELECT name FROM tables")}:
-        assert rows(ranks, f'SELECT count(*) AS n FROM "{name}"')[0]["n"] >= 0
-    assert rows(ranks, "SELECT * FROM ops") == ask("ops", ranks).ops
+    filled = set()
+    for analysis in sorted(set(plain_analyses()) - {"events"}):  # SQL's events have more columns.
+        for table, expected in ask(analysis, ranks).tables.items():
+            name = (table if table == analysis else f"{analysis}_{table}").replace("-", "_")
+            assert rows(ranks, f"SELECT * FROM {name}") == expected, name
+            filled |= {name} if expected else set()
+    assert {"report_summary", "steps", "kernels_launches", "critical_path_chain"} <= filled
+    listed = column(rows(ranks, "SELECT DISTINCT name FROM tables"), "name")
+    counts = rows(
+        ranks,
+        " UNION ALL ".join(f"SELECT '{t}' AS name, count(*) AS n FROM \"{t}\"" for t in listed),
+    )
+    assert filled <= {row["name"] for row in counts if row["n"]}
     assert rows(ranks, "SELECT * FROM ops('by=category&top=1')") == (
         ask("ops", ranks, "--by=category", "--top=1").ops
     )

@@ -4,13 +4,14 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 
 import synthetic
 from support.gpu_jobs import job
 from support.kineto import torch_job
-from support.program import PROGRAM, SAMPLES, ask, needs_samples, refusal, run
+from support.program import PROGRAM, SAMPLES, ask, needs_samples, plain_analyses, refusal, run
 from support.ray_cluster import SETTINGS, is_running, kill_with_children, ray_cluster
 
 # Stands in for Ray, so that every analysis's summary can cross the wire without its start-up time.
@@ -47,14 +48,15 @@ def mixed(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "sample", [None, pytest.param("jax-cpu/2proc-straggler", marks=needs_samples)]
+    "sample",
+    [None, pytest.param("jax-cpu/2proc-straggler", marks=[needs_samples, pytest.mark.slow])],
 )
 def test_every_summary_survives_the_wire(direct, mixed, sample):
     path = SAMPLES / sample if sample else mixed
-    for analysis in ask("describe").analyses[:-1]:
-        arguments = [analysis["name"], path, *[path] * (analysis["name"] == "diff"), "--no-cache"]
+    for command in [*([name] for name in plain_analyses()), ["diff", path]]:
+        arguments = [*command, path, "--no-cache"]
         remote = subprocess.check_output([direct, *arguments, "--json", "--ray=anywhere"])
-        assert json.loads(remote) == ask(*arguments).document, analysis["name"]
+        assert json.loads(remote) == ask(*arguments).document, command
 
 
 def test_another_build_refuses_a_task():
@@ -77,6 +79,7 @@ def test_a_head_that_is_not_there(mixed, on_loopback):
         )
 
 
+@pytest.mark.slow
 def test_a_real_cluster_that_loses_a_worker(tmp_path, on_loopback):
     synthetic.gpu_with_many_stats(300, tmp_path / "large")
     folder = job(tmp_path / "job")
@@ -88,6 +91,7 @@ def test_a_real_cluster_that_loses_a_worker(tmp_path, on_loopback):
         reading = subprocess.Popen(command, stdout=subprocess.PIPE, env=environment)
         while not is_running(workers[1], "cluster-task"):
             assert reading.poll() is None, "that worker never had a task"
+            time.sleep(0.005)
         kill_with_children(workers[1])
         assert json.loads(reading.communicate(timeout=240)[0]) == local
 

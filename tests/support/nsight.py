@@ -5,9 +5,6 @@ import lzma
 import sqlite3
 import zipfile
 
-import pyarrow as pa
-from pyarrow import csv, parquet
-
 from support.xplane import message
 
 US = 1000
@@ -117,9 +114,13 @@ def xla_job(steps=4, **options):
     return export
 
 
-def _table(rows, writer=parquet.write_table):
+def _table(rows, as_csv=False):
+    # Imported here, because the stand-in for nsys starts often and needs no tables.
+    import pyarrow as pa
+    from pyarrow import csv, parquet
+
     sink = io.BytesIO()
-    writer(pa.Table.from_pylist(rows), sink)
+    (csv.write_csv if as_csv else parquet.write_table)(pa.Table.from_pylist(rows), sink)
     return sink.getvalue()
 
 
@@ -164,7 +165,7 @@ def jax_archive(folder, name, layout, rank=0, skew=0, late=0, steps=4, host_rang
         archive.writestr(f"{name}.nsys-rep", SECRET)
         if host_ranges and layout == "A":
             archive.writestr(
-                "report_nvtx_pushpop_trace.csv.xz", lzma.compress(_table(on_host, csv.write_csv))
+                "report_nvtx_pushpop_trace.csv.xz", lzma.compress(_table(on_host, as_csv=True))
             )
         elif host_ranges:
             archive.writestr("report_nvtx_pushpop_trace.parquet", _table(on_host))

@@ -53,6 +53,11 @@ def summary(*arguments):
     return row
 
 
+def plain_analyses():
+    """The names of those that need one path and nothing else."""
+    return sorted({row["name"] for row in ask("describe").analyses} - {"diff", "sql"})
+
+
 def refusal(*arguments, status=1):
     """The one line that explains it."""
     done = run(*arguments)

@@ -1,38 +1,17 @@
-"""Cost and memory on real profiles."""
+"""FLOPs of real profiles, against their frameworks' own counts."""
 
 import json
 
 import pytest
 from pytest import approx
 
-from support.program import SAMPLES, ask, by, needs_samples, pick, sample_folders, summary, total
-
-MIB = 2**20
-
-
-@pytest.mark.parametrize("folder", sample_folders("xplane"))
-def test_memory_peaks_equal_xprofs(folder):
-    expected = json.loads((folder / "expected.json").read_text())
-    if "error" in expected:
-        pytest.skip("the sample is damaged")
-    answer = ask("memory", folder / "host0.xplane.pb")
-    assert {
-        row["allocator"]: pick(row, "peak_bytes", "capacity_bytes") for row in answer.allocators
-    } == {
-        name: pick(row, "peak_bytes", "capacity_bytes")
-        for name, row in expected["memory_profile"].items()
-    }
-    for row in answer.allocators:
-        assert (
-            total([r for r in answer.live if r["allocator"] == row["allocator"]], "bytes")
-            == row["peak_bytes"]
-        )
-    theirs = by(expected.get("memory_viewer", []), "module")
-    assert bool(answer.programs) == bool(theirs)
-    for row in answer.programs:
-        plan = theirs[f"{row['program']}({row['program_id']})"]
-        # That XProf leaves out thread-local buffers.
-        assert row["peak_bytes"] == approx(plan["peak_heap_mib"] * MIB, abs=4096)
+from support.program import (
+    SAMPLES,
+    ask,
+    by,
+    needs_samples,
+    summary,
+)
 
 
 @needs_samples
@@ -62,9 +41,3 @@ def test_jax_cpu_cost_equals_xlas(case):
     for scope, flops in truth["analytic_matmul_flops_per_step_global"].items():
         if case != "sharded-4dev":
             assert scopes[scope]["flops"] / truth["num_steps"] == approx(flops, rel=0.04)
-
-
-@needs_samples
-def test_pax_heap_equals_nsys_jaxs():
-    step = ask("memory", SAMPLES / "nsight" / "pax-fsdp4" / "proc0.zip").programs[0]
-    assert step["temporary_bytes"] == approx(16_384_076_800, rel=0.001)

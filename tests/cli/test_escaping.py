@@ -8,26 +8,33 @@ import subprocess
 
 import pytest
 
+from support.counters import counted
 from support.hlo import Program
+from support.inference import server
 from support.kineto import Trace
-from support.program import ask, column, run
+from support.megascale import multislice
+from support.program import ask, column, plain_analyses, run
 from support.runs import StoredRun
 from support.xplane import Space, gpu_job
 
 NAME = "=cmd|\x1b[2J\x1b]0;x\x07\x9b1m\u202e\r\n<img src=x>\"];'); DROP TABLE ops;-- {} %s\\é"
 ACTIVE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
-ANALYSES = sorted(set(column(ask("describe").analyses, "name")) - {"sql", "diff"})
 
 
 def check_inert(*arguments, status=0):
+    """Some form shows the name, and none lets it act."""
+    shown = ""
     for form in (["--wide"], [], ["--csv"], ["--json"]):
         done = run(*arguments, *form)
+        printed = done.stdout + done.stderr
         assert done.returncode == status, done.stderr
-        assert not ACTIVE.search(done.stdout + done.stderr)
-        assert form == ["--json"] or "\u202e" not in done.stdout + done.stderr
+        assert not ACTIVE.search(printed)
+        assert form == ["--json"] or "\u202e" not in printed
         if form == ["--csv"]:
             cells = [cell for row in csv.reader(io.StringIO(done.stdout)) for cell in row]
             assert not any(cell.startswith("=") for cell in cells)
+        shown += printed
+    assert "DROP" in shown
 
 
 @pytest.fixture(scope="module")
@@ -50,16 +57,39 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("analysis", ANALYSES)
-def test_analyses(folder, analysis):
-    check_inert(analysis, folder)
+@pytest.fixture(scope="module")
+def specialized(tmp_path_factory):
+    """Hosts with what the other analyses read. The name is also a program's and a model's."""
+    folder, space = tmp_path_factory.mktemp("specialized"), gpu_job()
+    program = Program()
+    program.add("op", "add", "f32 8", program.parameter("f32 8"))
+    space.hlo(f"{NAME}(7)", program.proto())
+    space.kernel("op", 8, 1, launched=1.7, hlo_op="op", hlo_module=NAME, program_id=7)
+    space.thread().add("backend_compile", 12, 1)
+    space.thread("reader").add(NAME, 13, 1, _ipl_stage_name=NAME)
+    state = {"bytes_reserved": 0, "bytes_allocated": 8, "bytes_available": 8, "allocation_bytes": 8}
+    space.thread().add("MemoryAllocation", 14, 0, allocator_name=NAME, addr=1, **state)
+    for number, host in enumerate([space, multislice(name=NAME), server(NAME), counted()]):
+        host.write(folder, f"{NAME} {number}")
+    return folder
+
+
+# No column of `collectives` holds text that a profile chooses.
+@pytest.mark.parametrize("analysis", [name for name in plain_analyses() if name != "collectives"])
+def test_analyses(folder, specialized, analysis):
+    """A caveat shows the name in every answer, so it is looked for in the tables."""
+    showing = [path for path in (folder, specialized) if "DROP" in str(ask(analysis, path).tables)]
+    assert showing
+    for path in showing:
+        check_inert(analysis, path)
 
 
 def test_diff_hlo_and_errors(folder):
     check_inert("diff", folder, folder)
     check_inert("hlo", folder, "--op", NAME)
     check_inert("ops", folder / "absent", status=1)
-    assert not ACTIVE.search(run("diff", folder, folder, "--markdown").stdout)
+    markdown = run("diff", folder, folder, "--markdown").stdout
+    assert "DROP" in markdown and not ACTIVE.search(markdown)
 
 
 def test_json_and_sql_keep_the_name(folder):
