@@ -1,19 +1,24 @@
-# Every target sets up what it needs. See the README.
+# Every target sets up what it needs. See CONTRIBUTING.md.
 
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 BUILD := build/release
+CONFIGURE := cmake -S . -G Ninja -DSTEPSCOPE_TESTS=ON
 PACKAGES := sh scripts/system-packages.sh
 NPM := npm --prefix ui --silent
 UI_PACKAGES := ui/node_modules/.package-lock.json
 VIEWER := ui/dist/index.html
 CLANG_FORMAT := clang-format-16
-CLANG_TIDY := clang-tidy-16
+CLANG_TIDY := clang-tidy-22
 CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
 
+# The tests start Python hundreds of times, and each start would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .NOTPARALLEL:
-.PHONY: demo install lint lint-tools format wheel bench docs clean packages program compiled
+.PHONY: demo install lint lint-tools format wheel bench docs clean packages ui-packages program \
+	compiled
 
 demo: program
 	@$(BIN)/stepscope demo
@@ -25,16 +30,18 @@ install: program $(VENV)/installed
 
 include tests/tests.mk
 
-lint-tools: $(VENV)/installed $(UI_PACKAGES)
+lint-tools: $(VENV)/installed ui-packages
 	@$(PACKAGES) $(CLANG_FORMAT) $(CLANG_TIDY)
 
-lint: lint-tools compiled
+# clang-tidy cannot read GCC's precompiled headers, so it gets a configuration without them.
+lint: lint-tools $(VIEWER)
 	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(NPM) run lint
-	$(BIN)/python scripts/tidy.py $(CLANG_TIDY) $(BUILD)
+	$(CONFIGURE) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON >/dev/null
+	$(BIN)/python scripts/tidy.py $(CLANG_TIDY) build/lint
 
 format: lint-tools
 	@$(CLANG_FORMAT) -i $(CXX_FILES)
@@ -61,6 +68,8 @@ packages:
 	@$(PACKAGES) $$(cat scripts/build-packages.txt) ca-certificates ccache python3-venv \
 		libgtest-dev libgmock-dev librapidcheck-dev
 
+ui-packages: $(UI_PACKAGES)
+
 # A Node from elsewhere brings its own npm, which Debian's would conflict with.
 $(UI_PACKAGES): ui/package.json ui/package-lock.json | packages
 	@command -v npm >/dev/null || $(PACKAGES) nodejs npm
@@ -71,7 +80,7 @@ $(VIEWER): $(UI_PACKAGES) ui/build.js $(shell find ui/src)
 	$(NPM) run build
 
 $(BUILD)/build.ninja: | packages $(VIEWER)
-	cmake -S . -B $(BUILD) -G Ninja -DSTEPSCOPE_TESTS=ON
+	$(CONFIGURE) -B $(BUILD)
 
 program: packages $(VIEWER) $(BUILD)/build.ninja $(BIN)/python
 	cmake --build $(BUILD) --target stepscope
@@ -85,5 +94,6 @@ $(BIN)/python: | packages
 
 # The Python package alone, editable; `program` puts the binary beside it.
 $(VENV)/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[test,dev]' --config-settings wheel.cmake=false
+	$(BIN)/pip install --quiet $(PIP_FLAGS) --editable '.[test,dev]' \
+		--config-settings wheel.cmake=false
 	@touch $@

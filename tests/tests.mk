@@ -1,20 +1,27 @@
 # The test targets, for the Makefile at the top. `ONLY=...` is passed to pytest or the fuzzer.
 
 PYTEST := $(BIN)/pytest -q
+# A worker takes neighbouring tests, so the fixtures of a file are seldom made twice.
+IN_PARALLEL := --numprocesses logical --dist worksteal
+UNIT_TESTS := $(BUILD)/tests/unit/unit_tests --gtest_brief=1
 WITH_NSYS = PATH="$$(echo $(CURDIR)/build/nsys/nsight-compute-*/host/target-linux-x64):$$PATH"
 CONDA := micromamba create --yes --quiet --channel conda-forge
 FUZZ_SECONDS ?= 600
 THREADED := $(addprefix tests/,importers runs server sql store/test_cache.py \
 	analysis/test_properties.py analysis/test_steps.py)
 
-.PHONY: test test-tools test-nsys test-torch test-xprof test-install test-asan test-tsan fuzz \
-	build/address build/thread
+.PHONY: check test test-tools test-nsys test-torch test-xprof test-install test-asan test-tsan \
+	fuzz build/address build/thread
 
-test: test-tools compiled
-	$(BUILD)/tests/unit/unit_tests --gtest_brief=1
-	$(PYTEST) $(ONLY)
+check: test-tools compiled program
+	$(UNIT_TESTS)
+	$(PYTEST) $(IN_PARALLEL) -m 'not slow' $(ONLY)
 
-test-tools: install
+test: test-tools compiled program
+	$(UNIT_TESTS)
+	$(PYTEST) $(IN_PARALLEL) $(ONLY)
+
+test-tools: $(VENV)/installed
 	@$(PACKAGES) graphviz chromium git zsh fish
 	@if [ -x build/minio/bin/minio ]; then :; \
 	elif command -v micromamba >/dev/null; then $(CONDA) --prefix $(CURDIR)/build/minio minio-server; \
@@ -32,13 +39,13 @@ test-xprof: install
 	WITH_XPROF=1 $(PYTEST) tests/analysis/test_against_xprof.py
 
 # Both wheels and the committed source, each in a new environment.
-test-install: test-tools wheel
+test-install: test-tools program wheel
 	WITH_INSTALLS=1 $(PYTEST) tests/cli/test_install.py
 
-test-asan: test-tools build/address
+test-asan: test-tools program build/address
 	$(BIN)/python tests/sanitized.py build/address $(ONLY)
 
-test-tsan: test-tools build/thread
+test-tsan: test-tools program build/thread
 	$(BIN)/python tests/sanitized.py build/thread $(or $(ONLY),$(THREADED))
 
 fuzz: $(VENV)/installed build/address
@@ -46,12 +53,11 @@ fuzz: $(VENV)/installed build/address
 
 build/address: packages $(VIEWER)
 	@$(PACKAGES) clang-16 libclang-rt-16-dev llvm-16
-	cmake -S . -B $@ -G Ninja -DSTEPSCOPE_TESTS=ON -DSTEPSCOPE_SANITIZE=address \
-		-DCMAKE_CXX_COMPILER=clang++-16
+	$(CONFIGURE) -B $@ -DSTEPSCOPE_SANITIZE=address -DCMAKE_CXX_COMPILER=clang++-16
 	cmake --build $@
 
 build/thread: packages $(VIEWER)
-	cmake -S . -B $@ -G Ninja -DSTEPSCOPE_TESTS=ON -DSTEPSCOPE_SANITIZE=thread
+	$(CONFIGURE) -B $@ -DSTEPSCOPE_SANITIZE=thread
 	cmake --build $@
 
 build/torch:
