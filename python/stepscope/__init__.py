@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-# Loaded on first use, so that the program's companion starts quickly.
+# Each name's module is imported on first use, so that the companion process starts quickly.
 _HOMES = {
-    "init": "sdk.start",
-    "current_run": "sdk.start",
+    "init": "sdk.api.start",
+    "current_run": "sdk.api.start",
     "open": "reading",
     "Error": "reading",
     "UsageError": "reading",
-    "Run": "sdk.run",
-    "Step": "sdk.run",
-    "Profile": "sdk.profile",
-    "Sampling": "sdk.options",
-    "Schedule": "sdk.options",
-    "Tracing": "sdk.options",
-    "Trigger": "sdk.options",
+    "Run": "sdk.api.run",
+    "Step": "sdk.api.run",
+    "Profile": "sdk.api.profile",
+    "Sampling": "sdk.capture.options",
+    "Schedule": "sdk.capture.schedule",
+    "Tracing": "sdk.profilers.session",
+    "Trigger": "sdk.capture.options",
 }
 
 __all__ = [
@@ -38,10 +38,12 @@ __all__ = [
 if TYPE_CHECKING:
     from stepscope.reading import Error, UsageError
     from stepscope.reading import open as open
-    from stepscope.sdk.options import Sampling, Schedule, Tracing, Trigger
-    from stepscope.sdk.profile import Profile
-    from stepscope.sdk.run import Run, Step
-    from stepscope.sdk.start import current_run, init
+    from stepscope.sdk.api.profile import Profile
+    from stepscope.sdk.api.run import Run, Step
+    from stepscope.sdk.api.start import current_run, init
+    from stepscope.sdk.capture.options import Sampling, Trigger
+    from stepscope.sdk.capture.schedule import Schedule
+    from stepscope.sdk.profilers.session import Tracing
 else:
 
     def __getattr__(name: str) -> Any:

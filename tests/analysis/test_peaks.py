@@ -5,7 +5,7 @@ import csv
 import pytest
 from pytest import approx
 
-from stepscope.sdk.hardware import peak_flops
+from stepscope.sdk.job.hardware import peak_flops
 from support.hlo import Program
 from support.kineto import Trace
 from support.program import ROOT, SAMPLES, ask, by, column, needs_samples

@@ -12,8 +12,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from stepscope import Sampling, Schedule, Tracing
-from stepscope.sdk.delivery import sample_to_drop
-from stepscope.sdk.pacing import Pacer
+from stepscope.sdk.capture.sampling import Pacer
+from stepscope.sdk.capture.uploader import sample_to_drop
 from support.jobs import captures, phase, series, steps_in, trained, values, wait_for
 from support.program import ROOT, ask, by, column, pick, refusal, run, summary
 from support.runs import StoredRun

@@ -9,10 +9,10 @@ import sys
 
 import pytest
 
-from stepscope.sdk import masking
-from stepscope.sdk.config import encode_config
-from stepscope.sdk.masking import mask_command, mask_message, mask_text
-from stepscope.sdk.secrecy import looks_like_credential
+from stepscope.sdk.config import masking
+from stepscope.sdk.config.encoding import encode_config
+from stepscope.sdk.config.masking import mask_command, mask_message, mask_text
+from stepscope.sdk.config.secrecy import looks_like_credential
 from support.jobs import jobs_fixture  # noqa: F401
 
 FAKE = "Fake" + "0" * 4 + "x9Q" * 9
@@ -227,7 +227,7 @@ def test_nothing_that_a_job_stores_holds_a_secret(jobs):
 def test_hostile_strings_take_linear_time():
     # Quadratic work on these would take many minutes, so the limit can be generous.
     script = r"""
-from stepscope.sdk.config import encode_config
+from stepscope.sdk.config.encoding import encode_config
 pieces = ["a", "A", " ", "\\", "key=", "key='", "token=[", "token: 1 ", "password=a&", "://", "://a:",
           "-----BEGIN ", "eyJ", "eyJaaaaaaaaa.", "sk-", "http://", "?a", "Bearer ", "-u ", "1", ")",
           "a:", "a:b@", "mysql -p", "mysql -p'", "mysql -p ''  ", "value:1 ", "name:a ", ", ",

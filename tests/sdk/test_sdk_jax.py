@@ -324,7 +324,7 @@ def test_steps_are_timed_by_their_results_when_dispatch_runs_ahead(jobs):
 def test_on_a_gpu_no_step_runs_while_the_profiler_stops(jobs):
     """XLA unloads CUPTI then, which crashes a thread that launches."""
     job = """
-        from stepscope.sdk import sessions
+        from stepscope.sdk.profilers import jax_session as sessions
         jax.default_backend = lambda: "gpu"
         stops, collect = [], sessions.JaxSession.collect
         def slow_collect(session):
@@ -348,13 +348,13 @@ def test_on_a_gpu_no_step_runs_while_the_profiler_stops(jobs):
 
 AS_ON_A_GPU = """
     import threading
-    from stepscope.sdk import sessions
+    from stepscope.sdk.profilers import jax_session as sessions
     jax.default_backend = lambda: "gpu"
-    halt = sessions.JaxSession.halt
-    def watched_halt(session, orderly):
+    halt = sessions.JaxSession.stop
+    def watched_halt(session, may_wait):
         say(threading.current_thread().name)
-        halt(session, orderly)
-    sessions.JaxSession.halt = watched_halt
+        halt(session, may_wait)
+    sessions.JaxSession.stop = watched_halt
 """
 
 

@@ -6,9 +6,9 @@ import statistics
 
 import pytest
 
-from stepscope.sdk.metric_log import MetricLog
-from stepscope.sdk.problems import Problems
-from stepscope.sdk.step_times import StepTimes, Timing, Work
+from stepscope.sdk.base.problems import Problems
+from stepscope.sdk.metrics.log import MetricLog
+from stepscope.sdk.metrics.step_times import StepTimes, Timing, Workload
 from support.jobs import captures, jobs_fixture, values  # noqa: F401
 from support.program import ask, by
 
@@ -67,7 +67,7 @@ def test_whichever_completions_are_seen_work_and_time_add_up(seed):
     """A simulated device works through a queue, and the host waits for it now and then."""
     rng, problems = random.Random(seed), Problems("a")
     log = MetricLog(1 << 20, problems)
-    times = StepTimes(log, Work(), problems)
+    times = StepTimes(log, Workload(), problems)
     times.main_kind = "train"
     period, seen = rng.choice([1, 3, 10, 50]), rng.choice([0.05, 0.5, 1])
     host = device = 1.0

@@ -9,13 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from stepscope.sdk.choice import Chooser, Wish
-from stepscope.sdk.config import encode_config
-from stepscope.sdk.identity import Place
-from stepscope.sdk.launch import experiment, hidden_digest
-from stepscope.sdk.masking import mask_command
-from stepscope.sdk.status import Status
-from stepscope.sdk.storage import DiskStore
+from stepscope.sdk.base.storage import DiskStore
+from stepscope.sdk.config.encoding import encode_config
+from stepscope.sdk.config.masking import mask_command
+from stepscope.sdk.job.experiment import experiment_digest, hidden_digest
+from stepscope.sdk.job.identity import Placement
+from stepscope.sdk.job.status import Status
+from stepscope.sdk.runs.choice import Chooser
+from stepscope.sdk.runs.restart import RunSpec
 from support.jobs import free_port, jobs_fixture, phase, series, values, wait_for  # noqa: F401
 from support.program import ROOT, ask, column, pick
 
@@ -86,7 +87,7 @@ def identity(settings):
     is_config = isinstance(settings, dict)
     config = encode_config(settings if is_config else {})
     command = mask_command(["python", "train.py", *([] if is_config else settings.split())])
-    return experiment(config, command), hidden_digest(config, command)
+    return experiment_digest(config, command), hidden_digest(config, command)
 
 
 @pytest.mark.parametrize(
@@ -245,13 +246,13 @@ def test_however_processes_interleave_each_job_has_one_run_to_itself(tmp_path, s
     for job in range(4):
         monkeypatch.setenv("MASTER_PORT", str(job))
         size = rng.randrange(1, 6)
-        members += [(job, Status("a", None, {"seed": r}, Place(r, size))) for r in range(size)]
+        members += [(job, Status("a", None, {"seed": r}, Placement(r, size))) for r in range(size)]
     rng.shuffle(members)
 
     def choose(member):
         job, status = member
-        chooser = Chooser(DiskStore(tmp_path), Wish("a", True, None), status, grace=600)
-        return job, chooser.choose(status.place, None).run
+        chooser = Chooser(DiskStore(tmp_path), RunSpec("a", True, None), status, grace=600)
+        return job, chooser.choose(status.placement, None).run
 
     with ThreadPoolExecutor(len(members)) as pool:
         chosen = set(pool.map(choose, members))

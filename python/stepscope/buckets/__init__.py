@@ -1,13 +1,14 @@
-"""Addresses in buckets. The other modules here run only in the companion."""
+"""Bucket URLs. Only the companion process imports the other modules of this package."""
 
 import importlib.util
 import re
 from collections.abc import Iterable
 
-# For each scheme: the package that reaches it, and our extra that installs that.
+# For each scheme: the package with its client, and the extra of ours that installs it.
 CLIENTS = {"gs": ("gcsfs", "gcs"), "s3": ("s3fs", "s3")}
-# In the message of a failure that may pass.
+# This text in an error's message marks a failure that may be temporary.
 NO_ANSWER = "the bucket does not answer"
+FIELDS_PER_ENTRY = 6  # In a listing. See `stepscope.jobs.buckets.list_children`.
 
 
 def is_bucket(path: str) -> bool:
@@ -15,7 +16,7 @@ def is_bucket(path: str) -> bool:
 
 
 def normalized(url: str) -> str:
-    """Raises ValueError unless it is in a bucket of a kind that is supported."""
+    """Removes empty path segments. Raises ValueError for anything but a supported bucket."""
     scheme, _, rest = url.partition("://")
     parts = [part for part in rest.split("/") if part]
     if scheme not in CLIENTS:
@@ -32,7 +33,7 @@ def check_installed(url: str) -> None:
 
 
 def join_fields(fields: Iterable[object]) -> bytes:
-    """Jobs take and give lists of fields, each ended by a zero byte."""
+    """Encodes a list for the companion: each field is followed by a zero byte."""
     return "".join(f"{field}\0" for field in fields).encode(errors="surrogateescape")
 
 

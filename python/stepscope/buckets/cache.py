@@ -1,4 +1,4 @@
-"""Local copies of objects, each valid for one version. The cache can be deleted at any time."""
+"""Local copies of bucket objects, by version. The cache can be deleted at any time."""
 
 import contextlib
 import hashlib
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _DEFAULT_GIB = 10
-# What has just been handed out may not have been opened yet.
+# A file that was handed out this recently is not evicted, since it may not be open yet.
 _SPARED_SECONDS = 600
 
 
@@ -28,7 +28,7 @@ def _root() -> Path:
 
 
 class Cache:
-    """Files of one folder stay together under their own names, which name their hosts."""
+    """Objects of one folder stay together and keep their names, since those name their hosts."""
 
     def __init__(self) -> None:
         self._root = _root()
@@ -39,38 +39,38 @@ class Cache:
         return self._root / digest[:20] / name
 
     @staticmethod
-    def _stamp(file: Path) -> Path:
+    def _version_file(file: Path) -> Path:
         return file.with_name(f".{file.name}.version")
 
     def find(self, url: str, size: int, version: str) -> Path | None:
         file = self._path(url)
         with contextlib.suppress(OSError):
-            stamp, held = self._stamp(file).read_text(), file.stat().st_size
-            if (stamp, held) == (version, size) or stamp == f"{version} decoded to {held}":
-                self._stamp(file).touch()
+            stored, held = self._version_file(file).read_text(), file.stat().st_size
+            if (stored, held) == (version, size) or stored == f"{version} decoded to {held}":
+                self._version_file(file).touch()
                 return file
         return None
 
     @contextlib.contextmanager
     def adding(self, url: str, version: str) -> Iterator[tuple[Path, Path]]:
-        """Gives a file to write, and where that is once it is whole."""
+        """Yields a temporary file to write, and the path that it is then moved to."""
         file = self._path(url)
         file.parent.mkdir(exist_ok=True)
         draft = file.with_name(f".{os.urandom(6).hex()}.part")
         try:
             yield draft, file
             draft.replace(file)
-            self._stamp(file).write_text(version)
+            self._version_file(file).write_text(version)
         finally:
             draft.unlink(missing_ok=True)
 
     def note_decoded(self, url: str, version: str) -> None:
-        """Its copy does not have the size that the bucket lists."""
+        """Records that the copy was decompressed, so its size differs from the listed one."""
         file = self._path(url)
-        self._stamp(file).write_text(f"{version} decoded to {file.stat().st_size}")
+        self._version_file(file).write_text(f"{version} decoded to {file.stat().st_size}")
 
     def trim(self) -> None:
-        """Removes what was used longest ago, down to STEPSCOPE_CACHE_GIB."""
+        """Evicts the least recently used files until the cache fits in STEPSCOPE_CACHE_GIB."""
         try:
             room = float(os.environ.get("STEPSCOPE_CACHE_GIB", _DEFAULT_GIB)) * 2**30
         except ValueError:
@@ -79,12 +79,12 @@ class Cache:
         for file in self._root.glob("*/*"):
             with contextlib.suppress(OSError):
                 if not file.name.endswith(".version"):
-                    used = self._stamp(file) if self._stamp(file).exists() else file
+                    used = version if (version := self._version_file(file)).exists() else file
                     files.append((used.stat().st_mtime, file.stat().st_size, file))
         for used_at, size, file in sorted(files, reverse=True):
             room -= size
             if room < 0 and used_at < time.time() - _SPARED_SECONDS:
                 with contextlib.suppress(OSError):
                     file.unlink()
-                    self._stamp(file).unlink(missing_ok=True)
+                    self._version_file(file).unlink(missing_ok=True)
                     file.parent.rmdir()

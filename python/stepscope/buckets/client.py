@@ -7,6 +7,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import Any, TypeVar
 
 from stepscope import buckets
@@ -39,10 +40,10 @@ _filesystems: dict[tuple[str, bool], Any] = {}
 
 
 def _connect(scheme: str, raw: bool) -> Any:
-    # Our errors replace theirs.
+    # The clients' own logs and warnings would only repeat the errors that `call` raises.
     logging.disable(logging.CRITICAL)
     warnings.simplefilter("ignore")
-    # These would ask a metadata server about the machine, and a second API about the bucket.
+    # Keep gcsfs from querying the metadata server and a second API about the bucket's type.
     os.environ.setdefault("GCSFS_NO_TELEMETRY", "1")
     os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
     import fsspec
@@ -57,7 +58,7 @@ def _connect(scheme: str, raw: bool) -> Any:
                 "auto_decompress": False
             }
         return fsspec.filesystem("gs", **options)
-    # Its client's retries would multiply ours, and outlast a server's return.
+    # botocore's retries would multiply ours, and delay noticing that a server is back.
     once = {"retries": {"total_max_attempts": 1}, "max_pool_connections": 32}
     options["config_kwargs"] = once | configured.get("config_kwargs", {})
     filesystem = fsspec.filesystem("s3", **options)
@@ -66,7 +67,7 @@ def _connect(scheme: str, raw: bool) -> Any:
 
 
 def filesystem(url: str, raw: bool = False) -> Any:
-    """A raw one gives an object's bytes as they are stored, as S3's client always does."""
+    """A raw filesystem returns an object's stored bytes without decoding, as S3 always does."""
     key = (url.partition("://")[0], raw and url.startswith("gs:"))
     with _lock:
         if key not in _filesystems:
@@ -74,22 +75,22 @@ def filesystem(url: str, raw: bool = False) -> Any:
         return _filesystems[key]
 
 
-def _refusal(url: str, action: str, error: Exception) -> str | None:
-    """What trying again will not mend."""
+def _permanent_reason(url: str, action: str, error: Exception) -> str | None:
+    """Explains an error that retrying cannot fix, or returns None if it may be temporary."""
     scheme, _, rest = url.partition("://")
     bucket = rest.partition("/")[0]
     text = f"{error} {error.__cause__ or ''}".lower()
     needs = f"{_PERMISSIONS[scheme][action]} on bucket {bucket}"
     kind = type(error).__name__
-    if "Credentials" in kind or kind == "RefreshError" or getattr(error, "code", None) == 401:
+    is_unauthorized = getattr(error, "code", None) == HTTPStatus.UNAUTHORIZED
+    if "Credentials" in kind or kind == "RefreshError" or is_unauthorized:
         return f"there are no valid credentials with {needs}; {_SIGN_IN[scheme]}"
-    if (isinstance(error, PermissionError) and error.filename is None) or text.startswith(
-        "forbidden"
-    ):
+    is_remote = getattr(error, "filename", None) is None  # A local file's error names the file.
+    if (isinstance(error, PermissionError) and is_remote) or text.startswith("forbidden"):
         if any(sign in text for sign in _BAD_CREDENTIALS):
             return f"the credentials were rejected, and it needs {needs}; {_SIGN_IN[scheme]}"
         return f"permission denied; grant this account {needs}"
-    if isinstance(error, OSError) and error.filename is not None:
+    if isinstance(error, OSError) and not is_remote:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, ValueError) or kind in ("ParamValidationError", "ProfileNotFound"):
         return _cause(error)
@@ -100,10 +101,10 @@ def _cause(error: Exception) -> str:
     return " ".join(str(error).split())[:300] or type(error).__name__.replace("FS", "")
 
 
-def call(url: str, action: str, patience: float, work: Callable[[Any, str], Answer]) -> Answer:
-    """Does `work(filesystem, path)`, again for `patience` seconds while it fails in passing.
+def call(url: str, action: str, timeout: float, work: Callable[[Any, str], Answer]) -> Answer:
+    """Calls `work(filesystem, path)`, and retries temporary failures for `timeout` seconds.
 
-    A missing file raises FileNotFoundError unless it is being written, and all else JobError.
+    A missing file raises FileNotFoundError, except in a write. Other failures raise JobError.
     """
     try:
         path = buckets.normalized(url).partition("://")[2]
@@ -118,12 +119,12 @@ def call(url: str, action: str, patience: float, work: Callable[[Any, str], Answ
             missing = isinstance(error, FileNotFoundError) and error.filename is None
             if missing and action != "write":
                 raise
-            refusal = _refusal(url, action, error)
-            # Once, it may be the upload that a restarted server has forgotten.
-            if missing and (failures > 2 or patience == 0):
+            refusal = _permanent_reason(url, action, error)
+            # A restarted server may just have forgotten the upload, so a write is retried first.
+            if missing and (failures > 2 or timeout == 0):
                 refusal = f"bucket {path.partition('/')[0]} does not exist; check its name"
             first_failure = first_failure or time.monotonic()
-            if refusal or time.monotonic() - first_failure >= patience:
+            if refusal or time.monotonic() - first_failure >= timeout:
                 reason = refusal or f"{buckets.NO_ANSWER} ({_cause(error)}); try again"
                 raise JobError(f"{url}: {reason}") from None
         failures += 1

@@ -1,6 +1,6 @@
 """Objects that are stored with `Content-Encoding: gzip`, as `gsutil cp -Z` leaves them.
 
-A bucket lists the size of the stored bytes, while its users mean what those decode to.
+A listing gives the compressed size of such an object, but readers want its decoded content.
 """
 
 import zlib
@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 GZIP_MAGIC = b"\x1f\x8b"
-# The program's own limit on decompressed size.
+# The limits on decompressed size. The C++ program has the same ones.
 _ALWAYS_ALLOWED = 256 << 20
 _LARGEST_RATIO = 500
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS
 
 
 def is_encoded(filesystem: Any, path: str) -> bool:
@@ -23,13 +24,13 @@ def is_encoded(filesystem: Any, path: str) -> bool:
 
 
 def decoded(stored: Iterable[bytes], stored_size: int) -> Iterator[bytes]:
-    """As far as it goes, if it is cut short. Raises ValueError if it is damaged or too large."""
+    """Decodes what there is of a truncated object. Raises ValueError if damaged or too large."""
     room = max(_ALWAYS_ALLOWED, _LARGEST_RATIO * stored_size)
-    decoder = zlib.decompressobj(wbits=31)
+    decoder = zlib.decompressobj(_GZIP_FORMAT)
     for block in stored:
         while block:
             if decoder.eof:
-                decoder = zlib.decompressobj(wbits=31)
+                decoder = zlib.decompressobj(_GZIP_FORMAT)
             try:
                 content = decoder.decompress(block)
             except zlib.error:

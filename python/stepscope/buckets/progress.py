@@ -1,4 +1,4 @@
-"""Tells on standard error how far a long transfer is."""
+"""Reports the progress of a long transfer on standard error."""
 
 import sys
 import threading
@@ -6,7 +6,7 @@ from typing import Any
 
 
 class Progress:
-    """Whole lines, which suit a log, and the line that the program redraws in a terminal."""
+    """Prints whole lines. In a terminal, the C++ program redraws each over the last."""
 
     def __init__(self, verb: str, total: int) -> None:
         self._verb = verb

@@ -1,9 +1,9 @@
-"""Files in gs:// and s3:// buckets. With the argument `once`, the asker does the retrying."""
+"""The companion's jobs for buckets. The argument `once` turns retrying off."""
 
 import contextlib
 import datetime
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,13 +19,13 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _HEAD_BYTES = 64 << 10
-_SMALL_BYTES = 4 << 20
-# So little decodes to 64 MiB at most.
-_DECODED_AT_ONCE = 64 << 10
-_ONE_REQUEST_BYTES = 16 << 20
+# Files up to these sizes are downloaded, and uploaded, in a single request.
+_SMALL_DOWNLOAD, _SMALL_UPLOAD = 4 << 20, 16 << 20
+_DECODED_AT_ONCE = 64 << 10  # A block of this size decodes to at most 64 MiB.
+_TRIM_AFTER_BYTES = 64 << 10
 
 
-def _patience(arguments: list[str], usual: float = 60) -> float:
+def _retry_seconds(arguments: list[str], usual: float = 60) -> float:
     if "once" in arguments:
         return 0
     try:
@@ -34,19 +34,22 @@ def _patience(arguments: list[str], usual: float = 60) -> float:
         raise JobError("STEPSCOPE_RETRY_SECONDS must be a number") from None
 
 
-def _time_limit(size: int = 0) -> float:
-    """For one small request, which its client would otherwise retry for half a minute."""
+def _timeout(size: int = 0) -> float:
+    """The seconds allowed for one request. The client's own default is much longer."""
     return 10 + size / 100e3
 
 
-def _each(work: Callable[[Item], Answer], items: Iterable[Item], at_once: int = 32) -> list[Answer]:
-    pool = ThreadPoolExecutor(at_once)
+@contextlib.contextmanager
+def _file_errors() -> Iterator[None]:
     try:
-        return list(pool.map(work, items))
+        yield
     except OSError as error:
         raise JobError(f"{error.filename}: {error.strerror}") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+
+
+def _each(work: Callable[[Item], Answer], items: Iterable[Item], at_once: int = 32) -> list[Answer]:
+    with _file_errors(), ThreadPoolExecutor(at_once) as pool:
+        return list(pool.map(work, items))
 
 
 def _describe(index: int, scheme: str, info: dict[str, Any]) -> list[object]:
@@ -69,7 +72,7 @@ def _list(arguments: list[str], data: bytes, ask: Callable[[Any, str], Iterable[
         index, url = numbered
 
         def entries(fs: Any, path: str) -> list[dict[str, Any]]:
-            # Consoles stand an empty object in for a folder.
+            # Web consoles create an empty object for each folder, which is left out.
             return [
                 info
                 for info in ask(fs, path)
@@ -78,7 +81,7 @@ def _list(arguments: list[str], data: bytes, ask: Callable[[Any, str], Iterable[
             ]
 
         try:
-            found = call(url, "list", _patience(arguments, 10), entries)
+            found = call(url, "list", _retry_seconds(arguments, 10), entries)
         except FileNotFoundError:
             return b""
         scheme = url.partition("://")[0]
@@ -88,33 +91,33 @@ def _list(arguments: list[str], data: bytes, ask: Callable[[Any, str], Iterable[
 
 
 def list_children(arguments: list[str], data: bytes) -> bytes:
-    """For each entry: its folder's index, its URL, type, size, time and version."""
+    """Takes folder URLs. Each entry has its folder's index, URL, type, size, time and version."""
     return _list(arguments, data, lambda fs, path: fs.ls(path, detail=True, timeout=30))
 
 
 def list_files(arguments: list[str], data: bytes) -> bytes:
-    """The same, for files at any depth."""
+    """Like `list_children`, but lists the files at any depth."""
     return _list(arguments, data, lambda fs, path: fs.find(path, detail=True).values())
 
 
 def _content(
     fs: Any, path: str, url: str, size: int = 0, **part: int
 ) -> tuple[Iterable[bytes], bool]:
-    """Its blocks, and whether they were decoded."""
-    stored = bytes(filesystem(url, raw=True).cat_file(path, timeout=_time_limit(size), **part))
+    """Returns an object's content in blocks, and whether it had a gzip encoding."""
+    stored = bytes(filesystem(url, raw=True).cat_file(path, timeout=_timeout(size), **part))
     if not (stored.startswith(GZIP_MAGIC) and is_encoded(fs, path)):
         return [stored], False
     starts = range(0, len(stored), _DECODED_AT_ONCE)
     return decoded((stored[at : at + _DECODED_AT_ONCE] for at in starts), len(stored)), True
 
 
-def _read(url: str, patience: float, **part: int) -> bytes:
-    """Empty if it does not exist."""
+def _read(url: str, retry_seconds: float, **part: int) -> bytes:
+    """Returns no bytes if the object does not exist."""
     try:
         return call(
             url,
             "read",
-            patience,
+            retry_seconds,
             lambda fs, path: b"".join(_content(fs, path, url, **part)[0])[: part.get("end")],
         )
     except FileNotFoundError:
@@ -122,25 +125,27 @@ def _read(url: str, patience: float, **part: int) -> bytes:
 
 
 def get(arguments: list[str], data: bytes) -> bytes:
-    return _read(split_fields(data)[0], _patience(arguments))
+    return _read(split_fields(data)[0], _retry_seconds(arguments))
 
 
 def heads(arguments: list[str], data: bytes) -> bytes:
-    """For each URL: a length as a field, and then that many bytes."""
-    patience = _patience(arguments)
-    found = _each(lambda url: _read(url, patience, start=0, end=_HEAD_BYTES), split_fields(data))
+    """Returns the start of each object: its length as a field, and then that many bytes."""
+    retry_seconds = _retry_seconds(arguments)
+    found = _each(
+        lambda url: _read(url, retry_seconds, start=0, end=_HEAD_BYTES), split_fields(data)
+    )
     return b"".join(join_fields([len(head)]) + head for head in found)
 
 
 def _download(fs: Any, path: str, url: str, size: int, draft: Path, progress: Progress) -> bool:
-    """Returns whether it was decoded."""
-    if size <= _SMALL_BYTES:
+    """Returns whether the object had a gzip encoding."""
+    if size <= _SMALL_DOWNLOAD:
         blocks, encoded = _content(fs, path, url, size)
         with draft.open("wb") as file:
             file.writelines(blocks)
         return encoded
     encoded = is_encoded(fs, path)
-    # Asked so, GCS sends the stored bytes, and its client makes one request and not one a range.
+    # With this header, GCS sends the stored bytes, and gcsfs fetches them in a single request.
     asked = {"headers": {"Accept-Encoding": "gzip"}} if encoded and url.startswith("gs:") else {}
     filesystem(url, raw=encoded).get_file(
         path, str(draft), callback=progress.callback(url), **asked
@@ -159,10 +164,11 @@ def _download(fs: Any, path: str, url: str, size: int, draft: Path, progress: Pr
 
 
 def fetch(arguments: list[str], data: bytes) -> bytes:
-    """Takes a URL, size and version for each file. Gives its path in the cache, or nothing."""
+    """Takes each file's URL, size and version. Returns its cached path, or an empty field."""
     fields = split_fields(data)
     wanted = list(zip(fields[::3], map(int, fields[1::3]), fields[2::3], strict=True))
-    (cache,) = _each(lambda _: Cache(), [None])
+    with _file_errors():
+        cache = Cache()
     paths = {url: cache.find(url, size, version) for url, size, version in wanted}
     missing = [file for file in wanted if paths[file[0]] is None]
     progress = Progress("downloading", sum(size for _, size, _ in missing))
@@ -174,7 +180,7 @@ def fetch(arguments: list[str], data: bytes) -> bytes:
                 was_decoded = call(
                     url,
                     "read",
-                    _patience(arguments),
+                    _retry_seconds(arguments),
                     lambda fs, path: _download(fs, path, url, size, draft, progress),
                 )
             if was_decoded:
@@ -183,9 +189,9 @@ def fetch(arguments: list[str], data: bytes) -> bytes:
             paths[url] = place
 
     with progress:
-        _each(download, [file for file in missing if file[1] <= _SMALL_BYTES])
-        _each(download, [file for file in missing if file[1] > _SMALL_BYTES], at_once=4)
-    if sum(size for _, size, _ in missing) > 1 << 16:
+        _each(download, [file for file in missing if file[1] <= _SMALL_DOWNLOAD])
+        _each(download, [file for file in missing if file[1] > _SMALL_DOWNLOAD], at_once=4)
+    if sum(size for _, size, _ in missing) > _TRIM_AFTER_BYTES:
         cache.trim()
     return join_fields(paths[url] or "" for url, _, _ in wanted)
 
@@ -196,14 +202,14 @@ def put(arguments: list[str], data: bytes) -> bytes:
     call(
         address.decode(errors="surrogateescape"),
         "write",
-        _patience(arguments),
-        lambda fs, path: fs.pipe_file(path, content, timeout=_time_limit(len(content))),
+        _retry_seconds(arguments),
+        lambda fs, path: fs.pipe_file(path, content, timeout=_timeout(len(content))),
     )
     return b""
 
 
 def create(arguments: list[str], data: bytes) -> bytes:
-    """As `put`, but leaves an object that exists."""
+    """Like `put`, but leaves an existing object alone."""
     address, _, content = data.partition(b"\0")
 
     def write(filesystem: Any, path: str) -> None:
@@ -211,14 +217,14 @@ def create(arguments: list[str], data: bytes) -> bytes:
         if filesystem.exists(path):
             return
         try:
-            filesystem.pipe_file(path, content, mode="create", timeout=_time_limit())
+            filesystem.pipe_file(path, content, mode="create", timeout=_timeout())
         except FileExistsError:
             pass
         except Exception:
             if not filesystem.exists(path):
-                filesystem.pipe_file(path, content, timeout=_time_limit())
+                filesystem.pipe_file(path, content, timeout=_timeout())
 
-    call(address.decode(errors="surrogateescape"), "write", _patience(arguments), write)
+    call(address.decode(errors="surrogateescape"), "write", _retry_seconds(arguments), write)
     return b""
 
 
@@ -229,8 +235,8 @@ def upload(arguments: list[str], data: bytes) -> bytes:
 
     def stream(fs: Any, path: str, file: str, url: str) -> None:
         size = Path(file).stat().st_size
-        if size <= _ONE_REQUEST_BYTES:
-            fs.pipe_file(path, Path(file).read_bytes(), timeout=_time_limit(size))
+        if size <= _SMALL_UPLOAD:
+            fs.pipe_file(path, Path(file).read_bytes(), timeout=_timeout(size))
             progress.set(url, size)
         else:
             fs.put_file(file, path, callback=progress.callback(url))
@@ -242,7 +248,7 @@ def upload(arguments: list[str], data: bytes) -> bytes:
             raise ConnectionError("the upload was cut short")
 
     def send(pair: tuple[str, str]) -> None:
-        call(pair[1], "write", _patience(arguments), lambda fs, path: stream(fs, path, *pair))
+        call(pair[1], "write", _retry_seconds(arguments), lambda fs, path: stream(fs, path, *pair))
 
     with progress:
         _each(send, zip(fields[::2], fields[1::2], strict=True), at_once=4)
@@ -254,7 +260,7 @@ def remove(arguments: list[str], data: bytes) -> bytes:
         call(
             split_fields(data)[0],
             "delete",
-            _patience(arguments),
-            lambda fs, path: fs.rm_file(path, timeout=_time_limit()),
+            _retry_seconds(arguments),
+            lambda fs, path: fs.rm_file(path, timeout=_timeout()),
         )
     return b""

@@ -1,12 +1,12 @@
-"""Records to the current run. Without one, or with a wrong value, nothing is raised."""
+"""Logs metrics to the current run. Nothing is raised if there is none, or a value is wrong."""
 
 import enum
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from stepscope.mldiagnostics.metric_types import MetricType
-from stepscope.sdk.start import current_run
-from stepscope.sdk.workers import warn_once
+from stepscope.sdk.api.start import current_run
+from stepscope.sdk.base.problems import warn_once
 
 
 def record(

@@ -1,12 +1,12 @@
-"""`xprof`."""
+"""`xprof`, which captures a profile in the current run."""
 
 from collections.abc import Sequence
 
 from stepscope.mldiagnostics.runs import MLRun
-from stepscope.sdk.options import Tracing
-from stepscope.sdk.profile import Profile
-from stepscope.sdk.recorder import Recorder
-from stepscope.sdk.start import current_run
+from stepscope.sdk.api.profile import Profile
+from stepscope.sdk.api.recorder import Recorder
+from stepscope.sdk.api.start import current_run
+from stepscope.sdk.profilers.session import Tracing
 
 
 class Xprof(Profile):

@@ -1,14 +1,14 @@
-"""`machinelearning_run`."""
+"""`machinelearning_run`, which starts a Stepscope run."""
 
 from collections.abc import Callable
 from typing import Any
 
-from stepscope.sdk import identity
-from stepscope.sdk.config import encode_config
-from stepscope.sdk.run import Run
-from stepscope.sdk.start import init
+from stepscope.sdk.api.run import Run
+from stepscope.sdk.api.start import init
+from stepscope.sdk.config.encoding import encode_config
+from stepscope.sdk.job import identity
 
-# Later releases of that SDK added these. They steer only its cloud service.
+# These arguments affect only Google's cloud service, so they are accepted and ignored.
 _CLOUD_ARGUMENTS = {
     *("base_url", "cluster_id", "framework", "serving_engine", "run_workload_id"),
     *("metric_only_run", "metrics_exporter_config", "accelerator_orchestrator"),
@@ -17,7 +17,7 @@ _CLOUD_ARGUMENTS = {
 
 
 class Configs(dict[str, Any]):
-    """Keys are attributes too, and a change reaches the run."""
+    """A dictionary whose keys are also attributes, and whose changes are stored in the run."""
 
     def __init__(self, values: dict[str, Any], changed: Callable[[Any], None]) -> None:
         super().__init__(values)
@@ -41,7 +41,7 @@ class Configs(dict[str, Any]):
 
 
 class MLRun:
-    """`run` is the Stepscope run behind it."""
+    """The result of `machinelearning_run`. Its `run` is the underlying Stepscope run."""
 
     def __init__(
         self, run: Run, name: str, run_group: str, configs: Any, gcs_path: str | None

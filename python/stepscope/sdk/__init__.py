@@ -1,5 +1,8 @@
-"""The training-side SDK. `stepscope` exports what is public of it.
+"""The training-side SDK. Its public names are exported by `stepscope`.
 
-Its first rule is that it never crashes, blocks or slows the job. The training thread only reads the
-clock and appends to queues; threads of the SDK's own read devices, encode and write.
+The SDK must never crash, block or slow the job. So the training thread only reads the clock and
+appends to queues, while background threads read devices, encode and write.
+
+Each folder imports only those before it in this list: config, base, job, metrics, profilers,
+capture, runs, shutdown, api.
 """

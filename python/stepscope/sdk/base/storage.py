@@ -1,0 +1,232 @@
+"""Reads and writes files in a folder, on a disk or in a bucket."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol, cast
+
+from stepscope import buckets, companion
+from stepscope.sdk.base import SdkError
+
+FORMAT = 1
+Document = dict[str, Any]
+# A cluster's scheduler sends SIGTERM to every process, just when the last files must be stored.
+_COMPANION_CODE = (
+    "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN);"
+    "from stepscope.companion import main; main()"
+)
+
+
+class Store(Protocol):
+    """Paths are relative to the folder. Failures raise OSError."""
+
+    def put(self, path: str, data: bytes | Path) -> None:
+        """The file appears whole or not at all."""
+
+    def create(self, path: str, data: bytes) -> None:
+        """Does nothing if the file exists, even if another process has only just made it."""
+
+    def extend(self, path: str, content: bytes) -> None:
+        """Makes the file hold `content`. The file may hold a prefix of it already."""
+
+    def get(self, path: str) -> bytes | None: ...
+    def names(self, folder: str) -> list[str]: ...
+    def remove(self, path: str) -> None: ...
+    def subfolder(self, name: str) -> "Store": ...
+    def close(self) -> None: ...
+
+    def put_json(self, path: str, document: Document) -> None:
+        self.put(path, _encode(document))
+
+    def create_json(self, path: str, document: Document) -> bool:
+        """Returns False if another document was there first."""
+        self.create(path, _encode(document))
+        return self.get(path) == _encode(document)
+
+    def get_json(self, path: str) -> Document:
+        """Returns an empty document if the file is missing or damaged."""
+        try:
+            document = json.loads(self.get(path) or b"{}")
+        except ValueError:
+            return {}
+        return document if isinstance(document, dict) else {}
+
+    def json_numbers(self, folder: str) -> list[int]:
+        """The numbers of the files named NUMBER.json in the folder, in order."""
+        stems = (n.removesuffix(".json") for n in self.names(folder) if n.endswith(".json"))
+        return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+
+def _encode(document: Document) -> bytes:
+    return json.dumps({"format": FORMAT} | document, indent=1).encode() + b"\n"
+
+
+class DiskStore(Store):
+    def __init__(self, folder: str | Path) -> None:
+        self._folder = Path(folder)
+
+    @contextlib.contextmanager
+    def _writing(self, path: str) -> Iterator[Path]:
+        file = self._folder / path
+        try:
+            if not file.parent.is_dir():
+                file.parent.mkdir(parents=True, exist_ok=True)
+            yield file
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(file)) from None
+
+    def put(self, path: str, data: bytes | Path) -> None:
+        with self._writing(path) as file:
+            draft = file.with_name(f".{os.urandom(6).hex()}.part")
+            try:
+                if isinstance(data, Path):
+                    shutil.copyfile(data, draft)
+                else:
+                    draft.write_bytes(data)
+                draft.replace(file)
+            except OSError:
+                draft.unlink(missing_ok=True)
+                raise
+
+    def create(self, path: str, data: bytes) -> None:
+        with self._writing(path) as file, contextlib.suppress(FileExistsError):
+            stream = file.open("xb")
+            try:
+                with stream:
+                    stream.write(data)
+            except OSError:
+                file.unlink()
+                raise
+
+    def extend(self, path: str, content: bytes) -> None:
+        # Appending from the file's real end repairs an earlier write that a full disk cut short.
+        with self._writing(path) as file, file.open("ab") as stream:
+            stream.write(memoryview(content)[stream.tell() :])
+
+    def get(self, path: str) -> bytes | None:
+        try:
+            return (self._folder / path).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return [file.name for file in (self._folder / folder).iterdir()]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def remove(self, path: str) -> None:
+        """Also removes the folders that become empty, as happens in a bucket."""
+        (self._folder / path).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            for folder in list(Path(path).parents)[:-1]:
+                (self._folder / folder).rmdir()
+
+    def subfolder(self, name: str) -> Store:
+        return DiskStore(self._folder / name)
+
+    def close(self) -> None:
+        pass
+
+
+class BucketError(OSError, SdkError):
+    pass
+
+
+class _Companion:
+    """The child process that holds the bucket's client. Only one thread may send it requests.
+
+    In a process of its own, the client competes for neither the job's GIL nor its native libraries,
+    and it keeps working while the job's interpreter shuts down.
+    """
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._process: subprocess.Popen[bytes] | None = None
+        self._closed = False
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        if self._closed:
+            raise BucketError(f"{self._url}: the run has ended")
+        return subprocess.Popen(
+            [sys.executable, "-c", _COMPANION_CODE],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            start_new_session=True,
+        )
+
+    def ask(self, job: str, *fields: str, data: bytes = b"") -> bytes:
+        process = self._process = self._process or self._start()
+        requests, replies = cast(BinaryIO, process.stdin), cast(BinaryIO, process.stdout)
+        try:
+            companion.send(requests, f"buckets.{job}\nonce".encode())
+            companion.send(requests, buckets.join_fields(fields), data)
+            failure, answer = companion.receive(replies), companion.receive(replies)
+        except (OSError, ValueError):
+            failure = answer = None
+        if answer is None:
+            self._stop()
+            raise BucketError(f"{self._url}: the process that reaches the bucket has stopped")
+        if failure:
+            raise BucketError(failure.decode())
+        return answer
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            process.kill()
+            process.wait()
+            for pipe in (process.stdin, process.stdout):
+                with contextlib.suppress(OSError):
+                    cast(BinaryIO, pipe).close()
+
+    def close(self) -> None:
+        """Any thread may call this. A request that is under way fails."""
+        self._closed = True
+        self._stop()
+
+
+class BucketStore(Store):
+    def __init__(self, url: str, shared: _Companion | None = None) -> None:
+        self._url = url
+        self._companion = shared or _Companion(url)
+
+    def put(self, path: str, data: bytes | Path) -> None:
+        if isinstance(data, Path):
+            self._companion.ask("upload", str(data), f"{self._url}/{path}")
+        else:
+            self._companion.ask("put", f"{self._url}/{path}", data=data)
+
+    def create(self, path: str, data: bytes) -> None:
+        self._companion.ask("create", f"{self._url}/{path}", data=data)
+
+    def extend(self, path: str, content: bytes) -> None:
+        self.put(path, content)
+
+    def get(self, path: str) -> bytes | None:
+        return self._companion.ask("get", f"{self._url}/{path}") or None
+
+    def names(self, folder: str) -> list[str]:
+        listing = self._companion.ask("list_children", f"{self._url}/{folder}")
+        urls = buckets.split_fields(listing)[1 :: buckets.FIELDS_PER_ENTRY]
+        return [url.rpartition("/")[2] for url in urls]
+
+    def remove(self, path: str) -> None:
+        self._companion.ask("remove", f"{self._url}/{path}")
+
+    def subfolder(self, name: str) -> Store:
+        return BucketStore(f"{self._url}/{name}", self._companion)
+
+    def close(self) -> None:
+        self._companion.close()
+
+
+def open_store(folder: str) -> Store:
+    return BucketStore(folder) if buckets.is_bucket(folder) else DiskStore(folder)

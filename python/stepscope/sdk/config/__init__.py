@@ -1,0 +1,1 @@
+"""Encodes a job's configuration and command as JSON, with secrets masked."""

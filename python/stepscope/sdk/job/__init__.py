@@ -1,0 +1,1 @@
+"""What a process can find out about its own job: rank, launcher, software and hardware."""

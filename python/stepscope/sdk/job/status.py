@@ -1,0 +1,143 @@
+"""The state of this process, from which processes/RANK.json and run.json are written."""
+
+import dataclasses
+import os
+import socket
+import time
+from collections import deque
+from typing import Any
+
+from stepscope.sdk.config.masking import without_known_secrets
+from stepscope.sdk.job import environment, experiment, launch
+from stepscope.sdk.job.identity import Placement
+
+_EVALUATION = ("eval", "val", "test")
+# The rate of steps is measured against this many earlier readings, each at least this old.
+_RATE_READINGS, _SHORTEST_RATE_SECONDS = 40, 0.2
+
+
+def is_evaluation(kind: str) -> bool:
+    return kind.lower().startswith(_EVALUATION)
+
+
+class Status:
+    """Shared between threads without a lock, so each change is a single assignment."""
+
+    def __init__(
+        self, name: str, group: str | None, config: dict[str, Any], placement: Placement
+    ) -> None:
+        self.name = name
+        self.group = group
+        self.config = config
+        self.placement = placement
+        # The placement under which it writes. It lags behind `placement` when a rank is learnt.
+        self.joined_as: Placement | None = None
+        self.host = socket.gethostname()
+        self.started = self.created = time.time()
+        self.attempt: int | None = None
+        self.phase = "active"
+        self.reason: str | None = None
+        self.terminated = False
+        # The last step begun of each kind, and the kind whose step is shown as the job's.
+        self.steps: dict[str, int] = {}
+        self.main_kind: str | None = None
+        self.logged_step: int | None = None
+        # True once the main thread has logged twice outside steps, which shows that it has a loop.
+        self.logs_in_a_loop = False
+        self.software: dict[str, Any] = {}
+        self.hardware: dict[str, Any] = {}
+        self.source: dict[str, Any] = {}
+        self._command = environment.command()
+        self.machine = environment.machine()
+        self.launch = launch.find_launch(placement.world_size)
+        self.experiment = experiment.experiment_digest(config, without_known_secrets(self._command))
+        self.hidden = experiment.hidden_digest(config, without_known_secrets(self._command))
+        self.script = None if config else experiment.script_digest()
+        # Settings that the job adds between `init` and its first step also identify the experiment.
+        self._first_config = config
+        self._added: dict[str, Any] = {}
+        self.updates: str | None = None
+        # True once the job asks for its run's name or ends, so the run must be chosen at once.
+        self.needs_run = False
+        self._history: deque[tuple[float, dict[str, int]]] = deque(maxlen=_RATE_READINGS)
+
+    @property
+    def rank(self) -> int:
+        return self.placement.rank
+
+    @property
+    def step(self) -> int | None:
+        return self.steps.get(self.main_kind or "", self.logged_step)
+
+    @property
+    def training_step(self) -> int | None:
+        """None while the job has only evaluated."""
+        return self.logged_step if is_evaluation(self.main_kind or "") else self.step
+
+    def update_config(self, config: dict[str, Any]) -> None:
+        self.config = self.config | config
+        if self.step is None:
+            self._added |= config
+            first = self._first_config
+            self.updates = experiment.updates_digest(
+                {k: v for k, v in self._added.items() if k not in first or first[k] != v}
+            )
+
+    def add_kind(self, kind: str) -> None:
+        """The main kind is `train`, or else the first kind that is not an evaluation."""
+        main = self.main_kind
+        if main is None or kind == "train" or (is_evaluation(main) and not is_evaluation(kind)):
+            self.main_kind = kind
+
+    def note_progress(self) -> None:
+        self._history.append((time.monotonic(), self.steps.copy()))
+
+    def _steps_per_second(self, kind: str, step: int) -> float:
+        """The highest recent rate, since a capture request must name a step that lies ahead."""
+        now = time.monotonic()
+        earlier = [(at, steps[kind]) for at, steps in self._history.copy() if kind in steps]
+        rates = [
+            (step - then) / (now - at) for at, then in earlier if now - at > _SHORTEST_RATE_SECONDS
+        ]
+        return round(max([0.0, *rates]), 3)
+
+    def process_document(self) -> dict[str, Any]:
+        return {
+            "index": self.rank,
+            "world_size": self.placement.world_size,
+            "group": self.group,
+            "host": self.host,
+            "pid": os.getpid(),
+            "machine": self.machine,
+            "attempt": self.attempt,
+            "launch": dataclasses.asdict(self.launch),
+            "experiment": self.experiment,
+            "script": self.script,
+            "hidden": self.hidden,
+            "updates": self.updates,
+            "started": self.started,
+            "heartbeat": time.time(),
+            "phase": self.phase,
+            "reason": self.reason,
+            "terminated": self.terminated,
+            "step": self.step,
+            "kind": self.main_kind,
+            "kinds": {
+                kind: {"step": step, "steps_per_second": self._steps_per_second(kind, step)}
+                for kind, step in self.steps.copy().items()
+            },
+            "hardware": self.hardware,
+        }
+
+    def run_document(self) -> dict[str, Any]:
+        host = {"host": self.host, "cpus": os.cpu_count(), "processes": self.placement.world_size}
+        return {
+            "name": self.name,
+            "group": self.group,
+            "created": self.created,
+            "attempt": self.attempt,
+            "config": self.config,
+            "software": self.software,
+            "hardware": host | self.hardware,
+            "source": self.source | {"command": without_known_secrets(self._command)},
+        }

@@ -1,0 +1,1 @@
+"""Turns steps and logged values into metrics, without making the job wait for a device."""

@@ -1,0 +1,1 @@
+"""Chooses the run folder that a job writes to, and keeps that folder up to date."""
