@@ -21,30 +21,21 @@ _HOMES = {
     "Trigger": "sdk.capture.options",
 }
 
-__all__ = [
-    "Error",
-    "Profile",
-    "Run",
-    "Sampling",
-    "Schedule",
-    "Step",
-    "Tracing",
-    "Trigger",
-    "UsageError",
-    "current_run",
-    "init",
-]
-
 if TYPE_CHECKING:
-    from stepscope.reading import Error, UsageError
+    from stepscope.reading import Error as Error
+    from stepscope.reading import UsageError as UsageError
     from stepscope.reading import open as open
-    from stepscope.sdk.api.profile import Profile
-    from stepscope.sdk.api.run import Run, Step
-    from stepscope.sdk.api.start import current_run, init
-    from stepscope.sdk.capture.options import Sampling, Trigger
-    from stepscope.sdk.capture.schedule import Schedule
-    from stepscope.sdk.profilers.session import Tracing
+    from stepscope.sdk.api.profile import Profile as Profile
+    from stepscope.sdk.api.run import Run as Run
+    from stepscope.sdk.api.run import Step as Step
+    from stepscope.sdk.api.start import current_run as current_run
+    from stepscope.sdk.api.start import init as init
+    from stepscope.sdk.capture.options import Sampling as Sampling
+    from stepscope.sdk.capture.options import Trigger as Trigger
+    from stepscope.sdk.capture.schedule import Schedule as Schedule
+    from stepscope.sdk.profilers.session import Tracing as Tracing
 else:
+    __all__ = sorted(_HOMES.keys() - {"open"})  # `import *` must not hide the built-in `open`.
 
     def __getattr__(name: str) -> Any:
         if name == "mldiagnostics":

@@ -5,6 +5,7 @@ import datetime
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -113,15 +114,13 @@ def _content(
 
 def _read(url: str, retry_seconds: float, **part: int) -> bytes:
     """Returns no bytes if the object does not exist."""
-    try:
-        return call(
-            url,
-            "read",
-            retry_seconds,
-            lambda fs, path: b"".join(_content(fs, path, url, **part)[0])[: part.get("end")],
-        )
-    except FileNotFoundError:
-        return b""
+
+    def read(fs: Any, path: str) -> bytes:
+        return b"".join(_content(fs, path, url, **part)[0])[: part.get("end")]
+
+    with contextlib.suppress(FileNotFoundError):
+        return call(url, "read", retry_seconds, read)
+    return b""
 
 
 def get(arguments: list[str], data: bytes) -> bytes:
@@ -130,14 +129,12 @@ def get(arguments: list[str], data: bytes) -> bytes:
 
 def heads(arguments: list[str], data: bytes) -> bytes:
     """Returns the start of each object: its length as a field, and then that many bytes."""
-    retry_seconds = _retry_seconds(arguments)
-    found = _each(
-        lambda url: _read(url, retry_seconds, start=0, end=_HEAD_BYTES), split_fields(data)
-    )
+    read = partial(_read, retry_seconds=_retry_seconds(arguments), start=0, end=_HEAD_BYTES)
+    found = _each(read, split_fields(data))
     return b"".join(join_fields([len(head)]) + head for head in found)
 
 
-def _download(fs: Any, path: str, url: str, size: int, draft: Path, progress: Progress) -> bool:
+def _download(url: str, size: int, draft: Path, progress: Progress, fs: Any, path: str) -> bool:
     """Returns whether the object had a gzip encoding."""
     if size <= _SMALL_DOWNLOAD:
         blocks, encoded = _content(fs, path, url, size)
@@ -147,9 +144,8 @@ def _download(fs: Any, path: str, url: str, size: int, draft: Path, progress: Pr
     encoded = is_encoded(fs, path)
     # With this header, GCS sends the stored bytes, and gcsfs fetches them in a single request.
     asked = {"headers": {"Accept-Encoding": "gzip"}} if encoded and url.startswith("gs:") else {}
-    filesystem(url, raw=encoded).get_file(
-        path, str(draft), callback=progress.callback(url), **asked
-    )
+    callback = progress.callback(url)
+    filesystem(url, raw=encoded).get_file(path, str(draft), callback=callback, **asked)
     with draft.open("rb") as stored:
         # A proxy may have decoded it on the way, and then its size is unknown.
         if encoded and stored.peek(2)[:2] != GZIP_MAGIC:
@@ -177,12 +173,8 @@ def fetch(arguments: list[str], data: bytes) -> bytes:
         url, size, version = file
         with contextlib.suppress(FileNotFoundError):
             with cache.adding(url, version) as (draft, place):
-                was_decoded = call(
-                    url,
-                    "read",
-                    _retry_seconds(arguments),
-                    lambda fs, path: _download(fs, path, url, size, draft, progress),
-                )
+                work = partial(_download, url, size, draft, progress)
+                was_decoded = call(url, "read", _retry_seconds(arguments), work)
             if was_decoded:
                 cache.note_decoded(url, version)
             progress.set(url, size)
@@ -196,36 +188,36 @@ def fetch(arguments: list[str], data: bytes) -> bytes:
     return join_fields(paths[url] or "" for url, _, _ in wanted)
 
 
+def _write(arguments: list[str], data: bytes, write: Callable[[bytes, Any, str], None]) -> bytes:
+    address, _, content = data.partition(b"\0")
+    url = address.decode(errors="surrogateescape")
+    call(url, "write", _retry_seconds(arguments), partial(write, content))
+    return b""
+
+
+def _replace(content: bytes, fs: Any, path: str) -> None:
+    fs.pipe_file(path, content, timeout=_timeout(len(content)))
+
+
+def _create(content: bytes, fs: Any, path: str) -> None:
+    # Some servers ignore a write's condition, and some refuse it.
+    if fs.exists(path):
+        return
+    try:
+        fs.pipe_file(path, content, mode="create", timeout=_timeout())
+    except Exception as error:
+        if not isinstance(error, FileExistsError) and not fs.exists(path):
+            _replace(content, fs, path)
+
+
 def put(arguments: list[str], data: bytes) -> bytes:
     """Takes a URL as a field, and then the content."""
-    address, _, content = data.partition(b"\0")
-    call(
-        address.decode(errors="surrogateescape"),
-        "write",
-        _retry_seconds(arguments),
-        lambda fs, path: fs.pipe_file(path, content, timeout=_timeout(len(content))),
-    )
-    return b""
+    return _write(arguments, data, _replace)
 
 
 def create(arguments: list[str], data: bytes) -> bytes:
     """Like `put`, but leaves an existing object alone."""
-    address, _, content = data.partition(b"\0")
-
-    def write(filesystem: Any, path: str) -> None:
-        # Some servers ignore a write's condition, and some refuse it.
-        if filesystem.exists(path):
-            return
-        try:
-            filesystem.pipe_file(path, content, mode="create", timeout=_timeout())
-        except FileExistsError:
-            pass
-        except Exception:
-            if not filesystem.exists(path):
-                filesystem.pipe_file(path, content, timeout=_timeout())
-
-    call(address.decode(errors="surrogateescape"), "write", _retry_seconds(arguments), write)
-    return b""
+    return _write(arguments, data, _create)
 
 
 def upload(arguments: list[str], data: bytes) -> bytes:
@@ -233,10 +225,10 @@ def upload(arguments: list[str], data: bytes) -> bytes:
     fields = split_fields(data)
     progress = Progress("uploading", sum(_each(lambda f: Path(f).stat().st_size, fields[::2])))
 
-    def stream(fs: Any, path: str, file: str, url: str) -> None:
+    def stream(file: str, url: str, fs: Any, path: str) -> None:
         size = Path(file).stat().st_size
         if size <= _SMALL_UPLOAD:
-            fs.pipe_file(path, Path(file).read_bytes(), timeout=_timeout(size))
+            _replace(Path(file).read_bytes(), fs, path)
             progress.set(url, size)
         else:
             fs.put_file(file, path, callback=progress.callback(url))
@@ -248,7 +240,7 @@ def upload(arguments: list[str], data: bytes) -> bytes:
             raise ConnectionError("the upload was cut short")
 
     def send(pair: tuple[str, str]) -> None:
-        call(pair[1], "write", _retry_seconds(arguments), lambda fs, path: stream(fs, path, *pair))
+        call(pair[1], "write", _retry_seconds(arguments), partial(stream, *pair))
 
     with progress:
         _each(send, zip(fields[::2], fields[1::2], strict=True), at_once=4)
@@ -256,11 +248,7 @@ def upload(arguments: list[str], data: bytes) -> bytes:
 
 
 def remove(arguments: list[str], data: bytes) -> bytes:
+    url, seconds = split_fields(data)[0], _retry_seconds(arguments)
     with contextlib.suppress(FileNotFoundError):
-        call(
-            split_fields(data)[0],
-            "delete",
-            _retry_seconds(arguments),
-            lambda fs, path: fs.rm_file(path, timeout=_timeout()),
-        )
+        call(url, "delete", seconds, lambda fs, path: fs.rm_file(path, timeout=_timeout()))
     return b""

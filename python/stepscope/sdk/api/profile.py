@@ -74,10 +74,8 @@ class Profile:
     def __exit__(self, *details: object) -> None:
         if self._open and (entry := self._open.pop()) and entry[0].recording:
             recorder, window = entry
-            try:
+            with recorder.problems.catching_bugs():
                 recorder.captures.close(window)
-            except Exception as error:
-                recorder.problems.note_bug(error)
 
     def __call__(self, function: Function) -> Function:
         name = self._name or getattr(function, "__name__", None)

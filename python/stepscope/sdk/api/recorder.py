@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stepscope import buckets
-from stepscope.sdk.base import frameworks
-from stepscope.sdk.base.problems import LONGEST_MESSAGE, Problems, describe, logger
+from stepscope.sdk.base import frameworks, start_thread
+from stepscope.sdk.base.problems import LONGEST_MESSAGE, describe, logger
 from stepscope.sdk.base.storage import DiskStore, open_store
 from stepscope.sdk.capture.manager import CaptureManager
 from stepscope.sdk.capture.scheduler import Plan, Scheduler
@@ -32,63 +32,58 @@ from stepscope.sdk.shutdown.hooks import HOOKS
 
 # A bucket's object cannot be appended to, so a segment is sent again and again until it is full.
 _DISK_SEGMENT_BYTES, _BUCKET_SEGMENT_BYTES = 1 << 20, 256 << 10
-# These are in seconds. The first two limit the whole ending of a run, however well storage answers.
+# The rest are in seconds. These limit the whole ending of a run, however well storage answers.
 _LONGEST_END, _LONGEST_END_AFTER_SIGTERM = 600, 10
-_NAME_TIMEOUT, _DEVICE_TIMEOUT, _WATCHER_TIMEOUT, _UNREACHED_TIMEOUT, _BRIEFLY = 120, 30, 8, 5, 1
+# The waits for the run's name, for the last logged arrays, and for the watcher thread to end.
+_NAME_TIMEOUT, _DEVICE_TIMEOUT, _WATCHER_TIMEOUT = 120, 30, 8
+_UNREACHED_TIMEOUT = 5  # The wait for a bucket that has never answered.
+_BRIEFLY = 1
 _TICK = 0.25
 
 
 @dataclass(frozen=True)
-class Timeouts:
-    """The arguments of `init` with these names, in seconds."""
+class Options:
+    """The checked arguments of `init`."""
 
+    root: str
+    spec: RunSpec
+    plan: Plan
+    work: Workload
     upload_interval: float
     system_interval: float
     exit_timeout: float
 
 
 class Recorder:
-    def __init__(
-        self,
-        root: str,
-        spec: RunSpec,
-        status: Status,
-        plan: Plan,
-        work: Workload,
-        timeouts: Timeouts,
-    ) -> None:
+    def __init__(self, options: Options, status: Status) -> None:
+        root, plan, self.options = options.root, options.plan, options
         self._in_bucket = in_bucket = buckets.is_bucket(root)
-        self.root = root
-        self.spec = spec
         # True in a forked child, which sends what it logs to its parent.
         self.in_worker = False
         self.status = status
         self.recording = True
         self.ending_thread: int | None = None
         self.xprof_port: int | None = None
-        self.problems = Problems(status.name)
+        self.problems = status.problems
         segment_bytes = _BUCKET_SEGMENT_BYTES if in_bucket else _DISK_SEGMENT_BYTES
         self.log = MetricLog(segment_bytes, self.problems)
-        self.times = StepTimes(self.log, work, self.problems)
+        self.times = StepTimes(self.log, options.work, self.problems)
         self.reader = DeviceReader(self.log, self.times, self.problems)
         self.dispatch = DispatchMonitor()
         self.workers = WorkerChannel(self._log_for_worker)
         keep = plan.sampling.keep if plan.sampling else None
-        self.uploader = Uploader(open_store(root), status, keep, self.problems)
-        self.captures = CaptureManager(status, self.uploader, self.problems)
+        self.uploader = Uploader(open_store(root), status, keep)
+        self.captures = CaptureManager(status, self.uploader)
         self.scheduler = Scheduler(plan, status, self.captures, self.times)
-        self._timeouts = timeouts
-        self._peak_given = work.peak_flops is not None
         self._system = SystemMonitor()
         self._stopping = threading.Event()
         self._ending = threading.Lock()
         self._ended = threading.Event()
         # Where the run is after its end: in its root, or in a temporary folder if that failed.
         self._stored_at: str | None = None
-        interval = timeouts.upload_interval if in_bucket else None
-        self.writer = Writer(
-            open_store(root), spec, status, self.log, interval, self.problems, self.scheduler.poll
-        )
+        interval = options.upload_interval if in_bucket else None
+        poll = self.scheduler.poll
+        self.writer = Writer(open_store(root), options.spec, status, self.log, interval, poll)
         # On a disk, wait for the first write, so that the run can be found once `init` returns.
         if not in_bucket:
             self.writer.tried.wait(_BRIEFLY)
@@ -98,12 +93,9 @@ class Recorder:
                 self.reader.close(_BRIEFLY)
                 self.workers.close()
                 raise failure
-        self._watcher = threading.Thread(target=self._watch, name="stepscope-watcher", daemon=True)
-        self._watcher.start()
-        try:
+        self._watcher = start_thread("watcher", self._watch)
+        with self.problems.catching_bugs():
             HOOKS.add(self)
-        except Exception as error:
-            self.problems.note_bug(error)
 
     @property
     def name(self) -> str:
@@ -116,7 +108,7 @@ class Recorder:
 
     @property
     def path(self) -> str:
-        return f"{self.root.rstrip('/')}/{self.name}"
+        return f"{self.options.root.rstrip('/')}/{self.name}"
 
     def _log_for_worker(self, step: int | None, kind: str | None, named: dict[str, float]) -> None:
         step = self.status.step if step is None else step
@@ -151,11 +143,11 @@ class Recorder:
             self.problems.note("server-failed", f"no profiler server on {port}: {describe(error)}")
 
     def _watch(self) -> None:
-        status, interval = self.status, self._timeouts.system_interval
+        status, interval = self.status, self.options.system_interval
         next_sample = time.monotonic() + min(interval, _BRIEFLY)
         while True:
             stopping = self._stopping.is_set()
-            try:
+            with self.problems.catching_bugs():
                 self.refresh_frameworks()
                 self._describe_hardware()
                 if status.rank == 0 and not status.source:
@@ -171,8 +163,6 @@ class Recorder:
                     self.serve_xprof()
                     self.scheduler.tick()
                     HOOKS.watch_native_handler()
-            except Exception as error:
-                self.problems.note_bug(error)
             if stopping:
                 return
             self._stopping.wait(min(_TICK, interval))
@@ -187,7 +177,7 @@ class Recorder:
             return
         self.status.hardware = found
         peak = hardware.peak_flops(found["device_kind"], hardware.cores())
-        if peak and found["devices"] and not self._peak_given:
+        if peak and found["devices"] and self.options.work.peak_flops is None:
             self.times.work = replace(self.times.work, peak_flops=peak * found["devices"])
 
     def _sample_system(self) -> None:
@@ -211,7 +201,7 @@ class Recorder:
         if self._stored_at is None or status.phase == "preempted":
             return None
         file = f"processes/{status.rank}.json"
-        return ExitRecord(self._stored_at, file, status.started, self._timeouts.exit_timeout)
+        return ExitRecord(self._stored_at, file, status.started, self.options.exit_timeout)
 
     def end(self, phase: str, reason: str | None, urgent: bool) -> None:
         """Stores what is left. `urgent` is for a process that is about to be killed."""
@@ -264,7 +254,7 @@ class Recorder:
 
     def _may_wait(self, answered: float, deadline: float) -> bool:
         """Whether to go on waiting for storage, which last worked at the time `answered`."""
-        failure, timeout = self.writer.failure, self._timeouts.exit_timeout
+        failure, timeout = self.writer.failure, self.options.exit_timeout
         # A network may recover within seconds, but a disk or a bucket that refuses will not.
         if self._in_bucket and failure is not None and buckets.NO_ANSWER in str(failure):
             timeout = timeout if self.writer.last_success else min(timeout, _UNREACHED_TIMEOUT)
@@ -280,9 +270,6 @@ class Recorder:
         except OSError as error:
             logger.warning("stepscope: what was not stored is lost: %s", describe(error))
             return None
-        logger.warning(
-            "stepscope: what was not stored is kept here. Send it with: stepscope upload %s %s",
-            shlex.quote(str(folder)),
-            shlex.quote(self.path),
-        )
+        command = shlex.join(["stepscope", "upload", str(folder), self.path])
+        logger.warning("stepscope: what was not stored is kept here. Send it with: %s", command)
         return str(folder)

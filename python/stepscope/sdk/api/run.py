@@ -17,7 +17,7 @@ from stepscope.sdk.metrics import values
 from stepscope.sdk.metrics.log import DISTURBED, INITIAL, LONGEST_QUEUE
 from stepscope.sdk.metrics.step_times import Timing
 from stepscope.sdk.profilers.session import Marker, Tracing
-from stepscope.sdk.shutdown.hooks import phase_and_reason
+from stepscope.sdk.shutdown.hooks import outcome_of
 
 # The step, the kind and the flags under which logged values are stored.
 Label = tuple[int | None, str | None, str]
@@ -179,9 +179,8 @@ class Run:
                     named = self._queue_arrays(recorder, named, now, (step, kind, flags))
                     break
             if len(recorder.log.rows) >= LONGEST_QUEUE:
-                recorder.problems.note(
-                    "metrics-dropped", "metrics come faster than they are stored"
-                )
+                message = "metrics come faster than they are stored"
+                recorder.problems.note("metrics-dropped", message)
             elif named:
                 recorder.log.rows.append((now, step, kind, flags, named))
         except Exception as error:
@@ -243,7 +242,7 @@ class Run:
         trace: TracebackType | None,
     ) -> None:
         if self._recorder is not None:
-            self._recorder.end(*phase_and_reason(error), urgent=False)
+            self._recorder.end(*outcome_of(error), urgent=False)
 
     @staticmethod
     def _add_kind(recorder: Recorder, kind: object) -> str:
@@ -260,14 +259,12 @@ class Run:
         if given is None:
             return fallback
         try:
-            number = int(given)
-            if -_LARGEST_STEP < number < _LARGEST_STEP:
+            if -_LARGEST_STEP < (number := int(given)) < _LARGEST_STEP:
                 return number
         except (TypeError, ValueError, OverflowError):
             pass
-        recorder.problems.note(
-            "step-unreadable", f"{given!r} is no step number; {fallback} is used"
-        )
+        message = f"{given!r} is no step number; {fallback} is used"
+        recorder.problems.note("step-unreadable", message)
         return fallback
 
     def _label(self, recorder: Recorder, step: Any, kind: Any, now: float) -> Label:
@@ -291,6 +288,7 @@ class Run:
     def _at_training_step(
         recorder: Recorder, own: int | None, kind: str | None, flags: str
     ) -> Label:
+        """Moves an evaluation's values from its `own` step to the last training step."""
         status = recorder.status
         if status.main_kind != "train" and not is_evaluation(kind or ""):
             return own, kind, flags

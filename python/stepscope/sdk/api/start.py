@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stepscope import buckets
-from stepscope.sdk.api.recorder import Recorder, Timeouts
+from stepscope.sdk.api.recorder import Options, Recorder
 from stepscope.sdk.api.run import Run
 from stepscope.sdk.base.checks import check_optional, positive_number
 from stepscope.sdk.capture.options import Sampling, Trigger
@@ -45,6 +45,10 @@ def _root(given: str | os.PathLike[str] | None) -> str:
     return str(Path(root).expanduser().absolute())
 
 
+def _amount(name: str, given: float | None) -> float | None:
+    return None if given is None else positive_number(name, given)
+
+
 def _seconds(name: str, given: float | None, default: float) -> float:
     text = identity.env(f"STEPSCOPE_{name.upper()}")
     if given is None and text is not None:
@@ -52,7 +56,7 @@ def _seconds(name: str, given: float | None, default: float) -> float:
             given = float(text)
         except ValueError:
             raise ValueError(f"STEPSCOPE_{name.upper()} must be a number, not {text!r}") from None
-    return default if given is None else positive_number(name, given)
+    return _amount(name, given) or default
 
 
 def _schedules(given: Schedule | Sequence[Schedule] | None) -> tuple[Schedule, ...]:
@@ -79,13 +83,14 @@ def _find_open_run(
     """Finds an open run to return again. An argument that is None matches any run."""
     for run in reversed(_runs):
         recorder = run._recorder
-        if recorder is None or folder not in (None, recorder.root):
+        if recorder is None or folder not in (None, recorder.options.root):
             continue
         # A forked process that has a rank of its own is a peer, and not just a worker.
         is_peer = placement.world_size != 1 and placement != recorder.status.placement
         if recorder.in_worker and is_peer:
             continue
-        if name in (None, recorder.spec.stem, recorder.status.name) and rank in (None, run.rank):
+        stem = recorder.options.spec.stem
+        if name in (None, stem, recorder.status.name) and rank in (None, run.rank):
             return run
     return None
 
@@ -129,13 +134,12 @@ def init(
     check_optional("trigger", trigger, Trigger)
     check_optional("tracing", tracing, Tracing)
     plan = Plan(_schedules(schedule), sampling, trigger, tracing or Tracing())
-    amounts = {
-        "tokens_per_step": tokens_per_step,
-        "flops_per_step": flops_per_step,
-        "peak_flops": peak_flops,
-    }
-    work = Workload(*(None if v is None else positive_number(k, v) for k, v in amounts.items()))
-    timeouts = Timeouts(
+    work = Workload(
+        _amount("tokens_per_step", tokens_per_step),
+        _amount("flops_per_step", flops_per_step),
+        _amount("peak_flops", peak_flops),
+    )
+    seconds = (
         _seconds("upload_interval", upload_interval, 10),
         _seconds("system_interval", system_interval, 10),
         _seconds("exit_timeout", exit_timeout, 20),
@@ -144,9 +148,8 @@ def init(
     if _switch("STEPSCOPE_DISABLED") or not (enabled is None or enabled):
         return Run(shown, None)
     if _is_spawning():
-        return Run(
-            shown, None, "a spawned worker's metrics are left out; call init in its function"
-        )
+        warning = "a spawned worker's metrics are left out; call init in its function"
+        return Run(shown, None, warning)
     encoded = encode_config(config)
     placement = identity.find_placement(rank, world_size)
     folder = _root(root)
@@ -164,5 +167,5 @@ def init(
         group = group or identity.env("STEPSCOPE_GROUP")
         first_name = chosen or f"{spec.stem}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
         status = Status(first_name, group, encoded, placement)
-        _runs.append(Run(status.name, Recorder(folder, spec, status, plan, work, timeouts)))
+        _runs.append(Run(first_name, Recorder(Options(folder, spec, plan, work, *seconds), status)))
         return _runs[-1]

@@ -1,9 +1,11 @@
 """Failures that are not raised in the job. Each is logged once and listed in the run."""
 
+import contextlib
 import functools
 import logging
 import threading
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from stepscope.sdk.base import SdkError
@@ -52,6 +54,13 @@ class Problems:
     def note_bug(self, error: Exception) -> None:
         self.note("sdk-error", f"the job goes on after {describe(error)}", type(error).__name__)
         logger.debug("stepscope: where it failed", exc_info=error)
+
+    @contextlib.contextmanager
+    def catching_bugs(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.note_bug(error)
 
     def entries(self) -> list[dict[str, Any]]:
         with self._lock:

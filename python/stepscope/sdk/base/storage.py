@@ -33,12 +33,16 @@ class Store(Protocol):
 
     def extend(self, path: str, content: bytes) -> None:
         """Makes the file hold `content`. The file may hold a prefix of it already."""
+        self.put(path, content)
 
     def get(self, path: str) -> bytes | None: ...
     def names(self, folder: str) -> list[str]: ...
     def remove(self, path: str) -> None: ...
     def subfolder(self, name: str) -> "Store": ...
-    def close(self) -> None: ...
+
+    def close(self) -> None:
+        """Any thread may call this. A request to a bucket that is under way fails."""
+        return
 
     def put_json(self, path: str, document: Document) -> None:
         self.put(path, _encode(document))
@@ -130,9 +134,6 @@ class DiskStore(Store):
     def subfolder(self, name: str) -> Store:
         return DiskStore(self._folder / name)
 
-    def close(self) -> None:
-        pass
-
 
 class BucketError(OSError, SdkError):
     pass
@@ -188,7 +189,6 @@ class _Companion:
                     cast(BinaryIO, pipe).close()
 
     def close(self) -> None:
-        """Any thread may call this. A request that is under way fails."""
         self._closed = True
         self._stop()
 
@@ -206,9 +206,6 @@ class BucketStore(Store):
 
     def create(self, path: str, data: bytes) -> None:
         self._companion.ask("create", f"{self._url}/{path}", data=data)
-
-    def extend(self, path: str, content: bytes) -> None:
-        self.put(path, content)
 
     def get(self, path: str) -> bytes | None:
         return self._companion.ask("get", f"{self._url}/{path}") or None

@@ -7,8 +7,8 @@ from collections import Counter
 from pathlib import Path
 from time import perf_counter
 
-from stepscope.sdk.base import frameworks
-from stepscope.sdk.base.problems import Problems, describe
+from stepscope.sdk.base import frameworks, start_thread
+from stepscope.sdk.base.problems import describe
 from stepscope.sdk.capture.options import Processes
 from stepscope.sdk.capture.uploader import Upload, Uploader
 from stepscope.sdk.capture.window import Request, Source, State, Window
@@ -29,7 +29,7 @@ def _never() -> bool:
 
 
 class CaptureManager:
-    def __init__(self, status: Status, uploader: Uploader, problems: Problems) -> None:
+    def __init__(self, status: Status, uploader: Uploader) -> None:
         self.window: Window | None = None  # Set from STARTING until just before DONE.
         self.jax_is_tracing = self._torch_is_tracing = _never
         # When any profiler was last active, and when one that is not ours was.
@@ -37,7 +37,6 @@ class CaptureManager:
         self._last_other_profiler = -math.inf
         self._status = status
         self._uploader = uploader
-        self._problems = problems
         self._lock = threading.RLock()  # Held while a window opens or closes.
         self._name_uses: Counter[str] = Counter()
         self._is_shut_down = False
@@ -74,10 +73,13 @@ class CaptureManager:
         ranks = ranks if ranks == "all" else [rank for rank in ranks if rank < size]
         return Upload(request.name, {"source": request.source.value, "processes": ranks})
 
+    def _note(self, request: Request, state: str, reason: str) -> None:
+        self._status.problems.note(f"capture-{state}", f"capture {request.name} {state}: {reason}")
+
     def decline(self, request: Request, state: str, reason: str, retry: bool = False) -> None:
         """Stores a receipt, so that nobody waits for this process's part of the capture."""
         if not retry:
-            self._problems.note(f"capture-{state}", f"capture {request.name} {state}: {reason}")
+            self._note(request, state, reason)
         if request.source is not Source.SAMPLE:
             upload = self._new_upload(request)
             self._uploader.finish(upload, state=state, reason=reason, retry=retry)
@@ -159,25 +161,26 @@ class CaptureManager:
         if (window := self.window) is not None and window.state is State.STOP_REQUESTED:
             self.close(window, window.stop_reason)
 
-    def _interrupt(self, window: Window, reason: str, graceful: bool, wait: float | None) -> None:
+    def _interrupt(
+        self, window: Window, reason: str, graceful: bool = True, timeout: float | None = None
+    ) -> None:
         """Ends a window from any thread. Unless nothing can end it, waits until it is done."""
         self.close(window, reason, interrupted=True, graceful=graceful)
         if window.request.seconds is not None:
             self.request_stop(window, "it was ended early")
         elif window.is_recording:
             return
-        window.wait_until(State.DONE, wait)
+        window.wait_until(State.DONE, timeout)
 
     def _yield_to_the_job(self, window: Window) -> None:
-        try:
-            self._interrupt(window, "it gave way to the job's own profiler", True, None)
-        except Exception as error:
-            self._problems.note_bug(error)
+        with self._status.problems.catching_bugs():
+            self._interrupt(window, "it gave way to the job's own profiler")
 
     def close(
         self,
         window: Window,
         reason: str | None = None,
+        *,
         interrupted: bool = False,
         graceful: bool = True,
     ) -> None:
@@ -210,11 +213,8 @@ class CaptureManager:
             self._fail(window, error)
             self._release(window)
             return
-        collector = threading.Thread(
-            target=self._collect, args=[window, discard], name="stepscope-collector", daemon=True
-        )
         try:
-            collector.start()
+            start_thread("collector", self._collect, window, discard)
         except RuntimeError:  # The interpreter is shutting down.
             self._collect(window, discard)
         if session.pauses_job:
@@ -245,9 +245,8 @@ class CaptureManager:
         self._release(window)
 
     def _fail(self, window: Window, error: Exception, state: str = "failed") -> None:
-        reason = describe(error)
-        self._problems.note("capture-failed", f"capture {window.request.name} failed: {reason}")
-        self._uploader.finish(window.upload, state=state, reason=reason)
+        self._note(window.request, "failed", describe(error))
+        self._uploader.finish(window.upload, state=state, reason=describe(error))
 
     def _release(self, window: Window) -> None:
         self._last_profiled = perf_counter()

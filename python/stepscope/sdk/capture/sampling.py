@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from time import perf_counter
 
+from stepscope.sdk.base import start_thread
 from stepscope.sdk.capture.manager import CaptureManager
 from stepscope.sdk.capture.options import Sampling
 from stepscope.sdk.capture.window import Request, Source, State, Window
@@ -115,10 +116,7 @@ class Sampler:
         if seconds is None or is_busy or not self._manager.includes_me(self._sampling.processes):
             return
         if perf_counter() >= self._pacer.due(seconds):
-            self._timer = threading.Thread(
-                target=self._take_timed, args=[seconds], name="stepscope-timer", daemon=True
-            )
-            self._timer.start()
+            self._timer = start_thread("timer", self._take_timed, seconds)
 
     def _take_timed(self, seconds: float) -> None:
         request = self._request(time.strftime("sample_%Y_%m_%d_%H_%M_%S"), None)

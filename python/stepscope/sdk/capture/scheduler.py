@@ -2,13 +2,13 @@
 
 import contextlib
 import math
-import threading
 import time
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from time import perf_counter
 
+from stepscope.sdk.base import start_thread
 from stepscope.sdk.base.storage import Store
 from stepscope.sdk.capture.inbox import Inbox
 from stepscope.sdk.capture.manager import CaptureManager
@@ -189,9 +189,7 @@ class Scheduler:
     def poll(self, store: Store) -> None:
         for request in self._inbox.poll(store):
             if request.seconds is not None:
-                threading.Thread(
-                    target=self._capture_timed, args=[request], name="stepscope-timer", daemon=True
-                ).start()
+                start_thread("timer", self._capture_timed, request)
                 continue
             try:
                 self._check_in_time(request)

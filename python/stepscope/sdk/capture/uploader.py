@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from stepscope.sdk.base.problems import Problems, describe
+from stepscope.sdk.base import start_thread
+from stepscope.sdk.base.problems import describe
 from stepscope.sdk.base.storage import Document, Store
 from stepscope.sdk.job.status import Status
 
@@ -43,17 +44,16 @@ def sample_to_drop(positions: list[float]) -> int:
 
 
 class Uploader:
-    def __init__(self, root: Store, status: Status, keep: int | None, problems: Problems) -> None:
+    def __init__(self, root: Store, status: Status, keep: int | None) -> None:
         self.failing = False
         self._root = root
         self._status = status
         self._keep = keep
-        self._problems = problems
         self._uploads: list[Upload] = []
         self._samples: dict[str, Document] | None = None  # The stored samples' receipts, by name.
         self._wake = threading.Event()
         self._closed = False
-        threading.Thread(target=self._loop, name="stepscope-uploader", daemon=True).start()
+        start_thread("uploader", self._loop)
 
     @property
     def _store(self) -> Store:
@@ -141,7 +141,7 @@ class Uploader:
         backoff = min(0.25 * 2 ** min(upload.failures, 10), _LONGEST_BACKOFF)
         upload.next_try = time.monotonic() + backoff
         reason = describe(error)
-        self._problems.note("capture-unstored", f"a capture waits to be stored: {reason}")
+        self._status.problems.note("capture-unstored", f"a capture waits to be stored: {reason}")
         with contextlib.suppress(OSError):
             if isinstance(upload.profile, bytes):
                 upload.profile = _spill(upload.profile)

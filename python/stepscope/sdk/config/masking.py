@@ -114,7 +114,7 @@ def masked(hidden: str, prefix: str = "") -> Masked:
     return text
 
 
-def check_secret(secrecy: Secrecy, value: str) -> bool:
+def must_mask(secrecy: Secrecy, value: str) -> bool:
     """Whether the value is a secret. If it is distinctive, it is also masked elsewhere later."""
     if not is_secret(secrecy, value):
         return False
@@ -200,7 +200,7 @@ def _mask_password_options(text: str) -> str:
             option = None
         elif part["option"] == option and not text.startswith("-", part.end()):
             start, end = _value_at(text, part.end(), _WORD_END, len(text))
-            if check_secret(Secrecy.CERTAIN, text[start:end]):
+            if must_mask(Secrecy.CERTAIN, text[start:end]):
                 kept += text[done:start], MASK
             else:
                 kept.append(text[done:end])
@@ -230,7 +230,7 @@ def _mask_named_values(text: str) -> str:
         secrecy = _secrecy_in_text(name, key, value)
         # A plain value may be followed by other settings on its line.
         first = value if secrecy == Secrecy.CERTAIN or _SCHEME.match(value) else value.split(" ")[0]
-        if is_secret(secrecy, first) and check_secret(secrecy, value):
+        if is_secret(secrecy, first) and must_mask(secrecy, value):
             kept += text[done:start], MASK
             done = _value_at(text, name.end(), ending, len(text))[1]
     return "".join(kept) + text[done:]
@@ -261,10 +261,8 @@ def mask_text(text: str) -> str:
     """Masks the secrets in free text, and makes it valid Unicode, which a path need not be."""
     text = _PRIVATE_KEY.sub(MASK, text.encode(errors="replace").decode())
     text = _SIGNED_QUERY.sub(rf"\1{MASK}", _URL_USER.sub(_mask_user, text))
-    text = _CODE_QUERY.sub(lambda m: m[1] + MASK if check_secret(Secrecy.KEY, m[2]) else m[0], text)
-    text = _ELEMENT.sub(
-        lambda m: m[1] + MASK if check_secret(secrecy_of(m[2]), m[3]) else m[0], text
-    )
+    text = _CODE_QUERY.sub(lambda m: m[1] + MASK if must_mask(Secrecy.KEY, m[2]) else m[0], text)
+    text = _ELEMENT.sub(lambda m: m[1] + MASK if must_mask(secrecy_of(m[2]), m[3]) else m[0], text)
     text = _mask_password_options(_BARE_USER.sub(rf"\1{MASK}", text))
     text = _mask_named_values(_WEB_ADDRESS.sub(_mask_webhook, text))
     text = _BEARER.sub(_mask_bearer, text)
@@ -275,7 +273,7 @@ def mask_text(text: str) -> str:
 def mask_value(secrecy: Secrecy, value: str) -> str:
     if isinstance(value, Masked):
         return value
-    return masked(value) if check_secret(secrecy, value) else mask_text(value)
+    return masked(value) if must_mask(secrecy, value) else mask_text(value)
 
 
 def mask_command(words: Sequence[str], secrecy: Secrecy = Secrecy.NONE) -> list[str]:
@@ -286,9 +284,9 @@ def mask_command(words: Sequence[str], secrecy: Secrecy = Secrecy.NONE) -> list[
         option = _PASSWORD_OPTIONS.get(before.rpartition("/")[2], option)
         name, assigns, value = word.partition("=")
         key = "--password" if option and before == option else before
-        if check_secret(max(secrecy, secrecy_after(key, word)), word):
+        if must_mask(max(secrecy, secrecy_after(key, word)), word):
             kept.append(masked(word))
-        elif option and word.startswith(option) and check_secret(Secrecy.CERTAIN, word[2:]):
+        elif option and word.startswith(option) and must_mask(Secrecy.CERTAIN, word[2:]):
             kept.append(option + MASK)
             option = ""
         elif assigns and re.fullmatch(r"[\w.+~/-]+", name) and _assigns_secret(name, value):
@@ -302,7 +300,7 @@ def mask_command(words: Sequence[str], secrecy: Secrecy = Secrecy.NONE) -> list[
 
 def _assigns_secret(name: str, value: str) -> bool:
     is_group = value.startswith(("{", "[")) and secrecy_of(name) < Secrecy.CREDENTIAL
-    return not is_group and check_secret(secrecy_of(name), value)
+    return not is_group and must_mask(secrecy_of(name), value)
 
 
 def secrecy_within(parent: str, key: str) -> Secrecy:
@@ -319,7 +317,7 @@ def without_known_secrets(document: Any) -> Any:
     """Masks the secrets seen so far, and those in the environment, in text or a JSON value."""
     for name, value in os.environ.copy().items():
         if secrecy_of(name) > Secrecy.RELATED and name not in ("PWD", "OLDPWD"):
-            check_secret(secrecy_of(name), value)
+            must_mask(secrecy_of(name), value)
     secrets = sorted(_remembered.copy(), key=len, reverse=True)
 
     def clean(value: Any) -> Any:

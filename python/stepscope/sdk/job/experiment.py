@@ -19,11 +19,9 @@ Settings = Iterator[tuple[str, Any]]
 
 _SCRIPT = re.compile(r"\.py$|^-[mc]$")
 # The patterns for keys must match every word, so `restore_best_weights` is an ordinary setting.
-_PLACE_WORD = (
-    r"(?:checkpoint|ckpt|dir|file|folder|from|id|last|latest|path|run|state|step|training)"
-)
+_WHERE = r"(?:checkpoint|ckpt|dir|file|folder|from|id|last|latest|path|run|state|step|training)"
 _RESUME = re.compile(
-    rf"(?:auto |no |{_PLACE_WORD} )*(?:auto)?(?:resume|restore)(?: {_PLACE_WORD})*"
+    rf"(?:auto |no |{_WHERE} )*(?:auto)?(?:resume|restore)(?: {_WHERE})*"
     r"|logging dir"  # Hugging Face puts the time and the host in it.
 )
 # The checkpoint that a trainer resumes from. A key such as `vae.ckpt_path` is an ordinary setting.
@@ -31,7 +29,7 @@ _TRAINERS_CHECKPOINT = re.compile(
     r"(?:(?:args|config|fit|train|trainer|training) )*"
     r"(?:ckpt path|load (?:full state|parameters) path)"
 )
-_CHECKPOINT = re.compile(rf"(?:load )?(?:checkpoint|ckpt)(?: {_PLACE_WORD})?")
+_CHECKPOINT = re.compile(rf"(?:load )?(?:checkpoint|ckpt)(?: {_WHERE})?")
 _LAST = re.compile(r"(?:(?:checkpoint|ckpt)[_-])?(?:last|latest)(?:\.\w+)?")
 _OUTPUT = re.compile(
     r"(?:base )?(?:default root|log|out|output|save|work) ?(?:dir|directory|folder)"

@@ -35,10 +35,12 @@ def env_number(*names: str) -> int | None:
     return next((int(value) for value in values if value.isdecimal()), None)
 
 
-def _checked_number(name: str) -> int | None:
-    if env(name) is not None and env_number(name) is None:
-        raise ValueError(f"{name} must be a whole number, not {env(name)!r}")
-    return env_number(name)
+def _setting(name: str, given: int | None) -> int | None:
+    """The argument of `init`, or else its variable."""
+    variable = f"STEPSCOPE_{name.upper()}"
+    if given is None and env(variable) is not None and env_number(variable) is None:
+        raise ValueError(f"{variable} must be a whole number, not {env(variable)!r}")
+    return env_number(variable) if given is None else given
 
 
 def _launcher_name() -> str | None:
@@ -52,11 +54,8 @@ def _launcher_name() -> str | None:
 
 def is_run_name(name: str) -> bool:
     """Whether the name is valid for a single folder, both on a disk and in a bucket."""
-    return (
-        bool(name.strip())
-        and not re.search(r"^\.|[/\\#?*\x00-\x1f\ud800-\udfff]", name)
-        and len(name.encode()) <= _LONGEST_NAME
-    )
+    is_forbidden = re.search(r"^\.|[/\\#?*\x00-\x1f\ud800-\udfff]", name)
+    return bool(name.strip()) and not is_forbidden and len(name.encode()) <= _LONGEST_NAME
 
 
 def run_name(given: str | None) -> str | None:
@@ -113,18 +112,14 @@ def _launcher_placement() -> Placement | None:
 
 
 def find_placement(rank: int | None, world_size: int | None) -> Placement:
-    rank = (
-        _checked_number("STEPSCOPE_RANK") if rank is None else whole_number("rank", rank, 0, 2**31)
-    )
-    if world_size is None:
-        world_size = _checked_number("STEPSCOPE_WORLD_SIZE")
+    rank = _setting("rank", None if rank is None else whole_number("rank", rank, 0, 2**31))
+    world_size = _setting("world_size", world_size)
     found = framework_placement() or _launcher_placement()
     if world_size is not None:
         world_size = whole_number("world_size", world_size, 1, 2**20)
         rank = rank if rank is not None else found.rank if found and world_size > 1 else 0
         return Placement(whole_number("rank", rank, 0, world_size - 1), world_size)
     if rank is not None:
-        return Placement(
-            rank, found.world_size if found and (found.world_size or 0) > rank else None
-        )
+        size = found.world_size if found else None
+        return Placement(rank, size if size is not None and size > rank else None)
     return found or Placement(assumed=True)

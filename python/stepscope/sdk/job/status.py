@@ -7,6 +7,7 @@ import time
 from collections import deque
 from typing import Any
 
+from stepscope.sdk.base.problems import Problems
 from stepscope.sdk.config.masking import without_known_secrets
 from stepscope.sdk.job import environment, experiment, launch
 from stepscope.sdk.job.identity import Placement
@@ -28,6 +29,7 @@ class Status:
     ) -> None:
         self.name = name
         self.group = group
+        self.problems = Problems(name)
         self.config = config
         self.placement = placement
         # The placement under which it writes. It lags behind `placement` when a rank is learnt.
@@ -79,9 +81,8 @@ class Status:
         if self.step is None:
             self._added |= config
             first = self._first_config
-            self.updates = experiment.updates_digest(
-                {k: v for k, v in self._added.items() if k not in first or first[k] != v}
-            )
+            changed = {k: v for k, v in self._added.items() if k not in first or first[k] != v}
+            self.updates = experiment.updates_digest(changed)
 
     def add_kind(self, kind: str) -> None:
         """The main kind is `train`, or else the first kind that is not an evaluation."""

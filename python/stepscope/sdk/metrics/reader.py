@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
-from stepscope.sdk.base import frameworks
+from stepscope.sdk.base import frameworks, start_thread
 from stepscope.sdk.base.problems import Problems, describe
 from stepscope.sdk.metrics import values
 from stepscope.sdk.metrics.dispatch import PendingWork
@@ -34,8 +34,7 @@ class DeviceReader:
         self._times = times
         self._problems = problems
         self._closing = False
-        self._thread = threading.Thread(target=self._loop, name="stepscope-reader", daemon=True)
-        self._thread.start()
+        self._thread = start_thread("reader", self._loop)
 
     def add_check(self, pending: PendingWork | None) -> None:
         self.queue.append(DeviceCheck(perf_counter(), pending))
@@ -58,14 +57,12 @@ class DeviceReader:
             self.wake.wait(_POLL_SECONDS)
             self.wake.clear()
             closing = self._closing
-            try:
+            with self._problems.catching_bugs():
                 self._drain()
                 if closing:
                     self._times.flush()
                 self._times.log_if_old(perf_counter())
                 self._log.encode()
-            except Exception as error:
-                self._problems.note_bug(error)
             if closing and not self.queue:
                 return
 
@@ -98,8 +95,7 @@ class DeviceReader:
                 with frameworks.READING_DEVICE:
                     values.read_into(read, name, value)
             except Exception as error:
-                self._problems.note(
-                    "metric-unreadable", f"metric {name} is left out: {describe(error)}", name
-                )
+                message = f"metric {name} is left out: {describe(error)}"
+                self._problems.note("metric-unreadable", message, name)
         if read:
             self._log.rows.append((at, step, kind, flags, read))

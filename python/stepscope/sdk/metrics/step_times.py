@@ -145,9 +145,8 @@ class StepTimes:
                 if self.work.peak_flops:
                     rates[f"{prefix}mfu"] = 100 * flops / seconds / self.work.peak_flops
         except Exception as error:
-            self._problems.note(
-                "metric-unreadable", f"a step's tokens or flops are left out: {describe(error)}"
-            )
+            message = f"a step's tokens or flops are left out: {describe(error)}"
+            self._problems.note("metric-unreadable", message)
         return rates
 
 

@@ -96,11 +96,10 @@ def _gpu_utilization() -> Values:
         values: Values = {}
         for index, device in enumerate(jax.local_devices()):
             name = visible[device.local_hardware_id] if visible else str(device.local_hardware_id)
-            handle = (
-                pynvml.nvmlDeviceGetHandleByIndex(int(name))
-                if name.isdecimal()
-                else pynvml.nvmlDeviceGetHandleByUUID(name)
-            )
+            if name.isdecimal():
+                handle = pynvml.nvmlDeviceGetHandleByIndex(int(name))
+            else:
+                handle = pynvml.nvmlDeviceGetHandleByUUID(name)
             values[f"device_utilization/{index}"] = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
         return values
     finally:

@@ -41,9 +41,8 @@ def _copy_on_device(array: Any) -> Any:
     """Copies a JAX array that the job may donate. This compiles and executes no program."""
     # An array that is sharded across hosts is not copied, since all hosts would have to take part.
     with contextlib.suppress(Exception):  # The error is reported when the array is read.
-        if array.size <= MOST_ELEMENTS and (
-            array.is_fully_replicated or array.is_fully_addressable
-        ):
+        is_local = array.is_fully_replicated or array.is_fully_addressable
+        if is_local and array.size <= MOST_ELEMENTS:
             part = array.addressable_data(0) if array.is_fully_replicated else array
             return frameworks.loaded("jax").device_put(part, may_alias=False)
     return array

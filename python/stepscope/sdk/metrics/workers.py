@@ -4,10 +4,10 @@ import contextlib
 import json
 import os
 import socket
-import threading
 from collections.abc import Callable
 from typing import Any
 
+from stepscope.sdk.base import start_thread
 from stepscope.sdk.base.problems import describe, warn_once
 from stepscope.sdk.metrics import values
 
@@ -28,8 +28,7 @@ class WorkerChannel:
         self._sender.settimeout(_TIMEOUT_SECONDS)
         self._receiver.settimeout(None)
         self._receive = receive
-        self._thread = threading.Thread(target=self._loop, name="stepscope-workers", daemon=True)
-        self._thread.start()
+        self._thread = start_thread("workers", self._loop)
 
     def _loop(self) -> None:
         with contextlib.suppress(OSError):

@@ -5,7 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from stepscope.sdk.base.problems import Problems, describe, logger
+from stepscope.sdk.base import start_thread
+from stepscope.sdk.base.problems import describe, logger
 from stepscope.sdk.base.storage import Document, Store
 from stepscope.sdk.job.identity import Placement
 from stepscope.sdk.job.launch import find_launch
@@ -37,7 +38,6 @@ class Writer:
         status: Status,
         log: MetricLog,
         upload_interval: float | None,  # None on a disk.
-        problems: Problems,
         poll: Callable[[Store], None],
     ) -> None:
         self._root = root
@@ -49,7 +49,6 @@ class Writer:
         self._asked_name = spec.stem if spec.named else None
         self._status = status
         self._log = log
-        self._problems = problems
         self._poll = poll
         self._chosen_as: Placement | None = None  # The placement for which `_choice` was made.
         self._stored_run: Document | None = None  # What run.json holds.
@@ -61,7 +60,7 @@ class Writer:
         self.named = threading.Event()  # Set once the run is chosen, or storage has failed.
         self.failure: Exception | None = None
         self.last_success = 0.0
-        threading.Thread(target=self._loop, name="stepscope-writer", daemon=True).start()
+        start_thread("writer", self._loop)
 
     @property
     def _store(self) -> Store:
@@ -107,7 +106,10 @@ class Writer:
                             self._progress.notify_all()
                     self.failure, self.last_success = None, time.monotonic()
             except Exception as error:
-                self._fail(error)
+                self.failure = error
+                self.named.set()
+                what = "cannot be stored, and is retried while it runs"
+                self._note("storage-failed", what, error)
                 next_write = min(next_write, now + _RETRY_SECONDS)
                 tried = ticket
             self.tried.set()
@@ -117,21 +119,13 @@ class Writer:
                 try:
                     self._poll(self._store)
                 except Exception as error:
-                    if not self._closed:
-                        self._problems.note(
-                            "requests-unreadable", f"cannot look for requests: {describe(error)}"
-                        )
+                    self._note("requests-unreadable", "cannot look for requests", error)
             self._wake.wait(_TICK)
             self._wake.clear()
 
-    def _fail(self, error: Exception) -> None:
-        self.failure = error
-        self.named.set()
+    def _note(self, code: str, what: str, error: Exception) -> None:
         if not self._closed:
-            self._problems.note(
-                "storage-failed",
-                f"cannot be stored, and is retried while it runs: {describe(error)}",
-            )
+            self._status.problems.note(code, f"{what}: {describe(error)}")
 
     def _join(self) -> Placement:
         """Chooses a run for the current placement, unless it has one. May raise UndecidedError."""
@@ -164,11 +158,8 @@ class Writer:
         status = self._status
         may_move = placement.assumed and status.step is None and status.phase == "active"
         if placement.rank == 0 and not may_move and self._asked_name not in (None, status.name):
-            logger.warning(
-                "stepscope: run %s is another job's, so this one is %s",
-                self._asked_name,
-                status.name,
-            )
+            message = "stepscope: run %s is another job's, so this one is %s"
+            logger.warning(message, self._asked_name, status.name)
             self._asked_name = None
 
     def _leave_rank_0(self) -> None:
@@ -204,7 +195,7 @@ class Writer:
             self._log.store(store, placement.rank)
         except OSError as error:
             failure = error  # The heartbeat may still get through, and report the problem.
-        process["problems"] = self._problems.entries()
+        process["problems"] = status.problems.entries()
         store.put_json(f"processes/{placement.rank}.json", process)
         if failure is not None:
             raise failure

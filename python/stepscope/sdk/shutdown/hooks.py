@@ -12,7 +12,7 @@ from dataclasses import replace
 from types import FrameType
 from typing import Any, Protocol
 
-from stepscope.sdk.base import frameworks
+from stepscope.sdk.base import frameworks, start_thread
 from stepscope.sdk.base.problems import LONGEST_MESSAGE, describe
 from stepscope.sdk.config.masking import mask_message
 from stepscope.sdk.shutdown.exit_status import ExitRecord, store_at_exit
@@ -32,7 +32,7 @@ class OpenRun(Protocol):
     def exit_record(self) -> ExitRecord | None: ...
 
 
-def phase_and_reason(error: BaseException | None) -> tuple[str, str | None]:
+def outcome_of(error: BaseException | None) -> tuple[str, str | None]:
     """The phase and the reason for a run that ends with this exception, or with none."""
     if error is None or (isinstance(error, SystemExit) and error.code in (None, 0)):
         return "completed", None
@@ -94,14 +94,10 @@ class ShutdownHooks:
 
             # Before Python 3.13, a multiprocessing child skips `atexit`. It calls its finalizers
             # instead, while the exception that ends it is still being handled.
-            Finalize(
-                None, lambda: self._end_all(*phase_and_reason(sys.exc_info()[1])), exitpriority=0
-            )
+            Finalize(None, lambda: self._end_all(*outcome_of(sys.exc_info()[1])), exitpriority=0)
         listening, self._pipe = os.pipe()
         os.set_blocking(self._pipe, False)
-        threading.Thread(
-            target=self._listen, args=[listening], name="stepscope-signals", daemon=True
-        ).start()
+        start_thread("signals", self._listen, listening)
         self._previous = signal.getsignal(signal.SIGTERM)
         if self._previous == signal.SIG_IGN:
             return
@@ -157,9 +153,7 @@ class ShutdownHooks:
         # The interrupted code may hold any lock, so the work is left to another thread.
         task = self._preempt if fatal else self._note_termination
         with contextlib.suppress(RuntimeError):
-            helper = threading.Thread(target=task, name="stepscope-ending", daemon=True)
-            helper.start()
-            helper.join(_ENDING_SECONDS if fatal else _HANDLER_SECONDS)
+            start_thread("ending", task).join(_ENDING_SECONDS if fatal else _HANDLER_SECONDS)
         if fatal:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             os.kill(os.getpid(), signal.SIGTERM)
@@ -173,11 +167,10 @@ class ShutdownHooks:
         finished = list(self._finished_at_exit) or ([] if runs else self._finished)
         # Python keeps an uncaught exception here. One at an interactive prompt ended nothing.
         error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
-        self._end_all(
-            *(phase_and_reason(error) if error else ("ended", "its exit status is not known"))
-        )
+        phase, reason = outcome_of(error) if error else ("ended", "its exit status is not known")
+        self._end_all(phase, reason)
         self._finished, self._finished_at_exit = [], []
-        reason = mask_message(phase_and_reason(error)[1] or "")[:LONGEST_MESSAGE] if error else None
+        reason = mask_message(reason or "")[:LONGEST_MESSAGE] if error else None
         records = [record for run in runs if (record := run.exit_record())]
         records += [replace(record, finished=True, reason=reason) for record in finished]
         if records:
