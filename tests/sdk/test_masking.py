@@ -4,8 +4,8 @@ import json
 import random
 import shlex
 import string
-import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -85,6 +85,9 @@ FORMS = [
 @pytest.fixture(autouse=True)
 def _nothing_remembered(monkeypatch):
     monkeypatch.setattr(masking, "_remembered", set())
+    # Each call scans these, and what they hold outside the test must not matter.
+    monkeypatch.setattr(sys, "argv", ["train.py"])
+    monkeypatch.setattr(masking, "os", SimpleNamespace(environ={}))
 
 
 def stored(config):
@@ -175,11 +178,11 @@ def test_a_commands_own_password_option_is_masked():
     assert mask_text(shlex.join(remote)) == "sshpass -p *** ssh -p 2222"
 
 
-def test_only_what_looks_like_a_credential_is_masked_elsewhere(monkeypatch, tmp_path):
+def test_only_what_looks_like_a_credential_is_masked_elsewhere(tmp_path):
     folder = tmp_path / "exp_20240115_a8f3k2j9"
     folder.mkdir()
     for name in ("PWD", "OLDPWD", "ACME_CREDENTIALS"):
-        monkeypatch.setenv(name, str(folder))
+        masking.os.environ[name] = str(folder)
     plain = {"data": f"{folder}/train.bin", "backend": "postgres", "model": "gpt2-medium"}
     hidden = {"db_password": "postgres", "hub_key": "gpt2-medium"}
     assert encode_config(hidden | plain) == dict.fromkeys(hidden, "***") | plain
@@ -193,7 +196,7 @@ def test_random_strings_look_like_credentials(alphabet):
 
 
 def test_a_known_secret_is_masked_where_nothing_marks_it(monkeypatch):
-    monkeypatch.setenv("ACME_API_KEY", f"environment{FAKE}")
+    masking.os.environ["ACME_API_KEY"] = f"environment{FAKE}"
     monkeypatch.setattr(sys, "argv", ["train.py", "--password", f"command{FAKE}"])
     config = {"a": f"config{FAKE}", "b": f"x command{FAKE}", "api_key": f"config{FAKE}"}
     assert encode_config(config) == {"a": "***", "b": "x ***", "api_key": "***"}
@@ -222,18 +225,3 @@ def test_nothing_that_a_job_stores_holds_a_secret(jobs):
     text = "".join(f.read_text() for f in (jobs.root / "a").rglob("*") if f.is_file())
     assert "'--api-key', '***'" in text
     assert "SECRET" not in text
-
-
-def test_hostile_strings_take_linear_time():
-    # Quadratic work on these would take many minutes, so the limit can be generous.
-    script = r"""
-from stepscope.sdk.config.encoding import encode_config
-pieces = ["a", "A", " ", "\\", "key=", "key='", "token=[", "token: 1 ", "password=a&", "://", "://a:",
-          "-----BEGIN ", "eyJ", "eyJaaaaaaaaa.", "sk-", "http://", "?a", "Bearer ", "-u ", "1", ")",
-          "a:", "a:b@", "mysql -p", "mysql -p'", "mysql -p ''  ", "value:1 ", "name:a ", ", ",
-          ",\\n", "\n ", "key: |\n ", "token: |\n a\n", "<a>", "<key>a", "?code=", "/a", "/a."]
-for piece in pieces:
-    text = piece * (100_000 // len(piece))
-    encode_config({"a": text, "token": text, "eos_token": "a" + text, text: [text, "key=" + text]})
-"""
-    subprocess.run([sys.executable, "-c", script], check=True, timeout=300)

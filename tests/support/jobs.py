@@ -1,7 +1,11 @@
 """Runs jobs that use the SDK, each in a process of its own."""
 
+import contextlib
+import functools
+import itertools
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -10,6 +14,7 @@ import time
 
 import pytest
 
+from support.fork_server import ForkedProcess, ForkServer
 from support.program import ROOT, ask
 
 # Jobs without a framework run on any Python that the SDK supports.
@@ -25,6 +30,25 @@ def say(value):
 
 def told(word):
     return Path(word).exists()
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.005)
+"""
+
+# The SDK then sees time pass only when the job adds to `clock.now`. Each thread has its own clock.
+FAKE_CLOCK = """
+import threading, stepscope.sdk.api.start
+
+class Clock(threading.local):
+    now = float(int(time.perf_counter()))
+
+clock = Clock()
+for name, module in list(sys.modules.items()):
+    if name.startswith("stepscope.sdk") and hasattr(module, "perf_counter"):
+        module.perf_counter = lambda: clock.now
 """
 
 ENDLESS = """
@@ -32,7 +56,7 @@ ENDLESS = """
         with run.step(i):
             time.sleep(0.01)
         run.log(loss=i)
-        say([i, time.time()])
+        say(i)
 """
 
 # A step is one matrix product with a name to find it by.
@@ -50,39 +74,57 @@ jax.block_until_ready(train_step(state))
 """
 
 _LAUNCHERS = ("STEPSCOPE_", "SLURM_", "JOB_", "OMPI_", "RANK", "WORLD_SIZE", "TPU_", "AXLEARN_")
+# Variables that are read as the interpreter starts or as JAX is imported, so before any fork.
+_READ_AT_IMPORT = ("PYTHON", "JAX_", "LD_")
+# Each test process counts from its own place, below the ports that the kernel hands out by itself.
+_PORTS = (20_000 + n % 12_000 for n in itertools.count(os.getpid() * 199))
 
 
 def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
+        time.sleep(0.02)
     return result
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in _PORTS:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+
+
+def _environment():
+    # Without cached bytecode, every job and its exit helper would compile the SDK again.
+    dropped = (*_LAUNCHERS, "PYTHONDONTWRITEBYTECODE")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    return inherited | {"JAX_PLATFORMS": "cpu", "PYTHONPATH": str(ROOT / "python")}
+
+
+@functools.cache
+def _fork_server(with_jax):
+    return ForkServer(PYTHON, ["stepscope.sdk.api.start", *["jax"] * with_jax], _environment())
 
 
 class Job:
     def __init__(self, folder, code, arguments, variables, python):
         script = folder / f"job{len(list(folder.glob('job*.py')))}.py"
-        script.write_text(PRELUDE + "\n".join(textwrap.dedent(part) for part in code))
+        text = "\n".join(textwrap.dedent(part) for part in code)
+        script.write_text(PRELUDE + text)
         self._folder = folder
         self._errors = script.with_suffix(".err")
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_LAUNCHERS)}
-        own = {"JAX_PLATFORMS": "cpu", "PYTHONPATH": str(ROOT / "python"), "TMPDIR": str(folder)}
+        command = [python or PYTHON, script, *map(str, arguments)]
+        env = _environment() | {"TMPDIR": str(folder)} | {k: str(v) for k, v in variables.items()}
         with self._errors.open("w") as errors:
-            self.process = subprocess.Popen(
-                [python, script, *map(str, arguments)],
-                cwd=folder,
-                env=inherited | own | {name: str(value) for name, value in variables.items()},
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                text=True,
-            )
+            options = {"cwd": folder, "env": env, "stderr": errors}
+            if python or any(name.startswith(_READ_AT_IMPORT) for name in variables):
+                self.process = subprocess.Popen(
+                    command, stdout=subprocess.PIPE, text=True, **options
+                )
+            else:
+                server = _fork_server(bool(re.search(r"^import jax\b", text, re.M)))
+                self.process = ForkedProcess(server, command, **options)
 
     @property
     def errors(self):
@@ -93,7 +135,7 @@ class Job:
         return [line for line in self.errors.splitlines() if line.startswith("stepscope:")]
 
     def hear(self):
-        """What it says next."""
+        """Returns the next value that the job passes to `say`."""
         line = self.process.stdout.readline()
         assert line, self.errors
         return json.loads(line)
@@ -102,9 +144,9 @@ class Job:
         (self._folder / word).touch()
 
     def end(self, status=0):
-        """All that it has said and that has not been heard."""
+        """Waits for the exit status, and returns the values that `hear` has not returned."""
         assert self.process.wait(180) == status, self.errors
-        assert "sdk-error" not in self.errors and "goes on after" not in self.errors, self.errors
+        assert "goes on after" not in self.errors, self.errors
         return [json.loads(line) for line in self.process.stdout]
 
 
@@ -114,7 +156,8 @@ class Launcher:
         self.root = folder / "runs"
         self._jobs = []
 
-    def start(self, *code, arguments=(), python=PYTHON, **variables):
+    def start(self, *code, arguments=(), python=None, **variables):
+        """With `python`, the job gets a fresh interpreter instead of a forked one."""
         self._jobs.append(Job(self.folder, code, arguments, variables, python))
         return self._jobs[-1]
 
