@@ -1,4 +1,7 @@
-"""What the SDK costs a job, and how soon runs are read. Jobs run as `python sdk.py JOB ROOT`."""
+"""Measures the SDK's cost and accuracy, and how fast runs are read.
+
+Each job gets a process of its own, started as `python sdk.py JOB ROOT`.
+"""
 
 import itertools
 import json
@@ -13,9 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import stepscope
-from measure import WORK, Contender, check, race
-
-PROGRAM = Path(sys.executable).parent / "stepscope"
+from measure import PROGRAM, WORK, Contender, check, race
+from stepscope.sdk.config.encoding import encode_config
 
 
 def _in_a_job(job: Callable[[str], Any]) -> Any:
@@ -23,8 +25,13 @@ def _in_a_job(job: Callable[[str], Any]) -> Any:
         return json.loads(subprocess.check_output([sys.executable, __file__, job.__name__, root]))
 
 
+def _table(table: str, *arguments: str) -> list[dict[str, Any]]:
+    answer = json.loads(subprocess.check_output([PROGRAM, *arguments, "--json"]))
+    return list(answer["tables"][table])
+
+
 def _model(width: int, layers: int) -> Callable[[], Any]:
-    """One training step of a small network, which returns its loss."""
+    """Returns a function that takes one training step of a small network, and returns its loss."""
     import jax
     import jax.numpy as jnp
 
@@ -61,7 +68,7 @@ def _logging_job(root: str) -> dict[str, list[float]]:
             run = stepscope.init(
                 f"{name} {turn}", root=root, schedule=stepscope.Schedule(skip=10**9)
             )
-            time.sleep(0.5)  # It describes the software once, at the start.
+            time.sleep(0.5)  # Let the SDK finish describing the software, which it does once.
             thread, process = time.thread_time(), time.process_time()
             for i in range(steps):
                 with run.step(i):
@@ -96,7 +103,7 @@ def _sampling_job(root: str) -> dict[str, float]:
     run.finish()
     receipts = [json.loads(f.read_text()) for f in Path(run.path).glob("captures/*/0.json")]
     seconds = [end - start for start, end in itertools.pairwise(clock)]
-    # By the job's own clock: each window and the 8 steps after it, against the steps around them.
+    # Compare each sample's steps, and the 8 after it, with the median of the steps around them.
     lost = 0.0
     for receipt in receipts:
         first, end = receipt["first_step"], receipt["last_step"] + 9
@@ -149,6 +156,112 @@ def capture_pause() -> bool:
     print(f"stepscope: {medians['stepscope'] * 1000:.1f} ms", end="")
     print(f", and stored {medians['stored'] * 1000:.0f} ms later\n")
     return check("times stop_trace", medians["stepscope"] / medians["jax.profiler.stop_trace"], 0.5)
+
+
+def _dispatch_job(root: str) -> dict[str, float]:
+    """Loops in which the host runs ahead of the device, timed by the job's own clock."""
+    import jax
+    import jax.numpy as jnp
+
+    def compute(x: Any, rounds: int) -> Any:
+        x = jax.lax.fori_loop(0, rounds, lambda _, y: jnp.tanh(y @ y.T), x)
+        return x, x.mean()
+
+    figures = {"error": 0.0, "dispatch": 0.0, "wrong triggers": 0}
+    for donated, slow in (((), None), ((0,), None), ((), 33)):
+        step = jax.jit(compute, donate_argnums=donated)
+        state, _ = jax.block_until_ready(step(jnp.eye(300), 1))
+        trigger = stepscope.Trigger(factor=6, steps=2)
+        clock, dispatching = [], 0.0
+        with stepscope.init("ahead", root=root, tokens_per_step=1000, trigger=trigger) as run:
+            for i in range(61):
+                started = time.perf_counter()
+                with run.step(i):
+                    state, loss = step(state, 300 if i == slow else 20)
+                run.log(loss=loss)
+                dispatching += time.perf_counter() - started
+                if i % 10 == 0:
+                    float(loss)
+                    clock.append(time.perf_counter())
+        seconds = clock[-1] - clock[0]
+        found = {row["capture"] for row in _table("captures", "runs", "show", run.path)}
+        figures["wrong triggers"] += len(found ^ ({f"slow_step_{slow}"} if slow else set()))
+        if not slow:
+            averages = _table("averages", "runs", "show", run.path)
+            (mean,) = (row["mean"] for row in averages if row["name"] == "throughput")
+            figures["error"] = max(figures["error"], abs(mean * seconds / 60_000 - 1))
+            figures["dispatch"] = max(figures["dispatch"], dispatching / seconds)
+            loader = seconds / 60 / 4
+
+    with stepscope.init("loader", root=root, schedule=stepscope.Schedule(skip=2, steps=4)) as run:
+        for i in range(6):
+            with jax.profiler.TraceAnnotation("load_batch"):
+                time.sleep(loader)
+            with run.step(i):
+                state, _ = step(state, 20)
+    rows = _table("steps", "steps", run.path)
+
+    def total(*columns: str) -> float:
+        return sum(row[column] or 0 for row in rows for column in columns)
+
+    figures["not compute"] = 1 - total("compute_ms") / total("duration_ms")
+    figures["exposed loads"] = total("gap_ms", "input_ms") / 1000 / loader
+    return figures
+
+
+def step_times() -> bool:
+    job = _in_a_job(_dispatch_job)
+    print("\nA JAX loop that waits for its loss only at every tenth step\n")
+    results = [
+        check("percent of the job's time in dispatch and `log`", 100 * job["dispatch"], 50),
+        check("percent error of the mean throughput", 100 * job["error"], 10),
+        check("false or missed slow-step triggers", job["wrong triggers"], 0),
+        check("percent of captured steps that is not compute", 100 * job["not compute"], 50),
+        check("of 4 overlapped loads, the number shown as waits", job["exposed loads"], 2),
+    ]
+    return all(results)
+
+
+def _endless_job(root: str) -> None:
+    run = stepscope.init("killed", root=root)
+    for i in itertools.count():
+        run.log(clock=time.time(), step=i)
+        time.sleep(0.01)
+
+
+def kill_loss() -> bool:
+    losses = []
+    for seconds in (3.0, 3.2, 3.4, 3.6):
+        with tempfile.TemporaryDirectory() as root:
+            with subprocess.Popen([sys.executable, __file__, _endless_job.__name__, root]) as job:
+                time.sleep(seconds)
+                job.kill()
+                killed = time.time()
+            rows = _table("metrics", "runs", "metrics", f"{root}/killed", "--name", "clock")
+            losses.append(killed - rows[-1]["value"])
+    print("\nThe metrics that SIGKILL loses on a disk, worst of 4\n")
+    return check("seconds", max(losses), 2)
+
+
+# Repeating one of these would make a careless pattern for secrets take quadratic time.
+_HOSTILE = [
+    *("a", "A", " ", "\\", "key=", "key='", "token=[", "token: 1 ", "password=a&", "://", "://a:"),
+    *("-----BEGIN ", "eyJ", "eyJaaaaaaaaa.", "sk-", "http://", "?a", "Bearer ", "-u ", "1", ")"),
+    *("a:", "a:b@", "mysql -p", "mysql -p'", "mysql -p ''  ", "value:1 ", "name:a ", ", ", "/a"),
+    *(",\\n", "\n ", "key: |\n ", "token: |\n a\n", "<a>", "<key>a", "?code=", "/a."),
+]
+
+
+def masking() -> bool:
+    def seconds(piece: str, length: int) -> float:
+        text, started = piece * (length // len(piece)), time.process_time()
+        config = {"a": text, "token": text, "eos_token": "a" + text, text: [text, "key=" + text]}
+        encode_config(config)
+        return time.process_time() - started
+
+    growth = max(seconds(piece, 100_000) / seconds(piece, 10_000) for piece in _HOSTILE)
+    print(f"\nMasking {len(_HOSTILE)} hostile strings of 10,000 and 100,000 characters\n")
+    return check("times as long for tenfold length, at worst", growth, 30)
 
 
 def _sweep_job(root: str) -> None:
