@@ -88,7 +88,7 @@ def main() -> None:
     parser.add_argument("logdir", help="where the profile goes")
     parser.add_argument("--steps", type=int, default=8, help="steps to profile")
     parser.add_argument("--loader-ms", type=float, default=0, help="make the loader this slow")
-    parser.add_argument("--prefetch", action="store_true", help="load during the steps before")
+    parser.add_argument("--prefetch", action="store_true", help="load batches in the background")
     args = parser.parse_args()
 
     # Source paths in the profile then start at examples/, wherever the checkout is.

@@ -28,7 +28,7 @@ def as_cuda_graph(step: Step, slot: torch.Tensor) -> Step:
     """A graph reads the memory that it was recorded with, so each batch is copied to `slot`."""
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
-        step(slot)  # Libraries set themselves up in a first call, which a graph cannot hold.
+        step(slot)  # Libraries initialize on their first call, which a graph cannot record.
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step(slot)
