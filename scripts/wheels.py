@@ -11,7 +11,7 @@ WORK = Path("build/wheels")
 # Ubuntu 22.04, which many TPU and GPU hosts run.
 NEWEST_PLATFORM = f"manylinux_2_35_{platform.machine()}"
 COMPILED_IN = ["libarchive-dev", "libcli11-dev", "libprotozero-dev", "robin-map-dev"]
-IN_THE_VIEWER = ["preact", "@fontsource-variable/inter", "@hpcc-js/wasm-graphviz"]
+IN_THE_VIEWER = ["preact", "uplot", "@fontsource-variable/inter", "@hpcc-js/wasm-graphviz"]
 # What the last of those is compiled from, by Debian's names.
 IN_GRAPHVIZ = ["graphviz", "libexpat1"]
 

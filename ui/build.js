@@ -1,16 +1,16 @@
-// Writes dist/: the viewer as one page, which needs nothing else, and Graphviz as a worker.
+// Writes dist/: the viewer as one self-contained page, and Graphviz as a web worker.
 
 import { createHash } from "node:crypto";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { build } from "esbuild";
 
-/** The licence of what a bundle holds goes out with it. */
+/** A package's licence as a comment, which goes at the top of the bundle that includes it. */
 async function notice(name) {
   const licence = await readFile(`node_modules/${name}/LICENSE`, "utf8");
   return `/* Includes ${name}.\n\n${licence.replaceAll("*/", "").replaceAll("\r", "")}*/\n`;
 }
 
-async function bundle(entry, included) {
+async function bundle(entry, ...included) {
   const { outputFiles } = await build({
     entryPoints: [entry],
     bundle: true,
@@ -21,14 +21,14 @@ async function bundle(entry, included) {
     loader: { ".woff2": "dataurl" },
     logLevel: "warning",
   });
-  return (await notice(included)) + outputFiles[0].text;
+  return (await Promise.all(included.map(notice))).join("") + outputFiles[0].text;
 }
 
 const digest = (text) => createHash("sha256").update(text).digest("base64");
 
 const [script, style, worker, template] = await Promise.all([
-  bundle("src/main.tsx", "preact"),
-  bundle("src/style/index.css", "@fontsource-variable/inter"),
+  bundle("src/main.tsx", "preact", "uplot"),
+  bundle("src/main.css", "@fontsource-variable/inter"),
   bundle("src/hlo/graph-worker.ts", "@hpcc-js/wasm-graphviz"),
   readFile("src/index.html", "utf8"),
 ]);

@@ -1,7 +1,7 @@
 import { render } from "preact";
-import { App } from "./app";
-import { startRouting } from "./lib/route";
-import { startTheme } from "./lib/theme";
+import { App } from "./app/app";
+import { startRouting } from "./routing/route";
+import { startTheme } from "./theme/theme";
 
 startTheme();
 startRouting();

@@ -1,4 +1,4 @@
-import { most } from "../lib/rows";
+import { maxOf } from "../base/collections";
 
 export interface Bar {
   label: string;
@@ -11,8 +11,8 @@ export interface Bar {
 
 /** With negative values, the bars go both ways from a middle line. */
 export function BarList({ bars, whole }: { bars: readonly Bar[]; whole?: number }) {
-  const below = most(bars.map(({ value }) => Math.max(0, -value)));
-  const span = below + (whole ?? most(bars.map(({ value }) => Math.max(0, value)))) || 1;
+  const below = maxOf(bars.map(({ value }) => Math.max(0, -value)));
+  const span = below + (whole ?? maxOf(bars.map(({ value }) => Math.max(0, value)))) || 1;
   return (
     <div class="bar-list">
       {bars.map(({ label, value, shown, note, color, href }) => (

@@ -1,4 +1,4 @@
-// Lays out DOT away from the page's thread. The answer is Graphviz's JSON, never markup.
+// Runs Graphviz in a worker. It answers with JSON, not SVG, so that no name is parsed as markup.
 
 import { Graphviz } from "@hpcc-js/wasm-graphviz";
 

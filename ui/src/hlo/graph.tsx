@@ -1,13 +1,13 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import { IconButton } from "../components/controls";
-import { Failure, Loading } from "../components/states";
-import { useSize } from "../lib/hooks";
-import { setParams, useParams } from "../lib/route";
-import { clamp } from "../lib/rows";
+import { clamp } from "../base/collections";
+import { useSize } from "../base/hooks";
+import { setParams, useParams } from "../routing/route";
+import { ZoomButtons } from "../widgets/controls";
+import { Failure, Loading } from "../widgets/states";
 import { type Box, useLayout } from "./layout";
 
 interface Camera {
-  /** The point of the graph in the middle of the frame. */
+  /** The point of the graph that is in the middle of the frame. */
   x: number;
   y: number;
   scale: number;
@@ -22,7 +22,7 @@ interface NodeActions {
   onPick: (node: number) => void;
 }
 
-function press(label: string, act: () => void) {
+function asButton(label: string, act: () => void) {
   return {
     role: "button",
     tabindex: 0,
@@ -41,7 +41,7 @@ function Node({ box, actions }: { box: Box; actions: NodeActions }) {
       class={node === actions.centre ? "node centre" : "node"}
       transform={`translate(${box.x} ${box.y})`}
     >
-      <g {...(actions.canPick(node) && press(name, () => actions.onPick(node)))}>
+      <g {...(actions.canPick(node) && asButton(name, () => actions.onPick(node)))}>
         <rect
           width={width}
           height={height}
@@ -63,7 +63,7 @@ function Node({ box, actions }: { box: Box; actions: NodeActions }) {
         <g
           class="fold"
           transform={`translate(${width} 0)`}
-          {...press(`${open ? "Collapse" : "Expand"} ${name}`, () => actions.onToggle(node))}
+          {...asButton(`${open ? "Collapse" : "Expand"} ${name}`, () => actions.onToggle(node))}
         >
           <circle r={7.5} />
           <path d={open ? "M-3.5 0h7" : "M-3.5 0h7M0 -3.5v7"} />
@@ -83,7 +83,7 @@ export function GraphView({ dot, actions }: { dot: string; actions: NodeActions 
   const fit = graph ? Math.min(1.35, (width - 40) / graph.width, (height - 40) / graph.height) : 1;
   const whole = { x: (graph?.width ?? 0) / 2, y: (graph?.height ?? 0) / 2, scale: fit };
   const centre = graph?.nodes.find(({ node }) => node === actions.centre);
-  // Where all of it would be too small to read, start at its centre.
+  // If the whole graph would be too small to read, start zoomed in on the chosen instruction.
   const initial =
     fit < 0.6 && centre ? { x: centre.x + centre.width / 2, y: centre.y, scale: 0.85 } : whole;
   const [x = NaN, y = NaN, scale = NaN] = params.camera?.split(",").map(Number) ?? [];
@@ -161,11 +161,11 @@ export function GraphView({ dot, actions }: { dot: string; actions: NodeActions 
               ))}
             </g>
           </svg>
-          <div class="button-group graph-zoom">
-            <IconButton icon="minus" label="Zoom out" onClick={() => zoom(1 / 1.4)} />
-            <IconButton icon="plus" label="Zoom in" onClick={() => zoom(1.4)} />
-            <IconButton icon="fit" label="Show the whole graph" onClick={() => setMoving(whole)} />
-          </div>
+          <ZoomButtons
+            onZoom={(direction) => zoom(1.4 ** direction)}
+            fitLabel="Show the whole graph"
+            onFit={() => setMoving(whole)}
+          />
         </>
       )}
     </div>

@@ -1,11 +1,11 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import { assetAddress } from "../lib/api";
+import { assetAddress } from "../api/client";
 
-type Point = [x: number, y: number];
+type Position = [x: number, y: number];
 
 interface Stroke {
   op: string;
-  points?: Point[];
+  points?: Position[];
   text?: string;
 }
 
@@ -24,18 +24,18 @@ interface GraphvizJson {
 }
 
 export interface Box {
-  /** The number in the table `instructions`. */
+  /** The column `node` of the table `instructions`. */
   node: number;
   x: number;
   y: number;
   width: number;
   height: number;
   lines: string[];
-  /** From 0 to 1, by time. */
+  /** From 0 to 1: the more time the instruction takes, the higher. */
   heat: number;
 }
 
-export interface Graph {
+interface Graph {
   width: number;
   height: number;
   nodes: Box[];
@@ -43,12 +43,17 @@ export interface Graph {
   edges: { line: string; head: string; dashed: boolean }[];
 }
 
-/** Takes DOT with every fusion open, and closes all but some. */
-export function withFusions(lines: readonly string[], isOpen: (node: number) => boolean): string {
+export const FUSION_START = /^\s*subgraph cluster_(\d+) /;
+
+/** Takes DOT in which every fusion is open, and removes the insides of those that are not to be. */
+export function collapseFusions(
+  lines: readonly string[],
+  isOpen: (node: number) => boolean,
+): string {
   const kept: string[] = [];
   for (let i = 0; i < lines.length; i++) {
-    const cluster = /^\s*subgraph cluster_(\d+) /.exec(lines[i] ?? "");
-    // After a cluster's brace comes its edge to the fusion.
+    const cluster = FUSION_START.exec(lines[i] ?? "");
+    // Skip the cluster, and the edge to its fusion on the line after its closing brace.
     if (cluster && !isOpen(Number(cluster[1]))) i = Math.max(i, lines.indexOf("  }", i) + 1);
     else kept.push(lines[i] ?? "");
   }
@@ -118,7 +123,7 @@ export function useLayout(dot: string): { graph?: Graph; error?: Error; busy: bo
     worker.onerror = () =>
       setOutcome({ dot, error: new Error("Graphviz could not be loaded. Reload the page.") });
     worker.postMessage(dot);
-    // A layout cannot be interrupted, so an unwanted one ends with its worker.
+    // A layout cannot be interrupted, so end the worker if it is still busy.
     return () => {
       if (idle.current !== worker) worker.terminate();
     };

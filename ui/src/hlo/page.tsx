@@ -1,17 +1,18 @@
 import { useMemo } from "preact/hooks";
-import { SearchBox, Select, Toggle } from "../components/controls";
-import { Facts } from "../components/layout";
-import { Await, Empty, Failure, Loading } from "../components/states";
-import { formatCell, plural } from "../lib/format";
-import { chooseOp, NO_OP } from "../lib/op";
-import { useAnalysis } from "../lib/query";
-import { go, linkHere, setParams, useParams } from "../lib/route";
-import { amount, known, rowsOf, text } from "../lib/rows";
-import type { Answer, Row } from "../lib/types";
+import { useAnalysis } from "../api/query";
+import { num, numOrNull, rowsOf, text } from "../api/rows";
+import type { Answer, Row } from "../api/types";
+import { highestFirst, toggleItem } from "../base/collections";
+import { formatCell, plural } from "../base/format";
+import { chooseOp, NO_OP } from "../routing/chosen-op";
+import { go, linkHere, listOf, setParams, useParams } from "../routing/route";
+import { SearchBox, Select, Toggle } from "../widgets/controls";
+import { Facts } from "../widgets/layout";
+import { Await, Empty, Failure, Loading } from "../widgets/states";
 import { GraphView } from "./graph";
-import { withFusions } from "./layout";
+import { collapseFusions, FUSION_START } from "./layout";
 
-const MOST_LISTED = 200;
+const MAX_LISTED = 200;
 const DEPTHS = ["1", "2", "3", "4", "6"];
 
 const keyOf = (program: Row) =>
@@ -30,25 +31,16 @@ function linkToInstruction(instruction: Row | undefined, { program, program_id }
 function Neighbourhood({ answer, program, centre }: { answer: Answer; program: Row; centre: Row }) {
   const { fusions = "" } = useParams();
   const lines = useMemo(() => rowsOf(answer, "lines").map((row) => text(row, "line")), [answer]);
-  const outer = new Map(rowsOf(answer, "instructions").map((row) => [amount(row, "node"), row]));
-  const all = lines
-    .flatMap((line) => /^\s*subgraph cluster_(\d+) /.exec(line)?.[1] ?? [])
-    .map(Number);
-  const open = fusions === "all" ? all : fusions.split(",").filter(Boolean).map(Number);
+  const outer = new Map(rowsOf(answer, "instructions").map((row) => [num(row, "node"), row]));
+  const all = lines.flatMap((line) => FUSION_START.exec(line)?.[1] ?? []).map(Number);
+  const open = fusions === "all" ? all : listOf(fusions).map(Number);
   return (
     <GraphView
-      dot={withFusions(lines, (node) => open.includes(node))}
+      dot={collapseFusions(lines, (node) => open.includes(node))}
       actions={{
-        centre: amount(centre, "node"),
+        centre: num(centre, "node"),
         isOpen: (node) => (all.includes(node) ? open.includes(node) : undefined),
-        onToggle: (node) =>
-          setParams({
-            fusions: (open.includes(node)
-              ? open.filter((other) => other !== node)
-              : [...open, node]
-            ).join(","),
-            camera: null,
-          }),
+        onToggle: (node) => setParams({ fusions: toggleItem(open, node).join(","), camera: null }),
         canPick: (node) => outer.has(node),
         onPick: (node) => go(linkToInstruction(outer.get(node), program)),
       }}
@@ -64,12 +56,12 @@ function InstructionFacts({ row }: { row: Row }) {
           ["Instruction", `${text(row, "instruction")}, ${text(row, "category")}`],
           [
             "Time",
-            known(row, "self_ms") !== null &&
-              `${formatCell(row.self_ms, "ms")} in ${plural(amount(row, "count"), "execution")}`,
+            numOrNull(row, "self_ms") !== null &&
+              `${formatCell(row.self_ms, "ms")} in ${plural(num(row, "count"), "execution")}`,
           ],
           [
             "Each",
-            known(row, "bytes") !== null &&
+            numOrNull(row, "bytes") !== null &&
               `${formatCell(row.flops, "flops")}, ${formatCell(row.bytes, "bytes")}`,
           ],
           ["Scope", row.scope],
@@ -86,12 +78,7 @@ function Program({ programs, program }: { programs: readonly Row[]; program: Row
   const { find = "", depth = "2", op } = params;
   const listing = useAnalysis("hlo", { program: keyOf(program) });
   const instructions = useMemo(
-    () =>
-      listing.data
-        ? [...rowsOf(listing.data, "instructions")].sort(
-            (a, b) => amount(b, "self_ms") - amount(a, "self_ms"),
-          )
-        : [],
+    () => highestFirst(rowsOf(listing.data, "instructions"), (row) => num(row, "self_ms")),
     [listing.data],
   );
   const found = useMemo(
@@ -119,7 +106,7 @@ function Program({ programs, program }: { programs: readonly Row[]; program: Row
           value={keyOf(program)}
           choices={programs.map((row) => [
             keyOf(row),
-            `${text(row, "program")}, ${amount(row, "runs") > 0 ? formatCell(row.total_ms, "ms") : "did not run"}`,
+            `${text(row, "program")}, ${num(row, "runs") > 0 ? formatCell(row.total_ms, "ms") : "did not run"}`,
           ])}
           onChange={(key) => go(linkHere({ ...NO_OP, module: key, camera: null, fusions: null }))}
         />
@@ -148,7 +135,7 @@ function Program({ programs, program }: { programs: readonly Row[]; program: Row
           onEnter={() => found[0] && go(linkToInstruction(found[0], program))}
         />
         <nav aria-label="Instructions">
-          {found.slice(0, MOST_LISTED).map((row) => (
+          {found.slice(0, MAX_LISTED).map((row) => (
             <a
               key={row.node}
               href={linkToInstruction(row, program)}
@@ -159,8 +146,8 @@ function Program({ programs, program }: { programs: readonly Row[]; program: Row
               <span class="muted">{row.self_ms != null && formatCell(row.self_ms, "ms")}</span>
             </a>
           ))}
-          {found.length > MOST_LISTED && (
-            <p class="muted">Search to find the other {found.length - MOST_LISTED}.</p>
+          {found.length > MAX_LISTED && (
+            <p class="muted">Search to find the other {found.length - MAX_LISTED}.</p>
           )}
           {listing.data && found.length === 0 && (
             <p class="muted">No name, category, scope or source matches.</p>

@@ -1,8 +1,8 @@
-import { linkTo, type Params, type Patch } from "../lib/route";
+import { linkTo, type Params, type Patch } from "../routing/route";
 
-/** As many as have colours that can be told apart. */
-export const MOST_COMPARED = 8;
-const SLOTS = Array.from({ length: MOST_COMPARED }, (_, i) => `run${i + 1}`);
+/** More runs than this would need colours that are hard to tell apart. */
+export const MAX_COMPARED = 8;
+const SLOTS = Array.from({ length: MAX_COMPARED }, (_, i) => `run${i + 1}`);
 
 export const runColor = (index: number) => `var(--run-${index + 1})`;
 

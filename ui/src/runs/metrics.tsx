@@ -1,60 +1,59 @@
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
-import { MetricChart } from "../charts/metric-chart";
-import { IconButton, SearchBox, Segmented, Toggle } from "../components/controls";
-import { Card, Legend } from "../components/layout";
-import { Await, Empty } from "../components/states";
-import { routeOf } from "../lib/api";
-import { plural } from "../lib/format";
-import { useAnswers } from "../lib/query";
-import { go, linkHere, setParams, useParams } from "../lib/route";
-import { clamp, groupBy, known, rowsOf, sum, text } from "../lib/rows";
-import type { Answer, Row } from "../lib/types";
+import { routeOf } from "../api/client";
+import { useAnswers } from "../api/query";
+import { num, numOrNull, rowsOf, text } from "../api/rows";
+import type { Answer, Row } from "../api/types";
+import { clamp, groupBy, sum } from "../base/collections";
+import { plural } from "../base/format";
+import { go, linkHere, setParams, useParams } from "../routing/route";
+import { Flag, Pager, SearchBox, Segmented } from "../widgets/controls";
+import { Card, Legend } from "../widgets/layout";
+import { Await, Empty } from "../widgets/states";
 import { runColor } from "./links";
+import { MetricChart } from "./metric-chart";
 import { runOf } from "./phase";
 import {
   distinctMetrics,
   formatMetric,
-  isInBytes,
   keyOf,
   lineOf,
   marksOf,
   type Metric,
   metricOf,
-  type Source,
+  type RunSource,
 } from "./series";
 
 const CHARTS_A_PAGE = 12;
 const POINTS = 800;
-const NO_ROWS: Row[] = [];
 
 export interface ChartedRun {
   name: string;
-  shown: Answer;
+  details: Answer;
 }
 
-interface Charted {
-  source: Source;
+interface RunMetrics {
+  source: RunSource;
   averages: ReadonlyMap<string, Row[]>;
   points: ReadonlyMap<string, Row[]>;
 }
 
 const byMetric = (rows: readonly Row[]) => groupBy(rows, (row) => keyOf(metricOf(row)));
 
-function chartedOf({ name, shown }: ChartedRun, index: number, metrics?: Answer): Charted {
-  const origin = Date.parse(text(runOf(shown), "created")) / 1000 || 0;
+function runMetricsOf({ name, details }: ChartedRun, index: number, metrics?: Answer): RunMetrics {
+  const origin = Date.parse(text(runOf(details), "created")) / 1000 || 0;
   return {
-    source: { name, index, color: runColor(index), origin, captures: rowsOf(shown, "captures") },
-    averages: byMetric(rowsOf(shown, "averages")),
-    points: byMetric(metrics ? rowsOf(metrics, "metrics") : []),
+    source: { name, index, color: runColor(index), origin, captures: rowsOf(details, "captures") },
+    averages: byMetric(rowsOf(details, "averages")),
+    points: byMetric(rowsOf(metrics, "metrics")),
   };
 }
 
-function Figure({ metric, runs }: { metric: Metric; runs: readonly Charted[] }) {
+function Figure({ metric, runs }: { metric: Metric; runs: readonly RunMetrics[] }) {
   const params = useParams();
   const key = keyOf(metric);
   const { byTime, lines, marks } = useMemo(() => {
-    const rowsIn = (run: Charted) => run.points.get(key) ?? NO_ROWS;
+    const rowsIn = (run: RunMetrics) => run.points.get(key) ?? [];
     const stepless = runs
       .map(rowsIn)
       .some((rows) => rows.length > 0 && rows.every((row) => row.step === null));
@@ -66,10 +65,10 @@ function Figure({ metric, runs }: { metric: Metric; runs: readonly Charted[] }) 
     };
   }, [runs, key, params.x]);
   const averages = runs.map((run) => run.averages.get(key)?.[0]);
-  const nonfinite = sum(averages.map((row) => known(row, "nonfinite") ?? 0));
-  // One step's rate says little, and the mean is total work over total time.
+  const nonfinite = sum(averages.map((row) => num(row, "nonfinite")));
+  // A rate is noisy from step to step, so show its mean in place of its last value.
   const figure = averages[0]?.rate ? "mean" : "last";
-  const value = known(averages[0], figure);
+  const value = numOrNull(averages[0], figure);
   const ownKind = !["train", "system"].includes(metric.kind);
   const title = metric.name + (ownKind ? ` (${metric.kind})` : "");
   return (
@@ -86,14 +85,7 @@ function Figure({ metric, runs }: { metric: Metric; runs: readonly Charted[] }) 
           </span>
         )}
       </figcaption>
-      <MetricChart
-        {...{ title, lines, marks, byTime }}
-        fitsMarks={byTime && !params.from && !params.to}
-        binary={isInBytes(metric)}
-        logarithmic={!!params.log}
-        format={(value, digits) => formatMetric(metric, value, digits)}
-        onZoom={byTime ? undefined : (from, to) => go(linkHere({ from: Math.max(0, from), to }))}
-      />
+      <MetricChart {...{ title, metric, lines, marks, byTime }} />
     </figure>
   );
 }
@@ -101,7 +93,7 @@ function Figure({ metric, runs }: { metric: Metric; runs: readonly Charted[] }) 
 function Figures(props: { runs: readonly ChartedRun[]; metrics: Metric[]; answers: Answer[] }) {
   const { runs, answers } = props;
   const charted = useMemo(
-    () => runs.map((run, i) => chartedOf(run, i, answers[i])),
+    () => runs.map((run, i) => runMetricsOf(run, i, answers[i])),
     [runs, answers],
   );
   const thinned = answers.some(({ caveats }) => caveats.some((c) => c.code === "metrics-thinned"));
@@ -112,7 +104,7 @@ function Figures(props: { runs: readonly ChartedRun[]; metrics: Metric[]; answer
           <Figure key={keyOf(metric)} metric={metric} runs={charted} />
         ))}
       </div>
-      <div class="legend metric-key">
+      <div class="note legend metric-key">
         <span>
           <i class="key-capture" /> Capture
         </span>
@@ -127,7 +119,7 @@ function Figures(props: { runs: readonly ChartedRun[]; metrics: Metric[]; answer
           <i class="key-nonfinite" /> NaN or infinite
         </span>
         {thinned && (
-          <span>Thinned to each stretch's highest and lowest: zoom in for every point.</span>
+          <span>Thinned to each interval's highest and lowest: zoom in for every point.</span>
         )}
       </div>
     </>
@@ -141,18 +133,18 @@ export function Metrics(props: {
   actions?: ComponentChildren;
 }) {
   const { runs } = props;
-  const { find = "", x = "step", log, from, to, charts } = useParams();
-  const all = distinctMetrics(runs.flatMap(({ shown }) => rowsOf(shown, "averages")));
+  const { find = "", x = "step", from, to, charts } = useParams();
+  const all = distinctMetrics(runs.flatMap(({ details }) => rowsOf(details, "averages")));
   const found = all.filter(({ name }) => name.toLowerCase().includes(find.toLowerCase()));
   const pages = Math.ceil(found.length / CHARTS_A_PAGE);
   const page = clamp(Number(charts) || 1, 1, pages);
   const metrics = found.slice((page - 1) * CHARTS_A_PAGE, page * CHARTS_A_PAGE);
-  const routes = runs.map(({ shown }) =>
+  const routes = runs.map(({ details }) =>
     routeOf("runs/metrics", {
-      path: text(runOf(shown), "path"),
+      path: text(runOf(details), "path"),
       name: metrics.map(({ name }) => name),
-      // The process whose averages stand beside the chart.
-      process: known(rowsOf(shown, "averages")[0], "process") ?? 0,
+      // Chart the same process as the averages describe.
+      process: num(rowsOf(details, "averages")[0], "process"),
       first_step: from,
       last_step: to,
       points: POINTS,
@@ -174,9 +166,9 @@ export function Metrics(props: {
           ["time", "Time"],
         ]}
         value={x}
-        onChange={(next) => setParams({ x: next })}
+        param="x"
       />
-      <Toggle label="Log scale" on={!!log} onChange={(on) => setParams({ log: on ? 1 : null })} />
+      <Flag label="Log scale" param="log" />
       <SearchBox
         label="Find a metric"
         value={find}
@@ -201,23 +193,9 @@ export function Metrics(props: {
         <Await query={query}>{(answers) => <Figures {...{ runs, metrics, answers }} />}</Await>
       )}
       {pages > 1 && (
-        <footer class="pager">
-          <span>
-            Page {page} of {pages}, {plural(found.length, "metric")}
-          </span>
-          <IconButton
-            icon="left"
-            label="Previous charts"
-            disabled={page === 1}
-            onClick={() => setParams({ charts: page - 1 })}
-          />
-          <IconButton
-            icon="right"
-            label="Next charts"
-            disabled={page === pages}
-            onClick={() => setParams({ charts: page + 1 })}
-          />
-        </footer>
+        <Pager {...{ page, pages }} noun="charts" onPage={(charts) => setParams({ charts })}>
+          Page {page} of {pages}, {plural(found.length, "metric")}
+        </Pager>
       )}
     </Card>
   );

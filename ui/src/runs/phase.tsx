@@ -1,15 +1,15 @@
 import { useEffect, useState } from "preact/hooks";
-import { routeOf } from "../lib/api";
-import { formatAge, UNKNOWN } from "../lib/format";
-import { useAnswers } from "../lib/query";
-import { rowsOf, text } from "../lib/rows";
-import type { Answer, Row } from "../lib/types";
+import { routeOf } from "../api/client";
+import { useAnswers } from "../api/query";
+import { rowsOf, text } from "../api/rows";
+import type { Answer, Row } from "../api/types";
+import { formatAge, UNKNOWN } from "../base/format";
 
 const TIMES = ["created", "updated", "heartbeat", "started"];
 
 export function Phase({ phase }: { phase: string }) {
   return (
-    <span class="tag phase" data-phase={phase}>
+    <span class="tag toned phase" data-phase={phase}>
       {phase || "starting"}
     </span>
   );
@@ -17,27 +17,27 @@ export function Phase({ phase }: { phase: string }) {
 
 export const ageOf = (iso: string) => (iso ? formatAge(Date.parse(iso) / 1000) : UNKNOWN);
 
-/** For the tables of runs: phases as tags, and times as ages. */
+/** In the tables of runs, shows a phase as a tag and a time as its age. */
 export function runCell(row: Row, column: string) {
   const value = text(row, column);
   if (column === "phase" || column === "state") return <Phase phase={value} />;
   return TIMES.includes(column) ? <span title={value}>{ageOf(value)}</span> : undefined;
 }
 
-export const runOf = (shown: Answer) => rowsOf(shown, "run")[0];
+export const runOf = (details: Answer) => rowsOf(details, "run")[0];
 
-/** A job's exit status arrives a moment after it has ended. */
+/** A run that has just ended still counts, because its exit status arrives a moment later. */
 const isLive = (run?: Row) =>
   (run?.phase ?? "active") === "active" ||
   (run?.phase === "ended" && Date.now() - Date.parse(text(run, "updated")) < 60_000);
 
-/** The runs, kept fresh. Those that have ended are asked seldom: they may yet be resumed. */
+/** Fetches runs and refreshes them. A finished run is refreshed seldom, in case it is resumed. */
 export function useRuns(paths: readonly string[], process?: string) {
   const [refreshMs, setRefreshMs] = useState(30_000);
   const routes = paths.map((path) => routeOf("runs/show", { path, process, describe: 1 }));
   const query = useAnswers(routes, refreshMs);
-  const live = query.data?.some((shown) => isLive(runOf(shown)));
-  const hurried = live || !!query.error;
-  useEffect(() => setRefreshMs(hurried ? 2000 : 30_000), [hurried]);
+  const live = query.data?.some((details) => isLive(runOf(details)));
+  const pollsOften = live || !!query.error;
+  useEffect(() => setRefreshMs(pollsOften ? 2000 : 30_000), [pollsOften]);
   return { query, refreshMs };
 }

@@ -1,12 +1,13 @@
 // Turns rows of metrics and captures into what a chart draws.
 
-import type { Line, Mark, Point } from "../charts/metric-chart";
-import { withoutZeros } from "../lib/format";
-import { linkToCapture } from "../lib/route";
-import { amount, clamp, known, text } from "../lib/rows";
-import type { Row } from "../lib/types";
+import { num, numOrNull, text } from "../api/rows";
+import type { Row } from "../api/types";
+import { clamp } from "../base/collections";
+import { collator, formatDigits, withoutZeros } from "../base/format";
+import { linkToCapture } from "../routing/route";
+import type { CaptureMark, Line, Point } from "./metric-chart";
 
-/** One name can be logged at several kinds of step, which are never mixed. */
+/** A name that is logged at several kinds of step is a separate metric for each kind. */
 export interface Metric {
   name: string;
   kind: string;
@@ -14,22 +15,21 @@ export interface Metric {
 
 export const metricOf = (row: Row): Metric => ({
   name: text(row, "name"),
-  // A run that marks no steps is compared with one that does.
+  // A metric without a kind counts as training, so that it shares a chart with other runs'.
   kind: text(row, "kind") || "train",
 });
 export const keyOf = ({ name, kind }: Metric) => JSON.stringify([name, kind]);
 
 const TIMINGS = /(^|\/)(step_time|step_gap|throughput|tflops|mfu)$/;
 const rank = ({ name, kind }: Metric) => (kind === "system" ? 2 : TIMINGS.test(name) ? 1 : 0);
-const collator = new Intl.Collator("en", { numeric: true });
 
-/** The job's own first, then the timings, then the machine's. */
+/** Lists the metrics that the job logged, then the step timings, then the system metrics. */
 export function distinctMetrics(rows: readonly Row[]): Metric[] {
   const unique = new Map(rows.map(metricOf).map((metric) => [keyOf(metric), metric]));
   return [...unique.values()].sort((a, b) => rank(a) - rank(b) || collator.compare(a.name, b.name));
 }
 
-/** Only the SDK's samples of the machine have a unit that is certain. */
+/** Only system metrics have a known unit. A name that the job chose could mean anything. */
 export const isInBytes = ({ name, kind }: Metric) => kind === "system" && /_bytes(\/|$)/.test(name);
 
 export function formatMetric({ name, kind }: Metric, value: number, digits = 6): string {
@@ -39,30 +39,30 @@ export function formatMetric({ name, kind }: Metric, value: number, digits = 6):
     const scaled = formatMetric({ name, kind: "" }, value / 1024 ** power, Math.max(3, digits));
     return `${scaled} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
   }
-  // Zeros in place of whole digits would pass for exact.
+  // Keep every whole digit, since 123,456 rounded to 123,500 would look exact.
   const kept = Math.max(digits, Math.ceil(Math.log10(size + 1)));
   const shown =
     size !== 0 && (size < 1e-4 || size >= 1e9)
       ? withoutZeros(value.toExponential(digits - 1))
-      : value.toLocaleString("en-US", { maximumSignificantDigits: kept });
+      : formatDigits(value, kept);
   return kind === "system" && /_utilization(\/|$)/.test(name) ? `${shown}%` : shown;
 }
 
-export interface Source {
+export interface RunSource {
   name: string;
   index: number;
   color: string;
-  /** Unix seconds, from which its time axis counts. */
+  /** When the run began, in Unix seconds. The time axis counts from here. */
   origin: number;
   captures: readonly Row[];
 }
 
-export function lineOf(source: Source, rows: readonly Row[], byTime: boolean): Line {
+export function lineOf(source: RunSource, rows: readonly Row[], byTime: boolean): Line {
   const placed = byTime ? rows : rows.filter((row) => row.step !== null);
   const points = placed.map((row): Point => ({
-    x: byTime ? amount(row, "time") - source.origin : amount(row, "step"),
-    value: known(row, "value") ?? text(row, "nonfinite"),
-    step: known(row, "step"),
+    x: byTime ? num(row, "time") - source.origin : num(row, "step"),
+    value: numOrNull(row, "value") ?? text(row, "nonfinite"),
+    step: numOrNull(row, "step"),
     flag: row.warmup ? "warm-up" : row.disturbed ? "profiled" : undefined,
   }));
   return { name: source.name, color: source.color, points };
@@ -70,25 +70,25 @@ export function lineOf(source: Source, rows: readonly Row[], byTime: boolean): L
 
 export const canOpen = (capture: Row) => ["complete", "partial"].includes(text(capture, "state"));
 
-/** An evaluation's results stand at training's steps, and only its timings at its own. */
+/** An evaluation logs its results at training steps. Only its timings use evaluation steps. */
 const hasOwnSteps = ({ name, kind }: Metric) => kind === "train" || TIMINGS.test(name);
 
-/** A capture of other steps, or of none, stands where the metric was when it began. */
+/** The steps that a capture covers. If it has none of this metric's kind, its time places it. */
 function spanOf(capture: Row, metric: Metric, rows: readonly Row[]): [number, number] | null {
-  const [first, last] = [known(capture, "first_step"), known(capture, "last_step")];
+  const [first, last] = [numOrNull(capture, "first_step"), numOrNull(capture, "last_step")];
   if (first !== null && capture.kind === metric.kind && hasOwnSteps(metric))
     return [first, last ?? first];
-  const time = amount(capture, "time");
-  const next = rows.findIndex((row) => amount(row, "time") >= time);
-  return next > 0 ? [amount(rows[next - 1], "step"), amount(rows[next], "step")] : null;
+  const time = num(capture, "time");
+  const next = rows.findIndex((row) => num(row, "time") >= time);
+  return next > 0 ? [num(rows[next - 1], "step"), num(rows[next], "step")] : null;
 }
 
-export function marksOf(source: Source, metric: Metric, rows: readonly Row[], byTime: boolean) {
-  return source.captures.filter(canOpen).flatMap((capture): Mark[] => {
-    const since = amount(capture, "time") - source.origin;
+export function marksOf(source: RunSource, metric: Metric, rows: readonly Row[], byTime: boolean) {
+  return source.captures.filter(canOpen).flatMap((capture): CaptureMark[] => {
+    const since = num(capture, "time") - source.origin;
     const span = byTime ? ([since, since] as const) : spanOf(capture, metric, rows);
     if (!span) return [];
-    const [first, last] = [known(capture, "first_step"), known(capture, "last_step")];
+    const [first, last] = [numOrNull(capture, "first_step"), numOrNull(capture, "last_step")];
     return [
       {
         name: `${text(capture, "capture")} of ${source.name}`,

@@ -1,4 +1,4 @@
-// The worked queries of docs/sql.md. A test keeps the two alike.
+// The example queries of docs/sql.md. A test checks that the two lists are the same.
 
 export const EXAMPLES: readonly (readonly [title: string, query: string])[] = [
   [

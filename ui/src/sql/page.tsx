@@ -1,25 +1,25 @@
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { Icon } from "../components/icons";
-import { Card, Caveats } from "../components/layout";
-import { Await, Empty } from "../components/states";
-import { DataTable } from "../components/table";
-import { routeOf } from "../lib/api";
-import { plural } from "../lib/format";
-import { type Query, useQuery } from "../lib/query";
-import { go, linkTo, useParams } from "../lib/route";
-import { rowsOf, text } from "../lib/rows";
-import type { Answer, ColumnSpec, Row, Unit } from "../lib/types";
-import { getExactly } from "./exact";
+import { routeOf } from "../api/client";
+import { type Query, useQuery } from "../api/query";
+import { plainColumn, rowsOf, text } from "../api/rows";
+import type { Answer, Row, Unit } from "../api/types";
+import { plural } from "../base/format";
+import { go, linkTo, useParams } from "../routing/route";
+import { DataTable } from "../table/table";
+import { Icon } from "../widgets/icons";
+import { Card, Caveats } from "../widgets/layout";
+import { Await, Empty } from "../widgets/states";
+import { getWithBigIntegers } from "./big-integers";
 import { EXAMPLES } from "./examples";
 import { Schema } from "./schema";
 
-/** The server takes an address of 8 KiB. */
+/** The server refuses an address of more than 8 KiB. */
 const LONGEST_ROUTE = 8000;
 
-/** A column's name says nothing certain of its unit, so a value is only spared its last digits. */
+/** The unit of a result column is unknown, so a number is shown as it is, to nine digits. */
 function cell(row: Row, column: string) {
   const value = row[column];
-  if (value == null) return <span class="unknown">NULL</span>;
+  if (value == null) return <span class="muted">NULL</span>;
   const fraction = typeof value === "number" && !Number.isInteger(value);
   const digits = fraction ? Math.max(9, Math.ceil(Math.log10(Math.abs(value))) + 1) : 0;
   return (
@@ -31,15 +31,8 @@ function cell(row: Row, column: string) {
 
 function Result({ answer }: { answer: Answer }) {
   const rows = rowsOf(answer, "result");
-  const spec = useMemo(() => {
-    const columns = rowsOf(answer, "columns").map((row): ColumnSpec => ({
-      name: text(row, "name"),
-      unit: text(row, "unit") as Unit,
-      meaning: null,
-      detail: false,
-    }));
-    return { name: "result", meaning: null, is_document: false, columns };
-  }, [answer]);
+  const columnOf = (row: Row) => plainColumn(text(row, "name"), row.unit as Unit);
+  const spec = useMemo(() => ({ columns: rowsOf(answer, "columns").map(columnOf) }), [answer]);
   return (
     <>
       <Caveats caveats={answer.caveats} />
@@ -67,7 +60,7 @@ function Problem({ message }: { message: string }) {
 
 function Outcome({ query }: { query: Query<Answer> }) {
   if (query.error) return <Problem message={query.error.message} />;
-  // The rows of the query before must not pass for this one's.
+  // Hide the previous query's rows, which could be mistaken for the new one's.
   const current = query.loading ? { ...query, data: undefined } : query;
   return <Await query={current}>{(answer) => <Result answer={answer} />}</Await>;
 }
@@ -79,7 +72,7 @@ export function SqlPage() {
   const editor = useRef<HTMLTextAreaElement>(null);
   const route = routeOf("sql", { path, query: asked });
   const tooLong = route.length > LONGEST_ROUTE;
-  const query = useQuery(asked.trim() && !tooLong ? route : null, undefined, getExactly);
+  const query = useQuery(asked.trim() && !tooLong ? route : null, undefined, getWithBigIntegers);
 
   const run = (next: string) => {
     setDraft(next);

@@ -1,12 +1,13 @@
 import { useState } from "preact/hooks";
-import { SearchBox } from "../components/controls";
-import { Card } from "../components/layout";
-import { Await } from "../components/states";
-import { useAnalysis } from "../lib/query";
-import { groupBy, rowsOf, text } from "../lib/rows";
-import type { Row } from "../lib/types";
+import { useAnalysis } from "../api/query";
+import { rowsOf, text } from "../api/rows";
+import type { Row } from "../api/types";
+import { groupBy } from "../base/collections";
+import { SearchBox } from "../widgets/controls";
+import { Card } from "../widgets/layout";
+import { Await } from "../widgets/states";
 
-/** It comes first, and open. */
+/** This table is listed first, and starts open. */
 const MAIN = "events";
 
 type Insert = (name: string) => void;

@@ -1,7 +1,7 @@
-// Arranges hosts, groups and rows from top to bottom.
+// Lays the timeline out as horizontal bands: one for each host's heading, group's heading and row.
 
-import type { Params } from "../lib/route";
-import { groupBy } from "../lib/rows";
+import { groupBy, highestFirst } from "../base/collections";
+import { listOf, type Params } from "../routing/route";
 import type { Timeline, TimelineRow } from "./types";
 
 export const LANE_HEIGHT = 19;
@@ -9,11 +9,11 @@ const COUNTER_HEIGHT = 40;
 const PADDING = 3;
 
 export interface Band {
-  /** "h0", "g12" or "r12": a host, a group by its first row, or a row. */
+  /** "h0", "g12" or "r12": the number of a host, of a group's first row, or of a row. */
   key: string;
   level: "host" | "group" | "row";
   title: string;
-  /** The rows that it stands for. */
+  /** The rows that the band shows, or hides while it is collapsed. */
   members: number[];
   /** The row that is drawn in it, if any. */
   row?: number;
@@ -26,14 +26,12 @@ export interface Band {
   height: number;
 }
 
-export interface Arrangement {
+export interface BandLayout {
   pinned: Band[];
   scrolling: Band[];
   pinnedHeight: number;
   scrollingHeight: number;
 }
-
-export const listOf = (text = "") => text.split(",").filter(Boolean);
 
 export const laneTop = (band: Band, lane: number) =>
   band.top + PADDING + Math.min(lane, band.lanes - 1) * band.laneHeight;
@@ -49,12 +47,12 @@ export function titleOfRow({ name, kind }: TimelineRow): string {
 
 const isWork = (row?: TimelineRow) => row?.kind === "ops" || row?.kind === "stream";
 
-function opensByItself(row: TimelineRow): boolean {
+function opensByDefault(row: TimelineRow): boolean {
   if (row.kind === "thread") return row.lanes <= (row.drives ? 24 : row.events > 200 ? 8 : 1);
   return row.lanes <= (row.kind === "scopes" || row.kind === "ops" ? 8 : 2);
 }
 
-/** Collapsed, nested spans show their outermost lane, and spans side by side are squeezed. */
+/** A collapsed row shows only the outermost of nested spans, and squeezes parallel ones. */
 function shapeOf(row: TimelineRow | undefined, open: boolean) {
   if (!row) return { lanes: 0, laneHeight: 0, height: LANE_HEIGHT + 2 * PADDING + 1 };
   const nests = row.kind === "thread" || row.kind === "scopes";
@@ -64,12 +62,11 @@ function shapeOf(row: TimelineRow | undefined, open: boolean) {
   return { lanes, laneHeight, height: Math.round(lanes * laneHeight) + 2 * PADDING };
 }
 
-/** The row that stands in for many: the ops with the most events, or else the leading thread. */
-export function summaryOf({ rows }: Timeline, members: number[]): number | undefined {
-  const events = (id: number) => rows[id]?.events ?? 0;
+/** The row that a collapsed group shows: its busiest row of device work, or its first thread. */
+export function summaryRowOf({ rows }: Timeline, members: number[]): number | undefined {
   const work = members.filter((id) => isWork(rows[id]));
   const ops = work.filter((id) => rows[id]?.kind === "ops");
-  const [busiest] = (ops.length > 0 ? ops : work).sort((a, b) => events(b) - events(a));
+  const [busiest] = highestFirst(ops.length > 0 ? ops : work, (id) => rows[id]?.events ?? 0);
   return busiest ?? members.find((id) => rows[id]?.kind === "thread");
 }
 
@@ -77,11 +74,11 @@ function stack(bands: Band[]): number {
   return bands.reduce((top, band) => (band.top = top) + band.height, 0);
 }
 
-export function arrange(timeline: Timeline, params: Params): Arrangement {
+export function layOutBands(timeline: Timeline, params: Params): BandLayout {
   const { rows, hosts } = timeline;
   const [opened, closed] = [new Set(listOf(params.open)), new Set(listOf(params.closed))];
-  const isOpen = (key: string, byItself: boolean) =>
-    opened.has(key) || (byItself && !closed.has(key));
+  const isOpen = (key: string, byDefault: boolean) =>
+    opened.has(key) || (byDefault && !closed.has(key));
   const pins = listOf(params.pin)
     .map(Number)
     .filter((id) => rows[id]);
@@ -89,7 +86,7 @@ export function arrange(timeline: Timeline, params: Params): Arrangement {
   const rowBand = (id: number, pinned: boolean): Band[] => {
     const row = rows[id];
     if (!row || pins.includes(id) !== pinned) return [];
-    const open = isOpen(`r${id}`, opensByItself(row));
+    const open = isOpen(`r${id}`, opensByDefault(row));
     const place = pinned ? [hosts.length > 1 && hosts[row.host]?.host, row.group] : [];
     const title = [...place, titleOfRow(row)].filter(Boolean).join(" · ");
     return [
@@ -111,11 +108,11 @@ export function arrange(timeline: Timeline, params: Params): Arrangement {
     key: string,
     title: string,
     members: number[],
-    byItself: boolean,
+    byDefault: boolean,
     inside: () => Band[],
   ): Band[] => {
-    const open = isOpen(key, byItself);
-    const row = open ? undefined : summaryOf(timeline, members);
+    const open = isOpen(key, byDefault);
+    const row = open ? undefined : summaryRowOf(timeline, members);
     const header: Band = {
       key,
       level,
@@ -129,18 +126,18 @@ export function arrange(timeline: Timeline, params: Params): Arrangement {
     };
     return open ? [header, ...inside()] : [header];
   };
-  // With many devices or hosts, only one is open, so that the others are in sight.
+  // With many devices or hosts only the first starts open, so that the others fit on screen.
   const devices = new Set(rows.filter(isWork).map(({ host, group }) => `${host} ${group}`)).size;
   const groupsOf = (members: number[]): Band[] => {
-    const leading = members[0] === 0 ? summaryOf(timeline, members) : undefined;
+    const leading = members[0] === 0 ? summaryRowOf(timeline, members) : undefined;
     return [...groupBy(members, (id) => rows[id]?.group ?? "")].flatMap(([name, ids]) => {
       const inside = () => ids.flatMap((id) => rowBand(id, false));
       const isDevice = ids.some((id) => isWork(rows[id]));
       const isCounters = rows[ids[0] ?? -1]?.kind === "counter";
-      const byItself = isDevice
+      const byDefault = isDevice
         ? devices <= 2 || ids.includes(leading ?? -1)
         : hosts.length === 1 && (!isCounters || ids.length <= 2);
-      return name ? section("group", `g${ids[0]}`, name, ids, byItself, inside) : inside();
+      return name ? section("group", `g${ids[0]}`, name, ids, byDefault, inside) : inside();
     });
   };
 
@@ -169,25 +166,9 @@ export function setOpen(params: Params, keys: string[], open: boolean): Params {
   };
 }
 
-/** The host, group and row that must be open for a lane to show. */
-export function keysAbove(timeline: Timeline, id: number, lane: number): string[] {
+/** The keys of the host, group and row that must be open for a lane to show. */
+export function ancestorKeys(timeline: Timeline, id: number, lane: number): string[] {
   const { host, group } = timeline.rows[id] ?? {};
   const first = timeline.rows.findIndex((row) => row.host === host && row.group === group);
   return [`h${host}`, `g${first}`, ...(lane > 0 ? [`r${id}`] : [])];
-}
-
-/** "1-4,7" */
-export function runsText(ids: number[]): string {
-  const sorted = [...new Set(ids)].sort((a, b) => a - b);
-  const runs = groupBy([...sorted.entries()], ([i, id]) => id - i);
-  return [...runs.values()]
-    .map((run) => (run.length > 1 ? `${run[0]?.[1]}-${run.at(-1)?.[1]}` : run[0]?.[1]))
-    .join(",");
-}
-
-export function isAmongRows(id: number, text: string): boolean {
-  return listOf(text).some((run) => {
-    const [first = NaN, last = first] = run.split("-").map(Number);
-    return id >= first && id <= last;
-  });
 }

@@ -1,16 +1,16 @@
-import { formatBytes, formatCell } from "../lib/format";
-import type { Pen } from "./pen";
-import type { LaneTile } from "./tile";
+import { formatBytes, formatCell } from "../base/format";
+import { Painter } from "./painter";
+import { LaneTile } from "./tile";
 
 export const formatCounter = (value: number, bytes: boolean) =>
   bytes ? formatBytes(value) : formatCell(value, "number");
 
 /**
- * Where events are narrower than a pixel, a column is solid only as high as it is busy. So a pause
- * shows at every zoom, and so does an event, however short.
+ * Draws events that are narrower than a pixel. The solid share of a column's height is the share
+ * of its time that is busy, so both idle time and the shortest event show at every zoom.
  */
 function drawColumns(
-  pen: Pen,
+  painter: Painter,
   busy: Float32Array,
   colors: (string | undefined)[],
   top: number,
@@ -27,57 +27,57 @@ function drawColumns(
     if (!color) continue;
     const solid = solidAt(x);
     while (end < busy.length && colors[end] === color && solidAt(end) === solid) end++;
-    if (solid < height) pen.fill(color, x, top, end - x, height - solid, 0.35);
-    pen.fill(color, x, top + height - solid, end - x, solid);
+    if (solid < height) painter.fill(color, x, top, end - x, height - solid, 0.35);
+    painter.fill(color, x, top + height - solid, end - x, solid);
   }
 }
 
 export function drawEvents(
-  pen: Pen,
+  painter: Painter,
   tile: LaneTile,
   top: number,
   laneHeight: number,
   oneColor?: string,
 ): void {
   const height = laneHeight > 3 ? laneHeight - 1 : laneHeight;
-  const width = Math.ceil(pen.width);
-  const [busy, strongest] = [new Float32Array(width), new Float32Array(width)];
+  const width = Math.ceil(painter.width);
+  const [busy, priorities] = [new Float32Array(width), new Float32Array(width)];
   const colors = new Array<string | undefined>(width);
   for (let i = 0; i < tile.count; i++) {
-    const [start, end] = [pen.x(tile.start(i)), pen.x(tile.end(i))];
+    const [start, end] = [painter.x(tile.start(i)), painter.x(tile.end(i))];
     if (end < 0 || start >= width) continue;
     const [name, activity, matches] = tile.label(i);
     const wide = tile.events(i) === 1 && end - start >= 3;
     const color =
-      oneColor ?? (matches ? pen.eventColor(name, activity, !wide) : pen.color("dimmed"));
+      oneColor ?? (matches ? painter.eventColor(name, activity, !wide) : painter.color("dimmed"));
     const [left, right] = [Math.max(0, start), Math.min(width, end)];
     if (wide) {
-      pen.fill(color, left, top, right - left - (end - start > 6 ? 0.75 : 0), height);
+      painter.fill(color, left, top, right - left - (end - start > 6 ? 0.75 : 0), height);
       if (right - left > 22 && height > 12)
-        pen.write(
+        painter.write(
           name ?? "",
           left + 4,
           top + height / 2 + 0.5,
           right - left - 7,
-          pen.color(matches ? "event-text" : "text-2"),
+          painter.color(matches ? "event-text" : "text-2"),
         );
       continue;
     }
-    const density = end > start ? Math.min(1, (tile.busy(i) * pen.scale) / (end - start)) : 0;
+    const density = end > start ? Math.min(1, (tile.busy(i) * painter.scale) / (end - start)) : 0;
     for (let x = Math.floor(left); x === Math.floor(left) || x < right; x++) {
       const part = (Math.min(right, x + 1) - Math.max(left, x)) * density;
-      const claim = part + (matches ? 1 : 0);
+      const priority = part + (matches ? 1 : 0);
       busy[x] = (busy[x] ?? 0) + part;
-      if (claim < (strongest[x] ?? 0)) continue;
-      strongest[x] = claim;
+      if (priority < (priorities[x] ?? 0)) continue;
+      priorities[x] = priority;
       colors[x] = color;
     }
   }
-  drawColumns(pen, busy, colors, top, height);
+  drawColumns(painter, busy, colors, top, height);
 }
 
 export function drawCounter(
-  pen: Pen,
+  painter: Painter,
   tile: LaneTile,
   top: number,
   height: number,
@@ -88,19 +88,19 @@ export function drawCounter(
   const y = (value: number) => top + height - ((value - low) / (high - low || 1)) * (height - 2);
   const line = new Path2D();
   for (let i = 0; i < tile.count; i++) {
-    const [x, { least, most, last }] = [pen.x(tile.start(i)), tile.swing(i)];
+    const [x, { least, most, last }] = [painter.x(tile.start(i)), tile.counterValues(i)];
     for (const value of [least, most, last]) line.lineTo(x, y(value));
     line.lineTo(
-      pen.x(i + 1 < tile.count ? tile.start(i + 1) : Math.min(endPs, tile.source.window.end)),
+      painter.x(i + 1 < tile.count ? tile.start(i + 1) : Math.min(endPs, tile.batch.window.end)),
       y(last),
     );
   }
-  const { context } = pen;
+  const { context } = painter;
   if (tile.count > 0) {
     const area = new Path2D(line);
-    area.lineTo(pen.x(Math.min(endPs, tile.source.window.end)), y(0));
-    area.lineTo(pen.x(tile.start(0)), y(0));
-    context.fillStyle = context.strokeStyle = pen.color("copy");
+    area.lineTo(painter.x(Math.min(endPs, tile.batch.window.end)), y(0));
+    area.lineTo(painter.x(tile.start(0)), y(0));
+    context.fillStyle = context.strokeStyle = painter.color("copy");
     context.globalAlpha = 0.22;
     context.fill(area);
     context.globalAlpha = 1;
@@ -108,6 +108,6 @@ export function drawCounter(
     context.stroke(line);
   }
   const label = `max ${formatCounter(tile.most, bytes)}`;
-  pen.fill(pen.color("surface"), 2, top, context.measureText(label).width + 6, 14, 0.8);
-  pen.write(label, 5, top + 7, 200, pen.color("text-2"));
+  painter.fill(painter.color("surface"), 2, top, context.measureText(label).width + 6, 14, 0.8);
+  painter.write(label, 5, top + 7, 200, painter.color("text-2"));
 }

@@ -1,84 +1,104 @@
-import { roundStep } from "../charts/axes";
-import { formatInstant, formatPs } from "../lib/format";
-import { clamp } from "../lib/rows";
-import { isAmongRows, LANE_HEIGHT, laneTop } from "./bands";
+import { clamp } from "../base/collections";
+import { formatInstant, formatPs } from "../base/format";
+import { LANE_HEIGHT, laneTop } from "./bands";
 import { drawCounter, drawEvents } from "./draw-lanes";
-import type { Pen } from "./pen";
-import { PATH_HEIGHT, type Range, RULER_HEIGHT, type Scene } from "./scene";
-import type { Tiles } from "./tile";
-import { type Flow, type Place, type Segment, spanOf } from "./types";
+import { inIdRanges } from "./id-ranges";
+import { Painter } from "./painter";
+import { PATH_HEIGHT, type Range, RULER_HEIGHT, Scene } from "./scene";
+import { Tiles } from "./tile";
+import { type EventRef, type Flow, type Segment, spanOf } from "./types";
 import { lengthOf } from "./view";
 
-function clipped(pen: Pen, top: number, draw: () => void): void {
-  pen.context.save();
-  pen.context.beginPath();
-  pen.context.rect(0, top, pen.width, pen.height);
-  pen.context.clip();
+function clipped(painter: Painter, top: number, draw: () => void): void {
+  painter.context.save();
+  painter.context.beginPath();
+  painter.context.rect(0, top, painter.width, painter.height);
+  painter.context.clip();
   draw();
-  pen.context.restore();
+  painter.context.restore();
 }
 
-function drawRuler(pen: Pen): void {
-  const label = (time: number, step: number) => formatInstant(time, step);
+/** The least of 1, 2 or 5 times a power of ten that is not below the value. */
+function roundStep(value: number): number {
+  const power = 10 ** Math.floor(Math.log10(value));
+  return power * ([1, 2, 5].find((factor) => factor * power >= value) ?? 10);
+}
+
+function drawRuler(painter: Painter): void {
   const room = Math.max(
     90,
-    pen.context.measureText(label(pen.view.end, lengthOf(pen.view) / 20)).width + 24,
+    painter.context.measureText(formatInstant(painter.view.end, lengthOf(painter.view) / 20))
+      .width + 24,
   );
-  const step = roundStep(room / pen.scale);
-  for (let i = Math.max(0, Math.floor(pen.view.start / step)); i * step < pen.view.end; i++) {
-    const x = Math.round(pen.x(i * step));
-    pen.fill(pen.color("grid"), x, 6, 1, pen.height);
-    if (x >= 0) pen.write(label(i * step, step), x + 5, RULER_HEIGHT / 2, 200, pen.color("text-2"));
+  const step = roundStep(room / painter.scale);
+  for (
+    let i = Math.max(0, Math.floor(painter.view.start / step));
+    i * step < painter.view.end;
+    i++
+  ) {
+    const x = Math.round(painter.x(i * step));
+    painter.fill(painter.color("grid"), x, 6, 1, painter.height);
+    if (x >= 0)
+      painter.write(
+        formatInstant(i * step, step),
+        x + 5,
+        RULER_HEIGHT / 2,
+        200,
+        painter.color("text-2"),
+      );
   }
-  pen.fill(pen.color("border"), 0, RULER_HEIGHT - 1, pen.width, 1);
+  painter.fill(painter.color("border"), 0, RULER_HEIGHT - 1, painter.width, 1);
 }
 
-function drawBands(pen: Pen, scene: Scene, tiles: Tiles, pinned: boolean): void {
+function drawBands(painter: Painter, scene: Scene, tiles: Tiles, pinned: boolean): void {
   for (const band of scene.bands.filter((candidate) => candidate.pinned === pinned)) {
     if (band.level !== "row")
-      pen.fill(
-        pen.color(band.level === "host" ? "surface-3" : "surface-2"),
+      painter.fill(
+        painter.color(band.level === "host" ? "surface-3" : "surface-2"),
         0,
         band.top,
-        pen.width,
+        painter.width,
         band.height,
       );
-    pen.fill(pen.color("grid"), 0, band.top + band.height - 1, pen.width, 1);
+    painter.fill(painter.color("grid"), 0, band.top + band.height - 1, painter.width, 1);
     const row = scene.timeline.rows[band.row ?? -1];
-    for (const lane of scene.lanesInSight(band)) {
+    for (const lane of scene.visibleLanes(band)) {
       const tile = tiles.get(band.row ?? -1, lane);
       if (!tile || !row) continue;
       const hostEnd = scene.timeline.hosts[row.host]?.end_ps ?? 0;
       if (row.kind === "counter")
-        drawCounter(pen, tile, laneTop(band, 0), band.laneHeight, row.counts_bytes, hostEnd);
+        drawCounter(painter, tile, laneTop(band, 0), band.laneHeight, row.counts_bytes, hostEnd);
       else
         drawEvents(
-          pen,
+          painter,
           tile,
           laneTop(band, lane),
           band.laneHeight,
-          row.kind === "steps" ? pen.color("step") : undefined,
+          row.kind === "steps" ? painter.color("step") : undefined,
         );
     }
   }
 }
 
-/** The middle of a lane; at the edge if it has scrolled under the pinned rows. */
+/** The y of a lane's middle, or of the pinned rows' edge if the lane has scrolled under them. */
 function middleOf(scene: Scene, row: number, lane: number): number | undefined {
-  const band = scene.homeOf(row);
+  const band = scene.bandOf(row);
   if (!band) return undefined;
   const y =
     band.row === row ? laneTop(band, lane) + band.laneHeight / 2 : band.top + band.height / 2;
   return band.pinned ? y : clamp(y, scene.scrollingTop, scene.height + 20);
 }
 
-function drawFlow(pen: Pen, scene: Scene, { from, to }: Flow): void {
+function drawFlow(painter: Painter, scene: Scene, { from, to }: Flow): void {
   const [y0, y1] = [middleOf(scene, from.row, from.lane), middleOf(scene, to.row, to.lane)];
   if (y0 === undefined || y1 === undefined) return;
-  const [x0, x1] = [pen.x(clamp(to.start_ps, from.start_ps, spanOf(from).end)), pen.x(to.start_ps)];
+  const [x0, x1] = [
+    painter.x(clamp(to.start_ps, from.start_ps, spanOf(from).end)),
+    painter.x(to.start_ps),
+  ];
   const bend = clamp(Math.abs(x1 - x0) / 2, 24, 120);
-  const { context } = pen;
-  context.strokeStyle = context.fillStyle = pen.color("text");
+  const { context } = painter;
+  context.strokeStyle = context.fillStyle = painter.color("text");
   context.lineWidth = 1;
   context.globalAlpha = scene.marks.flows.length > 20 ? 0.35 : 0.9;
   context.stroke(new Path2D(`M${x0} ${y0}C${x0 + bend} ${y0} ${x1 - bend} ${y1} ${x1 - 4} ${y1}`));
@@ -86,14 +106,14 @@ function drawFlow(pen: Pen, scene: Scene, { from, to }: Flow): void {
   context.globalAlpha = 1;
 }
 
-function drawSelected(pen: Pen, scene: Scene, place: Place): void {
-  const band = scene.homeOf(place.row);
+function drawSelected(painter: Painter, scene: Scene, place: EventRef): void {
+  const band = scene.bandOf(place.row);
   if (band?.row !== place.row || place.lane >= band.lanes) return;
-  const [left, right] = [pen.x(place.start_ps), pen.x(spanOf(place).end)];
-  clipped(pen, band.pinned ? RULER_HEIGHT : scene.scrollingTop, () => {
-    pen.context.strokeStyle = pen.color("text");
-    pen.context.lineWidth = 2;
-    pen.context.strokeRect(
+  const [left, right] = [painter.x(place.start_ps), painter.x(spanOf(place).end)];
+  clipped(painter, band.pinned ? RULER_HEIGHT : scene.scrollingTop, () => {
+    painter.context.strokeStyle = painter.color("text");
+    painter.context.lineWidth = 2;
+    painter.context.strokeRect(
       left,
       laneTop(band, place.lane),
       Math.max(1, right - left),
@@ -102,64 +122,72 @@ function drawSelected(pen: Pen, scene: Scene, place: Place): void {
   });
 }
 
-function drawPath(pen: Pen, scene: Scene, path: readonly Segment[]): void {
+function drawPath(painter: Painter, scene: Scene, path: readonly Segment[]): void {
   const line = new Path2D();
-  const red = pen.color("bad");
+  const red = painter.color("bad");
   for (const { start, end, row, name, side } of path) {
-    const [left, right, y] = [pen.x(start), pen.x(end), middleOf(scene, row, 0)];
+    const [left, right, y] = [painter.x(start), painter.x(end), middleOf(scene, row, 0)];
     if (y !== undefined) for (const x of [left, right]) line.lineTo(x, y + LANE_HEIGHT / 2 - 1);
-    if (right < 0 || left > pen.width) continue;
-    const [from, to] = [Math.max(0, left), Math.min(pen.width, right)];
+    if (right < 0 || left > painter.width) continue;
+    const [from, to] = [Math.max(0, left), Math.min(painter.width, right)];
     const activity = side === "device" ? "compute" : side === "communication" ? side : null;
-    pen.fill(
-      side === "latency" ? pen.color("dimmed") : pen.eventColor(name, activity),
+    painter.fill(
+      side === "latency" ? painter.color("dimmed") : painter.eventColor(name, activity),
       from,
       RULER_HEIGHT + 3,
       to - from,
       LANE_HEIGHT - 1,
     );
     if (to - from > 22)
-      pen.write(
+      painter.write(
         name,
         from + 4,
         RULER_HEIGHT + PATH_HEIGHT / 2,
         to - from - 7,
-        pen.color("event-text"),
+        painter.color("event-text"),
       );
-    pen.fill(red, from, RULER_HEIGHT + PATH_HEIGHT - 4, to - from + 0.5, 2);
+    painter.fill(red, from, RULER_HEIGHT + PATH_HEIGHT - 4, to - from + 0.5, 2);
   }
-  pen.fill(pen.color("border"), 0, RULER_HEIGHT + PATH_HEIGHT - 1, pen.width, 1);
-  pen.context.strokeStyle = red;
-  pen.context.lineWidth = 1.5;
-  pen.context.stroke(line);
+  painter.fill(painter.color("border"), 0, RULER_HEIGHT + PATH_HEIGHT - 1, painter.width, 1);
+  painter.context.strokeStyle = red;
+  painter.context.lineWidth = 1.5;
+  painter.context.stroke(line);
 }
 
-function drawRange(pen: Pen, scene: Scene, range: Range): void {
-  const [left, right, accent] = [pen.x(range.start), pen.x(range.end), pen.color("accent")];
+function drawRange(painter: Painter, scene: Scene, range: Range): void {
+  const [left, right, accent] = [
+    painter.x(range.start),
+    painter.x(range.end),
+    painter.color("accent"),
+  ];
   for (const band of scene.bands) {
-    if (range.rows && !band.members.some((id) => isAmongRows(id, range.rows))) continue;
+    if (range.rows && !band.members.some((id) => inIdRanges(id, range.rows))) continue;
     const top = band.pinned ? band.top : Math.max(band.top, scene.scrollingTop);
-    pen.fill(accent, left, top, right - left, band.top + band.height - top, 0.09);
+    painter.fill(accent, left, top, right - left, band.top + band.height - top, 0.09);
   }
-  for (const x of [left, right]) pen.fill(accent, Math.round(x), 0, 1, pen.height);
-  if (right < 0 || left > pen.width) return;
+  for (const x of [left, right]) painter.fill(accent, Math.round(x), 0, 1, painter.height);
+  if (right < 0 || left > painter.width) return;
   const label = formatPs(lengthOf(range));
-  const size = pen.context.measureText(label).width + 14;
-  const x = clamp((Math.max(0, left) + Math.min(pen.width, right) - size) / 2, 0, pen.width - size);
-  pen.fill(accent, left, RULER_HEIGHT - 3, right - left, 2);
-  pen.fill(accent, x, 4, size, RULER_HEIGHT - 7);
-  pen.write(label, x + 7, RULER_HEIGHT / 2 + 1, size, pen.color("on-accent"));
+  const size = painter.context.measureText(label).width + 14;
+  const x = clamp(
+    (Math.max(0, left) + Math.min(painter.width, right) - size) / 2,
+    0,
+    painter.width - size,
+  );
+  painter.fill(accent, left, RULER_HEIGHT - 3, right - left, 2);
+  painter.fill(accent, x, 4, size, RULER_HEIGHT - 7);
+  painter.write(label, x + 7, RULER_HEIGHT / 2 + 1, size, painter.color("on-accent"));
 }
 
-export function drawScene(pen: Pen, scene: Scene, tiles: Tiles): void {
+export function drawScene(painter: Painter, scene: Scene, tiles: Tiles): void {
   const { selected, flows, range, path } = scene.marks;
-  drawRuler(pen);
-  drawBands(pen, scene, tiles, true);
-  clipped(pen, scene.scrollingTop, () => drawBands(pen, scene, tiles, false));
+  drawRuler(painter);
+  drawBands(painter, scene, tiles, true);
+  clipped(painter, scene.scrollingTop, () => drawBands(painter, scene, tiles, false));
   if (scene.bands[0]?.pinned)
-    pen.fill(pen.color("text-3"), 0, scene.scrollingTop - 1, pen.width, 1);
-  if (range) drawRange(pen, scene, range);
-  if (path) drawPath(pen, scene, path);
-  if (selected) drawSelected(pen, scene, selected);
-  for (const flow of flows) drawFlow(pen, scene, flow);
+    painter.fill(painter.color("text-3"), 0, scene.scrollingTop - 1, painter.width, 1);
+  if (range) drawRange(painter, scene, range);
+  if (path) drawPath(painter, scene, path);
+  if (selected) drawSelected(painter, scene, selected);
+  for (const flow of flows) drawFlow(painter, scene, flow);
 }

@@ -1,8 +1,8 @@
 import type { ComponentChildren } from "preact";
-import { IconButton, Segmented } from "../components/controls";
-import { setParams, useParams } from "../lib/route";
-import { clamp } from "../lib/rows";
 import { useState } from "preact/hooks";
+import { clamp } from "../base/collections";
+import { useParams } from "../routing/route";
+import { IconButton, Segmented } from "../widgets/controls";
 
 export interface Tab {
   name: string;
@@ -33,7 +33,7 @@ export function Drawer({ tabs }: { tabs: readonly Tab[] }) {
           label="Details"
           value={tab.name}
           choices={tabs.map(({ name, label }) => [name, label])}
-          onChange={(name) => setParams({ panel: name })}
+          param="panel"
         />
         <IconButton icon="close" label="Close the details" onClick={tab.close} />
       </header>

@@ -1,10 +1,10 @@
-import { Facts } from "../components/layout";
-import { formatInstant, formatPs, plural } from "../lib/format";
-import { chooseOp } from "../lib/op";
-import { linkTo, setParams } from "../lib/route";
-import { text } from "../lib/rows";
+import { text } from "../api/rows";
+import { formatInstant, formatPs, plural } from "../base/format";
+import { chooseOp } from "../routing/chosen-op";
+import { linkTo, setParams } from "../routing/route";
+import { Facts } from "../widgets/layout";
 import { titleOfRow } from "./bands";
-import type { EventDetails, Place, Timeline } from "./types";
+import type { EventDetails, EventRef, Timeline } from "./types";
 
 const LISTED_FLOWS = 12;
 
@@ -19,12 +19,12 @@ function argumentText(json: string): string {
 export function EventPanel(props: {
   details: EventDetails;
   timeline: Timeline;
-  reveal: (place: Place) => void;
+  reveal: (place: EventRef) => void;
 }) {
   const { details, timeline } = props;
   const { place, op, step, parent, flows } = details;
   const row = timeline.rows[place.row];
-  const link = (target: Place, note?: string) => (
+  const link = (target: EventRef, note?: string) => (
     <div class="flow-link">
       <button class="link clip" title={target.name ?? ""} onClick={() => props.reveal(target)}>
         {target.name ?? "(unnamed)"}

@@ -1,8 +1,8 @@
-import type { Tip } from "../components/tooltip";
-import { formatInstant, formatPercent, formatPs, plural, UNKNOWN } from "../lib/format";
+import { formatInstant, formatPercent, formatPs, plural, UNKNOWN } from "../base/format";
+import type { Tip } from "../widgets/tooltip";
 import { formatCounter } from "./draw-lanes";
-import { PATH_HEIGHT, RULER_HEIGHT, type Scene } from "./scene";
-import type { Tiles } from "./tile";
+import { PATH_HEIGHT, RULER_HEIGHT, Scene } from "./scene";
+import { Tiles } from "./tile";
 import { lengthOf } from "./view";
 
 export function tipAt(scene: Scene, tiles: Tiles, x: number, y: number): Tip | undefined {
@@ -28,15 +28,15 @@ export function tipAt(scene: Scene, tiles: Tiles, x: number, y: number): Tip | u
       }
     );
   }
-  const piece = scene.pieceAt(tiles, x, y);
-  if (!piece) return undefined;
-  const { row, tile, index } = piece;
+  const hit = scene.hitTest(tiles, x, y);
+  if (!hit) return undefined;
+  const { row, tile, index } = hit;
   if (row.kind === "counter") {
-    const { least, most, last } = tile.swing(index);
+    const { least, most, last } = tile.counterValues(index);
     const format = (value: number) => formatCounter(value, row.counts_bytes);
-    const swing =
+    const extremes =
       least < most ? ([["In this pixel", `${format(least)} to ${format(most)}`]] as const) : [];
-    return { title: row.name ?? "", lines: [["Value", format(last)], ...swing] };
+    return { title: row.name ?? "", lines: [["Value", format(last)], ...extremes] };
   }
   const [name, activity] = tile.label(index);
   const busy = tile.busy(index);

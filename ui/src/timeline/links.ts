@@ -1,22 +1,18 @@
-import { snapshot } from "../lib/api";
-import { NO_OP } from "../lib/op";
-import { linkTo } from "../lib/route";
-import { amount, text } from "../lib/rows";
-import type { Row } from "../lib/types";
+import { snapshot } from "../api/client";
+import { num, text } from "../api/rows";
+import type { Row } from "../api/types";
+import { NO_OP } from "../routing/chosen-op";
+import { linkTo } from "../routing/route";
 
-/** To a range of the timeline, in milliseconds from a host's first event, as analyses give it. */
+/** Links to a range of the timeline. Analyses give times from the host's first event. */
 export function linkToTime(host: string, fromMs: number, toMs: number): string | undefined {
   return snapshot
     ? undefined
     : linkTo("timeline", { ...NO_OP, host, from_ms: fromMs, to_ms: toMs });
 }
 
-/** Takes a row with `host`, `start_ms` and `duration_ms`. */
+/** Links to the time of a row that has `host`, `start_ms` and `duration_ms`. */
 export function linkToStep(row: Row): string | undefined {
-  const start = amount(row, "start_ms");
-  return linkToTime(
-    text(row, "host"),
-    start,
-    start + amount(row, "duration_ms") + amount(row, "gap_ms"),
-  );
+  const start = num(row, "start_ms");
+  return linkToTime(text(row, "host"), start, start + num(row, "duration_ms") + num(row, "gap_ms"));
 }

@@ -1,15 +1,15 @@
 import { useEffect, useMemo, useRef } from "preact/hooks";
-import { useSize } from "../lib/hooks";
-import { most } from "../lib/rows";
-import { useTheme } from "../lib/theme";
-import { summaryOf } from "./bands";
+import { maxOf } from "../base/collections";
+import { useSize } from "../base/hooks";
+import { useTheme } from "../theme/theme";
+import { summaryRowOf } from "./bands";
 import { drawEvents } from "./draw-lanes";
-import { Pen } from "./pen";
+import { Painter } from "./painter";
 import type { Span, Timeline } from "./types";
 import { useTiles } from "./use-tiles";
 import { lengthOf, panned } from "./view";
 
-/** The whole capture: what the busiest device does, where matches are, and where the view is. */
+/** A strip of the whole capture, with the busiest device's work, the matches and the view. */
 export function Minimap(props: {
   timeline: Timeline;
   whole: Span;
@@ -22,7 +22,7 @@ export function Minimap(props: {
   const { ref, width, height } = useSize();
   const canvas = useRef<HTMLCanvasElement>(null);
   const grab = useRef<{ time: number; view?: Span }>();
-  const row = useMemo(() => summaryOf(timeline, [...timeline.rows.keys()]) ?? 0, [timeline]);
+  const row = useMemo(() => summaryRowOf(timeline, [...timeline.rows.keys()]) ?? 0, [timeline]);
   const tile = useTiles(timeline, { view: whole, width, lanes: [[row, 0]], pattern: {} }).get(
     row,
     0,
@@ -30,16 +30,16 @@ export function Minimap(props: {
 
   useEffect(() => {
     if (!canvas.current || width === 0) return;
-    const pen = new Pen(canvas.current, width, height, whole, theme);
+    const painter = new Painter(canvas.current, width, height, whole, theme);
     if (tile && timeline.rows[row]?.kind !== "counter")
-      drawEvents(pen, tile, 9, 13, pen.color("other"));
-    const highest = most(density ?? []);
+      drawEvents(painter, tile, 9, 13, painter.color("other"));
+    const highest = maxOf(density ?? []);
     density?.forEach((count, i) => {
       const size = 5 + ((height - 8) * count) / highest;
       if (count > 0)
-        pen.fill(
-          pen.color("input"),
-          pen.x((i * timeline.end_ps) / density.length),
+        painter.fill(
+          painter.color("input"),
+          painter.x((i * timeline.end_ps) / density.length),
           height - size,
           Math.max(2, width / density.length),
           size,

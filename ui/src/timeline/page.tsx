@@ -1,14 +1,14 @@
 import { useEffect, useMemo, useRef } from "preact/hooks";
-import { Legend } from "../components/layout";
-import { Empty, Failure, Loading } from "../components/states";
-import { routeOf } from "../lib/api";
-import { partColor, PARTS } from "../lib/colors";
-import { titleOf } from "../lib/format";
-import { useKeys, useLatest } from "../lib/hooks";
-import { useQuery } from "../lib/query";
-import { setParams, useParams } from "../lib/route";
-import { arrange, keysAbove, laneTop, runsText, setOpen } from "./bands";
-import { useCriticalPath } from "./critical-path";
+import { routeOf } from "../api/client";
+import { useQuery } from "../api/query";
+import { titleOf } from "../base/format";
+import { useKeys, useLatest } from "../base/hooks";
+import { setParams, useParams } from "../routing/route";
+import { partColor, PARTS } from "../theme/colors";
+import { Legend } from "../widgets/layout";
+import { Empty, Failure, Loading } from "../widgets/states";
+import { ancestorKeys, laneTop, layOutBands, setOpen } from "./bands";
+import { formatIdRanges } from "./id-ranges";
 import { Minimap } from "./minimap";
 import { Panels } from "./panels";
 import type { Range } from "./scene";
@@ -16,34 +16,35 @@ import { Toolbar } from "./toolbar";
 import { Tracks } from "./tracks";
 import {
   type EventDetails,
+  type EventRef,
   type Flow,
-  type Place,
   type Span,
   spanOf,
   type Timeline,
 } from "./types";
+import { useCriticalPath } from "./use-critical-path";
 import { useSearch } from "./use-search";
 import { useView } from "./use-view";
 import { around, lengthOf, parseSpan, spanText, wholeOf } from "./view";
 
-function Explorer({ timeline }: { timeline: Timeline }) {
+function TimelineView({ timeline }: { timeline: Timeline }) {
   const params = useParams();
   const { path } = params;
   const { view, scrollTop, whole, changeView, scrollTo } = useView(timeline);
   const scroller = useRef<HTMLDivElement>(null);
-  const arrangement = useMemo(
-    () => arrange(timeline, params),
+  const layout = useMemo(
+    () => layOutBands(timeline, params),
     [timeline, params.open, params.closed, params.pin],
   );
   const show = (span: Span, share = 0.85) => changeView(() => around(span, share, whole));
 
-  /** Opens what hides a lane, and scrolls to it if it is out of sight. */
+  /** Expands the bands that hide a lane, and scrolls to it if it is off screen. */
   const showLane = (id: number, lane: number) => {
-    const opening = setOpen(params, keysAbove(timeline, id, lane), true);
+    const opening = setOpen(params, ancestorKeys(timeline, id, lane), true);
     setParams(opening);
-    const after = arrange(timeline, { ...params, ...opening });
+    const after = layOutBands(timeline, { ...params, ...opening });
     const band = after.scrolling.find(({ key }) => key === `r${id}`);
-    // The details are about to take a part of the height, unless they have already.
+    // Leave room for the details panel if it is about to open.
     const share = params.event || params.range || params.critical ? 1 : 0.55;
     const room = (scroller.current?.clientHeight ?? 0) * share - after.pinnedHeight - 80;
     const y = band ? laneTop(band, lane) : scrollTop;
@@ -60,8 +61,8 @@ function Explorer({ timeline }: { timeline: Timeline }) {
       ? routeOf("timeline/flows", { path, start_ps: settled.start, end_ps: settled.end })
       : null,
   );
-  const critical = useCriticalPath(timeline, (stretch, busiestRow) => {
-    show(stretch);
+  const critical = useCriticalPath(timeline, (span, busiestRow) => {
+    show(span);
     if (busiestRow >= 0) showLane(busiestRow, 0);
   });
   const span = parseSpan(params.range);
@@ -70,7 +71,7 @@ function Explorer({ timeline }: { timeline: Timeline }) {
     setParams({ range: spanText(next), rows: next.rows, panel: "range" });
 
   /** Selects an event, and moves only as far as it takes to see it. */
-  const revealNow = useLatest((place: Place) => {
+  const revealNow = useLatest((place: EventRef) => {
     showLane(place.row, place.lane);
     setParams({ event: `${place.row}:${place.event}`, panel: "event" });
     const target = spanOf(place);
@@ -84,7 +85,7 @@ function Explorer({ timeline }: { timeline: Timeline }) {
         : { start: middle - lengthOf(old) / 2, end: middle + lengthOf(old) / 2 };
     });
   });
-  const reveal = (place: Place) => revealNow.current(place);
+  const reveal = (place: EventRef) => revealNow.current(place);
   const search = useSearch(view, reveal);
 
   const selected = details.data?.place;
@@ -109,26 +110,16 @@ function Explorer({ timeline }: { timeline: Timeline }) {
   return (
     <div class="timeline">
       <Toolbar
-        timeline={timeline}
-        show={show}
-        search={search}
-
-        whole={whole}
+        {...{ timeline, show, search, whole, changeView }}
         tooManyFlows={!!arrows.data?.too_many}
-        changeView={changeView}
       />
       <Minimap
-        timeline={timeline}
-        whole={whole}
-        view={view}
+        {...{ timeline, whole, view }}
         density={search.found?.density}
         setView={(next) => changeView(() => next)}
       />
       <Tracks
-        timeline={timeline}
-        arrangement={arrangement}
-        view={view}
-        scrollTop={scrollTop}
+        {...{ timeline, layout, view, scrollTop, scroller, changeView }}
         marks={{
           selected,
           range,
@@ -137,8 +128,6 @@ function Explorer({ timeline }: { timeline: Timeline }) {
         }}
         pattern={search.found?.total ? search.pattern : {}}
         selecting={params.drag === "select"}
-        scroller={scroller}
-        changeView={changeView}
         onScroll={scrollTo}
         onPick={(picked) =>
           setParams(
@@ -148,14 +137,8 @@ function Explorer({ timeline }: { timeline: Timeline }) {
         onRange={selectRange}
         onFocus={focus}
       />
-      <Panels
-        timeline={timeline}
-        details={details}
-        critical={critical.query}
-        range={range}
-        reveal={reveal}
-      />
-      <footer class="timeline-footer">
+      <Panels {...{ timeline, details, range, reveal }} critical={critical.query} />
+      <footer class="note timeline-footer">
         <Legend items={PARTS.slice(0, -1).map((part) => [titleOf(part), partColor(part)])} />
         <span>
           <kbd>W</kbd>
@@ -167,8 +150,8 @@ function Explorer({ timeline }: { timeline: Timeline }) {
   );
 }
 
-/** Turns a link from another page, in a host's own milliseconds, into a range and a view. */
-function Arrival({ timeline }: { timeline: Timeline }) {
+/** Converts a link from `linkToTime` to the shared clock, and selects and zooms to its range. */
+function OpenLinkedRange({ timeline }: { timeline: Timeline }) {
   const params = useParams();
   useEffect(() => {
     const host = Math.max(
@@ -180,10 +163,10 @@ function Arrival({ timeline }: { timeline: Timeline }) {
     const thread = timeline.rows.findIndex((row) => row.host === host && row.kind === "thread");
     const keys =
       timeline.hosts.length > 1
-        ? [`h${host}`, ...(thread < 0 ? [] : keysAbove(timeline, thread, 0))]
+        ? [`h${host}`, ...(thread < 0 ? [] : ancestorKeys(timeline, thread, 0))]
         : [];
     const opening = setOpen(params, [...new Set(keys)], true);
-    const top = arrange(timeline, { open: `h${host}` }).scrolling.find(
+    const top = layOutBands(timeline, { open: `h${host}` }).scrolling.find(
       ({ key }) => key === `h${host}`,
     )?.top;
     const own = [...timeline.rows.keys()].filter((id) => timeline.rows[id]?.host === host);
@@ -195,7 +178,7 @@ function Arrival({ timeline }: { timeline: Timeline }) {
       y: top || null,
       view: spanText(around(span, 0.8, wholeOf(timeline.end_ps))),
       range: span.end - span.start >= 1 ? spanText(span) : null,
-      rows: timeline.hosts.length > 1 ? runsText(own) : null,
+      rows: timeline.hosts.length > 1 ? formatIdRanges(own) : null,
     });
   }, []);
   return <Loading />;
@@ -214,5 +197,5 @@ export function TimelinePage() {
       </Empty>
     );
   }
-  return from_ms ? <Arrival timeline={data} /> : <Explorer timeline={data} />;
+  return from_ms ? <OpenLinkedRange timeline={data} /> : <TimelineView timeline={data} />;
 }

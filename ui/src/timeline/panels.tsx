@@ -1,17 +1,17 @@
 import { useMemo } from "preact/hooks";
-import { Caveats } from "../components/layout";
-import { Await, Empty } from "../components/states";
-import { AnswerTable, DataTable } from "../components/table";
-import { routeOf } from "../lib/api";
-import { formatInstant, formatPs } from "../lib/format";
-import { type Query, useQuery } from "../lib/query";
-import { setParams, useParams } from "../lib/route";
-import { rowsOf } from "../lib/rows";
-import type { Answer } from "../lib/types";
+import { routeOf } from "../api/client";
+import { type Query, useQuery } from "../api/query";
+import { rowsOf } from "../api/rows";
+import type { Answer } from "../api/types";
+import { formatInstant, formatPs } from "../base/format";
+import { setParams, useParams } from "../routing/route";
+import { AnswerTable, DataTable } from "../table/table";
+import { Caveats } from "../widgets/layout";
+import { Await, Empty } from "../widgets/states";
 import { Drawer, type Tab } from "./drawer";
 import { EventPanel } from "./event-panel";
 import type { Range } from "./scene";
-import type { EventDetails, Place, Timeline } from "./types";
+import type { EventDetails, EventRef, Timeline } from "./types";
 import { lengthOf } from "./view";
 
 function RangePanel({ range, timeline }: { range: Range; timeline: Timeline }) {
@@ -27,6 +27,7 @@ function RangePanel({ range, timeline }: { range: Range; timeline: Timeline }) {
   const [from, to] = [range.start, range.end].map((time) =>
     formatInstant(time, lengthOf(range) / 1000),
   );
+  const rowColumns = `row group ${timeline.hosts.length > 1 ? "host " : ""}busy_ms busy_fraction`;
   return (
     <Await query={query}>
       {(answer) =>
@@ -43,17 +44,7 @@ function RangePanel({ range, timeline }: { range: Range; timeline: Timeline }) {
                 rows={rowsOf(answer, spec.name)}
                 title={i === 0 ? "By name" : "By row"}
                 note={i === 0 ? `${from} to ${to}, cut at the edges.` : "Time covered, as a union."}
-                columns={
-                  i === 0
-                    ? undefined
-                    : [
-                        "row",
-                        "group",
-                        ...(timeline.hosts.length > 1 ? ["host"] : []),
-                        "busy_ms",
-                        "busy_fraction",
-                      ]
-                }
+                columns={i === 0 ? undefined : rowColumns}
               />
             ))}
           </div>
@@ -84,11 +75,11 @@ export function Panels(props: {
   details: Query<EventDetails>;
   critical: Query<Answer>;
   range?: Range;
-  reveal: (place: Place) => void;
+  reveal: (place: EventRef) => void;
 }) {
   const { timeline, details, critical, range, reveal } = props;
   const params = useParams();
-  // The page redraws in every frame of a zoom, and the tables need not.
+  // The page renders in every frame of a zoom, which would be slow if these tables did too.
   return useMemo(() => {
     const tabs: (Tab | false)[] = [
       !!params.event && {
@@ -120,11 +111,6 @@ export function Panels(props: {
     return <Drawer tabs={tabs.filter((tab) => tab !== false)} />;
   }, [
     params,
-    details.data,
-    details.error,
-    details.loading,
-    critical.data,
-    critical.error,
-    critical.loading,
+    ...[details, critical].flatMap(({ data, error, loading }) => [data, error, loading]),
   ]);
 }

@@ -1,9 +1,10 @@
-import { IconButton } from "../components/controls";
-import { Icon } from "../components/icons";
-import { formatMs, formatPs, plural, signed } from "../lib/format";
-import { setParams, useParams } from "../lib/route";
-import { type Band, listOf, setOpen } from "./bands";
-import { PATH_HEIGHT, RULER_HEIGHT, type Scene } from "./scene";
+import { toggleItem } from "../base/collections";
+import { formatMs, formatPs, plural, signed } from "../base/format";
+import { listOf, setParams, useParams } from "../routing/route";
+import { IconButton } from "../widgets/controls";
+import { Icon } from "../widgets/icons";
+import { type Band, setOpen } from "./bands";
+import { PATH_HEIGHT, RULER_HEIGHT, Scene } from "./scene";
 import type { Timeline } from "./types";
 import { lengthOf } from "./view";
 
@@ -20,13 +21,7 @@ function hintOf(timeline: Timeline, band: Band): string {
 function Label({ band, timeline, origin }: { band: Band; timeline: Timeline; origin: number }) {
   const params = useParams();
   const row = timeline.rows[band.row ?? -1];
-  const pins = listOf(params.pin);
-  const pin = () =>
-    setParams({
-      pin: (band.pinned ? pins.filter((id) => Number(id) !== band.row) : [...pins, band.row]).join(
-        ",",
-      ),
-    });
+  const pin = () => setParams({ pin: toggleItem(listOf(params.pin), String(band.row)).join(",") });
   // The title stays in sight while a tall row scrolls by.
   const inset = Math.max(0, Math.min(origin - band.top, band.height - 25));
   const derived = band.level === "row" && !row?.recorded && row?.kind !== "counter";
@@ -39,7 +34,7 @@ function Label({ band, timeline, origin }: { band: Band; timeline: Timeline; ori
       {band.open === undefined ? (
         <span class={derived ? "band-title derived" : "band-title"}>
           <i class="icon" />
-          <span>{band.title}</span>
+          <span class="clip">{band.title}</span>
         </span>
       ) : (
         <button
@@ -48,7 +43,7 @@ function Label({ band, timeline, origin }: { band: Band; timeline: Timeline; ori
           onClick={() => setParams(setOpen(params, [band.key], !band.open))}
         >
           <Icon name={band.open ? "down" : "right"} />
-          <span>{band.title}</span>
+          <span class="clip">{band.title}</span>
           {!band.open && (
             <small>
               {band.level === "row"

@@ -1,9 +1,9 @@
-// What is on screen, and where.
+// The positions of the bands on the canvas, for drawing and for finding what the pointer is on.
 
-import { clamp } from "../lib/rows";
-import { type Arrangement, type Band, LANE_HEIGHT, laneTop } from "./bands";
-import type { Tiles } from "./tile";
-import type { Flow, Place, Segment, Span, Timeline } from "./types";
+import { clamp } from "../base/collections";
+import { type Band, type BandLayout, LANE_HEIGHT, laneTop } from "./bands";
+import { Tiles } from "./tile";
+import type { EventRef, Flow, Segment, Span, Timeline } from "./types";
 import { lengthOf } from "./view";
 
 export const RULER_HEIGHT = 26;
@@ -15,23 +15,23 @@ export interface Range extends Span {
 }
 
 export interface Marks {
-  selected?: Place;
+  selected?: EventRef;
   flows: readonly Flow[];
   range?: Range;
   path?: readonly Segment[];
 }
 
 export class Scene {
-  /** Those in sight, with tops on the canvas; the pinned ones first. */
+  /** The visible bands, pinned ones first. Their tops are positions on the canvas. */
   readonly bands: Band[];
   /** Where the rows that scroll begin. */
   readonly scrollingTop: number;
   private readonly all: Band[];
-  private homes?: Map<number, Band>;
+  private bandsByRow?: Map<number, Band>;
 
   constructor(
     readonly timeline: Timeline,
-    arrangement: Arrangement,
+    layout: BandLayout,
     readonly view: Span,
     readonly width: number,
     readonly height: number,
@@ -39,12 +39,12 @@ export class Scene {
     readonly marks: Marks,
   ) {
     const pinnedTop = RULER_HEIGHT + (marks.path ? PATH_HEIGHT : 0);
-    this.scrollingTop = pinnedTop + arrangement.pinnedHeight;
+    this.scrollingTop = pinnedTop + layout.pinnedHeight;
     const moved = (bands: Band[], by: number) =>
       bands.map((band) => ({ ...band, top: band.top + by }));
     this.all = [
-      ...moved(arrangement.pinned, pinnedTop),
-      ...moved(arrangement.scrolling, this.scrollingTop - Math.round(scrollTop)),
+      ...moved(layout.pinned, pinnedTop),
+      ...moved(layout.scrolling, this.scrollingTop - Math.round(scrollTop)),
     ];
     this.bands = this.all.filter(
       (band) => band.top < height && (band.pinned || band.top + band.height > this.scrollingTop),
@@ -55,19 +55,19 @@ export class Scene {
     return this.view.start + (x / this.width) * lengthOf(this.view);
   }
 
-  lanesInSight(band: Band): number[] {
+  visibleLanes(band: Band): number[] {
     if (band.row === undefined) return [];
     const first = Math.max(0, Math.floor(-band.top / band.laneHeight));
     const end = Math.min(band.lanes, Math.ceil((this.height - band.top) / band.laneHeight));
     return Array.from({ length: Math.max(0, end - first) }, (_, i) => first + i);
   }
 
-  /** The band that shows a row, or hides it inside. It may be out of sight. */
-  homeOf(row: number): Band | undefined {
-    this.homes ??= new Map(
+  /** The band that shows a row or, collapsed, hides it. The band may be off screen. */
+  bandOf(row: number): Band | undefined {
+    this.bandsByRow ??= new Map(
       [...this.all].reverse().flatMap((band) => band.members.map((id) => [id, band] as const)),
     );
-    return this.homes.get(row);
+    return this.bandsByRow.get(row);
   }
 
   rowsBetween(a: number, b: number): number[] {
@@ -78,8 +78,8 @@ export class Scene {
       .flatMap((band) => band.members);
   }
 
-  /** The piece under a point, or within three pixels of it. */
-  pieceAt(tiles: Tiles, x: number, y: number) {
+  /** Finds the tile's record that is under a point, or within three pixels of it. */
+  hitTest(tiles: Tiles, x: number, y: number) {
     const band = this.bands.find(
       ({ top, height, pinned }) =>
         y >= top && y < top + height && (pinned || y >= this.scrollingTop),

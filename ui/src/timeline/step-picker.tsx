@@ -1,10 +1,10 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { formatMs } from "../lib/format";
-import { useAnalysis } from "../lib/query";
-import { amount, rowsOf, text } from "../lib/rows";
+import { useAnalysis } from "../api/query";
+import { num, rowsOf, text } from "../api/rows";
+import { formatMs } from "../base/format";
 import type { Span, Timeline } from "./types";
 
-const MOST_LISTED = 1000;
+const MAX_LISTED = 1000;
 const AFTER_FIRST_DRAW_MS = 500;
 
 /** Zooms to one of the first host's steps. */
@@ -16,16 +16,16 @@ export function StepPicker({ timeline, show }: { timeline: Timeline; show: (span
   }, []);
   const first = timeline.rows.find(({ kind, recorded }) => kind === "steps" && !recorded);
   const host = timeline.hosts[first?.host ?? -1];
-  const { data } = useAnalysis(host && wanted ? "steps" : null, { top: MOST_LISTED });
+  const { data } = useAnalysis(host && wanted ? "steps" : null, { top: MAX_LISTED });
   const steps = useMemo(
-    () => (data ? rowsOf(data, "steps").filter((step) => step.host === host?.host) : []),
+    () => rowsOf(data, "steps").filter((step) => step.host === host?.host),
     [data],
   );
   const options = useMemo(
     () =>
       steps.map((step, i) => (
         <option value={i}>
-          {text(step, "kind")} {step.step}: {formatMs(amount(step, "duration_ms"))}
+          {text(step, "kind")} {step.step}: {formatMs(num(step, "duration_ms"))}
           {step.phase !== "steady" && ` (${text(step, "phase")})`}
         </option>
       )),
@@ -34,8 +34,8 @@ export function StepPicker({ timeline, show }: { timeline: Timeline; show: (span
   if (!host) return null;
   const choose = (select: HTMLSelectElement) => {
     const step = steps[Number(select.value)];
-    const start = host.start_ps + amount(step, "start_ms") * 1e9;
-    if (select.value) show({ start, end: start + amount(step, "duration_ms") * 1e9 });
+    const start = host.start_ps + num(step, "start_ms") * 1e9;
+    if (select.value) show({ start, end: start + num(step, "duration_ms") * 1e9 });
     select.value = "";
     select.blur();
   };
@@ -47,7 +47,7 @@ export function StepPicker({ timeline, show }: { timeline: Timeline; show: (span
     >
       <option value="">Go to step</option>
       {options}
-      {steps.length === MOST_LISTED && <option disabled>Search for later steps by name</option>}
+      {steps.length === MAX_LISTED && <option disabled>Search for later steps by name</option>}
     </select>
   );
 }

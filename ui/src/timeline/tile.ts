@@ -1,17 +1,17 @@
-// Fetches and keeps the pieces of the lanes on screen. src/server/timeline_tile.cc has the layout.
+// Fetches and caches the visible lanes' events. src/server/timeline_tile.cc defines the format.
 
-import { request, routeOf } from "../lib/api";
-import type { Patch } from "../lib/route";
-import { groupBy } from "../lib/rows";
-import { listOf, runsText } from "./bands";
+import { request, routeOf } from "../api/client";
+import { groupBy } from "../base/collections";
+import { listOf, type Patch } from "../routing/route";
+import { formatIdRanges } from "./id-ranges";
 import type { Span } from "./types";
 import { lengthOf } from "./view";
 
 const RECORD_BYTES = 24;
-const MOST_LANES = 400;
-const MOST_PIXELS = 8192;
-const MOST_KEPT = 1200;
-/** Beyond each edge, as a share of the view, so that a pan has something to show. */
+const MAX_LANES = 400;
+const MAX_PIXELS = 8192;
+const MAX_CACHED = 1200;
+/** The share of the view that is also fetched on each side, so that a pan has something to show. */
 const MARGIN = 0.2;
 
 type Label = [name: string | null, activity: string | null, matches: boolean];
@@ -21,7 +21,7 @@ interface Header {
   labels: Label[];
 }
 
-export interface Source {
+interface TileBatch {
   window: Span;
   psPerPixel: number;
   /** The scale of the view that it was fetched for. */
@@ -30,12 +30,12 @@ export interface Source {
   labels: Label[];
 }
 
-/** One lane's records. A piece is one event, or the narrow ones of a pixel or two. */
+/** One lane's records. A record is one event, or all the narrow events of a pixel or two. */
 export class LaneTile {
   readonly count: number;
 
   constructor(
-    readonly source: Source,
+    readonly batch: TileBatch,
     private readonly data: DataView,
     readonly least = 0,
     readonly most = 0,
@@ -46,30 +46,30 @@ export class LaneTile {
   private float(i: number, field: number): number {
     return this.data.getFloat32(i * RECORD_BYTES + 4 * field, true);
   }
-  private whole(i: number, field: number): number {
+  private integer(i: number, field: number): number {
     return this.data.getUint32(i * RECORD_BYTES + 4 * field, true);
   }
 
   start(i: number): number {
-    return this.source.window.start + this.float(i, 0) * this.source.psPerPixel;
+    return this.batch.window.start + this.float(i, 0) * this.batch.psPerPixel;
   }
   end(i: number): number {
-    return this.source.window.start + this.float(i, 1) * this.source.psPerPixel;
+    return this.batch.window.start + this.float(i, 1) * this.batch.psPerPixel;
   }
   busy(i: number): number {
     return this.float(i, 2);
   }
   events(i: number): number {
-    return this.whole(i, 3);
+    return this.integer(i, 3);
   }
   longest(i: number): number {
-    return this.whole(i, 4);
+    return this.integer(i, 4);
   }
   label(i: number): Label {
-    return this.source.labels[this.whole(i, 5)] ?? [null, null, true];
+    return this.batch.labels[this.integer(i, 5)] ?? [null, null, true];
   }
-  /** Of a counter. */
-  swing(i: number): { least: number; most: number; last: number } {
+  /** Only for a counter's lane. */
+  counterValues(i: number): { least: number; most: number; last: number } {
     return {
       least: this.float(i, 1),
       most: this.float(i, 2),
@@ -78,7 +78,7 @@ export class LaneTile {
   }
 }
 
-export interface Need {
+export interface TileRequest {
   view: Span;
   width: number;
   lanes: (readonly [row: number, lane: number])[];
@@ -86,9 +86,9 @@ export interface Need {
 }
 
 export class Tiles {
-  private readonly kept = new Map<string, LaneTile>();
+  private readonly cache = new Map<string, LaneTile>();
   private readonly control = new AbortController();
-  private need?: Need;
+  private wanted?: TileRequest;
   private fetching = false;
   error?: Error;
 
@@ -99,28 +99,28 @@ export class Tiles {
   ) {}
 
   get(row: number, lane: number): LaneTile | undefined {
-    return this.kept.get(`${row}:${lane}`);
+    return this.cache.get(`${row}:${lane}`);
   }
 
-  /** Whether all that was last asked for is here. */
+  /** Whether every lane of the last `load` has arrived. */
   get complete(): boolean {
-    return !!this.need && this.missing(this.need).length === 0;
+    return !!this.wanted && this.missing(this.wanted).length === 0;
   }
 
-  /** One request is under way at a time, and the next is for the latest need. */
-  want(need: Need): void {
-    this.need = need;
-    if (this.fetching || this.error || need.width <= 0) return;
-    const lanes = this.missing(need).slice(0, MOST_LANES);
+  /** Fetches the missing lanes. Calls during a fetch are merged, and only the latest is served. */
+  load(wanted: TileRequest): void {
+    this.wanted = wanted;
+    if (this.fetching || this.error || wanted.width <= 0) return;
+    const lanes = this.missing(wanted).slice(0, MAX_LANES);
     if (lanes.length === 0) return;
     this.fetching = true;
-    void this.fetch({ ...need, lanes })
+    void this.fetch({ ...wanted, lanes })
       .catch((error: Error) => (this.error = error))
       .then(() => {
         this.fetching = false;
         if (this.control.signal.aborted) return;
         this.onChange();
-        if (this.need) this.want(this.need);
+        if (this.wanted) this.load(this.wanted);
       });
   }
 
@@ -133,36 +133,36 @@ export class Tiles {
     this.control.abort();
   }
 
-  private missing({ view, width, lanes, pattern }: Need): Need["lanes"] {
-    const wanted = JSON.stringify(pattern);
+  private missing({ view, width, lanes, pattern }: TileRequest): TileRequest["lanes"] {
+    const patternKey = JSON.stringify(pattern);
     return lanes.filter(([row, lane]) => {
-      const source = this.get(row, lane)?.source;
-      if (!source || source.pattern !== wanted) return true;
-      const sharp = Math.abs((source.psPerScreenPixel * width) / lengthOf(view) - 1) < 0.02;
-      return !sharp || source.window.start > view.start || source.window.end < view.end;
+      const batch = this.get(row, lane)?.batch;
+      if (!batch || batch.pattern !== patternKey) return true;
+      const sharp = Math.abs((batch.psPerScreenPixel * width) / lengthOf(view) - 1) < 0.02;
+      return !sharp || batch.window.start > view.start || batch.window.end < view.end;
     });
   }
 
-  private async fetch({ view, width, lanes, pattern }: Need): Promise<void> {
+  private async fetch({ view, width, lanes, pattern }: TileRequest): Promise<void> {
     const margin = lengthOf(view) * MARGIN;
     const window = { start: Math.floor(view.start - margin), end: Math.ceil(view.end + margin) };
-    const pixels = Math.min(MOST_PIXELS, Math.ceil(width * (1 + 2 * MARGIN)));
-    const runs = [...groupBy(lanes, ([row]) => row)].flatMap(([row, own]) =>
-      listOf(runsText(own.map(([, lane]) => lane))).map((run) => `${row}:${run}`),
+    const pixels = Math.min(MAX_PIXELS, Math.ceil(width * (1 + 2 * MARGIN)));
+    const ranges = [...groupBy(lanes, ([row]) => row)].flatMap(([row, own]) =>
+      listOf(formatIdRanges(own.map(([, lane]) => lane))).map((range) => `${row}:${range}`),
     );
     const route = routeOf("timeline/tile", {
       ...this.capture,
       start_ps: window.start,
       end_ps: window.end,
       pixels,
-      lanes: runs.join(","),
+      lanes: ranges.join(","),
       ...pattern,
     });
     const bytes = await (await request(route, { signal: this.control.signal })).arrayBuffer();
 
     let at = 4 + new DataView(bytes).getUint32(0, true);
     const header = JSON.parse(new TextDecoder().decode(bytes.slice(4, at))) as Header;
-    const source = {
+    const batch = {
       window,
       psPerPixel: lengthOf(window) / pixels,
       psPerScreenPixel: lengthOf(view) / width,
@@ -171,9 +171,9 @@ export class Tiles {
     };
     for (const { row, lane, records, least, most } of header.lanes) {
       const data = new DataView(bytes.slice(at, (at += records * RECORD_BYTES)));
-      this.kept.delete(`${row}:${lane}`);
-      this.kept.set(`${row}:${lane}`, new LaneTile(source, data, least, most));
+      this.cache.delete(`${row}:${lane}`);
+      this.cache.set(`${row}:${lane}`, new LaneTile(batch, data, least, most));
     }
-    for (const key of [...this.kept.keys()].slice(0, -MOST_KEPT)) this.kept.delete(key);
+    for (const key of [...this.cache.keys()].slice(0, -MAX_CACHED)) this.cache.delete(key);
   }
 }

@@ -1,10 +1,18 @@
-import { IconButton, Popover, SearchBox, Segmented, Toggle } from "../components/controls";
-import { CaveatList } from "../components/layout";
-import { plural } from "../lib/format";
-import { setParams, useParams } from "../lib/route";
+import { formatCount, plural } from "../base/format";
+import { setParams, useParams } from "../routing/route";
+import {
+  Flag,
+  IconButton,
+  Popover,
+  SearchBox,
+  Segmented,
+  Toggle,
+  ZoomButtons,
+} from "../widgets/controls";
+import { CaveatList } from "../widgets/layout";
 import { StepPicker } from "./step-picker";
-import type { Span, Timeline } from "./types";
-import type { useSearch } from "./use-search";
+import type { SearchResult, Span, Timeline } from "./types";
+import { useSearch } from "./use-search";
 import { zoomed } from "./view";
 
 export function Toolbar(props: {
@@ -19,14 +27,12 @@ export function Toolbar(props: {
   const { caveats } = props.timeline;
   const params = useParams();
   const { found } = search;
-  const total = found?.total.toLocaleString("en-US");
-  const count = !found
-    ? ""
-    : found.total === 0
+  const matches = ({ total, rank, place }: SearchResult) =>
+    total === 0
       ? "No match"
-      : found.place
-        ? `${found.rank.toLocaleString("en-US")} of ${total}`
-        : `${total} found`;
+      : place
+        ? `${formatCount(rank)} of ${formatCount(total)}`
+        : `${formatCount(total)} found`;
   return (
     <div class="toolbar timeline-toolbar">
       <SearchBox
@@ -50,7 +56,7 @@ export function Toolbar(props: {
         />
       </div>
       <output class="muted grow" aria-label="Matches">
-        {search.error?.message ?? count}
+        {search.error?.message ?? (found && matches(found))}
       </output>
       {props.tooManyFlows && <span class="muted">Zoom in to see the arrows</span>}
       {caveats.length > 0 && (
@@ -59,12 +65,7 @@ export function Toolbar(props: {
         </Popover>
       )}
       <StepPicker timeline={props.timeline} show={props.show} />
-      <Toggle
-        label="Arrows"
-        hint="Draw every launch and flow in view"
-        on={!!params.arrows}
-        onChange={(on) => setParams({ arrows: on ? 1 : null })}
-      />
+      <Flag label="Arrows" hint="Draw every launch and flow in view" param="arrows" />
       <Toggle
         label="Critical path"
         hint="The chain of work that sets the median step's length"
@@ -78,25 +79,13 @@ export function Toolbar(props: {
           ["", "Pan"],
           ["select", "Select"],
         ]}
-        onChange={(drag) => setParams({ drag })}
+        param="drag"
       />
-      <div class="button-group">
-        <IconButton
-          icon="minus"
-          label="Zoom out"
-          onClick={() => changeView((view) => zoomed(view, 2))}
-        />
-        <IconButton
-          icon="plus"
-          label="Zoom in"
-          onClick={() => changeView((view) => zoomed(view, 0.5))}
-        />
-        <IconButton
-          icon="fit"
-          label="Show the whole capture"
-          onClick={() => changeView(() => props.whole)}
-        />
-      </div>
+      <ZoomButtons
+        onZoom={(direction) => changeView((view) => zoomed(view, 0.5 ** direction))}
+        fitLabel="Show the whole capture"
+        onFit={() => changeView(() => props.whole)}
+      />
     </div>
   );
 }

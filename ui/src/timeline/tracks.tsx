@@ -2,27 +2,28 @@
 
 import type { RefObject } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { Failure } from "../components/states";
-import { hideTip, showTip } from "../components/tooltip";
-import { ApiError } from "../lib/api";
-import { focusForScrolling, useLatest, useSize } from "../lib/hooks";
-import type { Patch } from "../lib/route";
-import { clamp } from "../lib/rows";
-import { useTheme } from "../lib/theme";
-import { type Arrangement, runsText } from "./bands";
+import { ApiError } from "../api/client";
+import { clamp } from "../base/collections";
+import { focusForScrolling, useLatest, useSize } from "../base/hooks";
+import type { Patch } from "../routing/route";
+import { useTheme } from "../theme/theme";
+import { Failure } from "../widgets/states";
+import { hideTip, showTip } from "../widgets/tooltip";
+import type { BandLayout } from "./bands";
 import { drawScene } from "./draw";
-import { useHeldKeys } from "./held-keys";
 import { tipAt } from "./hover";
-import { Pen } from "./pen";
+import { formatIdRanges } from "./id-ranges";
+import { Painter } from "./painter";
 import { RowLabels } from "./row-labels";
 import { type Marks, type Range, RULER_HEIGHT, Scene } from "./scene";
 import type { Span, Timeline } from "./types";
+import { useHeldKeys } from "./use-held-keys";
 import { useTiles } from "./use-tiles";
 import { panned, zoomed } from "./view";
 
 interface Props {
   timeline: Timeline;
-  arrangement: Arrangement;
+  layout: BandLayout;
   view: Span;
   scrollTop: number;
   marks: Marks;
@@ -47,7 +48,7 @@ interface Drag {
 }
 
 export function Tracks(props: Props) {
-  const { timeline, arrangement, view, scroller, changeView } = props;
+  const { timeline, layout, view, scroller, changeView } = props;
   const theme = useTheme();
   const frame = useSize();
   const { ref: surface, width } = useSize();
@@ -57,9 +58,9 @@ export function Tracks(props: Props) {
   const [draft, setDraft] = useState<Range>();
 
   const marks = { ...props.marks, range: draft ?? props.marks.range };
-  const scene = new Scene(timeline, arrangement, view, width, frame.height, props.scrollTop, marks);
+  const scene = new Scene(timeline, layout, view, width, frame.height, props.scrollTop, marks);
   const lanes = scene.bands.flatMap((band) =>
-    scene.lanesInSight(band).map((lane) => [band.row ?? 0, lane] as const),
+    scene.visibleLanes(band).map((lane) => [band.row ?? 0, lane] as const),
   );
   const tiles = useTiles(timeline, { view, width, lanes, pattern: props.pattern });
 
@@ -71,7 +72,7 @@ export function Tracks(props: Props) {
       const { scene, theme } = latest.current;
       if (!canvas.current || scene.width === 0) return;
       drawScene(
-        new Pen(canvas.current, scene.width, scene.height, scene.view, theme),
+        new Painter(canvas.current, scene.width, scene.height, scene.view, theme),
         scene,
         tiles,
       );
@@ -129,7 +130,7 @@ export function Tracks(props: Props) {
     else hideTip();
     if (!held || !(held.moved ||= Math.hypot(x - held.x, y - held.y) > 4)) return;
     if (held.selects) {
-      const rows = held.y < RULER_HEIGHT ? "" : runsText(scene.rowsBetween(held.y, y));
+      const rows = held.y < RULER_HEIGHT ? "" : formatIdRanges(scene.rowsBetween(held.y, y));
       setDraft({
         start: scene.timeAt(Math.min(held.x, x)),
         end: scene.timeAt(Math.max(held.x, x)),
@@ -142,11 +143,9 @@ export function Tracks(props: Props) {
   };
   const release = (event: PointerEvent) => {
     if (drag.current && !drag.current.moved) {
-      const piece = scene.pieceAt(tiles, event.offsetX, event.offsetY);
+      const hit = scene.hitTest(tiles, event.offsetX, event.offsetY);
       props.onPick(
-        piece && piece.row.kind !== "counter"
-          ? `${piece.id}:${piece.tile.longest(piece.index)}`
-          : undefined,
+        hit && hit.row.kind !== "counter" ? `${hit.id}:${hit.tile.longest(hit.index)}` : undefined,
       );
     }
     if (draft && draft.end - draft.start >= 1) props.onRange(draft);
@@ -170,7 +169,7 @@ export function Tracks(props: Props) {
       >
         <div
           style={{
-            height: Math.max(frame.height, scene.scrollingTop + arrangement.scrollingHeight + 24),
+            height: Math.max(frame.height, scene.scrollingTop + layout.scrollingHeight + 24),
           }}
         >
           <div class="tracks-window" style={{ height: frame.height }}>
@@ -191,7 +190,7 @@ export function Tracks(props: Props) {
         </div>
       </div>
       {tiles.error && (
-        <div class="veil">
+        <div class="tracks-failure">
           <Failure
             error={tiles.error}
             retry={() =>

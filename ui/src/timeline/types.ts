@@ -1,4 +1,4 @@
-import type { Caveat, Row, TableSpec } from "../lib/types";
+import type { Caveat, Row, TableSpec } from "../api/types";
 
 /** Picoseconds on the shared clock. */
 export interface Span {
@@ -27,7 +27,7 @@ export interface Timeline {
   caveats: Caveat[];
 }
 
-export interface Place {
+export interface EventRef {
   row: number;
   event: number;
   lane: number;
@@ -37,13 +37,13 @@ export interface Place {
 }
 
 export interface Flow {
-  from: Place;
-  to: Place;
+  from: EventRef;
+  to: EventRef;
 }
 
 export interface EventDetails {
-  place: Place;
-  parent: Place | null;
+  place: EventRef;
+  parent: EventRef | null;
   recorded_name: string | null;
   activity: string | null;
   path: string | null;
@@ -54,21 +54,21 @@ export interface EventDetails {
   flow_count: number;
 }
 
-export interface Found {
-  place: Place | null;
+export interface SearchResult {
+  place: EventRef | null;
   rank: number;
   total: number;
   density: number[];
 }
 
-/** A stretch of the critical path. */
+/** One event's part of the critical path. */
 export interface Segment extends Span {
   row: number;
   name: string;
   side: string;
 }
 
-export const spanOf = (place: Place): Span => ({
+export const spanOf = (place: EventRef): Span => ({
   start: place.start_ps,
   end: place.start_ps + place.duration_ps,
 });

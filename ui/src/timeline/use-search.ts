@@ -1,14 +1,14 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import { getJson, routeOf } from "../lib/api";
-import { useLatest } from "../lib/hooks";
-import { OP_PARAMS } from "../lib/op";
-import { type Patch, pick, useParams } from "../lib/route";
-import type { Found, Place, Span } from "./types";
+import { getJson, routeOf } from "../api/client";
+import { useLatest } from "../base/hooks";
+import { OP_PARAMS } from "../routing/chosen-op";
+import { type Patch, pick, useParams } from "../routing/route";
+import type { EventRef, SearchResult, Span } from "./types";
 
 const TYPING_MS = 150;
 
 /** Looks for the typed text or, without any, for the chosen op. */
-export function useSearch(view: Span, reveal: (place: Place) => void) {
+export function useSearch(view: Span, reveal: (place: EventRef) => void) {
   const params = useParams();
   const pattern: Patch = params.find
     ? { text: params.find }
@@ -17,11 +17,11 @@ export function useSearch(view: Span, reveal: (place: Place) => void) {
       : {};
   const key = JSON.stringify(pattern);
   const active = key !== "{}";
-  const [outcome, setOutcome] = useState<{ key: string; found?: Found; error?: Error }>({
+  const [outcome, setOutcome] = useState<{ key: string; found?: SearchResult; error?: Error }>({
     key: "",
   });
   const latest = useLatest({ key, reveal, view, params });
-  // Steps wait their turn, so that each starts from the match before it.
+  // Searches run one at a time, so that each starts from the previous match.
   const queue = useRef(Promise.resolve());
   const cursor = useRef<string>();
 
@@ -31,7 +31,7 @@ export function useSearch(view: Span, reveal: (place: Place) => void) {
       const [row, event] =
         (moves && (cursor.current ?? latest.current.params.event)?.split(":")) || [];
       const from_ps = Math.round(latest.current.view.start);
-      const found = await getJson<Found>(
+      const found = await getJson<SearchResult>(
         routeOf("timeline/search", {
           path: params.path,
           ...pattern,
@@ -53,7 +53,7 @@ export function useSearch(view: Span, reveal: (place: Place) => void) {
     cursor.current = undefined;
   }, [params.event]);
 
-  // A link that has an op and no view of its own leads to the op.
+  // Jump to the first match if the link names an op and no view.
   const arriving = useRef(!params.find && !params.view && !params.event && !params.range);
   useEffect(() => {
     const moves = arriving.current;

@@ -1,10 +1,10 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { useParams } from "../lib/route";
-import { type Need, Tiles } from "./tile";
+import { useParams } from "../routing/route";
+import { type TileRequest, Tiles } from "./tile";
 import type { Timeline } from "./types";
 
 /** Redraws the caller as tiles arrive. */
-export function useTiles({ version }: Timeline, need: Need): Tiles {
+export function useTiles({ version }: Timeline, wanted: TileRequest): Tiles {
   const { path } = useParams();
   const [, setArrivals] = useState(0);
   const tiles = useMemo(
@@ -12,6 +12,6 @@ export function useTiles({ version }: Timeline, need: Need): Tiles {
     [path, version],
   );
   useEffect(() => () => tiles.close(), [tiles]);
-  tiles.want(need);
+  tiles.load(wanted);
   return tiles;
 }

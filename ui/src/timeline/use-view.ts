@@ -1,11 +1,11 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
-import { setParams, useParams } from "../lib/route";
+import { setParams, useParams } from "../routing/route";
 import type { Span, Timeline } from "./types";
 import { keepWithin, parseSpan, spanText, wholeOf } from "./view";
 
 const SETTLE_MS = 120;
 
-/** The window and the scroll position. They move in every frame, and reach the address at rest. */
+/** The visible time and the scroll position. The address gets them once they stop changing. */
 export function useView(timeline: Timeline) {
   const params = useParams();
   const whole = useMemo(() => wholeOf(timeline.end_ps), [timeline]);

@@ -1,6 +1,6 @@
-// The window of time on screen.
+// Arithmetic on the view, which is the span of time on screen.
 
-import { clamp } from "../lib/rows";
+import { clamp } from "../base/collections";
 import type { Span } from "./types";
 
 const NARROWEST_PS = 2000;
@@ -13,26 +13,26 @@ export function wholeOf(endPs: number): Span {
 }
 
 export function keepWithin(view: Span, whole: Span): Span {
-  // Far from zero, a double has no room for the narrowest view.
+  // In a long capture, a double is too coarse for the narrowest view.
   const length = clamp(lengthOf(view), Math.max(NARROWEST_PS, whole.end / 1e12), lengthOf(whole));
   const start = clamp(view.start - (length - lengthOf(view)) / 2, whole.start, whole.end - length);
   return { start: Math.round(start), end: Math.round(start + length) };
 }
 
-/** `anchor`, from 0 to 1 across the view, stays in place. A factor below 1 zooms in. */
+/** A factor below 1 zooms in. The time at `anchor`, from 0 to 1 across the view, stays in place. */
 export function zoomed(view: Span, factor: number, anchor = 0.5): Span {
   const length = Math.max(NARROWEST_PS, lengthOf(view) * factor);
   const start = view.start + (lengthOf(view) - length) * anchor;
   return { start, end: start + length };
 }
 
-/** By a share of its own length. */
+/** Moves the view by a share of its length. */
 export function panned(view: Span, share: number): Span {
   const by = lengthOf(view) * share;
   return { start: view.start + by, end: view.end + by };
 }
 
-/** A view of which the span fills this share. */
+/** The view in whose middle the span fills this share of the width. */
 export function around(span: Span, share: number, whole: Span): Span {
   const length = lengthOf(span) > 0 ? lengthOf(span) / share : lengthOf(whole) / 200;
   const middle = (span.start + span.end) / 2;

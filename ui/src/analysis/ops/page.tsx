@@ -1,0 +1,106 @@
+import { useAnalysis } from "../../api/query";
+import { rowsOf, text } from "../../api/rows";
+import type { Answer } from "../../api/types";
+import { chooseOp } from "../../routing/chosen-op";
+import { go, linkTo, pick, setParams, useParams } from "../../routing/route";
+import { AnswerTable } from "../../table/table";
+import { SearchBox, Segmented } from "../../widgets/controls";
+import { Card } from "../../widgets/layout";
+import { AwaitAnswer, Empty } from "../../widgets/states";
+import { Options, STEP_OPTIONS } from "../options";
+import { FlameGraph } from "./flame-graph";
+import { OpTree } from "./tree";
+
+const COLUMNS = "category scope source input_shapes count self_ms share per_step_ms flops bytes";
+
+function Table({ answer }: { answer: Answer }) {
+  const { by } = useParams();
+  return (
+    <>
+      <AnswerTable
+        answer={answer}
+        table="ops"
+        pageSize={50}
+        scrollsToOp
+        note="Most self time first, summed over devices. Choose an op to follow it through the other pages."
+        columns={`op ${by === "framework-op" ? "framework_op " : ""}${COLUMNS}`}
+      />
+      <AnswerTable answer={answer} table="unclaimed" title="Work of no op" />
+    </>
+  );
+}
+
+function Flame({ answer }: { answer: Answer }) {
+  const { find = "" } = useParams();
+  const ops = useAnalysis("ops").data;
+  // A stack has only names, so look the op up in the table `ops` to get its program and scope.
+  const opOf = (stack: string[]) => {
+    const named = rowsOf(ops, "ops").filter((row) => row.op === stack.at(-1));
+    const path = stack.slice(0, -1).join("/");
+    const fitting = named.filter(
+      (row) => [text(row, "program"), text(row, "scope")].filter(Boolean).join("/") === path,
+    );
+    return chooseOp(
+      fitting[0] ?? (named.length === 1 ? named[0] : undefined) ?? { op: stack.at(-1) },
+    );
+  };
+  return (
+    <Card
+      title="Flame graph"
+      note="Steady device time; of communication, only the exposed part. Click a frame to zoom, and one above it to go back."
+      actions={
+        <SearchBox label="Highlight" value={find} onInput={(value) => setParams({ find: value })} />
+      }
+    >
+      <FlameGraph stacks={rowsOf(answer, "stacks")} find={find} opOf={opOf} />
+    </Card>
+  );
+}
+
+const VIEWS = [
+  { view: "table", label: "Table", analysis: "ops", options: ["by", "side"], Show: Table },
+  {
+    view: "tree",
+    label: "Tree",
+    analysis: "tree",
+    options: ["by"],
+    Show: ({ answer }: { answer: Answer }) => <OpTree nodes={rowsOf(answer, "tree")} />,
+  },
+  { view: "flame", label: "Flame graph", analysis: "stacks", options: ["by"], Show: Flame },
+] as const;
+
+function View({ analysis, options, Show }: (typeof VIEWS)[number]) {
+  return (
+    <AwaitAnswer query={useAnalysis(analysis, pick(useParams(), [...options, ...STEP_OPTIONS]))}>
+      {(answer) => (
+        <>
+          {rowsOf(answer, analysis).length === 0 && (
+            <Empty title="No ops" icon="ops">
+              No op ran in what is chosen. Widen the options above, or check that the capture covers
+              some steps.
+            </Empty>
+          )}
+          {(analysis === "ops" || rowsOf(answer, analysis).length > 0) && <Show answer={answer} />}
+        </>
+      )}
+    </AwaitAnswer>
+  );
+}
+
+export function OpsPage() {
+  const params = useParams();
+  const current = VIEWS.find(({ view }) => view === params.view) ?? VIEWS[0];
+  return (
+    <>
+      <Options analysis={current.analysis} names={[...current.options, ...STEP_OPTIONS]}>
+        <Segmented
+          label="View"
+          value={current.view}
+          choices={VIEWS.map(({ view, label }) => [view, label])}
+          onChange={(view) => go(linkTo("ops", { view, ...pick(params, STEP_OPTIONS) }))}
+        />
+      </Options>
+      <View key={current.view} {...current} />
+    </>
+  );
+}

@@ -1,0 +1,145 @@
+import { useAnalysis } from "../../api/query";
+import { num, numOrNull, rowsOf, text } from "../../api/rows";
+import type { Answer, Row } from "../../api/types";
+import { sum } from "../../base/collections";
+import { formatCell, formatMs, formatPercent, plural, titleOf } from "../../base/format";
+import { BarList } from "../../charts/bar-list";
+import { linkTo } from "../../routing/route";
+import { AnswerTable } from "../../table/table";
+import { partColor } from "../../theme/colors";
+import { Card, CaveatList, Caveats, Stat } from "../../widgets/layout";
+import { Await, Empty } from "../../widgets/states";
+import { StepCard } from "../steps/step-card";
+import { Verdict } from "./verdict";
+
+function Headline({ summary }: { summary: Row }) {
+  const ms = (column: string) => formatCell(summary[column], "ms");
+  const kind = text(summary, "device_kind").toUpperCase();
+  const hasSteps = numOrNull(summary, "step_ms") !== null;
+  const slowed = num(summary, "profiler_overhead_ms") > 0;
+  const unknownCost = num(summary, "unknown_cost_fraction");
+  const ofPeak = [
+    summary.bandwidth_utilization != null &&
+      `${formatCell(summary.bandwidth_utilization, "fraction")} of peak bandwidth`,
+    unknownCost >= 0.005 && `without ${formatPercent(unknownCost)} of op time`,
+  ].filter(Boolean);
+  return (
+    <div class="stats">
+      <Stat
+        label="Devices"
+        value={`${num(summary, "devices")} × ${text(summary, "device_model") || kind}`}
+        note={`${plural(num(summary, "hosts"), "host")}, ${plural(num(summary, "events"), "event")}`}
+      />
+      {slowed && (
+        <Stat
+          label="Step without the profiler"
+          value={ms("unprofiled_step_ms")}
+          note={`profiling adds ${ms("profiler_overhead_ms")}`}
+          hint="With its gap, as the run timed the steps beside this capture. Findings leave out what profiling adds."
+        />
+      )}
+      <Stat
+        label={slowed ? "Median profiled step" : "Median step"}
+        value={ms("step_ms")}
+        note={
+          hasSteps
+            ? `mean ${ms("step_mean_ms")}, ${ms("step_min_ms")} to ${ms("step_max_ms")}`
+            : "no steps were found"
+        }
+      />
+      <Stat
+        label={summary.steps_inferred ? "Steps (inferred)" : "Steps"}
+        value={formatCell(summary.steps, "integer")}
+        note={`${hasSteps ? `${num(summary, "steps_used")} used, ` : ""}capture of ${ms("span_ms")}`}
+        hint={text(summary, "step_kind")}
+      />
+      <Stat
+        label="Devices busy"
+        value={formatCell(summary.busy_fraction, "fraction")}
+        note="over the whole capture"
+      />
+      {summary.flop_utilization != null && (
+        <Stat
+          label="Of peak FLOP/s"
+          value={formatCell(summary.flop_utilization, "fraction")}
+          note={ofPeak.join(", ")}
+          hint="In the mean step and its gap, less what profiling added, of the 16-bit peak. Ops of unknown cost are left out."
+        />
+      )}
+    </div>
+  );
+}
+
+function Breakdown({ report, summary }: { report: Answer; summary: Row }) {
+  const perStep = numOrNull(summary, "step_ms") !== null;
+  const parts = rowsOf(report, "breakdown");
+  const timeOf = (part: Row) =>
+    perStep ? num(part, "step_ms") + num(part, "gap_ms") : num(part, "capture_ms");
+  const whole = sum(parts.map(timeOf));
+  const hidden = num(summary, "hidden_communication_ms");
+  return (
+    <Card
+      title="Breakdown"
+      note={`${perStep ? "The mean step and its gap" : "The mean device's span"}: ${formatMs(whole)}`}
+    >
+      {whole > 0 ? (
+        <BarList
+          whole={whole}
+          bars={parts.map((part) => ({
+            label: titleOf(text(part, "part")),
+            value: timeOf(part),
+            shown: formatMs(timeOf(part)),
+            note: formatPercent(timeOf(part) / whole),
+            color: partColor(text(part, "part")),
+          }))}
+        />
+      ) : (
+        <Empty title="No device work">
+          Check that the capture covers some steps and waits for their results.
+        </Empty>
+      )}
+      {hidden > 0 && (
+        <p class="note footnote">
+          Another {formatMs(hidden)} of communication is hidden under compute.
+        </p>
+      )}
+    </Card>
+  );
+}
+
+function Overview({ report }: { report: Answer }) {
+  const summary = rowsOf(report, "summary")[0] ?? {};
+  return (
+    <>
+      <Headline summary={summary} />
+      <Caveats caveats={report.caveats} />
+      <Verdict report={report} />
+      <div class="split">
+        <StepCard title="Step time" kind={text(summary, "step_kind")} />
+        <Breakdown report={report} summary={summary} />
+      </div>
+      <AnswerTable
+        answer={report}
+        table="top_ops"
+        note={
+          <>
+            The ops with the most time. <a href={linkTo("ops")}>See all ops</a>
+          </>
+        }
+        columns="op category scope source per_step_ms self_ms share"
+      />
+      {report.caveats.length > 0 && (
+        <Card
+          title="Caveats"
+          note="What was repaired, left out or guessed in reading this capture."
+        >
+          <CaveatList caveats={report.caveats} />
+        </Card>
+      )}
+    </>
+  );
+}
+
+export function OverviewPage() {
+  return <Await query={useAnalysis("report")}>{(report) => <Overview report={report} />}</Await>;
+}

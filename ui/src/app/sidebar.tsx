@@ -1,0 +1,73 @@
+import { useContext } from "preact/hooks";
+import { Captures } from "../api/catalog";
+import { snapshot } from "../api/client";
+import { go, linkTo, linkToCapture, useRoute } from "../routing/route";
+import { Icon, Logo } from "../widgets/icons";
+import type { Page } from "./pages";
+
+const lastParts = (path: string) =>
+  path.replace("/plugins/profile", "").split("/").filter(Boolean).slice(-2).join("/");
+
+function CapturePicker({ page }: { page?: Page }) {
+  const { captures } = useContext(Captures);
+  const { path = "" } = useRoute().params;
+  const listed = captures.find((capture) => capture.path === path);
+  if (!path) return null;
+  if (captures.length < 2) {
+    return (
+      <div class="capture-name clip" title={path}>
+        {listed?.name ?? lastParts(path)}
+      </div>
+    );
+  }
+  const open = (next: string) =>
+    go(linkToCapture(page?.needsCapture ? page.name : "overview", next));
+  return (
+    <select
+      aria-label="Capture"
+      title={path}
+      value={path}
+      onChange={(e) => open(e.currentTarget.value)}
+    >
+      {!listed && <option value={path}>{lastParts(path)}</option>}
+      {captures.map((capture) => (
+        <option key={capture.path} value={capture.path}>
+          {capture.name ?? capture.path}
+        </option>
+      ))}
+    </select>
+  );
+}
+
+export function Sidebar({ pages, current }: { pages: readonly Page[]; current?: Page }) {
+  const { path } = useRoute().params;
+  const item = (page: Page) => {
+    const usable = !page.needsCapture || !!path;
+    return (
+      <a
+        key={page.name}
+        href={usable ? linkTo(page.name) : undefined}
+        title={usable ? page.summary : "Choose a capture first"}
+        aria-label={page.title}
+        aria-current={page.name === (current?.parent ?? current?.name) ? "page" : undefined}
+      >
+        <Icon name={page.icon ?? "table"} />
+        <span>{page.title}</span>
+      </a>
+    );
+  };
+  return (
+    <aside class="sidebar">
+      <a class="brand" href={linkTo(snapshot ? "overview" : "captures")} aria-label="Stepscope">
+        <Logo />
+        <span>Stepscope</span>
+      </a>
+      <CapturePicker page={current} />
+      <nav aria-label="Pages">
+        {pages.filter((page) => page.icon).map(item)}
+        <h2>More analyses</h2>
+        <div class="more">{pages.filter((page) => !page.icon).map(item)}</div>
+      </nav>
+    </aside>
+  );
+}

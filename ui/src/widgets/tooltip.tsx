@@ -1,0 +1,55 @@
+import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { Store } from "../base/store";
+
+export type TipLine = readonly [label: string, value: string, color?: string];
+
+export interface Tip {
+  title: string;
+  lines?: readonly TipLine[];
+  note?: ComponentChildren;
+}
+
+const shown = new Store<(Tip & { x: number; y: number }) | null>(null);
+
+export function showTip(event: MouseEvent, tip: Tip): void {
+  shown.set({ ...tip, x: event.clientX, y: event.clientY });
+}
+
+export function hideTip(): void {
+  if (shown.value) shown.set(null);
+}
+
+/** Returns the props that give an element a tooltip. */
+export function withTip(make: () => Tip) {
+  return { onMouseMove: (event: MouseEvent) => showTip(event, make()), onMouseLeave: hideTip };
+}
+
+export function Tooltip() {
+  const tip = shown.use();
+  const ref = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    const box = ref.current;
+    if (!box || !tip) return;
+    const beside = (at: number, size: number, room: number) =>
+      `${Math.max(4, at + 14 + size < room ? at + 14 : at - 10 - size)}px`;
+    box.style.left = beside(tip.x, box.offsetWidth, innerWidth);
+    box.style.top = beside(tip.y, box.offsetHeight, innerHeight);
+  });
+  if (!tip) return null;
+  return (
+    <div class="tooltip" role="tooltip" ref={ref}>
+      <strong>{tip.title}</strong>
+      {tip.lines?.map(([label, value, color]) => (
+        <div class="tooltip-line">
+          <span>
+            {color && <i class="swatch" style={{ background: color }} />}
+            {label}
+          </span>
+          <span>{value}</span>
+        </div>
+      ))}
+      {tip.note && <p>{tip.note}</p>}
+    </div>
+  );
+}
