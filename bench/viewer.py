@@ -22,6 +22,8 @@ COPIES = 222
 # A full screen: its lanes, and its width with the margins that the viewer fetches.
 LANES = 50
 PIXELS = 2300
+QUERY_LIMIT_S = 10
+ENDLESS_QUERY = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
 
 
 def capture(copies: int) -> Path:
@@ -120,7 +122,7 @@ def viewer_zoom_tenfold() -> bool:
 
 
 def viewer_users() -> bool:
-    """Each user opens the pages, searches and zooms, without a pause."""
+    """Each user opens the pages, searches and zooms, without a pause. Then a query never ends."""
     pages = ["captures", "report", "steps", "timeline", "ops", "roofline", "memory", "collectives"]
     errors = []
     with serving(command(capture(COPIES))) as server:
@@ -140,8 +142,13 @@ def viewer_users() -> bool:
 
         with ThreadPoolExecutor(20) as pool:
             times = [taken for user in pool.map(browse, range(20)) for taken in user]
+        started = time.perf_counter()
+        if server.get("sql", query=ENDLESS_QUERY).status != 422:
+            errors.append(HTTPException("The endless query was not refused."))
+        overrun = abs(time.perf_counter() - started - QUERY_LIMIT_S)
     for error in errors:
         print(error)
     if times:
         summarize(times)
-    return check("errors", len(errors), 0)
+    on_time = check("seconds between a query's time limit and its end", overrun, 2)
+    return check("errors", len(errors), 0) and on_time

@@ -31,7 +31,7 @@ def serve(*arguments, cwd=None):
 
 
 def marked_up_job():
-    """Every name that a profile can choose is markup."""
+    """A trace in which every name is HTML that would run a script."""
     trace = Trace()
     for step in range(3):
         trace.step(step, 1000 * step, 1000)
@@ -42,15 +42,21 @@ def marked_up_job():
     return trace
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     with chromium() as running:
         yield running
 
 
+@pytest.fixture(scope="session")
+def demo_server():
+    with serve(DEMO) as server:
+        yield server
+
+
 @pytest.fixture
 def complaints():
-    """A test that expects some removes them."""
+    """What went wrong in the browser. A test that expects a complaint removes it."""
     found = []
     yield found
     assert found == [], found
@@ -86,7 +92,7 @@ def tab(browser, complaints):
 
 
 def settle(page):
-    """Until nothing is loading. A page may ask for more once it has an answer."""
+    """Waits until nothing has loaded for three frames, since one answer can lead to a request."""
     page.evaluate(
         """async () => {
             const deadline = Date.now() + 20_000;
@@ -112,7 +118,8 @@ def open_every_page(page):
     for name in page.get_by_role("navigation", name="Pages").locator("a").all_text_contents():
         open_page(page, name)
         assert page.locator("[role=alert]").count() == 0, page.inner_text("main")
-        expect(page.locator("main").locator("table, canvas, svg, .state").first).to_be_visible()
+        content = page.locator("main").locator("td, canvas, .node, .state:not(.loading)")
+        expect(content.first).to_be_visible()
         yield name
 
 
@@ -130,3 +137,26 @@ def cells(table, column):
 
 def address(page):
     return dict(parse_qsl(page.url.partition("#")[2].partition("?")[2]))
+
+
+def chart(page, name):
+    return page.get_by_role("figure", name=name, exact=True)
+
+
+def axes(plot):
+    """The plot's canvas, whose accessible name lists the axes' titles and ticks."""
+    return plot.get_by_role("img", name=": ")
+
+
+def point_at(page, plot, fraction):
+    """Moves the mouse to a fraction of the way along the plot's x axis."""
+    # A refresh replaces the plot's elements, so find and measure the area in one call.
+    expect(axes(plot)).to_be_attached()
+    box = plot.evaluate(
+        """(plot) => {
+            plot.scrollIntoView({ block: "nearest" });
+            return plot.querySelector(".u-over").getBoundingClientRect().toJSON();
+        }"""
+    )
+    x = round(box["x"] + min(fraction * box["width"], box["width"] - 1))
+    page.mouse.move(x, box["y"] + 50, steps=2)

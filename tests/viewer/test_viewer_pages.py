@@ -31,16 +31,10 @@ from support.xplane import Space, gpu_job
 pytest_plugins = ["support.viewer"]
 
 
-@pytest.fixture(scope="module")
-def demo():
-    with serve(DEMO) as server:
-        yield server
-
-
-def test_the_only_capture_opens_on_its_overview_and_evidence_opens_the_timeline(tab, demo):
+def test_the_only_capture_opens_on_its_overview_and_evidence_opens_the_timeline(tab, demo_server):
     report = ask("report", DEMO)
     (summary,), finding = report.summary, report.findings[0]
-    tab.goto(demo.link)
+    tab.goto(demo_server.link)
     expect(stat(tab, "Median step")).to_have_text(f"{summary['step_ms']:.3g} ms")
     expect(stat(tab, "Devices")).to_have_text(re.compile("1 . CPU"))
     expect(region(tab, "Verdict")).to_contain_text(finding["evidence"])
@@ -58,6 +52,7 @@ def test_the_only_capture_opens_on_its_overview_and_evidence_opens_the_timeline(
     expect(region(tab, "Verdict")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_captures_appear_as_they_arrive_and_can_be_compared(tab, tmp_path):
     with serve(tmp_path) as server:
         tab.goto(server.link)
@@ -75,10 +70,11 @@ def test_captures_appear_as_they_arrive_and_can_be_compared(tab, tmp_path):
         expect(stat(tab, "Median step")).to_have_text("12.0 ms → 6.00 ms")
 
 
-def test_the_generic_table_sorts_filters_explains_downloads_and_is_restored(tab, demo):
+@pytest.mark.slow
+def test_the_generic_table_sorts_filters_explains_downloads_and_is_restored(tab, demo_server):
     steps = ask("steps", DEMO).steps
     longest_first = [str(row["step"]) for row in sorted(steps, key=lambda row: -row["duration_ms"])]
-    tab.goto(demo.link)
+    tab.goto(demo_server.link)
     open_page(tab, "Steps")
     table = region(tab, "Steps")
     table.get_by_role("button", name="Duration").click()
@@ -102,9 +98,10 @@ def test_the_generic_table_sorts_filters_explains_downloads_and_is_restored(tab,
     expect(cells(table, "phase")).to_have_count(0)
 
 
-def test_an_op_leads_to_itself_on_every_page(tab, demo):
+@pytest.mark.slow
+def test_an_op_leads_to_itself_on_every_page(tab, demo_server):
     op = ask("ops", DEMO).ops[0]
-    tab.goto(demo.link)
+    tab.goto(demo_server.link)
     open_page(tab, "Ops")
     expect(cells(region(tab, "Ops"), "source").first).to_have_text(op["source"].split("/")[-1])
     tab.get_by_role("link", name=op["op"], exact=True).click()
@@ -124,8 +121,9 @@ def test_an_op_leads_to_itself_on_every_page(tab, demo):
     expect(cells(tab.locator("tr[aria-current]"), "op")).to_have_text(op["op"])
 
 
-def test_the_flame_graph_zooms(tab, demo):
-    tab.goto(f"{demo.link}#/ops?view=flame")
+@pytest.mark.slow
+def test_the_flame_graph_zooms(tab, demo_server):
+    tab.goto(f"{demo_server.link}#/ops?view=flame")
     frame = tab.get_by_role("button", name="layer_1")
     whole = tab.get_by_role("button", name="All", exact=True).bounding_box()["width"]
     stacks = ask("stacks", DEMO).stacks
@@ -137,8 +135,9 @@ def test_the_flame_graph_zooms(tab, demo):
     assert frame.bounding_box()["width"] == whole
 
 
-def test_the_hlo_graph_searches_and_opens_fusions(tab, demo):
-    tab.goto(f"{demo.link}#/hlo")
+@pytest.mark.slow
+def test_the_hlo_graph_searches_and_opens_fusions(tab, demo_server):
+    tab.goto(f"{demo_server.link}#/hlo")
     tab.get_by_label("Search instructions").fill("multiply_tanh")
     name = tab.get_by_role("navigation", name="Instructions").locator(".clip").first.inner_text()
     tab.keyboard.press("Enter")
@@ -151,23 +150,26 @@ def test_the_hlo_graph_searches_and_opens_fusions(tab, demo):
     expect(inner).to_have_count(1)
 
 
-def test_memory_and_roofline(tab, demo):
+@pytest.mark.slow
+def test_memory_and_roofline(tab, demo_server):
     memory = ask("memory", DEMO)
-    tab.goto(f"{demo.link}#/memory")
+    tab.goto(f"{demo_server.link}#/memory")
     peak = f"{memory.programs[0]['peak_bytes'] / 2**20:#.3g} MiB"
     expect(stat(tab, "Peak")).to_have_text(peak)
     expect(tab.get_by_label("Memory in use")).to_contain_text(f"Peak {peak}")
     largest = cells(region(tab, "Alive at the peak"), "instruction").first
     expect(largest).to_have_text(memory.buffers[0]["instruction"])
     open_page(tab, "Roofline")
-    expect(tab.locator(".roof")).to_have_count(0)
+    expect(region(tab, "Roofline")).to_contain_text("peaks are unknown")
     tab.get_by_label("Peak FLOPs").fill("2T")
     tab.keyboard.press("Enter")
     expect(tab.get_by_label("Roofline plot")).to_contain_text("2.00 TFLOP/s")
+    expect(region(tab, "Roofline")).not_to_contain_text("peaks are unknown")
     open_page(tab, "Input")
     expect(stat(tab, "Most waited for")).to_have_text("load_batch")
 
 
+@pytest.mark.slow
 def test_kernels_and_the_heat_map(tab, tmp_path):
     for rank in (0, 1):
         torch_job(rank=rank).write(tmp_path, f"trace{rank}")
@@ -186,6 +188,7 @@ def test_kernels_and_the_heat_map(tab, tmp_path):
         assert address(tab)["range"] == f"{2 * 10**9},{3 * 10**9}"
 
 
+@pytest.mark.slow
 def test_compilations_lead_to_the_timeline(tab, tmp_path):
     space = gpu_job()
     space.thread().add("backend_compile", 50, 30)
@@ -196,13 +199,15 @@ def test_compilations_lead_to_the_timeline(tab, tmp_path):
         expect(region(tab, "By name")).to_contain_text("backend_compile")
 
 
+@pytest.mark.slow
 def test_names_are_text_on_every_page(tab, tmp_path):
     marked_up_job().write(tmp_path / "<img src=x>", "<b>host")
     with serve(tmp_path) as server:
         tab.goto(server.link)
         tab.get_by_role("link", name=f"op {MARKUP}").click()
-        for _ in open_every_page(tab):
-            expect(tab.locator("img")).to_have_count(0)
+        images = {name: tab.locator("img").count() for name in open_every_page(tab)}
+        assert {"Overview", "Kernels", "Events"} <= set(images)
+        assert not any(images.values()), images
         open_page(tab, "Timeline")
         expect(region(tab, "Details").get_by_role("heading").first).to_have_text(f"op {MARKUP}")
 
@@ -219,9 +224,10 @@ def test_names_are_text_in_the_graph(tab, tmp_path):
         expect(tab.locator(".node .name")).to_have_text(["p0", name])
 
 
-def test_keys_and_themes(tab, demo):
+@pytest.mark.slow
+def test_keys_and_themes(tab, demo_server):
     tab.emulate_media(color_scheme="dark")
-    tab.goto(demo.link)
+    tab.goto(demo_server.link)
     expect(tab.locator("h1")).to_have_text("Overview")
     expect(tab.locator("html")).to_have_css("color-scheme", "dark")
     for key in "t]]":
@@ -239,6 +245,7 @@ def test_keys_and_themes(tab, demo):
     expect(tab.get_by_role("dialog")).to_contain_text("Zoom")
 
 
+@pytest.mark.slow
 def test_failures_say_what_to_do(tab, complaints, tmp_path):
     file = tmp_path / "host.xplane.pb"
     file.touch()
@@ -253,6 +260,7 @@ def test_failures_say_what_to_do(tab, complaints, tmp_path):
     complaints[:] = [text for text in complaints if "Failed to load resource" not in text]
 
 
+@pytest.mark.slow
 def test_xprofs_page_parameters(tab, tmp_path):
     sessions = tmp_path / "job" / "plugins" / "profile"
     gpu_job(3).write(sessions / "a")
@@ -268,7 +276,8 @@ def test_xprofs_page_parameters(tab, tmp_path):
         await_drawn(tab)
 
 
-def test_in_another_sites_frame_behind_a_proxy_with_a_token(tab):
+@pytest.mark.slow
+def test_in_another_sites_frame_behind_a_proxy_with_a_token(tab, request):
     dropped = ("Accept-Encoding", "Cookie")
 
     class Proxy(BaseHTTPRequestHandler):
@@ -288,14 +297,14 @@ def test_in_another_sites_frame_behind_a_proxy_with_a_token(tab):
 
     with serve(DEMO, "--token", "sesame") as server:
         proxy = ThreadingHTTPServer(("127.0.0.1", 0), Proxy)
+        request.addfinalizer(proxy.server_close)
+        request.addfinalizer(proxy.shutdown)
         Thread(target=proxy.serve_forever, daemon=True).start()
         tab.goto(f"http://localhost:{proxy.server_port}/notebook")
         frame = tab.frame_locator("iframe")
         expect(region(frame, "Verdict")).to_contain_text("load_batch")
         frame.get_by_label("HLO graph").click()
         expect(frame.locator(".node.centre")).to_be_visible()
-        proxy.shutdown()
-        proxy.server_close()
 
 
 def sample(name):
@@ -310,6 +319,7 @@ def sample(name):
         *map(sample, ["pytorch/two-ranks", "nsight/jax-1gpu-2026"]),
     ],
 )
+@pytest.mark.slow
 def test_every_page_shows_something(tab, path):
     with serve(path) as server:
         tab.goto(server.link)

@@ -1,6 +1,7 @@
 """Uses the pages of runs in Chromium, on runs that the SDK made."""
 
 import re
+import socket
 
 import pytest
 from playwright.sync_api import expect
@@ -9,10 +10,22 @@ from support import buckets
 from support.jobs import JAX_MODEL, Launcher, captures, free_port, jobs_fixture, steps_in  # noqa: F401
 from support.program import ask
 from support.runs import StoredRun
-from support.viewer import MARKUP, address, cells, open_page, region, serve, stat
+from support.viewer import (
+    MARKUP,
+    address,
+    axes,
+    cells,
+    chart,
+    open_page,
+    point_at,
+    region,
+    serve,
+    stat,
+)
 from support.xplane import gpu_job
 
 pytest_plugins = ["support.viewer"]
+pytestmark = pytest.mark.slow
 
 SWEEP = """
     markup = sys.argv[1]
@@ -41,24 +54,12 @@ LIVE = """
 """
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def sweep(tmp_path_factory):
     launcher = Launcher(tmp_path_factory.mktemp("sweep"))
     launcher.run(SWEEP, arguments=[MARKUP])
     with serve(launcher.root) as server:
         yield server, launcher.root
-
-
-def chart(tab, name):
-    return tab.get_by_role("figure", name=name, exact=True)
-
-
-def point_at(tab, figure, fraction):
-    """The plot is 6 pixels narrower on each side than what takes the pointer."""
-    area = figure.locator(".hit")
-    area.scroll_into_view_if_needed()
-    box = area.bounding_box()
-    tab.mouse.move(box["x"] + 6 + fraction * (box["width"] - 12), box["y"] + 50)
 
 
 def test_a_root_without_captures_lands_on_its_runs_by_group(tab, sweep):
@@ -82,7 +83,7 @@ def test_a_thinned_chart_keeps_its_spike_and_nan_and_zooms_to_every_point(tab, s
     loss = chart(tab, "loss")
     expect(loss).to_contain_text("1 value not finite")
     expect(loss.locator(".metric-nonfinite")).to_have_count(1)
-    expect(loss.locator(".axes")).to_contain_text("6")
+    expect(axes(loss)).to_have_accessible_name("Step: 0, 1,000, 2,000. Value: 0, 2, 4, 6.")
     expect(chart(tab, MARKUP)).to_be_visible()
     expect(region(tab, "Metrics")).to_contain_text("Thinned")
     expect(cells(region(tab, "Configuration"), "key").first).to_have_text(MARKUP)
@@ -103,9 +104,9 @@ def test_a_thinned_chart_keeps_its_spike_and_nan_and_zooms_to_every_point(tab, s
     tab.get_by_role("button", name="show all").click()
     expect(loss.locator(".metric-nonfinite")).to_have_count(1)
     tab.get_by_role("button", name="Log scale").click()
-    expect(loss.locator(".axes")).to_contain_text("0.0010.010.1110")
+    expect(axes(loss)).to_have_accessible_name(re.compile("0.0001, 0.001, 0.01, 0.1, 1, 10"))
     region(tab, "Metrics").get_by_role("button", name="Time", exact=True).click()
-    expect(loss).to_contain_text("Time since the run began")
+    expect(axes(loss)).to_have_accessible_name(re.compile("^Time since the run began"))
     tab.get_by_label("Find a metric").fill("LOSS")
     expect(tab.get_by_role("figure")).to_have_count(1)
 
@@ -192,7 +193,7 @@ def test_a_resumed_run_shows_its_attempts_and_only_what_is_current(tab, jobs):
         run.log(loss=9.0)
         for i in range(first, 10 - first):
             with run.step(i):
-                time.sleep(0.001 * i)
+                pass
             run.log(loss=float("nan") if i == 9 else i)
         assert first, "it diverged"
     """
@@ -201,7 +202,8 @@ def test_a_resumed_run_shows_its_attempts_and_only_what_is_current(tab, jobs):
     with serve(jobs.root) as server:
         tab.goto(f"{server.link}?run={jobs.root / 'job'}")
         expect(chart(tab, "loss")).to_contain_text("last 7")
-        expect(chart(tab, "loss")).not_to_contain_text(re.compile("not finite|Time since"))
+        expect(chart(tab, "loss")).not_to_contain_text("not finite")
+        expect(axes(chart(tab, "loss"))).to_have_accessible_name(re.compile("^Step"))
         expect(chart(tab, "throughput").locator("figcaption")).to_contain_text("mean")
         expect(cells(region(tab, "Attempts"), "phase")).to_have_text(["failed", "completed"])
         expect(region(tab, "Attempts")).to_contain_text("it diverged")
@@ -222,8 +224,12 @@ def test_a_runs_capture_shows_the_step_without_the_profiler(tab, tmp_path):
         expect(tab.get_by_role("group", name="Step without")).to_contain_text("adds 3.00 ms")
 
 
-def test_a_capture_that_fails_says_why(tab, tmp_path, complaints):
-    dead = f"127.0.0.1:{free_port()}"
+def test_a_capture_that_fails_says_why(tab, tmp_path, complaints, request):
+    # A socket that is bound and does not listen refuses calls, and no other test can get its port.
+    holder = socket.socket()
+    request.addfinalizer(holder.close)
+    holder.bind(("127.0.0.1", 0))
+    dead = f"127.0.0.1:{holder.getsockname()[1]}"
     with serve(tmp_path, "--capture-hosts", dead) as server:
         tab.goto(server.link)
         button = region(tab, "Profiler servers").get_by_role("button", name="Capture")

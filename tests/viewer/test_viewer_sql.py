@@ -2,8 +2,9 @@
 
 import csv
 import re
-import time
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from select import select
+from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
@@ -16,64 +17,48 @@ pytest_plugins = ["support.viewer"]
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("sql")
-
-
-@pytest.fixture(scope="module")
-def server(folder):
-    with serve(DEMO, cwd=folder) as running:
-        yield running
-
-
-@pytest.fixture(scope="module", autouse=True)
-def endless(server):
-    """Its ten seconds pass while the other tests run."""
-
-    def timed():
-        started = time.monotonic()
-        return server.get("sql", query=ENDLESS), time.monotonic() - started
-
-    with ThreadPoolExecutor() as pool:
-        yield pool.submit(timed)
-
-
 def run_query(tab, query):
     tab.get_by_role("textbox", name="SQL").fill(query)
     tab.keyboard.press("Control+Enter")
     settle(tab)
 
 
-def test_other_requests_are_answered_while_a_query_runs(server, endless):
-    for number in range(20):
-        answer = server.json("sql", query=f"SELECT count(*) > 0 AS any, {number} AS n FROM events")
-        assert answer["tables"]["result"] == [{"any": 1, "n": number}]
-    assert server.json("report")["tables"]["summary"]
-    assert not endless.done()
+@pytest.mark.slow
+def test_an_endless_query_blocks_no_other_and_is_stopped_at_the_time_limit(demo_server):
+    with closing(demo_server.connect()) as endless:
+        endless.request("GET", f"/api/sql?{urlencode({'query': ENDLESS})}")
+        for number in range(3):
+            answer = demo_server.json("sql", query=f"SELECT {number} AS n FROM events LIMIT 1")
+            assert answer["tables"]["result"] == [{"n": number}]
+        assert demo_server.json("report")["tables"]["summary"]
+        answered, _, _ = select([endless.sock], [], [], 0)
+        assert not answered
+        reply = endless.getresponse()
+        assert (reply.status, b"time limit of 10 s" in reply.read()) == (422, True)
 
 
-@pytest.mark.parametrize(
-    ("query", "words"),
-    [
-        ("ATTACH '{out}' AS other", "only one SELECT"),
-        ("VACUUM INTO '{out}'", "only one SELECT"),
-        ("SELECT 1; VACUUM INTO '{out}'", "only one SELECT"),
-        ("PRAGMA temp_store_directory = '{out}'", "only one SELECT"),
-        ("CREATE TABLE kept AS SELECT 1", "only one SELECT"),
-        ("SELECT writefile('{out}', 'text')", "no such function"),
-    ],
-)
-def test_a_query_cannot_write_files(server, folder, query, words):
-    reply = server.get("sql", query=query.format(out=folder / "out"))
-    assert (reply.status, words in reply.json()["error"]) == (422, True), reply.body
-    assert list(folder.iterdir()) == []
+def test_a_query_cannot_write_files(tmp_path):
+    out = tmp_path / "out"
+    refusals = {
+        f"ATTACH '{out}' AS other": "only one SELECT",
+        f"VACUUM INTO '{out}'": "only one SELECT",
+        f"SELECT 1; VACUUM INTO '{out}'": "only one SELECT",
+        f"PRAGMA temp_store_directory = '{out}'": "only one SELECT",
+        "CREATE TABLE kept AS SELECT 1": "only one SELECT",
+        f"SELECT writefile('{out}', 'text')": "no such function",
+    }
+    with serve(DEMO, cwd=tmp_path) as running:
+        for query, words in refusals.items():
+            reply = running.get("sql", query=query)
+            assert (reply.status, words in reply.json()["error"]) == (422, True), query
+    assert list(tmp_path.iterdir()) == []
 
 
-def test_a_query_is_run_linked_and_saved(tab, server):
+@pytest.mark.slow
+def test_a_query_is_run_linked_and_saved(tab, demo_server):
     query = "SELECT op, self_ms, NULL AS none, max(count, 0), 7 FROM ops ORDER BY 2 DESC LIMIT 3"
     rows = ask("sql", DEMO, query).result
-    tab.goto(server.link)
+    tab.goto(demo_server.link)
     settle(tab)
     open_page(tab, "SQL")
     run_query(tab, query)
@@ -100,8 +85,9 @@ def test_a_query_is_run_linked_and_saved(tab, server):
     expect(tab.get_by_role("textbox", name="SQL")).to_have_value(re.compile("AS big"))
 
 
-def test_tables_examples_and_errors(tab, server, complaints):
-    tab.goto(f"{server.link}#/sql")
+@pytest.mark.slow
+def test_tables_examples_and_errors(tab, demo_server, complaints):
+    tab.goto(f"{demo_server.link}#/sql")
     editor, tables = tab.get_by_role("textbox", name="SQL"), region(tab, "Tables")
     names = column(ask("sql", DEMO, "SELECT DISTINCT name FROM tables").result, "name")
     expect(tables.locator("summary")).to_have_text(sorted(names, key=lambda name: name != "events"))
@@ -123,9 +109,3 @@ def test_tables_examples_and_errors(tab, server, complaints):
     expect(editor).to_have_value(query)
     steps = column(ask("sql", DEMO, query).result, "step")
     expect(cells(region(tab, "Result"), "step")).to_have_text(list(map(str, steps)))
-
-
-def test_a_query_past_the_time_limit_is_refused_by_name(endless):
-    reply, seconds = endless.result()
-    assert (reply.status, "time limit of 10 s" in reply.json()["error"]) == (422, True)
-    assert 10 <= seconds < 30

@@ -1,5 +1,8 @@
 """Uses the timeline in Chromium, on a job of three 1 ms steps."""
 
+import re
+from time import monotonic
+
 import pytest
 from playwright.sync_api import expect
 
@@ -9,6 +12,7 @@ from support.viewer import address, cells, region, serve
 from support.xplane import Space
 
 pytest_plugins = ["support.viewer"]
+pytestmark = pytest.mark.slow
 
 US = 10**6
 
@@ -19,6 +23,7 @@ class Timeline:
     def __init__(self, tab, link, view):
         self.tab = tab
         self.canvas = tab.locator(".tracks canvas")
+        tab.clock.install()
         tab.goto(f"{link}#/timeline?view={view[0] * US},{view[1] * US}")
         await_drawn(tab)
 
@@ -26,13 +31,22 @@ class Timeline:
         return [int(time) / US for time in address(self.tab)["view"].split(",")]
 
     def after(self, act):
-        """The view, once it has reached the address."""
+        """Does something that changes the address, and returns the view once it is at rest."""
         before = self.tab.url
         act()
         expect(self.tab).not_to_have_url(before)
-        self.tab.wait_for_timeout(200)
+        self.tab.clock.run_for(500)
         await_drawn(self.tab)
         return self.view()
+
+    def picture(self):
+        return self.canvas.evaluate("(canvas) => canvas.toDataURL()")
+
+    def await_picture(self, picture, same=True):
+        """Waits until the canvas shows the picture or, if not `same`, anything else."""
+        deadline = monotonic() + 20
+        while (self.picture() == picture) != same:
+            assert monotonic() < deadline
 
     def label(self, row):
         return self.tab.locator(".band", has=self.tab.get_by_text(row, exact=True))
@@ -55,7 +69,7 @@ class Timeline:
         return self.canvas.evaluate(read, [x - box["x"], y - box["y"]])[3::4].count(255)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def server(tmp_path_factory):
     with serve(torch_job().write(tmp_path_factory.mktemp("job"))) as running:
         yield running
@@ -108,12 +122,13 @@ def test_a_kernel_shows_its_details_and_its_launch(tab, timeline):
 
 
 def test_arrows_are_drawn(tab, timeline):
-    before = timeline.canvas.screenshot()
+    plain = timeline.picture()
     with tab.expect_response(lambda response: "/timeline/flows" in response.url) as response:
         tab.get_by_role("button", name="Arrows").click()
     assert len(response.value.json()["flows"]) == 4
-    tab.wait_for_timeout(300)
-    assert timeline.canvas.screenshot() != before
+    timeline.await_picture(plain, same=False)
+    tab.get_by_role("button", name="Arrows").click()
+    timeline.await_picture(plain)
 
 
 def test_search_goes_to_the_next_and_the_previous(tab, timeline):
@@ -138,7 +153,7 @@ def test_a_range_has_totals_of_its_rows(tab, timeline):
 def test_the_critical_path(tab, timeline):
     tab.get_by_role("button", name="Critical path").click()
     expect(region(tab, "What the path is made of")).to_contain_text("run_step")
-    tab.wait_for_timeout(300)
+    expect(tab).not_to_have_url(re.compile(f"view={1000 * US},"))
     step = round(timeline.view()[0], -3)
     tab.mouse.move(*timeline.point("Critical path", step + 250))
     expect(tab.get_by_role("tooltip")).to_contain_text("run_stepOn the path")
@@ -153,15 +168,10 @@ def test_the_link_restores_the_exact_view(tab, timeline):
     tab.mouse.click(*timeline.point("stream 7", 1200))
     expect(region(tab, "Details")).to_contain_text("gemm")
     timeline.after(lambda: tab.keyboard.press("w"))
-    picture = timeline.canvas.evaluate("(canvas) => canvas.toDataURL()")
+    picture = timeline.picture()
     tab.reload()
     expect(region(tab, "Details")).to_contain_text("gemm")
-    same = "(picture) => document.querySelector('.tracks canvas').toDataURL() === picture"
-    for _ in range(100):
-        if tab.evaluate(same, picture):
-            break
-        tab.wait_for_timeout(50)
-    assert tab.evaluate(same, picture)
+    timeline.await_picture(picture)
 
 
 def test_idle_time_shows_when_events_are_narrower_than_a_pixel(tab, tmp_path):
