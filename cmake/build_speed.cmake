@@ -1,4 +1,4 @@
-# Shortens GCC's builds without changing the code that it generates.
+# Shortens the time that GCC takes. The optimization level stays the same.
 
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU OR STEPSCOPE_SANITIZE)
   set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)

@@ -23,7 +23,7 @@ def replay(target, *files):
     return done.stdout.split()
 
 
-@pytest.mark.slow
+@pytest.mark.slow  # Some seeds are captured with JAX.
 @pytest.mark.parametrize("target", SEEDS)
 def test_every_seed_gets_past_its_parser(tmp_path, target):
     for number, seed in enumerate(SEEDS[target]()):

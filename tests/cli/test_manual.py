@@ -91,10 +91,15 @@ def provide(text, shell, stack):
     return text
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name
-)
+def pages_with_commands():
+    """Those that need JAX, a bucket or a cluster are slow."""
+    for page in PAGES:
+        if text := "".join(blocks(page, "sh")):
+            slow = re.search(r"examples/train\.py|stepscope capture|gs://|--ray", text)
+            yield pytest.param(page, id=page.name, marks=[pytest.mark.slow] if slow else [])
+
+
+@pytest.mark.parametrize("page", list(pages_with_commands()))
 def test_commands(tmp_path, page):
     shell = Shell(tmp_path)
     folders = [tmp_path / "bin", PROGRAM.parent, Path(sys.executable).parent, os.environ["PATH"]]

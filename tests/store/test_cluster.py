@@ -86,7 +86,7 @@ def test_a_real_cluster_that_loses_a_worker(tmp_path, on_loopback):
     for host in range(24):
         os.link(tmp_path / "large", folder / f"host-{host}.xplane.pb")
     local = ask("report", folder, "--no-cache").document
-    with ray_cluster() as (address, workers, environment):
+    with ray_cluster(workers=2) as (address, workers, environment):
         command = [PROGRAM, folder, "--json", "--no-cache", "--ray", address]
         reading = subprocess.Popen(command, stdout=subprocess.PIPE, env=environment)
         while not is_running(workers[1], "cluster-task"):

@@ -1,4 +1,4 @@
-"""A real Ray cluster on loopback: a head that runs no task, and two workers."""
+"""A real Ray cluster on loopback. Its head runs tasks only if it has no workers."""
 
 import json
 import os
@@ -25,8 +25,9 @@ NODES = """
 import json, sys
 from ray.cluster_utils import Cluster
 cluster, each = Cluster(), {"object_store_memory": 80 << 20, "node_ip_address": "127.0.0.1"}
-cluster.add_node(num_cpus=0, include_dashboard=False, **each)
-workers = [cluster.add_node(num_cpus=1, **each) for _ in range(2)]
+count = int(sys.argv[1])
+cluster.add_node(num_cpus=0 if count else 1, include_dashboard=False, **each)
+workers = [cluster.add_node(num_cpus=1, **each) for _ in range(count)]
 raylets = [node.all_processes["raylet"][0].process.pid for node in workers]
 print(json.dumps([cluster.address, raylets]), flush=True)
 sys.stdin.read()
@@ -45,7 +46,7 @@ def is_running(node, word):
 
 
 @contextmanager
-def ray_cluster(python=sys.executable):
+def ray_cluster(python=sys.executable, workers=0):
     """Yields its address, its workers' processes, and the environment for a client."""
     # The paths of Ray's sockets must be short.
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
@@ -54,7 +55,7 @@ def ray_cluster(python=sys.executable):
         (Path(home) / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
         environment = os.environ | SETTINGS | {"HOME": home, "RAY_TMPDIR": home}
         with psutil.Popen(
-            [python, "-c", NODES],
+            [python, "-c", NODES, str(workers)],
             env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
