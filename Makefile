@@ -92,8 +92,9 @@ compiled: packages $(VIEWER) $(BUILD)/build.ninja
 $(BIN)/python: | packages
 	$(PYTHON) -m venv $(VENV)
 
-# The Python package alone, editable; `program` puts the binary beside it.
+# The Python package alone, editable; `program` puts the binary beside it. The default
+# editable mode would remember where each module was, and break when one moves.
 $(VENV)/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet $(PIP_FLAGS) --editable '.[test,dev]' \
-		--config-settings wheel.cmake=false
+		--config-settings wheel.cmake=false --config-settings editable.mode=inplace
 	@touch $@

@@ -29,6 +29,9 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "step-and-log": sdk.step_and_log,
     "sampling": sdk.sampling,
     "capture-pause": sdk.capture_pause,
+    "step-times": sdk.step_times,
+    "kill-loss": sdk.kill_loss,
+    "masking": sdk.masking,
     "many-runs": sdk.many_runs,
     "many-points": sdk.many_points,
 }

@@ -1,4 +1,4 @@
-"""Past a limit, the refusal names it and needs little. bench/growth.py measures what is below."""
+"""Input past a limit of docs/limits.md is refused by name, with little time and memory."""
 
 import functools
 import gzip

@@ -22,7 +22,9 @@ from support.program import ROOT, ask, column, pick, refusal, run, summary
 from support.xplane import gpu_job
 
 
-@pytest.fixture(scope="module", params=["s3", "gs"])
+@pytest.fixture(
+    scope="module", params=[pytest.param(s, marks=pytest.mark.slow) for s in ("s3", "gs")]
+)
 def server(request, tmp_path_factory):
     server = Server(request.param, tmp_path_factory.mktemp("server"))
     yield server
@@ -54,7 +56,6 @@ def padded(steps, size):
     return gpu_job(steps).bytes() + b"\x7a" + length + os.urandom(size)
 
 
-@pytest.mark.slow
 def test_a_server_that_goes_away_in_mid_upload_and_returns(
     server, relay, url, tmp_path, monkeypatch
 ):
@@ -85,7 +86,6 @@ def test_a_server_that_goes_away_in_mid_upload_and_returns(
     assert ask("steps", url).tables == ask("steps", new).tables != expected
 
 
-@pytest.mark.slow
 def test_a_live_run_in_a_bucket_through_an_outage(relay, url, jobs):
     job = jobs.start(
         JAX_MODEL,
@@ -122,7 +122,6 @@ def test_a_live_run_in_a_bucket_through_an_outage(relay, url, jobs):
     assert asked["last_step"] == asked["first_step"] + 1
 
 
-@pytest.mark.slow
 def test_a_failed_job_is_resumed_and_another_gets_its_own_run(url, jobs):
     code = f"""
         run = stepscope.init("a", root={url!r}, config={{"lr": os.environ["LR"]}})
@@ -141,7 +140,6 @@ def test_a_failed_job_is_resumed_and_another_gets_its_own_run(url, jobs):
     ]
 
 
-@pytest.mark.slow
 def test_what_is_missing_is_named(server, url, tmp_path):
     assert f"{url}/typo: no such file or folder" in refusal(f"{url}/typo")
     line = refusal("upload", gpu_job().write(tmp_path), f"{server.scheme}://no-such-bucket/x")
@@ -222,7 +220,6 @@ for url, file in zip(sys.argv[1::2], sys.argv[2::2]):
         front.shutdown()
 
 
-@pytest.mark.slow
 def test_objects_with_a_gzip_encoding_are_read_as_their_content(url, put_encoded, tmp_path):
     local = tmp_path / "local"
     fixtures = ROOT / "tests" / "fixtures"
@@ -251,7 +248,6 @@ def test_an_encoding_is_held_to_the_limit_on_decompressed_size():
         list(decoded([block[:10] + b"\xff" * 99], 109))
 
 
-@pytest.mark.slow
 def test_a_tar_in_a_bucket_and_an_upload_onto_itself(url, tmp_path):
     for host in "ab":
         gpu_job().write(tmp_path / "job", host)
@@ -279,7 +275,6 @@ class Forbidding(http.server.BaseHTTPRequestHandler):
         pass
 
 
-@pytest.mark.slow
 def test_a_permission_error_names_the_bucket_and_what_is_missing(server, url, jobs, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Forbidding) as forbidding:
         threading.Thread(target=forbidding.serve_forever, daemon=True).start()

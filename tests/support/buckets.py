@@ -23,7 +23,7 @@ def _listens(port):
 
 
 class Relay:
-    """Stands before a server, and can take it away: at once, or after so many bytes sent to it."""
+    """A proxy that simulates a server's outage, at once or after `bytes_left` are sent to it."""
 
     def __init__(self, server_port):
         self.port = free_port()

@@ -115,7 +115,7 @@ def xla_job(steps=4, **options):
 
 
 def _table(rows, as_csv=False):
-    # Imported here, because the stand-in for nsys starts often and needs no tables.
+    # pyarrow is slow to import, and the stand-in for nsys loads this module at every start.
     import pyarrow as pa
     from pyarrow import csv, parquet
 

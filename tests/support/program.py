@@ -17,7 +17,7 @@ needs_samples = pytest.mark.skipif(not SAMPLES.exists(), reason="../shared/sampl
 
 
 def sample_folders(group):
-    """For parametrize: one visibly skipped case if the samples are absent."""
+    """Test parameters for a group of samples, or one skipped case if the samples are absent."""
     if not SAMPLES.exists():
         return [pytest.param(None, marks=needs_samples)]
     folders = sorted(path for path in (SAMPLES / group).iterdir() if path.is_dir())
@@ -31,7 +31,7 @@ def run(*arguments, **options):
 
 
 class Answer:
-    """Tables are attributes."""
+    """A command's JSON output, with each table as an attribute."""
 
     def __init__(self, document):
         self.document = document
@@ -43,6 +43,7 @@ class Answer:
 
 
 def ask(*arguments):
+    """Runs a command that must succeed, and returns its answer."""
     done = run(*arguments, "--json")
     assert (done.returncode, done.stderr) == (0, "")
     return Answer(json.loads(done.stdout, parse_constant=pytest.fail))
@@ -54,12 +55,12 @@ def summary(*arguments):
 
 
 def plain_analyses():
-    """The names of those that need one path and nothing else."""
+    """The names of the analyses that need one path and nothing else."""
     return sorted({row["name"] for row in ask("describe").analyses} - {"diff", "sql"})
 
 
 def refusal(*arguments, status=1):
-    """The one line that explains it."""
+    """Runs a command that must fail, and returns its one line of explanation."""
     done = run(*arguments)
     assert (done.returncode, done.stdout) == (status, "")
     (line,) = done.stderr.splitlines()

@@ -1,4 +1,4 @@
-"""Behaves as tests/importers/test_real_nsys.py shows nsys to, but with GPU events in its report."""
+"""A fake nsys whose report has GPU events. test_real_nsys.py checks what the real one does."""
 
 import json
 import os
