@@ -4,6 +4,9 @@ import sys
 import threading
 from typing import Any
 
+_SMALLEST_REPORTED = 1 << 20
+_TERMINAL_SECONDS, _LOG_SECONDS = 2, 20
+
 
 class Progress:
     """Prints whole lines. In a terminal, the C++ program redraws each over the last."""
@@ -15,7 +18,7 @@ class Progress:
         self._finished = threading.Event()
 
     def __enter__(self) -> "Progress":
-        if self._total >= 1 << 20:
+        if self._total >= _SMALLEST_REPORTED:
             threading.Thread(target=self._report, daemon=True).start()
         return self
 
@@ -32,7 +35,7 @@ class Progress:
 
     def _report(self) -> None:
         terminal = sys.stderr.isatty()
-        while not self._finished.wait(2 if terminal else 20):
+        while not self._finished.wait(_TERMINAL_SECONDS if terminal else _LOG_SECONDS):
             share = min(sum(self._done.copy().values()) / self._total, 1)
             line = f"stepscope: {self._verb} {self._total / 2**20:,.1f} MiB: {share:.0%}"
             print("\r\x1b[K" * terminal + line, file=sys.stderr, flush=True)

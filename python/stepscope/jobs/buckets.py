@@ -24,9 +24,11 @@ _HEAD_BYTES = 64 << 10
 _SMALL_DOWNLOAD, _SMALL_UPLOAD = 4 << 20, 16 << 20
 _DECODED_AT_ONCE = 64 << 10  # A block of this size decodes to at most 64 MiB.
 _TRIM_AFTER_BYTES = 64 << 10
+_TRANSFER_RETRY_SECONDS, _LISTING_RETRY_SECONDS = 60, 10
+_REQUEST_SECONDS, _SLOWEST_BYTES_PER_SECOND = 10, 100e3
 
 
-def _retry_seconds(arguments: list[str], usual: float = 60) -> float:
+def _retry_seconds(arguments: list[str], usual: float = _TRANSFER_RETRY_SECONDS) -> float:
     if "once" in arguments:
         return 0
     try:
@@ -37,7 +39,7 @@ def _retry_seconds(arguments: list[str], usual: float = 60) -> float:
 
 def _timeout(size: int = 0) -> float:
     """The seconds allowed for one request. The client's own default is much longer."""
-    return 10 + size / 100e3
+    return _REQUEST_SECONDS + size / _SLOWEST_BYTES_PER_SECOND
 
 
 @contextlib.contextmanager
@@ -82,7 +84,7 @@ def _list(arguments: list[str], data: bytes, ask: Callable[[Any, str], Iterable[
             ]
 
         try:
-            found = call(url, "list", _retry_seconds(arguments, 10), entries)
+            found = call(url, "list", _retry_seconds(arguments, _LISTING_RETRY_SECONDS), entries)
         except FileNotFoundError:
             return b""
         scheme = url.partition("://")[0]

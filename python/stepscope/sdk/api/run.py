@@ -25,7 +25,7 @@ _LARGEST_STEP = 2**62
 
 
 class Step(Timing):
-    """Set `tokens` or `flops` on it before it ends, if they are not known at its start."""
+    """One step. If its `tokens` or `flops` are not known at its start, set them before it ends."""
 
     __slots__ = ("_marker", "_run", "_snapshots")
 
@@ -274,8 +274,8 @@ class Run:
             and (step is None or (type(step) is int and step == current.number))
         ):
             return self._label_outside_steps(recorder, step, kind, now)
-        was_profiled = recorder.captures.was_profiled
-        disturbed = current.disturbed if current.end else was_profiled(current.since)
+        captures = recorder.captures
+        disturbed = current.disturbed if current.end else captures.was_profiled(current.since)
         flags = DISTURBED if disturbed else ""
         if step is None and current.kind != "train":
             return self._at_training_step(recorder, current.number, current.kind, flags)

@@ -59,7 +59,8 @@ class Scheduler:
     def begin_step(self, kind: str, step: int) -> Marker | None:
         """If any profiler is recording, enters the step's marker and returns it."""
         manager = self._manager
-        manager.close_if_requested()
+        if manager.window is not None:
+            manager.close_if_requested()
         if self.plan.schedules:
             self._follow_schedules(kind, step)
         if self._waiting:
@@ -71,8 +72,8 @@ class Scheduler:
             self._sampler.before_step(kind, step, self._times.median, has_schedule)
 
         window = manager.window
-        is_sample = window is not None and window.request.source is Source.SAMPLE
-        if window and is_sample and window.steps.kind not in (None, kind):
+        is_other_kind = window is not None and window.steps.kind not in (None, kind)
+        if is_other_kind and window and window.request.source is Source.SAMPLE:
             manager.close(window, f"{kind} steps began")
         if window is not None and window.is_recording:
             steps = window.steps
@@ -91,13 +92,13 @@ class Scheduler:
     def end_step(self, step: Timing, marker: Marker | None, host_is_ahead: bool) -> None:
         """Sets the step's end, and whether a profiler disturbed it."""
         manager = self._manager
-        window = manager.window
-        if window is not None and (marker is None or not window.is_recording):
-            window = None
-        if window is not None and marker is not None:
-            window.session.end_mark(marker)
-        elif marker is not None:
-            marker.__exit__(None, None, None)
+        window = None  # The window that has recorded this step, if any.
+        if marker is not None:
+            if (current := manager.window) is not None and current.is_recording:
+                window = current
+                window.session.end_mark(marker)
+            else:
+                marker.__exit__(None, None, None)
         step.end = perf_counter()
         manager.notice_other_profilers()
         step.disturbed = manager.was_profiled(step.since)

@@ -25,7 +25,7 @@ def _members(value: Any) -> Mapping[Any, Any] | None:
     if dataclasses.is_dataclass(value):
         return {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
     for method in ("_asdict", "model_dump", "to_dict", "get_keys", "flag_values_dict", "items"):
-        # Looked up on the type, since some configurations answer any name or raise.
+        # Look on the type, since some configuration objects return a value for any name, or raise.
         if callable(getattr(type(value), method, None)):
             try:
                 return dict(getattr(value, method)())
@@ -85,7 +85,7 @@ def _encode_members(
         if words_of(key)[-1:] in (["value"], ["val"]):
             own = max([own, *(masking.secrecy_within(parent, label) for label in labels[:4])])
         elif secrecy >= Secrecy.CREDENTIAL and words_of(parent)[-1:] not in (["auth"], ["webhook"]):
-            own = max(own, Secrecy.CREDENTIAL)  # Such as `api_keys`, by service.
+            own = max(own, Secrecy.CREDENTIAL)  # As in `api_keys: {"service": ...}`.
         encoded[masking.mask_text(key)] = _encode_safely(item, key, own, within)
     return encoded
 

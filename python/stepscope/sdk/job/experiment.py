@@ -22,7 +22,7 @@ _SCRIPT = re.compile(r"\.py$|^-[mc]$")
 _WHERE = r"(?:checkpoint|ckpt|dir|file|folder|from|id|last|latest|path|run|state|step|training)"
 _RESUME = re.compile(
     rf"(?:auto |no |{_WHERE} )*(?:auto)?(?:resume|restore)(?: {_WHERE})*"
-    r"|logging dir"  # Hugging Face puts the time and the host in it.
+    r"|logging dir"  # Hugging Face's trainer puts the time and the host in this path.
 )
 # The checkpoint that a trainer resumes from. A key such as `vae.ckpt_path` is an ordinary setting.
 _TRAINERS_CHECKPOINT = re.compile(

@@ -11,8 +11,7 @@ from stepscope.sdk.base import start_thread
 from stepscope.sdk.base.problems import describe, warn_once
 from stepscope.sdk.metrics import values
 
-# Takes the step and the kind, if they were given, and the values.
-Receiver = Callable[[int | None, str | None, dict[str, float]], None]
+Receiver = Callable[[int | None, str | None, dict[str, float]], None]  # Step, kind and values.
 
 _END = b"end"
 _TIMEOUT_SECONDS = 5
