@@ -20,6 +20,7 @@ MODEL = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("donated", [(), (0,)])
 def test_step_times_cover_the_devices_work(jobs, donated):
     """Both bounds follow from the order of events, so they hold however busy the machine is."""
@@ -51,6 +52,7 @@ def test_step_times_cover_the_devices_work(jobs, donated):
     assert list(values(jobs.root / "a", "loss").values()) == losses
 
 
+@pytest.mark.slow
 def test_in_a_capture_each_steps_marker_covers_its_computation(jobs):
     jobs.run(
         MODEL,

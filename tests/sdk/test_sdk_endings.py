@@ -8,46 +8,51 @@ import pytest
 from support.jobs import ENDLESS, jobs_fixture, phase, series, settings, values, wait_for  # noqa: F401
 from support.program import ask, by, column, pick
 
+# The job's last code, its exit status, and the phase and reason of its run.
+USUAL_ENDINGS = [
+    ("sys.exit(0)", 0, "completed", None),
+    ("sys.exit(3)", 3, "failed", "exit status 3"),
+    ("try: {}[5]\nfinally: run.finish()", 1, "failed", "KeyError: 5"),
+    ("run.finish(); sys.exit(1)", 1, "failed", "exit status 1"),
+    ("sys.executable = '/absent'", 0, "ended", "its exit status is not known"),
+    ("1 / 0", 1, "failed", "ZeroDivisionError: division by zero"),
+    ("with run: raise SystemExit(2)", 2, "failed", "exit status 2"),
+    ("raise KeyboardInterrupt", -signal.SIGINT, "failed", "KeyboardInterrupt"),
+    ("if os.fork() == 0: sys.exit(4)\nos.wait()", 0, "completed", None),
+]
+RARE_ENDINGS = [
+    ("try: sys.exit(3)\nexcept SystemExit: pass", 0, "completed", None),
+    ("raise SystemExit(1)", 1, "failed", "exit status 1"),
+    ("exit(1)", 1, "failed", "exit status 1"),
+    ("raise SystemExit('no data')", 1, "failed", "exit status 1"),
+    ("raise SystemExit", 0, "completed", None),
+    ("assert sys.exit.__module__ == 'sys'", 0, "completed", None),
+    ("try: sys.exit(3)\nexcept SystemExit: raise SystemExit(0)", 0, "completed", None),
+    ("try: sys.exit(0)\nexcept SystemExit: raise SystemExit(5)", 5, "failed", "exit status 5"),
+    ("try: sys.exit(2)\nfinally: run.finish()", 2, "failed", "exit status 2"),
+    ("try: sys.exit(0)\nfinally: run.finish()", 0, "completed", None),
+    ("try: {}[5]\nexcept KeyError:\n  with run: pass", 0, "completed", None),
+    ("with run: pass\nsys.exit(3)", 3, "failed", "exit status 3"),
+    ("run.finish(); {}[5]", 1, "failed", "KeyError: 5"),
+    (
+        "def f():\n  try: return 1\n  finally: run.finish()\nexit(f())",
+        1,
+        "failed",
+        "exit status 1",
+    ),
+    ("import atexit; atexit.register(run.finish); {}[5]", 1, "failed", "KeyError: 5"),
+    ("import atexit; atexit.register(run.finish); exit(2)", 2, "failed", "exit status 2"),
+    ("import atexit; atexit.register(run.finish)", 0, "completed", None),
+    ("run.finish(KeyError(5))", 0, "failed", "KeyError: 5"),
+    ("run.finish(KeyError(5)); sys.exit(1)", 1, "failed", "KeyError: 5"),
+    ("run.finish()\nif os.fork() == 0: sys.exit(4)\nos.wait()", 0, "completed", None),
+    ("sys.excepthook = lambda *_: None\n{}[5]", 1, "failed", "KeyError: 5"),
+]
+
 
 @pytest.mark.parametrize(
     ("code", "status", "expected", "reason"),
-    [
-        ("sys.exit(0)", 0, "completed", None),
-        ("sys.exit(3)", 3, "failed", "exit status 3"),
-        ("try: sys.exit(3)\nexcept SystemExit: pass", 0, "completed", None),
-        ("raise SystemExit(1)", 1, "failed", "exit status 1"),
-        ("exit(1)", 1, "failed", "exit status 1"),
-        ("raise SystemExit('no data')", 1, "failed", "exit status 1"),
-        ("raise SystemExit", 0, "completed", None),
-        ("assert sys.exit.__module__ == 'sys'", 0, "completed", None),
-        ("try: sys.exit(3)\nexcept SystemExit: raise SystemExit(0)", 0, "completed", None),
-        ("try: sys.exit(0)\nexcept SystemExit: raise SystemExit(5)", 5, "failed", "exit status 5"),
-        ("try: {}[5]\nfinally: run.finish()", 1, "failed", "KeyError: 5"),
-        ("try: sys.exit(2)\nfinally: run.finish()", 2, "failed", "exit status 2"),
-        ("try: sys.exit(0)\nfinally: run.finish()", 0, "completed", None),
-        ("try: {}[5]\nexcept KeyError:\n  with run: pass", 0, "completed", None),
-        ("run.finish(); sys.exit(1)", 1, "failed", "exit status 1"),
-        ("with run: pass\nsys.exit(3)", 3, "failed", "exit status 3"),
-        ("run.finish(); {}[5]", 1, "failed", "KeyError: 5"),
-        (
-            "def f():\n  try: return 1\n  finally: run.finish()\nexit(f())",
-            1,
-            "failed",
-            "exit status 1",
-        ),
-        ("import atexit; atexit.register(run.finish); {}[5]", 1, "failed", "KeyError: 5"),
-        ("import atexit; atexit.register(run.finish); exit(2)", 2, "failed", "exit status 2"),
-        ("import atexit; atexit.register(run.finish)", 0, "completed", None),
-        ("run.finish(KeyError(5))", 0, "failed", "KeyError: 5"),
-        ("run.finish(KeyError(5)); sys.exit(1)", 1, "failed", "KeyError: 5"),
-        ("run.finish()\nif os.fork() == 0: sys.exit(4)\nos.wait()", 0, "completed", None),
-        ("sys.executable = '/absent'", 0, "ended", "its exit status is not known"),
-        ("1 / 0", 1, "failed", "ZeroDivisionError: division by zero"),
-        ("sys.excepthook = lambda *_: None\n{}[5]", 1, "failed", "KeyError: 5"),
-        ("with run: raise SystemExit(2)", 2, "failed", "exit status 2"),
-        ("raise KeyboardInterrupt", -signal.SIGINT, "failed", "KeyboardInterrupt"),
-        ("if os.fork() == 0: sys.exit(4)\nos.wait()", 0, "completed", None),
-    ],
+    [*USUAL_ENDINGS, *(pytest.param(*case, marks=pytest.mark.slow) for case in RARE_ENDINGS)],
 )
 def test_how_it_ended(jobs, code, status, expected, reason):
     jobs.run("run = stepscope.init('a'); run.log(loss=2.0, step=1)", code, status=status)

@@ -12,6 +12,8 @@ from support.jobs import (
 )
 from support.program import ask, refusal
 
+pytestmark = pytest.mark.slow
+
 AS_ON_A_GPU = """
     import threading
     from stepscope.sdk.profilers.jax_session import JaxSession

@@ -3,6 +3,8 @@
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from support.jobs import (
     JAX_MODEL,
     captures,
@@ -46,6 +48,7 @@ def test_mldiagnostics_metrics(jobs):
     assert series(run, "process_cpu_cores")[0]["value"] > 0
 
 
+@pytest.mark.slow
 def test_captures_of_a_job_without_steps_and_sigkill_in_one(jobs):
     job = jobs.start(
         JAX_MODEL,

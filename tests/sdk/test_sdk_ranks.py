@@ -17,7 +17,7 @@ from support.jobs import (
     series,
 )
 from support.program import ask, column, pick
-from support.restarts import losses, name_of, start, whole
+from support.restarts import NO_EXIT_HELPER, losses, name_of, start, whole
 
 
 @pytest.mark.parametrize(
@@ -42,6 +42,7 @@ from support.restarts import losses, name_of, start, whole
 def test_processes_agree_without_talking(jobs, name, variables, ranks):
     for job in [
         jobs.start(
+            NO_EXIT_HELPER,
             "run = stepscope.init(); run.log(rank=run.rank, step=0)",
             **{key: n if value == "N" else value for key, value in variables.items()},
         )

@@ -15,7 +15,7 @@ from support.jobs import (
     wait_for,
 )
 from support.program import ROOT, ask, column, pick
-from support.restarts import losses, name_of, start, whole
+from support.restarts import NO_EXIT_HELPER, losses, name_of, start, whole
 
 
 @pytest.mark.parametrize(
@@ -59,27 +59,30 @@ UPDATING = """
             run.log(loss=float(os.environ.get("LR", 0)))
     run.update_config({"result": os.getpid()})
     say(run.name)
-    sys.exit(1)
+    raise RuntimeError
 """
 
 
 def test_settings_added_before_the_first_step_tell_experiments_apart(jobs):
     starts = [{}, {"LR": 1}, {"LR": 2}, {"LR": 1}, {}]
-    names = [jobs.run(UPDATING, status=1, **variables)[0] for variables in starts]
+    names = [jobs.run(NO_EXIT_HELPER, UPDATING, status=1, **variables)[0] for variables in starts]
     assert names == ["a", "a~2", "a~3", "a~2", "a"]
     assert values(jobs.root / "a~3", "loss") == dict.fromkeys(range(5), 2)
 
 
 def test_a_job_that_asks_for_its_run_before_it_adds_its_settings_gets_another(jobs):
-    names = [jobs.run(UPDATING, status=1, LR=rate, ASKS=1)[0] for rate in (1, 2)]
+    names = [jobs.run(NO_EXIT_HELPER, UPDATING, status=1, LR=rate, ASKS=1)[0] for rate in (1, 2)]
     assert names == ["a", "a~2"]
     assert losses(jobs) == {"a": whole(1), "a~2": whole(2)}
 
 
+@pytest.mark.slow
 def test_ranks_follow_the_one_that_adds_settings(jobs):
     for rate, name in ((1, "a"), (2, "a~2"), (1, "a")):
         meeting = {"MASTER_PORT": free_port(), "WORLD_SIZE": 2}
-        started = [jobs.start(UPDATING, LR=rate, RANK=rank, **meeting) for rank in (1, 0)]
+        started = [
+            jobs.start(NO_EXIT_HELPER, UPDATING, LR=rate, RANK=rank, **meeting) for rank in (1, 0)
+        ]
         assert [job.end(1) for job in started] == [[name]] * 2
     assert losses(jobs) == {"a": whole(1, 2), "a~2": whole(2, 2)}
 
@@ -109,6 +112,7 @@ def test_a_job_is_told_its_runs_name_and_a_deleted_runs_name_is_free_again(jobs)
     assert name_of(jobs) == "a"
 
 
+@pytest.mark.slow
 def test_a_job_killed_on_another_machine_is_resumed_once_it_is_lost(jobs):
     job = start(jobs, WAIT=1)
     job.hear()

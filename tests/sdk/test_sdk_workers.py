@@ -1,5 +1,7 @@
 """A job's worker processes, forked or spawned."""
 
+import pytest
+
 from support.jobs import (
     jobs_fixture,  # noqa: F401
     series,
@@ -8,6 +10,7 @@ from support.jobs import (
 from support.program import ask, column, pick
 
 
+@pytest.mark.slow
 def test_workers_of_multiprocessing(jobs):
     job = jobs.start("""
         import multiprocessing

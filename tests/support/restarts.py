@@ -3,6 +3,10 @@
 from support.jobs import series
 from support.program import ask, pick
 
+# This spares a job the helper process that stores its exit status, which is half of its cost.
+# The job must then end by `run.finish()` or by an exception.
+NO_EXIT_HELPER = "sys.frozen = True"
+
 # It takes its orders from variables, so that its command stays the same.
 JOB = """
     option, sys.argv[0] = os.environ.get, "train.py"
@@ -14,11 +18,12 @@ JOB = """
     say(run.name)
     wait_until(lambda: not option("WAIT") or told("go"))
     assert not option("FAIL"), "it diverged"
+    run.finish()
 """
 
 
 def start(jobs, **variables):
-    return jobs.start(JOB, **variables)
+    return jobs.start(NO_EXIT_HELPER, JOB, **variables)
 
 
 def name_of(jobs, **variables):
