@@ -99,6 +99,7 @@ def test_self_time_against_the_tree_that_made_it(tmp_path, seed):
     assert ask("devices", path).devices[0]["busy_ms"] == busy
 
 
+@pytest.mark.slow
 def test_one_line_of_many_chunks(tmp_path):
     space = Space()
     count = 60_000

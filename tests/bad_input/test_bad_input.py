@@ -108,6 +108,7 @@ def test_a_cut_anywhere_is_refused_or_flagged(tmp_path):
     assert (events[0], events[-1]) == (1, 10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("original", [JOB, DEMO], ids=["gpu", "cpu"])
 def test_random_damage_never_crashes(tmp_path, original):
     rng = random.Random(7)

@@ -7,6 +7,7 @@ from support.program import ask, run
 from support.viewer import DEMO, MARKUP, cells, marked_up_job, open_every_page, open_page, region
 
 pytest_plugins = ["support.viewer"]
+pytestmark = pytest.mark.slow
 
 
 def export(path, folder):
@@ -31,7 +32,6 @@ def test_the_exported_page_needs_no_server(tab, tmp_path):
     expect(tab.get_by_role("button", name="layer_1")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_names_stay_text_in_the_exported_page(tab, tmp_path):
     tab.goto(export(marked_up_job().write(tmp_path), tmp_path).as_uri())
     expect(cells(region(tab, "Top ops"), "op")).to_have_text([f"op {MARKUP}"])

@@ -335,6 +335,7 @@ def test_jax_export_from_a_tpu(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_jax_export_that_stopped_at_a_million_events(tmp_path):
     head = json.dumps(jax_export({"/host:CPU": {"python": []}})).removesuffix("{}]}")
     event = '{"ph":"X","pid":0,"tid":0,"ts":1,"dur":0,"name":"x"},'

@@ -1,5 +1,6 @@
 """Each kind of damage, at every place where it can occur. It may cost the event that holds it."""
 
+import functools
 import gzip
 import json
 import random
@@ -13,17 +14,19 @@ from support.program import ask, column, pick, refusal, run, summary, total
 
 DOCUMENT = torch_job(2, rank=3).document()
 EVENTS = DOCUMENT["traceEvents"]
-LAYOUTS = {
-    "one line": {},
-    "tight": {"separators": (",", ":")},
-    "sorted and indented": {"indent": 2, "sort_keys": True},
-}
+LAYOUTS = [
+    pytest.param({}, id="one line"),
+    pytest.param({"separators": (",", ":")}, id="tight", marks=pytest.mark.slow),
+    pytest.param({"indent": 2, "sort_keys": True}, id="indented", marks=pytest.mark.slow),
+]
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("traces") / "trace.json"
+
+    @functools.lru_cache(64)  # Many tests compare with the same undamaged text.
     def read(content, analysis="events"):
-        path = tmp_path / "trace.json"
         path.write_bytes(
             content.encode(errors="surrogateescape") if isinstance(content, str) else content
         )
@@ -34,7 +37,7 @@ def read(tmp_path):
 
 @pytest.fixture(params=LAYOUTS)
 def dump(request):
-    return lambda value: json.dumps(value, ensure_ascii=False, **LAYOUTS[request.param])
+    return lambda value: json.dumps(value, ensure_ascii=False, **request.param)
 
 
 def assemble(texts):
@@ -303,6 +306,7 @@ def test_other_json_is_refused(tmp_path, text):
     assert "holds no profile" in refusal(tmp_path)
 
 
+@pytest.mark.slow
 def test_random_damage_never_crashes(tmp_path):
     rng = random.Random(5)
     path, events = tmp_path / "trace.json", []

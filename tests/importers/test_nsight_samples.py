@@ -113,6 +113,7 @@ def test_pax_programs(path, file):
     assert total(answer.autotuning, "total_ms") == approx(trials["total_ms"])
 
 
+@pytest.mark.slow
 @PAX_CASES
 def test_pax_collectives_and_compile_time(path, file):
     expected = expected_in(PAX, file)

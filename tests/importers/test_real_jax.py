@@ -9,6 +9,8 @@ import pytest
 
 from support.program import ROOT, ask, by, column, pick, summary, total
 
+pytestmark = pytest.mark.slow
+
 UNMARKED_SHARDED_SCAN = """
 import sys, jax, jax.numpy as jnp, numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -77,7 +79,6 @@ def test_the_example(tmp_path):
     )
 
 
-@pytest.mark.slow
 def test_unmarked_sharded_loop_that_compiles_in_the_capture(tmp_path):
     python(
         "-c", UNMARKED_SHARDED_SCAN, tmp_path, XLA_FLAGS="--xla_force_host_platform_device_count=2"
@@ -102,7 +103,6 @@ def test_unmarked_sharded_loop_that_compiles_in_the_capture(tmp_path):
     assert total(devices, "exposed_communication_ms") > 0
 
 
-@pytest.mark.slow
 def test_an_ops_source_is_the_users_line_and_not_a_librarys(tmp_path):
     library = tmp_path / "site-packages" / "flax"
     library.mkdir(parents=True)
@@ -112,7 +112,6 @@ def test_an_ops_source_is_the_users_line_and_not_a_librarys(tmp_path):
     assert ask("ops", tmp_path / "logs").ops[0]["source"] == f"{tmp_path}/model.py:3"
 
 
-@pytest.mark.slow
 def test_markers_that_only_time_the_dispatch_give_way_to_the_work(tmp_path):
     python("-c", NEVER_WAITS, tmp_path)
     steps = ask("steps", tmp_path)

@@ -59,6 +59,7 @@ def test_a_real_file_in_three_pieces():
     assert column(ask("steps", REAL).steps, "step") == list(range(14))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", [b"\0", b"z"])
 def test_pieces_merge_to_the_whole(tmp_path, compression):
     path = tmp_path / "host.xplane.riegeli"

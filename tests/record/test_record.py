@@ -165,6 +165,7 @@ def combine(output, *arguments):
     return done.stderr
 
 
+@pytest.mark.slow
 def test_combining_changes_no_answer_and_stores_copies_once(tmp_path):
     a = jax_archive(tmp_path, "a", "B")
     b = jax_archive(tmp_path, "b", "B", rank=1, skew=300, late=100)

@@ -45,6 +45,7 @@ def peak_bytes(server):
     return int(status.partition("VmHWM:")[2].split()[0]) << 10
 
 
+@pytest.mark.slow
 def test_a_file_that_is_written_over_while_it_is_read(tmp_path):
     contents = [gpu_job(steps).bytes() for steps in (3000, 2000)]
     path = tmp_path / "host.xplane.pb"

@@ -47,9 +47,10 @@ def mixed(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sample",
-    [None, pytest.param("jax-cpu/2proc-straggler", marks=[needs_samples, pytest.mark.slow])],
+    [None, pytest.param("jax-cpu/2proc-straggler", marks=needs_samples)],
 )
 def test_every_summary_survives_the_wire(direct, mixed, sample):
     path = SAMPLES / sample if sample else mixed

@@ -198,6 +198,7 @@ def test_members_stay_inside_and_links_within_are_followed(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["job.tar", "private.json"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["tar", "tar.gz", "tar.zst", "tar.xz"])
 def test_a_cut_never_passes_for_a_whole(tmp_path, ending):
     plain = tar_of(*((f"r{rank}.json", rank_text(rank)) for rank in range(3)))
