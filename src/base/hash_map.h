@@ -43,7 +43,7 @@ const typename Map::mapped_type* Find(const Map& map, const Key& key) {
 
 template <typename Map, typename Key>
 typename Map::mapped_type FindOr(const Map& map, const Key& key,
-                                 typename Map::mapped_type fallback) {
+                                 const typename Map::mapped_type& fallback) {
   const auto* found = Find(map, key);
   return found ? *found : fallback;
 }

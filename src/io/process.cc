@@ -39,7 +39,7 @@ std::optional<std::string> FindProgram(const std::string& name) {
   const std::string path = Environment("PATH");
   for (const std::string_view folder : Split(path, ':')) folders.emplace_back(folder);
   for (const fs::path& folder : folders) {
-    const fs::path candidate = folder / name;
+    fs::path candidate = folder / name;
     if (fs::is_regular_file(candidate, error) && access(candidate.c_str(), X_OK) == 0)
       return candidate;
   }

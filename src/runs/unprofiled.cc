@@ -17,7 +17,7 @@ constexpr size_t kMostSteps = 50;
 constexpr size_t kFewestSteps = 3;
 
 template <typename Iterator>
-std::vector<double> NearestTimes(Iterator at, Iterator end, uint32_t attempt) {
+std::vector<double> NearestTimes(Iterator at, const Iterator& end, uint32_t attempt) {
   std::vector<double> seconds;
   for (; at != end && at->attempt == attempt && seconds.size() < kMostSteps; ++at) {
     if (!at->disturbed && !at->warmup && at->value > 0) seconds.push_back(at->value);

@@ -102,7 +102,7 @@ std::optional<fs::path> PlaceOf(const fs::path& name) {
   constexpr ptrdiff_t kDeepestPath = 32;
   if (name.native().size() > kLongestPath || name.native().find('\0') != std::string::npos)
     return std::nullopt;
-  const fs::path place = name.relative_path().lexically_normal();
+  fs::path place = name.relative_path().lexically_normal();
   const bool fits = std::all_of(place.begin(), place.end(), [](const fs::path& part) {
     return part != ".." && part != "." && !part.empty() && part.native().size() <= NAME_MAX;
   });
@@ -194,7 +194,7 @@ class Unpacker {
     const std::optional<fs::path> place = PlaceOf(name);
     std::error_code error;
     if (place) {
-      const fs::path path = root_ / *place;
+      fs::path path = root_ / *place;
       const bool is_new = fs::create_directories(path.parent_path(), error);
       Count(is_new ? std::distance(place->begin(), place->end()) : 1);
       // As in tar, a later member replaces an earlier one of its name.

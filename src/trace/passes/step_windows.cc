@@ -15,7 +15,7 @@ struct StreamWork {
   TrackId stream;
   TimeRange time = TimeRange::Nothing();
   // Compute goes first, since a collective or a copy can be long just because it waits.
-  std::pair<PicoSum, PicoSum> compute_and_all{};
+  std::pair<PicoSum, PicoSum> compute_and_all;
 };
 
 // A step's main stream is the one on which it computes most, and its work there is the core of its
