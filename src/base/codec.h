@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/pfr/core.hpp>
 #include <functional>
 #include <optional>
 #include <string>
@@ -7,7 +8,6 @@
 #include <tuple>
 
 #include "base/column.h"
-#include "base/fields.h"
 #include "base/hash_map.h"
 
 // Values as bytes that only the same build of this program can read: for the cache, and for a
@@ -61,7 +61,7 @@ class Encoder {
     } else if constexpr (requires { std::tuple_size<T>::value; }) {
       std::apply(put_all, value);
     } else {
-      VisitFields(value, put_all);
+      std::apply(put_all, boost::pfr::structure_tie(value));
     }
   }
 
@@ -135,7 +135,7 @@ class Decoder {
     } else if constexpr (requires { std::tuple_size<T>::value; }) {
       std::apply(get_all, value);
     } else {
-      VisitFields(value, get_all);
+      std::apply(get_all, boost::pfr::structure_tie(value));
     }
   }
 

@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/cancellation.h"
+
 namespace stepscope {
 namespace {
 
@@ -55,6 +57,7 @@ void Spread(size_t count, const Task& task) {
 }  // namespace
 
 void ParallelFor(size_t count, const std::function<void(size_t)>& task) {
+  ThrowIfCancelled();
   if (count <= 1) {
     if (count == 1) task(0);
     return;
@@ -62,8 +65,11 @@ void ParallelFor(size_t count, const std::function<void(size_t)>& task) {
   std::mutex mutex;
   std::exception_ptr failure;
   size_t failed_index = count;
+  const IsCancelled* is_cancelled = CancellationScope::Current();
   const auto guarded = [&](size_t index) {
     try {
+      const CancellationScope scope(is_cancelled);
+      ThrowIfCancelled();
       task(index);
     } catch (...) {
       const std::lock_guard lock(mutex);

@@ -1,7 +1,6 @@
 #include <cstdio>
 
 #include "base/error.h"
-#include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/tools.h"
 #include "record/combine.h"
@@ -10,58 +9,69 @@
 namespace stepscope {
 namespace {
 
-int RunCombine(const Tool& tool, const std::vector<std::string>& words) {
+const auto kOutput = TextOption("output", "NAME", "The archive, with .zip added.").Short('o');
+const auto kOverwrite =
+    FlagOption("force-overwrite", "Replace the archive if it exists.").Short('f');
+const auto kKeepReports =
+    TextOption("keep-nsys-rep", "WHICH",
+               "Raw reports to keep. They hold the job's environment, so the default is none.",
+               {"none", "first", "all"});
+const auto kKeepEnvironment =
+    FlagOption("keep-environment", "Keep nsys-jax's table of the job's environment.");
+
+int RunCombine(const Request& request) {
   using Reports = CombineOptions::Reports;
-  Arguments arguments = ParseArguments(words, tool.options);
-  CombineOptions options{.inputs = arguments.positional,
-                         .output = arguments.Take("output").value_or(""),
-                         .overwrite = arguments.Take("force-overwrite").has_value(),
-                         .keep_environment = arguments.Take("keep-environment").has_value()};
+  CombineOptions options{.inputs = request.paths,
+                         .output = request.options.Text(kOutput),
+                         .overwrite = request.options.Get(kOverwrite),
+                         .keep_environment = request.options.Get(kKeepEnvironment)};
   if (options.inputs.empty() || options.output.empty())
     throw UsageError("combine needs archives and -o NAME");
   if (!options.output.ends_with(".zip")) options.output += ".zip";
-  const std::string reports = arguments.Take("keep-nsys-rep").value_or("none");
+  const std::string reports = request.options.Text(kKeepReports, "none");
   if (reports != "none") options.reports = reports == "all" ? Reports::kAll : Reports::kFirst;
   std::fputs(CaveatsText(Combine(options)).c_str(), stderr);
   Tell("wrote " + options.output);
   return 0;
 }
 
+int RunRecord(const Request& request) { return Record(ParseRecordOptions(request.paths), Tell); }
+
 }  // namespace
 
-// Its options are parsed apart, because those of nsys stand among them.
-Tool DeclareRecord() {
+// It parses its own options, because those of nsys stand among them.
+Command DeclareRecord() {
   return {
-      "record",
-      "[options] [nsys options] -- COMMAND...",
-      "Run a command under Nsight Systems, and write one archive with its events, HLO and sources.",
-      {{"output",
-        "NAME",
-        "The archive, with .zip added. %q{VAR} is that variable's value, and %% is %.",
-        {},
-        'o'},
-       {"force-overwrite", "", "Replace the archive if it exists.", {}, 'f'},
-       {"ranks", "LIST",
-        "Profile only these ranks, such as 0,4-7. The others just run the command."},
-       {"condition", "TEST", "Profile only where this bash test holds. Also --nsys-jax-condition."},
-       {"keep-report", "", "Add the raw .nsys-rep file, which holds the job's environment."}},
-      [](const Tool&, const std::vector<std::string>& words) {
-        return Record(ParseRecordOptions(words), Tell);
-      }};
+      .name = "record",
+      .summary =
+          "Run a command under Nsight Systems, and write one archive with its events, HLO and "
+          "sources.",
+      .options =
+          {TextOption(
+               "output", "NAME",
+               "The archive, with .zip added. %q{VAR} is that variable's value, and %% is %.")
+               .Short('o'),
+           kOverwrite,
+           ListOption("ranks",
+                      "Profile only these ranks, such as 0,4-7. The others just run the command."),
+           TextOption("condition", "TEST",
+                      "Profile only where this bash test holds. Also --nsys-jax-condition."),
+           FlagOption("keep-report",
+                      "Add the raw .nsys-rep file, which holds the job's environment.")},
+      .work = RunRecord,
+      .input = InputKind::kUnparsed,
+      .usage = "[options] [nsys options] -- COMMAND...",
+      .writes = true};
 }
 
-Tool DeclareCombine() {
-  return {"combine",
-          "ARCHIVE... -o NAME [options]",
-          "Merge the archives of a job's processes into one.",
-          {{"output", "NAME", "The archive, with .zip added.", {}, 'o'},
-           {"force-overwrite", "", "Replace it if it exists.", {}, 'f'},
-           {"keep-nsys-rep",
-            "WHICH",
-            "Raw reports to keep. They hold the job's environment, so the default is none.",
-            {"none", "first", "all"}},
-           {"keep-environment", "", "Keep nsys-jax's table of the job's environment."}},
-          RunCombine};
+Command DeclareCombine() {
+  return {.name = "combine",
+          .summary = "Merge the archives of a job's processes into one.",
+          .options = {kOutput, kOverwrite, kKeepReports, kKeepEnvironment},
+          .work = RunCombine,
+          .input = InputKind::kOther,
+          .usage = "ARCHIVE... -o NAME [options]",
+          .writes = true};
 }
 
 }  // namespace stepscope

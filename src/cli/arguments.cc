@@ -5,29 +5,31 @@
 #include <CLI/CLI.hpp>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace stepscope {
 
-std::optional<std::string> Arguments::Take(std::string_view name) {
-  const auto found = options.find(name);
-  return found == options.end() ? std::nullopt : std::optional(options.extract(found).mapped());
-}
-
-Arguments ParseArguments(std::vector<std::string> words, const std::vector<OptionSpec>& specs) {
-  Arguments arguments;
+Request ParseArguments(std::vector<std::string> words, const std::vector<OptionSpec>& specs) {
+  Request request;
   CLI::App parser;
   parser.set_help_flag();
-  parser.add_option("PATH", arguments.positional);
+  parser.add_option("PATH", request.paths);
   for (const OptionSpec& spec : specs) {
     const std::string name(spec.name);
     const std::string spellings =
         (spec.letter == 0 ? "" : std::string{'-', spec.letter, ','}) + "--" + name;
-    if (spec.value_name.empty()) {
-      parser.add_flag_callback(spellings, [&arguments, name] { arguments.options[name]; });
+    const auto add = [&request, &spec](const std::string& text) {
+      if (spec.type != OptionType::kList) return request.options.Add(spec.name, text);
+      if (text.empty())
+        throw UsageError("--" + std::string(spec.name) + " takes at least one item");
+      for (const std::string_view item : Split(text, ',')) {
+        if (!item.empty()) request.options.Add(spec.name, item);
+      }
+    };
+    if (spec.type == OptionType::kFlag) {
+      parser.add_flag_callback(spellings, [add] { add(""); });
     } else {
-      parser.add_option_function<std::string>(
-          spellings,
-          [&arguments, name](const std::string& text) { arguments.options[name] = text; });
+      parser.add_option_function<std::string>(spellings, add);
     }
   }
   std::reverse(words.begin(), words.end());
@@ -36,8 +38,7 @@ Arguments ParseArguments(std::vector<std::string> words, const std::vector<Optio
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }
-  CheckChoices(arguments.options, specs);
-  return arguments;
+  return request;
 }
 
 }  // namespace stepscope

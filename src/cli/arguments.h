@@ -1,22 +1,10 @@
 #pragma once
 
-#include <map>
-#include <string>
-#include <vector>
-
-#include "analysis/analysis.h"
+#include "command/command.h"
 
 namespace stepscope {
 
-struct Arguments {
-  std::vector<std::string> positional;
-  std::map<std::string, std::string, std::less<>> options;  // A flag's value is empty.
-
-  // Removes the option.
-  std::optional<std::string> Take(std::string_view name);
-};
-
-// Throws UsageError.
-Arguments ParseArguments(std::vector<std::string> words, const std::vector<OptionSpec>& specs);
+// Sets a request's paths and options from the words of a command line. Throws UsageError.
+Request ParseArguments(std::vector<std::string> words, const std::vector<OptionSpec>& specs);
 
 }  // namespace stepscope

@@ -1,31 +1,39 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "analysis/analysis.h"
-#include "cli/tools.h"
+#include "command/command.h"
 
 namespace stepscope {
 
+constexpr int kCouldNotAnswer = 1;
+constexpr int kWrongUsage = 2;
+constexpr int kGateFailed = 3;
+
 enum class Output : uint8_t { kText, kJson, kCsv };
 
-struct Command {
-  // Both are null if there is only a message to print: help, the version or the reference.
-  const Analysis* analysis = nullptr;
-  const Tool* tool = nullptr;
-  std::vector<std::string> tool_arguments;
+struct CommandLine {
+  const Command* command = nullptr;  // Null if there is only a message to print, such as help.
   std::string message;
-  std::vector<std::string> paths;
-  bool demo = false;
   Request request;
+  bool demo = false;
   Output output = Output::kText;
   std::string table;
   bool wide = false;
 };
 
 // Throws UsageError.
-Command ParseCommandLine(std::vector<std::string> arguments);
+CommandLine ParseCommandLine(std::vector<std::string> words);
+
+// What a terminal offers for the command besides its own options.
+std::vector<OptionSpec> OutputOptions(const Command& command);
+
+// The commands whose names are two words, the first of which is this one.
+std::vector<const Command*> CommandsOfGroup(std::string_view group);
+
+struct Failure {
+  int status;
+  std::string message;
+};
+// For the exception that is being handled.
+Failure CaughtFailure();
 
 }  // namespace stepscope

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/command_line.h"
 #include "cli/console.h"
-#include "cli/help.h"
 #include "cli/tools.h"
 
 namespace stepscope {
@@ -32,26 +34,15 @@ constexpr std::string_view kFish =
 
 using Candidates = std::vector<std::string>;
 
-Candidates Commands(bool with_tools) {
+Candidates FirstWords(bool only_analyses) {
   Candidates names;
-  for (const Analysis& analysis : Analyses()) names.emplace_back(analysis.name);
-  if (!with_tools) return names;
-  for (const Tool& tool : Tools()) names.emplace_back(tool.name);
-  names.insert(names.end(), {"demo", "help"});
-  return names;
-}
-
-std::vector<OptionSpec> OptionsOf(std::string_view command) {
-  if (const Tool* tool = FindTool(command)) return tool->options;
-  const Analysis* analysis = FindAnalysis(FindAnalysis(command) != nullptr ? command : "report");
-  std::vector<OptionSpec> options = analysis->options;
-  for (OptionSpec option : OutputOptions()) {
-    if (option.name == "table") {
-      for (const TableSpec* table : analysis->tables) option.choices.push_back(table->name);
-    }
-    options.push_back(std::move(option));
+  for (const Command& command : TerminalCommands()) {
+    const std::string_view word = Before(command.name, " ");
+    if (std::ranges::count(names, word) == 0 && (!only_analyses || command.reads_capture()))
+      names.emplace_back(word);
   }
-  return options;
+  if (!only_analyses) names.insert(names.end(), {"demo", "help"});
+  return names;
 }
 
 // The last word is the one being typed. Where nothing fits, the shell offers files.
@@ -59,11 +50,19 @@ Candidates CandidatesFor(const std::vector<std::string>& words) {
   const bool is_option = words.back().starts_with('-');
   const bool demo = words[0] == "demo" && words.size() > 1;
   if (!is_option && (words.size() == 1 || (words.size() == 2 && (demo || words[0] == "help"))))
-    return Commands(!demo);
+    return FirstWords(demo);
   Candidates found;
-  if (const Tool* tool = FindTool(words[0]); tool != nullptr && words.size() == 2)
-    found.assign(tool->verbs.begin(), tool->verbs.end());
-  for (const OptionSpec& option : OptionsOf(words[demo ? 1 : 0])) {
+  const Command* command = FindCommand(TerminalCommands(), words[demo ? 1 : 0]);
+  for (const Command* member : CommandsOfGroup(words[0])) {
+    const std::string_view verb = AfterLast(member->name, " ");
+    if (words.size() == 2) found.emplace_back(verb);
+    if (command == nullptr || verb == words[1]) command = member;
+  }
+  if (command == nullptr) command = FindCommand(TerminalCommands(), "report");
+  if (words.size() == 2) found.insert(found.end(), command->words.begin(), command->words.end());
+  std::vector<OptionSpec> options = command->options;
+  for (OptionSpec& option : OutputOptions(*command)) options.push_back(std::move(option));
+  for (const OptionSpec& option : options) {
     const std::string flag = fmt::format("--{}", option.name);
     if (!option.value_name.empty() && words.size() > 1 && words[words.size() - 2] == flag)
       return {option.choices.begin(), option.choices.end()};
@@ -75,7 +74,8 @@ Candidates CandidatesFor(const std::vector<std::string>& words) {
   return found;
 }
 
-int Complete(const Tool& /*tool*/, const std::vector<std::string>& words) {
+int Complete(const Request& request) {
+  const std::vector<std::string>& words = request.paths;
   if (words.size() > 1 && words[0] == "--") {
     for (const std::string& candidate : CandidatesFor({words.begin() + 1, words.end()})) {
       if (candidate.starts_with(words.back())) Print(candidate + '\n');
@@ -90,13 +90,14 @@ int Complete(const Tool& /*tool*/, const std::vector<std::string>& words) {
 
 }  // namespace
 
-Tool DeclareCompletion() {
-  return {"completion",
-          "bash | zsh | fish",
-          "Print a shell's completion script, as in: source <(stepscope completion bash)",
-          {},
-          Complete,
-          {"bash", "zsh", "fish"}};
+Command DeclareCompletion() {
+  return {
+      .name = "completion",
+      .summary = "Print a shell's completion script, as in: source <(stepscope completion bash)",
+      .work = Complete,
+      .input = InputKind::kUnparsed,
+      .usage = "bash | zsh | fish",
+      .words = {"bash", "zsh", "fish"}};
 }
 
 }  // namespace stepscope

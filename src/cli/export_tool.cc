@@ -7,7 +7,6 @@
 #include "analysis/common/selection.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/progress_line.h"
 #include "cli/tools.h"
@@ -17,10 +16,11 @@
 #include "io/inputs_guard.h"
 #include "io/output_file.h"
 #include "server/snapshot.h"
-#include "store/packed_folder.h"
+#include "store/capture_store.h"
+#include "store/commands.h"
+#include "store/discovery/packed_folder.h"
+#include "store/discovery/profile_files.h"
 #include "store/parquet.h"
-#include "store/profile_files.h"
-#include "store/run.h"
 
 namespace stepscope {
 namespace {
@@ -93,48 +93,61 @@ Caveats ExportWhole(const Capture& capture, const std::string& format, const std
   return timeline.caveats();
 }
 
-int Export(const Tool& tool, const std::vector<std::string>& words) {
-  Arguments arguments = ParseArguments(words, tool.options);
-  const std::string format = arguments.Take("to").value_or("");
-  std::string output = arguments.Take("output").value_or("");
+const auto kTo = TextOption("to", "FORMAT",
+                            "html is the viewer's tables and charts in one file. folded and pprof "
+                            "are flame graphs, in nanoseconds.",
+                            {"html", "perfetto", "parquet", "pgle", "folded", "pprof"});
+const auto kOutput = TextOption("output", "PATH",
+                                "Instead of standard output. For pgle, a folder gets a file for "
+                                "each program, and a file gets the busiest program.")
+                         .Short('o');
+
+int Export(const Request& given) {
+  const std::string format = given.options.Text(kTo);
+  std::string output = given.options.Text(kOutput);
+  // What is left of the options is for the analysis that makes the data.
+  Request request = given;
+  request.use_cache = !given.options.Get(kNoCacheOption);
+  for (const OptionSpec& own : std::initializer_list<OptionSpec>{kTo, kOutput, kNoCacheOption})
+    request.options.Remove(own);
   if (output == "-") output.clear();
-  if (format.empty() || arguments.positional.empty())
+  if (format.empty() || request.paths.empty())
     throw UsageError("export needs a PATH and --to FORMAT");
   if (IsAnyOf(format, {"pprof", "perfetto", "html"}) && output.empty() &&
       isatty(STDOUT_FILENO) != 0)
     throw UsageError(format + " is not for a terminal; give a file with -o");
-  const bool use_cache = !arguments.Take("no-cache");
   Progress progress;
   std::optional<ProgressLine> line(std::in_place, progress);
   if (format == "parquet" && output.empty())
     throw UsageError("parquet is written to a file; give one with -o");
   Capture capture;
-  const auto find = [&] {
-    capture = FindCapture(arguments.positional);
-    CheckOutput(output, arguments.positional, capture);
-    return std::vector{capture};
+  const auto find = [&](const CaptureStore::Paths& paths) {
+    capture = FindCapture(paths);
+    CheckOutput(output, paths, capture);
+    return capture;
   };
+  CaptureStore store({.find = find});
   if (IsAnyOf(format, {"html", "perfetto", "parquet"})) {
-    if (!arguments.options.empty()) {
+    if (!request.options.texts().empty()) {
       throw UsageError(fmt::format("--to {} writes the whole capture, and takes no --{}", format,
-                                   arguments.options.begin()->first));
+                                   request.options.texts().begin()->first));
     }
-    find();
+    const std::shared_ptr<OpenCapture> open = store.Open({request.paths})[0];
     const Caveats caveats =
         format == "parquet"
-            ? ExportParquet(capture, output, use_cache, progress)
-            : ExportWhole(LoadCapture(capture, use_cache, progress), format, output);
+            ? ExportParquet(capture, output, request.use_cache, progress)
+            : ExportWhole(open->Load({Reads::kArguments, request.use_cache}, progress), format,
+                          output);
     line.reset();
     std::fputs(CaveatsText(caveats).c_str(), stderr);
     return 0;
   }
-  const Result result =
-      RunAnalysis(*FindAnalysis(format == "pgle" ? "latencies" : "stacks"),
-                  {.use_cache = use_cache, .options = arguments.options}, find, progress);
+  const Result result = store.Run(
+      *FindCommand(Commands(), format == "pgle" ? "latencies" : "stacks"), request, progress);
   line.reset();
   const Table& table = result.tables[0];
   if (format == "pgle") {
-    ExportPgle(table, output, arguments.positional, capture);
+    ExportPgle(table, output, request.paths, capture);
   } else {
     Deliver(output, format == "folded" ? ToFolded(table) : ToPprof(table));
   }
@@ -144,24 +157,19 @@ int Export(const Tool& tool, const std::vector<std::string>& words) {
 
 }  // namespace
 
-Tool DeclareExport() {
-  return {"export", "PATH... --to FORMAT [options]",
+Command DeclareExport() {
+  return {
+      .name = "export",
+      .summary =
           "Write a page to share, a Perfetto trace, Parquet, a flame graph, or XLA's latency file.",
-          StepFilter::WithOptions(
-              {{"to",
-                "FORMAT",
-                "html is the viewer's tables and charts in one file. folded and pprof are flame "
-                "graphs, in nanoseconds.",
-                {"html", "perfetto", "parquet", "pgle", "folded", "pprof"}},
-               {"output",
-                "PATH",
-                "Instead of standard output. For pgle, a folder gets a file for each program, and "
-                "a file gets the busiest program.",
-                {},
-                'o'},
-               {"by", "KEY", "A flame graph's frames; the default is scope.", {"scope", "source"}},
-               {"no-cache", "", "Neither read nor write the cache."}}),
-          Export};
+      .options = {kTo, kOutput,
+                  TextOption("by", "KEY", "A flame graph's frames; the default is scope.",
+                             {"scope", "source"}),
+                  kNoCacheOption, kStepsOption, kKindOption, kPhaseOption},
+      .work = Export,
+      .input = InputKind::kOther,
+      .usage = "PATH... --to FORMAT [options]",
+      .writes = true};
 }
 
 }  // namespace stepscope

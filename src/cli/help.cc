@@ -2,21 +2,14 @@
 
 #include <fmt/format.h>
 
+#include "cli/command_line.h"
+#include "cli/tools.h"
 #include "table/text_writer.h"
 
 namespace stepscope {
 namespace {
 
 constexpr size_t kWidth = 100;
-
-const std::vector<OptionSpec> kOutputOptions{
-    {"json", "", "Print every table and caveat as JSON, at full precision."},
-    {"csv", "", "Print one table as CSV. Caveats go to standard error."},
-    {"table", "NAME", "Print this table instead of the main one."},
-    {"wide", "", "In the terminal, show every column and shorten nothing."},
-    {"no-cache", "", "Neither read nor write the cache."},
-    {"ray", "ADDRESS", "Read the hosts on this Ray cluster, whose nodes must see the same files."},
-};
 
 std::string Entry(std::string_view term, std::string_view meaning, size_t indent) {
   return fmt::format("  {:<{}} {}\n", term, indent - 3, Wrap(meaning, kWidth, indent));
@@ -47,14 +40,24 @@ std::string OptionTable(const std::vector<OptionSpec>& options) {
   return out;
 }
 
-}  // namespace
-
-const std::vector<OptionSpec>& OutputOptions() { return kOutputOptions; }
-
-std::string ToolHelp(const Tool& tool) {
-  return fmt::format("{}\n\nUsage: stepscope {} {}\n{}", tool.summary, tool.name, tool.usage,
-                     tool.options.empty() ? "" : "\nOptions:\n" + OptionList(tool.options));
+std::string Usage(const Command& command) {
+  constexpr std::array kPaths{"PATH...", "BEFORE AFTER", "PATH...",  "RUN",
+                              "[RUN]",   "RUN RUN...",   "[ROOT...]"};
+  const auto input = static_cast<size_t>(command.input);
+  if (command.usage.empty() && input < kPaths.size())
+    return fmt::format("stepscope {} {} [options]", command.name, kPaths[input]);
+  return fmt::format("stepscope {}{}{}", command.name, command.usage.empty() ? "" : " ",
+                     command.usage);
 }
+
+// Those of any analysis, without the names of one's tables.
+std::vector<OptionSpec> CommonOptions() {
+  std::vector<OptionSpec> options = OutputOptions(TerminalCommands()[0]);
+  for (OptionSpec& option : options) option.choices.clear();
+  return options;
+}
+
+}  // namespace
 
 std::string GeneralHelp() {
   std::string out = R"(Stepscope reads ML profiles and tells where the step time went.
@@ -73,10 +76,10 @@ complete capture is read. It may be in a gs:// or s3:// bucket. gzip, xz and zst
 
 Analyses:
 )";
-  for (const Analysis& analysis : Analyses()) out += Entry(analysis.name, analysis.summary, 22);
-  out += "\nOther commands:\n";
-  for (const Tool& tool : Tools()) out += Entry(tool.name, tool.summary, 22);
-  return out + "\nOutput:\n" + OptionList(kOutputOptions) + R"(
+  std::string others;
+  for (const Command& command : TerminalCommands())
+    (command.reads_capture() ? out : others) += Entry(command.name, command.summary, 22);
+  return out + "\nOther commands:\n" + others + "\nOutput:\n" + OptionList(CommonOptions()) + R"(
 Examples:
   stepscope logs/
   stepscope ops logs/ --by scope --steps 10:15 --top 5
@@ -86,13 +89,22 @@ Exit status: 0 answered (perhaps with caveats), 1 could not answer, 2 wrong usag
 )";
 }
 
-std::string AnalysisHelp(const Analysis& analysis) {
-  std::string out = fmt::format(
-      "{}\n\nUsage: stepscope {} {} [options]\n\nOptions:\n", analysis.summary, analysis.name,
-      analysis.compares ? "BEFORE AFTER"
-                        : (analysis.start == nullptr ? "PATH... QUERY" : "PATH..."));
-  out += OptionList(analysis.options) + OptionList(kOutputOptions);
-  for (const TableSpec* table : analysis.tables) {
+std::string GroupHelp(const std::vector<const Command*>& group) {
+  std::string out = "Usage:\n";
+  for (const Command* command : group) out += "  " + Usage(*command) + '\n';
+  for (const Command* command : group)
+    out +=
+        fmt::format("\n{}: {}\n{}", command->name, command->summary, OptionList(command->options));
+  std::vector<OptionSpec> output = OutputOptions(*group[0]);
+  for (OptionSpec& option : output) option.choices.clear();
+  return out + "\nOutput:\n" + OptionList(output);
+}
+
+std::string CommandHelp(const Command& command) {
+  const std::string options = OptionList(command.options) + OptionList(OutputOptions(command));
+  std::string out = fmt::format("{}\n\nUsage: {}\n{}", command.summary, Usage(command),
+                                options.empty() ? "" : "\nOptions:\n" + options);
+  for (const TableSpec* table : command.tables) {
     out += '\n' + Wrap(fmt::format("Table {}. {}", table->name, table->meaning), kWidth, 0) + '\n';
     for (const ColumnSpec& column : table->columns) out += Entry(column.name, column.meaning, 28);
   }
@@ -102,15 +114,15 @@ std::string AnalysisHelp(const Analysis& analysis) {
 std::string ReferenceMarkdown() {
   std::string out =
       "# Reference\n\n"
-      "Made by `stepscope help reference` from the declarations in `src/analysis/`; `make docs` "
+      "`stepscope help reference` makes this page from the commands' declarations, and `make docs` "
       "rewrites it.\n\n"
-      "Every command is `stepscope ANALYSIS PATH... [options]` (`diff` takes `BEFORE AFTER`), with "
-      "these:\n\n" +
-      OptionTable(kOutputOptions);
-  for (const Analysis& analysis : Analyses()) {
-    out += fmt::format("\n## {}\n\n{}\n\n{}", analysis.name, analysis.summary,
-                       OptionTable(analysis.options));
-    for (const TableSpec* table : analysis.tables) {
+      "Every command that has tables also takes these options. The last two are for those that "
+      "read a capture.\n\n" +
+      OptionTable(CommonOptions());
+  for (const Command& command : TerminalCommands()) {
+    out += fmt::format("\n## {}\n\n{}\n\n`{}`\n\n{}", command.name, command.summary, Usage(command),
+                       OptionTable(command.options));
+    for (const TableSpec* table : command.tables) {
       out += fmt::format("\n### Table `{}`\n\n{}\n\n| Column | Unit | Meaning |\n|---|---|---|\n",
                          table->name, table->meaning);
       for (const ColumnSpec& column : table->columns) {
@@ -118,10 +130,6 @@ std::string ReferenceMarkdown() {
             fmt::format("| `{}` | {} | {} |\n", column.name, UnitName(column.unit), column.meaning);
       }
     }
-  }
-  for (const Tool& tool : Tools()) {
-    out += fmt::format("\n## {0}\n\n{1}\n\n`stepscope {0} {2}`\n\n{3}", tool.name, tool.summary,
-                       tool.usage, OptionTable(tool.options));
   }
   return out;
 }

@@ -2,17 +2,14 @@
 
 #include <string>
 
-#include "cli/tools.h"
+#include "command/command.h"
 
 namespace stepscope {
 
-// What every analysis takes beside its own options.
-const std::vector<OptionSpec>& OutputOptions();
-
 // These are made from the declarations of the commands.
 std::string GeneralHelp();
-std::string AnalysisHelp(const Analysis& analysis);
-std::string ToolHelp(const Tool& tool);
+std::string GroupHelp(const std::vector<const Command*>& group);
+std::string CommandHelp(const Command& command);
 std::string ReferenceMarkdown();
 
 }  // namespace stepscope

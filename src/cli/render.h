@@ -1,18 +1,11 @@
 #pragma once
 
-#include <string>
-
 #include "cli/command_line.h"
 #include "table/table.h"
 
 namespace stepscope {
 
-struct Rendered {
-  std::string out;
-  std::string err;
-};
-
-// The result in the form that the command asks for.
-Rendered Render(Result result, const Command& command);
+// Prints the result in the form that the command line asks for.
+void Render(Result result, const CommandLine& line);
 
 }  // namespace stepscope

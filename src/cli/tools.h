@@ -1,32 +1,20 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "analysis/analysis.h"
+#include "command/command.h"
 
 namespace stepscope {
 
-// A command that is not an analysis.
-struct Tool {
-  std::string_view name;
-  std::string_view usage;
-  std::string_view summary;
-  std::vector<OptionSpec> options;
-  // Returns the exit status.
-  int (*run)(const Tool& tool, const std::vector<std::string>& words);
-  std::vector<std::string_view> verbs;  // What its first argument may be, if not a path.
-};
+// The store's commands, and then the programs that only a terminal runs.
+const std::vector<Command>& TerminalCommands();
 
-const std::vector<Tool>& Tools();
-const Tool* FindTool(std::string_view name);
+extern const Option<bool> kNoCacheOption;
 
-std::vector<Tool> ViewerTools();
-std::vector<Tool> RunTools();
-std::vector<Tool> UpkeepTools();
-Tool DeclareExport();
-Tool DeclareRecord();
-Tool DeclareCombine();
-Tool DeclareCompletion();
+Command DeclareServe();
+Command DeclareExport();
+Command DeclareRecord();
+Command DeclareCombine();
+Command DeclareCompletion();
+Command DeclareSession();
+std::vector<Command> UpkeepTools();
 
 }  // namespace stepscope

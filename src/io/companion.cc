@@ -1,6 +1,7 @@
 #include "io/companion.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -128,16 +129,29 @@ class Pool {
   std::vector<std::unique_ptr<Companion>> idle_;  // Null until it is first needed.
 };
 
+struct Pools {
+  Pool main{1};
+  Pool spare{4};
+};
+
+Pools& OwnPools() {
+  static auto pools = std::make_unique<Pools>();
+  // A forked child must neither talk to its parent's companions nor wait for its parent's locks.
+  [[maybe_unused]] static const int kWatchesForks = pthread_atfork(nullptr, nullptr, [] {
+    [[maybe_unused]] const Pools* parents = pools.release();
+    pools = std::make_unique<Pools>();
+  });
+  return *pools;
+}
+
 }  // namespace
 
 std::string AskCompanion(std::string_view job, std::string_view input) {
-  static Pool pool(1);
-  return pool.Ask(job, input);
+  return OwnPools().main.Ask(job, input);
 }
 
 std::string AskSpareCompanion(std::string_view job, std::string_view input) {
-  static Pool pool(4);
-  return pool.Ask(job, input);
+  return OwnPools().spare.Ask(job, input);
 }
 
 }  // namespace stepscope

@@ -111,6 +111,20 @@ void EndCleanlyOnSignals() {
   HandleLostPages(OnLostPage);
 }
 
+const std::atomic<bool>& CatchFirstInterrupt() {
+  static std::atomic<bool> interrupted;
+  struct sigaction action {};
+  action.sa_handler = [](int signal) {
+    if (!interrupted.exchange(true)) return;
+    RemoveUnfinished();
+    _exit(128 + signal);
+  };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+  return interrupted;
+}
+
 void OutliveShrinkingFiles() { HandleLostPages(ZeroLostPage); }
 
 void RemoveUnfinished() {

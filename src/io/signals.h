@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string>
 
 namespace stepscope {
@@ -10,6 +11,9 @@ void EndCleanlyOnSignals();
 
 // For a server: from now on, what a mapped file has lost by shrinking reads as zeros.
 void OutliveShrinkingFiles();
+
+// From now on, the first Ctrl-C or SIGTERM only sets the result, and a second ends the program.
+const std::atomic<bool>& CatchFirstInterrupt();
 
 // Safe in a signal handler.
 void RemoveUnfinished();

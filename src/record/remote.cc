@@ -102,12 +102,12 @@ class Conductor {
     const std::string base = request_.name.empty() ? NameFromTime() : request_.name;
     for (int count = 1;; ++count) {
       session_ = count == 1 ? base : fmt::format("{}_{}", base, count);
-      folder_ = fmt::format("{}/plugins/profile/{}", store::Trimmed(request_.output), session_);
-      if (store::List(folder_, store::Depth::kChildren).empty()) break;
+      folder_ = fmt::format("{}/plugins/profile/{}", storage::Trimmed(request_.output), session_);
+      if (storage::List(folder_, storage::Depth::kChildren).empty()) break;
       if (!request_.name.empty()) throw Error(folder_ + ": exists already; give another --name");
     }
-    if (store::IsBucket(folder_)) scratch_ = std::make_unique<ScratchFolder>();
-    store::Put(Marker(), "");
+    if (storage::IsBucket(folder_)) scratch_ = std::make_unique<ScratchFolder>();
+    storage::Put(Marker(), "");
   }
 
   void CloseFolder(RemoteCapture& capture) {
@@ -118,12 +118,12 @@ class Conductor {
         uploads.emplace_back(LocalFile(host), host.file);
     }
     try {
-      store::Copy(uploads);
+      storage::Copy(uploads);
     } catch (const Error& error) {
       const std::string kept = scratch_.release()->PathOf("");
       throw Error(fmt::format("{}. The capture is kept in {}", error.what(), kept));
     }
-    store::Remove(Marker());
+    storage::Remove(Marker());
     std::error_code not_empty;
     if (!scratch_) std::filesystem::remove(folder_, not_empty);
   }
@@ -190,7 +190,7 @@ class Conductor {
     message.add_uint64(1, std::llround(request_.seconds * 1e3));
     message.add_message(4, EncodeOptions(request_, start_unix_ns_));
     // A server too old to send its file writes it there, which does for a shared disk or a bucket.
-    if (!folder_.empty()) message.add_string(5, store::Parent(store::Absolute(folder_)));
+    if (!folder_.empty()) message.add_string(5, storage::Parent(storage::Absolute(folder_)));
     message.add_string(6, session_.empty() ? "continuous" : session_);
     message.add_string(7, FileStem(host));
     message.add_bool(9, true);  // emit_xspace
@@ -226,7 +226,7 @@ class Conductor {
       }
     }
     if (outcome.bytes == 0) {
-      const store::Entries written = store::List(file, store::Depth::kChildren);
+      const storage::Entries written = storage::List(file, storage::Depth::kChildren);
       if (written.empty()) {
         throw Error(empty ? "recorded nothing; check that the job was at work, or capture longer"
                           : "is too old to send its profile, and wrote it on its own disk; give "

@@ -56,13 +56,13 @@ std::string TracersJson(const TracerOptions& tracers) {
 class Posting {
  public:
   Posting(std::string path, const std::string& json) : path_(std::move(path)) {
-    store::Put(path_, json);
+    storage::Put(path_, json);
   }
   Posting(const Posting&) = delete;
   Posting& operator=(const Posting&) = delete;
   ~Posting() {
     try {
-      store::Remove(path_);
+      storage::Remove(path_);
     } catch (const Error&) {
       // It expires by itself.
     }
@@ -169,7 +169,7 @@ class Asker {
     for (const Process& process : processes) {
       indices.push_back(process.index);
       lead = std::max(lead, caution * (2 * process.record["poll_interval"].Number().value_or(1) +
-                                       (store::IsBucket(run_) ? 2 : 0.5)));
+                                       (storage::IsBucket(run_) ? 2 : 0.5)));
     }
     int64_t first_step = 0;
     for (const Process& process : processes) {
@@ -240,7 +240,7 @@ class Asker {
       throw Error(fmt::format("{}: no capture after {} seconds, as {}; give a longer --timeout",
                               run_, request_.timeout_seconds, reason));
     }
-    std::this_thread::sleep_for(std::chrono::milliseconds(store::IsBucket(run_) ? 1000 : 100));
+    std::this_thread::sleep_for(std::chrono::milliseconds(storage::IsBucket(run_) ? 1000 : 100));
   }
 
   std::string run_;
@@ -279,7 +279,7 @@ CaptureRecord AskRun(const std::string& run, CaptureRequest request,
                      const std::atomic<bool>& cancelled, Caveats& caveats) {
   CheckCaptureName(request.name);
   if (request.steps && request.seconds) throw UsageError("--steps excludes --duration");
-  CaptureRecord capture = Asker(store::Trimmed(run), std::move(request), cancelled).Ask(caveats);
+  CaptureRecord capture = Asker(storage::Trimmed(run), std::move(request), cancelled).Ask(caveats);
   if (capture.state == CaptureState::kFailed)
     throw Error(fmt::format("{}: nothing was captured; {}", run, capture.note));
   if (capture.state == CaptureState::kPartial || capture.state == CaptureState::kIncomplete) {

@@ -32,8 +32,9 @@ void AddProcesses(Attempt& attempt, const std::map<int64_t, Process>& processes)
 
 std::vector<Attempt> ReadAttempts(const Run& run, Caveats& caveats) {
   // A process that no later attempt has replaced is still among the present ones' files.
-  store::Entries files = store::List(run.path + "/attempts", store::Depth::kAllFiles);
-  const store::Entries present = store::List(run.path + "/processes", store::Depth::kChildren);
+  storage::Entries files = storage::List(run.path + "/attempts", storage::Depth::kAllFiles);
+  const storage::Entries present =
+      storage::List(run.path + "/processes", storage::Depth::kChildren);
   const size_t kept = files.size();
   if (present.size() > run.processes.size())
     files.insert(files.end(), present.begin(), present.end());

@@ -13,12 +13,12 @@
 namespace stepscope::runs {
 namespace {
 
-using store::Depth;
+using storage::Depth;
 
 struct Evidence {
   std::string path;
-  store::Entries files;
-  store::Entries receipts;
+  storage::Entries files;
+  storage::Entries receipts;
 };
 
 std::set<int64_t> ExpectedProcesses(const std::vector<Json>& receipts) {
@@ -35,10 +35,10 @@ std::set<int64_t> ExpectedProcesses(const std::vector<Json>& receipts) {
   return expected;
 }
 
-bool HoldsFileOf(const store::Entries& files, const Json& receipt) {
+bool HoldsFileOf(const storage::Entries& files, const Json& receipt) {
   const auto found =
       std::lower_bound(files.begin(), files.end(), receipt["file"].Text(),
-                       [](const store::Entry& file, auto& name) { return file.name() < name; });
+                       [](const storage::Entry& file, auto& name) { return file.name() < name; });
   if (found == files.end() || found->name() != receipt["file"].Text()) return false;
   // A bucket lists an object with a gzip encoding by its compressed size.
   return static_cast<int64_t>(found->size) == receipt["bytes"].Integer() ||
@@ -54,7 +54,7 @@ std::string NameProcesses(const std::set<int64_t>& indices) {
                      more > 0 ? fmt::format(" and {} more", more) : "");
 }
 
-void JudgeByReceipts(const store::Entries& files, CaptureRecord& capture) {
+void JudgeByReceipts(const storage::Entries& files, CaptureRecord& capture) {
   std::set<int64_t> awaited = ExpectedProcesses(capture.receipts);
   int stored = 0;
   int external = 0;
@@ -94,7 +94,7 @@ CaptureRecord Judge(const Evidence& evidence, Document* receipts) {
   CaptureRecord capture{std::string(AfterLast(evidence.path, "/")), evidence.path,
                         CaptureState::kComplete};
   std::string obstacle;
-  for (const store::Entry& file : evidence.files) {
+  for (const storage::Entry& file : evidence.files) {
     if (file.name().starts_with(kIncompleteMarker)) obstacle = "its files have not all arrived";
     if (file.is_folder || file.name().starts_with('.')) continue;
     ++capture.files;
@@ -120,7 +120,7 @@ CaptureRecord Judge(const Evidence& evidence, Document* receipts) {
 }
 
 std::vector<CaptureRecord> JudgeAll(std::vector<Evidence> all) {
-  store::Entries receipts;
+  storage::Entries receipts;
   for (Evidence& evidence : all) {
     std::erase_if(evidence.receipts, [](auto& file) { return !IsProcessFile(file); });
     receipts.insert(receipts.end(), evidence.receipts.begin(), evidence.receipts.end());
@@ -163,21 +163,21 @@ std::string_view StateName(CaptureState state) {
 
 std::vector<std::vector<CaptureRecord>> ReadCaptures(const std::vector<std::string>& runs) {
   const std::vector<std::string> profiles = Below(runs, "/plugins/profile");
-  const std::vector<store::Entries> files = store::List(profiles, Depth::kAllFiles);
-  const std::vector<store::Entries> receipts =
-      store::List(Below(runs, "/captures"), Depth::kAllFiles);
+  const std::vector<storage::Entries> files = storage::List(profiles, Depth::kAllFiles);
+  const std::vector<storage::Entries> receipts =
+      storage::List(Below(runs, "/captures"), Depth::kAllFiles);
   std::vector<Evidence> all;
   std::vector<size_t> owners;
   for (size_t i = 0; i < runs.size(); ++i) {
     std::map<std::string, Evidence> by_name;
-    for (const store::Entry& file : files[i]) {
-      const std::string folder = store::Parent(file.path);
-      if (store::Parent(folder) == profiles[i])
+    for (const storage::Entry& file : files[i]) {
+      const std::string folder = storage::Parent(file.path);
+      if (storage::Parent(folder) == profiles[i])
         by_name[std::string(AfterLast(folder, "/"))].files.push_back(file);
     }
-    for (const store::Entry& file : receipts[i]) {
+    for (const storage::Entry& file : receipts[i]) {
       if (IsProcessFile(file))
-        by_name[std::string(AfterLast(store::Parent(file.path), "/"))].receipts.push_back(file);
+        by_name[std::string(AfterLast(storage::Parent(file.path), "/"))].receipts.push_back(file);
     }
     for (auto& [name, evidence] : by_name) {
       evidence.path = profiles[i] + '/' + name;
@@ -197,20 +197,20 @@ std::vector<std::vector<CaptureRecord>> ReadCaptures(const std::vector<std::stri
 }
 
 std::vector<CaptureRecord> InspectCaptures(const std::vector<std::string>& folders) {
-  std::vector<store::Entries> files = store::List(folders, Depth::kChildren);
+  std::vector<storage::Entries> files = storage::List(folders, Depth::kChildren);
   std::vector<Evidence> all;
   std::vector<std::string> receipt_folders;
   std::vector<size_t> owners;
   for (size_t i = 0; i < folders.size(); ++i) {
-    all.push_back({store::Trimmed(folders[i]), std::move(files[i])});
-    const std::string folder = store::Absolute(folders[i]);
-    const std::string parent = store::Parent(folder);
+    all.push_back({storage::Trimmed(folders[i]), std::move(files[i])});
+    const std::string folder = storage::Absolute(folders[i]);
+    const std::string parent = storage::Parent(folder);
     std::string_view run = parent;
     if (!ConsumeSuffix(run, "/plugins/profile")) continue;
     receipt_folders.push_back(fmt::format("{}/captures/{}", run, AfterLast(folder, "/")));
     owners.push_back(i);
   }
-  std::vector<store::Entries> receipts = store::List(receipt_folders, Depth::kChildren);
+  std::vector<storage::Entries> receipts = storage::List(receipt_folders, Depth::kChildren);
   for (size_t i = 0; i < owners.size(); ++i) all[owners[i]].receipts = std::move(receipts[i]);
   return JudgeAll(std::move(all));
 }

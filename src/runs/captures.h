@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "io/storage.h"
 #include "runs/json.h"
-#include "runs/store.h"
 
 namespace stepscope::runs {
 

@@ -31,15 +31,15 @@ Document ReadDocument(const std::string& name, const std::string& local_copy) {
 
 }  // namespace
 
-std::vector<Document> ReadDocuments(const store::Entries& files) {
-  const std::vector<std::string> copies = store::LocalCopies(files);
+std::vector<Document> ReadDocuments(const storage::Entries& files) {
+  const std::vector<std::string> copies = storage::LocalCopies(files);
   std::vector<Document> documents(files.size());
   ParallelFor(files.size(),
               [&](size_t i) { documents[i] = ReadDocument(files[i].path, copies[i]); });
   return documents;
 }
 
-bool IsProcessFile(const store::Entry& file) {
+bool IsProcessFile(const storage::Entry& file) {
   std::string_view name = file.name();
   return !file.is_folder && ConsumeSuffix(name, ".json") && ParseNumber<uint32_t>(name).has_value();
 }

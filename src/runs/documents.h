@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "io/storage.h"
 #include "runs/json.h"
-#include "runs/store.h"
 
 namespace stepscope::runs {
 
@@ -18,10 +18,10 @@ struct Document {
 };
 
 // Reads a run's small JSON files.
-std::vector<Document> ReadDocuments(const store::Entries& files);
+std::vector<Document> ReadDocuments(const storage::Entries& files);
 
 // Whether it is named INDEX.json, like what each process writes.
-bool IsProcessFile(const store::Entry& file);
+bool IsProcessFile(const storage::Entry& file);
 
 double UnixNow();
 

@@ -14,22 +14,22 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "io/input.h"
+#include "io/storage.h"
 #include "runs/json.h"
 #include "runs/restarts.h"
-#include "runs/store.h"
 
 namespace stepscope::runs {
 namespace {
 
 struct Segment {
-  store::Entry file;
+  storage::Entry file;
   int64_t process = 0;
   uint32_t attempt = 0;
 };
 
 double FirstTime(const Segment& segment) {
   try {
-    const auto input = Input::Open(store::LocalCopies({segment.file})[0]);
+    const auto input = Input::Open(storage::LocalCopies({segment.file})[0]);
     return Json::Parse(Before(input->bytes(), "\n"))["time"].Number().value_or(0);
   } catch (const Error&) {
     return 0;
@@ -50,8 +50,8 @@ std::vector<Segment> FindSegments(const std::string& run, const MetricFilter& fi
   const std::string folder =
       run + (filter.process ? fmt::format("/metrics/{}", *filter.process) : "/metrics");
   std::vector<Segment> segments;
-  for (store::Entry& file : store::List(folder, store::Depth::kAllFiles)) {
-    const auto process = ParseNumber<int64_t>(AfterLast(store::Parent(file.path), "/"));
+  for (storage::Entry& file : storage::List(folder, storage::Depth::kAllFiles)) {
+    const auto process = ParseNumber<int64_t>(AfterLast(storage::Parent(file.path), "/"));
     if (process && file.name().ends_with(".jsonl") && !file.name().starts_with('.'))
       segments.push_back({std::move(file), *process});
   }
@@ -209,13 +209,13 @@ void JoinKindless(SeriesMap& all) {
 std::vector<Series> ReadMetrics(const std::string& run, const MetricFilter& filter,
                                 Caveats& caveats) {
   const std::vector<Segment> segments = FindSegments(run, filter);
-  store::Entries files;
+  storage::Entries files;
   std::vector<SegmentReader> readers;
   for (const Segment& segment : segments) {
     files.push_back(segment.file);
     readers.emplace_back(segment, filter);
   }
-  const std::vector<std::string> copies = store::LocalCopies(files);
+  const std::vector<std::string> copies = storage::LocalCopies(files);
   std::vector<std::string> failures(files.size());
   ParallelFor(files.size(), [&](size_t i) {
     try {

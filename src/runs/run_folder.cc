@@ -13,7 +13,7 @@
 namespace stepscope::runs {
 namespace {
 
-using store::Depth;
+using storage::Depth;
 
 std::string FirstLine(const std::string& path) {
   std::string line;
@@ -67,7 +67,7 @@ void Summarize(Run& run) {
   std::sort(run.processes.begin(), run.processes.end(),
             [](auto& a, auto& b) { return a.index < b.index; });
   DropEarlierStarts(run.processes);
-  run.name = AfterLast(store::Absolute(run.path), "/");
+  run.name = AfterLast(storage::Absolute(run.path), "/");
   run.group = run.record["group"].Text();
   run.created = run.record["created"].Number();
   for (const Process& process : run.processes) {
@@ -79,7 +79,7 @@ void Summarize(Run& run) {
   }
 }
 
-bool LooksLikeRun(const store::Entries& children) {
+bool LooksLikeRun(const storage::Entries& children) {
   const auto has = [&](std::string_view name) {
     return std::any_of(children.begin(), children.end(), [&](auto& c) { return c.name() == name; });
   };
@@ -90,15 +90,15 @@ std::vector<Run> ReadOnce(const std::vector<std::string>& paths, Caveats& caveat
   std::vector<Run> runs(paths.size());
   std::vector<std::string> places;
   for (size_t i = 0; i < paths.size(); ++i) {
-    runs[i].path = store::Trimmed(paths[i]);
+    runs[i].path = storage::Trimmed(paths[i]);
     places.push_back(runs[i].path + "/run.json");
     places.push_back(runs[i].path + "/processes");
   }
-  store::Entries files;
+  storage::Entries files;
   std::vector<size_t> owners;
-  const std::vector<store::Entries> lists = store::List(places, Depth::kChildren);
+  const std::vector<storage::Entries> lists = storage::List(places, Depth::kChildren);
   for (size_t i = 0; i < lists.size(); ++i) {
-    for (const store::Entry& file : lists[i]) {
+    for (const storage::Entry& file : lists[i]) {
       if (i % 2 == 0 ? file.name() != "run.json" : !IsProcessFile(file)) continue;
       files.push_back(file);
       owners.push_back(i / 2);
@@ -179,13 +179,13 @@ Phase FinalPhase(const Json& record) {
 std::vector<std::string> FindRuns(const std::string& root) {
   constexpr int kDeepest = 3;
   std::error_code error;
-  if (!store::IsBucket(root) && !std::filesystem::is_directory(root, error))
+  if (!storage::IsBucket(root) && !std::filesystem::is_directory(root, error))
     throw Error(root + ": no such folder; give the root that stepscope.init wrote to");
   std::vector<std::string> runs;
-  std::vector<std::string> level{store::Trimmed(root)};
+  std::vector<std::string> level{storage::Trimmed(root)};
   for (int depth = 0; depth <= kDeepest && !level.empty(); ++depth) {
-    const std::vector<store::Entries> lists = store::List(level, Depth::kChildren);
-    if (depth == 0 && lists[0].empty() && store::IsBucket(root))
+    const std::vector<storage::Entries> lists = storage::List(level, Depth::kChildren);
+    if (depth == 0 && lists[0].empty() && storage::IsBucket(root))
       throw Error(root + ": no such folder; check the bucket's name and the path");
     std::vector<std::string> below;
     for (size_t i = 0; i < level.size(); ++i) {
@@ -193,8 +193,8 @@ std::vector<std::string> FindRuns(const std::string& root) {
         runs.push_back(level[i]);
         continue;
       }
-      for (const store::Entry& child : lists[i]) {
-        if (child.is_folder && !child.name().starts_with('.') && store::CanList(child.path))
+      for (const storage::Entry& child : lists[i]) {
+        if (child.is_folder && !child.name().starts_with('.') && storage::CanList(child.path))
           below.push_back(child.path);
       }
     }

@@ -25,14 +25,14 @@ std::vector<double> NearestTimes(Iterator at, const Iterator& end, uint32_t atte
   return seconds;
 }
 
-std::optional<StepsAround> Around(const Series& series, const Json& receipt) {
+std::optional<UnprofiledSteps> Around(const Series& series, const Json& receipt) {
   const double started = receipt["started"].Number().value_or(0);
   const std::vector<Point>& points = series.points;
   const auto first = std::find_if(points.begin(), points.end(),
                                   [&](const Point& point) { return point.time >= started; });
   // Otherwise the capture holds no step of this kind.
   if (first == points.end() || !first->disturbed) return std::nullopt;
-  StepsAround around{series.kind, series.kind == receipt["kind"].Text()};
+  UnprofiledSteps around{series.kind, series.kind == receipt["kind"].Text()};
   // If the job's speed changed, the slower side blames the profiler for less.
   for (const std::vector<double>& side :
        {NearestTimes(std::make_reverse_iterator(first), points.rend(), first->attempt),
@@ -42,17 +42,17 @@ std::optional<StepsAround> Around(const Series& series, const Json& receipt) {
     const double median = Median(side).value_or(0);
     const bool lopsided = !receipt["device_timed"].Flag() && Mean(side) > 2 * median;
     const double usual = lopsided ? Mean(side) : median;
-    if (usual <= around.usual_seconds) continue;
+    if (usual * 1e3 <= around.usual) continue;
     around.count = std::ssize(side);
-    around.usual_seconds = usual;
-    around.slow_seconds = std::max(usual, Percentile(side, 0.75).value_or(0));
+    around.usual = usual * 1e3;
+    around.slow = std::max(usual, Percentile(side, 0.75).value_or(0)) * 1e3;
   }
   return around.count > 0 ? std::optional(around) : std::nullopt;
 }
 
-std::vector<StepsAround> Find(const std::string& capture) {
+std::vector<UnprofiledSteps> Find(const std::string& capture) {
   constexpr std::string_view kProfiles = "/plugins/profile/";
-  const std::string path = store::Absolute(capture);
+  const std::string path = storage::Absolute(capture);
   const size_t place = path.rfind(kProfiles);
   if (place == std::string::npos) return {};
   const std::string folder = path.substr(0, path.find('/', place + kProfiles.size()));
@@ -66,17 +66,18 @@ std::vector<StepsAround> Find(const std::string& capture) {
                             .process = (*receipt)["index"].Integer().value_or(0),
                             .near_time = (*receipt)["started"].Number()};
   Caveats ignored;
-  std::vector<StepsAround> all;
+  std::vector<UnprofiledSteps> all;
   for (const Series& series : ReadMetrics(path.substr(0, place), filter, ignored)) {
     if (series.name != MeasureName(series.kind, "step_time")) continue;
-    if (const std::optional<StepsAround> around = Around(series, *receipt)) all.push_back(*around);
+    if (const std::optional<UnprofiledSteps> around = Around(series, *receipt))
+      all.push_back(*around);
   }
   return all;
 }
 
 }  // namespace
 
-std::vector<StepsAround> FindStepsAround(const std::string& capture) {
+std::vector<UnprofiledSteps> FindUnprofiledSteps(const std::string& capture) {
   try {
     return Find(capture);
   } catch (const Error&) {

@@ -4,9 +4,9 @@
 #include <set>
 
 #include "base/text.h"
-#include "server/json.h"
 #include "server/routes.h"
-#include "store/packed_folder.h"
+#include "store/discovery/packed_folder.h"
+#include "table/json.h"
 
 namespace stepscope::server {
 namespace {
@@ -48,12 +48,12 @@ Json Describe(const Roots& roots, const std::string& path, const std::string& na
   } catch (const Error& error) {
     problem = error.what();
   }
-  return Json::Object({{"path", path},
-                       {"name", name},
-                       {"hosts", hosts},
-                       {"bytes", bytes},
-                       {"modified_unix_s", modified},
-                       {"problem", problem}});
+  return {{"path", path},
+          {"name", OrNull(name)},
+          {"hosts", OrNull(hosts)},
+          {"bytes", OrNull(bytes)},
+          {"modified_unix_s", OrNull(modified)},
+          {"problem", OrNull(problem)}};
 }
 
 HttpReply ListAll(const Call& call) {
@@ -69,15 +69,14 @@ HttpReply ListAll(const Call& call) {
           call.roots, path, ShortName(path, folders.size() > 1 ? path : folder), path == folder));
     }
   }
-  const Json roots = Json::Array(folders, [](const std::string& folder) { return folder; });
-  return {Json::Object({{"roots", roots}, {"captures", Json::Array(captures)}}).text()};
+  return {Dump({{"roots", folders}, {"captures", captures}})};
 }
 
 HttpReply TellStatus(const Call& call) {
-  const Json loaded = Json::Array(call.store.Held(), [](const auto& held) {
-    return Json::Object({{"path", held.first}, {"bytes", held.second}});
+  const Json loaded = JsonArray(call.store.Held(), [](const auto& held) {
+    return Json{{"path", held.first}, {"bytes", held.second}};
   });
-  return {Json::Object({{"budget_bytes", call.store.budget_bytes()}, {"loaded", loaded}}).text()};
+  return {Dump({{"budget_bytes", call.store.settings().budget_bytes}, {"loaded", loaded}})};
 }
 
 }  // namespace

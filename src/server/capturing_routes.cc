@@ -1,13 +1,14 @@
-// The capture button: the only routes that write, or that reach another machine.
+// The capture button: the only routes that write, or that reach another machine. They offer a small
+// part of the command `capture`, since the server decides where it may call and write.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/text.h"
-#include "server/json.h"
-#include "server/run_replies.h"
-#include "store/runs.h"
+#include "server/routes.h"
+#include "store/commands.h"
+#include "table/json.h"
 
 namespace stepscope::server {
 namespace {
@@ -15,59 +16,55 @@ namespace {
 constexpr int64_t kMostSteps = 10'000;
 constexpr double kMostSeconds = 600;
 
-// A capture goes on when the tab that asked for it closes.
-const std::atomic<bool> kNeverCancelled = false;
-
-void RequireEnabled(const Call& call) {
+// Checks what both routes share, and takes `seconds`.
+Request StartRequest(const Call& call, Words parameters) {
   if (!call.capturing.enabled)
     throw Refusal(kForbidden, "capturing is off, as this server was started with --no-capture");
-}
-
-std::optional<double> SecondsOf(const HttpRequest& request) {
-  const std::string text = request.Text("seconds");
-  if (text.empty()) return std::nullopt;
+  for (const auto& [name, value] : call.request.parameters) {
+    if (IsAnyOf(name, parameters) || IsAnyOf(name, {"token", "describe"})) continue;
+    throw UsageError(fmt::format("there is no parameter '{}' here; there are {}", name,
+                                 fmt::join(parameters, ", ")));
+  }
+  const std::string text = call.request.Text("seconds");
+  if (text.empty()) return {};
   const double seconds = ParseNumber<double>(text).value_or(0);
-  if (seconds >= 1e-3 && seconds <= kMostSeconds) return seconds;
+  if (seconds >= 1e-3 && seconds <= kMostSeconds) return {.options = {{"duration", text}}};
   throw UsageError(
       fmt::format("seconds takes a number from 0.001 to {}, not '{}'", kMostSeconds, text));
 }
 
 HttpReply Describe(const Call& call) {
   const Capturing& capturing = call.capturing;
-  const Json hosts = Json::Array(capturing.hosts, [](const std::string& host) { return host; });
-  return {
-      Json::Object({{"enabled", capturing.enabled}, {"hosts", hosts}, {"output", capturing.output}})
-          .text()};
+  return {Dump({{"enabled", capturing.enabled},
+                {"hosts", capturing.hosts},
+                {"output", OrNull(capturing.output)}})};
 }
 
 HttpReply FromRun(const Call& call) {
-  RequireEnabled(call);
-  AcceptOnly(call.request, {"path", "steps", "seconds", "id"});
-  CaptureRequest request{.seconds = SecondsOf(call.request)};
-  if (!call.request.Text("steps").empty())
-    request.steps = call.request.Integer("steps", 1, kMostSteps);
-  if (request.steps && request.seconds) throw UsageError("give steps or seconds, not both");
-  request.timeout_seconds += request.seconds.value_or(0);
-  const std::string run = ResolveRun(call.roots, call.request.Text("path"));
-  call.roots.Require(run + "/requests");
-  return ResultReply(call, CaptureFromRun(run, request, kNeverCancelled));
+  Request request = StartRequest(call, {"path", "steps", "seconds", "id"});
+  if (!call.request.Text("steps").empty()) {
+    if (!request.options.texts().empty()) throw UsageError("give steps or seconds, not both");
+    request.options.Add("steps", std::to_string(call.request.Integer("steps", 1, kMostSteps)));
+  }
+  request.paths = {call.roots.ResolveRun(call.request.Text("path"))};
+  call.roots.Require(request.paths[0] + "/requests");
+  return call.Run(*FindCommand(Commands(), "capture"), request);
 }
 
 HttpReply FromHosts(const Call& call) {
-  RequireEnabled(call);
-  AcceptOnly(call.request, {"host", "seconds", "id"});
+  Request request = StartRequest(call, {"host", "seconds", "id"});
   const std::vector<std::string>& listed = call.capturing.hosts;
   if (listed.empty())
     throw Refusal(kForbidden, "this server may call no host; list them with --capture-hosts");
-  RemoteRequest request{.hosts = call.request.All("host"), .output = call.capturing.output};
-  for (const std::string& host : request.hosts) {
-    if (std::count(listed.begin(), listed.end(), host) == 0)
+  const std::vector<std::string> chosen = call.request.All("host");
+  for (const std::string& host : chosen.empty() ? listed : chosen) {
+    if (std::ranges::count(listed, host) == 0)
       throw Refusal(kForbidden, host + ": is not among this server's --capture-hosts");
+    request.options.Add("hosts", host);
   }
-  if (request.hosts.empty()) request.hosts = listed;
-  request.seconds = SecondsOf(call.request).value_or(request.seconds);
-  call.roots.Require(request.output + "/plugins/profile");
-  return ResultReply(call, CaptureFromHosts(request, kNeverCancelled));
+  request.options.Add("output", call.capturing.output);
+  call.roots.Require(call.capturing.output + "/plugins/profile");
+  return call.Run(*FindCommand(Commands(), "capture"), request);
 }
 
 }  // namespace

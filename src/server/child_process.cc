@@ -10,10 +10,11 @@
 #include <csignal>
 #include <semaphore>
 
+#include "base/cancellation.h"
 #include "base/codec.h"
 #include "io/process.h"
-#include "server/capture_store.h"
 #include "sql/query.h"
+#include "store/capture_store.h"
 
 namespace stepscope::server {
 namespace {
@@ -21,15 +22,11 @@ namespace {
 using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kLookEvery(50);
 
-void CheckWanted(Job& job) {
-  if (job.GiveUpIfUnwanted()) throw Error("the query was stopped, since its client had gone");
-}
-
 // Together, children may take a quarter of the machine's memory.
 class Turn {
  public:
-  explicit Turn(Job& job) {
-    while (!Turns().try_acquire_for(kLookEvery)) CheckWanted(job);
+  Turn() {
+    while (!Turns().try_acquire_for(kLookEvery)) ThrowIfCancelled();
   }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
@@ -48,6 +45,7 @@ class Turn {
   // It must not keep the server's connections open, or the pipes of other children.
   dup2(pipe, STDOUT_FILENO);
   closefrom(STDERR_FILENO + 1);
+  const CancellationScope killed_instead(nullptr);
   std::string message;
   try {
     message = Encode(kOk, work());
@@ -103,13 +101,13 @@ class Child {
 }  // namespace
 
 std::optional<std::string> AnswerInChild(const std::function<std::string()>& work,
-                                         std::chrono::seconds time_limit, Job& job) {
-  const Turn turn(job);
+                                         std::chrono::seconds time_limit) {
+  const Turn turn;
   Child child(work);
   const Clock::time_point deadline = Clock::now() + time_limit;
   std::string message;
   while (child.Receive(message)) {
-    CheckWanted(job);
+    ThrowIfCancelled();
     if (message.empty() && Clock::now() > deadline) return std::nullopt;
   }
   if (!child.Succeeded())

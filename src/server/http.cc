@@ -2,8 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "base/cancellation.h"
 #include "base/text.h"
-#include "server/json.h"
+#include "table/json.h"
 
 namespace stepscope::server {
 
@@ -37,7 +38,7 @@ std::string HttpRequest::Header(std::string_view name) const {
 }
 
 HttpReply ErrorReply(Status status, std::string_view message) {
-  return {Json::Object({{"error", message}}).text() + '\n', kJsonType, status};
+  return {Dump({{"error", message}}) + '\n', kJsonType, status};
 }
 
 Refusal CaughtRefusal() {
@@ -45,6 +46,8 @@ Refusal CaughtRefusal() {
     throw;
   } catch (const Refusal& refusal) {
     return refusal;
+  } catch (const Cancelled&) {
+    return {kBusy, "the work was stopped, since its client had gone; ask again"};
   } catch (const UsageError& error) {
     return {kBadRequest, error.what()};
   } catch (const Error& error) {

@@ -24,7 +24,7 @@ std::optional<HttpReply> Job::Await(std::chrono::milliseconds limit,
     gone = client_has_gone();
   }
   --waiting_;
-  wanted_until_ = gone ? Clock::now() : Clock::now() + kTimeToReturn;
+  wanted_until_ = Clock::now() + (gone ? kGrace : kTimeToReturn);
   // A client that has only closed its sending side still reads the reply.
   finished_.wait_until(lock, deadline, is_finished);
   return reply_;
@@ -42,19 +42,13 @@ bool Job::GiveUpIfUnwanted() {
   return given_up_;
 }
 
-void Job::Follow(std::shared_ptr<const Progress> progress) {
-  const std::lock_guard lock(mutex_);
-  progress_.swap(progress);  // Letting go of a capture can take long, so it follows the lock's end.
-}
-
-std::optional<double> Job::FractionRead() {
-  const std::lock_guard lock(mutex_);
-  if (!progress_ || progress_->done >= progress_->total) return std::nullopt;
-  return static_cast<double>(progress_->done) / static_cast<double>(progress_->total);
+std::optional<double> Job::FractionRead() const {
+  const auto done = static_cast<double>(progress_.done);
+  const auto total = static_cast<double>(progress_.total);
+  return done < total ? std::optional(done / total) : std::nullopt;
 }
 
 void Job::Finish(HttpReply reply) {
-  Follow(nullptr);
   const std::lock_guard lock(mutex_);
   reply_ = std::move(reply);
   finished_.notify_all();

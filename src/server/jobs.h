@@ -11,25 +11,25 @@
 
 namespace stepscope::server {
 
-// The work for one request. It goes on if the request stops waiting, and a repeat of the request
-// joins it.
+// The work for one request. A client that was told to ask again joins it by repeating the request.
 class Job {
  public:
   // Empty if it is still at work.
   std::optional<HttpReply> Await(std::chrono::milliseconds limit,
                                  const std::function<bool()>& client_has_gone);
-  // For work that is worth nothing without its client. True if no request waits for it or is
-  // expected back; no request joins it after that.
+  // True if no request waits for it or is expected back. No request joins it after that.
   bool GiveUpIfUnwanted();
-  void Follow(std::shared_ptr<const Progress> progress);
+  Progress& progress() { return progress_; }
   // Of reading the capture, from 0 to 1, while that goes on.
-  std::optional<double> FractionRead();
+  std::optional<double> FractionRead() const;
 
  private:
   friend class Jobs;
   using Clock = std::chrono::steady_clock;
   // A client that was told to ask again has this long to do so.
   static constexpr std::chrono::seconds kTimeToReturn{5};
+  // After a client has gone. The next page may want the capture that is half read.
+  static constexpr std::chrono::seconds kGrace{1};
 
   // False if it has given up.
   bool Join();
@@ -38,7 +38,7 @@ class Job {
   std::mutex mutex_;
   std::condition_variable finished_;
   std::optional<HttpReply> reply_;
-  std::shared_ptr<const Progress> progress_;
+  Progress progress_;
   int waiting_ = 0;
   Clock::time_point wanted_until_ = Clock::now() + kTimeToReturn;
   bool given_up_ = false;

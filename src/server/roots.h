@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "store/capture.h"
+#include "store/discovery/capture.h"
 
 namespace stepscope::server {
 
@@ -27,6 +27,11 @@ class Roots {
   // The path as given or, if it is relative to a root, joined to that; for none, the first root.
   // Throws Refusal, alike for all outside paths whether or not they exist.
   std::string Resolve(const std::string& path) const;
+
+  // Whether none of a run's records is a link out of the roots.
+  bool HoldsRun(const std::string& run) const;
+  // As Resolve, and it also refuses a run that is not held whole.
+  std::string ResolveRun(const std::string& path) const;
 
   // These take resolved paths, and follow no link out of the roots.
   Capture Find(const std::vector<std::string>& paths) const;

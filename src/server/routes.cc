@@ -1,23 +1,39 @@
 #include "server/routes.h"
 
+#include <fmt/core.h>
+
+#include "table/data_writers.h"
+
 namespace stepscope::server {
 
-std::vector<std::shared_ptr<OpenCapture>> Call::OpenEach(
-    std::vector<CaptureStore::Paths> captures) const {
-  for (CaptureStore::Paths& paths : captures) {
-    if (paths.empty()) paths.emplace_back();
-    for (std::string& path : paths) path = roots.Resolve(path);
+std::vector<std::string> Call::CapturePaths() const {
+  std::vector<std::string> paths = request.All("path");
+  if (paths.empty()) paths.emplace_back();
+  for (std::string& path : paths) path = roots.Resolve(path);
+  return paths;
+}
+
+HttpReply Call::Run(const Command& command, Request asked) const {
+  asked.use_cache = use_cache;
+  asked.limited = true;
+  const Result result = store.Run(command, asked, job.progress());
+  for (const Table& table : result.tables) {
+    size_t rows = 0;
+    result.RowsOf(table)([&](const Table& piece) {
+      if ((rows += piece.rows()) <= kMostServedRows) return;
+      throw Error(fmt::format("the table {} has more than {} rows; {}, or use the command line",
+                              table.spec().name, kMostServedRows,
+                              result.long_rows ? "narrow it, add points=N" : "add top=N"));
+    });
   }
-  std::vector<std::shared_ptr<OpenCapture>> opened = store.Open(captures);
-  job.Follow({opened.back(), &opened.back()->progress()});
-  return opened;
+  return {ToJson(result, request.Integer("describe", 0, 1, 0) == 1)};
 }
 
 const std::vector<Route>& Routes() {
   static const std::vector<Route> kRoutes = [] {
     std::vector<Route> all;
     for (const std::vector<Route>& group :
-         {CaptureRoutes(), CapturingRoutes(), RunRoutes(), TimelineRoutes(), AnalysisRoutes()})
+         {CaptureRoutes(), CapturingRoutes(), TimelineRoutes(), CommandRoutes()})
       all.insert(all.end(), group.begin(), group.end());
     return all;
   }();

@@ -1,11 +1,10 @@
 #pragma once
 
-#include "server/capture_store.h"
 #include "server/jobs.h"
+#include "server/roots.h"
+#include "store/capture_store.h"
 
 namespace stepscope::server {
-
-constexpr size_t kMostRows = 500'000;
 
 // What the capture button may do.
 struct Capturing {
@@ -20,30 +19,34 @@ struct Call {
   const Roots& roots;
   const Capturing& capturing;
   CaptureStore& store;
+  bool use_cache;
   Job& job;
 
-  // The captures whose hosts are at these paths. A route opens all that it needs in one call, since
-  // that may wait for other requests to end. Throws Refusal for a path outside the roots.
-  std::vector<std::shared_ptr<OpenCapture>> OpenEach(
-      std::vector<CaptureStore::Paths> captures) const;
-  // The one at the parameters named `path`.
-  std::shared_ptr<OpenCapture> Open() const { return OpenEach({request.All("path")})[0]; }
+  // Of the parameters named `path`, or else the first root. Throws Refusal for one outside the
+  // roots.
+  std::vector<std::string> CapturePaths() const;
+  // The capture there. This may wait for other requests to end.
+  std::shared_ptr<OpenCapture> Open() const { return store.Open({CapturePaths()})[0]; }
+  // Runs the command within a server's limits, and replies with the command line's JSON.
+  HttpReply Run(const Command& command, Request asked) const;
 };
 
 // Answers /api/NAME. Errors are thrown: UsageError is 400, Refusal its own status, Error 422.
 struct Route {
   std::string name;
   std::function<HttpReply(const Call&)> answer;
+  // A GET is cancelled when its client has gone. A POST changes something, and goes on.
   std::string_view method = "GET";
 };
 
 const std::vector<Route>& Routes();
 
-std::vector<Route> AnalysisRoutes();
+std::vector<Route> CommandRoutes();
 std::vector<Route> CaptureRoutes();
 std::vector<Route> CapturingRoutes();
-std::vector<Route> RunRoutes();
 std::vector<Route> TimelineRoutes();
+// The commands that the server offers, with their options and tables, as JSON.
+std::string CatalogJson();
 HttpReply AnswerTile(const Call& call);
 
 }  // namespace stepscope::server

@@ -6,9 +6,10 @@
 #include "base/text.h"
 #include "io/gzip.h"
 #include "server/built_viewer.h"
-#include "server/catalog.h"
-#include "store/run.h"
+#include "server/routes.h"
+#include "store/commands.h"
 #include "table/data_writers.h"
+#include "table/json.h"
 
 namespace stepscope::server {
 namespace {
@@ -41,51 +42,48 @@ std::string Base64(std::string_view bytes) {
 }
 
 // A large answer goes as a string, gzipped, to keep the file small enough to send.
-Json Packed(std::string json) {
+Json Packed(const std::string& json) {
   constexpr size_t kWorthCompressing = 64 << 10;
-  if (json.size() < kWorthCompressing) return Json::Verbatim(std::move(json));
+  if (json.size() < kWorthCompressing) return Json::parse(json);
   return Base64(Gzipped(json, /*level=*/6));
 }
 
-// Its default, and each of its groupings.
-std::vector<Request> RequestsFor(const Analysis& analysis) {
-  std::vector<Request> requests(1);
+// The analysis's default, and each of its groupings.
+std::vector<Options> VariantsOf(const Command& analysis) {
+  std::vector<Options> variants(1);
   for (const OptionSpec& option : analysis.options) {
     if (!IsAnyOf(option.name, {"by", "side"})) continue;
     // The first choice is the default.
     for (size_t i = 1; i < option.choices.size(); ++i)
-      requests.push_back({.options = {{std::string(option.name), std::string(option.choices[i])}}});
+      variants.emplace_back().Add(option.name, option.choices[i]);
   }
-  return requests;
+  return variants;
 }
 
 }  // namespace
 
 std::string SnapshotHtml(const Capture& capture) {
-  std::vector<Json> answers{Json::Array({"analyses", CatalogJson()})};
-  for (const Analysis& analysis : Analyses()) {
-    if (analysis.compares || IsAnyOf(analysis.name, {"events", "hlo", "latencies", "sql"}))
-      continue;
-    for (const Request& request : RequestsFor(analysis)) {
+  CaptureStore store({.find = [&](const CaptureStore::Paths&) { return capture; }});
+  Json answers = Json::array({Json::array({"analyses", Json::parse(CatalogJson())})});
+  for (const Command& analysis : Commands()) {
+    if (analysis.input != InputKind::kCapture || analysis.is_raw) continue;
+    for (const Options& options : VariantsOf(analysis)) {
       std::string route(analysis.name);
-      for (const auto& [name, value] : request.options) route += fmt::format("?{}={}", name, value);
+      for (const auto& [name, value] : options.texts()) route += fmt::format("?{}={}", name, value);
       Progress unwatched;
-      const auto loaded = [&] { return std::vector{capture}; };
       Json answer;
       try {
-        answer = Packed(ToJson(RunAnalysis(analysis, request, loaded, unwatched)));
-      } catch (const UsageError&) {
-        continue;  // It has no answer without an option.
+        answer = Packed(ToJson(store.Run(analysis, {{capture.name}, options}, unwatched)));
       } catch (const Error& error) {
-        answer = Json::Object({{"error", error.what()}});
+        answer = {{"error", error.what()}};
       }
-      answers.push_back(Json::Array({route, answer}));
+      answers.push_back(Json::array({route, answer}));
     }
   }
-  const Json snapshot = Json::Object({{"path", capture.name}, {"answers", Json::Array(answers)}});
+  const Json snapshot{{"path", capture.name}, {"answers", answers}};
   constexpr std::string_view kSlot = R"(<script id="snapshot" type="application/json">)";
   std::string page(ViewerPage());
-  return page.insert(page.find(kSlot) + kSlot.size(), ForScriptElement(snapshot.text()));
+  return page.insert(page.find(kSlot) + kSlot.size(), ForScriptElement(Dump(snapshot)));
 }
 
 }  // namespace stepscope::server

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "store/capture.h"
+#include "store/discovery/capture.h"
 
 namespace stepscope::server {
 

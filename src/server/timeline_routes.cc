@@ -2,10 +2,10 @@
 
 #include "analysis/common/program_names.h"
 #include "base/text.h"
-#include "server/catalog.h"
 #include "server/routes.h"
 #include "server/timeline_parameters.h"
 #include "table/data_writers.h"
+#include "table/json.h"
 #include "timeline/flows.h"
 #include "timeline/totals.h"
 
@@ -18,15 +18,15 @@ using timeline::Timeline;
 
 Json RowJson(const Row& row) {
   const bool recorded = row.track != kNone;
-  return Json::Object({{"host", row.host},
-                       {"group", row.group},
-                       {"name", row.name},
-                       {"kind", NameOf(row.kind)},
-                       {"recorded", recorded},
-                       {"drives", recorded && row.trace->tracks[row.track].drives},
-                       {"events", row.spans.end - row.spans.first},
-                       {"lanes", row.counter ? 1 : row.lanes.size()},
-                       {"counts_bytes", row.counts_bytes}});
+  return Json{{"host", row.host},
+              {"group", OrNull(row.group)},
+              {"name", OrNull(row.name)},
+              {"kind", NameOf(row.kind)},
+              {"recorded", recorded},
+              {"drives", recorded && row.trace->tracks[row.track].drives},
+              {"events", row.spans.end - row.spans.first},
+              {"lanes", row.counter ? 1 : row.lanes.size()},
+              {"counts_bytes", row.counts_bytes}};
 }
 
 std::string Layout(const Timeline& timeline, const HttpRequest& /*request*/) {
@@ -35,35 +35,33 @@ std::string Layout(const Timeline& timeline, const HttpRequest& /*request*/) {
     const Trace& trace = *timeline.hosts()[i];
     const timeline::HostClock& clock = timeline.clocks()[i];
     const TimeRange extent = trace.extent.exists() ? trace.extent : TimeRange();
-    hosts.push_back(Json::Object({{"host", trace.host},
-                                  {"start_ps", extent.start + clock.shift},
-                                  {"end_ps", extent.end + clock.shift},
-                                  {"clock_correction_ms", clock.correction_ms}}));
+    hosts.push_back(Json{{"host", trace.host},
+                         {"start_ps", extent.start + clock.shift},
+                         {"end_ps", extent.end + clock.shift},
+                         {"clock_correction_ms", OrNull(clock.correction_ms)}});
   }
-  return Json::Object({{"version", timeline.version()},
-                       {"end_ps", timeline.end()},
-                       {"hosts", Json::Array(hosts)},
-                       {"rows", Json::Array(timeline.rows(), RowJson)},
-                       {"totals_tables", TableSpecsJson(timeline::TotalsSpecs())},
-                       {"caveats", CaveatsJson(timeline.caveats())}})
-      .text();
+  return Dump({{"version", timeline.version()},
+               {"end_ps", timeline.end()},
+               {"hosts", hosts},
+               {"rows", JsonArray(timeline.rows(), RowJson)},
+               {"totals_tables", TableSpecsJson(timeline::TotalsSpecs())},
+               {"caveats", CaveatsJson(timeline.caveats())}});
 }
 
 Json PlaceJson(const Timeline& timeline, Place place) {
   const Row& row = timeline.rows()[place.row];
   const TimeRange time = row.spans.time(place.event);
-  return Json::Object({{"row", place.row},
-                       {"event", place.event},
-                       {"lane", row.LaneOf(place.event)},
-                       {"name", row.Title(row.label(place.event))},
-                       {"start_ps", time.start},
-                       {"duration_ps", time.duration()}});
+  return Json{{"row", place.row},
+              {"event", place.event},
+              {"lane", row.LaneOf(place.event)},
+              {"name", OrNull(row.Title(row.label(place.event)))},
+              {"start_ps", time.start},
+              {"duration_ps", time.duration()}};
 }
 
 Json FlowsJson(const Timeline& timeline, const std::vector<timeline::Flow>& flows) {
-  return Json::Array(flows, [&](const timeline::Flow& flow) {
-    return Json::Object(
-        {{"from", PlaceJson(timeline, flow.from)}, {"to", PlaceJson(timeline, flow.to)}});
+  return JsonArray(flows, [&](const timeline::Flow& flow) {
+    return Json{{"from", PlaceJson(timeline, flow.from)}, {"to", PlaceJson(timeline, flow.to)}};
   });
 }
 
@@ -71,30 +69,30 @@ Json OpJson(const Trace& trace, OpId id) {
   if (id == kNone) return {};
   const Op& op = trace.ops[id];
   const ProgramKey program = KeyOf(trace, op.program);
-  return Json::Object({{"op", op.name},
-                       {"program", program.name},
-                       {"program_id", program.id},
-                       {"category", op.category},
-                       {"scope", op.scope},
-                       {"source", op.source},
-                       {"expression", op.expression}});
+  return Json{{"op", OrNull(op.name)},
+              {"program", OrNull(program.name)},
+              {"program_id", OrNull(program.id)},
+              {"category", OrNull(op.category)},
+              {"scope", OrNull(op.scope)},
+              {"source", OrNull(op.source)},
+              {"expression", OrNull(op.expression)}};
 }
 
 Json StepJson(const Row& row, EventId event) {
   if (!row.derived || row.derived->steps.empty()) return {};
   const Step& step = *row.derived->steps[event];
-  return Json::Object({{"kind", step.kind},
-                       {"step", step.number},
-                       {"phase", NameOf(step.phase)},
-                       {"gap_ps", step.gap}});
+  return Json{{"kind", OrNull(step.kind)},
+              {"step", step.number},
+              {"phase", NameOf(step.phase)},
+              {"gap_ps", OrNull(step.gap)}};
 }
 
 Json ArgumentsJson(const Row& row, EventId event) {
   const Trace& trace = *row.trace;
-  if (row.track == kNone || !trace.arguments) return Json::Array({});
+  if (row.track == kNone || !trace.arguments) return Json::array();
   // Values go as text: a browser would round a large number.
-  return Json::Array(trace.arguments(trace.events.record[event]), [](const Argument& argument) {
-    return Json::Object({{"name", argument.name}, {"json", argument.json_value}});
+  return JsonArray(trace.arguments(trace.events.record[event]), [](const Argument& argument) {
+    return Json{{"name", OrNull(argument.name)}, {"json", OrNull(argument.json_value)}};
   });
 }
 
@@ -107,18 +105,16 @@ std::string Details(const Timeline& timeline, const HttpRequest& request) {
   const bool is_path =
       row.kind == timeline::RowKind::kScopes || row.kind == timeline::RowKind::kSources;
   const timeline::Flows flows = FlowsOf(timeline, place, kMostFlows);
-  return Json::Object(
-             {{"place", PlaceJson(timeline, place)},
-              {"parent", parent == kNone ? Json() : PlaceJson(timeline, {place.row, parent})},
-              {"recorded_name", label.name == row.Title(label) ? "" : label.name},
-              {"activity", NameOf(label.activity)},
-              {"path", is_path ? label.subject : ""},
-              {"op", OpJson(*row.trace, label.op)},
-              {"step", StepJson(row, place.event)},
-              {"arguments", ArgumentsJson(row, place.event)},
-              {"flows", FlowsJson(timeline, flows.kept)},
-              {"flow_count", flows.total}})
-      .text();
+  return Dump({{"place", PlaceJson(timeline, place)},
+               {"parent", parent == kNone ? Json() : PlaceJson(timeline, {place.row, parent})},
+               {"recorded_name", OrNull(label.name == row.Title(label) ? "" : label.name)},
+               {"activity", OrNull(NameOf(label.activity))},
+               {"path", OrNull(is_path ? label.subject : "")},
+               {"op", OpJson(*row.trace, label.op)},
+               {"step", StepJson(row, place.event)},
+               {"arguments", ArgumentsJson(row, place.event)},
+               {"flows", FlowsJson(timeline, flows.kept)},
+               {"flow_count", flows.total}});
 }
 
 std::string Arrows(const Timeline& timeline, const HttpRequest& request) {
@@ -126,7 +122,7 @@ std::string Arrows(const Timeline& timeline, const HttpRequest& request) {
   timeline::Flows flows = FlowsIn(timeline, WindowOf(request, timeline), kMostFlows);
   const bool too_many = flows.total > kMostFlows;
   if (too_many) flows.kept.clear();
-  return Json::Object({{"flows", FlowsJson(timeline, flows.kept)}, {"too_many", too_many}}).text();
+  return Dump({{"flows", FlowsJson(timeline, flows.kept)}, {"too_many", too_many}});
 }
 
 std::string Find(const Timeline& timeline, const HttpRequest& request) {
@@ -139,11 +135,10 @@ std::string Find(const Timeline& timeline, const HttpRequest& request) {
   }
   const timeline::Found found =
       Search(timeline, pattern, cursor, request.Text("direction") == "previous");
-  return Json::Object({{"place", found.place ? PlaceJson(timeline, *found.place) : Json()},
-                       {"rank", found.rank},
-                       {"total", found.total},
-                       {"density", Json::Array(found.density, [](uint32_t n) { return n; })}})
-      .text();
+  return Dump({{"place", found.place ? PlaceJson(timeline, *found.place) : Json()},
+               {"rank", found.rank},
+               {"total", found.total},
+               {"density", found.density}});
 }
 
 std::string AddUp(const Timeline& timeline, const HttpRequest& request) {
@@ -161,7 +156,8 @@ std::string AddUp(const Timeline& timeline, const HttpRequest& request) {
 Route OnTimeline(std::string name, std::string (*answer)(const Timeline&, const HttpRequest&)) {
   return {std::move(name), [answer](const Call& call) {
             const std::shared_ptr<OpenCapture> capture = call.Open();
-            return HttpReply{answer(capture->Timeline(), call.request)};
+            return HttpReply{
+                answer(capture->Timeline(call.use_cache, call.job.progress()), call.request)};
           }};
 }
 

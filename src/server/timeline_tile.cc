@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "base/text.h"
-#include "server/json.h"
 #include "server/routes.h"
 #include "server/timeline_parameters.h"
+#include "table/json.h"
 
 namespace stepscope::server {
 namespace {
@@ -58,7 +58,7 @@ class Tile {
       std::memcpy(&records_[at], &record, sizeof(record));
       at += sizeof(record);
     }
-    lanes_.push_back(Json::Object({{"row", id}, {"lane", lane}, {"records", pieces_.size()}}));
+    lanes_.push_back(Json{{"row", id}, {"lane", lane}, {"records", pieces_.size()}});
   }
 
   void AddCounter(size_t id, const timeline::Series& series) {
@@ -69,20 +69,18 @@ class Tile {
       records_.append(reinterpret_cast<const char*>(&record), sizeof(record));
     }
     const timeline::Swing whole = series.Whole();
-    lanes_.push_back(Json::Object({{"row", id},
-                                   {"lane", 0},
-                                   {"records", swings.size()},
-                                   {"least", whole.least},
-                                   {"most", whole.most}}));
+    lanes_.push_back(Json{{"row", id},
+                          {"lane", 0},
+                          {"records", swings.size()},
+                          {"least", whole.least},
+                          {"most", whole.most}});
   }
 
   size_t lanes() const { return lanes_.size(); }
 
   std::string Bytes() const {
-    const std::string header = Json::Object({{"bucket_ps", Picos{1} << level_},
-                                             {"lanes", Json::Array(lanes_)},
-                                             {"labels", Json::Array(labels_)}})
-                                   .text();
+    const std::string header =
+        Dump({{"bucket_ps", Picos{1} << level_}, {"lanes", lanes_}, {"labels", labels_}});
     const auto length = static_cast<uint32_t>(header.size());
     return std::string(reinterpret_cast<const char*>(&length), sizeof(length)) + header + records_;
   }
@@ -100,10 +98,10 @@ class Tile {
         numbers_.try_emplace(reinterpret_cast<uintptr_t>(&label), labels_.size());
     if (added) {
       const std::string_view name = row.Title(label);
-      labels_.push_back(
-          Json::Array({name.size() > kLongestName ? std::string(name.substr(0, kLongestName)) + "…"
-                                                  : std::string(name),
-                       NameOf(label.activity), pattern_.empty() || pattern_.Matches(row, label)}));
+      labels_.push_back(Json::array(
+          {OrNull(name.size() > kLongestName ? std::string(name.substr(0, kLongestName)) + "…"
+                                             : std::string(name)),
+           OrNull(NameOf(label.activity)), pattern_.empty() || pattern_.Matches(row, label)}));
     }
     return entry->second;
   }
@@ -124,7 +122,7 @@ class Tile {
 
 HttpReply AnswerTile(const Call& call) {
   const std::shared_ptr<OpenCapture> capture = call.Open();
-  const timeline::Timeline& timeline = capture->Timeline();
+  const timeline::Timeline& timeline = capture->Timeline(call.use_cache, call.job.progress());
   if (call.request.Integer("version", 0, UINT32_MAX, timeline.version()) != timeline.version())
     throw Refusal(kOutOfDate, "the capture's files have changed since this timeline was opened");
   Tile tile(WindowOf(call.request, timeline), call.request.Integer("pixels", 1, kMostPixels),

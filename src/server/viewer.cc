@@ -4,10 +4,11 @@
 
 #include <algorithm>
 
+#include "base/cancellation.h"
 #include "base/text.h"
 #include "io/gzip.h"
 #include "server/built_viewer.h"
-#include "server/json.h"
+#include "table/json.h"
 
 namespace stepscope::server {
 namespace {
@@ -24,9 +25,9 @@ const Route& FindRoute(std::string_view name, const std::string& method) {
 }
 
 HttpReply StillWorking(Job& job, Status status) {
-  const Json body = Json::Object({{"error", "this is still being worked out; ask again"},
-                                  {"fraction_read", job.FractionRead()}});
-  return {body.text(), kJsonType, status, {{"Retry-After", "1"}}};
+  const Json body{{"error", "this is still being worked out; ask again"},
+                  {"fraction_read", OrNull(job.FractionRead())}};
+  return {Dump(body), kJsonType, status, {{"Retry-After", "1"}}};
 }
 
 // For those who work through a tunnel. Tiles are exempt, since a zoom cannot spare the time.
@@ -44,7 +45,11 @@ void Compress(HttpReply& reply, const HttpRequest& request) {
 Viewer::Viewer(Roots roots, ViewerSettings settings)
     : roots_(std::move(roots)),
       settings_(std::move(settings)),
-      store_(roots_, settings_.memory_bytes, settings_.use_cache) {}
+      store_({.holding = Holding::kEverything,
+              .budget_bytes = settings_.memory_bytes,
+              .find = [this](const auto& paths) { return roots_.Find(paths); },
+              .may_read = [this](const std::string& path) { return roots_.Holds(path); },
+              .may_read_run = [this](const std::string& run) { return roots_.HoldsRun(run); }}) {}
 
 HttpReply Viewer::Answer(const HttpRequest& request) {
   HttpReply reply;
@@ -82,7 +87,12 @@ HttpReply Viewer::RunRoute(const Route& route, const HttpRequest& request) {
   const std::string key = request.method + ' ' + route.name + '?' + request.query;
   const std::shared_ptr<Job> job =
       jobs_.StartOrJoin(key, request.Text("path"), [this, &route, request](Job& own) {
-        return route.answer({request, roots_, settings_.capturing, store_, own});
+        const IsCancelled unwanted = [&] {
+          return route.method == "GET" && own.GiveUpIfUnwanted();
+        };
+        const CancellationScope scope(&unwanted);
+        return route.answer(
+            {request, roots_, settings_.capturing, store_, settings_.use_cache, own});
       });
   // RFC 7240. The viewer asks so, to show progress between its tries.
   const bool polls = Contains(request.Header("prefer"), "respond-async");
@@ -94,10 +104,11 @@ HttpReply Viewer::RunRoute(const Route& route, const HttpRequest& request) {
 }
 
 void Viewer::Preload() {
-  jobs_.StartOrJoin("preload", "", [this](Job&) {
+  jobs_.StartOrJoin("preload", "", [this](Job& job) {
     const std::vector<std::string> roots = roots_.paths();
     const std::vector<std::string> captures = roots_.List(roots[0]);
-    if (roots.size() == 1 && captures.size() == 1) store_.Open({captures})[0]->Timeline();
+    if (roots.size() == 1 && captures.size() == 1)
+      store_.Open({captures})[0]->Timeline(settings_.use_cache, job.progress());
     return HttpReply();
   });
 }

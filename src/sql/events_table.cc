@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analysis/common/selection.h"
 #include "analysis/events/event_table.h"
 #include "sql/tables.h"
 
@@ -90,7 +91,8 @@ struct Bounds {
 
 class EventsTable final : public VirtualTable {
  public:
-  EventsTable(const Source& source, Caveats& caveats) : source_(source), caveats_(caveats) {}
+  EventsTable(const Request& request, Context& context, Caveats& caveats)
+      : filter_(request), context_(context), caveats_(caveats) {}
 
   const TableSpec& spec() const override { return Cells::Spec(); }
   double rows() const override { return 1e7; }
@@ -130,10 +132,15 @@ class EventsTable final : public VirtualTable {
 
   void Load() {
     if (!hosts_.empty()) return;
-    auto [hosts, caveats] = source_.load();
-    hosts_ = std::move(hosts);
-    caveats_.AddNew(caveats);
-    for (const auto& host : hosts_) indexes_.emplace_back(*host);
+    hosts_ = context_.LoadHosts(caveats_);
+    for (const auto& host : hosts_) {
+      indexes_.emplace_back(*host);
+      selected_.emplace_back(*host, filter_);
+    }
+    Caveats no_match;
+    if (std::ranges::none_of(hosts_, [&](const auto& host) { return filter_.KeepsAnyStep(*host); }))
+      filter_.WarnOfNoMatch(no_match);
+    caveats_.AddNew(no_match);
   }
 
   std::vector<Stretch> WithId(int64_t id) const {
@@ -216,12 +223,14 @@ class EventsTable final : public VirtualTable {
       std::reverse(rest_.begin(), rest_.end());
     }
     bool Next() override {
-      if (!rest_.empty() && rest_.back().first == rest_.back().end) rest_.pop_back();
-      if (rest_.empty()) return false;
-      Stretch& now = rest_.back();
-      event_ = now.list == nullptr ? static_cast<EventId>(now.first) : now.list[now.first];
-      ++now.first;
-      return true;
+      while (true) {
+        if (!rest_.empty() && rest_.back().first == rest_.back().end) rest_.pop_back();
+        if (rest_.empty()) return false;
+        Stretch& now = rest_.back();
+        event_ = now.list == nullptr ? static_cast<EventId>(now.first) : now.list[now.first];
+        ++now.first;
+        if (table_.selected_[now.host].HasEvent(*now.track, event_)) return true;
+      }
     }
     Value Get(int column) override {
       const Stretch& now = rest_.back();
@@ -237,16 +246,19 @@ class EventsTable final : public VirtualTable {
     Cells cells_;
   };
 
-  const Source& source_;
+  const StepFilter filter_;
+  Context& context_;
   Caveats& caveats_;
   Hosts hosts_;
   std::vector<HostIndex> indexes_;
+  std::vector<SelectedSteps> selected_;
 };
 
 }  // namespace
 
-std::unique_ptr<VirtualTable> MakeEventsTable(const Source& source, Caveats& caveats) {
-  return std::make_unique<EventsTable>(source, caveats);
+std::unique_ptr<VirtualTable> MakeEventsTable(const Request& request, Context& context,
+                                              Caveats& caveats) {
+  return std::make_unique<EventsTable>(request, context, caveats);
 }
 
 }  // namespace stepscope::sql

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "analysis/common/selection.h"
 #include "base/error.h"
 #include "base/statistics.h"
 #include "sql/result_rows.h"
@@ -18,9 +19,19 @@ using Clock = std::chrono::steady_clock;
 using Database = std::unique_ptr<sqlite3, int (*)(sqlite3*)>;
 using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
 
-constexpr size_t kResultMib = 64;  // For a query that is not unlimited.
+constexpr size_t kResultMib = 64;  // On a shared server.
 
 constexpr std::string_view kReadOnly = "only one SELECT statement can be run";
+
+const auto kQuery = TextOption("query", "SQL", "The query. It may also stand after the paths.");
+
+const TableSpec kResult{"result", "The query's rows and columns.", {}};
+const TableSpec kColumns{
+    "columns",
+    "The result's columns, even if it has no rows.",
+    {{"name", Unit::kText, "As in the query; a repeated name gets a number."},
+     {"unit", Unit::kText, "integer, number or text, by the values that it holds."}},
+    /*indivisible=*/true};
 
 void AddMedian(sqlite3* database) {
   const auto add = [](sqlite3_context* context, int /*count*/, sqlite3_value** arguments) {
@@ -114,6 +125,38 @@ Statement Prepare(sqlite3* database, const std::string& query, const Catalog& ca
   return statement;
 }
 
+Result Answer(const Request& request, Context& context) {
+  const std::string query = request.options.Text(kQuery);
+  if (query.empty()) throw UsageError("sql takes a PATH and a QUERY");
+  Catalog catalog(request, context);
+  Clock::time_point deadline = Clock::now() + kLongestQuery;
+  const Database database = OpenSealed();
+  for (const auto& [name, table] : catalog.tables()) Register(database.get(), name, *table);
+  if (request.limited) Limit(database.get(), deadline);
+  const Statement statement = Prepare(database.get(), query, catalog);
+  const size_t top = RowsWanted(request);
+  ResultRows rows(statement.get());
+  size_t left_out = 0;
+  for (int status = 0; (status = sqlite3_step(statement.get())) != SQLITE_DONE;) {
+    if (status != SQLITE_ROW) Fail(database.get(), catalog);
+    if (rows.size() < top) {
+      rows.AddCurrent();
+    } else {
+      ++left_out;
+    }
+    if (request.limited && rows.bytes() > kResultMib << 20)
+      throw Error(
+          fmt::format("the query's result passed the limit of {} MiB; add a LIMIT, or run it with "
+                      "`stepscope sql`",
+                      kResultMib));
+  }
+  Result result{.tables = {rows.ToTable(), Table(kColumns)}, .caveats = catalog.caveats()};
+  result.tables[0].NoteLeftOut(left_out);
+  for (const ColumnSpec& column : result.tables[0].spec().columns)
+    result.tables[1].AddRow([&](size_t i) { return i == 0 ? column.name : UnitName(column.unit); });
+  return result;
+}
+
 }  // namespace
 
 void FailForTime() {
@@ -136,35 +179,20 @@ int ForkBesideSqlite() {
   return child;
 }
 
-Result Answer(const Request& request, const Source& source) {
-  Catalog catalog(source);
-  Clock::time_point deadline = Clock::now() + kLongestQuery;
-  const Database database = OpenSealed();
-  for (const auto& [name, table] : catalog.tables()) Register(database.get(), name, *table);
-  if (!request.unlimited) Limit(database.get(), deadline);
-  const Statement statement = Prepare(database.get(), request.Text("query"), catalog);
-  const size_t top = request.Count("top").value_or(SIZE_MAX);
-  ResultRows rows(statement.get());
-  size_t left_out = 0;
-  for (int status = 0; (status = sqlite3_step(statement.get())) != SQLITE_DONE;) {
-    if (status != SQLITE_ROW) Fail(database.get(), catalog);
-    if (rows.size() < top) {
-      rows.AddCurrent();
-    } else {
-      ++left_out;
-    }
-    if (!request.unlimited && rows.bytes() > kResultMib << 20)
-      throw Error(
-          fmt::format("the query's result passed the limit of {} MiB; add a LIMIT, or run it with "
-                      "`stepscope sql`",
-                      kResultMib));
-  }
-  const Analysis& declared = *FindAnalysis("sql");
-  Result result{declared.name, {rows.ToTable(), Table(*declared.tables[1])}, catalog.caveats()};
-  result.tables[0].NoteLeftOut(left_out);
-  for (const ColumnSpec& column : result.tables[0].spec().columns)
-    result.tables[1].AddRow([&](size_t i) { return i == 0 ? column.name : UnitName(column.unit); });
-  return result;
+Command DeclareSql() {
+  return {.name = "sql",
+          .summary =
+              "One read-only SQLite query on the events, on every analysis and on runs. `SELECT * "
+              "FROM tables` lists them.",
+          .options = {kQuery, kStepsOption, kKindOption, kPhaseOption, kTopOption},
+          .tables = {&kResult, &kColumns},
+          .work = Answer,
+          .input = InputKind::kCaptureOrRuns,
+          .screen = {.defaults = {{"top", "100"}}},
+          .usage = "PATH... QUERY [options]",
+          .trailing_option = &kQuery,
+          .runs_user_code = true,
+          .is_raw = true};
 }
 
 }  // namespace stepscope::sql

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "analysis/common/selection.h"
+#include "base/error.h"
 #include "base/text.h"
 
 namespace stepscope::sql {
@@ -83,29 +85,43 @@ const TableSpec kListing{"tables",
                           {"unit", Unit::kText, "Its unit."},
                           {"meaning", Unit::kText, "What it holds."}}};
 
+const auto kRun = ListOption("run", "Only the runs of these names.");
+
+// A query sees the tables of all runs under its path as one, so each row must name its run.
+TableSpec WithRunColumn(TableSpec spec) {
+  if (std::ranges::count(spec.columns, "run", &ColumnSpec::name) == 0)
+    spec.columns.push_back({"run", Unit::kText, "The run's name."});
+  return spec;
+}
+
 std::string Identifier(std::string_view name) {
   std::string identifier(name);
-  std::replace(identifier.begin(), identifier.end(), '-', '_');
+  std::ranges::replace_if(
+      identifier, [](char c) { return c == '-' || c == ' '; }, '_');
   return identifier;
 }
 
 }  // namespace
 
-// A main table goes by its analysis's name, and every table by both names. One also goes by its own
+// A main table goes by its command's name, and every table by both names. One also goes by its own
 // name alone, if no earlier table took it.
-Catalog::Catalog(const Source& source) : source_(source) {
-  tables_["events"] = MakeEventsTable(source, caveats_);
+Catalog::Catalog(const Request& request, Context& context) : request_(request), context_(context) {
+  tables_["events"] = MakeEventsTable(request, context, caveats_);
   std::vector<std::pair<std::string, std::shared_ptr<VirtualTable>>> short_names;
-  for (const Analysis& analysis : Analyses()) {
-    if (analysis.compares || analysis.start == nullptr || analysis.name == "events") continue;
-    for (const TableSpec* spec : analysis.tables) {
+  for (const Command& command : context.commands()) {
+    const bool of_one_run = command.input == InputKind::kRun;
+    const bool takes_this_path = of_one_run || command.input == InputKind::kCapture ||
+                                 command.input == InputKind::kRunFolders;
+    if (!command.is_query() || !takes_this_path) continue;
+    for (const TableSpec* spec : command.tables) {
       const auto table = std::make_shared<RowsTable>(
-          *spec, [this, &analysis, spec](std::string_view options) -> const Table& {
-            return Read(analysis, spec->name, options);
+          of_one_run ? with_run_.emplace(spec, WithRunColumn(*spec)).first->second : *spec,
+          [this, &command, spec](std::string_view arguments) -> const Table& {
+            return Read(command, spec->name, arguments);
           });
-      if (spec == analysis.tables[0]) tables_[Identifier(analysis.name)] = table;
-      if (spec->name != analysis.name)
-        tables_[fmt::format("{}_{}", Identifier(analysis.name), spec->name)] = table;
+      if (spec == command.tables[0]) tables_.emplace(Identifier(command.name), table);
+      if (spec->name != AfterLast(command.name, " "))
+        tables_.emplace(fmt::format("{}_{}", Identifier(command.name), spec->name), table);
       short_names.emplace_back(spec->name, table);
     }
   }
@@ -126,20 +142,63 @@ void Catalog::AddListing() {
   }
 }
 
-const Table& Catalog::Read(const Analysis& analysis, std::string_view table,
-                           std::string_view options) {
-  const std::pair key(analysis.name, std::string(options));
+const Table& Catalog::Read(const Command& command, std::string_view table,
+                           std::string_view arguments) {
+  const std::pair key(command.name, std::string(arguments));
   auto known = results_.find(key);
   if (known == results_.end()) {
-    Request request;
-    for (const std::string_view option : Split(options, '&')) {
-      const std::string_view name = Before(option, "=");
-      request.options[std::string(name)] = option.substr(std::min(option.size(), name.size() + 1));
+    Options options;
+    for (const std::string_view pair : Split(arguments, '&')) {
+      const std::string name(Before(pair, "="));
+      options.AddParameter(name, pair.substr(std::min(pair.size(), name.size() + 1)),
+                           command.options);
     }
-    known = results_.emplace(key, source_.run(analysis, std::move(request))).first;
-    caveats_.AddNew(known->second.caveats);
+    // The query's own selection of steps holds for every table that can select them.
+    for (const std::string_view name : {kStepsOption.name, kKindOption.name, kPhaseOption.name}) {
+      const auto given = request_.options.texts().find(name);
+      if (given != request_.options.texts().end() &&
+          std::ranges::count(command.options, name, &OptionSpec::name) > 0)
+        options.AddDefaults({*given});
+    }
+    Result result = command.input == InputKind::kRun
+                        ? ReadEachRun(command, std::move(options))
+                        : context_.Run(command, {request_.paths, std::move(options)});
+    caveats_.AddNew(result.caveats);
+    known = results_.emplace(key, std::move(result)).first;
   }
   return *known->second.Find(table);
+}
+
+Result Catalog::ReadEachRun(const Command& command, Options options) {
+  const std::vector<std::string> wanted = options.All(kRun);
+  options.Remove(kRun);
+  options.Check(command.name, command.options);
+  Result all;
+  for (const TableSpec* spec : command.tables) all.tables.emplace_back(with_run_.at(spec));
+  const Table& runs = Read(*FindCommand(context_.commands(), "runs list"), "runs", "");
+  for (size_t i = 0; i < runs.rows(); ++i) {
+    const auto name = runs.Get<std::string_view>(i, "run");
+    const std::string path(runs.Get<std::string_view>(i, "path"));
+    if (!wanted.empty() && std::ranges::count(wanted, name) == 0) continue;
+    Result one;
+    try {
+      one = context_.Run(command, {{path}, options});
+    } catch (const Error& error) {
+      if (runs.rows() == 1) throw;
+      all.caveats.Add("run-unreadable", std::string(error.what()) + ". That run is left out.");
+    }
+    all.caveats.Add(one.caveats);
+    for (size_t table = 0; table < one.tables.size(); ++table) {
+      one.RowsOf(one.tables[table])([&](const Table& piece) {
+        for (size_t row = 0; row < piece.rows(); ++row) {
+          all.tables[table].AddRow([&](size_t column) {
+            return column < piece.spec().columns.size() ? piece.At(row, column) : Value(name);
+          });
+        }
+      });
+    }
+  }
+  return all;
 }
 
 }  // namespace stepscope::sql

@@ -1,26 +1,22 @@
 #include "store/cache.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <isa-l/crc64.h>
-#include <sched.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <cstring>
 #include <fstream>
 
+#include "base/codec.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "io/cache_folder.h"
 #include "io/file_version.h"
 #include "io/output_file.h"
-#include "io/process.h"
-#include "store/packed_folder.h"
+#include "store/discovery/packed_folder.h"
+#include "trace/trace.h"
 
 namespace stepscope {
 namespace {
@@ -101,44 +97,17 @@ std::shared_ptr<const Input> ReadEntry(std::string_view kind, const std::string&
 // The binding fails to compile once Trace gains a field.
 template <typename Codec, typename AnyTrace>
 void Transfer(Codec& codec, AnyTrace& trace) {
-  auto& [host, origin, process, kind, extent, count, inferred, unread, partial, events, tracks,
-         labels, ops, programs, unused, devices, untimed, finished, recorded, steps, compilations,
-         waits, evaluations, allocations, caveats, arguments, text, buffers] = trace;
-  codec(host, origin, process, kind, extent, count, inferred, unread, partial, events, tracks,
-        labels, ops, programs, unused, devices, untimed, finished, recorded, steps, compilations,
-        waits, evaluations, allocations, caveats);
+  auto& [host, origin, process, kind, extent, count, inferred, unread, events, tracks, labels, ops,
+         programs, unused, devices, untimed, finished, recorded, steps, compilations, waits,
+         evaluations, allocations, caveats, arguments, text, buffers] = trace;
+  codec(host, origin, process, kind, extent, count, inferred, unread, events, tracks, labels, ops,
+        programs, unused, devices, untimed, finished, recorded, steps, compilations, waits,
+        evaluations, allocations, caveats);
 }
 
-bool HasRoomFor(const Trace& trace, const std::string& folder) {
+uint64_t EntryBytes(const Trace& trace) {
   constexpr uint64_t kBytesPerEvent = 40;
-  const uint64_t bytes = trace.event_count * kBytesPerEvent;
-  struct statvfs disk {};
-  return bytes <= CacheLimit() && statvfs(folder.c_str(), &disk) == 0 &&
-         bytes <= disk.f_bavail * disk.f_frsize / 4;
-}
-
-// Each writer keeps a trace in memory, so only a few may be at work.
-bool TakeWritersPlace(const std::string& folder) {
-  for (const char* name : {"/lock-0", "/lock-1"}) {
-    const int lock = open((folder + name).c_str(), O_CREAT | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0) return true;
-  }
-  return false;
-}
-
-// Whoever waits for this program's output, or its sockets, must not wait for the writer too.
-void Detach() {
-  setsid();
-  const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(nothing, stream);
-  closefrom(STDERR_FILENO + 1);
-  constexpr unsigned kLongestWriteSeconds = 900;
-  sigset_t no_signals;
-  sigemptyset(&no_signals);
-  pthread_sigmask(SIG_SETMASK, &no_signals, nullptr);
-  alarm(kLongestWriteSeconds);
-  const sched_param none{};
-  sched_setscheduler(0, SCHED_IDLE, &none);
+  return trace.event_count * kBytesPerEvent;
 }
 
 }  // namespace
@@ -160,29 +129,52 @@ std::optional<Trace> CachedTrace(const std::string& key) {
   return trace;
 }
 
-void CacheTraceLater(const std::string& key, const Trace& trace) {
-  const std::string folder = key.empty() ? "" : CacheFolder("traces");
-  if (folder.empty() || !HasRoomFor(trace, folder)) return;
-  const pid_t child = fork();
-  if (child > 0) WaitFor(child);
-  if (child != 0) return;
-  // The child only starts the writer, which is then no process's to wait for.
-  if (fork() == 0) {
-    Detach();
-    if (TakeWritersPlace(folder)) {
-      WriteEntry("traces", key, [&](Encoder& out) { Transfer(out, trace); });
-      TrimCache();
-    }
-  }
-  _exit(0);
+bool FitsInCache(const Trace& trace) {
+  struct statvfs disk {};
+  return EntryBytes(trace) <= CacheLimit() && statvfs(CacheFolder("traces").c_str(), &disk) == 0 &&
+         EntryBytes(trace) <= disk.f_bavail * disk.f_frsize / 4;
 }
 
-std::string AnswerKey(const Analysis& analysis, const Request& request,
-                      const std::vector<Capture>& captures) {
-  std::string key = Encode(std::string(analysis.name), request.options, request.unprofiled,
-                           analysis.gpu_events_suffice(request));
+std::chrono::nanoseconds TimeToCache(const Trace& trace) {
+  return std::chrono::nanoseconds(EntryBytes(trace));  // At 1 GB a second.
+}
+
+void CacheTrace(const std::string& key, const Trace& trace) {
+  if (!FitsInCache(trace)) return;
+  WriteEntry("traces", key, [&](Encoder& out) { Transfer(out, trace); });
+  TrimCache();
+}
+
+std::string QuestionOf(const Command& analysis, const Request& request) {
+  return Encode(std::string(analysis.name), request.options, request.unprofiled,
+                RowsWanted(request), analysis.reads(request));
+}
+
+std::string EncodeAnswer(const Result& result) {
+  Encoder out;
+  out(result.caveats, result.gate_failed, result.tables.size());
+  for (const Table& table : result.tables) out(std::string(table.spec().name), table);
+  return std::move(out).Finish();
+}
+
+Result DecodeAnswer(std::string_view bytes, const Command& analysis) {
+  Decoder in(bytes);
+  Result result;
+  size_t tables = 0;
+  in(result.caveats, result.gate_failed, tables);
+  for (std::string name; result.tables.size() < tables;) {
+    in(name);
+    const auto spec = std::ranges::find(analysis.tables, name, &TableSpec::name);
+    if (spec == analysis.tables.end()) throw Error("no such table");
+    in(result.tables.emplace_back(**spec));
+  }
+  return result;
+}
+
+std::string AnswerKey(const std::string& question, const std::vector<Capture>& captures) {
+  std::string key = question;
   for (const Capture& capture : captures) {
-    if (!request.use_cache || !capture.hosts.empty()) return {};
+    if (!capture.hosts.empty()) return {};
     key += Encode(capture.name, capture.caveats, capture.files.size());
     for (const HostFile& file : capture.files) {
       const std::string own = TraceKey(file);
@@ -193,39 +185,29 @@ std::string AnswerKey(const Analysis& analysis, const Request& request,
   return key;
 }
 
-std::optional<Result> CachedAnswer(const std::string& key, const Analysis& analysis) {
-  Result result{.analysis = analysis.name};
-  const auto decode = [&](Decoder& in) {
-    std::vector<std::string> names;
-    in(result.caveats, result.gate_failed, names);
-    for (const std::string& name : names) {
-      const auto spec = std::find_if(analysis.tables.begin(), analysis.tables.end(),
-                                     [&](const TableSpec* s) { return s->name == name; });
-      if (spec == analysis.tables.end()) throw Error("no such table");
-      in(result.tables.emplace_back(**spec));
-    }
-  };
-  return ReadEntry("answers", key, decode) ? std::optional(std::move(result)) : std::nullopt;
+std::optional<Result> CachedAnswer(const std::string& key, const Command& analysis) {
+  std::optional<Result> result;
+  ReadEntry("answers", key, [&](Decoder& in) {
+    std::string bytes;
+    in(bytes);
+    result = DecodeAnswer(bytes, analysis);
+  });
+  return result;
 }
 
 void CacheAnswer(const std::string& key, const Result& result) {
   constexpr size_t kMostCells = 100'000;  // A millisecond's writing.
   constexpr size_t kAnswersPerTrim = 32;
   size_t cells = 0;
-  std::vector<std::string> names;
   for (const Table& table : result.tables) {
     cells += (table.rows() + table.rows_left_out()) * table.spec().columns.size();
-    names.emplace_back(table.spec().name);
   }
   // What keeps a host from being read, such as a missing nsys, may pass.
   const auto& caveats = result.caveats.list();
   const bool partial = std::any_of(caveats.begin(), caveats.end(),
                                    [](const Caveat& c) { return c.code == "host-unreadable"; });
   if (key.empty() || partial || cells > kMostCells) return;
-  WriteEntry("answers", key, [&](Encoder& out) {
-    out(result.caveats, result.gate_failed, names);
-    for (const Table& table : result.tables) out(table);
-  });
+  WriteEntry("answers", key, [&](Encoder& out) { out(EncodeAnswer(result)); });
   if (Hash()(key) % kAnswersPerTrim == 0) TrimCache();
 }
 

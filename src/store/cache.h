@@ -1,25 +1,31 @@
 #pragma once
 
-#include <memory>
+#include <chrono>
 #include <optional>
 #include <string>
 
-#include "analysis/analysis.h"
-#include "store/capture.h"
+#include "command/command.h"
+#include "store/discovery/capture.h"
 
-// Keeps traces that were slow to read, and answers. Nothing here throws, and an entry that is
-// damaged is a miss. A key is empty if there must be no entry.
+// The cache on disk, of traces that were slow to read and of answers. Nothing here throws Error,
+// and an entry that is damaged is a miss. A key is empty if there must be no entry.
 namespace stepscope {
 
 // It changes with the file and with this program. Take it before reading the file.
 std::string TraceKey(const HostFile& file);
 std::optional<Trace> CachedTrace(const std::string& key);
-// Returns at once: a copy of this process writes it, at the lowest priority.
-void CacheTraceLater(const std::string& key, const Trace& trace);
+bool FitsInCache(const Trace& trace);
+// An estimate, for a local disk.
+std::chrono::nanoseconds TimeToCache(const Trace& trace);
+void CacheTrace(const std::string& key, const Trace& trace);
 
-std::string AnswerKey(const Analysis& analysis, const Request& request,
-                      const std::vector<Capture>& captures);
-std::optional<Result> CachedAnswer(const std::string& key, const Analysis& analysis);
+// All that an analysis's answer depends on, besides its captures.
+std::string QuestionOf(const Command& analysis, const Request& request);
+std::string EncodeAnswer(const Result& result);
+Result DecodeAnswer(std::string_view bytes, const Command& analysis);
+
+std::string AnswerKey(const std::string& question, const std::vector<Capture>& captures);
+std::optional<Result> CachedAnswer(const std::string& key, const Command& analysis);
 void CacheAnswer(const std::string& key, const Result& result);
 
 }  // namespace stepscope

@@ -4,10 +4,11 @@
 
 #include <filesystem>
 
+#include "base/codec.h"
 #include "base/error.h"
 #include "io/companion.h"
+#include "store/commands.h"
 #include "store/hosts.h"
-#include "store/packed_folder.h"
 
 namespace stepscope {
 namespace {
@@ -16,23 +17,19 @@ struct Task {
   std::string analysis;
   Request request;
   std::string folder;  // That a relative path starts from.
-  std::string host;
-  std::string path;
-  uint64_t size = 0;
-  std::string member;
-  std::string part;
+  HostAddress file;
   std::string rename;
 };
 
 struct Reply {
   std::string failure;
-  Attendance attendance;
+  HostIdentity identity;
   std::string summary;
 };
 
 class Cluster {
  public:
-  Cluster(const Analysis& analysis, const Request& request)
+  Cluster(const Command& analysis, const Request& request)
       : analysis_(analysis), request_(request) {
     std::error_code error;
     folder_ = std::filesystem::current_path(error);
@@ -42,8 +39,8 @@ class Cluster {
 
   void Submit(size_t number, const HostFile& file, const std::string& rename = {}) const {
     Ask(fmt::format("cluster.submit\n{}", number),
-        BuildId() + Encode(Task{std::string(analysis_.name), request_, folder_, file.host,
-                                file.path, file.size, file.member, file.part, rename}));
+        BuildId() + Encode(Task{std::string(analysis_.name), request_, folder_,
+                                HostAddress::Of(file), rename}));
   }
 
   Reply Take(size_t number, const HostFile& file) const {
@@ -63,38 +60,38 @@ class Cluster {
     }
   }
 
-  const Analysis& analysis_;
+  const Command& analysis_;
   const Request& request_;
   std::string folder_;
 };
 
 }  // namespace
 
-Caveats ReduceOnCluster(const Analysis& analysis, const Request& request, const Capture& capture,
+Caveats ReduceOnCluster(const Command& analysis, const Request& request, const Capture& capture,
                         Reduction& reduction, Progress& progress) {
   // Finished summaries wait in the cluster's memory for those before them.
   constexpr size_t kMostAhead = 2048;
   const std::vector<HostFile>& files = capture.files;
   if (files[0].input) throw UsageError("--ray needs files that the cluster's workers can open");
   const Cluster cluster(analysis, request);
-  Roll roll(capture);
+  HostList host_list(capture);
   for (size_t i = 0, submitted = 0; i < files.size(); ++i) {
     for (; submitted < std::min(files.size(), i + kMostAhead); ++submitted)
       cluster.Submit(submitted, files[submitted]);
     Reply reply = cluster.Take(i, files[i]);
-    const std::string name = reply.failure.empty() ? roll.Add(files[i], reply.attendance) : "";
-    if (name != reply.attendance.host) {
+    const std::string name = reply.failure.empty() ? host_list.Add(files[i], reply.identity) : "";
+    if (name != reply.identity.host) {
       cluster.Submit(i, files[i], name);
       reply = cluster.Take(i, files[i]);
     }
     if (reply.failure.empty()) {
       reduction.MergePacked(std::move(reply.summary));
     } else {
-      roll.AddFailure(reply.failure);
+      host_list.AddFailure(reply.failure);
     }
     progress.done += files[i].size;
   }
-  return std::move(roll).Close();
+  return std::move(host_list).Close();
 }
 
 std::string DoClusterTask(std::string_view bytes) {
@@ -105,22 +102,21 @@ std::string DoClusterTask(std::string_view bytes) {
   in(task);
   std::error_code error;
   std::filesystem::current_path(task.folder, error);
-  HostFile file{task.host, task.path, task.size, nullptr, task.part, nullptr, task.member};
-  if (!task.member.empty()) file.unpacked = Unpack(task.path);
+  const HostFile file = task.file.Open();
   // A host that only this node lacks is no damaged file, and must not be left out as one.
-  if (std::filesystem::file_size(file.Location(), error) != task.size && task.part.empty() &&
-      task.size > 0)
+  if (std::filesystem::file_size(file.Location(), error) != file.size && file.part.empty() &&
+      file.size > 0)
     throw Error(
         "it does not see the same file; put the capture on storage that every node mounts at one "
         "path");
-  const Analysis* analysis = FindAnalysis(task.analysis);
-  if (analysis == nullptr || analysis->start == nullptr) throw Error("the task names no analysis");
+  const Command* analysis = FindCommand(Commands(), task.analysis);
+  if (analysis == nullptr || !analysis->is_analysis()) throw Error("the task names no analysis");
   Progress progress;
-  Host host = ReadHost(file, {analysis->reads_arguments, /*use_cache=*/false}, progress);
+  Host host = ReadHost(file, {analysis->reads(task.request), /*use_cache=*/false}, progress);
   if (!host.trace) return Encode(Reply{host.failure});
-  const Attendance attendance = AttendanceOf(file, *host.trace);
+  const HostIdentity identity = IdentityOf(file, *host.trace);
   if (!task.rename.empty()) host.trace->host = task.rename;
-  return Encode(Reply{"", attendance, analysis->start(task.request)->Pack(*host.trace)});
+  return Encode(Reply{"", identity, analysis->Start(task.request)->Pack(*host.trace)});
 }
 
 }  // namespace stepscope

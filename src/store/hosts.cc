@@ -14,6 +14,7 @@
 #include "io/file_version.h"
 #include "io/process.h"
 #include "store/cache.h"
+#include "store/cache_filler.h"
 
 namespace stepscope {
 namespace {
@@ -57,11 +58,12 @@ std::shared_ptr<const Input> OpenFile(const HostFile& file) {
 
 }  // namespace
 
-Host ReadHost(const HostFile& file, Reading reading, Progress& progress) {
+Host ReadHost(const HostFile& file, const ReadOptions& options, Progress& progress) {
   constexpr uint64_t kLargeFile = uint64_t{16} << 20;
   constexpr std::chrono::milliseconds kSlowRead(250);
   // Arguments stay in the file, so an entry would not spare reading it.
-  const std::string key = reading.use_cache && !reading.arguments ? TraceKey(file) : "";
+  const bool arguments = options.reads == Reads::kArguments;
+  const std::string key = options.use_cache && !arguments ? TraceKey(file) : "";
   try {
     if (std::optional<Trace> trace = CachedTrace(key)) return {std::move(trace)};
     const auto started = std::chrono::steady_clock::now();
@@ -74,12 +76,19 @@ Host ReadHost(const HostFile& file, Reading reading, Progress& progress) {
     };
     const auto input = OpenFile(file);
     check_unchanged();
-    Host host{ImportHost({file.host, input, reading.arguments, &progress, false, location,
-                          reading.use_cache, file.part, file.archive, reading.gpu_events_suffice})};
+    Host host{
+        ImportHost({file.host, input, arguments, &progress, false, location, options.use_cache,
+                    file.part, file.archive, options.reads == Reads::kDeviceEvents})};
     if (!file.read_from_copy) check_unchanged();
-    const bool slow =
-        file.size >= kLargeFile || std::chrono::steady_clock::now() - started > kSlowRead;
-    if (slow && !host.trace->only_gpu_events) host.cache_key = key;
+    const auto elapsed = std::chrono::steady_clock::now() - started;
+    if (key.empty() || (file.size < kLargeFile && elapsed < kSlowRead)) return host;
+    // Nobody should wait for the cache, unless that costs next to nothing beside reading again.
+    constexpr int kNegligible = 20;
+    if (options.reads == Reads::kAllEvents && TimeToCache(*host.trace) * kNegligible < elapsed) {
+      CacheTrace(key, *host.trace);
+    } else {
+      host.cache_later = FitsInCache(*host.trace);
+    }
     return host;
   } catch (const Error& error) {
     return {.failure = fmt::format("{}{}: {}", file.path, file.member, error.what())};
@@ -89,8 +98,8 @@ Host ReadHost(const HostFile& file, Reading reading, Progress& progress) {
   }
 }
 
-Attendance AttendanceOf(const HostFile& file, const Trace& trace) {
-  Attendance host{trace.host, trace.caveats};
+HostIdentity IdentityOf(const HostFile& file, const Trace& trace) {
+  HostIdentity host{trace.host, trace.caveats};
   if (std::any_of(trace.devices.begin(), trace.devices.end(),
                   [](const Device& device) { return device.work.size() > 0; })) {
     host.fingerprint =
@@ -104,7 +113,7 @@ Attendance AttendanceOf(const HostFile& file, const Trace& trace) {
   return host;
 }
 
-std::string Roll::Add(const HostFile& file, const Attendance& host) {
+std::string HostList::Add(const HostFile& file, const HostIdentity& host) {
   caveats_.Add(host.caveats);
   const bool repeated = !names_.insert(host.host).second;
   caveats_.Add("ranks-repeated",
@@ -119,12 +128,12 @@ std::string Roll::Add(const HostFile& file, const Attendance& host) {
   return repeated ? fmt::format("{} ({})", host.host, file.host) : host.host;
 }
 
-void Roll::AddFailure(const std::string& failure) {
+void HostList::AddFailure(const std::string& failure) {
   failures_.push_back(failure);
   caveats_.Add("host-unreadable", failure + ". That host is left out.");
 }
 
-Caveats Roll::Close() && {
+Caveats HostList::Close() && {
   if (!names_.empty() || failures_.empty()) return std::move(caveats_);
   throw Error(failures_.size() == 1
                   ? failures_[0]
@@ -132,40 +141,39 @@ Caveats Roll::Close() && {
                                 failures_.size()));
 }
 
-void Uncached::Add(std::string key, std::shared_ptr<const Trace> trace) {
-  if (!key.empty()) traces_.emplace_back(std::move(key), std::move(trace));
-}
-
-void Uncached::StartWriting() {
-  for (const auto& [key, trace] : std::exchange(traces_, {})) CacheTraceLater(key, *trace);
-}
-
-Caveats ReadBatches(const Capture& capture, Reading reading, Progress& progress,
-                    const std::function<void(const Hosts&)>& take, Uncached* uncached) {
-  Roll roll(capture);
+Caveats ReadBatches(const Capture& capture, const ReadOptions& options, Progress& progress,
+                    const std::function<void(const Hosts&)>& take) {
+  HostList host_list(capture);
   uint64_t finished = progress.done;
   for (std::span<const HostFile> rest = capture.files; !rest.empty();) {
-    if (uncached != nullptr) uncached->StartWriting();
     std::vector<Host> batch(BatchSize(rest));
-    ParallelFor(batch.size(), [&](size_t i) { batch[i] = ReadHost(rest[i], reading, progress); });
+    ParallelFor(batch.size(), [&](size_t i) { batch[i] = ReadHost(rest[i], options, progress); });
     Hosts hosts;
     for (size_t i = 0; i < batch.size(); ++i) {
       finished += rest[i].size;
       std::optional<Trace>& trace = batch[i].trace;
       if (!trace) {
-        roll.AddFailure(batch[i].failure);
+        host_list.AddFailure(batch[i].failure);
         continue;
       }
-      const std::string name = roll.Add(rest[i], AttendanceOf(rest[i], *trace));
-      const bool renamed = std::exchange(trace->host, name) != name;
+      trace->host = host_list.Add(rest[i], IdentityOf(rest[i], *trace));
       hosts.push_back(std::make_shared<const Trace>(std::move(*trace)));
-      if (uncached != nullptr && !renamed) uncached->Add(batch[i].cache_key, hosts.back());
+      if (batch[i].cache_later && options.filler != nullptr) options.filler->Add(rest[i]);
     }
     take(hosts);
     progress.done = finished;
     rest = rest.subspan(batch.size());
   }
-  return std::move(roll).Close();
+  return std::move(host_list).Close();
+}
+
+Capture LoadCapture(Capture capture, const ReadOptions& options, Progress& progress) {
+  Hosts all;
+  capture.caveats = ReadBatches(capture, options, progress, [&](const Hosts& hosts) {
+    all.insert(all.end(), hosts.begin(), hosts.end());
+  });
+  capture.hosts = std::move(all);
+  return capture;
 }
 
 }  // namespace stepscope

@@ -1,44 +1,47 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <optional>
 
 #include "base/progress.h"
-#include "store/capture.h"
+#include "command/command.h"
+#include "store/discovery/capture.h"
 #include "trace/trace.h"
 
+// Reads a capture's hosts, from the cache or from their files.
 namespace stepscope {
 
-struct Reading {
-  bool arguments = false;
+class CacheFiller;
+
+struct ReadOptions {
+  Reads reads = Reads::kAllEvents;
   bool use_cache = true;
-  bool gpu_events_suffice = false;
+  CacheFiller* filler = nullptr;  // Takes the files that should be cached later.
 };
 
 struct Host {
   std::optional<Trace> trace;
-  std::string failure;    // With the file's name.
-  std::string cache_key;  // Set if it is worth keeping.
+  std::string failure;  // With the file's name.
+  bool cache_later = false;
 };
 
-Host ReadHost(const HostFile& file, Reading reading, Progress& progress);
+Host ReadHost(const HostFile& file, const ReadOptions& options, Progress& progress);
 
-// What the roll needs of a host that was read, perhaps on another machine.
-struct Attendance {
+// One host's name, caveats and fingerprint, used to find duplicated hosts.
+struct HostIdentity {
   std::string host;
   Caveats caveats;
-  std::optional<uint64_t> fingerprint;  // Of a host with work.
+  std::optional<uint64_t> fingerprint;  // Only a host with device work has one.
 };
-Attendance AttendanceOf(const HostFile& file, const Trace& trace);
+HostIdentity IdentityOf(const HostFile& file, const Trace& trace);
 
-// Gathers the caveats of a capture's hosts, and notices what is odd about one beside the others.
-class Roll {
+// Gathers the caveats of a capture's hosts, and adds its own for duplicated and unreadable ones.
+class HostList {
  public:
-  explicit Roll(const Capture& capture) : caveats_(capture.caveats) {}
+  explicit HostList(const Capture& capture) : caveats_(capture.caveats) {}
 
-  // Returns the name that the host must go by.
-  std::string Add(const HostFile& file, const Attendance& host);
+  // Returns the host's name, made unique.
+  std::string Add(const HostFile& file, const HostIdentity& host);
   void AddFailure(const std::string& failure);
   // Throws Error if no host could be read.
   Caveats Close() &&;
@@ -50,21 +53,11 @@ class Roll {
   HashSet<uint64_t> fingerprints_;
 };
 
-using Hosts = std::vector<std::shared_ptr<const Trace>>;
-
-// Traces that wait to be cached. Starting a writer slows whatever this process does next.
-class Uncached {
- public:
-  void Add(std::string key, std::shared_ptr<const Trace> trace);
-  void StartWriting();
-
- private:
-  std::vector<std::pair<std::string, std::shared_ptr<const Trace>>> traces_;
-};
-
 // Hands over the hosts that can be read, in order, a batch at a time. Throws Error if none can.
-// The last batch is left in `uncached`; without one, nothing is cached.
-Caveats ReadBatches(const Capture& capture, Reading reading, Progress& progress,
-                    const std::function<void(const Hosts&)>& take, Uncached* uncached = nullptr);
+Caveats ReadBatches(const Capture& capture, const ReadOptions& options, Progress& progress,
+                    const std::function<void(const Hosts&)>& take);
+
+// The capture with all its hosts in memory.
+Capture LoadCapture(Capture capture, const ReadOptions& options, Progress& progress);
 
 }  // namespace stepscope

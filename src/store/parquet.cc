@@ -86,19 +86,20 @@ Caveats ExportParquet(const Capture& capture, const std::string& output, bool us
     ask(fmt::format("parquet.append\n{}", rows.size()), batch);
     rows.clear();
   };
-  for (const HostFile& host : capture.files) progress.total += host.size;
-  Caveats caveats = ReadBatches(capture, {true, use_cache}, progress, [&](const Hosts& hosts) {
-    for (const auto& trace : hosts) {
-      for (const Track& track : trace->tracks) {
-        for (EventId event = track.first; event < track.end; ++event) {
-          rows.push_back({&track, event});
-          if (rows.size() == kRowsInABatch) flush(*trace);
+  progress.total += capture.bytes();
+  Caveats caveats =
+      ReadBatches(capture, {Reads::kArguments, use_cache}, progress, [&](const Hosts& hosts) {
+        for (const auto& trace : hosts) {
+          for (const Track& track : trace->tracks) {
+            for (EventId event = track.first; event < track.end; ++event) {
+              rows.push_back({&track, event});
+              if (rows.size() == kRowsInABatch) flush(*trace);
+            }
+          }
+          if (!rows.empty()) flush(*trace);
+          ++number;
         }
-      }
-      if (!rows.empty()) flush(*trace);
-      ++number;
-    }
-  });
+      });
   ask("parquet.finish", "");
   file.Commit();
   return caveats;

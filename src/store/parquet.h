@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/progress.h"
-#include "store/capture.h"
+#include "store/discovery/capture.h"
 
 namespace stepscope {
 

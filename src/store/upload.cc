@@ -1,4 +1,6 @@
-#include "store/upload.h"
+// Copies profiles to DESTINATION/plugins/profile/NAME, and whole runs to DESTINATION/RUN. A source
+// is a file, a capture's folder, a folder with captures at any depth, or a run. A capture reads as
+// incomplete until its last file is there, and a second try copies only what is missing.
 
 #include <fmt/core.h>
 
@@ -10,19 +12,20 @@
 #include "io/inputs_guard.h"
 #include "runs/captures.h"
 #include "runs/run_folder.h"
-#include "store/capture.h"
+#include "store/commands.h"
+#include "store/discovery/capture.h"
 #include "table/schema.h"
 
 namespace stepscope {
 namespace {
 
-using store::Depth;
+using storage::Depth;
 
 // The files of one folder, or of a whole run.
 struct Batch {
   std::string source;
   std::string destination;
-  store::Entries files;
+  storage::Entries files;
   int64_t copied = 0;
   double bytes = 0;
 };
@@ -37,7 +40,7 @@ const Schema<Batch> kUploads(
         {"source", Unit::kText, &Batch::source, "Where it came from.", kDetail},
     });
 
-store::Entries VisibleFiles(store::Entries entries) {
+storage::Entries VisibleFiles(storage::Entries entries) {
   std::erase_if(entries,
                 [](auto& entry) { return entry.is_folder || entry.name().starts_with('.'); });
   return entries;
@@ -47,31 +50,31 @@ using Sizes = std::map<std::string, uint64_t>;
 
 Sizes SizesIn(const std::string& folder) {
   Sizes sizes;
-  for (const store::Entry& file : store::List(folder, Depth::kAllFiles))
+  for (const storage::Entry& file : storage::List(folder, Depth::kAllFiles))
     sizes[file.path] = file.size;
   return sizes;
 }
 
-using Transfers = std::vector<std::pair<store::Entry, std::string>>;
+using Transfers = std::vector<std::pair<storage::Entry, std::string>>;
 
 void Transfer(const Transfers& transfers, Batch& batch) {
-  store::Entries sources;
+  storage::Entries sources;
   for (const auto& transfer : transfers) sources.push_back(transfer.first);
-  const std::vector<std::string> local = store::LocalCopies(sources);
+  const std::vector<std::string> local = storage::LocalCopies(sources);
   std::vector<std::pair<std::string, std::string>> copies;
   for (size_t i = 0; i < transfers.size(); ++i) {
     copies.emplace_back(local[i], transfers[i].second);
     batch.bytes += static_cast<double>(sources[i].size);
     ++batch.copied;
   }
-  store::Copy(copies);
+  storage::Copy(copies);
 }
 
 // Named by its files, so that hosts which each send their own do not remove one another's marker,
 // and a second try removes that of the first. The hash is FNV-1a, which is the same in any release.
 std::string MarkerOf(const Batch& batch) {
   uint32_t hash = 2166136261;
-  for (const store::Entry& file : batch.files) {
+  for (const storage::Entry& file : batch.files) {
     for (const char c : file.name()) hash = (hash ^ static_cast<uint8_t>(c)) * 16777619;
   }
   return fmt::format("{}/{}-{:08x}", batch.destination, runs::kIncompleteMarker, hash);
@@ -79,7 +82,7 @@ std::string MarkerOf(const Batch& batch) {
 
 Transfers MissingFiles(const Batch& batch, const Sizes& present, bool overwrite) {
   Transfers transfers;
-  for (const store::Entry& file : batch.files) {
+  for (const storage::Entry& file : batch.files) {
     const std::string target = fmt::format("{}/{}", batch.destination, file.name());
     const auto found = present.find(target);
     if (found == present.end() || overwrite) {
@@ -96,9 +99,9 @@ void SendCapture(Batch& batch, bool overwrite) {
   const Transfers transfers = MissingFiles(batch, present, overwrite);
   const std::string marker = MarkerOf(batch);
   if (transfers.empty() && !present.contains(marker)) return;
-  store::Put(marker, "");
+  storage::Put(marker, "");
   Transfer(transfers, batch);
-  store::Remove(marker);
+  storage::Remove(marker);
 }
 
 // Two jobs may have taken one name in two places.
@@ -119,11 +122,11 @@ void SendRun(Batch& batch, bool overwrite) {
   Transfers rest;
   const Sizes present = SizesIn(batch.destination);
   if (!overwrite) RefuseAnotherRun(batch, present);
-  for (const store::Entry& file : batch.files) {
+  for (const storage::Entry& file : batch.files) {
     const std::string relative = file.path.substr(batch.source.size());
     const std::string target = batch.destination + relative;
     if (relative.starts_with("/plugins/")) {
-      captures[store::Parent(target)].files.push_back(file);
+      captures[storage::Parent(target)].files.push_back(file);
     } else if (relative.starts_with("/captures/")) {
       receipts.emplace_back(file, target);
     } else if (!relative.starts_with("/metrics/") || !present.contains(target) ||
@@ -151,25 +154,25 @@ void CheckSourcesStay(const std::vector<Batch>& whole_runs, const std::vector<Ba
   InputsGuard guard;
   for (const std::vector<Batch>* batches : {&whole_runs, &captures}) {
     for (const Batch& batch : *batches) {
-      for (const store::Entry& file : batch.files) guard.Add(file.path);
+      for (const storage::Entry& file : batch.files) guard.Add(file.path);
     }
   }
   for (const Batch& run : whole_runs) {
-    for (const store::Entry& file : run.files)
+    for (const storage::Entry& file : run.files)
       guard.Check(run.destination + file.path.substr(run.source.size()));
   }
   if (!overwrite) return;  // A capture's files are then left as they are.
   for (const Batch& capture : captures) {
-    for (const store::Entry& file : capture.files)
+    for (const storage::Entry& file : capture.files)
       guard.Check(fmt::format("{}/{}", capture.destination, file.name()));
   }
 }
 
 Batch PlanRun(const std::string& source, const std::string& destination) {
-  const std::string name(AfterLast(store::Absolute(source), "/"));
+  const std::string name(AfterLast(storage::Absolute(source), "/"));
   Batch batch{source, AfterLast(destination, "/") == name ? destination : destination + '/' + name,
-              store::List(source, Depth::kAllFiles)};
-  std::erase_if(batch.files, [&](const store::Entry& file) {
+              storage::List(source, Depth::kAllFiles)};
+  std::erase_if(batch.files, [&](const storage::Entry& file) {
     const std::string_view relative = std::string_view(file.path).substr(source.size());
     return (file.name().starts_with('.') && !file.name().starts_with(runs::kIncompleteMarker)) ||
            !StartsWithAny(relative, {"/run.json", "/processes/", "/metrics/", "/captures/",
@@ -179,8 +182,8 @@ Batch PlanRun(const std::string& source, const std::string& destination) {
 }
 
 bool IsRun(const std::string& path) {
-  if (store::List(path + "/run.json", Depth::kChildren).empty() &&
-      store::List(path + "/processes", Depth::kChildren).empty())
+  if (storage::List(path + "/run.json", Depth::kChildren).empty() &&
+      storage::List(path + "/processes", Depth::kChildren).empty())
     return false;
   runs::ReadRun(path);  // Refuses a newer format, whose rules for copying may differ.
   return true;
@@ -194,11 +197,11 @@ void PlanCaptures(const std::string& source, const std::string& destination,
     throw Error(source + ": holds no complete profile; give the folder that the profiler wrote to");
   std::reverse(found.begin(), found.end());
   for (const std::string& path : found) {
-    const store::Entries files = VisibleFiles(store::List(path, Depth::kChildren));
+    const storage::Entries files = VisibleFiles(storage::List(path, Depth::kChildren));
     if (files.empty()) throw Error(path + ": no such file or folder; check the path");
-    const std::string folder = store::Parent(store::Absolute(files[0].path));
+    const std::string folder = storage::Parent(storage::Absolute(files[0].path));
     // A tar in a folder is a capture, and goes where that folder would.
-    const std::string place = files[0].path == path ? store::Parent(path) : path;
+    const std::string place = files[0].path == path ? storage::Parent(path) : path;
     const std::string below = place.substr(std::min(source.size(), place.size()));
     const std::string target =
         destination + (Contains(below, "/plugins/profile/")
@@ -215,19 +218,23 @@ void PlanCaptures(const std::string& source, const std::string& destination,
   }
 }
 
-}  // namespace
+const auto kOverwrite =
+    FlagOption("force-overwrite", "Replace profiles that are there already.").Short('f');
 
-Result Upload(const std::vector<std::string>& sources, const std::string& destination,
-              bool overwrite) {
-  Result result{"upload"};
+Result Upload(const Request& request, Context& /*context*/) {
+  if (request.paths.size() < 2) throw UsageError("upload takes a SOURCE and a DESTINATION");
+  const std::vector<std::string> sources(request.paths.begin(), request.paths.end() - 1);
+  const std::string& destination = request.paths.back();
+  const bool overwrite = request.options.Get(kOverwrite);
+  Result result;
   std::vector<Batch> whole_runs;
   std::vector<Batch> captures;
   for (const std::string& given : sources) {
-    const std::string source = store::Trimmed(given);
+    const std::string source = storage::Trimmed(given);
     if (IsRun(source)) {
-      whole_runs.push_back(PlanRun(source, store::Trimmed(destination)));
+      whole_runs.push_back(PlanRun(source, storage::Trimmed(destination)));
     } else {
-      PlanCaptures(source, store::Trimmed(destination), captures, result.caveats);
+      PlanCaptures(source, storage::Trimmed(destination), captures, result.caveats);
     }
   }
   CheckSourcesStay(whole_runs, captures, overwrite);
@@ -236,6 +243,22 @@ Result Upload(const std::vector<std::string>& sources, const std::string& destin
   captures.insert(captures.begin(), whole_runs.begin(), whole_runs.end());
   result.tables.push_back(kUploads.Fill(captures));
   return result;
+}
+
+}  // namespace
+
+Command DeclareUpload() {
+  return {
+      .name = "upload",
+      .summary =
+          "Copy profiles or a run to a bucket or a folder, so that nobody reads half of a capture.",
+      .options = {kOverwrite},
+      .tables = {kUploads.spec()},
+      .work = Upload,
+      .input = InputKind::kOther,
+      .screen = {Screen::Layout::kRecords},
+      .usage = "SOURCE... DESTINATION [options]",
+      .writes = true};
 }
 
 }  // namespace stepscope

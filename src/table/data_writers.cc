@@ -8,7 +8,8 @@
 #include <utility>
 
 #include "base/text.h"
-#include "table/long_table.h"
+#include "table/json.h"
+#include "table/text_writer.h"
 
 namespace stepscope {
 namespace {
@@ -82,36 +83,18 @@ void WriteIfLong(std::string& out, const TextSink& write) {
 
 }  // namespace
 
-void AppendJsonString(std::string& out, std::string_view text) {
-  out += '"';
-  for (const char c : ValidUtf8(text)) {
-    // U+0080 to U+009F are a terminal's controls too.
-    if (out.back() == '\xc2' && static_cast<unsigned char>(c) < 0xa0) {
-      out.pop_back();
-      fmt::format_to(std::back_inserter(out), "\\u{:04x}", static_cast<unsigned char>(c));
-      continue;
-    }
-    if (static_cast<unsigned char>(c) < 0x20 || c == 0x7f) {
-      fmt::format_to(std::back_inserter(out), "\\u{:04x}", static_cast<int>(c));
-      continue;
-    }
-    if (c == '"' || c == '\\') out += '\\';
-    out += c;
-  }
-  out += '"';
-}
-
-void WriteJson(std::string_view analysis, const std::vector<LongTable>& tables,
-               const Caveats& caveats, const TextSink& write) {
-  std::string out = fmt::format(R"({{"schema": {}, "analysis": "{}", "tables": {{)",
-                                kJsonSchemaVersion, analysis);
-  for (const LongTable& table : tables) {
-    bool has_begun = false;
+// Rows are written as they come, and not through nlohmann-json, whose document for a table takes
+// many times the time and memory (see docs/architecture.md).
+void WriteJson(const Result& result, const TextSink& write, bool describe) {
+  std::string out = fmt::format(R"({{"schema": {}, "analysis": {}, "tables": {{)",
+                                kJsonSchemaVersion, Dump(result.analysis));
+  std::vector<const TableSpec*> specs;
+  for (const Table& table : result.tables) {
+    out += fmt::format("{}\n {}: [", specs.empty() ? "" : ",", Dump(table.spec().name));
+    specs.push_back(&table.spec());
+    const std::vector<std::string> keys = JsonKeys(table);
     size_t rows = 0;
-    table([&](const Table& piece) {
-      if (!std::exchange(has_begun, true))
-        out += fmt::format("{}\n \"{}\": [", &table == tables.data() ? "" : ",", piece.spec().name);
-      const std::vector<std::string> keys = JsonKeys(piece);
+    result.RowsOf(table)([&](const Table& piece) {
       for (size_t row = 0; row < piece.rows(); ++row) {
         out += rows++ == 0 ? "\n  " : ",\n  ";
         AppendJsonRow(out, piece, keys, row);
@@ -120,14 +103,9 @@ void WriteJson(std::string_view analysis, const std::vector<LongTable>& tables,
     });
     out += ']';
   }
-  out += "},\n \"caveats\": [";
-  for (const Caveat& caveat : caveats.list()) {
-    if (&caveat != caveats.list().data()) out += ',';
-    out += fmt::format("\n  {{\"code\": \"{}\", \"message\": ", caveat.code);
-    AppendJsonString(out, caveat.message);
-    out += fmt::format(", \"count\": {}}}", caveat.count);
-  }
-  write(out + "]}\n");
+  out += "},\n \"caveats\": " + Dump(CaveatsJson(result.caveats));
+  if (describe) out += ",\n \"specs\": " + Dump(TableSpecsJson(specs));
+  write(out + "}\n");
 }
 
 void WriteCsv(const LongTable& table, const TextSink& write) {
@@ -157,19 +135,11 @@ void WriteCsv(const LongTable& table, const TextSink& write) {
   write(out);
 }
 
-std::string ToJson(const Result& result) {
-  std::vector<LongTable> tables;
-  std::transform(result.tables.begin(), result.tables.end(), std::back_inserter(tables),
-                 InOnePiece);
+std::string ToJson(const Result& result, bool describe) {
   std::string json;
-  WriteJson(result.analysis, tables, result.caveats, [&](std::string_view text) { json += text; });
+  WriteJson(
+      result, [&](std::string_view text) { json += text; }, describe);
   return json;
-}
-
-std::string ToCsv(const Table& table) {
-  std::string csv;
-  WriteCsv(InOnePiece(table), [&](std::string_view text) { csv += text; });
-  return csv;
 }
 
 }  // namespace stepscope

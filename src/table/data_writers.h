@@ -7,9 +7,11 @@
 
 namespace stepscope {
 
-std::string ToJson(const Result& result);
+// With `describe`, the member `specs` gives each table's columns and units.
+void WriteJson(const Result& result, const TextSink& write, bool describe = false);
+std::string ToJson(const Result& result, bool describe = false);
 // RFC 4180 with a header row. Unknown is an empty cell.
-std::string ToCsv(const Table& table);
+void WriteCsv(const LongTable& table, const TextSink& write);
 
 // Quoted and escaped; invalid UTF-8 becomes U+FFFD.
 void AppendJsonString(std::string& out, std::string_view text);

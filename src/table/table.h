@@ -92,14 +92,31 @@ class Table {
   size_t rows_left_out_ = 0;
 };
 
-// What every analysis returns and every surface shows.
+// A table with too many rows to hold. Each call makes them anew and hands them over a piece at a
+// time. There is at least one piece, which may be empty.
+using LongTable = std::function<void(const std::function<void(const Table&)>& take)>;
+
+// The table must outlive the result.
+inline LongTable InOnePiece(const Table& table) {
+  return [&table](const auto& take) { take(table); };
+}
+
+using TextSink = std::function<void(std::string_view)>;
+
+// What every command returns and every front end shows.
 struct Result {
   std::string_view analysis;
   std::vector<Table> tables;
   Caveats caveats;
   bool gate_failed = false;
+  // If it is set, the first table is empty, and this makes its rows.
+  LongTable long_rows;
 
   const Table* Find(std::string_view name) const;
+  // The rows of one of its tables, whether they are held or not.
+  LongTable RowsOf(const Table& table) const {
+    return long_rows && &table == tables.data() ? long_rows : InOnePiece(table);
+  }
 };
 
 }  // namespace stepscope

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "base/text.h"
-#include "table/long_table.h"
 
 namespace stepscope {
 namespace {

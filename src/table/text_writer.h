@@ -15,6 +15,7 @@ struct TextStyle {
 
 // An aligned table for people. Columns that are unknown in every row are left out.
 std::string ToText(const Table& table, const TextStyle& style);
+void WriteText(const LongTable& table, const TextStyle& style, const TextSink& write);
 
 // Three significant digits in the unit that fits: "412 ms", "1.63 TFLOP".
 std::string FormatMs(double ms);

@@ -94,11 +94,11 @@ Trace TraceBuilder::Finish() && {
   }
   if (draft.conventions.refine_ops != nullptr) draft.conventions.refine_ops(draft);
   CollectWork(draft);
-  if (draft.trace.only_gpu_events) return std::move(draft.trace);
   FindExecutions(draft);
   FindHostWaits(draft);
   SetExecutionPhases(draft);
-  if (StepsFromMarkers(draft) || InferStepsFromPrograms(draft) || InferStepsFromOps(draft)) {
+  if (StepsFromMarkers(draft) || (draft.conventions.infer_steps &&
+                                  (InferStepsFromPrograms(draft) || InferStepsFromOps(draft)))) {
     TimeSteps(draft);
     SetStepPhases(draft);
   }

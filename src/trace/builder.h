@@ -60,6 +60,8 @@ struct Conventions {
   // Operators take their scope and source from what encloses them, and kernels their op from
   // their launch.
   bool scopes_from_nesting = false;
+  // False if the importer skipped the threads, where the steps may well be marked.
+  bool infer_steps = true;
   // The input ends early, so the last steps may lack events.
   bool cut = false;
   // The recorder keeps one window without long silences, so a lone event far from it is misplaced.

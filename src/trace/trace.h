@@ -279,7 +279,6 @@ struct Trace {
   uint64_t event_count = 0;
   bool steps_inferred = false;
   bool unread_device_events = false;  // The input has a device's events of a type we do not know.
-  bool only_gpu_events = false;       // The threads were left unread, as the source allowed.
 
   Events events;
   std::vector<Track> tracks;

@@ -1,5 +1,6 @@
 #include "targets.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 
@@ -17,8 +18,8 @@
 #include "io/output_file.h"
 #include "io/process.h"
 #include "io/zip.h"
-#include "store/run.h"
-#include "store/runs.h"
+#include "store/capture_store.h"
+#include "store/commands.h"
 #include "table/data_writers.h"
 #include "table/text_writer.h"
 #include "timeline/totals.h"
@@ -42,7 +43,8 @@ std::map<std::string, std::string_view> FilesIn(std::string_view bytes) {
 
 void Show(const Result& result) {
   ToJson(result);
-  for (const Table& table : result.tables) ToText(table, {});
+  for (const Table& table : result.tables)
+    WriteText(result.RowsOf(table), {}, [](std::string_view) {});
 }
 
 // Of the analyses and the timeline, in turn. Unset for all.
@@ -50,14 +52,19 @@ std::optional<size_t> only_one;
 
 void Analyze(const Capture& capture) {
   Progress progress;
+  CaptureStore store({.find = [&](const CaptureStore::Paths&) { return capture; }});
+  const auto turns =
+      static_cast<size_t>(std::ranges::count_if(Commands(), &Command::is_analysis)) + 1;
   size_t turn = 0;
-  const auto is_chosen = [&] { return !only_one || *only_one % (Analyses().size() + 1) == turn++; };
-  for (const Analysis& analysis : Analyses()) {
-    if (!is_chosen() || analysis.start == nullptr) continue;
+  const auto is_chosen = [&] { return !only_one || *only_one % turns == turn++; };
+  for (const Command& analysis : Commands()) {
+    if (!analysis.is_analysis() || !is_chosen()) continue;
+    Request request{.paths = {"capture"}, .options = {{"top", "3"}}, .use_cache = false};
+    if (analysis.input == InputKind::kTwoCaptures) request.paths.emplace_back("capture");
     try {
-      Show(RunAnalysis(
-          analysis, {.use_cache = false, .options = {{"top", "3"}}},
-          [&] { return std::vector(analysis.compares ? 2 : 1, capture); }, progress));
+      Show(store.Run(analysis, request, progress));
+      request.options.Add("steps", "1:");
+      Show(store.Run(analysis, request, progress));
     } catch (const Error&) {
       continue;
     }
@@ -82,7 +89,7 @@ void ReadProfile(std::string_view bytes) {
   if (capture.files.empty())
     capture.files.push_back({"host", "host", bytes.size(), Input::Borrow(bytes)});
   Progress progress;
-  Analyze(LoadCapture(capture, /*use_cache=*/false, progress));
+  Analyze(LoadCapture(capture, {Reads::kArguments, /*use_cache=*/false}, progress));
 }
 
 // In tiny windows, so that short inputs cross their edges.
@@ -129,7 +136,7 @@ void ReadArchive(std::string_view bytes) {
     WriteFile(path, bytes);
   }
   Progress progress;
-  Analyze(LoadCapture(FindCapture({path}), /*use_cache=*/false, progress));
+  Analyze(LoadCapture(FindCapture({path}), {Reads::kArguments, /*use_cache=*/false}, progress));
 }
 
 void ReadRun(std::string_view bytes) {
@@ -142,12 +149,15 @@ void ReadRun(std::string_view bytes) {
     std::filesystem::create_directories(path.parent_path(), error);
     WriteFile(path, content);
   }
-  Show(ListRuns(scratch.PathOf("")));
-  Show(ShowRun(run));
-  for (const MetricQuery& query : {MetricQuery(), MetricQuery{.names = {"*s*"}, .points = 5}})
-    Show({"runs metrics", {ReadRunMetrics(run, query).whole()}});
-  Show(CompareRuns({run, run}, /*with_equal=*/true));
-  Show(RunUrls(run, "http://localhost"));
+  const auto show = [](std::string_view name, const Request& request) {
+    Progress progress;
+    Show(CaptureStore().Run(*FindCommand(Commands(), name), request, progress));
+  };
+  show("runs list", {{scratch.PathOf("")}});
+  for (const std::string_view name : {"runs show", "runs metrics", "runs urls"})
+    show(name, {{run}});
+  show("runs metrics", {{run}, {{"name", "*s*"}, {"points", "5"}}});
+  show("runs diff", {{run, run}, {{"all", ""}}});
 }
 
 }  // namespace

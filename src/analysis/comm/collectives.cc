@@ -122,13 +122,14 @@ class Collectives {
     int64_t devices = 0;
   };
 
-  explicit Collectives(const Request& /*request*/) {}
+  explicit Collectives(const Request& request) : steps_(request) {}
 
-  static Summary Summarize(const Trace& trace) {
+  Summary Summarize(const Trace& trace) const {
+    const SelectedSteps selected(trace, steps_);
     const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
     Summary summary;
     for (DeviceId id = 0; id < trace.devices.size(); ++id) {
-      for (auto& [key, series] : OnDevice(trace, id, activities[id].compute())) {
+      for (auto& [key, series] : OnDevice(trace, selected, id, activities[id].compute())) {
         SeriesKey paired = key;
         paired.length = series.quickest.size();
         series.devices = 1;
@@ -171,7 +172,7 @@ class Collectives {
                     "looks like slow transfer, so bandwidths may be too low.",
                     widest, devices_),
         widest > devices_ ? 1 : 0);
-    result.caveats.Add("no-collectives", "No device communicated in the capture.",
+    result.caveats.Add("no-collectives", steps_.Absence("No device communicated in the capture."),
                        rows.empty() ? 1 : 0);
     result.caveats.Add("no-steady-runs",
                        "No collective is in a steady run or step, so all are counted.",
@@ -183,7 +184,8 @@ class Collectives {
   }
 
  private:
-  static SeriesByKey OnDevice(const Trace& trace, DeviceId id, const IntervalSet& compute) {
+  static SeriesByKey OnDevice(const Trace& trace, const SelectedSteps& selected, DeviceId id,
+                              const IntervalSet& compute) {
     const Device& device = trace.devices[id];
     SeriesByKey found;
     const auto add = [&](EventId event, StepId step, bool begins) {
@@ -200,7 +202,10 @@ class Collectives {
       series.hidden += compute.Covered(time);
       series.exposed += time.duration() - compute.Covered(time);
     };
-    for (const EventId barrier : BarriersOf(trace, id)) add(barrier, kNone, true);
+    for (const EventId barrier : BarriersOf(trace, id)) {
+      if (selected.HasEvent(trace.tracks[trace.TrackOf(barrier)], barrier))
+        add(barrier, kNone, true);
+    }
     // On a TPU, the start and done ops only bracket the span on the asynchronous line. Without that
     // line, the done op is the wait; the start op is instant, and would give an absurd bandwidth.
     bool has_spans = false;
@@ -208,7 +213,7 @@ class Collectives {
       if (track.device != id || track.kind != TrackKind::kInFlight) continue;
       for (EventId event = track.first; event < track.end; ++event) {
         if (trace.label(event).activity != Activity::kCommunication) continue;
-        add(event, kNone, true);
+        if (selected.HasEvent(track, event)) add(event, kNone, true);
         has_spans = true;
       }
     }
@@ -219,7 +224,7 @@ class Collectives {
                                 ? ContainsAny(label.name, {"-start", "-done"})
                                 : device.kind == DeviceKind::kTpu && Contains(label.name, "-start");
       const bool only_schedules = label.role == Role::kOperator && !label.name.starts_with("gloo:");
-      if (brackets || only_schedules) continue;
+      if (brackets || only_schedules || !selected.Has(device.work.step[item])) continue;
       add(device.work.event[item], device.work.step[item], device.work.begins_op[item]);
     }
     return found;
@@ -240,13 +245,14 @@ class Collectives {
     row.waiting = row.waiting.value_or(0) + series.exposed + series.hidden - least * series.devices;
   }
 
+  StepFilter steps_;
   SeriesByKey merged_;
   int64_t devices_ = 0;
 };
 
 }  // namespace
 
-Analysis DeclareCollectives() {
+Command DeclareCollectives() {
   return {"collectives",
           "Communication by kind and size: exposed and hidden time, waiting, and bandwidth.",
           {},

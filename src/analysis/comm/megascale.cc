@@ -72,12 +72,13 @@ class Megascale {
  public:
   using Summary = std::map<std::string, Transfers>;
 
-  explicit Megascale(const Request& /*request*/) {}
+  explicit Megascale(const Request& request) : steps_(request) {}
 
-  static Summary Summarize(const Trace& trace) {
+  Summary Summarize(const Trace& trace) const {
+    const SelectedSteps selected(trace, steps_);
     Modules modules(trace);
     Summary summary;
-    for (const Device& device : trace.devices) AddDevice(trace, device, modules, summary);
+    for (const Device& device : trace.devices) AddDevice(trace, selected, device, modules, summary);
     return summary;
   }
 
@@ -90,10 +91,11 @@ class Megascale {
     std::stable_sort(rows.begin(), rows.end(),
                      [](Row a, Row b) { return a.second.stall > b.second.stall; });
     result.tables.push_back(kTransfers.Fill(rows));
-    result.caveats.Add("no-megascale",
-                       "No transfer between TPU slices is in the profile. They need a multislice "
-                       "job, captured with enable_hlo_proto on.",
-                       rows.empty() ? 1 : 0);
+    result.caveats.Add(
+        "no-megascale",
+        steps_.Absence("No transfer between TPU slices is in the profile. They need a multislice "
+                       "job, captured with enable_hlo_proto on."),
+        rows.empty() ? 1 : 0);
   }
 
  private:
@@ -104,12 +106,13 @@ class Megascale {
     std::optional<uint32_t> group_size;
   };
 
-  static void AddDevice(const Trace& trace, const Device& device, Modules& modules,
-                        Summary& summary) {
+  static void AddDevice(const Trace& trace, const SelectedSteps& selected, const Device& device,
+                        Modules& modules, Summary& summary) {
     std::map<std::pair<ProgramId, int64_t>, std::string_view> name_of_channel;
     std::map<std::string_view, Cycle> open;
     PicoSum stalled = 0;
-    for (const EventId event : device.work.event) {
+    for (size_t item = 0; item < device.work.size(); ++item) {
+      const EventId event = device.work.event[item];
       const Label& label = trace.label(event);
       if (label.activity != Activity::kCommunication || label.op == kNone) continue;
       const hlo::Instruction* instruction = modules.InstructionOf(trace.ops[label.op]);
@@ -124,7 +127,7 @@ class Megascale {
       if (name.empty()) continue;
       const TimeRange time = trace.events.time(event);
       const std::string_view type = instruction->Attribute("_xla_megascale_transfer_type");
-      if (instruction->opcode == "send" && !type.empty()) {
+      if (instruction->opcode == "send" && !type.empty() && selected.Has(device.work.step[item])) {
         open[name] = {
             {.type = std::string(type), .send = std::string(instruction->name), .count = 1},
             time.start,
@@ -147,12 +150,13 @@ class Megascale {
     }
   }
 
+  StepFilter steps_;
   Summary merged_;
 };
 
 }  // namespace
 
-Analysis DeclareMegascale() {
+Command DeclareMegascale() {
   return {"megascale",
           "Collectives between TPU slices: stall, slack and the bandwidth that each needs.",
           {},

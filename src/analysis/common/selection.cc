@@ -1,48 +1,79 @@
 #include "analysis/common/selection.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 
-#include "base/error.h"
-
 namespace stepscope {
+namespace {
 
-std::vector<OptionSpec> StepFilter::WithOptions(std::vector<OptionSpec> others) {
-  others.push_back({"steps", "FIRST:LAST",
-                    "Only these step numbers, both ends included: 12, 10:15, 10: or :15."});
-  others.push_back({"kind", "NAME", "Only steps of this kind, such as train or eval."});
-  others.push_back(
-      {"phase", "PHASE", "Only steps in this phase.", {"warmup", "steady", "partial"}});
-  return others;
+// When the host began each step: at its marker or, without one, at its first launch.
+std::vector<Picos> HostStarts(const Trace& trace) {
+  std::vector<Picos> starts;
+  starts.reserve(trace.steps.size());
+  for (const Step& step : trace.steps) starts.push_back(step.host_time().start);
+  for (const Device& device : trace.devices) {
+    for (size_t item = 0; item < device.work.size(); ++item) {
+      const StepId step = device.work.step[item];
+      const EventId launch = trace.events.cause[device.work.event[item]];
+      if (step != kNone && launch != kNone && !trace.steps[step].marker.exists())
+        starts[step] = std::min(starts[step], trace.events.start[launch]);
+    }
+  }
+  return starts;
 }
+
+// On the host, a step lasts until the next one begins.
+IntervalSet HostWindows(const Trace& trace, const std::vector<bool>& kept) {
+  const std::vector<Picos> starts = HostStarts(trace);
+  std::map<StepId, Picos> next_start;  // By the enclosing step, which is kNone at the top.
+  std::vector<TimeRange> windows;
+  for (size_t id = trace.steps.size(); id-- > 0;) {
+    const Step& step = trace.steps[id];
+    Picos& next = next_start.try_emplace(step.outer, step.host_time().end).first->second;
+    if (kept[id]) windows.push_back({starts[id], std::max(next, starts[id])});
+    next = starts[id];
+  }
+  return IntervalSet(std::move(windows));
+}
+
+IntervalSet DeviceWindows(const Trace& trace, const Device& device, const std::vector<bool>& kept) {
+  std::vector<TimeRange> by_step(trace.steps.size(), TimeRange::Nothing());
+  for (size_t item = 0; item < device.work.size(); ++item) {
+    if (const StepId step = device.work.step[item]; step != kNone)
+      by_step[step].Include(trace.events.time(device.work.event[item]));
+  }
+  for (const Execution& execution : device.executions) {
+    if (execution.step != kNone) by_step[execution.step].Include(execution.time);
+  }
+  std::vector<TimeRange> windows;
+  for (size_t id = 0; id < by_step.size(); ++id) {
+    if (!kept[id]) continue;
+    if (id == 0 || !kept[id - 1]) windows.push_back(TimeRange::Nothing());
+    windows.back().Include(by_step[id]);
+  }
+  std::erase_if(windows, [](TimeRange window) { return !window.exists(); });
+  return IntervalSet(std::move(windows));
+}
+
+}  // namespace
+
+const Option<std::string> kKindOption =
+    TextOption("kind", "NAME", "Only steps of this kind, such as train or eval.");
+const Option<std::string> kPhaseOption =
+    TextOption("phase", "PHASE", "Only steps in this phase.", {"warmup", "steady", "partial"});
 
 StepFilter::StepFilter(const Request& request)
-    : kind_(request.Text("kind")), phase_(request.Text("phase")) {
-  if (!request.options.contains("steps")) return;
-  const std::string range = request.Text("steps");
-  std::string_view first = range;
-  std::string_view last = range;
-  for (const std::string_view separator : {":", "..", "-"}) {
-    const size_t at = range.find(separator);
-    if (at == std::string::npos) continue;
-    first = first.substr(0, at);
-    last = last.substr(at + separator.size());
-    break;
-  }
-  first_ = ParseNumber<int64_t>(first);
-  last_ = ParseNumber<int64_t>(last);
-  if ((!first_ && !first.empty()) || (!last_ && !last.empty()) || (!first_ && !last_) ||
-      (first_ && last_ && *first_ > *last_)) {
-    throw UsageError(fmt::format("--steps takes a number or a range like 10:15, not '{}'", range));
-  }
-}
+    : range_(request.options.Get(kStepsOption).value_or(StepRange())),
+      kind_(request.options.Text(kKindOption)),
+      phase_(request.options.Text(kPhaseOption)) {}
 
 bool StepFilter::Keeps(const Step& step) const {
-  return step.number >= first_.value_or(step.number) &&
-         step.number <= last_.value_or(step.number) && (kind_.empty() || step.kind == kind_) &&
+  return range_.Contains(step.number) && (kind_.empty() || step.kind == kind_) &&
          (phase_.empty() || NameOf(step.phase) == phase_);
+}
+
+bool StepFilter::KeepsAnyStep(const Trace& trace) const {
+  return std::ranges::any_of(trace.steps, [&](const Step& step) { return Keeps(step); });
 }
 
 std::vector<bool> StepFilter::Kept(const Trace& trace) const {
@@ -52,11 +83,48 @@ std::vector<bool> StepFilter::Kept(const Trace& trace) const {
   return kept;
 }
 
-void StepFilter::WarnIfNoneKept(size_t kept, Caveats& caveats) const {
-  if (!active() || kept > 0) return;
+void StepFilter::WarnOfNoMatch(Caveats& caveats) const {
+  if (!active()) return;
   caveats.Add("no-steps-selected",
               "No step matches --steps, --kind and --phase. `stepscope steps` lists those there "
               "are.");
+}
+
+SelectedSteps::SelectedSteps(const Trace& trace, const StepFilter& filter)
+    : trace_(trace), all_(!filter.active()) {
+  if (all_) return;
+  kept_ = WithInnerSteps(trace, filter.Kept(trace));
+  host_ = HostWindows(trace, kept_);
+  for (const Device& device : trace.devices)
+    devices_.push_back(DeviceWindows(trace, device, kept_));
+}
+
+bool SelectedSteps::IsMostlyIn(const IntervalSet& windows, TimeRange time) {
+  time.end = std::max(time.end, time.start + 1);  // An instant is in or out as well.
+  return 2 * windows.Covered(time) > time.duration();
+}
+
+bool SelectedSteps::HasEvent(const Track& track, EventId event) const {
+  if (all_) return true;
+  if (const std::optional<StepId> step = StepOfWork(trace_, track, event)) return Has(*step);
+  return IsMostlyIn(track.device == kNone ? host_ : devices_[track.device],
+                    trace_.events.time(event));
+}
+
+std::optional<StepId> StepOfWork(const Trace& trace, const Track& track, EventId event) {
+  // A CPU's operators are on the host's threads, and it is the last device.
+  if (trace.devices.empty() ||
+      (track.device == kNone && trace.label(event).role != Role::kOperator))
+    return std::nullopt;
+  const Work& work =
+      (track.device == kNone ? trace.devices.back() : trace.devices[track.device]).work;
+  const Column<Picos>& start = trace.events.start;
+  const EventId* item =
+      std::partition_point(work.event.begin(), work.event.end(),
+                           [&](EventId other) { return start[other] < start[event]; });
+  while (item != work.event.end() && *item != event && start[*item] == start[event]) ++item;
+  if (item == work.event.end() || *item != event) return std::nullopt;
+  return work.step[item - work.event.begin()];
 }
 
 TypicalSteps FindTypicalSteps(const Trace& trace, const std::vector<bool>& candidates) {
@@ -96,6 +164,10 @@ bool IsSteady(const Trace& trace, const Device& device, EventId event, StepId st
     if ((--execution)->time.end >= middle) return execution->phase == Phase::kSteady;
   }
   return step == kNone ? trace.steps.empty() : trace.steps[step].phase == Phase::kSteady;
+}
+
+Option<std::string> FilterOption(std::string_view meaning) {
+  return TextOption("filter", "TEXT", meaning);
 }
 
 bool TextFilter::KeepsAny(Words texts) const {

@@ -44,7 +44,6 @@ class Diagnose {
     result.tables = {std::move(verdict.findings), std::move(verdict.checks),
                      kSummary.Fill({Overview{verdict.word, verdict.profiler}})};
     result.caveats.Add(verdict.caveats);
-    filter_.WarnIfNoneKept(ops_.steps_kept(), result.caveats);
     WarnIfRatesWithheld(ops_, result.caveats, kNotableDoubt);
   }
 
@@ -58,12 +57,13 @@ class Diagnose {
 
 }  // namespace
 
-Analysis DeclareDiagnose() {
-  return {"diagnose",
-          "Why the step is slow: each cause with its cost, evidence and advice.",
-          PeakFinder::WithOptions(StepFilter::WithOptions({})),
-          {diagnosis::FindingsSpec(), diagnosis::ChecksSpec(), kSummary.spec()},
-          Start<Diagnose>};
+Command DeclareDiagnose() {
+  return {.name = "diagnose",
+          .summary = "Why the step is slow: each cause with its cost, evidence and advice.",
+          .options = {kPeakFlopsOption, kPeakBandwidthOption},
+          .tables = {diagnosis::FindingsSpec(), diagnosis::ChecksSpec(), kSummary.spec()},
+          .work = Start<Diagnose>,
+          .screen = {.layout = Screen::Layout::kFindings, .defaults = {{"top", "30"}}}};
 }
 
 }  // namespace stepscope

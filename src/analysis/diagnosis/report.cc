@@ -130,7 +130,7 @@ class Report {
       : filter_(request),
         peaks_(request),
         unprofiled_(request.unprofiled),
-        top_ops_(request.Count("top").value_or(kTopOps)) {
+        top_ops_(request.options.Get(kTopOption).value_or(kTopOps)) {
     overview_.capture = request.capture;
   }
 
@@ -189,7 +189,6 @@ class Report {
                          "Some steps take over twice or under half the median, so the mean step "
                          "may be like none of them. `stepscope steps` shows each.");
     }
-    filter_.WarnIfNoneKept(hosts_.size(), result.caveats);
     if (hosts_.empty() && !filter_.active() && overview_.devices > 0) {
       result.caveats.Add("no-steps", kNoStepsMessage);
     }
@@ -286,16 +285,14 @@ class Report {
 
 }  // namespace
 
-Analysis DeclareReport() {
-  return {"report",
-          "Where the step time went: breakdown, findings and top ops.",
-          PeakFinder::WithOptions(StepFilter::WithOptions({})),
-          {kSummary.spec(), diagnosis::FindingsSpec(), kBreakdown.spec(), TopOpsSpec(),
-           diagnosis::ChecksSpec()},
-          Start<Report>,
-          false,
-          1,
-          {}};
+Command DeclareReport() {
+  return {.name = "report",
+          .summary = "Where the step time went: breakdown, findings and top ops.",
+          .options = {kPeakFlopsOption, kPeakBandwidthOption},
+          .tables = {kSummary.spec(), diagnosis::FindingsSpec(), kBreakdown.spec(), TopOpsSpec(),
+                     diagnosis::ChecksSpec()},
+          .work = Start<Report>,
+          .screen = {.layout = Screen::Layout::kReport}};
 }
 
 }  // namespace stepscope

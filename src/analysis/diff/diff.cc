@@ -91,17 +91,6 @@ const Schema<std::string> kComment =
           "One line."}})
         .Document();
 
-std::optional<double> LimitOf(const Request& request, std::string_view option) {
-  if (!request.options.contains(option)) return std::nullopt;
-  const std::string text = request.Text(option);
-  std::string_view number = text;
-  ConsumeSuffix(number, "%");
-  const std::optional<double> percent = Known(ParseNumber<double>(number).value_or(NAN));
-  if (!percent)
-    throw UsageError(fmt::format("--{} takes a percentage such as 5%, not '{}'", option, text));
-  return *percent / 100;
-}
-
 struct StepTimes {
   std::vector<double> steps;
   std::vector<double> cycles;  // With their gaps. The last step has none, and is given the mean.
@@ -186,13 +175,21 @@ std::string Cause(const Overview& overview, const Blame& blame, const Table& bre
   return time.change() > 0 ? " No one scope explains a tenth of that." : "";
 }
 
+const auto kFailAbove = PercentOption(
+    "fail-above",
+    "Exit 3 if the median step, or the mean or median step with its gap, grew by more than "
+    "this and than the first capture's noise.");
+const auto kFailOnWork = PercentOption(
+    "fail-on-work", "Exit 3 if FLOPs, memory traffic or peak memory grew by more than this.");
+const auto kMarkdown = FlagOption("markdown", "Print a pull-request comment.");
+
 class Diff {
  public:
   explicit Diff(const Request& request)
       : filter_(request),
-        time_limit_(LimitOf(request, "fail-above")),
-        work_limit_(LimitOf(request, "fail-on-work")),
-        markdown_(request.options.contains("markdown")) {}
+        time_limit_(request.options.Get(kFailAbove)),
+        work_limit_(request.options.Get(kFailOnWork)),
+        markdown_(request.options.Get(kMarkdown)) {}
 
   DiffSide Summarize(const Trace& trace) const { return {trace, filter_}; }
   void Merge(DiffSide host) { after_.Merge(std::move(host)); }
@@ -305,23 +302,17 @@ class Diff {
 
 }  // namespace
 
-Analysis DeclareDiff() {
+Command DeclareDiff() {
   std::vector<const TableSpec*> tables = ChangeSpecs();
   tables.insert(tables.end(), {kSummary.spec(), kComment.spec()});
   return {
       .name = "diff",
       .summary = "What changed from one capture to another, per step, and which scope is to blame.",
-      .options = StepFilter::WithOptions(
-          {{"fail-above", "PERCENT",
-            "Exit 3 if the median step, or the mean or median step with its gap, grew by more than "
-            "this and than the first capture's noise."},
-           {"fail-on-work", "PERCENT",
-            "Exit 3 if FLOPs, memory traffic or peak memory grew by more than this."},
-           {"markdown", "", "Print a pull-request comment."}}),
+      .options = {kFailAbove, kFailOnWork, kMarkdown},
       .tables = tables,
-      .start = Start<Diff>,
-      .screen_options = {{"top", "15"}},
-      .compares = true};
+      .work = Start<Diff>,
+      .input = InputKind::kTwoCaptures,
+      .screen = {.layout = Screen::Layout::kVerdict, .defaults = {{"top", "15"}}}};
 }
 
 }  // namespace stepscope

@@ -114,14 +114,15 @@ class Counters {
     std::vector<Reading> units;
   };
 
-  explicit Counters(const Request& request) : text_(request) {}
+  explicit Counters(const Request& request) : steps_(request), text_(request) {}
 
   Summary Summarize(const Trace& trace) const {
+    const SelectedSteps selected(trace, steps_);
     Summary summary;
     for (const Track& track : trace.tracks) {
       std::vector<Reading> sample;
       for (EventId event = track.first; track.device != kNone && event < track.end; ++event) {
-        if (trace.label(event).role != Role::kOther) continue;
+        if (trace.label(event).role != Role::kOther || !selected.HasEvent(track, event)) continue;
         const EventArguments arguments(trace, event);
         if (const std::optional<double> value = arguments.Number("counter_value")) {
           sample.push_back({trace.host, std::string(trace.devices[track.device].name),
@@ -142,14 +143,16 @@ class Counters {
   }
 
   void Finish(Result& result) {
-    result.caveats.Add("no-counters",
-                       "No hardware counter is in the profile. Set tpu_perf_counters or "
-                       "gpu_pm_sample_counters in the profiler's advanced_configuration.",
-                       counters_.rows() + units_.rows() == 0 ? 1 : 0);
+    result.caveats.Add(
+        "no-counters",
+        steps_.Absence("No hardware counter is in the profile. Set tpu_perf_counters or "
+                       "gpu_pm_sample_counters in the profiler's advanced_configuration."),
+        counters_.rows() + units_.rows() == 0 ? 1 : 0);
     result.tables = {std::move(counters_), std::move(units_)};
   }
 
  private:
+  StepFilter steps_;
   TextFilter text_;
   Table counters_{*kCounters.spec()};
   Table units_{*kUnits.spec()};
@@ -157,14 +160,14 @@ class Counters {
 
 }  // namespace
 
-Analysis DeclareCounters() {
-  return {"counters",
-          "Hardware counters, and the utilisation of a TPU's units.",
-          {{"filter", "TEXT", "Only counters with this text, in any case, in their name."}},
-          {kCounters.spec(), kUnits.spec()},
-          Start<Counters>,
-          /*reads_arguments=*/true,
-          /*screen_tables=*/2};
+Command DeclareCounters() {
+  return {.name = "counters",
+          .summary = "Hardware counters, and the utilisation of a TPU's units.",
+          .options = {FilterOption("Only counters with this text, in any case, in their name.")},
+          .tables = {kCounters.spec(), kUnits.spec()},
+          .work = Start<Counters>,
+          .reads = WithArguments,
+          .screen = {.tables = 2, .defaults = {{"top", "30"}}}};
 }
 
 }  // namespace stepscope

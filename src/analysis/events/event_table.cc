@@ -1,26 +1,13 @@
 #include "analysis/events/event_table.h"
 
-#include <algorithm>
-
+#include "analysis/common/selection.h"
 #include "table/data_writers.h"
 
 namespace stepscope {
 namespace {
 
 Value StepOf(const Trace& trace, const Track& track, EventId event) {
-  // A CPU's operators are on the host's threads, and it is the last device.
-  if (trace.devices.empty() ||
-      (track.device == kNone && trace.label(event).role != Role::kOperator))
-    return {};
-  const Work& work =
-      (track.device == kNone ? trace.devices.back() : trace.devices[track.device]).work;
-  const Column<Picos>& start = trace.events.start;
-  const EventId* item =
-      std::partition_point(work.event.begin(), work.event.end(),
-                           [&](EventId other) { return start[other] < start[event]; });
-  while (item != work.event.end() && *item != event && start[*item] == start[event]) ++item;
-  const StepId step =
-      item != work.event.end() && *item == event ? work.step[item - work.event.begin()] : kNone;
+  const StepId step = StepOfWork(trace, track, event).value_or(kNone);
   return step == kNone ? Value() : trace.steps[step].number;
 }
 

@@ -67,16 +67,17 @@ class EventList {
   };
 
   explicit EventList(const Request& request)
-      : text_(request), top_(request.Count("top").value_or(SIZE_MAX)) {}
+      : steps_(request), text_(request), top_(RowsWanted(request)) {}
 
   Summary Summarize(const Trace& trace) const {
     std::vector<bool> wanted(trace.labels.size());
     std::transform(trace.labels.begin(), trace.labels.end(), wanted.begin(),
                    [&](const Label& label) { return text_.KeepsAny({label.name}); });
+    const SelectedSteps selected(trace, steps_);
     Summary summary;
     for (const Track& track : trace.tracks) {
       for (EventId event = track.first; event < track.end; ++event) {
-        if (!wanted[trace.events.label[event]]) continue;
+        if (!wanted[trace.events.label[event]] || !selected.HasEvent(track, event)) continue;
         if (summary.rows.size() < top_) {
           summary.rows.push_back(RowOf(trace, track, event));
         } else {
@@ -95,6 +96,7 @@ class EventList {
   void Finish(Result& result) { result.tables.push_back(std::move(table_)); }
 
  private:
+  StepFilter steps_;
   TextFilter text_;
   size_t top_;
   Table table_{*kEvents.spec()};
@@ -102,13 +104,14 @@ class EventList {
 
 }  // namespace
 
-Analysis DeclareEvents() {
-  return {"events",
-          "The raw events, with what launched them and their arguments.",
-          {{"filter", "TEXT", "Only events with this text, in any case, in their name."}},
-          {kEvents.spec()},
-          Start<EventList>,
-          /*reads_arguments=*/true};
+Command DeclareEvents() {
+  return {.name = "events",
+          .summary = "The raw events, with what launched them and their arguments.",
+          .options = {FilterOption("Only events with this text, in any case, in their name.")},
+          .tables = {kEvents.spec()},
+          .work = Start<EventList>,
+          .reads = WithArguments,
+          .is_raw = true};
 }
 
 }  // namespace stepscope

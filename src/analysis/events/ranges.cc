@@ -32,7 +32,7 @@ using Row = const RangeRow&;
 const Schema<RangeRow> kRanges{
     "ranges",
     "One row for each name of an NVTX range, annotation or operator on the host, over the whole "
-    "capture. Most device time comes first.",
+    "capture or the selected steps. Most device time comes first.",
     {{"range", Unit::kText, &RangeRow::first, "Its name."},
      {"count", Unit::kInteger, [](Row r) { return r.second.count; }, "How often it was opened."},
      {"host_ms", Unit::kMs, [](Row r) { return ToMs(r.second.host); }, "How long it was open."},
@@ -67,14 +67,16 @@ class Ranges {
  public:
   using Summary = std::map<std::string, RangeTotal>;
 
-  explicit Ranges(const Request& request) : text_(request) {}
+  explicit Ranges(const Request& request) : steps_(request), text_(request) {}
 
   Summary Summarize(const Trace& trace) const {
+    const SelectedSteps selected(trace, steps_);
     const Events& events = trace.events;
     Column<Projection> projections(events.start.size(), {});
     for (const Device& device : trace.devices) {
-      for (const EventId event : device.work.event) {
-        if (events.cause[event] != kNone && device.kind != DeviceKind::kCpu)
+      for (size_t item = 0; device.kind != DeviceKind::kCpu && item < device.work.size(); ++item) {
+        const EventId event = device.work.event[item];
+        if (events.cause[event] != kNone && selected.Has(device.work.step[item]))
           projections[events.cause[event]].Add({events.time(event), 1, events.duration[event]});
       }
     }
@@ -84,8 +86,10 @@ class Ranges {
       for (EventId event = track.end; track.kind == TrackKind::kThread && event-- > track.first;) {
         const Projection& own = projections[event];
         if (events.parent[event] != kNone) projections[events.parent[event]].Add(own);
-        by_label[events.label[event]].Add({1, events.duration[event], own.launched > 0 ? 1 : 0,
-                                           own.span.duration(), own.launched, own.work});
+        if (own.launched == 0 && !selected.HasHostTime(events.time(event))) continue;
+        by_label[events.label[event]].Add({1, selected.HostTimeIn(events.time(event)),
+                                           own.launched > 0 ? 1 : 0, own.span.duration(),
+                                           own.launched, own.work});
       }
     }
     Summary summary;
@@ -110,16 +114,17 @@ class Ranges {
   }
 
  private:
+  StepFilter steps_;
   TextFilter text_;
   Summary merged_;
 };
 
 }  // namespace
 
-Analysis DeclareRanges() {
+Command DeclareRanges() {
   return {"ranges",
           "NVTX ranges and annotations, projected onto the GPU work that they launched.",
-          {{"filter", "TEXT", "Only ranges with this text, in any case, in their name."}},
+          {FilterOption("Only ranges with this text, in any case, in their name.")},
           {kRanges.spec()},
           Start<Ranges>};
 }

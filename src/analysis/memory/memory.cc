@@ -130,18 +130,18 @@ LiveRow OwnerOf(const Trace& trace, EventId event) {
 }
 
 std::vector<LiveRow> AliveAtPeak(const Trace& trace, const Allocator& allocator,
-                                 const Place& place) {
+                                 const Allocation& peak, const Place& place) {
   HashMap<uint64_t, const Allocation*> alive;
-  for (size_t i = 0; i <= allocator.peak; ++i) {
-    const Allocation& event = *allocator.events[i];
-    if (event.frees) {
-      alive.erase(event.address);
+  for (const Allocation* event : allocator.events) {
+    if (event->frees) {
+      alive.erase(event->address);
     } else {
-      alive[event.address] = &event;
+      alive[event->address] = event;
     }
+    if (event == &peak) break;
   }
   std::map<std::tuple<std::string, std::string, std::string>, LiveRow> by_owner;
-  int64_t unexplained = allocator.at_peak().in_use;
+  int64_t unexplained = peak.in_use;
   for (const auto& [address, allocation] : alive) {
     const LiveRow owner = OwnerOf(trace, allocation->event);
     LiveRow& row = by_owner.try_emplace({owner.op, owner.scope, owner.shape}, owner).first->second;
@@ -168,23 +168,39 @@ class Memory {
     std::vector<StepRow> steps;
   };
 
-  explicit Memory(const Request& request) : text_(request) {}
+  explicit Memory(const Request& request) : filter_(request), text_(request) {}
 
   Summary Summarize(const Trace& trace) const {
+    const SelectedSteps selected(trace, filter_);
     Summary summary{MemoryPlans::Of(trace)};
-    std::erase_if(summary.plans,
-                  [&](const auto& plan) { return !text_.KeepsAny({plan.program.name}); });
+    std::set<ProgramKey> executed;
+    for (const Device& device : trace.devices) {
+      for (const Execution& execution : device.executions) {
+        if (filter_.active() && selected.Has(execution.step))
+          executed.insert(KeyOf(trace, execution.program));
+      }
+    }
+    std::erase_if(summary.plans, [&](const auto& plan) {
+      return !text_.KeepsAny({plan.program.name}) ||
+             (filter_.active() && !executed.contains(plan.program));
+    });
     const auto time_of = [&](const Allocation& event) {
       return ToMs(trace.events.start[event.event] - trace.extent.start);
     };
     for (const Allocator& allocator : FindAllocators(trace)) {
-      if (!text_.KeepsAny({allocator.name})) continue;
+      std::vector<const Allocation*> events = allocator.events;
+      std::erase_if(events, [&](const Allocation* event) {
+        const Picos time = trace.events.start[event->event];
+        return !selected.HasHostTime({time, time});
+      });
+      if (events.empty() || !text_.KeepsAny({allocator.name})) continue;
       const Place place{trace.host, allocator.name};
-      const std::vector<const Allocation*>& events = allocator.events;
-      const std::vector<StepUse> steps = UseByStep(trace, allocator);
-      summary.allocators.push_back({place, allocator.at_peak(), time_of(allocator.at_peak()),
-                                    events.back()->lifetime_peak, GrowthPerStep(trace, steps)});
-      for (LiveRow& row : AliveAtPeak(trace, allocator, place))
+      const Allocation& peak = *std::ranges::max(events, {}, &Allocation::in_use);
+      std::vector<StepUse> steps = UseByStep(trace, allocator);
+      std::erase_if(steps, [&](const StepUse& use) { return !selected.Has(use.step); });
+      summary.allocators.push_back(
+          {place, peak, time_of(peak), events.back()->lifetime_peak, GrowthPerStep(trace, steps)});
+      for (LiveRow& row : AliveAtPeak(trace, allocator, peak, place))
         summary.live.push_back(std::move(row));
       for (const size_t i : PeaksOfStretches(
                events.size(), [&](size_t at) { return static_cast<double>(events[at]->in_use); })) {
@@ -208,20 +224,23 @@ class Memory {
 
   void Finish(Result& result) {
     result.tables = plans_.Tables();
-    result.caveats.Add("no-memory-plans",
-                       "No program's memory plan is in the profile. Plans come with XLA's HLO: "
-                       "enable_hlo_proto, or `stepscope record`.",
-                       result.tables[1].rows() == 0 ? 1 : 0);
+    result.caveats.Add(
+        "no-memory-plans",
+        filter_.Absence("No program's memory plan is in the profile. Plans come with XLA's HLO: "
+                        "enable_hlo_proto, or `stepscope record`."),
+        result.tables[1].rows() == 0 ? 1 : 0);
     result.caveats.Add(
         "no-allocations",
-        "No allocator's events are in the profile. They need profile_memory=True in PyTorch, or "
-        "host_tracer_level 2 in JAX and TensorFlow; JAX on CPU has none.",
+        filter_.Absence("No allocator's events are in the profile. They need profile_memory=True "
+                        "in PyTorch, or "
+                        "host_tracer_level 2 in JAX and TensorFlow; JAX on CPU has none."),
         allocators_.rows() == 0 ? 1 : 0);
     result.tables.insert(result.tables.begin() + 1, std::move(allocators_));
     for (Table* table : {&live_, &use_, &steps_}) result.tables.push_back(std::move(*table));
   }
 
  private:
+  StepFilter filter_;
   TextFilter text_;
   MemoryPlans plans_;
   Table allocators_{*kAllocators.spec()};
@@ -232,17 +251,17 @@ class Memory {
 
 }  // namespace
 
-Analysis DeclareMemory() {
+Command DeclareMemory() {
   std::vector<const TableSpec*> tables = MemoryPlans::Specs();
   tables.insert(tables.begin() + 1, kAllocators.spec());
   tables.insert(tables.end(), {kLive.spec(), kUse.spec(), kSteps.spec()});
   return {.name = "memory",
           .summary = "Peak memory and what fills it, by compiled program and by allocator.",
-          .options = {{"filter", "TEXT",
-                       "Only programs and allocators with this text, in any case, in their name."}},
+          .options = {FilterOption(
+              "Only programs and allocators with this text, in any case, in their name.")},
           .tables = tables,
-          .start = Start<Memory>,
-          .screen_tables = 2};
+          .work = Start<Memory>,
+          .screen = {.tables = 2, .defaults = {{"top", "30"}}}};
 }
 
 }  // namespace stepscope

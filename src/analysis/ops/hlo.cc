@@ -72,6 +72,13 @@ const Schema<std::string> kLines =
           "One line."}})
         .Document();
 
+const auto kProgram = TextOption("program", "NAME", "Print this program, by name or id.");
+const auto kOp = TextOption("op", "NAME", "Print this instruction with its operands and users.");
+const auto kDepth = IntegerOption(
+    "depth", "How far from it to go; the default is 2. At most 300 instructions are shown.");
+const auto kOpenFusions = FlagOption("open-fusions", "Show what is inside each fusion.");
+const auto kDot = FlagOption("dot", "Print a Graphviz graph, coloured by time.");
+
 class Hlo {
  public:
   struct Summary {
@@ -82,22 +89,25 @@ class Hlo {
   };
 
   explicit Hlo(const Request& request)
-      : capture_(request.capture),
-        program_(request.Text("program")),
-        op_(request.Text("op")),
-        depth_(request.Count("depth").value_or(2)),
-        dot_(request.options.contains("dot")),
-        open_(request.options.contains("open-fusions")) {
+      : steps_(request),
+        capture_(request.capture),
+        program_(request.options.Text(kProgram)),
+        op_(request.options.Text(kOp)),
+        depth_(request.options.Get(kDepth).value_or(2)),
+        dot_(request.options.Get(kDot)),
+        open_(request.options.Get(kOpenFusions)) {
     if (op_.starts_with('%')) op_.erase(0, 1);
-    if (op_.empty() && (dot_ || open_ || request.options.contains("depth")))
+    if (op_.empty() && (dot_ || open_ || request.options.Has(kDepth)))
       throw UsageError("--dot, --depth and --open-fusions go with --op");
   }
 
   Summary Summarize(const Trace& trace) const {
+    const SelectedSteps selected(trace, steps_);
     Summary summary;
     std::vector<ProgramRow> used(trace.programs.size());
     for (const Device& device : trace.devices) {
       for (const Execution& execution : device.executions) {
+        if (!selected.Has(execution.step)) continue;
         ++used[execution.program].executions;
         used[execution.program].total += ToMs(execution.time.duration());
       }
@@ -105,7 +115,7 @@ class Hlo {
     for (ProgramId id = 0; id < used.size(); ++id) Add(trace.programs[id], used[id], summary);
     for (const Program& program : trace.unused_programs) Add(program, {}, summary);
     if (summary.chosen_hlo.empty()) return summary;
-    for (const OpRow& row : OpTotals(trace, StepFilter({}), {}).Rows()) {
+    for (const OpRow& row : OpTotals(trace, steps_, {}).Rows()) {
       if (!summary.chosen_hlo.contains(row.key.program)) continue;
       Measured& time = summary.times[row.key.program][row.key.name];
       time = {time.count + row.total.count, time.self_ms + ToMs(row.total.self)};
@@ -195,6 +205,7 @@ class Hlo {
     }
   }
 
+  StepFilter steps_;
   std::string capture_;
   std::string program_;
   std::string op_;
@@ -208,17 +219,13 @@ class Hlo {
 
 }  // namespace
 
-Analysis DeclareHlo() {
-  return {"hlo",
-          "List compiled programs, print one's HLO, or show the neighbourhood of an op.",
-          {{"program", "NAME", "Print this program, by name or id."},
-           {"op", "NAME", "Print this instruction with its operands and users."},
-           {"depth", "N",
-            "How far from it to go; the default is 2. At most 300 instructions are shown."},
-           {"open-fusions", "", "Show what is inside each fusion."},
-           {"dot", "", "Print a Graphviz graph, coloured by time."}},
-          {kPrograms.spec(), kInstructions.spec(), kLines.spec()},
-          Start<Hlo>};
+Command DeclareHlo() {
+  return {.name = "hlo",
+          .summary = "List compiled programs, print one's HLO, or show the neighbourhood of an op.",
+          .options = {kProgram, kOp, kDepth, kOpenFusions, kDot},
+          .tables = {kPrograms.spec(), kInstructions.spec(), kLines.spec()},
+          .work = Start<Hlo>,
+          .is_raw = true};
 }
 
 }  // namespace stepscope

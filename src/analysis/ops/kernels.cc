@@ -130,20 +130,16 @@ std::vector<KernelRow> ByName(const std::vector<KernelRow>& launches) {
 
 class Kernels {
  public:
-  struct Summary {
-    std::map<Launch, Times> launches;
-    size_t steps_kept = 0;
-  };
+  using Summary = std::map<Launch, Times>;
 
   explicit Kernels(const Request& request) : steps_(request), text_(request) {}
 
   Summary Summarize(const Trace& trace) const {
-    const std::vector<bool> kept = WithInnerSteps(trace, steps_.Kept(trace));
+    const SelectedSteps selected(trace, steps_);
     std::vector<Times> by_label(trace.labels.size());
     for (const Device& device : trace.devices) {
       for (size_t item = 0; device.kind == DeviceKind::kGpu && item < device.work.size(); ++item) {
-        const StepId step = device.work.step[item];
-        if (steps_.active() && (step == kNone || !kept[step])) continue;
+        if (!selected.Has(device.work.step[item])) continue;
         const EventId event = device.work.event[item];
         const Picos duration =
             FindOr(trace.recorded_durations, event, trace.events.duration[event]);
@@ -155,32 +151,30 @@ class Kernels {
       if (!steps_.active())
         by_label[untimed.label].Add({untimed.count, untimed.duration, each, each});
     }
-    Summary summary{.steps_kept = static_cast<size_t>(std::count(kept.begin(), kept.end(), true))};
+    Summary summary;
     for (LabelId id = 0; id < by_label.size(); ++id) {
       const Label& label = trace.labels[id];
       if (label.role != Role::kKernel || by_label[id].count == 0) continue;
       const LaunchShape& shape = label.shape;
       const std::string_view op = label.op == kNone ? "" : trace.ops[label.op].name;
-      summary
-          .launches[{std::string(label.name), Dimensions(shape.grid), Dimensions(shape.block),
-                     shape.registers, shape.shared_bytes, shape.occupancy, std::string(op),
-                     std::string(label.collective.kind), label.collective.message_bytes,
-                     label.collective.group_size}]
+      summary[{std::string(label.name), Dimensions(shape.grid), Dimensions(shape.block),
+               shape.registers, shape.shared_bytes, shape.occupancy, std::string(op),
+               std::string(label.collective.kind), label.collective.message_bytes,
+               label.collective.group_size}]
           .Add(by_label[id]);
     }
     return summary;
   }
 
   void Merge(const Summary& host) {
-    for (const auto& [launch, times] : host.launches) merged_.launches[launch].Add(times);
-    merged_.steps_kept += host.steps_kept;
+    for (const auto& [launch, times] : host) merged_[launch].Add(times);
   }
 
   void Finish(Result& result) {
     PicoSum all = 0;
-    for (const auto& [launch, times] : merged_.launches) all += times.total;
+    for (const auto& [launch, times] : merged_) all += times.total;
     std::vector<KernelRow> launches;
-    for (const auto& [launch, times] : merged_.launches) {
+    for (const auto& [launch, times] : merged_) {
       if (!text_.KeepsAny({launch.kernel, launch.op})) continue;
       launches.push_back({launch, times, ToMs(times.total) / ToMs(all)});
     }
@@ -189,8 +183,7 @@ class Kernels {
     SortByTime(launches);
     result.tables.push_back(kKernels.Fill(kernels));
     result.tables.push_back(kLaunches.Fill(launches));
-    steps_.WarnIfNoneKept(merged_.steps_kept, result.caveats);
-    if (merged_.launches.empty() && !steps_.active()) {
+    if (merged_.empty() && !steps_.active()) {
       result.caveats.Add("no-kernels",
                          "The capture holds no GPU kernels. `ops` covers TPU and CPU work, and "
                          "nsys-jax archives.");
@@ -205,19 +198,19 @@ class Kernels {
 
 }  // namespace
 
-Analysis DeclareKernels() {
-  Analysis analysis{
-      "kernels",
-      "GPU kernels, with launch shape, registers, occupancy and tensor-core use.",
-      StepFilter::WithOptions(
-          {{"filter", "TEXT", "Only kernels with this text, in any case, in their name or op."}}),
-      {kKernels.spec(), kLaunches.spec()},
-      Start<Kernels>};
-  analysis.gpu_events_suffice = [](const Request& request) {
-    return request.only_table == kKernels.spec()->name && request.Text("filter").empty() &&
-           !StepFilter(request).active();
-  };
-  return analysis;
+Command DeclareKernels() {
+  return {
+      .name = "kernels",
+      .summary = "GPU kernels, with launch shape, registers, occupancy and tensor-core use.",
+      .options = {FilterOption("Only kernels with this text, in any case, in their name or op.")},
+      .tables = {kKernels.spec(), kLaunches.spec()},
+      .work = Start<Kernels>,
+      // Totals by name need no ops and no steps, so most of an Nsight export can stay unread.
+      .reads = [](const Request& request) {
+        const bool totals_only = request.shown_table == kKernels.spec()->name &&
+                                 !TextFilter(request).active() && !StepFilter(request).active();
+        return totals_only ? Reads::kDeviceEvents : Reads::kAllEvents;
+      }};
 }
 
 }  // namespace stepscope

@@ -55,7 +55,7 @@ struct ProgramCosts {
   }
 };
 
-struct Execution {
+struct OpExecution {
   TimeRange time = TimeRange::Nothing();
   bool communicates = false;
   bool steady = false;
@@ -65,12 +65,13 @@ class Latencies {
  public:
   using Summary = std::map<ProgramKey, ProgramCosts>;
 
-  explicit Latencies(const Request& /*request*/) {}
+  explicit Latencies(const Request& request) : steps_(request) {}
 
-  static Summary Summarize(const Trace& trace) {
+  Summary Summarize(const Trace& trace) const {
+    const SelectedSteps selected(trace, steps_);
     Modules modules(trace);
     std::vector<ProgramCosts> programs(trace.programs.size());
-    const auto finish = [&](const Op& op, const Execution& execution) {
+    const auto finish = [&](const Op& op, const OpExecution& execution) {
       if (!execution.time.exists()) return;
       const hlo::Instruction* instruction = modules.InstructionOf(op);
       const bool renamed = instruction != nullptr && !instruction->scheduling_name().empty();
@@ -81,14 +82,14 @@ class Latencies {
       program.steady_time += execution.steady ? execution.time.duration() : 0;
     };
     for (const Device& device : trace.devices) {
-      std::vector<Execution> open(trace.ops.size());
+      std::vector<OpExecution> open(trace.ops.size());
       for (size_t item = 0; item < device.work.size(); ++item) {
         const EventId event = device.work.event[item];
         const Label& label = trace.label(event);
-        if (label.op == kNone || trace.ops[label.op].program == kNone ||
-            trace.ops[label.op].category == "runtime")
+        if (!selected.Has(device.work.step[item]) || label.op == kNone ||
+            trace.ops[label.op].program == kNone || trace.ops[label.op].category == "runtime")
           continue;
-        Execution& execution = open[label.op];
+        OpExecution& execution = open[label.op];
         if (device.work.begins_op[item])
           finish(trace.ops[label.op],
                  std::exchange(execution,
@@ -137,25 +138,26 @@ class Latencies {
     }
     result.caveats.Add("no-steady-runs", "No run is steady, so the costs come from first runs.",
                        phase == 1 && table.rows() > 0 ? 1 : 0);
-    result.caveats.Add("no-programs", "No compiled program ran in the capture.",
+    result.caveats.Add("no-programs", steps_.Absence("No compiled program ran in the capture."),
                        table.rows() == 0 ? 1 : 0);
     pairing_.WarnIfInDoubt(result.caveats);
     result.tables.push_back(std::move(table));
   }
 
  private:
+  StepFilter steps_;
   Summary merged_;
   ProgramPairing pairing_;
 };
 
 }  // namespace
 
-Analysis DeclareLatencies() {
-  return {"latencies",
-          "The cost of each instruction, as XLA's latency-hiding scheduler wants it.",
-          {},
-          {kLatencies.spec()},
-          Start<Latencies>};
+Command DeclareLatencies() {
+  return {.name = "latencies",
+          .summary = "The cost of each instruction, as XLA's latency-hiding scheduler wants it.",
+          .tables = {kLatencies.spec()},
+          .work = Start<Latencies>,
+          .is_raw = true};
 }
 
 }  // namespace stepscope

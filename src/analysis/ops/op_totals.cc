@@ -244,7 +244,6 @@ OpTotals::OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions
   const Side side = options.side;
   StepChoice steps{filter.active(), filter.Kept(trace)};
   steps.typical = FindTypicalSteps(trace, steps.kept).used;
-  steps_kept_ = std::count(steps.kept.begin(), steps.kept.end(), true);
   typical_device_steps_ = CountDeviceSteps(trace, side, steps.typical);
   steps.kept = WithInnerSteps(trace, steps.kept);
   steps.typical = WithInnerSteps(trace, steps.typical);
@@ -300,7 +299,6 @@ void OpTotals::Merge(const OpTotals& host) {
   pairing_.AddHost(host.programs_);
   if (peaks_.headline() == 0 && peaks_.bandwidth == 0) peaks_ = host.peaks_;
   typical_device_steps_ += host.typical_device_steps_;
-  steps_kept_ += host.steps_kept_;
   concurrent_ = concurrent_ || host.concurrent_;
 }
 

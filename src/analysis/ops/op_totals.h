@@ -97,13 +97,12 @@ class OpTotals {
   // Over the whole capture.
   CostTotal AllCost() const;
   int64_t typical_device_steps() const { return typical_device_steps_; }
-  size_t steps_kept() const { return steps_kept_; }
   // Whether ops of one device ran at the same time on a pool of threads.
   bool concurrent() const { return concurrent_; }
 
   auto Tie() {
     return std::tie(ops_, unclaimed_, programs_, pairing_, peaks_, typical_device_steps_,
-                    steps_kept_, concurrent_);
+                    concurrent_);
   }
 
  private:
@@ -113,7 +112,6 @@ class OpTotals {
   ProgramPairing pairing_;
   Peaks peaks_;
   int64_t typical_device_steps_ = 0;
-  size_t steps_kept_ = 0;
   bool concurrent_ = false;
   std::vector<Doubt> doubts_;
 };

@@ -30,14 +30,26 @@ std::string FirstParts(const std::string& scope, size_t depth) {
   return scope.substr(0, end);
 }
 
+const auto kBy =
+    TextOption("by", "KEY",
+               "Group ops by this. `name` joins ops of one name across programs and scopes, and "
+               "`shape` parts those by their inputs.",
+               {"op", "scope", "category", "framework-op", "source", "name", "shape"});
+const auto kDepth =
+    IntegerOption("depth", "With --by scope, keep the first N levels of each scope.");
+const auto kSide = TextOption(
+    "side", "SIDE",
+    "Work on the devices (the default), or the framework's ops and annotations on host threads.",
+    {"device", "host"});
+
 class Ops {
  public:
   explicit Ops(const Request& request)
       : steps_(request),
         text_(request),
-        by_(request.Text("by", "op")),
-        depth_(request.Count("depth")),
-        side_(request.Text("side") == "host" ? Side::kHost : Side::kDevice) {
+        by_(request.options.Text(kBy, "op")),
+        depth_(request.options.Get(kDepth)),
+        side_(request.options.Text(kSide) == "host" ? Side::kHost : Side::kDevice) {
     if (depth_ && by_ != "scope") throw UsageError("--depth goes with --by scope");
   }
 
@@ -62,7 +74,6 @@ class Ops {
                      [](auto& a, auto& b) { return a.second.self > b.second.self; });
     result.tables.push_back(kOps.Fill(rows));
     result.tables.push_back(kUnclaimed.Fill(unclaimed));
-    steps_.WarnIfNoneKept(totals_.steps_kept(), result.caveats);
     WarnIfRefuted(totals_, result.caveats);
     WarnIfConcurrent(totals_, result.caveats);
   }
@@ -113,24 +124,14 @@ class Ops {
 
 }  // namespace
 
-Analysis DeclareOps() {
+Command DeclareOps() {
   return {"ops",
           "Time by op, or by scope, category, framework op or source line.",
-          StepFilter::WithOptions(
-              {{"by",
-                "KEY",
-                "Group ops by this. `name` joins ops of one name across programs and scopes, and "
-                "`shape` parts those by their inputs.",
-                {"op", "scope", "category", "framework-op", "source", "name", "shape"}},
-               {"depth", "N", "With --by scope, keep the first N levels of each scope."},
-               {"filter", "TEXT",
-                "Only ops with this text, in any case, in their name, program, category, scope, "
-                "source or framework op."},
-               {"side",
-                "SIDE",
-                "Work on the devices (the default), or the framework's ops and annotations on host "
-                "threads.",
-                {"device", "host"}}}),
+          {kBy, kDepth,
+           FilterOption(
+               "Only ops with this text, in any case, in their name, program, category, scope, "
+               "source or framework op."),
+           kSide},
           {kOps.spec(), kUnclaimed.spec()},
           Start<Ops>};
 }

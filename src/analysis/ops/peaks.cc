@@ -121,22 +121,6 @@ void JoinEightBitRates(Peaks& peaks) {
   if (floating == 0 || floating == integer) floating = std::exchange(integer, 0);
 }
 
-// "312e12", "312T" or "312 TFLOP/s".
-std::optional<double> RateOption(const Request& request, std::string_view name) {
-  if (!request.options.contains(name)) return std::nullopt;
-  const std::string text = request.Text(name);
-  const size_t end = std::min(text.find_first_not_of("0123456789.e+"), text.size());
-  const size_t unit = text.find_first_not_of(' ', end);
-  const size_t prefix =
-      unit == std::string::npos ? 0 : std::string_view("GTP").find(text[unit]) + 1;
-  const double rate = ParseNumber<double>(text.substr(0, end)).value_or(0) *
-                      (prefix == 0 ? 1 : std::pow(1e3, prefix + 2));
-  if (!(rate >= 1e6) || !std::isfinite(rate))
-    throw UsageError(
-        fmt::format("--{} takes a rate per second, such as 312T or 3.12e14, not '{}'", name, text));
-  return rate;
-}
-
 }  // namespace
 
 Precision Peaks::RoofOf(Precision inputs) const {
@@ -145,16 +129,14 @@ Precision Peaks::RoofOf(Precision inputs) const {
   return inputs == Precision::k8Bit && lacks_fp8 ? Precision::k16Bit : inputs;
 }
 
-std::vector<OptionSpec> PeakFinder::WithOptions(std::vector<OptionSpec> others) {
-  others.push_back({"peak-flops", "RATE",
-                    "One device's FLOPs per second, at every precision: 312T or 3.12e14."});
-  others.push_back({"peak-bandwidth", "RATE", "Its memory's bytes per second: 1555G."});
-  return others;
-}
+const Option<double> kPeakFlopsOption =
+    RateOption("peak-flops", "One device's FLOPs per second, at every precision: 312T or 3.12e14.");
+const Option<double> kPeakBandwidthOption =
+    RateOption("peak-bandwidth", "Its memory's bytes per second: 1555G.");
 
 PeakFinder::PeakFinder(const Request& request)
-    : flops_(RateOption(request, "peak-flops")),
-      bandwidth_(RateOption(request, "peak-bandwidth")) {}
+    : flops_(request.options.Get(kPeakFlopsOption)),
+      bandwidth_(request.options.Get(kPeakBandwidthOption)) {}
 
 Peaks PeakFinder::Of(const Trace& trace) const {
   const auto device = std::find_if(trace.devices.begin(), trace.devices.end(),

@@ -20,10 +20,13 @@ struct Peaks {
   double headline() const { return Flops(Precision::k16Bit); }
 };
 
-// The options --peak-flops and --peak-bandwidth, which go before the profile and the table.
+extern const Option<double> kPeakFlopsOption;
+extern const Option<double> kPeakBandwidthOption;
+
+// Takes a device's peaks from those two options, else from the profile, else from the table of
+// models.
 class PeakFinder {
  public:
-  static std::vector<OptionSpec> WithOptions(std::vector<OptionSpec> others);
   PeakFinder() = default;
   explicit PeakFinder(const Request& request);
 

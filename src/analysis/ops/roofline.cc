@@ -202,7 +202,6 @@ class Roofline {
             roofs, {i == 0 ? "vector" : NameOf(static_cast<Precision>(i)), peaks.flops[i], &peaks});
     }
     result.tables = {kRoofline.Fill(rows), std::move(steps_), std::move(roofs)};
-    filter_.WarnIfNoneKept(ops_.steps_kept(), result.caveats);
     WarnIfUncosted(ops_, result.caveats);
     result.caveats.Add("cost-estimated",
                        "Some efficiencies rest on an estimate or on a kernel's own claim, and may "
@@ -225,13 +224,12 @@ class Roofline {
 
 }  // namespace
 
-Analysis DeclareRoofline() {
+Command DeclareRoofline() {
   return {"roofline",
           "Each op against the device's peaks: what bounds it, and what it could save.",
-          PeakFinder::WithOptions(
-              StepFilter::WithOptions({{"filter", "TEXT",
-                                        "Only ops with this text, in any case, in their name, "
-                                        "program, category, scope or source."}})),
+          {FilterOption("Only ops with this text, in any case, in their name, program, category, "
+                        "scope or source."),
+           kPeakFlopsOption, kPeakBandwidthOption},
           {kRoofline.spec(), kSteps.spec(), kPeaks.spec()},
           Start<Roofline>};
 }

@@ -79,13 +79,16 @@ class StackFinder {
   Modules modules_;
 };
 
+const auto kBy =
+    TextOption("by", "KEY", "What the frames are; the default is scope.", {"scope", "source"});
+
 class Stacks {
  public:
   // Work that counts, and the rest.
   using Summary = std::array<std::map<std::string, double>, 2>;
 
   explicit Stacks(const Request& request)
-      : steps_(request), by_source_(request.Text("by") == "source") {}
+      : steps_(request), by_source_(request.options.Text(kBy) == "source") {}
 
   Summary Summarize(const Trace& trace) const {
     const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
@@ -136,7 +139,6 @@ class Stacks {
     std::stable_sort(rows.begin(), rows.end(),
                      [](auto& a, auto& b) { return a.second > b.second; });
     result.tables.push_back(kStacks.Fill(rows));
-    steps_.WarnIfNoneKept(rows.size(), result.caveats);
     result.caveats.Add("no-steady-runs", "No work is in a steady run or step, so all is counted.",
                        merged_[0].empty() && !rows.empty() ? 1 : 0);
   }
@@ -149,11 +151,10 @@ class Stacks {
 
 }  // namespace
 
-Analysis DeclareStacks() {
+Command DeclareStacks() {
   return {"stacks",
           "Device time by scope or by source stack: the data of a flame graph.",
-          StepFilter::WithOptions(
-              {{"by", "KEY", "What the frames are; the default is scope.", {"scope", "source"}}}),
+          {kBy},
           {kStacks.spec()},
           Start<Stacks>};
 }

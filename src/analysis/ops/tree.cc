@@ -60,14 +60,20 @@ const Schema<NodeRow> kTree{
      {"source", Unit::kText, [](Row r) { return std::string_view(r.node->detail); },
       "An op's file and line, or a fused instruction's opcode and scope.", kDetail}}};
 
+const auto kBy =
+    TextOption("by", "KEY", "The upper levels; the default is program.", {"program", "scope"});
+const auto kDepth = IntegerOption("depth", "Keep N levels. A terminal's default is 3.");
+const auto kChildren =
+    IntegerOption("children", "Keep the first N children of each node. A terminal's default is 4.");
+
 class Tree {
  public:
   explicit Tree(const Request& request)
       : filter_(request),
         peaks_(request),
-        by_scope_(request.Text("by") == "scope"),
-        depth_(request.Count("depth").value_or(SIZE_MAX)),
-        most_children_(request.Count("children").value_or(SIZE_MAX)) {}
+        by_scope_(request.options.Text(kBy) == "scope"),
+        depth_(request.options.Get(kDepth).value_or(INT64_MAX)),
+        most_children_(request.options.Get(kChildren).value_or(INT64_MAX)) {}
 
   OpTotals Summarize(const Trace& trace) const {
     return {trace, filter_, {.open_fusions = true, .peaks = peaks_}};
@@ -80,7 +86,6 @@ class Tree {
     Table table(*kTree.spec());
     Write(root_, 0, std::nullopt, table);
     result.tables.push_back(std::move(table));
-    filter_.WarnIfNoneKept(ops_.steps_kept(), result.caveats);
     WarnIfUncosted(ops_, result.caveats);
     WarnIfRatesWithheld(ops_, result.caveats);
     WarnIfNoPeaks(ops_, result.caveats);
@@ -153,17 +158,13 @@ class Tree {
 
 }  // namespace
 
-Analysis DeclareTree() {
+Command DeclareTree() {
   return {.name = "tree",
           .summary = "Ops as a tree, by program and category or by scope, ranked by wasted time.",
-          .options = PeakFinder::WithOptions(StepFilter::WithOptions(
-              {{"by", "KEY", "The upper levels; the default is program.", {"program", "scope"}},
-               {"depth", "N", "Keep N levels. A terminal's default is 3."},
-               {"children", "N",
-                "Keep the first N children of each node. A terminal's default is 4."}})),
+          .options = {kBy, kDepth, kChildren, kPeakFlopsOption, kPeakBandwidthOption},
           .tables = {kTree.spec()},
-          .start = Start<Tree>,
-          .screen_options = {{"depth", "3"}, {"children", "4"}, {"top", "100"}}};
+          .work = Start<Tree>,
+          .screen = {.defaults = {{"depth", "3"}, {"children", "4"}, {"top", "100"}}}};
 }
 
 }  // namespace stepscope

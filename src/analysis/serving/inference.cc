@@ -20,6 +20,7 @@ struct Served {
   std::optional<double> delay;
   std::optional<int64_t> batch_size;
   std::optional<int64_t> padding;
+  TimeRange time;
 };
 
 const Schema<Served>::Fields kServedFields{
@@ -99,6 +100,7 @@ class ServerTrace {
     served_.push_back({trace_.host, batch ? "batch" : "request", arguments.Text("model_id"),
                        ToMs(trace_.events.start[event] - trace_.extent.start),
                        ToMs(trace_.events.duration[event])});
+    served_.back().time = trace_.events.time(event);
     return static_cast<uint32_t>(served_.size() - 1);
   }
 
@@ -164,15 +166,19 @@ class Inference {
  public:
   using Summary = std::vector<Served>;
 
-  explicit Inference(const Request& /*request*/) {}
+  explicit Inference(const Request& request) : steps_(request) {}
 
-  static Summary Summarize(const Trace& trace) {
+  Summary Summarize(const Trace& trace) const {
+    const SelectedSteps selected(trace, steps_);
     Summary served = ServerTrace(trace).served();
     std::stable_sort(served.begin(), served.end(),
                      [](auto& a, auto& b) { return a.start < b.start; });
-    if (!served.empty()) return served;
+    if (!served.empty()) {
+      std::erase_if(served, [&](const Served& row) { return !selected.HasHostTime(row.time); });
+      return served;
+    }
     for (const Step& step : trace.steps) {
-      if (step.phase == Phase::kSteady)
+      if (step.phase == Phase::kSteady && steps_.Keeps(step))
         served.push_back({.level = "step",
                           .model = std::string(step.kind),
                           .latency = ToMs(step.time.duration())});
@@ -195,14 +201,16 @@ class Inference {
     for (auto& [key, latencies] : groups_) rows.push_back({key, std::move(latencies)});
     std::stable_partition(rows.begin(), rows.end(),
                           [](Row r) { return std::get<0>(r.key) == "request"; });
-    result.caveats.Add("no-requests",
-                       "No request of TensorFlow Serving is in the profile; they need "
-                       "host_tracer_level 2. With another server, mark each request as a step.",
-                       requests_.rows() + batches_.rows() == 0 ? 1 : 0);
+    result.caveats.Add(
+        "no-requests",
+        steps_.Absence("No request of TensorFlow Serving is in the profile; they need "
+                       "host_tracer_level 2. With another server, mark each request as a step."),
+        requests_.rows() + batches_.rows() == 0 ? 1 : 0);
     result.tables = {kLatency.Fill(rows), std::move(requests_), std::move(batches_)};
   }
 
  private:
+  StepFilter steps_;
   std::map<decltype(GroupRow::key), std::vector<double>> groups_;
   Table requests_{*kRequests.spec()};
   Table batches_{*kBatches.spec()};
@@ -210,13 +218,12 @@ class Inference {
 
 }  // namespace
 
-Analysis DeclareInference() {
-  return {"inference",
-          "Latency percentiles by request and by batch.",
-          {},
-          {kLatency.spec(), kRequests.spec(), kBatches.spec()},
-          Start<Inference>,
-          /*reads_arguments=*/true};
+Command DeclareInference() {
+  return {.name = "inference",
+          .summary = "Latency percentiles by request and by batch.",
+          .tables = {kLatency.spec(), kRequests.spec(), kBatches.spec()},
+          .work = Start<Inference>,
+          .reads = WithArguments};
 }
 
 }  // namespace stepscope

@@ -51,10 +51,11 @@ struct Edge {
 };
 
 // The stretches that each event inside the compiler spends outside its children.
-std::vector<Edge> FindEdges(const Trace& trace) {
+std::vector<Edge> FindEdges(const Trace& trace, const SelectedSteps& selected) {
   std::vector<TimeRange> times;
-  times.reserve(trace.compilations.size());
-  for (const Compilation& compilation : trace.compilations) times.push_back(compilation.time);
+  for (const Compilation& compilation : trace.compilations) {
+    if (selected.HasHostTime(compilation.time)) times.push_back(compilation.time);
+  }
   const IntervalSet compiling(std::move(times));
   std::vector<Edge> edges;
   for (const Track& track : trace.tracks) {
@@ -89,7 +90,7 @@ std::vector<Edge> FindEdges(const Trace& trace) {
   return edges;
 }
 
-std::map<std::string, double> TimeByPass(const Trace& trace) {
+std::map<std::string, double> TimeByPass(const Trace& trace, const SelectedSteps& selected) {
   std::vector<double> by_label(trace.labels.size());
   std::array<std::vector<LabelId>, 2> active;  // Working, and waiting.
   // The candidates' own passes are the autotuner's cost, and not the program's.
@@ -97,7 +98,7 @@ std::map<std::string, double> TimeByPass(const Trace& trace) {
     return !active[1].empty() && trace.labels[active[1].back()].role == Role::kAutotuning;
   };
   Picos last = 0;
-  for (const Edge& edge : FindEdges(trace)) {
+  for (const Edge& edge : FindEdges(trace, selected)) {
     const std::vector<LabelId>& sharing = active[0].empty() || autotunes() ? active[1] : active[0];
     for (const LabelId label : sharing)
       by_label[label] += ToMs(edge.time - last) / static_cast<double>(sharing.size());
@@ -123,13 +124,15 @@ class Compile {
     std::map<std::string, double> passes;
   };
 
-  explicit Compile(const Request& /*request*/) {}
+  explicit Compile(const Request& request) : steps_(request) {}
 
-  static Summary Summarize(const Trace& trace) {
-    Summary summary{.passes = TimeByPass(trace)};
+  Summary Summarize(const Trace& trace) const {
+    const SelectedSteps selected(trace, steps_);
+    Summary summary{.passes = TimeByPass(trace, selected)};
     const std::vector<std::string> reasons = ReasonsForCompiling(trace);
     for (size_t i = 0; i < reasons.size(); ++i) {
       const Compilation& compilation = trace.compilations[i];
+      if (!selected.HasHostTime(compilation.time)) continue;
       summary.compilations.push_back({trace.host, std::string(compilation.program),
                                       ToMs(compilation.time.start - trace.extent.start),
                                       ToMs(compilation.time.duration()), reasons[i]});
@@ -150,20 +153,22 @@ class Compile {
     for (const auto& [name, ms] : passes_) passes.push_back({name, ms, ms / all});
     std::stable_sort(passes.begin(), passes.end(),
                      [](auto& a, auto& b) { return a.self > b.self; });
-    result.caveats.Add("no-compilations", "Nothing was compiled while the profiler was on.",
+    result.caveats.Add("no-compilations",
+                       steps_.Absence("Nothing was compiled while the profiler was on."),
                        compilations_.rows() == 0 ? 1 : 0);
     result.tables.push_back(std::move(compilations_));
     result.tables.push_back(kPasses.Fill(passes));
   }
 
  private:
+  StepFilter steps_;
   Table compilations_{*kCompilations.spec()};
   std::map<std::string, double> passes_;
 };
 
 }  // namespace
 
-Analysis DeclareCompile() {
+Command DeclareCompile() {
   return {"compile",
           "Compilation time, by program and by compiler pass.",
           {},

@@ -173,7 +173,6 @@ class CriticalPath {
               [](auto& a, auto& b) { return LengthOf(a) < LengthOf(b); });
     result.tables = {kPath.Fill(rows),
                      kChain.Fill(paths.empty() ? std::vector<Segment>() : paths[paths.size() / 2])};
-    filter_.WarnIfNoneKept(paths.size(), result.caveats);
     if (paths.empty() && !filter_.active()) result.caveats.Add("no-steps", kNoStepsMessage);
   }
 
@@ -184,10 +183,10 @@ class CriticalPath {
 
 }  // namespace
 
-Analysis DeclareCriticalPath() {
+Command DeclareCriticalPath() {
   return {"critical-path",
           "The chain of host, device and cross-device work that sets a step's length.",
-          StepFilter::WithOptions({}),
+          {},
           {kPath.spec(), kChain.spec()},
           Start<CriticalPath>};
 }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "analysis/analysis.h"
 #include "analysis/common/breakdown.h"
 #include "graph/clocks.h"
@@ -51,7 +53,8 @@ const Schema<DeviceRow>::Fields kFeedingFields{
 
 const Schema<DeviceRow> kDevices{
     "devices",
-    "One row for each device with work, over the whole capture. Times are unions, never sums.",
+    "One row for each device with work, over the whole capture or the selected steps. Times are "
+    "unions, never sums.",
     {{"host", Unit::kText, &DeviceRow::host, "The file's stem, or its rank."},
      {"device", Unit::kText, &DeviceRow::device, "Its kind and number on the host."},
      {"model", Unit::kText, &DeviceRow::model, "As the profile names it.", kDetail},
@@ -84,31 +87,21 @@ const Schema<DeviceRow> kStreams{
      {"busy_ms", Unit::kMs, &DeviceRow::busy, "It runs anything."}},
     kFeedingFields};
 
-std::vector<DeviceRow> StreamRows(const Trace& trace) {
-  std::vector<DeviceRow> rows;
-  for (const Track& track : trace.tracks) {
-    if (track.kind != TrackKind::kStream) continue;
-    std::vector<EventId> work;
-    std::vector<TimeRange> times;
-    for (EventId event = track.first; event < track.end; ++event) {
-      if (!IsDeviceWork(trace.label(event))) continue;
-      work.push_back(event);
-      times.push_back(trace.events.time(event));
-    }
-    if (work.empty()) continue;
-    TimeRange span = TimeRange::Nothing();
-    for (const TimeRange time : times) span.Include(time);
-    const Picos busy = IntervalSet(std::move(times)).total();
-    rows.push_back({trace.host,
-                    std::string(trace.devices[track.device].name),
-                    "",
-                    std::string(track.name),
-                    ToMs(span.duration()),
-                    ToMs(busy),
-                    FeedingOf(trace, work),
-                    {.idle = ToMs(span.duration() - busy)}});
+// A pause between two stretches belongs to steps that were left out, so each is measured alone.
+Feeding FeedingIn(const Trace& trace, std::span<const EventId> work, const IntervalSet& windows) {
+  Feeding feeding = FeedingOf(trace, work);
+  if (windows.ranges().size() < 2 || !feeding.host_wait) return feeding;
+  feeding.host_wait = feeding.kernel_wait = feeding.other_wait = 0;
+  feeding.mean_queue.reset();
+  for (const TimeRange window : windows.ranges()) {
+    const auto end = std::ranges::partition_point(
+        work, [&](EventId event) { return trace.events.start[event] < window.end; });
+    const Feeding part = FeedingOf(trace, {work.begin(), end});
+    for (const auto wait : {&Feeding::host_wait, &Feeding::kernel_wait, &Feeding::other_wait})
+      feeding.*wait = (feeding.*wait).value_or(0) + (part.*wait).value_or(0);
+    work = {end, work.end()};
   }
-  return rows;
+  return feeding;
 }
 
 class Devices {
@@ -119,20 +112,32 @@ class Devices {
     CollectiveEnds collectives;
   };
 
-  explicit Devices(const Request& /*request*/) {}
+  explicit Devices(const Request& request) : steps_(request) {}
 
-  static Summary Summarize(const Trace& trace) {
+  Summary Summarize(const Trace& trace) const {
+    const SelectedSteps selected(trace, steps_);
     const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
-    Summary summary{{}, StreamRows(trace), FindCollectiveEnds(trace)};
+    Summary summary{.collectives = FindCollectiveEnds(trace)};
     for (DeviceId id = 0; id < trace.devices.size(); ++id) {
       const Device& device = trace.devices[id];
-      const DeviceActivity& activity = activities[id];
-      if (device.work.size() == 0) continue;
+      std::vector<EventId> work;
+      for (size_t item = 0; item < device.work.size(); ++item) {
+        if (selected.Has(device.work.step[item])) work.push_back(device.work.event[item]);
+      }
+      if (work.empty()) continue;
+      const IntervalSet windows = WindowsOf(activities[id].span(), selected, id);
+      Picos busy = 0;
+      Breakdown parts;
+      for (const TimeRange window : windows.ranges()) {
+        busy += activities[id].busy().Covered(window);
+        parts.Add(activities[id].During(window));
+      }
       summary.devices.push_back({trace.host, std::string(device.name), std::string(device.model),
-                                 "", ToMs(activity.span().duration()),
-                                 ToMs(activity.busy().total()),
-                                 FeedingOf(trace, {device.work.event.begin(), device.work.size()}),
-                                 activity.During(activity.span())});
+                                 "", ToMs(windows.total()), ToMs(busy),
+                                 FeedingIn(trace, work, windows), parts});
+    }
+    for (const Track& track : trace.tracks) {
+      if (track.kind == TrackKind::kStream) AddStream(trace, selected, track, summary.streams);
     }
     return summary;
   }
@@ -157,6 +162,36 @@ class Devices {
   }
 
  private:
+  // The stretches of time that a row covers: all of its span, or the selected steps' part of that.
+  IntervalSet WindowsOf(TimeRange span, const SelectedSteps& selected, DeviceId device) const {
+    const IntervalSet whole({span});
+    return steps_.active() ? whole.Intersection(selected.OnDevice(device)) : whole;
+  }
+
+  void AddStream(const Trace& trace, const SelectedSteps& selected, const Track& track,
+                 std::vector<DeviceRow>& rows) const {
+    std::vector<EventId> work;
+    std::vector<TimeRange> times;
+    TimeRange span = TimeRange::Nothing();
+    for (EventId event = track.first; event < track.end; ++event) {
+      if (!IsDeviceWork(trace.label(event)) || !selected.HasEvent(track, event)) continue;
+      work.push_back(event);
+      span.Include(times.emplace_back(trace.events.time(event)));
+    }
+    if (work.empty()) return;
+    const IntervalSet windows = WindowsOf(span, selected, track.device);
+    const Picos busy = IntervalSet(std::move(times)).total();
+    rows.push_back({trace.host,
+                    std::string(trace.devices[track.device].name),
+                    "",
+                    std::string(track.name),
+                    ToMs(windows.total()),
+                    ToMs(busy),
+                    FeedingIn(trace, work, windows),
+                    {.idle = ToMs(windows.total() - busy)}});
+  }
+
+  StepFilter steps_;
   std::vector<std::vector<DeviceRow>> devices_by_host_;
   std::vector<CollectiveEnds> collectives_;
   Table streams_{*kStreams.spec()};
@@ -164,7 +199,7 @@ class Devices {
 
 }  // namespace
 
-Analysis DeclareDevices() {
+Command DeclareDevices() {
   return {"devices",
           "How busy each device was, with what, and why it was idle.",
           {},

@@ -167,7 +167,6 @@ class InputPipeline {
                        "annotation named load_batch: jax.profiler.TraceAnnotation, "
                        "torch.profiler.record_function or an NVTX range.",
                        any_loader ? 0 : 1);
-    filter_.WarnIfNoneKept(static_cast<size_t>(merged_.steps), result.caveats);
     if (merged_.steps == 0 && !filter_.active()) result.caveats.Add("no-steps", kNoStepsMessage);
   }
 
@@ -178,10 +177,10 @@ class InputPipeline {
 
 }  // namespace
 
-Analysis DeclareInput() {
+Command DeclareInput() {
   return {"input",
           "The input pipeline's stages and copies, and how long a step waits on each.",
-          StepFilter::WithOptions({}),
+          {},
           {kStages.spec()},
           Start<InputPipeline>};
 }

@@ -100,13 +100,15 @@ class Programs {
  public:
   using Summary = std::vector<ProgramRow>;
 
-  explicit Programs(const Request& /*request*/) {}
+  explicit Programs(const Request& request) : steps_(request) {}
 
-  static Summary Summarize(const Trace& trace) {
+  Summary Summarize(const Trace& trace) const {
+    const SelectedSteps selected(trace, steps_);
     Summary rows(trace.programs.size());
     for (const Device& device : trace.devices) {
       std::vector<bool> ran_here(rows.size());
       for (const Execution& execution : device.executions) {
+        if (!selected.Has(execution.step)) continue;
         ProgramRow& row = rows[execution.program];
         const Picos duration = execution.time.duration();
         const Runs one{1, duration, duration, duration};
@@ -162,9 +164,10 @@ class Programs {
       return std::pair(a.steady.total, a.all.total) > std::pair(b.steady.total, b.all.total);
     });
     if (rows.empty()) {
-      result.caveats.Add("no-programs",
-                         "No compiled program ran in the capture. `ops` and `kernels` cover work "
-                         "that was run op by op.");
+      result.caveats.Add(
+          "no-programs",
+          steps_.Absence("No compiled program ran in the capture. `ops` and `kernels` cover work "
+                         "that was run op by op."));
     } else if (!any_steady) {
       result.caveats.Add("no-steady-runs",
                          "Every run is warm-up or cut, so all are counted as steady. Capture a "
@@ -176,13 +179,14 @@ class Programs {
   }
 
  private:
+  StepFilter steps_;
   ProgramPairing pairing_;
   std::map<ProgramKey, ProgramRow> by_key_;
 };
 
 }  // namespace
 
-Analysis DeclarePrograms() {
+Command DeclarePrograms() {
   return {"programs",
           "Compiled programs, with their runs and time.",
           {},

@@ -122,7 +122,6 @@ class Steps {
   }
 
   void Finish(Result& result) {
-    filter_.WarnIfNoneKept(steps_.rows(), result.caveats);
     if (steps_.rows() == 0 && !filter_.active()) result.caveats.Add("no-steps", kNoStepsMessage);
     result.tables.push_back(std::move(steps_));
     result.tables.push_back(std::move(device_steps_));
@@ -136,10 +135,10 @@ class Steps {
 
 }  // namespace
 
-Analysis DeclareSteps() {
+Command DeclareSteps() {
   return {"steps",
           "Each step's time and where it went, by host and by device.",
-          StepFilter::WithOptions({}),
+          {},
           {kSteps.spec(), kDeviceSteps.spec()},
           Start<Steps>};
 }

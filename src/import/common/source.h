@@ -24,7 +24,7 @@ struct Source {
   bool use_cache = true;
   std::string part;                                // Which process of a combined archive.
   std::shared_ptr<const nsight::Archive> archive;  // Its index, if that has been read.
-  bool gpu_events_suffice = false;
+  bool may_skip_threads = false;                   // The caller needs only the devices' events.
 };
 
 }  // namespace stepscope

@@ -65,7 +65,7 @@ class ExportReader {
   ExportReader(std::string_view bytes, TraceBuilder& builder, const RangeLabels::FindHlo& find_hlo)
       : bytes_(bytes), database_(bytes), builder_(builder), labels_(builder, find_hlo) {}
 
-  void Read() {
+  void Read(bool skip_threads) {
     database_.ForEach("StringIds", {"id", "value"}, [&](const DatabaseRow& row) {
       strings_[row.Integer(0).value_or(0)] = text_.emplace_back(row.Text(1));
     });
@@ -74,7 +74,7 @@ class ExportReader {
                         if (row.Integer(0) > 0 && row.Integer(0) < INT64_MAX / 2)
                           builder_.trace().origin_unix_ns = row.Integer(0);
                       });
-    if (builder_.trace().only_gpu_events) {
+    if (skip_threads) {
       ReadWorkInShares();
     } else {
       ReadThreadsAndWork();
@@ -458,11 +458,12 @@ Trace ImportExportWithHlo(const Source& source, const RangeLabels::FindHlo& find
   TraceBuilder builder(/*keep_records=*/false);
   builder.trace().host = source.host;
   // Without kernels, the threads say whether the capture failed.
-  builder.trace().only_gpu_events =
-      source.gpu_events_suffice && Database(input->bytes()).HasRows("CUPTI_ACTIVITY_KIND_KERNEL");
-  builder.conventions().scopes_from_nesting = !builder.trace().only_gpu_events;
+  const bool skip_threads =
+      source.may_skip_threads && Database(input->bytes()).HasRows("CUPTI_ACTIVITY_KIND_KERNEL");
+  builder.conventions().scopes_from_nesting = !skip_threads;
+  builder.conventions().infer_steps = !skip_threads;
   builder.conventions().refine_ops = hlo::AttributeGraphKernels;
-  ExportReader(input->bytes(), builder, find_hlo).Read();
+  ExportReader(input->bytes(), builder, find_hlo).Read(skip_threads);
   input->Release(input->bytes());
   return std::move(builder).Finish();
 }

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "command/command.h"
+
+namespace stepscope {
+
+Command DeclareCapture();
+
+}  // namespace stepscope

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "command/command.h"
+
+namespace stepscope::runs {
+
+// The commands that read runs, on a disk or in a bucket.
+std::vector<Command> RunCommands();
+// `runs metrics`, which is one of them.
+Command DeclareMetrics();
+
+// Where the SDK writes unless told otherwise: $STEPSCOPE_ROOT, or else `runs`.
+std::string DefaultRoot();
+
+}  // namespace stepscope::runs

@@ -1,0 +1,345 @@
+#include "runs/tables.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <map>
+#include <set>
+
+#include "table/schema.h"
+
+namespace stepscope {
+namespace {
+
+using runs::CaptureRecord;
+using runs::Json;
+using runs::Process;
+
+// A table's text must outlive its row, so times are formatted into the rows beforehand.
+std::string IsoTime(std::optional<double> unix_seconds) {
+  constexpr double kYear9999 = 2.5e11;
+  if (!unix_seconds || *unix_seconds <= 0 || *unix_seconds > kYear9999) return "";
+  const auto whole = static_cast<std::time_t>(*unix_seconds);
+  std::tm parts{};
+  gmtime_r(&whole, &parts);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &parts)};
+}
+
+struct RunRow {
+  const runs::Run* run;
+  int64_t captures = 0;
+  int64_t problems = 0;
+  std::string created;
+  std::string updated;
+};
+
+RunRow MakeRunRow(const runs::Run& run, const std::vector<CaptureRecord>& captures) {
+  RunRow row{&run,
+             std::count_if(captures.begin(), captures.end(),
+                           [](auto& c) { return c.state == runs::CaptureState::kComplete; }),
+             0, IsoTime(run.created), IsoTime(run.updated)};
+  for (const Process& process : run.processes)
+    row.problems += static_cast<int64_t>(process.record["problems"].items().size());
+  return row;
+}
+
+Schema<RunRow>::Fields RunFields() {
+  using R = const RunRow&;
+  return {
+      {"run", Unit::kText, [](R r) -> auto& { return r.run->name; }, "Its name."},
+      {"group", Unit::kText, [](R r) -> auto& { return r.run->group; }, "The sweep that it is of."},
+      {"phase", Unit::kText, [](R r) { return r.run->phase ? PhaseName(*r.run->phase) : ""; },
+       "active, completed, failed, preempted, lost, or ended with a status that is not known."},
+      {"step", Unit::kInteger, [](R r) { return r.run->step; }, "The last step that it began."},
+      {"captures", Unit::kInteger, &RunRow::captures, "Complete captures."},
+      {"processes", Unit::kInteger, [](R r) { return r.run->processes.size(); },
+       "Processes that have written to it."},
+      {"problems", Unit::kInteger, &RunRow::problems, "Failures that the SDK met and noted."},
+      {"created", Unit::kText, &RunRow::created, "When it first started.", kDetail},
+      {"updated", Unit::kText, &RunRow::updated, "Its last heartbeat."},
+      {"path", Unit::kText, [](R r) -> auto& { return r.run->path; }, "Its folder.", kDetail},
+  };
+}
+
+const Schema<RunRow> kRuns("runs", "One row for each run, newest first.", RunFields());
+const Schema<RunRow> kRun("run", "The run.", RunFields());
+
+struct ProcessRow {
+  const Process* process;
+  std::string heartbeat;
+};
+
+auto ProcessText(std::string_view key) {
+  return [key](const ProcessRow& row) -> auto& { return row.process->record[key].Text(); };
+}
+auto ProcessInteger(std::string_view key) {
+  return [key](const ProcessRow& row) { return row.process->record[key].Integer(); };
+}
+
+const Schema<ProcessRow> kProcesses(
+    "processes", "One row for each process.",
+    {
+        {"process", Unit::kInteger, [](auto& r) { return r.process->index; }, "Its rank."},
+        {"host", Unit::kText, ProcessText("host"), "Its machine's name."},
+        {"phase", Unit::kText, [](auto& r) { return PhaseName(r.process->phase); }, "As a run's."},
+        {"step", Unit::kInteger, ProcessInteger("step"), "The last step that it began."},
+        {"attempt", Unit::kInteger, ProcessInteger("attempt"), "1, and one more for each restart."},
+        {"device", Unit::kText,
+         [](auto& r) -> auto& { return r.process->record["hardware"]["device_kind"].Text(); },
+         "The model of its devices."},
+        {"devices", Unit::kInteger,
+         [](auto& r) { return r.process->record["hardware"]["local_devices"].Integer(); },
+         "How many it has."},
+        {"pid", Unit::kInteger, ProcessInteger("pid"), "Its process id.", kDetail},
+        {"heartbeat", Unit::kText, &ProcessRow::heartbeat, "When it last wrote."},
+        {"reason", Unit::kText, ProcessText("reason"), "Why it ended."},
+    });
+
+struct AttemptRow {
+  const runs::Attempt* attempt;
+  std::string started;
+  std::string updated;
+};
+
+const Schema<AttemptRow> kAttempts(
+    "attempts", "One row for each start of the job, oldest first.",
+    {
+        {"attempt", Unit::kInteger, [](auto& r) { return r.attempt->number; }, "From 1."},
+        {"phase", Unit::kText,
+         [](auto& r) { return r.attempt->phase ? PhaseName(*r.attempt->phase) : ""; },
+         "As a run's."},
+        {"step", Unit::kInteger, [](auto& r) { return r.attempt->step; },
+         "The last step that it began."},
+        {"processes", Unit::kInteger, [](auto& r) { return r.attempt->processes; },
+         "Processes that wrote to the run."},
+        {"started", Unit::kText, &AttemptRow::started, "When it began."},
+        {"updated", Unit::kText, &AttemptRow::updated, "Its last heartbeat."},
+        {"reason", Unit::kText, [](auto& r) -> auto& { return r.attempt->reason; },
+         "Why it ended."},
+    });
+
+struct ProblemRow {
+  int64_t process;
+  const Json* problem;
+  std::string last;
+};
+
+const Schema<ProblemRow> kProblems(
+    "problems", "Failures that the SDK kept from the job.",
+    {
+        {"process", Unit::kInteger, &ProblemRow::process, "Where it happened."},
+        {"code", Unit::kText, [](auto& r) -> auto& { return (*r.problem)["code"].Text(); },
+         "What failed."},
+        {"count", Unit::kInteger, [](auto& r) { return (*r.problem)["count"].Integer(); },
+         "How often."},
+        {"last", Unit::kText, &ProblemRow::last, "When it last did."},
+        {"message", Unit::kText, [](auto& r) -> auto& { return (*r.problem)["message"].Text(); },
+         "The cause."},
+    });
+
+struct CaptureRow {
+  const CaptureRecord* capture;
+  std::string started;
+};
+
+auto ReceiptText(std::string_view key) {
+  return [key](const CaptureRow& row) -> std::string_view {
+    if (row.capture->receipts.empty()) return {};
+    return row.capture->receipts[0][key].Text();
+  };
+}
+
+const Schema<CaptureRow> kCaptures(
+    "captures", "One row for each capture, newest first.",
+    {
+        {"capture", Unit::kText, [](auto& r) -> auto& { return r.capture->name; }, "Its name."},
+        {"state", Unit::kText, [](auto& r) { return StateName(r.capture->state); },
+         "complete, partial, incomplete, failed or external."},
+        {"source", Unit::kText, ReceiptText("source"),
+         "code, schedule, request, sample or trigger."},
+        {"kind", Unit::kText, ReceiptText("kind"), "The kind of its steps.", kDetail},
+        {"first_step", Unit::kInteger, [](auto& r) { return r.capture->first_step; },
+         "Its first step."},
+        {"last_step", Unit::kInteger, [](auto& r) { return r.capture->last_step; }, "Its last."},
+        {"files", Unit::kInteger, [](auto& r) { return r.capture->files; }, "Files stored."},
+        {"bytes", Unit::kBytes, [](auto& r) { return static_cast<double>(r.capture->bytes); },
+         "Their size."},
+        {"started", Unit::kText, &CaptureRow::started, "When it began."},
+        {"time", Unit::kNumber, [](auto& r) { return r.capture->started; },
+         "The same in Unix seconds.", kDetail},
+        {"note", Unit::kText, [](auto& r) -> auto& { return r.capture->note; },
+         "What is missing, and why."},
+        {"path", Unit::kText, [](auto& r) -> auto& { return r.capture->path; }, "Its folder.",
+         kDetail},
+    });
+
+struct SettingRow {
+  std::string_view section;
+  std::string_view key;
+  std::string_view run;
+  std::string_view type;
+  std::string value;
+  bool differs;
+};
+
+const Schema<SettingRow> kConfig(
+    "config", "One row for each key and run.",
+    {
+        {"section", Unit::kText, &SettingRow::section, "config, software, hardware or source."},
+        {"key", Unit::kText, &SettingRow::key, "Nested keys are joined by dots."},
+        {"run", Unit::kText, &SettingRow::run, "Its name, or its path if names are equal."},
+        {"type", Unit::kText, &SettingRow::type,
+         "null, flag, integer, number, text, list or object. Unknown if the run lacks the key.",
+         kDetail},
+        {"value", Unit::kText, &SettingRow::value, "As JSON."},
+        {"differs", Unit::kFlag, &SettingRow::differs, "Whether the runs disagree.", kDetail},
+    });
+
+struct EarlierSettingRow {
+  int64_t attempt;
+  std::string_view section;
+  std::string_view key;
+  std::string value;
+  std::string now;
+};
+
+const Schema<EarlierSettingRow> kEarlierConfig(
+    "earlier_config", "One row for each key that an earlier attempt had otherwise.",
+    {
+        {"attempt", Unit::kInteger, &EarlierSettingRow::attempt, "The earlier attempt."},
+        {"section", Unit::kText, &EarlierSettingRow::section,
+         "config, software, hardware or source."},
+        {"key", Unit::kText, &EarlierSettingRow::key, "Nested keys are joined by dots."},
+        {"value", Unit::kText, &EarlierSettingRow::value, "As JSON. Unknown if it lacked the key."},
+        {"now", Unit::kText, &EarlierSettingRow::now, "The same of the newest attempt."},
+    });
+
+constexpr std::array<std::string_view, 4> kSections{"config", "software", "hardware", "source"};
+
+using Settings = std::map<std::string, const Json*>;
+
+void Flatten(const Json& object, const std::string& prefix, Settings& settings) {
+  for (const Json& member : object.items()) {
+    if (member.type() == Json::Type::kObject && !member.items().empty()) {
+      Flatten(member, prefix + member.key() + '.', settings);
+      continue;
+    }
+    // "a.b" may be a key of its own beside b in a.
+    std::string key = prefix + member.key();
+    while (!settings.emplace(key, &member).second) key += '\'';
+  }
+}
+
+void AppendSection(Table& table, std::string_view section, const std::vector<runs::Run>& runs,
+                   bool with_equal) {
+  constexpr std::array kTypes{"null", "flag", "integer", "number", "text", "list", "object"};
+  std::vector<Settings> settings(runs.size());
+  std::set<std::string> keys;
+  std::set<std::string> names;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    Flatten(runs[i].record[section], "", settings[i]);
+    for (const auto& setting : settings[i]) keys.insert(setting.first);
+    names.insert(runs[i].name);
+  }
+  for (const std::string& key : keys) {
+    std::vector<SettingRow> rows;
+    bool differs = false;
+    for (size_t i = 0; i < runs.size(); ++i) {
+      SettingRow row{section, key, names.size() == runs.size() ? runs[i].name : runs[i].path};
+      if (const auto found = settings[i].find(key); found != settings[i].end()) {
+        row.type = kTypes[static_cast<size_t>(found->second->type())];
+        row.value = found->second->Dump();
+      }
+      differs = differs || (i > 0 && row.value != rows[0].value);
+      rows.push_back(std::move(row));
+    }
+    for (SettingRow& row : rows) {
+      row.differs = differs;
+      if (differs || with_equal) kConfig.Append(table, row);
+    }
+  }
+}
+
+}  // namespace
+
+const TableSpec* RunsSpec() { return kRuns.spec(); }
+const TableSpec* CapturesSpec() { return kCaptures.spec(); }
+const TableSpec* ConfigSpec() { return kConfig.spec(); }
+
+std::vector<const TableSpec*> RunSpecs() {
+  return {kRun.spec(),    kProcesses.spec(), kCaptures.spec(),     kProblems.spec(),
+          kConfig.spec(), kAttempts.spec(),  kEarlierConfig.spec()};
+}
+
+Table RunsTable(const std::vector<runs::Run>& runs,
+                const std::vector<std::vector<CaptureRecord>>& captures) {
+  Table table(*kRuns.spec());
+  for (size_t i = 0; i < runs.size(); ++i) kRuns.Append(table, MakeRunRow(runs[i], captures[i]));
+  return table;
+}
+
+Table RunTable(const runs::Run& run, const std::vector<CaptureRecord>& captures) {
+  return kRun.Fill({MakeRunRow(run, captures)});
+}
+
+Table ProcessesTable(const runs::Run& run) {
+  Table table(*kProcesses.spec());
+  for (const Process& process : run.processes)
+    kProcesses.Append(table, {&process, IsoTime(process.heartbeat)});
+  return table;
+}
+
+Table AttemptsTable(const std::vector<runs::Attempt>& attempts) {
+  Table table(*kAttempts.spec());
+  for (const runs::Attempt& attempt : attempts)
+    kAttempts.Append(table, {&attempt, IsoTime(attempt.started), IsoTime(attempt.updated)});
+  return table;
+}
+
+Table EarlierConfigTable(const runs::Run& run, const std::vector<runs::Attempt>& attempts) {
+  Table table(*kEarlierConfig.spec());
+  for (const runs::Attempt& attempt : attempts) {
+    if (attempt.record.type() == Json::Type::kNull) continue;
+    for (const std::string_view section : kSections) {
+      Settings then;
+      Settings now;
+      Flatten(attempt.record[section], "", then);
+      Flatten(run.record[section], "", now);
+      std::map<std::string_view, std::pair<std::string, std::string>> values;
+      for (const auto& [key, value] : then) values[key].first = value->Dump();
+      for (const auto& [key, value] : now) values[key].second = value->Dump();
+      for (const auto& [key, both] : values) {
+        if (both.first != both.second)
+          kEarlierConfig.Append(table, {attempt.number, section, key, both.first, both.second});
+      }
+    }
+  }
+  return table;
+}
+
+Table ProblemsTable(const runs::Run& run) {
+  Table table(*kProblems.spec());
+  for (const Process& process : run.processes) {
+    for (const Json& problem : process.record["problems"].items())
+      kProblems.Append(table, {process.index, &problem, IsoTime(problem["last"].Number())});
+  }
+  return table;
+}
+
+Table CapturesTable(const std::vector<CaptureRecord>& captures) {
+  Table table(*kCaptures.spec());
+  for (const CaptureRecord& capture : captures)
+    kCaptures.Append(table, {&capture, IsoTime(capture.started)});
+  return table;
+}
+
+Table ConfigTable(const std::vector<runs::Run>& runs, bool with_equal) {
+  Table table(*kConfig.spec());
+  for (const std::string_view section : kSections) AppendSection(table, section, runs, with_equal);
+  return table;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,130 @@
+// A route for each command that only reads: /api/ops for `ops`, and /api/runs/show for `runs show`.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "server/child_process.h"
+#include "server/routes.h"
+#include "sql/query.h"
+#include "store/commands.h"
+#include "table/json.h"
+
+namespace stepscope::server {
+namespace {
+
+std::vector<std::string> PathsOf(const Command& command, const Call& call) {
+  std::vector<std::string> paths = call.request.All("path");
+  switch (command.input) {
+    case InputKind::kTwoCaptures:
+      paths.clear();
+      for (const std::string_view name : {"before", "path", "after"}) {
+        for (const std::string& path : call.request.All(name))
+          paths.push_back(call.roots.Resolve(path));
+      }
+      return paths;
+    case InputKind::kRun:
+      return {call.roots.ResolveRun(call.request.Text("path"))};
+    case InputKind::kRuns:
+      for (std::string& path : paths) path = call.roots.ResolveRun(path);
+      return paths;
+    case InputKind::kRunFolders:
+      return call.request.Text("path").empty() ? call.roots.Folders() : call.CapturePaths();
+    default:
+      return call.CapturePaths();
+  }
+}
+
+Request RequestOf(const Command& command, const Call& call) {
+  Request request{.paths = PathsOf(command, call)};
+  for (const auto& [name, value] : call.request.parameters) {
+    const bool is_path = name == "path" || (command.input == InputKind::kTwoCaptures &&
+                                            IsAnyOf(name, {"before", "after"}));
+    if (!is_path && !IsAnyOf(name, {"token", "describe"}))
+      request.options.AddParameter(name, value, command.options);
+  }
+  CheckRequest(command, request);
+  return request;
+}
+
+// SQLite can be interrupted only between rows, and its limit on memory is the whole process's. The
+// child sees what the server has loaded, but must take none of its locks, so it has its own store.
+HttpReply RunInChild(const Command& command, const Request& request, const Call& call) {
+  std::shared_ptr<OpenCapture> capture;
+  std::optional<Capture> loaded;
+  const auto load = [&] {
+    capture = call.Open();
+    loaded = capture->Load({Reads::kArguments, call.use_cache}, call.job.progress());
+  };
+  const auto work = [&] {
+    StoreSettings settings = call.store.settings();
+    settings.holding = Holding::kNothing;
+    settings.find = [&](const CaptureStore::Paths&) {
+      if (!loaded) throw Refusal(kOutOfDate, "the capture must be loaded first");
+      return *loaded;
+    };
+    CaptureStore store(settings);
+    return Call{call.request, call.roots, call.capturing, store, call.use_cache, call.job}
+        .Run(command, request)
+        .body;
+  };
+  // A query on runs alone needs no capture, so one is loaded only once the child has asked for it.
+  const auto held = call.store.Held();
+  if (std::ranges::any_of(held, [&](const auto& entry) { return entry.first == request.paths[0]; }))
+    load();
+  while (true) {
+    try {
+      std::optional<std::string> answer = AnswerInChild(work, sql::kLongestQuery);
+      if (!answer) sql::FailForTime();
+      return {*std::move(answer)};
+    } catch (const Refusal& refusal) {
+      if (loaded || refusal.status() != kOutOfDate) throw;
+    }
+    load();
+  }
+}
+
+Route RouteOf(std::string name, const Command& command) {
+  std::ranges::replace(name, ' ', '/');
+  return {name, [&command](const Call& call) {
+            const Request request = RequestOf(command, call);
+            return command.runs_user_code ? RunInChild(command, request, call)
+                                          : call.Run(command, request);
+          }};
+}
+
+Json OptionJson(const OptionSpec& option) {
+  return {{"name", option.name},
+          {"value_name", OrNull(option.value_name)},
+          {"type", NameOf(option.type)},
+          {"meaning", option.meaning},
+          {"choices", option.choices}};
+}
+
+}  // namespace
+
+std::string CatalogJson() {
+  Json catalog{{"analyses", Json::array()}, {"run_commands", Json::array()}};
+  for (const Command& command : Commands()) {
+    if (!command.is_query()) continue;
+    catalog[command.reads_capture() ? "analyses" : "run_commands"].push_back(
+        {{"name", command.name},
+         {"summary", command.summary},
+         {"compares", command.input == InputKind::kTwoCaptures},
+         {"options", JsonArray(command.options, OptionJson)},
+         {"tables", TableSpecsJson(command.tables)}});
+  }
+  return Dump(catalog);
+}
+
+std::vector<Route> CommandRoutes() {
+  std::vector<Route> routes{{"analyses", [](const Call&) { return HttpReply{CatalogJson()}; }},
+                            RouteOf("runs", *FindCommand(Commands(), "runs list"))};
+  for (const Command& command : Commands()) {
+    if (command.is_query()) routes.push_back(RouteOf(std::string(command.name), command));
+  }
+  return routes;
+}
+
+}  // namespace stepscope::server

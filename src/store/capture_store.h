@@ -1,0 +1,92 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <list>
+
+#include "store/open_capture.h"
+
+namespace stepscope {
+
+// Which captures a store keeps in memory between requests.
+enum class Holding : uint8_t {
+  // For one command. Hosts are read a batch at a time, so memory follows the largest host.
+  kNothing,
+  // For Python. A capture that is larger than the budget is read as with kNothing.
+  kWhatFits,
+  // For the viewer. Every capture is read whole, as its timeline needs it.
+  kEverything,
+};
+
+struct StoreSettings {
+  Holding holding = Holding::kNothing;
+  size_t budget_bytes = 0;
+  // A front end may restrict what is read, or give a capture that is in no file.
+  std::function<Capture(const std::vector<std::string>&)> find = FindCapture;
+  std::function<bool(const std::string&)> may_read = [](const std::string&) { return true; };
+  // The same for all of a run's records, which takes longer to tell.
+  std::function<bool(const std::string&)> may_read_run = may_read;
+};
+
+// Finds, loads, holds and caches captures, and runs commands on them, for every front end. A
+// capture whose files have changed is read again. It is safe from any thread.
+class CaptureStore {
+ public:
+  using Paths = std::vector<std::string>;
+
+  explicit CaptureStore(StoreSettings settings = {}) : settings_(std::move(settings)) {}
+
+  // Checks the request, and answers it. Throws UsageError, Error and Cancelled.
+  Result Run(const Command& command, const Request& request, Progress& progress);
+
+  // Takes the paths of all the captures that a request needs. If they must be read, it
+  // waits until there is room beside those that other requests use. Each result keeps its capture
+  // in memory. Throws Error.
+  std::vector<std::shared_ptr<OpenCapture>> Open(const std::vector<Paths>& captures);
+
+  // Whether an open capture's hosts should be loaded whole and kept.
+  bool ShouldHold(const OpenCapture& capture);
+
+  const StoreSettings& settings() const { return settings_; }
+  // Each one's first path and bytes, the most recently used first.
+  std::vector<std::pair<std::string, size_t>> Held();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Entry {
+    Entry(Paths paths, Capture found);
+    // While it is in use, it may be in the middle of being read.
+    size_t bytes() const { return std::max(capture.bytes(), users > 0 ? reserved : 0); }
+
+    const Paths paths;
+    const std::vector<std::string> files;
+    std::string version;
+    std::string identity;
+    size_t expected_bytes = 0;  // Zero if it is not to be held.
+    OpenCapture capture;
+    // These are guarded by the store's mutex.
+    Clock::time_point searched = Clock::now();
+    size_t users = 0;
+    size_t reserved = 0;
+    bool outdated = false;
+  };
+  using Entries = std::list<std::shared_ptr<Entry>>;
+
+  std::shared_ptr<Entry> Find(const Paths& paths);
+  std::shared_ptr<Entry> Current(const Paths& paths) const;
+  bool HasRoomFor(const Entries& wanted) const;
+  void Release(std::shared_ptr<Entry> entry);
+  // Drops the least recently used until the rest fit the budget, and unlocks. The latest always
+  // stays, and so do those in use.
+  void Trim(std::unique_lock<std::mutex> lock);
+
+  const StoreSettings settings_;
+  std::mutex mutex_;
+  std::condition_variable released_;
+  Entries entries_;  // The most recently used first.
+};
+
+// Half of the machine's memory, or of its container's.
+size_t DefaultMemoryBudget();
+
+}  // namespace stepscope

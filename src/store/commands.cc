@@ -1,0 +1,44 @@
+#include "store/commands.h"
+
+#include "analysis/analysis.h"
+#include "base/error.h"
+#include "record/capture_command.h"
+#include "runs/commands.h"
+#include "runs/tables.h"
+#include "sql/query.h"
+#include "store/discovery/capture.h"
+
+namespace stepscope {
+namespace {
+
+// It stands apart from the other run commands because it judges captures as FindCapture does.
+Result LatestCapture(const Request& request, Context& context) {
+  Result result;
+  const std::string newest = NewestCompleteCapture(request.paths[0], result.caveats);
+  if (!context.MayRead(newest))
+    throw Error(request.paths[0] + ": its newest capture links out of the served paths");
+  result.tables.push_back(CapturesTable(runs::InspectCaptures({newest})));
+  return result;
+}
+
+}  // namespace
+
+const std::vector<Command>& Commands() {
+  static const std::vector<Command> kCommands = [] {
+    std::vector<Command> all = Analyses();
+    all.push_back(sql::DeclareSql());
+    for (Command& command : runs::RunCommands()) all.push_back(std::move(command));
+    all.push_back(
+        {.name = "runs latest",
+         .summary = "The folder of the newest complete capture of a run, or of any folder.",
+         .tables = {CapturesSpec()},
+         .work = LatestCapture,
+         .input = InputKind::kRun,
+         .screen = {Screen::Layout::kPath}});
+    all.insert(all.end(), {DeclareCapture(), DeclareUpload()});
+    return all;
+  }();
+  return kCommands;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,128 @@
+// Runs one command for a CaptureStore.
+
+#include <algorithm>
+
+#include "analysis/diagnosis/verdict.h"
+#include "base/error.h"
+#include "base/parallel.h"
+#include "runs/unprofiled.h"
+#include "store/cache.h"
+#include "store/cache_filler.h"
+#include "store/capture_store.h"
+#include "store/cluster.h"
+#include "store/commands.h"
+
+namespace stepscope {
+namespace {
+
+// One request, with the commands that its command runs in turn.
+class Invocation final : public Context {
+ public:
+  Invocation(CaptureStore& store, const Request& request, Progress& progress)
+      : store_(store), outer_(request), progress_(progress) {}
+  ~Invocation() override { filler_.Start(); }
+
+  const std::vector<Command>& commands() const override { return Commands(); }
+  bool MayRead(const std::string& path) const override { return store_.settings().may_read(path); }
+
+  Result Run(const Command& command, Request request) override {
+    CheckRequest(command, request);
+    request.use_cache = outer_.use_cache;
+    if (command.input == InputKind::kRun && !store_.settings().may_read_run(request.paths[0]))
+      throw Error(request.paths[0] + ": has a link that leads out of the served paths");
+    Result result = command.is_analysis() ? Analyze(command, std::move(request))
+                                          : std::get<Command::Answer>(command.work)(request, *this);
+    result.analysis = command.name;
+    return result;
+  }
+
+  Hosts LoadHosts(Caveats& caveats) override {
+    Capture capture =
+        Open(InputKind::kCapture)[0]->Load({Reads::kArguments, outer_.use_cache}, progress_);
+    caveats.AddNew(capture.caveats);
+    return std::move(capture.hosts);
+  }
+
+ private:
+  const std::vector<std::shared_ptr<OpenCapture>>& Open(InputKind input) {
+    using Captures = std::vector<CaptureStore::Paths>;
+    const CaptureStore::Paths& paths = outer_.paths;
+    if (opened_.empty())
+      opened_ = store_.Open(input == InputKind::kTwoCaptures ? Captures{{paths[0]}, {paths[1]}}
+                                                             : Captures{paths});
+    return opened_;
+  }
+
+  // An answer comes from memory, else from the cache, else from the traces.
+  Result Analyze(const Command& analysis, Request request) {
+    std::vector<Capture> found;
+    for (const auto& capture : Open(analysis.input)) found.push_back(capture->found());
+    request.capture = found[0].name;
+    if (std::ranges::count(analysis.tables, diagnosis::FindingsSpec()) > 0)
+      request.unprofiled = runs::FindUnprofiledSteps(request.capture);
+    const std::string question = QuestionOf(analysis, request);
+    OpenCapture* memory =
+        found.size() == 1 && store_.ShouldHold(*opened_[0]) ? opened_[0].get() : nullptr;
+    if (const auto known = memory != nullptr ? memory->Recall(question) : std::nullopt)
+      return DecodeAnswer(*known, analysis);
+    // Hosts that are in memory may have been read before their files changed.
+    const bool is_held = std::ranges::any_of(opened_, &OpenCapture::has_hosts);
+    const std::string key = request.use_cache && !is_held ? AnswerKey(question, found) : "";
+    if (std::optional<Result> known = CachedAnswer(key, analysis)) return std::move(*known);
+    Result result = Compute(analysis, request);
+    CacheAnswer(key, result);
+    if (memory != nullptr) memory->Remember(question, EncodeAnswer(result));
+    return result;
+  }
+
+  Result Compute(const Command& analysis, const Request& request) {
+    const std::unique_ptr<Reduction> reduction = analysis.Start(request);
+    Result result;
+    for (const auto& capture : opened_) progress_.total += capture->found().bytes();
+    for (size_t i = 0; i < opened_.size(); ++i) {
+      if (i > 0) reduction->NextCapture();
+      const Caveats caveats = Reduce(analysis, request, *opened_[i], *reduction);
+      const std::string side = opened_.size() == 1 ? "" : (i == 0 ? "Before: " : "After: ");
+      for (const Caveat& caveat : caveats.list())
+        result.caveats.Add(caveat.code, side + caveat.message, caveat.count);
+    }
+    progress_.done = progress_.total.load();
+    reduction->Finish(result);
+    for (Table& table : result.tables) {
+      if (!table.spec().indivisible) table.KeepFirst(RowsWanted(request));
+    }
+    return result;
+  }
+
+  Caveats Reduce(const Command& analysis, const Request& request, OpenCapture& capture,
+                 Reduction& reduction) {
+    if (!request.ray_address.empty())
+      return ReduceOnCluster(analysis, request, capture.found(), reduction, progress_);
+    const auto summarize = [&](const Hosts& hosts) {
+      std::vector<std::function<void()>> merges(hosts.size());
+      ParallelFor(hosts.size(), [&](size_t i) { merges[i] = reduction.Summarize(*hosts[i]); });
+      for (const auto& merge : merges) merge();
+    };
+    ReadOptions options{analysis.reads(request), request.use_cache, &filler_};
+    if (store_.settings().holding == Holding::kEverything) options.reads = Reads::kArguments;
+    if (!store_.ShouldHold(capture) && !capture.Holds(options.reads))
+      return ReadBatches(capture.found(), options, progress_, summarize);
+    const Capture loaded = capture.Load(options, progress_);
+    summarize(loaded.hosts);
+    return loaded.caveats;
+  }
+
+  CaptureStore& store_;
+  const Request& outer_;
+  Progress& progress_;
+  std::vector<std::shared_ptr<OpenCapture>> opened_;
+  CacheFiller filler_;
+};
+
+}  // namespace
+
+Result CaptureStore::Run(const Command& command, const Request& request, Progress& progress) {
+  return Invocation(*this, request, progress).Run(command, request);
+}
+
+}  // namespace stepscope

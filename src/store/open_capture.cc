@@ -1,0 +1,143 @@
+#include "store/open_capture.h"
+
+#include "base/cancellation.h"
+#include "base/error.h"
+#include "io/content.h"
+#include "io/zip.h"
+#include "timeline/timeline.h"
+
+namespace stepscope {
+namespace {
+
+size_t BytesOf(const Trace& trace) {
+  constexpr size_t kBytesPerEvent = 36;
+  constexpr size_t kBytesPerWorkItem = 13;
+  size_t bytes = trace.events.start.size() * kBytesPerEvent + trace.labels.size() * sizeof(Label) +
+                 trace.ops.size() * sizeof(Op) + trace.steps.size() * sizeof(Step);
+  for (const Device& device : trace.devices)
+    bytes += device.work.size() * kBytesPerWorkItem + device.executions.size() * sizeof(Execution);
+  for (const Column<char>& text : trace.text) bytes += text.size();
+  for (const Column<Allocation>& batch : trace.allocations)
+    bytes += batch.size() * sizeof(Allocation);
+  for (const Program& program : trace.programs) bytes += program.hlo.size();
+  return bytes;
+}
+
+// Arguments stay as text, unless they can be read again from a mapped XPlane file.
+size_t ArgumentBytes(const Capture& capture) {
+  constexpr size_t kBytesPerEvent = 160;
+  size_t mapped = 0;
+  for (const HostFile& file : capture.files) mapped += file.path.ends_with(".xplane.pb") ? 1 : 0;
+  size_t events = 0;
+  for (const auto& host : capture.hosts) events += host->event_count;
+  return mapped == capture.files.size() ? 0 : events * kBytesPerEvent;
+}
+
+// Judged by its start.
+double ExpansionOf(const HostFile& file) {
+  constexpr double kUsualInAZip = 10;
+  try {
+    const auto input = file.input ? file.input : Input::Open(file.Location());
+    if (ZipReader::Recognizes(input->bytes())) return kUsualInAZip;
+    if (!ContentStream::IsCompressed(input->bytes())) return 1;
+    const auto stream = ContentStream::Open(input);
+    Column<char> start(size_t{1} << 20);
+    const size_t unpacked = stream->Read(start);
+    return static_cast<double>(unpacked) / static_cast<double>(stream->stored_bytes_read() + 1);
+  } catch (const Error&) {
+    return 1;
+  }
+}
+
+}  // namespace
+
+size_t ExpectedBytes(const Capture& capture) {
+  constexpr double kPerByteOfContent = 3;
+  constexpr size_t kForAnyCapture = size_t{64} << 10;
+  // A job's hosts are alike, and there may be thousands.
+  constexpr size_t kFilesSampled = 16;
+  double expansion = 1;
+  double stored = 0;
+  for (size_t i = 0; i < capture.files.size(); ++i) {
+    if (i < kFilesSampled) expansion = std::max(expansion, ExpansionOf(capture.files[i]));
+    stored += static_cast<double>(capture.files[i].size);
+  }
+  return kForAnyCapture + static_cast<size_t>(stored * expansion * kPerByteOfContent);
+}
+
+bool OpenCapture::Holds(Reads reads) {
+  const std::lock_guard lock(mutex_);
+  return !found_.hosts.empty() || (loaded_ && reads_ >= reads);
+}
+
+void OpenCapture::AwaitLoader(std::unique_lock<std::mutex>& lock, Progress& progress) {
+  ++waiting_;
+  const std::shared_ptr<void> leave(nullptr, [&](void*) { --waiting_; });
+  while (loader_ != nullptr) {
+    progress.total = loader_->total.load();
+    progress.done = loader_->done.load();
+    ThrowIfCancelled();
+    load_ended_.wait_for(lock, std::chrono::milliseconds(50));
+  }
+  progress.done = progress.total = 0;
+}
+
+Capture OpenCapture::Load(const ReadOptions& options, Progress& progress) {
+  if (!found_.hosts.empty()) return found_;
+  std::unique_lock lock(mutex_);
+  AwaitLoader(lock, progress);
+  if (loaded_ && reads_ >= options.reads) return *loaded_;
+  loaded_.reset();
+  host_bytes_ = 0;
+  loader_ = &progress;
+  lock.unlock();
+  const std::shared_ptr<void> end_load(nullptr, [&](void*) {
+    if (!lock.owns_lock()) lock.lock();
+    loader_ = nullptr;
+    load_ended_.notify_all();
+  });
+  const IsCancelled* own = CancellationScope::Current();
+  const IsCancelled unwanted = [&] { return own != nullptr && waiting_ == 0 && (*own)(); };
+  const CancellationScope scope(&unwanted);
+  progress.total = found_.bytes();
+  Capture capture = LoadCapture(found_, options, progress);
+  size_t bytes = options.reads == Reads::kArguments ? ArgumentBytes(capture) : 0;
+  for (const auto& host : capture.hosts) bytes += sizeof(Trace) + BytesOf(*host);
+  lock.lock();
+  loaded_ = capture;
+  reads_ = options.reads;
+  host_bytes_ = bytes;
+  return capture;
+}
+
+const timeline::Timeline& OpenCapture::Timeline(bool use_cache, Progress& progress) {
+  if (indexed_) return *timeline_;
+  const Capture capture = Load({Reads::kArguments, use_cache}, progress);
+  const std::lock_guard lock(indexing_);
+  if (!timeline_) {
+    timeline_ = std::make_shared<const timeline::Timeline>(capture.hosts, capture.caveats);
+    timeline_bytes_ = timeline_->bytes();
+    indexed_ = true;
+  }
+  return *timeline_;
+}
+
+std::optional<std::string> OpenCapture::Recall(const std::string& question) {
+  const std::lock_guard lock(mutex_);
+  const auto known = answers_.find(question);
+  return known == answers_.end() ? std::nullopt : std::optional(known->second);
+}
+
+void OpenCapture::Remember(const std::string& question, std::string answer) {
+  constexpr size_t kMostAnswerBytes = 64 << 20;
+  const size_t size = question.size() + answer.size();
+  if (size > kMostAnswerBytes) return;
+  const std::lock_guard lock(mutex_);
+  if (answer_bytes_ + size > kMostAnswerBytes) {
+    answers_.clear();
+    answer_bytes_ = 0;
+  }
+  if (answers_.emplace(question, std::move(answer)).second) answer_bytes_ += size;
+}
+
+}  // namespace stepscope

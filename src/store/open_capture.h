@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+
+#include "store/hosts.h"
+
+namespace stepscope::timeline {
+class Timeline;
+}
+
+namespace stepscope {
+
+// A capture that requests share, with what has been worked out from it. Each part is made by the
+// first request that needs it, while only those that need it too wait.
+class OpenCapture {
+ public:
+  explicit OpenCapture(Capture found) : found_(std::move(found)) {}
+
+  // Its files, before they are read.
+  const Capture& found() const { return found_; }
+  // Whether at least that much of its hosts is in memory.
+  bool Holds(Reads reads);
+  // The reading is cancelled only once no request waits for it. Throws Error if no host can be
+  // read.
+  Capture Load(const ReadOptions& options, Progress& progress);
+  const timeline::Timeline& Timeline(bool use_cache, Progress& progress);
+
+  std::optional<std::string> Recall(const std::string& question);
+  void Remember(const std::string& question, std::string answer);
+
+  // An estimate of the memory that it holds.
+  size_t bytes() const { return host_bytes_ + timeline_bytes_ + answer_bytes_; }
+  bool has_hosts() const { return host_bytes_ > 0; }
+
+ private:
+  // Waits while another request reads, and shows that one's progress.
+  void AwaitLoader(std::unique_lock<std::mutex>& lock, Progress& progress);
+
+  const Capture found_;
+  std::mutex mutex_;
+  std::condition_variable load_ended_;
+  std::optional<Capture> loaded_;
+  Reads reads_ = Reads::kDeviceEvents;
+  const Progress* loader_ = nullptr;  // Of the request that is reading now.
+  std::atomic<int> waiting_ = 0;
+  std::map<std::string, std::string> answers_;
+  std::mutex indexing_;
+  std::shared_ptr<const timeline::Timeline> timeline_;
+  std::atomic<bool> indexed_ = false;
+  std::atomic<size_t> host_bytes_ = 0;
+  std::atomic<size_t> timeline_bytes_ = 0;
+  std::atomic<size_t> answer_bytes_ = 0;
+};
+
+// An estimate of the most memory that reading it will take.
+size_t ExpectedBytes(const Capture& capture);
+
+}  // namespace stepscope
