@@ -20,7 +20,7 @@ class Caveats {
   // Equal caveats add up. A count of zero adds nothing.
   void Add(std::string_view code, std::string_view message, uint64_t count = 1);
   void Add(const Caveats& others);
-  // For others that may describe the same input again.
+  // Adds only the caveats that are not listed yet, for when the same input is read twice.
   void AddNew(const Caveats& others);
 
   const std::vector<Caveat>& list() const { return list_; }

@@ -10,9 +10,9 @@
 #include "base/column.h"
 #include "base/hash_map.h"
 
-// Values as bytes that only the same build of this program can read: for the cache, and for a
-// cluster's workers. Plain structs and standard containers need nothing; any other class needs a
-// Tie() that returns std::tie of its state.
+// Serializes values for the cache and for a cluster's workers. Only the same build of this program
+// can read the bytes. Plain structs and standard containers work as they are; any other class needs
+// a Tie() that returns std::tie of its state.
 namespace stepscope {
 
 template <typename T>
@@ -21,7 +21,7 @@ concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_same_v<
 class Encoder {
  public:
   using Sink = std::function<void(std::string_view)>;
-  // With a sink, bytes are passed on as they come, and Finish returns none.
+  // With a sink, the bytes are streamed to it, and Finish returns an empty string.
   explicit Encoder(Sink sink = nullptr) : sink_(std::move(sink)) {}
 
   template <typename... T>
@@ -68,12 +68,12 @@ class Encoder {
   Sink sink_;
   std::string pending_;
   uint64_t size_ = 0;
-  // Views of the same characters stay so, since names are compared by address.
+  // Views that share an address must share one after decoding, as names are compared by address.
   HashMap<uint64_t, std::pair<size_t, uint64_t>> size_and_offset_by_address_;
 };
 
-// Views and columns point into the bytes, which must then outlive them. Throws Error if the bytes
-// end early; other damage is for the caller to rule out.
+// Decoded views and columns point into the bytes, so the bytes must outlive them. Throws Error if
+// the bytes end early. The caller must rule out any other damage.
 class Decoder {
  public:
   explicit Decoder(std::string_view bytes) : bytes_(bytes) {}
@@ -151,7 +151,7 @@ std::string Encode(const T&... values) {
   return std::move(out).Finish();
 }
 
-// Tells this build of the program from any other.
+// A hash that identifies this build of the program.
 const std::string& BuildId();
 
 }  // namespace stepscope

@@ -13,7 +13,7 @@ class CsvReader {
  public:
   explicit CsvReader(std::string_view text);
 
-  // The first of these columns that there is. One that is absent reads as empty in every row.
+  // The index of the first of these names in the header. A missing column reads as empty cells.
   size_t Column(Words names) const;
   bool Has(std::string_view name) const { return Column({name}) != kAbsent; }
   bool Next();
@@ -21,7 +21,7 @@ class CsvReader {
   std::string_view Text(size_t column) const {
     return column < used_ ? std::string_view(cells_[column]) : "";
   }
-  // Takes "12", "12.0" and "1.2e+01".
+  // Accepts "12", "12.0" and "1.2e+01".
   std::optional<int64_t> Integer(size_t column) const;
 
  private:

@@ -4,7 +4,7 @@
 
 namespace stepscope {
 
-// No answer is possible. The message is one line: the cause, then what to do.
+// The command cannot answer. The message is one line that gives the cause and then what to do.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

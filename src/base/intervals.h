@@ -22,10 +22,10 @@ class IntervalSet {
   // Sorted, and neither overlapping nor touching.
   std::span<const TimeRange> ranges() const { return ranges_; }
 
-  // Those of them that overlap the window.
+  // The ranges that overlap the window.
   std::span<const TimeRange> Touching(TimeRange window) const;
 
-  // Answers the same as Covered, and sooner if each window lies near the one before.
+  // A faster Covered for a sequence of windows in which each lies near the previous one.
   class Cursor {
    public:
     explicit Cursor(const IntervalSet& set, size_t guess = 0) : set_(&set), next_(guess) {}

@@ -23,7 +23,7 @@ struct TimeRange {
   Picos start = 0;
   Picos end = 0;
 
-  // The identity of Include.
+  // An empty range, to be widened by Include.
   static constexpr TimeRange Nothing() { return {3 * kTimeLimit, -3 * kTimeLimit}; }
 
   constexpr bool exists() const { return start <= end; }

@@ -5,7 +5,7 @@
 
 namespace stepscope {
 
-// Bytes of input, as stored. Readers add to it from any thread; a front end polls it.
+// Counts input bytes before decompression. Readers add from any thread, and a front end polls.
 struct Progress {
   std::atomic<uint64_t> done = 0;
   std::atomic<uint64_t> total = 0;

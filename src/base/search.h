@@ -4,7 +4,7 @@
 
 namespace stepscope {
 
-// std::partition_point, searching outward from a guess, so that a good one touches little memory.
+// Like std::partition_point, but searches outward from a guess. A good guess saves cache misses.
 template <typename Iterator, typename IsBefore>
 Iterator PartitionPointNear(Iterator first, Iterator last, Iterator guess, IsBefore is_before) {
   Iterator low = guess;

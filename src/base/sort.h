@@ -5,8 +5,8 @@
 
 namespace stepscope {
 
-// Merges sorted runs in pairs, so that many cost little more than two. The bounds include both
-// ends.
+// Merges adjacent sorted segments in pairs until one is left. `bounds` holds the offset at which
+// each segment starts, followed by the offset at which the last one ends.
 template <typename Iterator, typename Less>
 void MergeSortedRuns(Iterator first, std::vector<size_t> bounds, Less less) {
   while (bounds.size() > 2) {
@@ -14,7 +14,7 @@ void MergeSortedRuns(Iterator first, std::vector<size_t> bounds, Less less) {
     for (size_t i = 0; i + 1 < bounds.size(); i += 2) {
       merged.push_back(bounds[i]);
       if (i + 2 == bounds.size()) break;
-      // What is in place already need not be moved aside.
+      // Leave out the elements at both ends that are already in their final place.
       const Iterator middle = first + bounds[i + 1];
       const Iterator from = std::upper_bound(first + bounds[i], middle, *middle, less);
       std::inplace_merge(from, middle,
@@ -25,20 +25,20 @@ void MergeSortedRuns(Iterator first, std::vector<size_t> bounds, Less less) {
   }
 }
 
-// A stable sort for what recorders write: a few long runs, in which an event may come a little
-// late.
+// A stable sort that is fast on the order in which profilers write events: a few long sorted
+// segments, in which an event may come a few places late.
 template <typename Iterator, typename Less>
 void SortNearlySorted(Iterator first, Iterator last, Less less) {
   constexpr ptrdiff_t kReach = 32;
   std::vector<size_t> bounds{0};
-  for (Iterator run = first, next = first; next != last; ++next) {
-    if (next == run || !less(*next, next[-1])) continue;
-    if (next - run > kReach && less(*next, next[-kReach - 1])) {
+  for (Iterator segment = first, next = first; next != last; ++next) {
+    if (next == segment || !less(*next, next[-1])) continue;
+    if (next - segment > kReach && less(*next, next[-kReach - 1])) {
       bounds.push_back(next - first);
-      run = next;
+      segment = next;
     } else {
-      std::rotate(std::upper_bound(next - std::min(kReach, next - run), next, *next, less), next,
-                  next + 1);
+      std::rotate(std::upper_bound(next - std::min(kReach, next - segment), next, *next, less),
+                  next, next + 1);
     }
   }
   bounds.push_back(last - first);

@@ -6,7 +6,7 @@
 
 namespace stepscope {
 
-// All null for no values.
+// Every field is null if there are no values.
 struct Statistics {
   std::optional<double> median;
   std::optional<double> mean;
@@ -15,13 +15,13 @@ struct Statistics {
   std::optional<double> deviation;  // Of a sample (n - 1), so null for one value.
 };
 
-// There must be some values.
+// The values must not be empty.
 double Mean(std::span<const double> values);
 std::optional<double> Deviation(std::span<const double> values);
-// Reorders the values, of which there must be some.
+// Reorders the values, which must not be empty.
 double MedianInPlace(std::span<double> values);
 std::optional<double> Median(std::vector<double> values);
-// The smallest value that this share of them does not exceed.
+// The nearest-rank percentile, for a share between 0 and 1.
 std::optional<double> Percentile(std::vector<double> values, double share);
 Statistics Describe(const std::vector<double>& values);
 

@@ -25,16 +25,16 @@ bool StartsWithAny(std::string_view text, Words prefixes);
 // These shorten the text and return true if the affix is there.
 bool ConsumePrefix(std::string_view& text, std::string_view prefix);
 bool ConsumeSuffix(std::string_view& text, std::string_view suffix);
-// The whole text when the separator is absent.
+// These return the whole text if the separator is absent.
 std::string_view Before(std::string_view text, std::string_view separator);
 std::string_view AfterLast(std::string_view text, std::string_view separator);
 
 std::string Lowercase(std::string_view text);
 std::vector<std::string_view> Split(std::string_view text, char separator);
-// In lower case, split at punctuation, digits and capitals: "perf/stepTime" has perf, step and
-// time.
+// Splits a name into lower-case words at punctuation, digits and capitals. For example,
+// "perf/stepTime" gives perf, step and time.
 std::vector<std::string> WordsOf(std::string_view name);
-// Orders runs of digits by value: host2 comes before host10.
+// Compares numbers in the text by value, so that host2 comes before host10.
 bool NaturalLess(std::string_view a, std::string_view b);
 
 // Empty unless the whole text is one number.

@@ -5,17 +5,17 @@
 #include <string_view>
 #include <vector>
 
-// $XDG_CACHE_HOME/stepscope, which has a subfolder for each kind of entry. Nothing here throws: a
-// cache that cannot be used is no cache.
+// $XDG_CACHE_HOME/stepscope, which has a subfolder for each kind of entry. Nothing here throws:
+// if the folder cannot be used, the program works without a cache.
 namespace stepscope {
 
-// Empty if there is no home.
+// Empty if neither XDG_CACHE_HOME nor HOME is set.
 std::string CacheRoot();
-// Made if need be, for its owner alone. Empty if it cannot be.
+// Creates the subfolder, readable only by its owner. Returns an empty path if that fails.
 std::string CacheFolder(std::string_view kind);
 uint64_t CacheLimit();
 
-// Keeps an entry from being the next to go.
+// Makes an entry the most recently used one.
 void MarkUsed(const std::string& path);
 // Removes the least recently used entries beyond the limit.
 void TrimCache();
@@ -26,7 +26,7 @@ struct CacheUse {
   uint64_t bytes = 0;
 };
 std::vector<CacheUse> CacheUses();
-// Returns false if something is left.
+// Returns false if a file could not be removed.
 bool ClearCache();
 
 }  // namespace stepscope

@@ -5,9 +5,9 @@
 
 namespace stepscope {
 
-// Has the Python package do a job whose best library is a Python one. One process serves all
-// calls, from any thread, because starting it costs more than most jobs. The protocol is in
-// python/stepscope/companion.py. Throws Error with a message that reads on from a file's name.
+// Sends a job that needs a Python library to the stepscope-companion process. One process serves
+// all threads, because starting it costs more than most jobs. The protocol is described in
+// python/stepscope/companion.py. Throws Error with a message to put after a file's name.
 std::string AskCompanion(std::string_view job, std::string_view input);
 
 // The same for a job that waits on a network. Such calls get a process each, up to a few, so that a

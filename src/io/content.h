@@ -8,7 +8,7 @@
 
 namespace stepscope {
 
-// Reads an input from start to end, undoing gzip, zstd, xz or Riegeli if its first bytes show one.
+// Reads an input from start to end, decoding gzip, zstd, xz or Riegeli as its first bytes require.
 class ContentStream {
  public:
   enum class Ending : uint8_t {
@@ -26,7 +26,7 @@ class ContentStream {
   size_t Read(std::span<char> buffer);
   Column<char> ReadAll();
 
-  // For an input that was itself unpacked, from this many bytes.
+  // If the input came out of an archive, its size there, which the expansion limit is based on.
   void set_packed_size(size_t size) { packed_size_ = size; }
 
   Ending ending() const { return ending_; }
@@ -36,7 +36,7 @@ class ContentStream {
   explicit ContentStream(std::shared_ptr<const Input> input)
       : unread_(input->bytes()), input_(std::move(input)) {}
 
-  // Writes some bytes, possibly none, and calls End at the last.
+  // Writes some bytes, possibly none, and calls End when no more will follow.
   virtual size_t Decode(std::span<char> buffer) = 0;
   void End(Ending ending) {
     ended_ = true;

@@ -10,7 +10,7 @@ namespace stepscope {
 struct FileVersion {
   std::string id;  // Empty unless it is a regular file.
   // A file can change again within one tick of its file system's clock, and keep its id. This is
-  // what is left of that tick.
+  // the time until that tick ends, or zero if it has ended.
   std::chrono::nanoseconds unsettled{};
 };
 

@@ -23,7 +23,7 @@ class Input {
   ~Input();
 
   std::string_view bytes() const { return bytes_; }
-  // Takes a part that has been read out of resident memory. It stays readable.
+  // Drops a part of a mapped file from resident memory. The part stays readable.
   void Release(std::string_view part) const;
 
  private:

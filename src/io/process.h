@@ -25,10 +25,10 @@ struct Streams {
 int StartProgram(const std::vector<std::string>& command, Streams streams = {});
 // Returns its exit status, or 128 plus the signal that ended it.
 int WaitFor(int child);
-// Both, with its output and errors going to a file.
+// Starts a program and waits for it. Its output and errors go to a file.
 int RunProgram(const std::vector<std::string>& command, const std::string& output_file);
 
-// A new folder that is removed with all that it holds.
+// A new temporary folder, which the destructor removes with its contents.
 class ScratchFolder {
  public:
   // The parent is the system's temporary folder if it is empty. Throws Error.

@@ -5,20 +5,20 @@
 
 namespace stepscope {
 
-// From now on, a signal that ends the program first removes what is unfinished; a limit on file
-// size fails a write as a full disk does; and a mapped file that shrinks is an error, not a crash.
+// Installs handlers so that a fatal signal first removes every Unfinished file, the file size limit
+// fails a write as a full disk does, and a mapped file that shrinks is an error and not a crash.
 void EndCleanlyOnSignals();
 
-// For a server: from now on, what a mapped file has lost by shrinking reads as zeros.
+// Makes the lost part of a mapped file that shrinks read as zeros, so that a server keeps going.
 void OutliveShrinkingFiles();
 
-// From now on, the first Ctrl-C or SIGTERM only sets the result, and a second ends the program.
+// Makes the first Ctrl-C or SIGTERM only set the returned flag. A second one ends the program.
 const std::atomic<bool>& CatchFirstInterrupt();
 
-// Safe in a signal handler.
+// Removes every Unfinished file and folder. It is safe to call in a signal handler.
 void RemoveUnfinished();
 
-// A file or folder that is removed when this ends, or when a signal ends the program.
+// A file or folder that is removed by the destructor, or when a signal ends the program.
 class Unfinished {
  public:
   explicit Unfinished(std::string path);

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-// Files on a disk or in a bucket. Calls take many paths, because a bucket answers many at once far
-// sooner than one by one. All throw Error with a message that names the path.
+// Files on a disk or in a bucket. The functions take many paths, because requests to a bucket are
+// much faster in parallel. All throw Error with a message that names the path.
 namespace stepscope::storage {
 
 struct Entry {
@@ -24,7 +24,7 @@ using Entries = std::vector<Entry>;
 
 // Whether it starts with a scheme, such as gs://.
 bool IsBucket(std::string_view path);
-// Without slashes at its end or, in a bucket, doubled ones.
+// Removes trailing slashes, and in a bucket's path also doubled ones.
 std::string Trimmed(std::string_view path);
 std::string Parent(std::string_view path);
 // A path that means the same from any working folder.
@@ -47,7 +47,7 @@ std::vector<std::string> Heads(const Entries& files);
 
 // Each file appears whole or not at all, and its folder is made.
 void Put(const std::string& path, std::string_view bytes);
-// From files on this machine.
+// The sources must be files on this machine.
 void Copy(const std::vector<std::pair<std::string, std::string>>& from_and_to);
 void Remove(const std::string& path);
 

@@ -10,7 +10,7 @@ struct archive;
 
 namespace stepscope {
 
-// Reads a tar's members in order, through whatever compression ContentStream undoes. Throws Error.
+// Reads a tar's members in order, in any compression that ContentStream decodes. Throws Error.
 class TarReader {
  public:
   enum class Kind : uint8_t { kFile, kHardLink, kSymbolicLink, kOther };

@@ -16,7 +16,7 @@ class ZipReader {
     uint64_t size = 0;
     uint64_t packed_size = 0;
     uint64_t checksum = 0;
-    uint64_t position = 0;  // In the directory, like number.
+    uint64_t position = 0;  // This and `number` locate the entry in the central directory.
     uint64_t number = 0;
     int64_t modified = 0;  // Unix seconds, if it was written in UTC.
   };

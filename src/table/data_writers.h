@@ -10,7 +10,7 @@ namespace stepscope {
 // With `describe`, the member `specs` gives each table's columns and units.
 void WriteJson(const Result& result, const TextSink& write, bool describe = false);
 std::string ToJson(const Result& result, bool describe = false);
-// RFC 4180 with a header row. Unknown is an empty cell.
+// RFC 4180 with a header row. An unknown value is an empty cell.
 void WriteCsv(const LongTable& table, const TextSink& write);
 
 // Quoted and escaped; invalid UTF-8 becomes U+FFFD.

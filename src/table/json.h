@@ -10,7 +10,7 @@ namespace stepscope {
 
 using Json = nlohmann::ordered_json;
 
-// What is unknown is null, and so is empty text.
+// Unknown values and empty text become null.
 inline Json OrNull(std::string_view text) { return text.empty() ? Json() : Json(text); }
 template <typename T>
 Json OrNull(const std::optional<T>& value) {
@@ -24,7 +24,7 @@ Json JsonArray(const Items& items, Convert convert) {
   return array;
 }
 
-// In ASCII, so that a name cannot drive a terminal. Invalid UTF-8 becomes U+FFFD.
+// Writes ASCII, so that a name cannot inject terminal escapes. Invalid UTF-8 becomes U+FFFD.
 std::string Dump(const Json& json);
 
 Json CaveatsJson(const Caveats& caveats);

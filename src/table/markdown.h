@@ -7,9 +7,9 @@
 
 namespace stepscope {
 
-// With everything escaped that could be read as markup, a link or a mention.
+// Escapes everything that could be read as markup, a link or a mention.
 std::string MarkdownText(std::string_view text);
-// The columns that a terminal shows, line by line.
+// The lines of a Markdown table that has the same columns as the terminal's.
 std::vector<std::string> ToMarkdown(const Table& table, size_t most_rows);
 
 }  // namespace stepscope

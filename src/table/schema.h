@@ -40,7 +40,7 @@ struct Field {
   std::function<Value(const Row&)> get;
 };
 
-// The one declaration of a table.
+// Declares a table's columns, and fills tables from rows of type Row.
 template <typename Row>
 class Schema {
  public:

@@ -20,7 +20,7 @@ void WriteText(const LongTable& table, const TextStyle& style, const TextSink& w
 // Three significant digits in the unit that fits: "412 ms", "1.63 TFLOP".
 std::string FormatMs(double ms);
 std::string FormatValue(const Value& value, Unit unit);
-// Replaces control characters and invalid bytes, so that a name cannot drive the terminal.
+// Replaces control characters and invalid bytes, so that a name cannot inject terminal escapes.
 std::string Printable(std::string_view text);
 // Breaks at spaces. Lines after the first are indented.
 std::string Wrap(std::string_view text, size_t width, size_t indent);
