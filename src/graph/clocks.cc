@@ -17,10 +17,9 @@ constexpr size_t kMostEnds = 4096;
 
 // Only where everyone needs everyone's data must all finish together.
 std::string KindKey(const Trace& trace, const Label& label) {
-  const std::string_view kind = trace.CollectiveKindOf(label);
-  const bool only_schedules =
-      Contains(label.name, "c10d") ||
-      (trace.device_kind == DeviceKind::kTpu && Contains(label.name, "-start"));
+  const std::string_view kind = label.collective_kind;
+  const bool only_schedules = label.traits.schedules_collective ||
+                              (trace.device_kind == DeviceKind::kTpu && label.traits.async_start);
   if (only_schedules ||
       !IsAnyOf(kind, {"all-reduce", "all-gather", "reduce-scatter", "all-to-all"})) {
     return {};

@@ -16,7 +16,7 @@ EventId LaunchOf(const Trace& trace, EventId work) {
   return cause != kNone && trace.label(cause).role == Role::kLaunch ? cause : kNone;
 }
 
-void SplitIdleTime(const Trace& trace, std::span<const EventId> work, Feeding& feeding) {
+void SplitIdleTime(const Trace& trace, std::span<const EventId> work, LaunchTimes& times) {
   PicoSum host = 0;
   PicoSum kernel = 0;
   PicoSum other = 0;
@@ -32,13 +32,13 @@ void SplitIdleTime(const Trace& trace, std::span<const EventId> work, Feeding& f
     }
     busy_until = std::max(busy_until, time.end);
   }
-  feeding.host_wait = ToMs(host);
-  feeding.kernel_wait = ToMs(kernel);
-  feeding.other_wait = ToMs(other);
+  times.host_wait = ToMs(host);
+  times.kernel_wait = ToMs(kernel);
+  times.other_wait = ToMs(other);
 }
 
 // Work is in the queue from the start of its launch to its own start.
-void MeasureQueue(const std::vector<TimeRange>& waits, Feeding& feeding) {
+void MeasureQueue(const std::vector<TimeRange>& waits, LaunchTimes& times) {
   std::vector<std::pair<Picos, int>> changes;
   TimeRange span = TimeRange::Nothing();
   PicoSum waited = 0;
@@ -49,16 +49,16 @@ void MeasureQueue(const std::vector<TimeRange>& waits, Feeding& feeding) {
   }
   std::sort(changes.begin(), changes.end());
   int64_t depth = 0;
-  feeding.deepest_queue = 0;
+  times.deepest_queue = 0;
   for (const auto& [time, change] : changes) {
-    feeding.deepest_queue = std::max(*feeding.deepest_queue, depth += change);
+    times.deepest_queue = std::max(*times.deepest_queue, depth += change);
   }
-  feeding.mean_queue = span.duration() == 0 ? 0 : ToMs(waited) / ToMs(span.duration());
+  times.mean_queue = span.duration() == 0 ? 0 : ToMs(waited) / ToMs(span.duration());
 }
 
 }  // namespace
 
-Feeding FeedingOf(const Trace& trace, std::span<const EventId> work) {
+LaunchTimes MeasureLaunches(const Trace& trace, std::span<const EventId> work) {
   std::vector<double> delays;
   std::vector<TimeRange> waits;
   for (const EventId event : work) {
@@ -71,10 +71,10 @@ Feeding FeedingOf(const Trace& trace, std::span<const EventId> work) {
   }
   if (delays.empty()) return {};
   const Statistics delay = Describe(delays);
-  Feeding feeding{.median_delay = delay.median, .longest_delay = delay.max};
-  SplitIdleTime(trace, work, feeding);
-  MeasureQueue(waits, feeding);
-  return feeding;
+  LaunchTimes times{.median_delay = delay.median, .longest_delay = delay.max};
+  SplitIdleTime(trace, work, times);
+  MeasureQueue(waits, times);
+  return times;
 }
 
 }  // namespace stepscope

@@ -9,7 +9,7 @@ namespace stepscope {
 
 // How well the host kept a GPU, or one of its streams, fed. Times are in milliseconds. All is
 // null if none of the work has a recorded launch.
-struct Feeding {
+struct LaunchTimes {
   std::optional<double> host_wait;
   std::optional<double> kernel_wait;
   std::optional<double> other_wait;
@@ -20,6 +20,6 @@ struct Feeding {
 };
 
 // The work is in order of start.
-Feeding FeedingOf(const Trace& trace, std::span<const EventId> work);
+LaunchTimes MeasureLaunches(const Trace& trace, std::span<const EventId> work);
 
 }  // namespace stepscope

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "trace/names.h"
 #include "trace/work.h"
 
 namespace stepscope {
@@ -158,8 +157,9 @@ PathWalk::Place PathWalk::BackOnHost(Place place) {
   for (; event != kNone && events.time(event).end < place.time; event = events.parent[event])
     since = std::max(since, events.time(event).end);
   const Label* label = event == kNone ? nullptr : &trace_.label(event);
-  const bool waits = label != nullptr && (WaitsForDevice(label->name) || ReadsValue(label->name) ||
-                                          label->role == Role::kLaunch);
+  const bool waits =
+      label != nullptr &&
+      (label->traits.waits_for_device || label->traits.reads_value || label->role == Role::kLaunch);
   const bool passive = label == nullptr || label->role == Role::kStep ||
                        label->role == Role::kScope || label->role == Role::kPythonFrame;
   std::optional<Place> next;

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "hlo/cost.h"
-#include "trace/communication_names.h"
 
 namespace stepscope::hlo {
 namespace {
@@ -84,13 +83,12 @@ std::optional<uint32_t> GroupSize(Message instruction) {
 
 // The message is one device's share: what it gives to an all-gather, or gets from a reduce-scatter.
 Collective CollectiveOf(const Module& module, const Instruction& instruction) {
-  Collective collective{.kind = CollectiveKind(instruction.opcode),
-                        .group_size = GroupSize(instruction.message)};
+  Collective collective{.group_size = GroupSize(instruction.message)};
   if (instruction.opcode.ends_with("-done")) return collective;
   if (!instruction.operands.empty())
     collective.message_bytes = Known(OperandBytes(module, instruction));
-  if (collective.kind == "collective-permute") collective.group_size = 2;
-  if (collective.kind == "reduce-scatter" && collective.message_bytes) {
+  if (instruction.opcode.starts_with("collective-permute")) collective.group_size = 2;
+  if (instruction.opcode.starts_with("reduce-scatter") && collective.message_bytes) {
     collective.message_bytes =
         collective.group_size ? std::optional(*collective.message_bytes / *collective.group_size)
                               : std::nullopt;
@@ -121,15 +119,16 @@ Description Describe(const Module& module, const Instruction& instruction) {
       holds_collective && std::any_of(held.begin(), held.end(), ComputesProduct);
   if (holds_collective && !description.fuses_collective) {
     description.activity = Activity::kCommunication;
-    description.collective.kind = CollectiveKind(instruction.name);
+    description.collective_op = instruction.name;
     if (collective != held.end()) {
-      description.category = (*collective)->opcode;
+      description.category = description.collective_op = (*collective)->opcode;
       description.collective = CollectiveOf(module, **collective);
     }
     // The wait at the end is not the time that the transfer took.
     if (IsAsyncPart(instruction) && instruction.opcode != "async-start")
       description.collective.message_bytes.reset();
   } else if (Communicates(&instruction)) {
+    description.collective_op = instruction.opcode;
     description.collective = CollectiveOf(module, instruction);
   } else if (product != wrapped.end()) {
     description.category = std::string((*product)->opcode) + " fusion";
@@ -160,6 +159,14 @@ Activity ActivityOf(std::string_view kind) {
   if (Contains(name, "infeed")) return Activity::kInput;
   if (IsAnyOf(name, {"copy", "copy-start", "copy-done", "outfeed"})) return Activity::kCopy;
   return Activity::kCompute;
+}
+
+bool IsControlFlow(std::string_view name) {
+  return IsAnyOf(Before(name, "."), {"while", "call", "conditional", "cond"});
+}
+
+bool IsGeneratedFusion(std::string_view category) {
+  return IsAnyOf(category, {"loop fusion", "input fusion"});
 }
 
 }  // namespace stepscope::hlo

@@ -21,8 +21,9 @@ struct Description {
   std::string_view caller;
   bool in_loop = false;
   Activity activity = Activity::kCompute;
-  Collective collective;
-  bool fuses_collective = false;  // With a matrix product, so it counts as compute.
+  Collective collective;           // Without its kind, which follows from collective_op.
+  std::string_view collective_op;  // The collective's opcode, or else the name of its wrapper.
+  bool fuses_collective = false;   // With a matrix product, so it counts as compute.
   Cost cost;
 };
 
@@ -30,5 +31,9 @@ Description Describe(const Module& module, const Instruction& instruction);
 
 // Takes an opcode, a TPU op category, or for lack of both an instruction's name.
 Activity ActivityOf(std::string_view kind);
+// Takes an opcode, or an instruction's name such as "while.3".
+bool IsControlFlow(std::string_view name);
+// Whether XLA generates the kernels of ops of this category, and so calls no library for them.
+bool IsGeneratedFusion(std::string_view category);
 
 }  // namespace stepscope::hlo

@@ -8,7 +8,6 @@
 namespace stepscope::hlo {
 namespace {
 
-constexpr std::string_view kIteratorPrefix = "Iterator::";
 constexpr int kDeepestWrapper = 64;
 
 // Separators inside brackets belong to a wrapper's or a primitive's arguments.
@@ -88,7 +87,7 @@ std::string_view WithoutNumberSuffix(std::string_view name) {
 }  // namespace
 
 FrameworkName ParseFrameworkName(std::string_view text) {
-  if (text.starts_with(kIteratorPrefix)) return {.name = text, .type = "Dataset"};
+  if (text.starts_with("Iterator::")) return {.name = text, .type = "Dataset"};
   FrameworkName parsed{.name = text};
   // A lone colon outside brackets; "aten::mm" has none.
   const std::vector<std::string_view> sides = SplitOutsideBrackets(text, ':');
@@ -109,15 +108,15 @@ FrameworkName ParseFrameworkName(std::string_view text) {
   return parsed;
 }
 
-bool IsTensorFlowOp(std::string_view text) {
-  if (text.starts_with(kIteratorPrefix)) return true;
-  const std::string_view name = Before(text, ":");
-  const std::string_view type = text.substr(std::min(name.size() + 1, text.size()));
-  const auto is_word = [](char c) { return IsUpper(c) || IsLower(c) || IsDigit(c) || c == '_'; };
-  const auto is_path = [&](char c) { return is_word(c) || Contains("./->", {&c, 1}); };
-  return !name.empty() && !type.empty() && (IsUpper(type[0]) || type[0] == '_') &&
-         std::all_of(type.begin(), type.end(), is_word) &&
-         std::all_of(name.begin(), name.end(), is_path);
+// A model that is installed as a package, such as one of Transformers, still counts as the user's.
+bool IsFrameworkFile(std::string_view path) {
+  const std::string_view installed = AfterLast(path, "-packages/");
+  return (installed.size() < path.size() &&
+          StartsWithAny(installed, {"jax/", "flax/", "optax/", "equinox/", "haiku/", "keras/",
+                                    "chex/", "einops/", "jaxtyping/", "tensorflow/"})) ||
+         ContainsAny(path, {"jax/_src/", "optax/_src/", "haiku/_src/", "flax/linen/", "flax/nnx/",
+                            "flax/core/", "equinox/nn/", "keras/src/", "<frozen "}) ||
+         StartsWithAny(AfterLast(path, "/"), {"contextlib.py", "functools.py"});
 }
 
 }  // namespace stepscope::hlo

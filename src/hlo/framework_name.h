@@ -15,7 +15,7 @@ struct FrameworkName {
 // Takes "name" or "name:type".
 FrameworkName ParseFrameworkName(std::string_view text);
 
-// Whether a host event's name is TensorFlow's "name:Type" or a tf.data iterator.
-bool IsTensorFlowOp(std::string_view text);
+// Whether a stack frame's file belongs to JAX, to a library of layers such as Flax, or to Python.
+bool IsFrameworkFile(std::string_view path);
 
 }  // namespace stepscope::hlo

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "trace/names.h"
+#include "hlo/framework_name.h"
 
 namespace stepscope::hlo {
 namespace {

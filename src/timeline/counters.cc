@@ -5,8 +5,8 @@
 #include <cmath>
 #include <set>
 
-#include "analysis/common/event_arguments.h"
 #include "analysis/memory/allocators.h"
+#include "trace/event_arguments.h"
 
 namespace stepscope::timeline {
 namespace {
@@ -48,11 +48,6 @@ std::vector<Row> AllocatorRows(const Trace& trace, Picos shift) {
     rows.back().counts_bytes = true;
   }
   return rows;
-}
-
-bool HoldsCounters(const Track& track) {
-  return track.kind == TrackKind::kOther &&
-         (track.name == "_counters_" || track.name.ends_with(" (counters)"));
 }
 
 std::vector<Row> CounterRows(const Trace& trace, const Track& track, Picos shift) {

@@ -7,7 +7,6 @@ namespace stepscope::timeline {
 
 std::vector<Row> AllocatorRows(const Trace& trace, Picos shift);
 
-bool HoldsCounters(const Track& track);
 // One for each name and numeric argument among the track's events.
 std::vector<Row> CounterRows(const Trace& trace, const Track& track, Picos shift);
 

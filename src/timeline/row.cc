@@ -30,8 +30,7 @@ const Series& Counter::series() const {
 std::string_view Row::Title(const Label& label) const {
   if (label.role == Role::kProgramExecution && label.program != kNone)
     return trace->programs[label.program].name;
-  const bool is_op = label.role == Role::kOp || label.name.starts_with('%');
-  return is_op && label.op != kNone ? trace->ops[label.op].name : label.name;
+  return label.role == Role::kOp && label.op != kNone ? trace->ops[label.op].name : label.name;
 }
 
 size_t Row::LaneOf(EventId event) const {

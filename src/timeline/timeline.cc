@@ -49,8 +49,8 @@ std::vector<Row> GroupRows(const Trace& trace, DeviceId id, Picos shift) {
   for (TrackId number = 0; number < trace.tracks.size(); ++number) {
     const Track& track = trace.tracks[number];
     if (track.device != id || track.first == track.end) continue;
-    if (HoldsCounters(track)) Append(counters, CounterRows(trace, track, shift), "");
-    (HoldsCounters(track) ? counters : own)
+    if (track.holds_counters) Append(counters, CounterRows(trace, track, shift), "");
+    (track.holds_counters ? counters : own)
         .push_back({.name = std::string(track.name), .kind = KindOf(track.kind), .track = number});
   }
   const auto has = [&](RowKind kind) {

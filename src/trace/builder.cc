@@ -42,6 +42,11 @@ LabelId TraceBuilder::AddLabel(const Label& label) {
   return state_->draft.Intern(label);
 }
 
+std::string_view TraceBuilder::AddText(std::string_view text) {
+  const std::lock_guard lock(state_->mutex);
+  return state_->draft.Intern(text);
+}
+
 void TraceBuilder::AddHints(Hints hints) {
   const std::lock_guard lock(state_->mutex);
   state_->draft.hints.push_back(std::move(hints));

@@ -83,6 +83,7 @@ class TraceBuilder {
                        std::string_view hlo = {});
   OpId AddOp(const Op& op);
   LabelId AddLabel(const Label& label);
+  std::string_view AddText(std::string_view text);
   void AddHints(Hints hints);
   void AddCaveat(std::string_view code, std::string_view message, uint64_t count = 1);
   // For events that may be a device's work, and could not be read as such.

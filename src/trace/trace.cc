@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "trace/communication_names.h"
-
 namespace stepscope {
 
 std::string_view NameOf(Activity activity) {
@@ -34,14 +32,6 @@ EventId Trace::At(TrackId track, Picos time) const {
   EventId event = after == first ? kNone : static_cast<EventId>(after - events.start.begin() - 1);
   while (event != kNone && events.time(event).end < time) event = events.parent[event];
   return event;
-}
-
-std::string_view Trace::CollectiveKindOf(const Label& label) const {
-  if (label.activity != Activity::kCommunication) return {};
-  std::string_view kind = label.collective.kind;
-  if (kind.empty() && label.op != kNone) kind = CollectiveKind(ops[label.op].category);
-  if (kind.empty()) kind = ClassifyKernel(label.name).collective;
-  return kind.empty() ? CollectiveKind(label.name) : kind;
 }
 
 EventId Trace::Enclosing(EventId event, Role role) const {

@@ -27,7 +27,7 @@ using DeviceId = uint32_t;
 using StepId = uint32_t;
 constexpr uint32_t kNone = UINT32_MAX;
 
-// What the time is spent on. kUnknown is device work whose description was lost.
+// What an event's time is spent on. kUnknown is device work whose description was lost.
 enum class Activity : uint8_t {
   kNone,
   kCompute,
@@ -38,62 +38,66 @@ enum class Activity : uint8_t {
   kUnknown
 };
 
-// What an event is to the builder and the analyses.
+// What kind of event a label describes. The role also decides what the label's subject holds.
 enum class Role : uint8_t {
   kOther,
-  kStep,           // A step marker; the label's subject is its kind.
-  kImplicitStep,   // A runtime's own root, which counts only when the user marked no steps.
-  kDispatch,       // The call of a compiled function, named by the subject.
-  kEnqueue,        // The host's side of one run of the subject program on one device.
-  kCompile,        // A compiler backend at work, on the subject if that is known.
-  kAutotuning,     // The compiler builds or times candidates.
+  kStep,           // A step marker. The subject is the kind of step.
+  kImplicitStep,   // A runtime's top-level range, used as a step only if the user marked none.
+  kDispatch,       // The call of a compiled function. The subject is the function.
+  kEnqueue,        // The host starts one execution of the subject program on one device.
+  kCompile,        // A compiler backend at work. The subject is the program, if it is known.
+  kAutotuning,     // The compiler builds or times candidate kernels.
   kLaunch,         // A driver call that starts device work.
   kOperator,       // A framework op on a host thread.
-  kScope,          // An annotation or a module, whose subject joins the scope of what it encloses.
-  kOptimizerStep,  // A kScope that ends a step, for lack of markers.
+  kScope,          // An annotation or a module. The subject is added to the scope of ops inside it.
+  kOptimizerStep,  // A kScope around an optimizer's update, which ends a step if none is marked.
   kPythonFrame,    // The subject is its file and line, if it is the user's code.
   kInputWait,      // A runtime waits for the next batch.
-  kInputStage,     // A part of an input pipeline, which may well run in the background.
+  kInputStage,     // A part of an input pipeline, which may run in the background.
   kProgramExecution,
   kOp,        // One whole execution of an op on a device.
   kKernel,    // All or part of an op's execution on a GPU.
   kTransfer,  // A logged copy or memset.
-  kInFlight,  // Asynchronous: overlaps other events and takes no part in nesting.
-  kBarrier,   // A device waits for other workers, whatever op is around it.
+  kInFlight,  // Asynchronous work, which overlaps other events and takes no part in nesting.
+  kBarrier,   // A device waits for other workers, even if an op's event covers that time.
 };
 
 enum class TrackKind : uint8_t {
   kThread,
   kStream,         // Device work, one event after another.
   kOps,            // Device work, where a loop contains its body.
-  kConcurrentOps,  // Device work from a thread pool: overlap does not imply nesting.
+  kConcurrentOps,  // Device work from a thread pool, where overlap does not imply nesting.
   kPrograms,
   kSteps,
   kInFlight,
-  kOther,  // Shown but never summed.
+  kOther,  // Shown on the timeline, but never added to a total.
 };
 
 enum class DeviceKind : uint8_t { kCpu, kGpu, kTpu };
 enum class Phase : uint8_t { kSteady, kWarmup, kPartial };
+enum class Framework : uint8_t { kUnknown, kJax, kPyTorch, kTensorFlow };
 
 std::string_view NameOf(Activity activity);
 std::string_view NameOf(DeviceKind kind);
 std::string_view NameOf(Phase phase);
 
-// In the structs below, empty text is unknown, and the Trace owns the characters.
+// In the structs below, empty text means unknown, and the Trace owns the characters.
 
+// A compiled program, such as an XLA module.
 struct Program {
   std::string_view name;
   std::optional<uint64_t> id;
   bool compiled_in_capture = false;
-  std::string_view hlo;     // An HloProto, if the profile has it.
-  bool autotuning = false;  // A candidate that the compiler timed, and not the job's own work.
+  std::string_view hlo;       // An HloProto, if the profile has it.
+  bool autotuning = false;    // A candidate that the compiler timed, and not the job's own work.
+  std::string_view function;  // Equals NameTraits::function of the host events that name it.
 };
 
 // One place in a model or program that does work.
 struct Op {
   ProgramId program = kNone;
   std::string_view name;
+  // An HLO opcode or kind of fusion. Importers give other ops the same words where those fit.
   std::string_view category;
   std::string_view scope;
   std::string_view source;
@@ -102,9 +106,18 @@ struct Op {
   std::string_view expression;
   std::string_view input_shapes;  // As JSON, like input_types.
   std::string_view input_types;
-  std::string_view caller;  // The loop or call that runs it.
+  std::string_view caller;  // The name of the loop or call that runs it.
   std::optional<bool> in_loop;
   Cost cost;
+  bool control_flow = false;        // A loop, call or conditional, which runs other ops.
+  bool never_communicates = false;  // Unlike a custom operator, it is known to do local work.
+
+  bool is_product() const {
+    return category == "dot" || category == "convolution" || category == "attention";
+  }
+  bool is_gradient() const { return category == "autograd"; }
+  // The start or the end of an asynchronous op. Its event is not as long as the op's work.
+  bool is_async_part() const { return category.ends_with("-start") || category.ends_with("-done"); }
   bool operator==(const Op&) const = default;
 };
 
@@ -117,39 +130,80 @@ struct LaunchShape {
   bool operator==(const LaunchShape&) const = default;
 };
 
+// The arguments of a collective, as the recorder or the HLO gives them.
 struct Collective {
   std::string_view kind;  // As XLA spells it: "all-reduce".
   std::string_view group;
   std::optional<uint32_t> group_size;
-  std::optional<double> message_bytes;  // One member's share.
+  std::optional<double> message_bytes;  // The size of one member's part of the data.
   bool operator==(const Collective&) const = default;
 };
 
-// All that repeats from event to event.
+// What a label's name says about its events. Only import/names knows the names that frameworks and
+// libraries use. It fills this in, and all later code reads these fields in place of the name.
+struct NameTraits {
+  bool waits_for_device = false;  // A host call that blocks until a device has finished.
+  bool synchronizes_gpu = false;  // Such a call, to CUDA or HIP.
+  bool reads_value = false;       // A host call that fetches an array's value.
+  bool launches_graph = false;    // It replays a CUDA or HIP graph.
+  bool driver_copy = false;       // A copy by the GPU's driver, in any direction.
+  // These two are true of a logged copy, and of the host call that starts one.
+  bool copies_to_device = false;
+  bool copies_to_host = false;
+
+  bool builtin_operator = false;  // An operator of PyTorch's own tensor library.
+  bool profiler_step = false;     // The marker of PyTorch's profiler, which gives no kind of step.
+  bool ends_capture = false;      // The instant at which the recorder stopped.
+  bool known_loader = false;      // A data library's own range, and not just named like a loader.
+  bool in_evaluation = false;     // A host range or function that is named for evaluation.
+
+  bool generic_collective = false;    // An operator that launches collectives of every kind.
+  bool schedules_collective = false;  // It returns before the collective that it starts has ended.
+  bool runs_collective = false;       // An operator that lasts as long as its collective.
+  // The two ops that begin and end an asynchronous transfer.
+  bool async_start = false;
+  bool async_done = false;
+
+  // What a kernel's name suggests. It is kNone if the name leaves no doubt about the activity.
+  Activity guessed_activity = Activity::kNone;
+  std::optional<bool> tensor_cores;  // Empty for a matrix product whose name does not say.
+  // For a dispatch, an enqueue or a compilation, a key that equals its Program::function.
+  std::string_view function;
+
+  bool operator==(const NameTraits&) const = default;
+};
+
+// Everything that repeats from one event to another. Events share a label by its id.
 struct Label {
   std::string_view name;
   Role role = Role::kOther;
   Activity activity = Activity::kNone;
   OpId op = kNone;
-  ProgramId program = kNone;  // Of a kProgramRun.
-  std::string_view subject;
+  ProgramId program = kNone;  // Of a kProgramExecution.
+  std::string_view subject;   // See Role.
   LaunchShape shape;
   Collective collective;
-  std::string_view owner;  // The op that an allocation is for, like the tensor's shape.
+  // For an allocation, the op that asked for it and the shape of its tensor.
+  std::string_view owner;
   std::string_view tensor;
   uint8_t element_bytes = 0;  // Of the tensors that a kernel works on, if its name tells.
+  NameTraits traits;
+  // For communication, collective.kind or else the kind that its names suggest. The passes cannot
+  // use it, because it is set after they have decided which events communicate.
+  std::string_view collective_kind;
 
   bool operator==(const Label&) const = default;
 };
 
-// Events [first, end), by start and then longest first.
+// A thread, stream or line. Its events are [first, end), sorted by start and then longest first.
 struct Track {
   std::string_view name;
   TrackKind kind = TrackKind::kThread;
   DeviceId device = kNone;
   EventId first = 0;
   EventId end = 0;
-  bool drives = false;  // A thread that sets the devices' pace.
+  bool drives = false;  // A thread that runs the training loop, so devices wait when it does.
+  bool holds_counters = false;  // Its events are samples, with their values as arguments.
 };
 
 // Reach events through tracks: ids between two tracks may be unused.
@@ -180,6 +234,10 @@ struct Work {
   Column<uint32_t> parent;  // An index into this list; empty if nothing nests.
 
   size_t size() const { return event.size(); }
+  void SetParent(size_t item, uint32_t outer) {
+    if (parent.empty()) parent = Column<uint32_t>(size(), kNone);
+    parent[item] = outer;
+  }
 };
 
 // One execution of a program on one device.
@@ -240,7 +298,8 @@ struct Step {
 struct Compilation {
   std::string_view program;
   TimeRange time;  // From the start of tracing, if the dispatch that set it off was captured.
-  ProgramId result = kNone;  // If it went on to run.
+  ProgramId result = kNone;   // The program that it made, if that was then executed.
+  std::string_view function;  // See NameTraits::function.
 };
 
 // Time that the threads which drive the devices spend on something else.
@@ -264,6 +323,17 @@ struct Allocation {
   int64_t lifetime_peak = 0;
 };
 
+// A request to a model server, or a batch of such requests.
+struct Served {
+  EventId event = kNone;
+  bool is_batch = false;
+  std::string model;
+  std::optional<Picos> device_time;     // For a request, this includes its batch's.
+  std::optional<Picos> batching_delay;  // For a batch, the longest among its requests.
+  std::optional<int64_t> batch_size;    // With padding.
+  std::optional<int64_t> padding;
+};
+
 struct Argument {
   std::string name;
   std::string json_value;
@@ -275,6 +345,7 @@ struct Trace {
   std::optional<int64_t> origin_unix_ns;
   std::optional<int64_t> process_index;  // Its place in the job, as XLA numbers it.
   DeviceKind device_kind = DeviceKind::kCpu;
+  Framework framework = Framework::kUnknown;
   TimeRange extent = TimeRange::Nothing();
   uint64_t event_count = 0;
   bool steps_inferred = false;
@@ -299,6 +370,7 @@ struct Trace {
   // input are not in host_waits.
   std::vector<TimeRange> evaluations;
   std::vector<Column<Allocation>> allocations;  // In batches, in no set order.
+  std::vector<Served> served;                   // Found only if events' arguments were read.
 
   Caveats caveats;
   // Decodes the arguments of the event with this record.
@@ -318,8 +390,6 @@ struct Trace {
   TrackId TrackOf(EventId event) const;
   // The innermost event of the track that is running at the time, ends included.
   EventId At(TrackId track, Picos time) const;
-  // The label's kind of collective, from its description or else its names; or empty.
-  std::string_view CollectiveKindOf(const Label& label) const;
   // The nearest event with the role, among this one and those that enclose it.
   EventId Enclosing(EventId event, Role role) const;
 };

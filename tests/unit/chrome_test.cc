@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <random>
 
-#include "import/chrome/batch.h"
-#include "import/chrome/json.h"
+#include "import/chrome/parse/batch.h"
+#include "import/chrome/parse/json.h"
 #include "property.h"
 
 namespace stepscope {

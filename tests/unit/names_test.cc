@@ -1,12 +1,11 @@
-#include "trace/names.h"
-
 #include <gtest/gtest.h>
 
 #include "hlo/describe.h"
 #include "hlo/framework_name.h"
+#include "import/names/communication.h"
+#include "import/names/loaders.h"
+#include "import/names/tensorflow.h"
 #include "table/text_writer.h"
-#include "trace/communication_names.h"
-#include "trace/loader_names.h"
 
 namespace stepscope {
 namespace {
@@ -42,10 +41,10 @@ TEST(FrameworkName, TypeComesAfterTheColonOrFromTheLastPart) {
 }
 
 TEST(FrameworkName, RuntimeEventsAreNotTensorFlowOps) {
-  EXPECT_TRUE(hlo::IsTensorFlowOp("cond/then/_2/x:_Recv"));
+  EXPECT_TRUE(IsTensorFlowOp("cond/then/_2/x:_Recv"));
   for (const char* name :
        {"Thunks::Prepare", "jit_f:XLA GPU module", "end: Dot", "Wait: x", ":A"}) {
-    EXPECT_FALSE(hlo::IsTensorFlowOp(name)) << name;
+    EXPECT_FALSE(IsTensorFlowOp(name)) << name;
   }
 }
 

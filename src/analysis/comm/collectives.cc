@@ -190,7 +190,7 @@ class Collectives {
     SeriesByKey found;
     const auto add = [&](EventId event, StepId step, bool begins) {
       const Label& label = trace.label(event);
-      const std::string_view kind = trace.CollectiveKindOf(label);
+      const std::string_view kind = label.collective_kind;
       const bool compiled = label.op != kNone && trace.ops[label.op].program != kNone;
       Series& series = found[{{std::string(kind.empty() ? "other" : kind),
                                label.collective.message_bytes, label.collective.group_size},

@@ -15,26 +15,6 @@
 namespace stepscope::diagnosis {
 namespace {
 
-Framework FrameworkOf(const Trace& trace) {
-  const auto any_label = [&](auto test) {
-    return std::any_of(trace.labels.begin(), trace.labels.end(), test);
-  };
-  if (any_label([](const Label& label) {
-        return StartsWithAny(label.name, {"aten::", "ProfilerStep#"});
-      }))
-    return Framework::kPyTorch;
-  const bool jitted =
-      std::any_of(trace.programs.begin(), trace.programs.end(), [](const Program& program) {
-        return StartsWithAny(program.name, {"jit_", "pjit_", "pmap_"});
-      });
-  if (jitted) return Framework::kJax;
-  return any_label([](const Label& label) {
-    return label.role == Role::kImplicitStep || label.role == Role::kInputWait;
-  })
-             ? Framework::kTensorFlow
-             : Framework::kUnknown;
-}
-
 // One device's ledgers, for windows in about their order of time.
 class Ledgers {
  public:
@@ -293,7 +273,7 @@ HostFacts GatherFacts(const Trace& trace, const std::vector<DeviceActivity>& act
   HostFacts facts{trace.host,
                   typical.kind,
                   trace.steps_inferred,
-                  FrameworkOf(trace),
+                  trace.framework,
                   trace.device_kind,
                   std::any_of(trace.tracks.begin(), trace.tracks.end(),
                               [](const Track& track) { return track.drives; }),

@@ -60,8 +60,6 @@ struct AllocatorFacts {
   double growth = 0;
 };
 
-enum class Framework : uint8_t { kUnknown, kJax, kPyTorch, kTensorFlow };
-
 struct HostFacts {
   std::string host;
   std::string kind;

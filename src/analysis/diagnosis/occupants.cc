@@ -4,7 +4,6 @@
 #include <map>
 
 #include "analysis/ops/op_cost.h"
-#include "trace/names.h"
 
 namespace stepscope::diagnosis {
 namespace {
@@ -40,8 +39,8 @@ bool CanExplain(const Label& label) {
   const Role role = label.role;
   return role != Role::kStep && role != Role::kImplicitStep && role != Role::kDispatch &&
          role != Role::kEnqueue && role != Role::kLaunch && label.activity != Activity::kInput &&
-         label.activity != Activity::kCompile && !WaitsForDevice(label.name) &&
-         !ReadsValue(label.name) && !label.name.starts_with("ProfilerStep#");
+         label.activity != Activity::kCompile && !label.traits.waits_for_device &&
+         !label.traits.reads_value && !label.name.starts_with("ProfilerStep#");
 }
 
 bool InsideRuntime(const Trace& trace, EventId event) {
@@ -49,7 +48,7 @@ bool InsideRuntime(const Trace& trace, EventId event) {
        outer = trace.events.parent[outer]) {
     const Label& label = trace.label(outer);
     if (label.role == Role::kDispatch || label.role == Role::kEnqueue ||
-        label.activity == Activity::kInput || ReadsValue(label.name))
+        label.activity == Activity::kInput || label.traits.reads_value)
       return true;
   }
   return false;

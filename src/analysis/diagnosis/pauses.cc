@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "trace/lost_work.h"
-#include "trace/names.h"
+#include "trace/unrecorded_time.h"
 
 namespace stepscope::diagnosis {
 namespace {
@@ -18,7 +17,7 @@ std::optional<Read> BlockingCopy(const Trace& trace, EventId copy) {
   Read read{trace.events.time(call), trace.label(call).name};
   const EventId end = std::min(trace.tracks[trace.TrackOf(call)].end, call + 1 + kNearbyCalls);
   for (EventId next = call + 1; next < end && trace.label(next).role != Role::kLaunch; ++next) {
-    if (!WaitsForDevice(trace.label(next).name)) continue;
+    if (!trace.label(next).traits.waits_for_device) continue;
     read.time.Include(trace.events.time(next));
     break;
   }
@@ -33,7 +32,7 @@ std::optional<Read> BlockingCopy(const Trace& trace, EventId copy) {
 IntervalSet Staging(const Trace& trace) {
   std::vector<bool> stages(trace.labels.size());
   for (size_t i = 0; i < stages.size(); ++i)
-    stages[i] = trace.labels[i].role == Role::kOther && CopiesToDevice(trace.labels[i].name);
+    stages[i] = trace.labels[i].role == Role::kOther && trace.labels[i].traits.copies_to_device;
   std::vector<TimeRange> times;
   for (const Track& track : trace.tracks) {
     for (EventId event = track.first; track.kind == TrackKind::kThread && event < track.end;
@@ -87,9 +86,9 @@ HostSide::HostSide(const Trace& trace) {
   std::vector<bool> reads_value(trace.labels.size());
   std::vector<bool> copies_to_host(trace.labels.size());
   for (size_t i = 0; i < trace.labels.size(); ++i) {
-    reads_value[i] = ReadsValue(trace.labels[i].name);
+    reads_value[i] = trace.labels[i].traits.reads_value;
     copies_to_host[i] =
-        trace.labels[i].activity == Activity::kCopy && CopiesToHost(trace.labels[i].name);
+        trace.labels[i].activity == Activity::kCopy && trace.labels[i].traits.copies_to_host;
   }
   for (const Track& track : trace.tracks) {
     for (EventId event = track.first;

@@ -119,7 +119,7 @@ void DiffSide::AddLaunches(const Trace& trace, const std::vector<bool>& typical)
     if (by_label[id].count == 0) continue;
     if (label.role == Role::kKernel) kernels[WithoutNumbering(label.name)].Add(by_label[id]);
     if (label.activity != Activity::kCommunication) continue;
-    const std::string_view kind_of = trace.CollectiveKindOf(label);
+    const std::string_view kind_of = label.collective_kind;
     const auto& [unused_kind, group, size, bytes] = label.collective;
     collectives[fmt::format("{}{}{}", kind_of.empty() ? "other" : kind_of,
                             bytes ? fmt::format(" of {:.0f} bytes", *bytes) : "",

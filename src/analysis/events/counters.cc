@@ -2,9 +2,9 @@
 #include <map>
 
 #include "analysis/analysis.h"
-#include "analysis/common/event_arguments.h"
 #include "analysis/common/selection.h"
 #include "table/schema.h"
+#include "trace/event_arguments.h"
 
 namespace stepscope {
 namespace {

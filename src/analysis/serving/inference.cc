@@ -2,15 +2,13 @@
 #include <map>
 
 #include "analysis/analysis.h"
-#include "analysis/common/event_arguments.h"
-#include "base/intervals.h"
 #include "base/statistics.h"
 #include "table/schema.h"
 
 namespace stepscope {
 namespace {
 
-struct Served {
+struct ServedRow {
   std::string host;
   std::string_view level;
   std::string model;
@@ -20,21 +18,21 @@ struct Served {
   std::optional<double> delay;
   std::optional<int64_t> batch_size;
   std::optional<int64_t> padding;
-  TimeRange time;
 };
 
-const Schema<Served>::Fields kServedFields{
-    {"host", Unit::kText, &Served::host, "The file's stem, or its rank."},
-    {"model", Unit::kText, &Served::model, "Its id, where the server records one."},
-    {"start_ms", Unit::kMs, &Served::start, "From the host's first event."},
-    {"latency_ms", Unit::kMs, &Served::latency, "Its length on the host."},
-    {"device_ms", Unit::kMs, &Served::device, "How long a device worked for it, or for its batch."},
-    {"batching_delay_ms", Unit::kMs, &Served::delay,
+const Schema<ServedRow>::Fields kServedFields{
+    {"host", Unit::kText, &ServedRow::host, "The file's stem, or its rank."},
+    {"model", Unit::kText, &ServedRow::model, "Its id, where the server records one."},
+    {"start_ms", Unit::kMs, &ServedRow::start, "From the host's first event."},
+    {"latency_ms", Unit::kMs, &ServedRow::latency, "Its length on the host."},
+    {"device_ms", Unit::kMs, &ServedRow::device,
+     "How long a device worked for it, or for its batch."},
+    {"batching_delay_ms", Unit::kMs, &ServedRow::delay,
      "From joining a batch to the batch's start. For a batch, the longest."},
-    {"batch_size", Unit::kInteger, &Served::batch_size, "With padding."},
-    {"padding", Unit::kInteger, &Served::padding, "Empty places in the batch."}};
-const Schema<Served> kRequests{"requests", "One row for each request.", kServedFields};
-const Schema<Served> kBatches{"batches", "One row for each batch.", kServedFields};
+    {"batch_size", Unit::kInteger, &ServedRow::batch_size, "With padding."},
+    {"padding", Unit::kInteger, &ServedRow::padding, "Empty places in the batch."}};
+const Schema<ServedRow> kRequests{"requests", "One row for each request.", kServedFields};
+const Schema<ServedRow> kBatches{"batches", "One row for each batch.", kServedFields};
 
 struct GroupRow {
   std::tuple<std::string_view, std::string, std::optional<int64_t>> key;
@@ -64,119 +62,29 @@ const Schema<GroupRow> kLatency{
      {"p99_ms", Unit::kMs, At(0.99), "Likewise."},
      {"p999_ms", Unit::kMs, At(0.999), "Likewise, for 99.9%."}}};
 
-bool IsBatch(std::string_view name) { return name == "ProcessBatch"; }
-bool IsRequest(std::string_view name) {
-  return IsAnyOf(name, {"SessionRun", "BatchingSessionRun", "TfrtModelRun", "ServingModelRun"});
-}
-
-// A batch's work is found by the flows that lead back to it, and its requests by the flow that they
-// share with it.
-class ServerTrace {
- public:
-  explicit ServerTrace(const Trace& trace) : trace_(trace) {
-    for (const Track& track : trace.tracks) {
-      for (EventId event = track.first; track.kind == TrackKind::kThread && event < track.end;
-           ++event) {
-        const std::string_view name = trace.label(event).name;
-        if ((IsRequest(name) || IsBatch(name)) && RootOf(trace.events.parent[event]) == kNone)
-          root_of_[event] = AddRoot(event);
-        if (name.starts_with("ScheduleWith")) joins_.push_back(event);
-        if (IsAnyOf(name, {"ProcessBatch", "ConcatInputTensors", "MergeInputTensors"}))
-          ReadSize(event);
-      }
-    }
-    AddDeviceTime();
-    JoinBatches();
-  }
-
-  std::vector<Served> served() && { return std::move(served_); }
-
- private:
-  uint32_t AddRoot(EventId event) {
-    const EventArguments arguments(trace_, event);
-    const bool batch = IsBatch(trace_.label(event).name);
-    if (batch && !arguments.Text("_c").empty())
-      batch_of_flow_[arguments.Text("_c")] = served_.size();
-    served_.push_back({trace_.host, batch ? "batch" : "request", arguments.Text("model_id"),
-                       ToMs(trace_.events.start[event] - trace_.extent.start),
-                       ToMs(trace_.events.duration[event])});
-    served_.back().time = trace_.events.time(event);
-    return static_cast<uint32_t>(served_.size() - 1);
-  }
-
-  uint32_t RootOf(EventId event, bool across_threads = false) const {
-    constexpr int kLongestChain = 256;
-    for (int hop = 0; event != kNone && hop < kLongestChain; ++hop) {
-      if (const uint32_t* root = Find(root_of_, event)) return *root;
-      const EventId cause = across_threads ? trace_.events.cause[event] : kNone;
-      event = trace_.events.parent[event] != kNone && cause == kNone ? trace_.events.parent[event]
-                                                                     : cause;
-    }
-    return kNone;
-  }
-
-  void ReadSize(EventId event) {
-    const uint32_t root = RootOf(event);
-    const EventArguments arguments(trace_, event);
-    if (root == kNone || arguments.Text("batch_size_after_padding").empty()) return;
-    served_[root].batch_size = ParseNumber<int64_t>(arguments.Text("batch_size_after_padding"));
-    served_[root].padding = ParseNumber<int64_t>(arguments.Text("padding_amount"));
-  }
-
-  void AddDeviceTime() {
-    std::map<uint32_t, std::vector<TimeRange>> times;
-    for (const Device& device : trace_.devices) {
-      for (const Execution& execution : device.executions)
-        times[RootOf(execution.launch, true)].push_back(execution.time);
-      for (size_t item = 0;
-           !served_.empty() && device.executions.empty() && item < device.work.size(); ++item) {
-        times[RootOf(device.work.event[item], true)].push_back(
-            trace_.events.time(device.work.event[item]));
-      }
-    }
-    times.erase(kNone);
-    for (auto& [root, list] : times)
-      served_[root].device = ToMs(IntervalSet(std::move(list)).total());
-  }
-
-  void JoinBatches() {
-    for (const EventId event : joins_) {
-      const uint32_t root = RootOf(event, true);
-      const auto joined = batch_of_flow_.find(EventArguments(trace_, event).Text("_p"));
-      if (root == kNone || joined == batch_of_flow_.end()) continue;
-      Served& request = served_[root];
-      Served& batch = served_[joined->second];
-      request.delay =
-          std::max(0.0, batch.start - ToMs(trace_.events.start[event] - trace_.extent.start));
-      std::tie(request.batch_size, request.padding) = std::tie(batch.batch_size, batch.padding);
-      if (batch.device) request.device = request.device.value_or(0) + *batch.device;
-      batch.delay = std::max(batch.delay, request.delay);
-      if (batch.model.empty()) batch.model = request.model;
-    }
-  }
-
-  const Trace& trace_;
-  std::vector<Served> served_;
-  HashMap<EventId, uint32_t> root_of_;
-  std::map<std::string, size_t> batch_of_flow_;
-  std::vector<EventId> joins_;
-};
-
 class Inference {
  public:
-  using Summary = std::vector<Served>;
+  using Summary = std::vector<ServedRow>;
 
   explicit Inference(const Request& request) : steps_(request) {}
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
-    Summary served = ServerTrace(trace).served();
+    const auto in_ms = [](std::optional<Picos> time) {
+      return time ? std::optional(ToMs(*time)) : std::nullopt;
+    };
+    Summary served;
+    for (const Served& each : trace.served) {
+      const TimeRange time = trace.events.time(each.event);
+      if (!selected.HasHostTime(time)) continue;
+      served.push_back({trace.host, each.is_batch ? "batch" : "request", each.model,
+                        ToMs(time.start - trace.extent.start), ToMs(time.duration()),
+                        in_ms(each.device_time), in_ms(each.batching_delay), each.batch_size,
+                        each.padding});
+    }
     std::stable_sort(served.begin(), served.end(),
                      [](auto& a, auto& b) { return a.start < b.start; });
-    if (!served.empty()) {
-      std::erase_if(served, [&](const Served& row) { return !selected.HasHostTime(row.time); });
-      return served;
-    }
+    if (!trace.served.empty()) return served;
     for (const Step& step : trace.steps) {
       if (step.phase == Phase::kSteady && steps_.Keeps(step))
         served.push_back({.level = "step",
@@ -187,7 +95,7 @@ class Inference {
   }
 
   void Merge(const Summary& host) {
-    for (const Served& row : host) {
+    for (const ServedRow& row : host) {
       if (row.level == "request") kRequests.Append(requests_, row);
       if (row.level == "batch") kBatches.Append(batches_, row);
       groups_[{row.level, row.model, std::nullopt}].push_back(row.latency);

@@ -17,14 +17,14 @@ struct DeviceRow {
   std::string stream;
   double span = 0;
   double busy = 0;
-  Feeding feeding;
+  LaunchTimes feeding;
   Breakdown parts;
   std::optional<ClockOffset> clock;
 };
 
 using Row = const DeviceRow&;
 
-template <auto Feeding::*figure>
+template <auto LaunchTimes::*figure>
 auto Fed(Row row) {
   return row.feeding.*figure;
 }
@@ -37,18 +37,19 @@ std::optional<double> Clock(Row row) {
 const Schema<DeviceRow>::Fields kFeedingFields{
     {"idle_ms", Unit::kMs, [](Row r) { return r.parts.idle; },
      "span_ms less busy_ms. On a GPU, the next three add up to it."},
-    {"host_wait_ms", Unit::kMs, Fed<&Feeding::host_wait>,
+    {"host_wait_ms", Unit::kMs, Fed<&LaunchTimes::host_wait>,
      "Pauses that began before the host had launched the next work."},
-    {"kernel_wait_ms", Unit::kMs, Fed<&Feeding::kernel_wait>,
+    {"kernel_wait_ms", Unit::kMs, Fed<&LaunchTimes::kernel_wait>,
      "Pauses under 30 us before work that was already launched."},
-    {"other_wait_ms", Unit::kMs, Fed<&Feeding::other_wait>,
+    {"other_wait_ms", Unit::kMs, Fed<&LaunchTimes::other_wait>,
      "Longer ones, such as waits for an event on another stream."},
-    {"launch_delay_ms", Unit::kMs, Fed<&Feeding::median_delay>,
+    {"launch_delay_ms", Unit::kMs, Fed<&LaunchTimes::median_delay>,
      "The median time from a launch's return to its work's start."},
-    {"max_launch_delay_ms", Unit::kMs, Fed<&Feeding::longest_delay>, "The longest.", kDetail},
-    {"queue_depth", Unit::kNumber, Fed<&Feeding::mean_queue>,
+    {"max_launch_delay_ms", Unit::kMs, Fed<&LaunchTimes::longest_delay>, "The longest.", kDetail},
+    {"queue_depth", Unit::kNumber, Fed<&LaunchTimes::mean_queue>,
      "Work launched and not yet started: the mean over time. Near 0, the host sets the pace."},
-    {"max_queue_depth", Unit::kInteger, Fed<&Feeding::deepest_queue>, "The most at once.", kDetail},
+    {"max_queue_depth", Unit::kInteger, Fed<&LaunchTimes::deepest_queue>, "The most at once.",
+     kDetail},
 };
 
 const Schema<DeviceRow> kDevices{
@@ -88,16 +89,18 @@ const Schema<DeviceRow> kStreams{
     kFeedingFields};
 
 // A pause between two stretches belongs to steps that were left out, so each is measured alone.
-Feeding FeedingIn(const Trace& trace, std::span<const EventId> work, const IntervalSet& windows) {
-  Feeding feeding = FeedingOf(trace, work);
+LaunchTimes FeedingIn(const Trace& trace, std::span<const EventId> work,
+                      const IntervalSet& windows) {
+  LaunchTimes feeding = MeasureLaunches(trace, work);
   if (windows.ranges().size() < 2 || !feeding.host_wait) return feeding;
   feeding.host_wait = feeding.kernel_wait = feeding.other_wait = 0;
   feeding.mean_queue.reset();
   for (const TimeRange window : windows.ranges()) {
     const auto end = std::ranges::partition_point(
         work, [&](EventId event) { return trace.events.start[event] < window.end; });
-    const Feeding part = FeedingOf(trace, {work.begin(), end});
-    for (const auto wait : {&Feeding::host_wait, &Feeding::kernel_wait, &Feeding::other_wait})
+    const LaunchTimes part = MeasureLaunches(trace, {work.begin(), end});
+    for (const auto wait :
+         {&LaunchTimes::host_wait, &LaunchTimes::kernel_wait, &LaunchTimes::other_wait})
       feeding.*wait = (feeding.*wait).value_or(0) + (part.*wait).value_or(0);
     work = {end, work.end()};
   }

@@ -5,7 +5,6 @@
 #include "analysis/common/breakdown.h"
 #include "analysis/common/selection.h"
 #include "table/schema.h"
-#include "trace/names.h"
 #include "trace/work.h"
 
 namespace stepscope {
@@ -50,7 +49,7 @@ const Schema<StageRow> kStages{
 
 std::string_view KindOf(const Label& label, const Track& track) {
   const bool on_host = track.kind == TrackKind::kThread;
-  if (CopiesToDevice(label.name) && (on_host ? label.role == Role::kOther : IsDeviceWork(label)))
+  if (label.traits.copies_to_device && (on_host ? label.role == Role::kOther : IsDeviceWork(label)))
     return "host-to-device";
   if (label.activity != Activity::kInput) return {};
   if (!on_host) return IsDeviceWork(label) ? "infeed" : "";

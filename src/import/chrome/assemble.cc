@@ -6,10 +6,10 @@
 #include <map>
 
 #include "base/text.h"
-#include "import/chrome/json.h"
 #include "import/chrome/labels.h"
 #include "import/chrome/lanes.h"
-#include "import/chrome/timeline.h"
+#include "import/chrome/parse/json.h"
+#include "import/chrome/times.h"
 
 namespace stepscope::chrome {
 namespace {
@@ -213,6 +213,7 @@ class Assembler {
         slot.track = static_cast<TrackId>(builder_.trace().tracks.size());
         slot.next =
             builder_.AddTrack(lanes_[lane].name + kSuffixes[place], kind, device, slot.count);
+        builder_.trace().tracks.back().holds_counters = place == kCounters;
       }
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "import/chrome/document.h"
+#include "import/chrome/parse/document.h"
 #include "trace/builder.h"
 
 namespace stepscope::chrome {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/text.h"
-#include "import/chrome/json.h"
+#include "import/chrome/parse/json.h"
 
 namespace stepscope::chrome {
 namespace {

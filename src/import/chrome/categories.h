@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "import/chrome/raw_event.h"
+#include "import/chrome/parse/raw_event.h"
 
 namespace stepscope::chrome {
 

@@ -7,11 +7,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "import/chrome/assemble.h"
-#include "import/chrome/json.h"
-#include "import/chrome/landmarks.h"
-#include "import/chrome/text_stream.h"
-#include "import/chrome/timeline.h"
+#include "import/chrome/parse/json.h"
+#include "import/chrome/parse/key_search.h"
+#include "import/chrome/parse/text_stream.h"
+#include "import/chrome/times.h"
 #include "import/chrome/xla_export.h"
+#include "import/common/finish.h"
 
 namespace stepscope::chrome {
 namespace {
@@ -177,7 +178,7 @@ Trace Import(const Source& source, Trace (*import_xspace)(const Source&), Pace p
     };
   }
   document = {};
-  return std::move(builder).Finish();
+  return FinishImport(builder);
 }
 
 }  // namespace stepscope::chrome

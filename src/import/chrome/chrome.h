@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "import/chrome/document.h"
+#include "import/chrome/parse/document.h"
 #include "import/common/source.h"
 #include "trace/trace.h"
 

@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "import/chrome/json.h"
-#include "import/chrome/torch_cost.h"
-#include "import/chrome/torch_names.h"
-#include "trace/communication_names.h"
-#include "trace/loader_names.h"
-#include "trace/names.h"
+#include "import/chrome/parse/json.h"
+#include "import/chrome/torch_cost/cost.h"
+#include "import/names/communication.h"
+#include "import/names/loaders.h"
+#include "import/names/pytorch.h"
 
 namespace stepscope::chrome {
 namespace {
@@ -40,8 +39,8 @@ LaunchShape LaunchShapeOf(const RawEvent& event) {
 }
 
 // The message is one rank's share: what it gives to a gather, or gets from a scatter.
-Collective CollectiveOf(const RawEvent& event, std::string_view kind_by_name,
-                        std::string_view group) {
+Collective RecordedCollective(const RawEvent& event, std::string_view kind_by_name,
+                              std::string_view group) {
   const std::string_view recorded = CollectiveKind(TextOf(event[Arg::kCollective]));
   Collective collective{.kind = recorded.empty() ? kind_by_name : recorded,
                         .group = group,
@@ -79,7 +78,7 @@ LabelId AddOperator(std::string_view name, const RawEvent& event, TraceBuilder& 
                              .cost = OperatorCost(name, event)})};
   const std::string group = TextOf(event[Arg::kGroupName]);
   if (activity == Activity::kCommunication)
-    label.collective = CollectiveOf(event, CollectiveKind(name), group);
+    label.collective = RecordedCollective(event, CollectiveKind(name), group);
   return builder.AddLabel(label);
 }
 
@@ -152,7 +151,7 @@ LabelId AddKernel(std::string_view name, const RawEvent& event, Category categor
               .shape = LaunchShapeOf(event),
               .element_bytes = ElementBytesOfKernel(name)};
   if (label.activity == Activity::kCommunication)
-    label.collective = CollectiveOf(event, by_name.collective, group);
+    label.collective = RecordedCollective(event, by_name.collective, group);
   return builder.AddLabel(label);
 }
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "import/chrome/categories.h"
-#include "import/chrome/raw_event.h"
+#include "import/chrome/parse/raw_event.h"
 #include "trace/builder.h"
 
 namespace stepscope::chrome {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "import/chrome/document.h"
+#include "import/chrome/parse/document.h"
 
 namespace stepscope::chrome {
 

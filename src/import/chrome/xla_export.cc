@@ -6,9 +6,9 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/text.h"
-#include "import/chrome/json.h"
 #include "import/chrome/lanes.h"
-#include "import/chrome/timeline.h"
+#include "import/chrome/parse/json.h"
+#include "import/chrome/times.h"
 
 namespace stepscope::chrome {
 namespace {

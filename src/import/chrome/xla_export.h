@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/column.h"
-#include "import/chrome/document.h"
+#include "import/chrome/parse/document.h"
 
 // JAX's .trace.json.gz is an XSpace that was turned into JSON. It is turned back, so that what
 // XLA's events mean is known in one place.

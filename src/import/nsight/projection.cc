@@ -7,7 +7,9 @@
 
 #include "base/csv.h"
 #include "base/error.h"
-#include "trace/names.h"
+#include "hlo/describe.h"
+#include "import/common/cuda_graph_ops.h"
+#include "import/common/finish.h"
 
 namespace stepscope::nsight {
 namespace {
@@ -187,8 +189,8 @@ class ProjectionReader {
       if (row->module == kNoRow) continue;
       row->meaning = labels_.Interpret(row->text, rows[row->module].meaning.program);
       const Op& op = builder_.trace().ops[builder_.trace().labels[row->meaning.label].op];
-      const bool wraps = IsControlFlow(op.category) || IsControlFlow(op.name) ||
-                         op.name.starts_with("command_buffer");
+      const bool wraps = hlo::IsControlFlow(op.category) || hlo::IsControlFlow(op.name) ||
+                         IsCommandBuffer(op.name);
       const auto before = std::next(row);
       const bool holds_another =
           (next != nullptr && Holds(row->time, next->time)) ||
@@ -305,7 +307,7 @@ Trace ImportProjection(const std::string& host, const ProjectionTables& tables,
   TraceBuilder builder(/*keep_records=*/false);
   builder.trace().host = host;
   ProjectionReader(builder, find_hlo).Read(tables);
-  return std::move(builder).Finish();
+  return FinishImport(builder);
 }
 
 }  // namespace stepscope::nsight

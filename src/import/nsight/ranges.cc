@@ -6,9 +6,10 @@
 #include "base/text.h"
 #include "hlo/describe.h"
 #include "hlo/framework_name.h"
-#include "hlo/graph_ops.h"
-#include "trace/loader_names.h"
-#include "trace/names.h"
+#include "import/common/cuda_graph_ops.h"
+#include "import/names/communication.h"
+#include "import/names/loaders.h"
+#include "import/names/pytorch.h"
 
 namespace stepscope::nsight {
 namespace {
@@ -144,8 +145,8 @@ Label RangeLabels::AsThunk(std::string_view text, const RangeName& name, Program
     hlo = Describe(*module, *instruction);
     builder_.AddCaveat("collectives-fused", hlo::kFusedCollectiveMessage,
                        hlo.fuses_collective ? 1 : 0);
-  } else if (module != nullptr && hlo::IsCommandBuffer(op)) {
-    hlo.category = hlo::kCommandBufferCategory;
+  } else if (module != nullptr && IsCommandBuffer(op)) {
+    hlo.category = kCommandBufferCategory;
   } else {
     hlo.activity = hlo::ActivityOf(op);
     if (id) {
@@ -170,7 +171,7 @@ Label RangeLabels::AsThunk(std::string_view text, const RangeName& name, Program
                                 .framework_op = framework.name,
                                 .framework_type = framework.type,
                                 .cost = hlo.cost}),
-          .collective = hlo.collective};
+          .collective = CollectiveOf(hlo)};
 }
 
 Meaning RangeLabels::Make(std::string_view text, ProgramId program) {

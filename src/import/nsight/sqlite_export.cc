@@ -9,13 +9,12 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
-#include "hlo/graph_ops.h"
+#include "import/common/finish.h"
+#include "import/names/communication.h"
 #include "import/nsight/database.h"
 #include "import/nsight/gpus.h"
 #include "import/nsight/ranges.h"
 #include "io/content.h"
-#include "trace/communication_names.h"
-#include "trace/names.h"
 
 namespace stepscope::nsight {
 namespace {
@@ -462,10 +461,9 @@ Trace ImportExportWithHlo(const Source& source, const RangeLabels::FindHlo& find
       source.may_skip_threads && Database(input->bytes()).HasRows("CUPTI_ACTIVITY_KIND_KERNEL");
   builder.conventions().scopes_from_nesting = !skip_threads;
   builder.conventions().infer_steps = !skip_threads;
-  builder.conventions().refine_ops = hlo::AttributeGraphKernels;
   ExportReader(input->bytes(), builder, find_hlo).Read(skip_threads);
   input->Release(input->bytes());
-  return std::move(builder).Finish();
+  return FinishImport(builder);
 }
 
 }  // namespace stepscope::nsight

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "trace/names.h"
+#include "hlo/describe.h"
 
 namespace stepscope::xplane {
 namespace {
@@ -52,7 +52,7 @@ Picos FinishedBy(const Trace& trace, const CpuOp& op, const CpuEnd& marker, cons
                 : nullptr;
   if (run_end != nullptr) finished = std::min(finished, run_end->time);
   const Op& described = trace.ops[trace.label(op.event).op];
-  if (IsControlFlow(described.category) || IsControlFlow(described.name)) return finished;
+  if (hlo::IsControlFlow(described.category) || hlo::IsControlFlow(described.name)) return finished;
   return std::min(finished,
                   CollectiveBeforeMarker(trace, op.event, marker.marker).value_or(finished));
 }

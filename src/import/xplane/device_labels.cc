@@ -1,8 +1,8 @@
 // What the events of GPU and TPU planes are.
 
 #include "base/text.h"
+#include "import/names/communication.h"
 #include "import/xplane/labels.h"
-#include "trace/communication_names.h"
 
 namespace stepscope::xplane {
 namespace {

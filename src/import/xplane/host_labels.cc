@@ -2,8 +2,9 @@
 
 #include "base/text.h"
 #include "hlo/framework_name.h"
+#include "import/names/loaders.h"
+#include "import/names/tensorflow.h"
 #include "import/xplane/labels.h"
-#include "trace/loader_names.h"
 
 namespace stepscope::xplane {
 namespace {
@@ -107,7 +108,7 @@ Label HostLabel(const Described& event, Programs& programs, TraceBuilder& builde
     label.subject = stats.Text(stats.Has(Key::kModule) ? Key::kModule : Key::kName);
   } else if (IsTracingOrLowering(inner)) {
     label.activity = Activity::kCompile;
-  } else if (hlo::IsTensorFlowOp(inner)) {
+  } else if (IsTensorFlowOp(inner)) {
     AsTensorFlowOp(label, builder);
   } else if (inner.starts_with("IteratorGetNext") && inner.ends_with("::DoCompute")) {
     label.role = Role::kInputWait;

@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "hlo/describe.h"
 #include "hlo/framework_name.h"
-#include "hlo/graph_ops.h"
+#include "import/common/cuda_graph_ops.h"
+#include "import/names/communication.h"
 #include "import/xplane/labels.h"
-#include "trace/names.h"
 
 namespace stepscope::xplane {
 namespace {
@@ -59,14 +59,14 @@ Cost RecordedCost(const Stats& stats, Cost derived, std::string_view category) {
 // The recorded line is the innermost, which often lies in a library of layers.
 std::string_view UsersSource(const Stats& stats, std::string_view from_hlo) {
   const std::string_view recorded = stats.Text(Key::kSource);
-  if (!recorded.empty() && !IsFrameworkFile(recorded)) return recorded;
-  if (!from_hlo.empty() && !IsFrameworkFile(from_hlo)) return from_hlo;
+  if (!recorded.empty() && !hlo::IsFrameworkFile(recorded)) return recorded;
+  if (!from_hlo.empty() && !hlo::IsFrameworkFile(from_hlo)) return from_hlo;
   // Each frame is "file:line:column". Versions differ in which end is the innermost.
   std::vector<std::string_view> frames = Split(stats.Text(Key::kSourceStack), '\n');
   if (!frames.empty() && !frames[0].starts_with(recorded))
     std::reverse(frames.begin(), frames.end());
   for (const std::string_view frame : frames) {
-    if (IsFrameworkFile(frame)) continue;
+    if (hlo::IsFrameworkFile(frame)) continue;
     const std::string_view line = frame.substr(0, frame.rfind(':'));
     return ParseNumber<int>(AfterLast(line, ":")) ? line : frame;
   }
@@ -104,8 +104,7 @@ XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs
   } else if (Contains(recorded_name, "/while/")) {
     op.in_loop = true;
   }
-  if (op.category.empty() && module && hlo::IsCommandBuffer(name))
-    op.category = hlo::kCommandBufferCategory;
+  if (op.category.empty() && module && IsCommandBuffer(name)) op.category = kCommandBufferCategory;
   if (op.category.empty()) {
     builder.AddCaveat("hlo-missing",
                       "Some ops have no HLO in the profile, so they lack a category and may lack "
@@ -120,15 +119,14 @@ XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs
   if (activity == Activity::kCompute && !instruction && !Contains(op.category, "convolution")) {
     activity = hlo::ActivityOf(name);
   }
-  Collective collective = hlo.collective;
+  Collective collective = CollectiveOf(hlo);
   if (stats.Has(Key::kCrossSliceGroups)) {
     // Either pairs of devices, or groups of them.
     const hlo::Message groups{stats.Text(Key::kCrossSliceGroups)};
     const size_t size = groups.Has(3) ? 2 : groups.Child(2).All(1).size();
     if (size > 0) collective.group_size = size;
   }
-  return {builder.AddOp(op), activity, collective,
-          IsAnyOf(hlo.category, {"loop fusion", "input fusion"})};
+  return {builder.AddOp(op), activity, collective, hlo::IsGeneratedFusion(hlo.category)};
 }
 
 OpId AddFrameworkOp(std::string_view text, TraceBuilder& builder) {

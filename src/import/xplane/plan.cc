@@ -130,6 +130,8 @@ void AddTracks(Plan& plan, TraceBuilder& builder) {
     EventId next =
         builder.AddTrack(line.name.empty() ? std::to_string(line.id) : std::string(line.name),
                          TrackKindOf(pieces[0]->kind), pieces[0]->device, count);
+    builder.trace().tracks.back().holds_counters =
+        pieces[0]->kind == LineKind::kOther && line.name == "_counters_";
     for (LinePlan* piece : pieces)
       piece->first = std::exchange(next, next + piece->line->event_count);
   }

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "hlo/graph_ops.h"
+#include "import/common/finish.h"
 #include "import/xplane/arguments.h"
 #include "import/xplane/cpu_ops.h"
 #include "import/xplane/plan.h"
@@ -149,7 +149,6 @@ Trace Read(const Source& source, const Content& content) {
   builder.trace().host = source.host;
   builder.trace().buffers.push_back(content.input);
   builder.conventions().cut = source.known_to_be_cut;
-  builder.conventions().refine_ops = hlo::AttributeGraphKernels;
   for (const std::string_view error : space->errors) builder.AddCaveat("recorder-error", error);
   for (const std::string_view text : space->warnings) builder.AddCaveat("recorder-warning", text);
   DecodeEvents(source, content, *space, builder);
@@ -159,7 +158,7 @@ Trace Read(const Source& source, const Content& content) {
       return record == 0 ? std::vector<Argument>() : ReadArguments(*space, content.bytes, record);
     };
   }
-  return std::move(builder).Finish();
+  return FinishImport(builder);
 }
 
 // A tool that reads binary data as UTF-8 replaces most bytes above 127 with U+FFFD.

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "trace/communication_names.h"
 #include "trace/passes/draft.h"
+#include "trace/user_words.h"
 
 namespace stepscope {
 namespace {
@@ -39,17 +39,9 @@ std::string BackwardScope(std::string_view own, std::string_view forward) {
   for (auto part =
            std::mismatch(parts.begin(), parts.end(), own_parts.begin(), own_parts.end()).first;
        part != parts.end(); ++part) {
-    std::string letters = Lowercase(*part);
-    std::erase_if(letters, [](char c) { return !IsLower(c); });
-    if (!IsAnyOf(letters, {"forward", "fwd", "forwardpass"})) scope = Joined(scope, *part);
+    if (!NamesForwardPass(*part)) scope = Joined(scope, *part);
   }
   return scope;
-}
-
-// A custom operator or call may do anything.
-bool RunsLocally(const Op& op) {
-  return op.program == kNone ? op.name.starts_with("aten::")
-                             : IsAnyOf(op.category, {"loop fusion", "input fusion"});
 }
 
 class Attribution {
@@ -60,7 +52,7 @@ class Attribution {
         events_(trace_.events),
         context_of_(events_.start.size(), 0) {}
 
-  void Execution() {
+  void Run() {
     // A thread that runs the backward pass for another comes after it.
     std::vector<TrackId> serves(trace_.tracks.size(), kNone);
     for (TrackId id = 0; id < serves.size(); ++id) {
@@ -194,11 +186,10 @@ class Attribution {
     }
     if (label.role != Role::kKernel) return;
     const bool has_arguments = label.collective.group_size || label.collective.message_bytes;
-    const KernelClass by_name = ClassifyKernel(label.name);
-    if (!has_arguments && !by_name.certain && label.activity == by_name.activity) {
+    if (!has_arguments && label.activity == label.traits.guessed_activity) {
       if (launcher.activity == Activity::kCommunication) {
         label.activity = Activity::kCommunication;
-      } else if (RunsLocally(op)) {
+      } else if (op.never_communicates) {
         label.activity = Activity::kCompute;
         label.collective = {};
       }
@@ -208,7 +199,7 @@ class Attribution {
     if (!has_arguments && !launcher.collective.kind.empty()) label.collective = launcher.collective;
     if (!has_arguments && !context.collective.empty()) label.collective.kind = context.collective;
     // PyTorch launches every collective from one operator, whose name says nothing.
-    if (op.name == "record_param_comms") {
+    if (launcher.traits.generic_collective) {
       op.name = label.collective.kind.empty() ? "collective" : label.collective.kind;
       label.op = draft_.Intern(op);
     }
@@ -226,6 +217,6 @@ class Attribution {
 
 }  // namespace
 
-void AttributeOps(Draft& draft) { Attribution(draft).Execution(); }
+void AttributeOps(Draft& draft) { Attribution(draft).Run(); }
 
 }  // namespace stepscope

@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "base/limits.h"
-#include "base/text.h"
 
 namespace stepscope {
 namespace {
@@ -89,16 +88,6 @@ HashMap<EventId, uint64_t> Draft::Collect(std::vector<EventValue> Hints::*list) 
     for (const auto [value, event] : batch.*list) values[event] = value;
   }
   return values;
-}
-
-std::string ComparableProgramName(std::string_view name) {
-  if (!ConsumePrefix(name, "jit_")) ConsumePrefix(name, "pmap_");
-  if (ConsumePrefix(name, "jit(")) ConsumeSuffix(name, ")");
-  std::string letters;
-  for (const char c : name) {
-    if (IsUpper(c) || IsLower(c) || IsDigit(c)) letters += c;
-  }
-  return letters;
 }
 
 }  // namespace stepscope

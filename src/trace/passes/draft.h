@@ -75,7 +75,8 @@ void MarkSlowFirstSteps(Trace& trace);
 // stays.
 void RenumberSteps(Trace& trace, const std::vector<StepId>& new_ids);
 
-// Equal for a function as dispatched ("<lambda>") and for its program ("jit__lambda_").
-std::string ComparableProgramName(std::string_view name);
+// The step that the host was in at the time, or else the next one that it began. It is
+// steps.size() if there is neither.
+StepId HostStepFrom(const Trace& trace, Picos time);
 
 }  // namespace stepscope

@@ -9,14 +9,14 @@
 namespace stepscope {
 namespace {
 
-using EventsByName = HashMap<std::string, std::vector<EventId>>;
+using EventsByName = HashMap<std::string_view, std::vector<EventId>>;
 
 EventsByName OutermostByProgram(const Draft& draft, Role role) {
   const Trace& trace = draft.trace;
   EventsByName by_name;
   for (const EventId event : draft.Landmarks(role)) {
     if (trace.Enclosing(trace.events.parent[event], role) != kNone) continue;
-    by_name[ComparableProgramName(trace.label(event).subject)].push_back(event);
+    by_name[trace.label(event).traits.function].push_back(event);
   }
   return by_name;
 }
@@ -27,7 +27,7 @@ std::vector<std::vector<EventId>> ByProgram(const Draft& draft, Role role) {
   std::vector<std::vector<EventId>> lists;
   lists.reserve(draft.trace.programs.size());
   for (const Program& program : draft.trace.programs) {
-    lists.push_back(FindOr(by_name, ComparableProgramName(program.name), {}));
+    lists.push_back(FindOr(by_name, program.function, {}));
   }
   return lists;
 }
@@ -61,10 +61,10 @@ class ExecutionSplitter {
   ExecutionSplitter(const Trace& trace, const HashMap<EventId, uint64_t>& execution_ids,
                     const std::vector<std::vector<EventId>>& enqueues, Device& device)
       : trace_(trace),
-        run_ids_(execution_ids),
+        execution_ids_(execution_ids),
         enqueues_(enqueues),
         device_(device),
-        latest_run_(trace.programs.size(), kNone),
+        latest_execution_(trace.programs.size(), kNone),
         seen_(trace.ops.size()) {}
 
   // Returns how many runs were told apart only by the repetition of their ops.
@@ -130,15 +130,15 @@ class ExecutionSplitter {
     return found.Contains(time) && !shared ? after[-1] : kNone;
   }
 
-  // finished_run already holds this op, and so cannot hold it again.
+  // finished_execution already holds this op, and so cannot hold it again.
   uint32_t ExecutionOf(EventId event, const Op& op, uint32_t finished_execution) {
     const EventId launch = trace_.events.cause[event];
-    uint32_t& latest = latest_run_[op.program];
+    uint32_t& latest = latest_execution_[op.program];
     const auto begin_execution = [&] {
       device_.executions.push_back({op.program, trace_.ActiveTime(event), launch});
       return latest = static_cast<uint32_t>(device_.executions.size() - 1);
     };
-    const uint64_t* id = Find(run_ids_, event);
+    const uint64_t* id = Find(execution_ids_, event);
     const EventId enqueue = id ? kNone : EnqueueOf(launch, op.program);
     if (id == nullptr && enqueue == kNone) {
       if (latest != kNone && latest != finished_execution) return latest;
@@ -154,10 +154,10 @@ class ExecutionSplitter {
   }
 
   const Trace& trace_;
-  const HashMap<EventId, uint64_t>& run_ids_;
+  const HashMap<EventId, uint64_t>& execution_ids_;
   const std::vector<std::vector<EventId>>& enqueues_;
   Device& device_;
-  std::vector<uint32_t> latest_run_;
+  std::vector<uint32_t> latest_execution_;
   std::vector<Seen> seen_;
   HashMap<uint64_t, uint32_t> execution_by_key_;
   uint64_t guessed_ = 0;
@@ -172,7 +172,8 @@ void LinkDispatches(const Trace& trace, const EventsByName& dispatches,
       by_name[trace.programs[execution.program].name].push_back(&execution);
   }
   for (const auto& [name, unlinked] : by_name) {
-    const std::vector<EventId>* calls = Find(dispatches, ComparableProgramName(name));
+    const std::vector<EventId>* calls =
+        Find(dispatches, trace.programs[unlinked[0]->program].function);
     if (calls == nullptr) continue;
     const bool paired = std::equal(calls->begin(), calls->end(), unlinked.begin(), unlinked.end(),
                                    [&](EventId call, Execution* execution) {

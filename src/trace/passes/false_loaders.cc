@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/text.h"
-#include "trace/loader_names.h"
 #include "trace/passes/draft.h"
 
 namespace stepscope {
@@ -13,8 +11,7 @@ namespace {
 // The framework's own loader, whose transforms may well be modules and convolutions.
 bool IsCertainLoader(const Label& label) {
   return label.activity == Activity::kInput &&
-         (label.role == Role::kInputStage || IsLibraryLoader(label.name) ||
-          ContainsAny(label.name, {"__next__", "__getitem__"}));
+         (label.role == Role::kInputStage || label.traits.known_loader);
 }
 
 class Inspection {
@@ -23,22 +20,24 @@ class Inspection {
       : trace_(trace), runs_model_(trace.labels.size()), products_(trace.labels.size()) {}
 
   // For each label, whether a range with it holds the model's work.
-  std::vector<bool> Execution() && {
-    std::vector<std::string_view> categories;
-    categories.reserve(trace_.labels.size());
-    for (const Label& label : trace_.labels) {
-      categories.push_back(label.role == Role::kOperator ? trace_.ops[label.op].category : "");
+  std::vector<bool> Run() && {
+    std::vector<bool> is_gradient(trace_.labels.size());
+    std::vector<bool> is_product(trace_.labels.size());
+    for (size_t id = 0; id < trace_.labels.size(); ++id) {
+      const Label& label = trace_.labels[id];
+      is_gradient[id] = label.role == Role::kOperator && trace_.ops[label.op].is_gradient();
+      is_product[id] = label.role == Role::kOperator && trace_.ops[label.op].is_product();
     }
     for (const Track& track : trace_.tracks) {
       for (EventId e = track.first; track.kind == TrackKind::kThread && e < track.end; ++e) {
-        const std::string_view category = categories[trace_.events.label[e]];
-        const Role role = trace_.label(e).role;
-        if (role == Role::kStep || role == Role::kOptimizerStep || category == "autograd") {
+        const LabelId label = trace_.events.label[e];
+        const Role role = trace_.labels[label].role;
+        if (role == Role::kStep || role == Role::kOptimizerStep || is_gradient[label]) {
           Note(e, /*is_product=*/false);
-          // The forward op that it is the gradient of.
-          if (category == "autograd" && trace_.events.cause[e] != kNone)
-            Note(trace_.events.cause[e], false);
-        } else if (IsAnyOf(category, {"dot", "convolution", "attention"})) {
+          // A gradient's cause is its forward op, which is therefore the model's work too.
+          if (is_gradient[label] && trace_.events.cause[e] != kNone)
+            Note(trace_.events.cause[e], /*is_product=*/false);
+        } else if (is_product[label]) {
           Note(e, /*is_product=*/true);
         }
       }
@@ -84,7 +83,7 @@ void ClearFalseLoaders(Draft& draft) {
     return label.activity == Activity::kInput && !IsCertainLoader(label);
   };
   if (std::none_of(labels.begin(), labels.end(), is_guess)) return;
-  const std::vector<bool> runs_model = Inspection(draft.trace).Execution();
+  const std::vector<bool> runs_model = Inspection(draft.trace).Run();
   for (size_t id = 0; id < labels.size(); ++id) {
     if (runs_model[id]) labels[id].activity = Activity::kNone;
   }

@@ -7,8 +7,6 @@
 
 #include "base/intervals.h"
 #include "base/statistics.h"
-#include "base/text.h"
-#include "trace/names.h"
 #include "trace/passes/draft.h"
 
 namespace stepscope {
@@ -28,8 +26,8 @@ enum class Call : uint8_t { kNone, kWorks, kWorksOrWaits, kWaits };
 
 Call CallOf(const Trace& trace, const Label& label) {
   if (label.activity == Activity::kInput || label.activity == Activity::kCompile ||
-      label.activity == Activity::kCopy || WaitsForDevice(label.name) || ReadsValue(label.name) ||
-      Contains(label.name, "Memcpy")) {
+      label.activity == Activity::kCopy || label.traits.waits_for_device ||
+      label.traits.reads_value || label.traits.driver_copy) {
     return Call::kWaits;
   }
   const std::string_view category = label.op == kNone ? "" : trace.ops[label.op].category;

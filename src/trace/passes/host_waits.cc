@@ -12,16 +12,20 @@ namespace {
 void FindCompilations(Draft& draft) {
   Trace& trace = draft.trace;
   for (const EventId event : draft.Landmarks(Role::kCompile)) {
-    Compilation found{trace.label(event).subject, trace.events.time(event)};
+    Compilation found{.program = trace.label(event).subject,
+                      .time = trace.events.time(event),
+                      .function = trace.label(event).traits.function};
     const EventId dispatch = trace.Enclosing(event, Role::kDispatch);
     Compilation* last = trace.compilations.empty() ? nullptr : &trace.compilations.back();
     if (last != nullptr && found.time.start < last->time.end) {
       last->time.Include(found.time);
-      if (last->program.empty()) last->program = found.program;
+      if (last->program.empty())
+        std::tie(last->program, last->function) = std::tie(found.program, found.function);
       continue;
     }
     if (dispatch != kNone) {
       found.program = trace.label(dispatch).subject;
+      found.function = trace.label(dispatch).traits.function;
       found.time.start = std::max(trace.events.start[dispatch],
                                   last ? last->time.end : trace.events.start[dispatch]);
     }
@@ -71,10 +75,10 @@ std::vector<EventId> StepCalls(const Draft& draft) {
       time[execution.program] += execution.time.duration();
   }
   if (time.empty()) return calls;
-  const std::string main = ComparableProgramName(
-      trace.programs[std::max_element(time.begin(), time.end()) - time.begin()].name);
+  const std::string_view main =
+      trace.programs[std::max_element(time.begin(), time.end()) - time.begin()].function;
   for (const EventId call : draft.Landmarks(Role::kDispatch)) {
-    if (ComparableProgramName(trace.label(call).subject) == main) calls.push_back(call);
+    if (trace.label(call).traits.function == main) calls.push_back(call);
   }
   std::stable_sort(calls.begin(), calls.end(), [&](EventId a, EventId b) {
     return trace.events.start[a] < trace.events.start[b];

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "trace/loader_names.h"
 #include "trace/passes/draft.h"
+#include "trace/user_words.h"
 
 namespace stepscope {
 namespace {
@@ -26,20 +25,21 @@ struct ModelCall {
 // In PyTorch, a backward pass or an optimizer shows training. Where steps are the runs of one
 // program, a call of that program does.
 std::vector<ModelCall> ModelCalls(const Trace& trace) {
-  const std::string step_program = trace.steps_inferred && !trace.programs.empty()
-                                       ? ComparableProgramName(trace.steps[0].kind)
-                                       : "";
+  std::string_view step_function;
+  if (trace.steps_inferred && !trace.programs.empty()) {
+    const auto program = std::ranges::find(trace.programs, trace.steps[0].kind, &Program::name);
+    step_function = program == trace.programs.end() ? trace.steps[0].kind : program->function;
+  }
   std::vector<std::optional<bool>> trains(trace.labels.size());
   for (size_t i = 0; i < trains.size(); ++i) {
     const Label& label = trace.labels[i];
     const bool is_operator = label.role == Role::kOperator && label.activity != Activity::kInput;
-    const std::string_view category = is_operator ? trace.ops[label.op].category : "";
-    if (label.role == Role::kOptimizerStep || category == "autograd") {
+    if (label.role == Role::kOptimizerStep || (is_operator && trace.ops[label.op].is_gradient())) {
       trains[i] = true;
-    } else if (IsAnyOf(category, {"dot", "convolution", "attention"})) {
+    } else if (is_operator && trace.ops[label.op].is_product()) {
       trains[i] = false;
-    } else if (label.role == Role::kDispatch && !step_program.empty()) {
-      trains[i] = ComparableProgramName(label.subject) == step_program;
+    } else if (label.role == Role::kDispatch && !step_function.empty()) {
+      trains[i] = label.traits.function == step_function;
     }
   }
   std::vector<ModelCall> calls;
@@ -57,22 +57,10 @@ std::vector<ModelCall> ModelCalls(const Trace& trace) {
 bool IsNamedForEvaluation(const Trace& trace, EventId wait) {
   for (EventId event = wait; event != kNone; event = trace.events.parent[event]) {
     const Label& label = trace.label(event);
-    // A frame's file or a module's class may hold any word, so only functions and ranges count.
-    const bool is_frame = label.role == Role::kPythonFrame;
-    const std::string_view name = is_frame ? AfterLast(label.name, " ") : label.name;
-    if (NamesEvaluation(name)) return true;
+    if (label.traits.in_evaluation) return true;
     if (label.role == Role::kStep) return false;
   }
   return false;
-}
-
-// The step that the host was in at the time, or else the next that it began.
-const Step* StepFedAt(const Trace& trace, Picos time) {
-  const auto next =
-      std::partition_point(trace.steps.begin(), trace.steps.end(),
-                           [&](const Step& step) { return step.host_time().start <= time; });
-  if (next != trace.steps.begin() && next[-1].host_time().Contains(time)) return &next[-1];
-  return next == trace.steps.end() ? nullptr : &*next;
 }
 
 std::vector<Fetch> GroupIntoFetches(const Draft& draft) {
@@ -97,7 +85,7 @@ std::vector<Fetch> GroupIntoFetches(const Draft& draft) {
     const auto follows_on = [&](const Fetch& last) {
       return time.start < waited_until ||
              (!last.runs_model && named == last.evaluates &&
-              StepFedAt(trace, time.start) == StepFedAt(trace, last.time.start));
+              HostStepFrom(trace, time.start) == HostStepFrom(trace, last.time.start));
     };
     if (fetches.empty() || !follows_on(fetches.back())) {
       fetches.push_back({.time = time, .evaluates = named});
@@ -126,18 +114,19 @@ void FindUnnamedEvaluations(const Trace& trace, std::vector<Fetch>& fetches) {
     if (fetch.trains) fetch.evaluates = false;
     if (forward_only(fetch) && stretches * 2 <= training) fetch.evaluates = true;
   }
-  const Step* trained = nullptr;
+  const auto no_step = static_cast<StepId>(trace.steps.size());
+  StepId trained = no_step;
   std::vector<Fetch*> since_training;
   const auto end_step = [&] {
     for (Fetch* fetch : std::exchange(since_training, {})) fetch->evaluates = true;
   };
   for (Fetch& fetch : fetches) {
-    const Step* step = StepFedAt(trace, fetch.time.start);
+    const StepId step = HostStepFrom(trace, fetch.time.start);
     if (step != trained) end_step();
     if (fetch.trains) {
       trained = step;
       since_training.clear();
-    } else if (forward_only(fetch) && step != nullptr && step == trained) {
+    } else if (forward_only(fetch) && step != no_step && step == trained) {
       since_training.push_back(&fetch);
     }
   }
@@ -153,7 +142,7 @@ bool JobTrains(const Trace& trace, const std::vector<Fetch>& fetches) {
   }
   return other_waits * 2 > trace.steps.size() ||
          std::any_of(trace.steps.begin(), trace.steps.end(),
-                     [](const Step& step) { return Contains(step.kind, "train"); });
+                     [](const Step& step) { return NamesTraining(step.kind); });
 }
 
 // On a CPU a loader's operators are the device's work, and would still count as input.
@@ -176,11 +165,11 @@ void AddInputWaits(Draft& draft) {
   std::vector<Fetch> fetches = GroupIntoFetches(draft);
   FindUnnamedEvaluations(trace, fetches);
   const bool trains = JobTrains(trace, fetches);
-  const Step* interrupted = nullptr;
+  StepId interrupted = kNone;
   bool interrupting = false;
   for (const Fetch& fetch : fetches) {
-    const Step* fed = StepFedAt(trace, fetch.time.start);
-    const bool has_own_step = fed != nullptr && NamesEvaluation(fed->kind);
+    const StepId fed = HostStepFrom(trace, fetch.time.start);
+    const bool has_own_step = fed < trace.steps.size() && NamesEvaluation(trace.steps[fed].kind);
     const bool continues = interrupting && interrupted == fed;
     interrupted = fed;
     interrupting = fetch.evaluates && trains && !trace.steps.empty() && !has_own_step;

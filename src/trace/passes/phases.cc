@@ -22,14 +22,11 @@ void MarkCompiledPrograms(Trace& trace) {
   std::erase_if(order, [&](ProgramId id) { return trace.programs[id].autotuning; });
   std::sort(order.begin(), order.end(),
             [&](ProgramId a, ProgramId b) { return first_execution[a] < first_execution[b]; });
-  HashMap<std::string, std::vector<ProgramId>> by_name;
-  for (const ProgramId id : order) {
-    by_name[ComparableProgramName(trace.programs[id].name)].push_back(id);
-  }
+  HashMap<std::string_view, std::vector<ProgramId>> by_function;
+  for (const ProgramId id : order) by_function[trace.programs[id].function].push_back(id);
   for (Compilation& compilation : trace.compilations) {
     const std::vector<ProgramId>* candidates =
-        compilation.program.empty() ? &order
-                                    : Find(by_name, ComparableProgramName(compilation.program));
+        compilation.program.empty() ? &order : Find(by_function, compilation.function);
     if (candidates == nullptr) continue;
     auto next = std::partition_point(candidates->begin(), candidates->end(), [&](ProgramId id) {
       return first_execution[id] < compilation.time.middle();
@@ -95,7 +92,7 @@ void MarkStepsPastTheWindow(Trace& trace) {
   for (const Track& track : trace.tracks) {
     for (EventId event = track.first; track.end - track.first <= kFewEvents && event < track.end;
          ++event) {
-      if (trace.label(event).name != "Record Window End") continue;
+      if (!trace.label(event).traits.ends_capture) continue;
       Step& last = trace.steps.back();
       if (last.host_time().middle() > trace.events.start[event]) last.phase = Phase::kPartial;
     }
@@ -178,12 +175,12 @@ void SetExecutionPhases(Draft& draft) {
   Trace& trace = draft.trace;
   MarkCompiledPrograms(trace);
   // The first collective of a program waits for connections and for the slowest starter.
-  const int runs_to_connect = HasCommunication(trace) ? 1 : 0;
+  const int executions_to_connect = HasCommunication(trace) ? 1 : 0;
   for (Device& device : trace.devices) {
     std::vector<int> earlier_executions(trace.programs.size());
     for (Execution& execution : device.executions) {
       const int warmup =
-          runs_to_connect + (trace.programs[execution.program].compiled_in_capture ? 1 : 0);
+          executions_to_connect + (trace.programs[execution.program].compiled_in_capture ? 1 : 0);
       if (earlier_executions[execution.program]++ < warmup ||
           trace.programs[execution.program].autotuning)
         execution.phase = Phase::kWarmup;

@@ -124,6 +124,13 @@ void SetGaps(std::vector<Step>& steps, const std::vector<TimeRange>& windows, De
 
 }  // namespace
 
+StepId HostStepFrom(const Trace& trace, Picos time) {
+  const auto next = std::ranges::partition_point(
+      trace.steps, [&](const Step& step) { return step.host_time().start <= time; });
+  const bool inside = next != trace.steps.begin() && next[-1].host_time().Contains(time);
+  return static_cast<StepId>(next - trace.steps.begin() - (inside ? 1 : 0));
+}
+
 void RenumberSteps(Trace& trace, const std::vector<StepId>& new_ids) {
   size_t kept = 0;
   for (const StepId id : new_ids) kept = id == kNone ? kept : std::max<size_t>(kept, id + 1);

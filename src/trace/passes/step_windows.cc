@@ -26,7 +26,7 @@ class WindowFinder {
   WindowFinder(const Trace& trace, Device& device)
       : trace_(trace), work_(device.work), windows_(device.step_windows) {}
 
-  void Execution() {
+  void Run() {
     windows_.assign(trace_.steps.size(), TimeRange::Nothing());
     GroupByStream();
     SetCores();
@@ -225,7 +225,7 @@ void WindowsFromWork(Trace& trace) {
   ParallelFor(trace.devices.size(), [&](size_t id) {
     Device& device = trace.devices[id];
     if (!device.times_steps()) return;
-    WindowFinder(trace, device).Execution();
+    WindowFinder(trace, device).Run();
     if (device.kind == DeviceKind::kTpu) IncludeBarriers(trace, static_cast<DeviceId>(id), device);
   });
 }

@@ -4,7 +4,6 @@
 #include <map>
 #include <set>
 
-#include "base/text.h"
 #include "trace/passes/draft.h"
 
 namespace stepscope {
@@ -18,9 +17,7 @@ std::vector<EventId> EndsOfCycles(const Trace& trace, const std::vector<EventId>
   for (const Track& track : trace.tracks) {
     for (EventId e = track.first; track.kind == TrackKind::kThread && e < track.end; ++e) {
       const Label& label = trace.label(e);
-      if (label.role != Role::kOperator ||
-          !IsAnyOf(trace.ops[label.op].category, {"dot", "convolution", "attention"}))
-        continue;
+      if (label.role != Role::kOperator || !trace.ops[label.op].is_product()) continue;
       ++products[std::partition_point(ends.begin(), ends.end(),
                                       [&](EventId end) {
                                         return trace.events.time(end).end <= trace.events.start[e];

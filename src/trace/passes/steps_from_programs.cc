@@ -4,8 +4,8 @@
 #include <map>
 #include <tuple>
 
-#include "base/text.h"
 #include "trace/passes/draft.h"
+#include "trace/user_words.h"
 
 namespace stepscope {
 namespace {
@@ -72,14 +72,14 @@ std::vector<bool> DominantPrograms(const Trace& trace) {
 class Grouping {
  public:
   Grouping(std::vector<Execution>& executions, const std::vector<bool>& dominant)
-      : runs_(executions) {
+      : executions_(executions) {
     for (size_t i = 0; i < executions.size(); ++i) {
       if (dominant[executions[i].program]) anchors_.push_back(i);
     }
   }
 
   size_t size() const { return anchors_.size(); }
-  const Execution& anchor(size_t i) const { return runs_[anchors_[i]]; }
+  const Execution& anchor(size_t i) const { return executions_[anchors_[i]]; }
 
   // Programs that recur between anchors, like an optimizer's, join the step on their side of the
   // longest pause. One-off programs stay in the gaps.
@@ -90,9 +90,9 @@ class Grouping {
     if (size() > 1) MatchEdges(between, pause);
     for (size_t i = 0; i < size(); ++i) {
       const auto step = static_cast<StepId>(first_step + i);
-      runs_[anchors_[i]].step = step;
-      for (size_t k = pause[i]; k < between[i].size(); ++k) runs_[between[i][k]].step = step;
-      for (size_t k = 0; k < pause[i + 1]; ++k) runs_[between[i + 1][k]].step = step;
+      executions_[anchors_[i]].step = step;
+      for (size_t k = pause[i]; k < between[i].size(); ++k) executions_[between[i][k]].step = step;
+      for (size_t k = 0; k < pause[i + 1]; ++k) executions_[between[i + 1][k]].step = step;
     }
   }
 
@@ -101,18 +101,18 @@ class Grouping {
   std::vector<std::vector<size_t>> RecurringExecutions() const {
     std::vector<std::vector<size_t>> between(size() + 1);
     HashMap<ProgramId, std::pair<size_t, size_t>> last_list_and_count;
-    for (size_t execution = 0, list = 0; execution < runs_.size(); ++execution) {
+    for (size_t execution = 0, list = 0; execution < executions_.size(); ++execution) {
       if (list < size() && anchors_[list] == execution) {
         ++list;
         continue;
       }
       between[list].push_back(execution);
-      auto& [last_list, count] = last_list_and_count[runs_[execution].program];
+      auto& [last_list, count] = last_list_and_count[executions_[execution].program];
       if (std::exchange(last_list, list + 1) != list + 1) ++count;
     }
     for (std::vector<size_t>& list : between) {
       std::erase_if(list, [&](size_t execution) {
-        const size_t count = last_list_and_count[runs_[execution].program].second;
+        const size_t count = last_list_and_count[executions_[execution].program].second;
         return count < 2 || count * 2 < size();
       });
     }
@@ -125,7 +125,7 @@ class Grouping {
     Picos longest = -kTimeLimit;
     Picos end = anchor(i - 1).time.end;
     for (size_t k = 0; k <= list.size(); ++k) {
-      const TimeRange next = k < list.size() ? runs_[list[k]].time : anchor(i).time;
+      const TimeRange next = k < list.size() ? executions_[list[k]].time : anchor(i).time;
       if (next.start - end >= longest) std::tie(best, longest) = std::pair(k, next.start - end);
       end = std::max(end, next.end);
     }
@@ -140,7 +140,7 @@ class Grouping {
     pause[size()] = std::min(pause[size() - 1], between[size()].size());
   }
 
-  std::vector<Execution>& runs_;
+  std::vector<Execution>& executions_;
   std::vector<size_t> anchors_;
 };
 
@@ -166,11 +166,7 @@ ProgramId FindUpdate(const Trace& trace, const Device& device, const std::vector
     if (!dominant[execution.program]) seen_after[execution.program].push_back(anchors);
   }
   for (const auto& [program, at] : seen_after) {
-    const std::string name = Lowercase(trace.programs[program].name);
-    if (at.size() < 2 || at[1] - at[0] < 2 ||
-        !ContainsAny(name, {"update", "apply", "optim", "opt_step", "adam"}) ||
-        ContainsAny(name, {"metric", "ema", "target", "slice"}))
-      continue;
+    if (at.size() < 2 || at[1] - at[0] < 2 || !NamesUpdate(trace.programs[program].name)) continue;
     const auto uneven = [period = at[1] - at[0]](size_t a, size_t b) { return b - a != period; };
     if (std::adjacent_find(at.begin(), at.end(), uneven) == at.end()) return program;
   }

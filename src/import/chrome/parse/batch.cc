@@ -1,0 +1,196 @@
+#include "import/chrome/parse/batch.h"
+
+#include <optional>
+
+#include "base/text.h"
+#include "import/chrome/parse/json.h"
+#include "import/chrome/torch_cost/cost.h"
+
+namespace stepscope::chrome {
+namespace {
+
+constexpr int kPicosPerMicrosecond = 6;  // As a power of ten.
+
+std::optional<Shape> ShapeOf(const RawEvent& event) {
+  const std::string_view phase = Unquoted(event.phase);
+  if (phase.size() != 1) {
+    return event.duration.empty() ? std::nullopt : std::optional(Shape::kSlice);
+  }
+  switch (phase[0]) {
+    case 'X':
+      return Shape::kSlice;
+    case 'B':
+      return Shape::kBegin;
+    case 'E':
+      return Shape::kEnd;
+    case 'i':
+    case 'I':
+    case 'R':
+      return Shape::kInstant;
+    case 'C':
+      return Shape::kCounter;
+    case 'b':
+    case 'S':
+      return Shape::kAsyncBegin;
+    case 'e':
+    case 'F':
+      return Shape::kAsyncEnd;
+    case 'n':
+    case 'T':
+    case 'p':
+      return Shape::kAsyncInstant;
+    case 's':
+      return Shape::kFlowStart;
+    case 't':
+      return Shape::kFlowStep;
+    case 'f':
+      return Unquoted(event.binding) == "e" ? Shape::kFlowEndInside : Shape::kFlowEnd;
+    default:
+      return std::nullopt;
+  }
+}
+
+void SetTimes(const RawEvent& event, Item& item) {
+  constexpr PicoSum kLatest = PicoSum{INT64_MAX / 2} * kNanosecond;
+  const std::optional<PicoSum> start = ScaledNumber(event.start, kPicosPerMicrosecond);
+  item.timed = start && *start<kLatest&& * start> - kLatest;
+  if (item.timed) {
+    // Dividing 128 bits is slow, and most clocks count from boot.
+    const bool small = *start >= 0 && *start <= INT64_MAX;
+    item.start_ns = small ? static_cast<int64_t>(*start) / kNanosecond
+                          : static_cast<int64_t>(*start / kNanosecond) - (*start < 0 ? 1 : 0);
+    item.start_ps = static_cast<uint16_t>(*start - PicoSum{item.start_ns} * kNanosecond);
+  }
+  if (item.shape != Shape::kSlice) return;
+  const PicoSum duration = ScaledNumber(event.duration, kPicosPerMicrosecond).value_or(-1);
+  item.duration = duration < 0 || duration >= kTimeLimit ? -1 : static_cast<Picos>(duration);
+}
+
+uint64_t IdOf(std::string_view value) {
+  return value.empty() ? kNoId : static_cast<uint64_t>(IntegerOf(value).value_or(-1));
+}
+
+// Its number is the GPU's, or -1 for the CPU. What PyTorch has reserved and not handed out counts
+// as fragmentation.
+Allocation AllocationOf(const RawEvent& event) {
+  const auto size = [&](Arg arg) {
+    return std::clamp<int64_t>(IntegerOf(event[arg]).value_or(0), -INT64_MAX / 4, INT64_MAX / 4);
+  };
+  const auto reserved = static_cast<float>(size(Arg::kTotalReserved));
+  return {.number = static_cast<int16_t>(size(Arg::kDeviceType) == 0 ? -1 : size(Arg::kDeviceId)),
+          .frees = size(Arg::kBytes) < 0,
+          .fragmentation =
+              reserved > 0 ? 1 - static_cast<float>(size(Arg::kTotalAllocated)) / reserved : NAN,
+          .address = IdOf(event[Arg::kAddress]),
+          .bytes = std::abs(size(Arg::kBytes)),
+          .in_use = size(Arg::kTotalAllocated)};
+}
+
+// An id is a number, a string, or an object that holds one.
+uint64_t OwnId(const RawEvent& event) {
+  const std::string_view category = Unquoted(event.category);
+  if (!event.id.starts_with('{')) return HashOf(category, Unquoted(event.id));
+  const std::string id = Compact(event.id);
+  return HashOf(category, id, Contains(id, "local") ? Unquoted(event.process) : "");
+}
+
+bool HasZero(std::string_view numbers) {
+  for (size_t at = 0; (at = numbers.find('0', at + 1)) != std::string_view::npos;) {
+    if (!IsDigit(numbers[at - 1])) return true;
+  }
+  return false;
+}
+
+// Empties each of the quoted values that has a decimal point or an exponent.
+void DropFractions(std::string_view scalars, std::string& kept) {
+  kept.clear();
+  for (size_t start = 0; start < scalars.size();) {
+    const size_t end = std::min(scalars.find('"', start), scalars.size());
+    const std::string_view text = scalars.substr(start, end - start);
+    if (!ContainsAny(text, {".", "e-", "e+"})) kept += text;
+    kept += scalars.substr(end, 1);
+    start = end + 1;
+  }
+}
+
+// Events share a label only if these are equal, so it keeps no more than a cost needs. A learning
+// rate or an offset would make every event unique.
+std::string_view LabelPart(const RawEvent& event, Arg arg, std::string& scratch) {
+  if (arg == Arg::kInputStrides) return HasZero(event[arg]) ? event[arg] : "";
+  if (arg != Arg::kConcreteInputs) return event[arg];
+  if (!CostReadsScalars(Unquoted(event.name))) return {};
+  DropFractions(event[arg], scratch);
+  return scratch;
+}
+
+}  // namespace
+
+uint32_t Dictionary::Add(std::string_view joined) {
+  if (const uint32_t* number = Find(numbers_, joined)) return *number;
+  const auto number = static_cast<uint32_t>(keys_.size());
+  numbers_[keys_.emplace_back(joined)] = number;
+  return number;
+}
+
+std::vector<std::string_view> Dictionary::Parts(size_t number) const {
+  std::vector<std::string_view> parts;
+  for (std::string_view rest = keys_[number];;) {
+    const size_t end = rest.find('\0');
+    parts.push_back(rest.substr(0, end));
+    if (end == std::string_view::npos) return parts;
+    rest.remove_prefix(end + 1);
+  }
+}
+
+RawEvent DescribedEvent(const Dictionary& descriptions, size_t number) {
+  const std::vector<std::string_view> parts = descriptions.Parts(number);
+  RawEvent event{.category = parts[1], .name = parts[0]};
+  for (size_t i = 2; i < parts.size(); ++i)
+    event.known_args[parts[i][0] - 'A'] = parts[i].substr(1);
+  return event;
+}
+
+void Batch::Add(const RawEvent& event, bool keep_args) {
+  if (Unquoted(event.phase) == "M") {
+    const bool names_thread = Unquoted(event.name) == "thread_name";
+    if (names_thread || Unquoted(event.name) == "process_name") {
+      lane_names.push_back({std::string(Unquoted(event.process)),
+                            std::string(Unquoted(event.thread)), names_thread,
+                            TextOf(event[Arg::kName])});
+    }
+    return;
+  }
+  const std::optional<Shape> shape = ShapeOf(event);
+  if (!shape) {
+    // JAX ends its list with an empty object.
+    skipped += event.has_fields ? 1 : 0;
+    return;
+  }
+  Item item{.shape = *shape};
+  SetTimes(event, item);
+  item.id = *shape >= Shape::kAsyncBegin ? OwnId(event) : IdOf(event[Arg::kCorrelation]);
+  item.external_id = IdOf(event[Arg::kExternalId]);
+
+  if (*shape == Shape::kInstant) {
+    item.id = event[Arg::kTotalAllocated].empty() ? kNoId : allocations.size();
+    if (item.id != kNoId) allocations.push_back(AllocationOf(event));
+  }
+  key_.assign(event.name);
+  (key_ += '\0') += event.category;
+  for (size_t i = 0; i < kLabelArgs; ++i) {
+    if (event.known_args[i].empty()) continue;
+    const std::string_view value = LabelPart(event, static_cast<Arg>(i), scalars_);
+    if (!value.empty()) ((key_ += '\0') += static_cast<char>('A' + i)) += value;
+  }
+  item.description = descriptions.Add(key_);
+  key_.assign(Unquoted(event.process));
+  (key_ += '\0') += Unquoted(event.thread);
+  item.lane = lanes.Add(key_);
+  if (keep_args && !event.args.empty()) {
+    item.args = static_cast<uint32_t>(args.size() + 1);
+    (args += event.args) += '\0';
+  }
+  items.push_back(item);
+}
+
+}  // namespace stepscope::chrome

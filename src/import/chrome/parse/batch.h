@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/hash_map.h"
+#include "base/picos.h"
+#include "import/chrome/parse/raw_event.h"
+#include "import/chrome/parse/repair.h"
+#include "trace/trace.h"
+
+namespace stepscope::chrome {
+
+enum class Shape : uint8_t {
+  kSlice,
+  kBegin,
+  kEnd,
+  kInstant,
+  kCounter,
+  kAsyncBegin,
+  kAsyncEnd,
+  kAsyncInstant,
+  kFlowStart,
+  kFlowStep,
+  kFlowEnd,        // Binds to the next slice.
+  kFlowEndInside,  // Binds to the slice around it.
+};
+
+constexpr uint64_t kNoId = UINT64_MAX;
+
+// One event, less all that repeats.
+struct Item {
+  int64_t start_ns;
+  Picos duration;  // Negative if there is no usable one.
+  uint64_t id;     // The correlation id, or for a flow or an asynchronous event, its own.
+  uint64_t external_id;
+  uint32_t description;
+  uint32_t lane;
+  uint32_t args;  // One more than an offset in the batch's args, or 0.
+  uint16_t start_ps;
+  Shape shape;
+  bool timed;
+
+  PicoSum start() const { return PicoSum{start_ns} * kNanosecond + start_ps; }
+};
+
+// Gives each distinct list of texts a number, from 0.
+class Dictionary {
+ public:
+  // Parts must not hold a zero byte, which JSON text cannot.
+  uint32_t Add(std::string_view joined);
+  size_t size() const { return keys_.size(); }
+  std::string_view Joined(size_t number) const { return keys_[number]; }
+  std::vector<std::string_view> Parts(size_t number) const;
+
+ private:
+  std::deque<std::string> keys_;
+  HashMap<std::string_view, uint32_t> numbers_;
+};
+
+// What a description number stands for: the event's name, category and label arguments.
+RawEvent DescribedEvent(const Dictionary& descriptions, size_t number);
+
+struct LaneName {
+  std::string process;
+  std::string thread;
+  bool names_thread;
+  std::string name;
+};
+
+// The events of one stretch of a file.
+struct Batch {
+  std::vector<Item> items;
+  Dictionary descriptions;
+  Dictionary lanes;  // Process and thread.
+  std::vector<LaneName> lane_names;
+  std::vector<Allocation> allocations;  // By the id of an instant.
+
+  std::string args;  // Each event's, followed by a zero byte.
+  Repairs repairs;
+  uint64_t skipped = 0;
+
+  void Add(const RawEvent& event, bool keep_args);
+
+ private:
+  std::string key_;
+  std::string scalars_;
+};
+
+}  // namespace stepscope::chrome

@@ -1,0 +1,116 @@
+#include "import/names/classify.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "import/names/communication.h"
+#include "import/names/kernels.h"
+#include "import/names/loaders.h"
+#include "trace/user_words.h"
+#include "trace/work.h"
+
+namespace stepscope {
+namespace {
+
+// Equal for a JAX function as it is dispatched ("<lambda>") and for its program ("jit__lambda_").
+std::string FunctionKey(std::string_view name) {
+  if (!ConsumePrefix(name, "jit_")) ConsumePrefix(name, "pmap_");
+  if (ConsumePrefix(name, "jit(")) ConsumeSuffix(name, ")");
+  std::string letters(name);
+  std::erase_if(letters, [](char c) { return !IsUpper(c) && !IsLower(c) && !IsDigit(c); });
+  return letters;
+}
+
+void ClassifyHostEvent(const Label& label, NameTraits& traits) {
+  const std::string_view name = label.name;
+  traits.waits_for_device =
+      ContainsAny(name, {"Synchronize", "block_until_ready", "BlockHostUntil", "::Await"});
+  traits.synchronizes_gpu = StartsWithAny(name, {"cu", "hip"}) && Contains(name, "Synchronize");
+  traits.reads_value = ContainsAny(
+      name, {"np.asarray(jax.Array)", "ToLiteral", "device_get", "TFE_TensorHandleResolve"});
+  traits.launches_graph = Contains(name, "GraphLaunch");
+  traits.driver_copy = Contains(name, "Memcpy");
+  traits.builtin_operator = name.starts_with("aten::");
+  traits.profiler_step = name.starts_with("ProfilerStep#");
+  traits.ends_capture = name == "Record Window End";
+  traits.known_loader = IsLibraryLoader(name) || ContainsAny(name, {"__next__", "__getitem__"});
+  traits.generic_collective = name == "record_param_comms";
+  traits.runs_collective = name.starts_with("gloo:");
+  // A Python frame's path may hold any word, so only its function counts. PyTorch runs gradients
+  // inside "autograd::engine::evaluate_function".
+  const std::string_view own = label.role == Role::kPythonFrame ? AfterLast(name, " ") : name;
+  traits.in_evaluation = NamesEvaluation(own) && !Contains(Lowercase(own), "autograd");
+}
+
+NameTraits TraitsOf(const Label& label) {
+  const std::string_view name = label.name;
+  NameTraits traits{
+      .copies_to_device = ContainsAny(name, {"HtoD", "HToD", "H2D", "HostToDevice",
+                                             "TransferToDevice", "BufferFromHostBuffer"}),
+      .copies_to_host =
+          ContainsAny(name, {"DtoH", "DToH", "D2H", "DeviceToHost", "TransferFromDevice"}),
+      .schedules_collective = Contains(name, "c10d"),
+      .async_start = Contains(name, "-start"),
+      .async_done = Contains(name, "-done")};
+  if (label.role == Role::kKernel) {
+    const KernelClass kernel = ClassifyKernel(name);
+    if (!kernel.certain) traits.guessed_activity = kernel.activity;
+    traits.tensor_cores = UsesTensorCores(name);
+  } else if (!IsDeviceWork(label)) {
+    ClassifyHostEvent(label, traits);
+  }
+  return traits;
+}
+
+Framework FrameworkOf(const Trace& trace) {
+  const auto is_pytorch = [](const Label& label) {
+    return label.traits.builtin_operator || label.traits.profiler_step;
+  };
+  const auto is_jax = [](const Program& program) {
+    return StartsWithAny(program.name, {"jit_", "pjit_", "pmap_"});
+  };
+  const auto is_tensorflow = [](const Label& label) {
+    return label.role == Role::kImplicitStep || label.role == Role::kInputWait;
+  };
+  if (std::ranges::any_of(trace.labels, is_pytorch)) return Framework::kPyTorch;
+  if (std::ranges::any_of(trace.programs, is_jax)) return Framework::kJax;
+  return std::ranges::any_of(trace.labels, is_tensorflow) ? Framework::kTensorFlow
+                                                          : Framework::kUnknown;
+}
+
+}  // namespace
+
+void ClassifyNames(TraceBuilder& builder) {
+  Trace& trace = builder.trace();
+  // Many labels share a name. Names are interned, so their addresses tell them apart.
+  HashMap<uint64_t, NameTraits> by_name;
+  for (Label& label : trace.labels) {
+    const auto [entry, added] = by_name.try_emplace(
+        HashOf(reinterpret_cast<uintptr_t>(label.name.data()), static_cast<uint64_t>(label.role)));
+    if (added) entry.value() = TraitsOf(label);
+    label.traits = entry->second;
+    if (label.role == Role::kDispatch || label.role == Role::kEnqueue ||
+        label.role == Role::kCompile)
+      label.traits.function = builder.AddText(FunctionKey(label.subject));
+  }
+  for (Program& program : trace.programs)
+    program.function = builder.AddText(FunctionKey(program.name));
+  for (Op& op : trace.ops) {
+    op.control_flow = hlo::IsControlFlow(op.category.empty() ? op.name : op.category);
+    op.never_communicates =
+        op.program == kNone ? op.name.starts_with("aten::") : hlo::IsGeneratedFusion(op.category);
+  }
+  trace.framework = FrameworkOf(trace);
+}
+
+void SetCollectiveKinds(Trace& trace) {
+  for (Label& label : trace.labels) {
+    if (label.activity != Activity::kCommunication) continue;
+    std::string_view kind = label.collective.kind;
+    if (kind.empty() && label.op != kNone) kind = CollectiveKind(trace.ops[label.op].category);
+    if (kind.empty()) kind = ClassifyKernel(label.name).collective;
+    label.collective_kind = kind.empty() ? CollectiveKind(label.name) : kind;
+  }
+}
+
+}  // namespace stepscope

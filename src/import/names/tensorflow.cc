@@ -1,0 +1,20 @@
+#include "import/names/tensorflow.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace stepscope {
+
+bool IsTensorFlowOp(std::string_view text) {
+  if (text.starts_with("Iterator::")) return true;
+  const std::string_view name = Before(text, ":");
+  const std::string_view type = text.substr(std::min(name.size() + 1, text.size()));
+  const auto is_word = [](char c) { return IsUpper(c) || IsLower(c) || IsDigit(c) || c == '_'; };
+  const auto is_path = [&](char c) { return is_word(c) || Contains("./->", {&c, 1}); };
+  return !name.empty() && !type.empty() && (IsUpper(type[0]) || type[0] == '_') &&
+         std::all_of(type.begin(), type.end(), is_word) &&
+         std::all_of(name.begin(), name.end(), is_path);
+}
+
+}  // namespace stepscope

@@ -1,0 +1,46 @@
+#include "trace/unrecorded_time.h"
+
+#include <algorithm>
+
+namespace stepscope {
+
+IntervalSet BusyOnAnyDevice(const Trace& trace) {
+  std::vector<TimeRange> times;
+  for (const Device& device : trace.devices) {
+    for (const EventId event : device.work.event) times.push_back(trace.events.time(event));
+  }
+  return IntervalSet(std::move(times));
+}
+
+IntervalSet UnrecordedGpuTime(const Trace& trace) {
+  // A waiting thread wakes, and a queued kernel starts, well within this time.
+  constexpr Picos kLongestLatency = 200 * kMicrosecond;
+  if (trace.device_kind != DeviceKind::kGpu) return {};
+  std::vector<TimeRange> waits;
+  for (const Track& track : trace.tracks) {
+    for (EventId event = track.first; track.drives && event < track.end; ++event) {
+      if (trace.events.duration[event] > kLongestLatency &&
+          trace.label(event).traits.synchronizes_gpu)
+        waits.push_back(trace.events.time(event));
+    }
+  }
+  // A call that copies a result back also waits, for the work before its copy.
+  for (const Device& device : trace.devices) {
+    for (const EventId copy : device.work.event) {
+      const EventId call =
+          trace.label(copy).traits.copies_to_host ? trace.events.cause[copy] : kNone;
+      if (call == kNone || !trace.tracks[trace.TrackOf(call)].drives) continue;
+      const TimeRange wait =
+          trace.events.time(call).ClippedTo({-kTimeLimit, trace.events.start[copy]});
+      if (wait.duration() > kLongestLatency) waits.push_back(wait);
+    }
+  }
+  if (waits.empty()) return {};
+  const IntervalSet idle = IntervalSet(std::move(waits)).Without(BusyOnAnyDevice(trace));
+  std::vector<TimeRange> long_idle;
+  std::copy_if(idle.ranges().begin(), idle.ranges().end(), std::back_inserter(long_idle),
+               [](TimeRange time) { return time.duration() > kLongestLatency; });
+  return IntervalSet(std::move(long_idle));
+}
+
+}  // namespace stepscope

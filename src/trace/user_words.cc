@@ -1,0 +1,31 @@
+#include "trace/user_words.h"
+
+#include "base/text.h"
+
+namespace stepscope {
+
+bool NamesTraining(std::string_view name) { return Contains(name, "train"); }
+
+bool NamesEvaluation(std::string_view name) {
+  bool evaluates = false;
+  for (const std::string& word : WordsOf(name)) {
+    if (IsAnyOf(word, {"train", "training"})) return false;
+    evaluates = evaluates || IsAnyOf(word, {"eval", "evaluate", "evaluation", "val", "valid",
+                                            "validate", "validation", "test"});
+  }
+  return evaluates;
+}
+
+bool NamesForwardPass(std::string_view name) {
+  std::string letters = Lowercase(name);
+  std::erase_if(letters, [](char c) { return !IsLower(c); });
+  return IsAnyOf(letters, {"forward", "fwd", "forwardpass"});
+}
+
+bool NamesUpdate(std::string_view name) {
+  const std::string lower = Lowercase(name);
+  return ContainsAny(lower, {"update", "apply", "optim", "opt_step", "adam"}) &&
+         !ContainsAny(lower, {"metric", "ema", "target", "slice"});
+}
+
+}  // namespace stepscope

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+
+// Guesses from the ordinary words that users put in the names of their steps, ranges and
+// functions. Names that a framework or a library defines belong in import/names.
+namespace stepscope {
+
+bool NamesTraining(std::string_view name);
+// True of "val_loader" and "eval".
+bool NamesEvaluation(std::string_view name);
+bool NamesForwardPass(std::string_view name);
+// True of a function that applies the optimizer's update, such as "apply_gradients".
+bool NamesUpdate(std::string_view name);
+
+}  // namespace stepscope
