@@ -3,7 +3,7 @@
 The program starts `stepscope-companion` and sends two frames for each job: its name with its
 arguments, one to a line, and its input. The reply is two frames: a failure, which is empty or reads
 on from a file's name, and the output. A frame is a 64-bit little-endian length and that many bytes.
-The job `parquet.to_csv` is the function `to_csv` of `stepscope.jobs.parquet`.
+The job `parquet.read` is the function `read` of `stepscope.jobs.parquet`.
 """
 
 import contextlib

@@ -11,6 +11,13 @@ struct MalformedWire {
   const char* position;
 };
 
+// Protobuf stores each entry of a map as a message with these fields.
+struct MapEntryField {
+  enum : uint32_t { kKey = 1, kValue = 2 };
+};
+// The field of a message that only wraps one list or map.
+constexpr uint32_t kOnlyField = 1;
+
 // Reads protobuf fields in place. Protobuf libraries stop at 32-bit lengths and reject a message
 // that was cut short, and profiles need both. Throws MalformedWire.
 class WireReader {

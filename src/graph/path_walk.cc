@@ -7,7 +7,12 @@
 namespace stepscope {
 namespace {
 
+// How many pieces of work are searched for one that is running at a given time.
 constexpr ptrdiff_t kNearby = 64;
+// A longer pause on a device, with no launch to explain it, is blamed on the host.
+constexpr Picos kLongestDevicePause = kMillisecond;
+// A peer's part in a collective is looked for 1/N of the collective's duration before its end.
+constexpr Picos kPeerEndDivisor = 100;
 
 }  // namespace
 
@@ -84,7 +89,7 @@ PathWalk::Place PathWalk::Before(DeviceId device, const Piece& piece) {
   const EventId launch = LaunchOf(device, piece);
   const bool launched_late = launch != kNone && trace_.events.time(launch).end > free_since;
   const bool unexplained = launch == kNone && driver_ != kNone &&
-                           (earlier == nullptr || (start - free_since > kMillisecond &&
+                           (earlier == nullptr || (start - free_since > kLongestDevicePause &&
                                                    Running(device, start) == nullptr));
   if (launched_late || unexplained) {
     const Picos sent = launched_late ? std::min(start, trace_.events.time(launch).end) : start;
@@ -107,9 +112,10 @@ PathWalk::Place PathWalk::BackOnDevice(Place place) {
   DeviceId device = place.device;
   const Label& label = trace_.label(piece->event);
   for (DeviceId id = 0; label.activity == Activity::kCommunication && id < pieces_.size(); ++id) {
-    const Piece* peer = id == place.device
-                            ? nullptr
-                            : Running(id, piece->time.end - piece->time.duration() / 100 - 1);
+    const Piece* peer =
+        id == place.device
+            ? nullptr
+            : Running(id, piece->time.end - piece->time.duration() / kPeerEndDivisor - 1);
     if (peer == nullptr || trace_.label(peer->event).name != label.name ||
         peer->time.start <= piece->time.start || peer->time.start >= place.time)
       continue;
@@ -120,8 +126,8 @@ PathWalk::Place PathWalk::BackOnDevice(Place place) {
 }
 
 // What a thread that does nothing itself was waiting for: the last thing to finish meanwhile.
-std::optional<PathWalk::Place> PathWalk::HandedOver(TimeRange wait, TrackId thread,
-                                                    bool may_wait_for_device) const {
+std::optional<PathWalk::Place> PathWalk::AwaitedPlace(TimeRange wait, TrackId thread,
+                                                      bool may_wait_for_device) const {
   std::optional<Place> best;
   const auto consider = [&](Place place) {
     if (place.time > (best ? best->time : wait.start) && place.time <= wait.end) best = place;
@@ -164,10 +170,10 @@ PathWalk::Place PathWalk::BackOnHost(Place place) {
                        label->role == Role::kScope || label->role == Role::kPythonFrame;
   std::optional<Place> next;
   if (passive || (waits && label->role != Role::kLaunch))
-    next = HandedOver({since, place.time}, place.thread, waits || waits_unseen_);
+    next = AwaitedPlace({since, place.time}, place.thread, waits || waits_unseen_);
   // Outside all of its events, a helper thread is waiting for the one that drives it.
   if (!next && label == nullptr && driver_ != kNone && place.thread != driver_)
-    next = HandedOver({since, place.time}, kNone, false);
+    next = AwaitedPlace({since, place.time}, kNone, false);
   if (next && next->time == place.time && next->thread != kNone && next->thread <= place.thread)
     next.reset();
   if (!next && label == nullptr && driver_ != kNone && place.thread != driver_ &&

@@ -40,7 +40,7 @@ class PathWalk {
   Place Before(DeviceId device, const Piece& piece);
   Place BackOnDevice(Place place);
   Place BackOnHost(Place place);
-  std::optional<Place> HandedOver(TimeRange wait, TrackId thread, bool may_wait_for_device) const;
+  std::optional<Place> AwaitedPlace(TimeRange wait, TrackId thread, bool may_wait_for_device) const;
   void Add(TimeRange time, TrackId track, EventId event);
 
   const Trace& trace_;

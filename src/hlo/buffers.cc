@@ -16,25 +16,27 @@ struct Logical {
 };
 
 std::string_view KindOf(Message allocation) {
-  if (allocation.Integer(5) != 0) return "argument";
-  if (allocation.Integer(12) != 0) return "constant";
-  if (allocation.Integer(7) != 0) return "output";
-  return allocation.Integer(3) != 0 ? "thread-local" : "temporary";
+  if (allocation.Integer(BufferAllocation::kIsParameter) != 0) return "argument";
+  if (allocation.Integer(BufferAllocation::kIsConstant) != 0) return "constant";
+  if (allocation.Integer(BufferAllocation::kMaybeLiveOut) != 0) return "output";
+  return allocation.Integer(BufferAllocation::kIsThreadLocal) != 0 ? "thread-local" : "temporary";
 }
 
 class Planner {
  public:
   explicit Planner(const Module& module)
-      : module_(module), allocations_(module.buffer_assignment().All(3)) {
+      : module_(module),
+        allocations_(module.buffer_assignment().All(BufferAssignment::kAllocations)) {
     for (const Instruction& instruction : module.instructions())
       by_id_[instruction.id] = &instruction;
-    for (const Message buffer : module.buffer_assignment().All(1)) {
-      buffers_[buffer.Integer(1)] = {static_cast<double>(buffer.Integer(2)), buffer.Child(3),
-                                     SIZE_MAX, buffer.Integer(1)};
+    for (const Message buffer : module.buffer_assignment().All(BufferAssignment::kLogicalBuffers)) {
+      buffers_[buffer.Integer(LogicalBuffer::kId)] = {
+          static_cast<double>(buffer.Integer(LogicalBuffer::kSize)),
+          buffer.Child(LogicalBuffer::kDefinedAt), SIZE_MAX, buffer.Integer(LogicalBuffer::kId)};
     }
     for (size_t i = 0; i < allocations_.size(); ++i) {
-      for (const Message assigned : allocations_[i].All(9))
-        buffers_[assigned.Integer(1)].allocation = i;
+      for (const Message assigned : allocations_[i].All(BufferAllocation::kAssigned))
+        buffers_[assigned.Integer(AssignedBuffer::kBufferId)].allocation = i;
     }
   }
 
@@ -42,30 +44,32 @@ class Planner {
     // A heap's trace shows when its temporary buffers live. Those of any other live throughout.
     std::map<int64_t, std::vector<Message>> traces;
     std::vector<bool> traced(allocations_.size());
-    for (const Message trace : module_.buffer_assignment().All(4)) {
-      std::vector<Message> events = trace.All(1);
+    for (const Message trace : module_.buffer_assignment().All(BufferAssignment::kHeapTraces)) {
+      std::vector<Message> events = trace.All(kOnlyField);
       const size_t allocation =
-          events.empty() ? SIZE_MAX : buffers_[events[0].Integer(2)].allocation;
+          events.empty() ? SIZE_MAX : buffers_[events[0].Integer(HeapEvent::kBufferId)].allocation;
       if (allocation == SIZE_MAX || KindOf(allocations_[allocation]) != "temporary") continue;
-      std::vector<Message>& longest = traces[allocations_[allocation].Integer(8)];
+      std::vector<Message>& longest =
+          traces[allocations_[allocation].Integer(BufferAllocation::kColor)];
       if (events.size() > longest.size()) longest = std::move(events);
     }
     for (const auto& [space, events] : traces) {
       for (const Message event : events) {
-        if (const size_t allocation = buffers_[event.Integer(2)].allocation; allocation != SIZE_MAX)
+        if (const size_t allocation = buffers_[event.Integer(HeapEvent::kBufferId)].allocation;
+            allocation != SIZE_MAX)
           traced[allocation] = true;
       }
     }
     std::map<int64_t, MemoryPlan> plans;
     for (size_t i = 0; i < allocations_.size(); ++i) {
       const Message allocation = allocations_[i];
-      const auto bytes = static_cast<double>(allocation.Integer(2));
-      MemoryPlan& plan = plans[allocation.Integer(8)];
-      plan.space = allocation.Integer(8);
+      const auto bytes = static_cast<double>(allocation.Integer(BufferAllocation::kSize));
+      MemoryPlan& plan = plans[allocation.Integer(BufferAllocation::kColor)];
+      plan.space = allocation.Integer(BufferAllocation::kColor);
       plan.allocated += bytes;
       if (traced[i] && KindOf(allocation) == "temporary") continue;
       plan.peak += bytes;
-      plan.at_peak.push_back(Describe(KindOf(allocation), Namesake(allocation), bytes));
+      plan.at_peak.push_back(Describe(KindOf(allocation), NamingBuffer(allocation), bytes));
     }
     std::vector<MemoryPlan> list;
     for (auto& [space, plan] : plans) {
@@ -79,16 +83,17 @@ class Planner {
 
  private:
   const Instruction* InstructionOf(const Logical& buffer) const {
-    const std::string_view name = buffer.defined_at.Text(2);
-    return name.empty() ? FindOr(by_id_, buffer.defined_at.Integer(4), nullptr)
-                        : module_.Find(name);
+    const std::string_view name = buffer.defined_at.Text(BufferLocation::kInstructionName);
+    return name.empty()
+               ? FindOr(by_id_, buffer.defined_at.Integer(BufferLocation::kInstructionId), nullptr)
+               : module_.Find(name);
   }
 
   // Many buffers may take turns in an allocation. It is named after its parameter, or the largest.
-  Logical Namesake(Message allocation) {
+  Logical NamingBuffer(Message allocation) {
     Logical best;
-    for (const Message assigned : allocation.All(9)) {
-      const Logical& buffer = buffers_[assigned.Integer(1)];
+    for (const Message assigned : allocation.All(BufferAllocation::kAssigned)) {
+      const Logical& buffer = buffers_[assigned.Integer(AssignedBuffer::kBufferId)];
       const Instruction* instruction = InstructionOf(buffer);
       if (instruction != nullptr && instruction->opcode == "parameter" &&
           module_.Caller(*instruction) == nullptr)
@@ -102,7 +107,7 @@ class Planner {
     Buffer buffer{kind, InstructionOf(logical), "", bytes};
     if (buffer.instruction == nullptr) return buffer;
     Shape shape = buffer.instruction->shape();
-    for (const int64_t index : logical.defined_at.Integers(3)) {
+    for (const int64_t index : logical.defined_at.Integers(BufferLocation::kShapeIndex)) {
       if (index < 0 || index >= std::ssize(shape.members)) return buffer;
       shape = Shape(shape.members[index]);
     }
@@ -124,9 +129,10 @@ class Planner {
     double in_use = plan.peak;
     plan.curve.push_back({in_use, nullptr});
     for (const Message event : events) {
-      const int64_t id = event.Integer(2);
-      const int64_t kind = event.Integer(1);
-      if (kind == kShare) buffers_[id].root = buffers_[event.Integer(5)].root;
+      const int64_t id = event.Integer(HeapEvent::kBufferId);
+      const int64_t kind = event.Integer(HeapEvent::kKind);
+      if (kind == kShare)
+        buffers_[id].root = buffers_[event.Integer(HeapEvent::kSharedWithId)].root;
       const int64_t root_id = buffers_[id].root;
       Logical& root = buffers_[root_id];
       // Outputs take part in the trace, but are counted already.
@@ -137,7 +143,7 @@ class Planner {
         continue;
       in_use += kind == kFree ? -root.bytes : root.bytes;
       changes.push_back({root_id, id, kind != kFree});
-      const Instruction* running = module_.Find(event.Text(4));
+      const Instruction* running = module_.Find(event.Text(HeapEvent::kInstructionName));
       plan.curve.push_back({in_use, running != nullptr ? running : InstructionOf(buffers_[id])});
       if (in_use > plan.peak)
         std::tie(plan.peak, changes_to_peak) = std::pair(in_use, changes.size());

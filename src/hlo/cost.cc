@@ -67,7 +67,7 @@ class Model {
     if (opcode == "sort") return inputs * Bits(inputs);
     if (opcode == "fft") {
       double flops = 8 * inputs;
-      for (const int64_t length : instruction.message.Integers(32))
+      for (const int64_t length : instruction.message.Integers(InstructionProto::kFftLength))
         flops *= std::floor(std::log2(std::max<int64_t>(length, 1)));
       return flops;
     }
@@ -151,8 +151,9 @@ class Model {
     if (opcode == "scatter")
       return each * module_.OperandShape(instruction, instruction.operands.size() - 1).Elements();
     double window = 1;
-    for (const Message dimension : instruction.message.Child(15).All(1))
-      window *= static_cast<double>(dimension.Integer(1));
+    for (const Message dimension :
+         instruction.message.Child(InstructionProto::kWindow).All(kOnlyField))
+      window *= static_cast<double>(dimension.Integer(WindowDimension::kSize));
     if (opcode == "reduce-window") return each * (window - 1) * outputs;
     if (opcode != "select-and-scatter") return NAN;
     return module_.OperandShape(instruction, 1).Elements() *

@@ -63,19 +63,23 @@ bool IsOpaqueCollective(const Instruction& instruction,
 }
 
 // XLA has stored a collective's groups in four ways.
-std::optional<uint32_t> GroupSize(Message instruction) {
-  const Message list = instruction.Has(87) ? instruction.Child(87) : instruction;
-  const std::vector<Message> listed = list.All(instruction.Has(87) ? 1 : 49);
-  double size = listed.empty() ? 0 : static_cast<double>(listed[0].Integers(1).size());
-  if (size == 0) size = static_cast<double>(list.Child(instruction.Has(87) ? 2 : 92).Integer(2));
-  if (instruction.Has(93)) {
+std::optional<uint32_t> GroupSize(const Instruction& collective) {
+  const Message instruction = collective.message;
+  const std::vector<Message> listed = collective.listed_groups();
+  double size = listed.empty() ? 0 : static_cast<double>(listed[0].Integers(kOnlyField).size());
+  if (size == 0) size = static_cast<double>(collective.iota_groups().Integer(IotaGroups::kSize));
+  if (instruction.Has(InstructionProto::kMeshGroups)) {
     // The product of the chosen axes of a mesh, or of parts of them.
-    const std::vector<Message> axes = instruction.Child(93).Child(1).All(1);
+    const std::vector<Message> axes =
+        instruction.Child(InstructionProto::kMeshGroups).Child(MeshGroups::kMesh).All(kOnlyField);
     size = 1;
-    for (const Message axis : instruction.Child(93).All(2)) {
-      const auto index = static_cast<size_t>(axis.Integer(1));
-      const Message sized = axis.Has(2) || index >= axes.size() ? axis.Child(2) : axes[index];
-      size *= static_cast<double>(sized.Integer(2));
+    for (const Message axis :
+         instruction.Child(InstructionProto::kMeshGroups).All(MeshGroups::kAxes)) {
+      const auto index = static_cast<size_t>(axis.Integer(AxisRef::kIndex));
+      const Message sized = axis.Has(AxisRef::kSubAxis) || index >= axes.size()
+                                ? axis.Child(AxisRef::kSubAxis)
+                                : axes[index];
+      size *= static_cast<double>(sized.Integer(MeshAxis::kSize));
     }
   }
   return size >= 1 && size < UINT32_MAX ? std::optional(static_cast<uint32_t>(size)) : std::nullopt;
@@ -83,7 +87,7 @@ std::optional<uint32_t> GroupSize(Message instruction) {
 
 // The message is one device's share: what it gives to an all-gather, or gets from a reduce-scatter.
 Collective CollectiveOf(const Module& module, const Instruction& instruction) {
-  Collective collective{.group_size = GroupSize(instruction.message)};
+  Collective collective{.group_size = GroupSize(instruction)};
   if (instruction.opcode.ends_with("-done")) return collective;
   if (!instruction.operands.empty())
     collective.message_bytes = Known(OperandBytes(module, instruction));

@@ -50,7 +50,7 @@ std::vector<Message> Message::All(uint32_t field) const {
 
 std::string_view Message::Lookup(uint32_t field, std::string_view key) const {
   for (const Message entry : All(field)) {
-    if (entry.Text(1) == key) return entry.Text(2);
+    if (entry.Text(MapEntryField::kKey) == key) return entry.Text(MapEntryField::kValue);
   }
   return {};
 }

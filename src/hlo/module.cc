@@ -18,19 +18,20 @@ constexpr size_t kDeepestStack = 1024;
 void ReadInstruction(std::string_view message, Instruction& instruction) {
   instruction.message = {message};
   for (WireReader in(message); in.Next();) {
-    if (in.field() == 1) instruction.name = in.Bytes();
-    if (in.field() == 2) instruction.opcode = in.Bytes();
-    if (in.field() == 3) instruction.shape_proto = in.Bytes();
-    if (in.field() == 7) instruction.metadata = {in.Bytes()};
-    if (in.field() == 35) instruction.id = in.Signed();
-    if ((in.field() == 36 || in.field() == 38) && instruction.operands.size() +
-                                                          instruction.called.size() +
-                                                          (in.field_end() - in.field_start()) >
-                                                      kMostOperands)
+    if (in.field() == InstructionProto::kName) instruction.name = in.Bytes();
+    if (in.field() == InstructionProto::kOpcode) instruction.opcode = in.Bytes();
+    if (in.field() == InstructionProto::kShape) instruction.shape_proto = in.Bytes();
+    if (in.field() == InstructionProto::kMetadata) instruction.metadata = {in.Bytes()};
+    if (in.field() == InstructionProto::kId) instruction.id = in.Signed();
+    if (in.field() != InstructionProto::kOperandIds &&
+        in.field() != InstructionProto::kCalledComputationIds)
+      continue;
+    const size_t known = instruction.operands.size() + instruction.called.size();
+    if (known + (in.field_end() - in.field_start()) > kMostOperands)
       throw MalformedWire{in.field_start()};
-    if (in.field() == 36)
-      in.ForEachInteger([&](int64_t id) { instruction.operands.push_back(id); });
-    if (in.field() == 38) in.ForEachInteger([&](int64_t id) { instruction.called.push_back(id); });
+    std::vector<int64_t>& ids =
+        in.field() == InstructionProto::kOperandIds ? instruction.operands : instruction.called;
+    in.ForEachInteger([&](int64_t id) { ids.push_back(id); });
   }
 }
 
@@ -62,16 +63,31 @@ bool HasTooManyParts(Message message, size_t least_bytes, uint32_t nested, uint3
 
 }  // namespace
 
+std::vector<Message> Instruction::listed_groups() const {
+  return message.Has(InstructionProto::kDeviceList)
+             ? message.Child(InstructionProto::kDeviceList).All(DeviceList::kGroups)
+             : message.All(InstructionProto::kReplicaGroups);
+}
+
+Message Instruction::iota_groups() const {
+  return message.Has(InstructionProto::kIotaGroups)
+             ? message.Child(InstructionProto::kIotaGroups)
+             : message.Child(InstructionProto::kDeviceList).Child(DeviceList::kIotaGroups);
+}
+
 std::optional<Module> Module::Parse(std::string_view hlo_proto) {
   Module module;
   try {
     for (WireReader in(hlo_proto); in.Next();) {
-      if (in.field() == 1) module.message_ = {in.Bytes()};
-      if (in.field() == 3) module.buffer_assignment_ = {in.Bytes()};
+      if (in.field() == HloProto::kModule) module.message_ = {in.Bytes()};
+      if (in.field() == HloProto::kBufferAssignment) module.buffer_assignment_ = {in.Bytes()};
     }
-    // Computations and stack frames in the one, allocations and heap traces in the other.
-    if (HasTooManyParts(module.message_, 12, 3, 17) ||
-        HasTooManyParts(module.buffer_assignment_, 6, 3, 4))
+    constexpr size_t kLeastBytesInModulePart = 12;
+    constexpr size_t kLeastBytesInBufferPart = 6;
+    if (HasTooManyParts(module.message_, kLeastBytesInModulePart, ModuleProto::kComputations,
+                        ModuleProto::kStackFrameIndex) ||
+        HasTooManyParts(module.buffer_assignment_, kLeastBytesInBufferPart,
+                        BufferAssignment::kAllocations, BufferAssignment::kHeapTraces))
       return std::nullopt;
     module.ReadModule();
   } catch (const MalformedWire&) {
@@ -85,26 +101,27 @@ std::optional<Module> Module::Parse(std::string_view hlo_proto) {
 void Module::ReadModule() {
   size_t count = 0;
   for (WireReader in(message_.bytes); in.Next();) {
-    for (WireReader part(in.field() == 3 ? in.Bytes() : ""); part.Next();)
-      count += part.field() == 2 ? 1 : 0;
+    for (WireReader part(in.field() == ModuleProto::kComputations ? in.Bytes() : ""); part.Next();)
+      count += part.field() == ComputationProto::kInstructions ? 1 : 0;
   }
   instructions_.reserve(count);
-  for (const Message computation : message_.All(3)) ReadComputation(computation.bytes);
-  payloads_ = message_.All(22);
-  const Message stacks = message_.Child(17);
-  files_ = stacks.All(1);
-  functions_ = stacks.All(2);
-  locations_ = stacks.All(3);
-  frames_ = stacks.All(4);
+  for (const Message computation : message_.All(ModuleProto::kComputations))
+    ReadComputation(computation.bytes);
+  payloads_ = message_.All(ModuleProto::kPayloads);
+  const Message stacks = message_.Child(ModuleProto::kStackFrameIndex);
+  files_ = stacks.All(StackFrameIndex::kFiles);
+  functions_ = stacks.All(StackFrameIndex::kFunctions);
+  locations_ = stacks.All(StackFrameIndex::kLocations);
+  frames_ = stacks.All(StackFrameIndex::kFrames);
 }
 
 void Module::ReadComputation(std::string_view message) {
   Computation computation{.first = static_cast<uint32_t>(instructions_.size())};
   for (WireReader in(message); in.Next();) {
-    if (in.field() == 1) computation.name = in.Bytes();
-    if (in.field() == 5) computation.id = in.Signed();
-    if (in.field() == 6) computation.root_id = in.Signed();
-    if (in.field() != 2) continue;
+    if (in.field() == ComputationProto::kName) computation.name = in.Bytes();
+    if (in.field() == ComputationProto::kId) computation.id = in.Signed();
+    if (in.field() == ComputationProto::kRootId) computation.root_id = in.Signed();
+    if (in.field() != ComputationProto::kInstructions) continue;
     ReadInstruction(in.Bytes(), instructions_.emplace_back());
     instructions_.back().computation = static_cast<uint32_t>(computations_.size());
   }
@@ -116,7 +133,8 @@ void Module::Link() {
   HashMap<int64_t, int64_t> computation_by_id;
   for (int64_t i = 0; i < std::ssize(computations_); ++i)
     computation_by_id[computations_[i].id] = i;
-  entry_ = FindOr(computation_by_id, message_.Integer(6), std::ssize(computations_) - 1);
+  entry_ = FindOr(computation_by_id, message_.Integer(ModuleProto::kEntryComputationId),
+                  std::ssize(computations_) - 1);
   instruction_by_name_.reserve(instructions_.size());
   std::vector<std::pair<uint32_t, uint32_t>> by_id;
   for (const Computation& computation : computations_) {
@@ -145,14 +163,17 @@ std::vector<const Instruction*> Module::Parameters() const {
   for (const Instruction& instruction : Body(entry())) {
     if (instruction.opcode == "parameter") parameters.push_back(&instruction);
   }
-  std::sort(parameters.begin(), parameters.end(),
-            [](auto* a, auto* b) { return a->message.Integer(9) < b->message.Integer(9); });
+  std::sort(parameters.begin(), parameters.end(), [](auto* a, auto* b) {
+    return a->message.Integer(InstructionProto::kParameterNumber) <
+           b->message.Integer(InstructionProto::kParameterNumber);
+  });
   return parameters;
 }
 
 std::vector<const Instruction*> Module::Schedule() const {
   HashMap<int64_t, Message> sequences;
-  for (const Message entry : message_.Child(7).All(1)) sequences[entry.Integer(1)] = entry.Child(2);
+  for (const Message entry : message_.Child(ModuleProto::kSchedule).All(kOnlyField))
+    sequences[entry.Integer(MapEntryField::kKey)] = entry.Child(MapEntryField::kValue);
   std::vector<const Instruction*> schedule;
   for (const Computation& computation : computations_) {
     const Message* sequence = stepscope::Find(sequences, computation.id);
@@ -160,7 +181,7 @@ std::vector<const Instruction*> Module::Schedule() const {
     HashMap<uint32_t, const Instruction*> by_id;
     for (const Instruction& instruction : Body(computation))
       by_id[LocalId(instruction.id)] = &instruction;
-    for (const int64_t id : sequence->Integers(1))
+    for (const int64_t id : sequence->Integers(kOnlyField))
       schedule.push_back(FindOr(by_id, LocalId(id), nullptr));
     schedule.push_back(nullptr);
     sequences.erase(computation.id);
@@ -242,38 +263,40 @@ std::vector<const Instruction*> Module::Wrapped(const Instruction& instruction) 
 }
 
 std::string_view Module::BackendConfig(const Instruction& instruction) const {
-  const Message payload = instruction.message.Child(99);
-  if (payload.Has(2) && payload.Integer(2) < INT64_MAX)
-    return Entry(payloads_, payload.Integer(2) + 1).bytes;
-  return payload.Has(1) ? payload.Text(1) : instruction.message.Text(43);
+  const Message payload = instruction.message.Child(InstructionProto::kBackendConfigPayload);
+  if (payload.Has(Payload::kId) && payload.Integer(Payload::kId) < INT64_MAX)
+    return Entry(payloads_, payload.Integer(Payload::kId) + 1).bytes;
+  return payload.Has(Payload::kValue) ? payload.Text(Payload::kValue)
+                                      : instruction.message.Text(InstructionProto::kBackendConfig);
 }
 
 std::pair<std::string_view, std::string> Module::Place(int64_t frame) const {
-  const Message location = Entry(locations_, Entry(frames_, frame).Integer(1));
-  const std::string_view file = Entry(files_, location.Integer(1)).bytes;
-  return {Entry(functions_, location.Integer(2)).bytes,
-          file.empty() ? "" : fmt::format("{}:{}", file, location.Integer(3))};
+  const Message location =
+      Entry(locations_, Entry(frames_, frame).Integer(StackFrame::kLocationId));
+  const std::string_view file = Entry(files_, location.Integer(FileLocation::kFileId)).bytes;
+  return {Entry(functions_, location.Integer(FileLocation::kFunctionId)).bytes,
+          file.empty() ? "" : fmt::format("{}:{}", file, location.Integer(FileLocation::kLine))};
 }
 
 std::string Module::Source(const Instruction& instruction) const {
-  int64_t frame = instruction.metadata.Integer(15);
+  int64_t frame = instruction.metadata.Integer(OpMetadata::kStackFrameId);
   std::string source = Place(frame).second;
   std::string outer = source;
   for (size_t depth = 0; depth < kDeepestStack && IsFrameworkFile(outer); ++depth) {
-    frame = Entry(frames_, frame).Integer(2);
+    frame = Entry(frames_, frame).Integer(StackFrame::kParentId);
     outer = Place(frame).second;
   }
   if (!outer.empty()) return outer;
-  const std::string_view file = instruction.metadata.Text(3);
+  const std::string_view file = instruction.metadata.Text(OpMetadata::kSourceFile);
   return !source.empty() || file.empty()
              ? source
-             : fmt::format("{}:{}", file, instruction.metadata.Integer(4));
+             : fmt::format("{}:{}", file, instruction.metadata.Integer(OpMetadata::kSourceLine));
 }
 
 std::vector<std::string> Module::Stack(const Instruction& instruction) const {
   std::vector<std::string> stack;
-  for (int64_t frame = instruction.metadata.Integer(15); stack.size() < kDeepestStack;
-       frame = Entry(frames_, frame).Integer(2)) {
+  for (int64_t frame = instruction.metadata.Integer(OpMetadata::kStackFrameId);
+       stack.size() < kDeepestStack; frame = Entry(frames_, frame).Integer(StackFrame::kParentId)) {
     const auto [function, place] = Place(frame);
     if (place.empty()) break;
     stack.push_back(fmt::format("{} ({})", function.empty() ? "?" : function, place));
@@ -286,7 +309,8 @@ std::vector<std::string> Module::Stack(const Instruction& instruction) const {
 std::set<std::string_view> Module::SourceFiles() const {
   std::set<std::string_view> files;
   for (const Message file : files_) files.insert(file.bytes);
-  for (const Instruction& instruction : instructions_) files.insert(instruction.metadata.Text(3));
+  for (const Instruction& instruction : instructions_)
+    files.insert(instruction.metadata.Text(OpMetadata::kSourceFile));
   files.erase("");
   return files;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/hash_map.h"
+#include "hlo/fields.h"
 #include "hlo/message.h"
 #include "hlo/shape.h"
 
@@ -25,13 +26,19 @@ struct Instruction {
 
   Shape shape() const { return Shape::Parse(shape_proto); }
   // The framework's name, with scopes.
-  std::string_view op_name() const { return metadata.Text(2); }
-  std::string_view op_type() const { return metadata.Text(1); }
-  std::string_view scheduling_name() const { return metadata.Text(16); }
-  std::string_view fusion_kind() const { return message.Text(11); }
-  std::string_view custom_call_target() const { return message.Text(28); }
+  std::string_view op_name() const { return metadata.Text(OpMetadata::kOpName); }
+  std::string_view op_type() const { return metadata.Text(OpMetadata::kOpType); }
+  std::string_view scheduling_name() const { return metadata.Text(OpMetadata::kSchedulingName); }
+  std::string_view fusion_kind() const { return message.Text(InstructionProto::kFusionKind); }
+  std::string_view custom_call_target() const {
+    return message.Text(InstructionProto::kCustomCallTarget);
+  }
+  int64_t channel_id() const { return message.Integer(InstructionProto::kChannelId); }
+  // A collective's groups of devices are either listed, or given by a formula.
+  std::vector<Message> listed_groups() const;
+  Message iota_groups() const;
   std::string_view Attribute(std::string_view key) const {
-    return message.Child(68).Lookup(1, key);
+    return message.Child(InstructionProto::kFrontendAttributes).Lookup(kOnlyField, key);
   }
 };
 
@@ -50,10 +57,11 @@ class Module {
   // Empty if the bytes are not a well-formed HloProto.
   static std::optional<Module> Parse(std::string_view hlo_proto);
 
-  std::string_view name() const { return message_.Text(1); }
+  std::string_view name() const { return message_.Text(ModuleProto::kName); }
   // What XLA names a latency profile after; or empty.
   std::string_view fingerprint() const {
-    return message_.Child(19).Lookup(1, "fingerprint_before_lhs");
+    return message_.Child(ModuleProto::kFrontendAttributes)
+        .Lookup(kOnlyField, "fingerprint_before_lhs");
   }
   Message buffer_assignment() const { return buffer_assignment_; }
   const std::vector<Instruction>& instructions() const { return instructions_; }

@@ -22,15 +22,15 @@ double Overlaps(Message window, double input, double kernel, double output) {
   const auto at_least_one = [&](uint32_t field) {
     return std::max<double>(1, static_cast<double>(window.Integer(field)));
   };
-  const double stride = at_least_one(2);
-  const double kernel_dilation = at_least_one(5);
-  const double input_dilation = at_least_one(6);
+  const double stride = at_least_one(WindowDimension::kStride);
+  const double kernel_dilation = at_least_one(WindowDimension::kWindowDilation);
+  const double input_dilation = at_least_one(WindowDimension::kBaseDilation);
   if (!(kernel * (input_dilation == 1 ? 1 : output) < kMostPairs) || std::isnan(input + output))
     return NAN;
   double count = 0;
   for (int64_t k = 0; k < static_cast<int64_t>(kernel); ++k) {
-    const double shift =
-        static_cast<double>(k) * kernel_dilation - static_cast<double>(window.Integer(3));
+    const double shift = static_cast<double>(k) * kernel_dilation -
+                         static_cast<double>(window.Integer(WindowDimension::kPaddingLow));
     const double first = std::max(0.0, std::ceil(-shift / stride));
     const double last =
         std::min(output - 1, std::floor(((input - 1) * input_dilation - shift) / stride));
@@ -47,16 +47,17 @@ double Overlaps(Message window, double input, double kernel, double output) {
 
 double ConvolutionFlops(Message instruction, const Shape& input, const Shape& kernel,
                         const Shape& output) {
-  const Message numbers = instruction.Child(16);
-  const std::vector<Message> window = instruction.Child(15).All(1);
-  const std::vector<int64_t> in = numbers.Integers(11);
-  const std::vector<int64_t> across = numbers.Integers(6);
-  const std::vector<int64_t> out = numbers.Integers(12);
-  if (!instruction.Has(16) || in.size() != window.size() || across.size() != window.size() ||
-      out.size() != window.size())
+  const Message numbers = instruction.Child(InstructionProto::kConvolutionDimensions);
+  const std::vector<Message> window = instruction.Child(InstructionProto::kWindow).All(kOnlyField);
+  const std::vector<int64_t> in = numbers.Integers(ConvolutionDimensions::kInputSpatial);
+  const std::vector<int64_t> across = numbers.Integers(ConvolutionDimensions::kKernelSpatial);
+  const std::vector<int64_t> out = numbers.Integers(ConvolutionDimensions::kOutputSpatial);
+  if (!instruction.Has(InstructionProto::kConvolutionDimensions) || in.size() != window.size() ||
+      across.size() != window.size() || out.size() != window.size())
     return NAN;
-  double flops = 2 * output.Size(numbers.Integer(9)) * output.Size(numbers.Integer(10)) *
-                 kernel.Size(numbers.Integer(3));
+  double flops = 2 * output.Size(numbers.Integer(ConvolutionDimensions::kOutputBatch)) *
+                 output.Size(numbers.Integer(ConvolutionDimensions::kOutputFeature)) *
+                 kernel.Size(numbers.Integer(ConvolutionDimensions::kKernelInputFeature));
   for (size_t i = 0; i < window.size(); ++i)
     flops *= Overlaps(window[i], input.Size(in[i]), kernel.Size(across[i]), output.Size(out[i]));
   return flops;
@@ -165,12 +166,16 @@ double ProductFlops(const Module& module, const Instruction& instruction) {
     return contracted.empty() ? NAN : 2 * result.Elements() * Product(left, ListAt(contracted));
   }
   if (instruction.opcode != "ragged-dot")
-    return 2 * result.Elements() * Product(left, instruction.message.Child(30).Integers(1));
+    return 2 * result.Elements() *
+           Product(left, instruction.message.Child(InstructionProto::kDotDimensions)
+                             .Integers(DotDimensions::kLhsContracting));
   // Where the contracted dimension is the ragged one, the groups share it.
-  const Message ragged = instruction.message.Child(90);
-  const std::vector<int64_t> contracted = ragged.Child(1).Integers(1);
+  const Message ragged = instruction.message.Child(InstructionProto::kRaggedDotDimensions);
+  const std::vector<int64_t> contracted =
+      ragged.Child(RaggedDotDimensions::kDot).Integers(DotDimensions::kLhsContracting);
   const bool shared =
-      std::ranges::find_first_of(contracted, ragged.Integers(2)) != contracted.end();
+      std::ranges::find_first_of(contracted, ragged.Integers(RaggedDotDimensions::kLhsRagged)) !=
+      contracted.end();
   return 2 * result.Elements() * Product(left, contracted) / (shared ? result.Size(0) : 1);
 }
 

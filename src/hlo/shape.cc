@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 
+#include "hlo/fields.h"
 #include "hlo/message.h"
 
 namespace stepscope::hlo {
@@ -31,11 +32,14 @@ constexpr std::array<ElementType, 34> kTypes{
 
 std::string LayoutText(Message layout) {
   std::string more;
-  for (const Message tile : layout.All(6))
-    more += fmt::format("{}({})", more.empty() ? "T" : "", fmt::join(tile.Integers(1), ","));
-  if (layout.Integer(7) != 0) more += fmt::format("E({})", layout.Integer(7));
-  if (layout.Integer(8) != 0) more += fmt::format("S({})", layout.Integer(8));
-  const std::vector<int64_t> order = layout.Integers(1);
+  for (const Message tile : layout.All(LayoutProto::kTiles))
+    more +=
+        fmt::format("{}({})", more.empty() ? "T" : "", fmt::join(tile.Integers(kOnlyField), ","));
+  if (layout.Integer(LayoutProto::kElementBits) != 0)
+    more += fmt::format("E({})", layout.Integer(LayoutProto::kElementBits));
+  if (layout.Integer(LayoutProto::kMemorySpace) != 0)
+    more += fmt::format("S({})", layout.Integer(LayoutProto::kMemorySpace));
+  const std::vector<int64_t> order = layout.Integers(LayoutProto::kMinorToMajor);
   if (order.empty() && more.empty()) return {};
   return fmt::format("{{{}{}{}}}", fmt::join(order, ","), more.empty() ? "" : ":", more);
 }
@@ -47,11 +51,13 @@ Shape Shape::Parse(std::string_view message, int depth) {
   Shape shape;
   try {
     for (WireReader in(message); in.Next() && depth < kDeepestTuple;) {
-      if (in.field() == 2) shape.type = in.Unsigned() < kTypes.size() ? in.Unsigned() : 0;
-      if (in.field() == 3)
+      if (in.field() == ShapeProto::kElementType)
+        shape.type = in.Unsigned() < kTypes.size() ? in.Unsigned() : 0;
+      if (in.field() == ShapeProto::kDimensions)
         in.ForEachInteger([&](int64_t size) { shape.dimensions.push_back(size); });
-      if (in.field() == 4) shape.members.push_back(Parse(in.Bytes(), depth + 1));
-      if (in.field() == 5) shape.layout = in.Bytes();
+      if (in.field() == ShapeProto::kTupleShapes)
+        shape.members.push_back(Parse(in.Bytes(), depth + 1));
+      if (in.field() == ShapeProto::kLayout) shape.layout = in.Bytes();
     }
   } catch (const MalformedWire&) {
     return {};

@@ -24,16 +24,18 @@ std::string Raw(std::string_view bytes) {
 
 std::string ScalarText(const Instruction& constant) {
   const Shape shape = constant.shape();
-  const Message literal = constant.message.Child(8);
+  const Message literal = constant.message.Child(InstructionProto::kLiteral);
   const std::string_view type = shape.TypeName();
   if (!shape.dimensions.empty()) return "{...}";
-  if (type == "f32") return Raw<float>(literal.Text(8));
-  if (type == "f64") return Raw<double>(literal.Text(9));
-  if (type == "bf16") return Raw<float>(std::string(2, '\0') += literal.Text(13));
-  for (const uint32_t field : {2, 4, 5, 6, 7}) {
+  if (type == "f32") return Raw<float>(literal.Text(LiteralProto::kF32s));
+  if (type == "f64") return Raw<double>(literal.Text(LiteralProto::kF64s));
+  if (type == "bf16") return Raw<float>(std::string(2, '\0') += literal.Text(LiteralProto::kBf16s));
+  for (const uint32_t field : {LiteralProto::kPreds, LiteralProto::kS32s, LiteralProto::kS64s,
+                               LiteralProto::kU32s, LiteralProto::kU64s}) {
     const std::vector<int64_t> values = literal.Integers(field);
     if (values.size() == 1)
-      return field == 2 ? fmt::format("{}", values[0] != 0) : std::to_string(values[0]);
+      return field == LiteralProto::kPreds ? fmt::format("{}", values[0] != 0)
+                                           : std::to_string(values[0]);
   }
   return "{...}";
 }
@@ -48,42 +50,45 @@ std::string Joined(const std::vector<Message>& parts, std::string_view separator
 
 std::string WindowText(const std::vector<Message>& window) {
   std::string text;
-  for (const auto& [key, number] :
-       std::initializer_list<std::pair<std::string_view, uint32_t>>{{"size", 1},
-                                                                    {"stride", 2},
-                                                                    {"pad", 3},
-                                                                    {"lhs_dilate", 6},
-                                                                    {"rhs_dilate", 5},
-                                                                    {"rhs_reversal", 7}}) {
-    const uint32_t field = number;
-    const auto usual = [&](Message d) {
-      return field == 3 ? d.Integer(3) == 0 && d.Integer(4) == 0
-                        : d.Integer(field) == (field == 7 ? 0 : 1);
-    };
-    if (field != 1 && std::all_of(window.begin(), window.end(), usual)) continue;
-    text +=
-        fmt::format("{}{}={}", text.empty() ? "" : " ", key, Joined(window, "x", [&](Message d) {
-                      return field == 3 ? fmt::format("{}_{}", d.Integer(3), d.Integer(4))
-                                        : std::to_string(d.Integer(field));
-                    }));
-  }
+  // A setting is left out if it has its default value on every axis.
+  const auto add = [&](std::string_view key, std::string_view usual, auto describe) {
+    if (std::ranges::all_of(window, [&](Message axis) { return describe(axis) == usual; })) return;
+    text += fmt::format("{}{}={}", text.empty() ? "" : " ", key, Joined(window, "x", describe));
+  };
+  const auto number = [](uint32_t field) {
+    return [field](Message axis) { return std::to_string(axis.Integer(field)); };
+  };
+  add("size", "", number(WindowDimension::kSize));
+  add("stride", "1", number(WindowDimension::kStride));
+  add("pad", "0_0", [](Message axis) {
+    return fmt::format("{}_{}", axis.Integer(WindowDimension::kPaddingLow),
+                       axis.Integer(WindowDimension::kPaddingHigh));
+  });
+  add("lhs_dilate", "1", number(WindowDimension::kBaseDilation));
+  add("rhs_dilate", "1", number(WindowDimension::kWindowDilation));
+  add("rhs_reversal", "0", number(WindowDimension::kReversal));
   return '{' + text + '}';
 }
 
 // "b01f_01io->b01f"
 std::string DimensionLabels(Message numbers) {
-  const auto labels = [&](uint32_t spatial_field, uint32_t first, std::string_view letters) {
+  const auto labels = [&](uint32_t spatial_field, uint32_t first, uint32_t second,
+                          std::string_view letters) {
     const std::vector<int64_t> spatial = numbers.Integers(spatial_field);
     std::string text(spatial.size() + 2, '?');
     const auto put = [&](int64_t at, char letter) {
       if (at >= 0 && at < std::ssize(text)) text[at] = letter;
     };
     put(numbers.Integer(first), letters[0]);
-    put(numbers.Integer(first + 1), letters[1]);
+    put(numbers.Integer(second), letters[1]);
     for (size_t i = 0; i < spatial.size(); ++i) put(spatial[i], static_cast<char>('0' + i % 10));
     return text;
   };
-  return labels(11, 7, "bf") + '_' + labels(6, 3, "io") + "->" + labels(12, 9, "bf");
+  using Field = ConvolutionDimensions;
+  return labels(Field::kInputSpatial, Field::kInputBatch, Field::kInputFeature, "bf") + '_' +
+         labels(Field::kKernelSpatial, Field::kKernelInputFeature, Field::kKernelOutputFeature,
+                "io") +
+         "->" + labels(Field::kOutputSpatial, Field::kOutputBatch, Field::kOutputFeature, "bf");
 }
 
 class Attributes {
@@ -93,25 +98,28 @@ class Attributes {
 
   std::string Text() && {
     const std::string_view opcode = instruction_.opcode;
-    if (message_.Has(26)) Add("channel_id", std::to_string(message_.Integer(26)));
+    if (message_.Has(InstructionProto::kChannelId))
+      Add("channel_id", std::to_string(message_.Integer(InstructionProto::kChannelId)));
     AddGroups();
     if (opcode == "iota") {
-      Add("iota_dimension", fmt::format("{}", fmt::join(message_.Integers(14), "")));
-    } else if (opcode == "broadcast" || message_.Has(14)) {
-      Add("dimensions", Braced(message_.Integers(14)));
+      Add("iota_dimension",
+          fmt::format("{}", fmt::join(message_.Integers(InstructionProto::kDimensions), "")));
+    } else if (opcode == "broadcast" || message_.Has(InstructionProto::kDimensions)) {
+      Add("dimensions", Braced(message_.Integers(InstructionProto::kDimensions)));
     }
-    if (opcode == "get-tuple-element") Add("index", std::to_string(message_.Integer(13)));
-    Add("direction", message_.Text(63));
+    if (opcode == "get-tuple-element")
+      Add("index", std::to_string(message_.Integer(InstructionProto::kTupleIndex)));
+    Add("direction", message_.Text(InstructionProto::kComparisonDirection));
     AddGeometry();
     if (opcode == "dot" || opcode == "scaled-dot") {
-      const Message numbers = message_.Child(30);
-      List("lhs_batch_dims", numbers, 3);
-      List("lhs_contracting_dims", numbers, 1, true);
-      List("rhs_batch_dims", numbers, 4);
-      List("rhs_contracting_dims", numbers, 2, true);
+      const Message numbers = message_.Child(InstructionProto::kDotDimensions);
+      List("lhs_batch_dims", numbers, DotDimensions::kLhsBatch);
+      List("lhs_contracting_dims", numbers, DotDimensions::kLhsContracting, true);
+      List("rhs_batch_dims", numbers, DotDimensions::kRhsBatch);
+      List("rhs_contracting_dims", numbers, DotDimensions::kRhsContracting, true);
     }
     AddIndexing();
-    if (message_.Has(28))
+    if (message_.Has(InstructionProto::kCustomCallTarget))
       Add("custom_call_target", fmt::format("\"{}\"", instruction_.custom_call_target()));
     Add("kind", instruction_.fusion_kind());
     AddCalls();
@@ -127,59 +135,83 @@ class Attributes {
   }
 
   void AddGroups() {
-    const std::vector<Message> groups =
-        message_.Has(87) ? message_.Child(87).All(1) : message_.All(49);
-    const Message iota = message_.Has(92) ? message_.Child(92) : message_.Child(87).Child(2);
+    const std::vector<Message> groups = instruction_.listed_groups();
+    const Message iota = instruction_.iota_groups();
     if (!groups.empty()) {
-      Add("replica_groups",
-          '{' + Joined(groups, ",", [](Message group) { return Braced(group.Integers(1)); }) + '}');
-    } else if (iota.Has(2)) {
+      Add("replica_groups", '{' + Joined(groups, ",", [](Message group) {
+                              return Braced(group.Integers(kOnlyField));
+                            }) + '}');
+    } else if (iota.Has(IotaGroups::kSize)) {
       const std::string order =
-          iota.Integers(4).size() > 1 ? fmt::format("T({})", fmt::join(iota.Integers(4), ",")) : "";
-      Add("replica_groups", fmt::format("[{},{}]<=[{}]{}", iota.Integer(1), iota.Integer(2),
-                                        fmt::join(iota.Integers(3), ","), order));
+          iota.Integers(IotaGroups::kTranspose).size() > 1
+              ? fmt::format("T({})", fmt::join(iota.Integers(IotaGroups::kTranspose), ","))
+              : "";
+      Add("replica_groups",
+          fmt::format("[{},{}]<=[{}]{}", iota.Integer(IotaGroups::kCount),
+                      iota.Integer(IotaGroups::kSize),
+                      fmt::join(iota.Integers(IotaGroups::kReshape), ","), order));
     }
-    if (message_.Has(52))
-      Add("source_target_pairs", '{' + Joined(message_.All(52), ",", [](Message pair) {
-                                   return Braced({pair.Integer(1), pair.Integer(2)});
-                                 }) + '}');
+    if (message_.Has(InstructionProto::kSourceTargetPairs))
+      Add("source_target_pairs",
+          '{' + Joined(message_.All(InstructionProto::kSourceTargetPairs), ",", [](Message pair) {
+            return Braced(
+                {pair.Integer(SourceTarget::kSource), pair.Integer(SourceTarget::kTarget)});
+          }) + '}');
   }
 
   void AddGeometry() {
-    const std::vector<Message> slice = message_.All(17);
-    const bool strided =
-        std::any_of(slice.begin(), slice.end(), [](Message d) { return d.Integer(3) != 1; });
+    const std::vector<Message> slice = message_.All(InstructionProto::kSliceDimensions);
+    const bool strided = std::any_of(slice.begin(), slice.end(), [](Message d) {
+      return d.Integer(SliceDimension::kStride) != 1;
+    });
     if (!slice.empty()) {
       Add("slice", '{' + Joined(slice, ", ", [&](Message d) {
-                     return fmt::format("[{}:{}{}]", d.Integer(1), d.Integer(2),
-                                        strided ? fmt::format(":{}", d.Integer(3)) : "");
+                     return fmt::format(
+                         "[{}:{}{}]", d.Integer(SliceDimension::kStart),
+                         d.Integer(SliceDimension::kLimit),
+                         strided ? fmt::format(":{}", d.Integer(SliceDimension::kStride)) : "");
                    }) + '}');
     }
-    List("dynamic_slice_sizes", message_, 20);
-    const std::vector<Message> padding = message_.Child(21).All(1);
-    const bool interior =
-        std::any_of(padding.begin(), padding.end(), [](Message d) { return d.Integer(3) != 0; });
+    List("dynamic_slice_sizes", message_, InstructionProto::kDynamicSliceSizes);
+    const std::vector<Message> padding =
+        message_.Child(InstructionProto::kPaddingConfig).All(kOnlyField);
+    const bool interior = std::any_of(padding.begin(), padding.end(), [](Message d) {
+      return d.Integer(PaddingDimension::kInterior) != 0;
+    });
     Add("padding", Joined(padding, "x", [&](Message d) {
-          return fmt::format("{}_{}{}", d.Integer(1), d.Integer(2),
-                             interior ? fmt::format("_{}", d.Integer(3)) : "");
+          return fmt::format(
+              "{}_{}{}", d.Integer(PaddingDimension::kLow), d.Integer(PaddingDimension::kHigh),
+              interior ? fmt::format("_{}", d.Integer(PaddingDimension::kInterior)) : "");
         }));
-    if (message_.Child(15).Has(1)) Add("window", WindowText(message_.Child(15).All(1)));
-    if (message_.Has(16)) Add("dim_labels", DimensionLabels(message_.Child(16)));
-    if (message_.Integer(50) > 1) Add("feature_group_count", std::to_string(message_.Integer(50)));
-    if (message_.Integer(58) > 1) Add("batch_group_count", std::to_string(message_.Integer(58)));
+    if (message_.Child(InstructionProto::kWindow).Has(kOnlyField))
+      Add("window", WindowText(message_.Child(InstructionProto::kWindow).All(kOnlyField)));
+    if (message_.Has(InstructionProto::kConvolutionDimensions))
+      Add("dim_labels", DimensionLabels(message_.Child(InstructionProto::kConvolutionDimensions)));
+    if (message_.Integer(InstructionProto::kFeatureGroupCount) > 1)
+      Add("feature_group_count",
+          std::to_string(message_.Integer(InstructionProto::kFeatureGroupCount)));
+    if (message_.Integer(InstructionProto::kBatchGroupCount) > 1)
+      Add("batch_group_count",
+          std::to_string(message_.Integer(InstructionProto::kBatchGroupCount)));
   }
 
   void AddIndexing() {
-    const bool gathers = message_.Has(33);
-    if (!gathers && !message_.Has(48)) return;
-    const Message numbers = message_.Child(gathers ? 33 : 48);
-    List(gathers ? "offset_dims" : "update_window_dims", numbers, 1, true);
-    List(gathers ? "collapsed_slice_dims" : "inserted_window_dims", numbers, 2, true);
-    List(gathers ? "start_index_map" : "scatter_dims_to_operand_dims", numbers, 3, true);
-    List(gathers ? "operand_batching_dims" : "input_batching_dims", numbers, 5);
-    List(gathers ? "start_indices_batching_dims" : "scatter_indices_batching_dims", numbers, 6);
-    Add("index_vector_dim", std::to_string(numbers.Integer(4)));
-    List("slice_sizes", message_, 34);
+    const bool gathers = message_.Has(InstructionProto::kGatherDimensions);
+    if (!gathers && !message_.Has(InstructionProto::kScatterDimensions)) return;
+    const Message numbers = message_.Child(gathers ? InstructionProto::kGatherDimensions
+                                                   : InstructionProto::kScatterDimensions);
+    List(gathers ? "offset_dims" : "update_window_dims", numbers, IndexingDimensions::kWindow,
+         true);
+    List(gathers ? "collapsed_slice_dims" : "inserted_window_dims", numbers,
+         IndexingDimensions::kCollapsed, true);
+    List(gathers ? "start_index_map" : "scatter_dims_to_operand_dims", numbers,
+         IndexingDimensions::kIndexMap, true);
+    List(gathers ? "operand_batching_dims" : "input_batching_dims", numbers,
+         IndexingDimensions::kOperandBatching);
+    List(gathers ? "start_indices_batching_dims" : "scatter_indices_batching_dims", numbers,
+         IndexingDimensions::kIndicesBatching);
+    Add("index_vector_dim", std::to_string(numbers.Integer(IndexingDimensions::kIndexVector)));
+    List("slice_sizes", message_, InstructionProto::kGatherSliceSizes);
   }
 
   void AddCalls() {
@@ -217,7 +249,8 @@ std::string ToText(const Module& module, const Instruction& instruction) {
     const Instruction* operand = module.Operand(instruction, i);
     operands += fmt::format("{}%{}", i == 0 ? "" : ", ", operand ? operand->name : "?");
   }
-  if (instruction.opcode == "parameter") operands = std::to_string(instruction.message.Integer(9));
+  if (instruction.opcode == "parameter")
+    operands = std::to_string(instruction.message.Integer(InstructionProto::kParameterNumber));
   if (instruction.opcode == "constant") operands = ScalarText(instruction);
   return fmt::format("%{} = {} {}({}){}", instruction.name,
                      instruction.shape().Text(/*with_layout=*/true), instruction.opcode, operands,

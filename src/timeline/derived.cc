@@ -15,7 +15,8 @@ void Extend(Derived& derived, EventId span, Picos end) {
 // A longer pause ends a span, so that it does not paint over an idle device.
 bool Continues(TimeRange span, TimeRange next) {
   constexpr Picos kLaunchPause = 10 * kMicrosecond;
-  return next.start - span.end <= std::max(kLaunchPause, (next.end - span.start) / 20);
+  constexpr Picos kLengthPerPause = 20;
+  return next.start - span.end <= std::max(kLaunchPause, (next.end - span.start) / kLengthPerPause);
 }
 
 // `cut` gives the prefixes of an op's path, shortest first; each span's label holds one as subject.

@@ -13,8 +13,9 @@ from functools import cache
 from pathlib import Path
 
 import zstandard
-from pyarrow import csv, parquet
+from pyarrow import parquet
 
+from stepscope.jobs.parquet import read as read_parquet
 from support import counters, cuda_graphs, gpu_jobs, inference, megascale
 from support.kineto import torch_job
 from support.nsight import jax_archive, step_hlo, xla_job
@@ -104,11 +105,9 @@ def json_traces():
     ]
 
 
-def as_csv(table):
-    table = parquet.read_table(io.BytesIO(table))
-    sink = io.BytesIO()
-    csv.write_csv(table.select([name for name in table.column_names if "Stack" not in name]), sink)
-    return sink.getvalue()
+def as_columns(table):
+    names = parquet.read_schema(io.BytesIO(table)).names
+    return read_parquet([name for name in names if "Stack" not in name], table)
 
 
 def nvtx():
@@ -119,7 +118,7 @@ def nvtx():
     }
     for layout in "ABC":
         held = members(written(lambda to, kind=layout: jax_archive(to, "a", kind))["a.zip"])
-        tables = {own: as_csv(held[name]) for own, name in names.items() if name in held}
+        tables = {own: as_columns(held[name]) for own, name in names.items() if name in held}
         yield joined(tables | {"hlo": step_hlo()})
 
 

@@ -95,8 +95,8 @@ void ReadProfile(std::string_view bytes) {
 // In tiny windows, so that short inputs cross their edges.
 void ReadJson(std::string_view bytes) {
   if (bytes.starts_with(kNextFile)) return ReadProfile(bytes);
-  const chrome::Pace pace{.task_bytes = 64 + bytes.size() % 512, .tasks_per_window = 3};
-  Analyze(chrome::Import({"host", Input::Borrow(bytes), true}, xplane::Import, pace));
+  const chrome::Chunking chunking{.task_bytes = 64 + bytes.size() % 512, .tasks_per_window = 3};
+  Analyze(chrome::Import({"host", Input::Borrow(bytes), true}, xplane::Import, chunking));
 }
 
 void ReadHlo(std::string_view bytes) {
@@ -115,7 +115,7 @@ void ReadHlo(std::string_view bytes) {
   hlo::PlanMemory(*module);
 }
 
-// As nsys-jax's tables, which are text, so that every change reaches a name or a time.
+// nsys-jax's tables, as the companion returns them, so that most changes reach a name or a time.
 void ReadNvtx(std::string_view bytes) {
   auto files = FilesIn(bytes);
   const auto table = [&](const char* name) { return std::string(files[name]); };

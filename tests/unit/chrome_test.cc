@@ -59,7 +59,7 @@ class RandomWriter {
     return text;
   }
 
-  chrome::Pace Pace() {
+  chrome::Chunking Chunking() {
     return {1 + static_cast<size_t>(Below(300)), 1 + static_cast<size_t>(Below(5))};
   }
 
@@ -107,10 +107,10 @@ struct Model {
   bool operator==(const Model&) const = default;
 };
 
-Model Read(const std::string& text, chrome::Pace pace, int64_t base_ns) {
+Model Read(const std::string& text, chrome::Chunking chunking, int64_t base_ns) {
   Model model;
   try {
-    const Trace trace = chrome::Import({"host", Input::Borrow(text)}, nullptr, pace);
+    const Trace trace = chrome::Import({"host", Input::Borrow(text)}, nullptr, chunking);
     for (const Track& track : trace.tracks) {
       for (EventId event = track.first; event < track.end; ++event) {
         model.slices.push_back(
@@ -137,7 +137,7 @@ TEST(ChromeTrace, AnyLayoutAndAnyChunkSizeGiveTheSameModel) {
     const std::string text = writer.Write(slices);
     std::sort(slices.begin(), slices.end());
     RC_LOG() << text;
-    RC_ASSERT((Read(text, writer.Pace(), 1'800'000'000'000'000'000) == Model{slices, ""}));
+    RC_ASSERT((Read(text, writer.Chunking(), 1'800'000'000'000'000'000) == Model{slices, ""}));
   });
 }
 
@@ -145,7 +145,7 @@ TEST(ChromeTrace, RepairsDoNotDependOnTheChunkSize) {
   ExpectProperty([](uint32_t seed) {
     RandomWriter writer(seed);
     const std::string text = writer.Damage(writer.Write(writer.MakeSlices()));
-    const Model chunked = Read(text, writer.Pace(), 0);
+    const Model chunked = Read(text, writer.Chunking(), 0);
     const Model whole = Read(text, {}, 0);
     RC_LOG() << text << '\n' << chunked.caveats << '\n' << whole.caveats;
     RC_ASSERT(chunked == whole);

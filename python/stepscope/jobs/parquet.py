@@ -1,6 +1,5 @@
 """Parquet, through pyarrow."""
 
-import io
 import os
 import sys
 from collections.abc import Iterator
@@ -23,24 +22,40 @@ def _hidden(module: str) -> Iterator[None]:
             del sys.modules[module]
 
 
-def to_csv(wanted: list[str], data: bytes) -> bytes:
-    """The wanted columns that the table has."""
+def _buffers(name: str, column: Any) -> list[Any]:
+    """A column's name, type, validity bits, values and text, in one of four Arrow types."""
+    import pyarrow as pa
+
+    # A cast imports pyarrow.compute, which is slow, so the usual types are passed on as they are.
+    if str(column.type) not in ("int64", "double", "string", "large_string"):
+        other = "double" if pa.types.is_floating(column.type) else "string"
+        column = column.cast("int64" if pa.types.is_integer(column.type) else other, safe=False)
+    validity, values, *text = column.combine_chunks().buffers()
+    return [name.encode(), str(column.type).encode(), validity, values, text[0] if text else None]
+
+
+def read(wanted: list[str], data: bytes) -> bytes:
+    """The wanted columns that the table has, for src/import/nsight/parquet_table.h."""
     try:
         # pyarrow does without NumPy, whose import would cost more than the job.
         with _hidden("numpy"):
             import pyarrow as pa
-            from pyarrow import csv, parquet
+            from pyarrow import parquet
     except ImportError:
         raise JobError("holds Parquet tables; run `pip install 'stepscope[parquet]'`") from None
-    output = io.BytesIO()
     try:
         file = parquet.ParquetFile(pa.BufferReader(data))
-        columns = [name for name in file.schema_arrow.names if name in wanted]
-        csv.write_csv(file.read(columns, use_threads=False), output)
+        names = [name for name in file.schema_arrow.names if name in wanted]
+        table = file.read(names, use_threads=False)
+        buffers = [table.num_rows.to_bytes(8, "little")]
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            buffers += [buffer or b"" for buffer in _buffers(name, column)]
     except (pa.ArrowException, OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise JobError(f"holds a damaged Parquet table ({cause}); record it again") from None
-    return output.getvalue()
+    return b"".join(
+        part for buffer in buffers for part in (len(buffer).to_bytes(8, "little"), buffer)
+    )
 
 
 @contextmanager
@@ -69,7 +84,7 @@ def start(columns: list[str], path: bytes) -> bytes:
 
 
 def append(arguments: list[str], data: bytes) -> bytes:
-    """The layout is that of EncodeColumn in src/api/parquet.cc."""
+    """The layout is that of EncodeColumn in src/store/parquet.cc."""
     import pyarrow as pa
 
     def split() -> Iterator[Any]:

@@ -91,9 +91,9 @@ std::vector<Argument> ReadArguments(const std::vector<std::string>& args, uint64
   return arguments;
 }
 
-Trace ImportXlaExport(const Source& source, Document document, Pace pace,
+Trace ImportXlaExport(const Source& source, Document document, Chunking chunking,
                       Trace (*import_xspace)(const Source&)) {
-  if (!source.keep_arguments) document = ReadDocument({source.host, source.input, true}, pace);
+  if (!source.keep_arguments) document = ReadDocument({source.host, source.input, true}, chunking);
   Caveats caveats = DamageOf(document, source.host);
   const bool capped = CountItems(document) + document.lane_names.size() >= kEventsInAFullExport;
   caveats.Add("events-capped",
@@ -146,8 +146,8 @@ bool LooksWhole(std::string_view content) {
          (last_phase == 0 || list_end > last_phase || Contains(tail, "},]"));
 }
 
-Trace Import(const Source& source, Trace (*import_xspace)(const Source&), Pace pace) {
-  Document document = ReadDocument(source, pace);
+Trace Import(const Source& source, Trace (*import_xspace)(const Source&), Chunking chunking) {
+  Document document = ReadDocument(source, chunking);
   if (CountItems(document) == 0) {
     if (document.ending == Ending::kDamaged) {
       throw Error("is damaged: its compressed data does not decode; copy it again from its source");
@@ -161,7 +161,7 @@ Trace Import(const Source& source, Trace (*import_xspace)(const Source&), Pace p
     }
   }
   if (IsXlaExport(document))
-    return ImportXlaExport(source, std::move(document), pace, import_xspace);
+    return ImportXlaExport(source, std::move(document), chunking, import_xspace);
 
   TraceBuilder builder(source.keep_arguments);
   Trace& trace = builder.trace();

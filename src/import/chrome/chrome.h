@@ -17,6 +17,6 @@ bool LooksLikeJson(std::string_view head);
 bool LooksWhole(std::string_view content);
 
 // JAX's export is handed to import_xspace, as the XSpace that it was made from.
-Trace Import(const Source& source, Trace (*import_xspace)(const Source&), Pace pace = {});
+Trace Import(const Source& source, Trace (*import_xspace)(const Source&), Chunking chunking = {});
 
 }  // namespace stepscope::chrome

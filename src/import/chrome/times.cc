@@ -8,6 +8,7 @@ namespace {
 // Zero is a real time only in a trace whose other events lie near it.
 void SetAsideZeros(Document& document) {
   constexpr int64_t kLeastGapNs = 1'000'000'000;
+  constexpr int64_t kLeastGapInSpans = 10;
   int64_t first = INT64_MAX / 2;
   PicoSum last_end = 0;
   ForEachItem(document, [&](const Item& item) {
@@ -16,7 +17,7 @@ void SetAsideZeros(Document& document) {
     last_end = std::max(last_end, item.start() + std::max<Picos>(item.duration, 0));
   });
   const PicoSum span_ns = last_end / kNanosecond - first;
-  if (last_end == 0 || first < kLeastGapNs || first < 10 * span_ns) return;
+  if (last_end == 0 || first < kLeastGapNs || first < kLeastGapInSpans * span_ns) return;
   ForEachItem(document, [&](Item& item) {
     const bool reaches_the_rest = item.start() + item.duration >= PicoSum{first} * kNanosecond;
     // A start that was never set leaves a duration counted from zero.

@@ -6,9 +6,11 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/text.h"
+#include "base/wire.h"
 #include "import/chrome/lanes.h"
 #include "import/chrome/parse/json.h"
 #include "import/chrome/times.h"
+#include "import/common/xspace_fields.h"
 
 namespace stepscope::chrome {
 namespace {
@@ -100,14 +102,16 @@ void AddPrograms(Lines& lines) {
       return Before(line.first, std::string_view("\0", 1)) == name;
     });
   };
-  const auto runs = named("XLA Modules");
+  const auto executions = named("XLA Modules");
   const auto ops = named("XLA Ops");
-  if (runs == lines.end() || ops == lines.end()) return;
+  if (executions == lines.end() || ops == lines.end()) return;
   for (Slice& op : ops->second) {
     const PicoSum middle = op.item->start() + op.item->duration / 2;
-    const auto after = std::partition_point(runs->second.begin(), runs->second.end(),
-                                            [&](auto& run) { return run.item->start() <= middle; });
-    if (after == runs->second.begin() || after[-1].end() < middle || op.Has("hlo_module")) continue;
+    const auto after =
+        std::partition_point(executions->second.begin(), executions->second.end(),
+                             [&](auto& execution) { return execution.item->start() <= middle; });
+    if (after == executions->second.begin() || after[-1].end() < middle || op.Has("hlo_module"))
+      continue;
     op.stats.emplace_back("hlo_module", after[-1].name);
   }
 }
@@ -115,40 +119,41 @@ void AddPrograms(Lines& lines) {
 void WriteNames(const Dictionary& names, uint32_t field, Writer& plane) {
   for (size_t id = 0; id < names.size(); ++id) {
     Writer entry(plane, field);
-    entry.add_uint64(1, id);
-    Writer(entry, 2).add_string(2, std::string(names.Joined(id)));
+    entry.add_uint64(MapEntryField::kKey, id);
+    Writer(entry, MapEntryField::kValue)
+        .add_string(XMetadata::kName, std::string(names.Joined(id)));
   }
 }
 
 void WritePlane(std::string_view name, const Lines& lines, int64_t origin_ns, Writer& space) {
-  Writer plane(space, 1);
-  plane.add_string(2, std::string(name));
+  Writer plane(space, XSpace::kPlanes);
+  plane.add_string(XPlane::kName, std::string(name));
   Dictionary event_names;
   Dictionary stat_names;
   for (const auto& [key, slices] : lines) {
-    Writer line(plane, 3);
-    line.add_string(2, std::string(Before(key, std::string_view("\0", 1))));
+    Writer line(plane, XPlane::kLines);
+    line.add_string(XLine::kName, std::string(Before(key, std::string_view("\0", 1))));
     for (const Slice& slice : slices) {
       const PicoSum start = slice.item->start() - PicoSum{origin_ns} * kNanosecond;
-      Writer event(line, 4);
-      event.add_uint64(1, event_names.Add(slice.name));
-      event.add_int64(2, slice.item->timed ? static_cast<Picos>(std::clamp<PicoSum>(
-                                                 start, -kTimeLimit, kTimeLimit))
-                                           : kTimeLimit);
-      event.add_int64(3, slice.item->duration);
+      Writer event(line, XLine::kEvents);
+      event.add_uint64(XEvent::kMetadataId, event_names.Add(slice.name));
+      event.add_int64(XEvent::kOffsetPs, slice.item->timed ? static_cast<Picos>(std::clamp<PicoSum>(
+                                                                 start, -kTimeLimit, kTimeLimit))
+                                                           : kTimeLimit);
+      event.add_int64(XEvent::kDurationPs, slice.item->duration);
       for (const auto& [stat_name, value] : slice.stats) {
-        Writer stat(event, 4);
-        stat.add_uint64(1, stat_names.Add(stat_name));
+        Writer stat(event, XEvent::kStats);
+        stat.add_uint64(XStat::kMetadataId, stat_names.Add(stat_name));
         if (const std::optional<int64_t> number = ParseNumber<int64_t>(value)) {
-          stat.add_int64(4, *number);
+          stat.add_int64(XStat::kSigned, *number);
         } else {
-          stat.add_string(5, value);
+          stat.add_string(XStat::kText, value);
         }
       }
     }
   }
-  WriteNames(event_names, 4, plane);
-  WriteNames(stat_names, 5, plane);
+  WriteNames(event_names, XPlane::kEventMetadata, plane);
+  WriteNames(stat_names, XPlane::kStatMetadata, plane);
 }
 
 }  // namespace

@@ -41,11 +41,11 @@ Source SourceOfInstruction(const hlo::Module& module, const hlo::Instruction& in
 }
 
 // Equal for instructions that may share a kernel.
-uint64_t Likeness(const hlo::Module& module, const hlo::Instruction& instruction) {
+uint64_t KernelKey(const hlo::Module& module, const hlo::Instruction& instruction) {
   if (instruction.opcode == "async-start") {
     const hlo::Computation* wrapped = module.Called(instruction, 0);
     const hlo::Instruction* root = wrapped ? module.Root(*wrapped) : nullptr;
-    if (root != nullptr && root->opcode == "fusion") return Likeness(module, *root);
+    if (root != nullptr && root->opcode == "fusion") return KernelKey(module, *root);
   }
   const hlo::Computation* body = module.Called(instruction, 0);
   return HashOf(instruction.opcode, instruction.fusion_kind(), instruction.shape_proto,
@@ -54,7 +54,7 @@ uint64_t Likeness(const hlo::Module& module, const hlo::Instruction& instruction
 
 struct Anchor {
   size_t kernel;
-  uint64_t likeness;
+  uint64_t kernel_key;
   size_t position = 0;  // In the schedule.
 };
 
@@ -109,9 +109,9 @@ void Pair(std::span<const Group> kernels, std::span<const Group> instructions, S
 }  // namespace
 
 GraphOrder::GraphOrder(const hlo::Module& module) : module_(module), schedule_(module.Schedule()) {
-  likeness_.reserve(schedule_.size());
+  kernel_keys_.reserve(schedule_.size());
   for (const hlo::Instruction* instruction : schedule_)
-    likeness_.push_back(instruction ? Likeness(module, *instruction) : 0);
+    kernel_keys_.push_back(instruction ? KernelKey(module, *instruction) : 0);
   taken_.resize(schedule_.size());
 }
 
@@ -120,27 +120,28 @@ std::vector<const hlo::Instruction*> GraphOrder::Place(std::span<const std::stri
   HashSet<uint64_t> generated;
   for (size_t i = 0; i < kernels.size(); ++i) {
     if (const hlo::Instruction* named = module_.FindByKernel(kernels[i])) {
-      anchors.push_back({i, Likeness(module_, *named)});
-      generated.insert(anchors.back().likeness);
+      anchors.push_back({i, KernelKey(module_, *named)});
+      generated.insert(anchors.back().kernel_key);
     }
   }
   const auto is_free = [&](size_t at) { return schedule_[at] != nullptr && !taken_[at]; };
   const auto is_between = [&](size_t at) {
-    return is_free(at) && !generated.contains(likeness_[at]);
+    return is_free(at) && !generated.contains(kernel_keys_[at]);
   };
   // Real graphs fit at the first or second try. This bounds the search in a damaged profile.
   size_t budget = 64 * schedule_.size();
   const auto fits_from = [&](size_t at) {
     for (Anchor& anchor : anchors) {
       for (; is_between(at) && budget > 0; ++at) --budget;
-      if (!is_free(at) || likeness_[at] != anchor.likeness || budget == 0) return false;
+      if (!is_free(at) || kernel_keys_[at] != anchor.kernel_key || budget == 0) return false;
       anchor.position = at++;
       --budget;
     }
     return true;
   };
   size_t start = anchors.empty() ? schedule_.size() : 0;
-  while (start < schedule_.size() && (likeness_[start] != anchors[0].likeness || !fits_from(start)))
+  while (start < schedule_.size() &&
+         (kernel_keys_[start] != anchors[0].kernel_key || !fits_from(start)))
     ++start;
   if (start == schedule_.size()) return {};
 

@@ -24,7 +24,7 @@ class GraphOrder {
  private:
   const hlo::Module& module_;
   std::vector<const hlo::Instruction*> schedule_;  // Null between computations.
-  std::vector<uint64_t> likeness_;
+  std::vector<uint64_t> kernel_keys_;
   std::vector<bool> taken_;
 };
 

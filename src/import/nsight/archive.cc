@@ -47,21 +47,22 @@ ProjectionTables ReadTables(const Archive& archive, const Members& members) {
   const auto parquet = [&](const std::string& name, Words columns) {
     const auto member = members.find(name);
     if (member == members.end()) return std::string();
-    std::string job = "parquet.to_csv";
+    std::string job = "parquet.read";
     for (const std::string_view column : columns) (job += '\n') += column;
     return AskCompanion(job, archive.Content(member->second)->bytes());
   };
-  const auto old_host_ranges = members.find("report_nvtx_pushpop_trace.csv.xz");
+  const auto csv = members.find("report_nvtx_pushpop_trace.csv.xz");
+  const bool has_csv = csv != members.end();
   return {.projected = parquet(std::string(kProjectionMember),
                                {"Name", "Projected Start", "Projected Duration", "Orig Start",
                                 "Orig Duration", "RangeId", "ParentId", "Text", "Start", "End",
                                 "Range ID", "Parent ID", "PID", "TID"}),
-          .host_ranges = old_host_ranges != members.end()
-                             ? std::string(archive.Content(old_host_ranges->second)->bytes())
-                             : parquet("report_nvtx_pushpop_trace.parquet",
-                                       {"Name", "Start (ns)", "End (ns)", "TID"}),
+          .host_ranges = has_csv ? ""
+                                 : parquet("report_nvtx_pushpop_trace.parquet",
+                                           {"Name", "Start (ns)", "End (ns)", "TID"}),
           .threads = parquet("thread-metadata.parquet", {"Name", "PID", "TID"}),
-          .devices = parquet("device-metadata.parquet", {kDeviceModelColumn, kDeviceMemoryColumn})};
+          .devices = parquet("device-metadata.parquet", {kDeviceModelColumn, kDeviceMemoryColumn}),
+          .host_ranges_csv = std::string(has_csv ? archive.Content(csv->second)->bytes() : "")};
 }
 
 }  // namespace

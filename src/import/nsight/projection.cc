@@ -10,6 +10,7 @@
 #include "hlo/describe.h"
 #include "import/common/cuda_graph_ops.h"
 #include "import/common/finish.h"
+#include "import/nsight/parquet_table.h"
 
 namespace stepscope::nsight {
 namespace {
@@ -52,14 +53,16 @@ class ProjectionReader {
 
   void Read(const ProjectionTables& tables) {
     ReadProjected(tables.projected);
-    ReadHostRanges(tables.host_ranges);
+    ReadHostRanges(ParquetTable(tables.host_ranges));
+    ReadHostRanges(CsvReader(tables.host_ranges_csv));
+    UseProjectedHostTimes();
     ReadLaunchers(tables.threads);
     for (auto& [id, thread] : threads_) {
       FindModules(thread.projected);
       ChooseRows(thread.projected);
       AddHostTrack(id, thread);
     }
-    CsvReader devices(tables.devices);
+    ParquetTable devices(tables.devices);
     const std::string model(devices.Next() ? devices.Text(devices.Column({kDeviceModelColumn}))
                                            : "");
     AddDevices(model);
@@ -74,7 +77,7 @@ class ProjectionReader {
  private:
   // The layout is told by its columns, since versions of nsys do not keep to theirs.
   void ReadProjected(std::string_view table) {
-    CsvReader rows(table);
+    ParquetTable rows(table);
     nested_on_host_ = rows.Has("Projected Start");
     if (!rows.Has("Text") && !nested_on_host_)
       throw Error(
@@ -110,8 +113,7 @@ class ProjectionReader {
     }
   }
 
-  void ReadHostRanges(std::string_view table) {
-    CsvReader rows(table);
+  void ReadHostRanges(auto rows) {
     const size_t name = rows.Column({"Name"});
     const size_t start = rows.Column({"Start (ns)"});
     const size_t end = rows.Column({"End (ns)"});
@@ -123,6 +125,10 @@ class ProjectionReader {
         threads_[rows.Integer(thread).value_or(0)].ranges.push_back(
             {*time, labels_.Intern(WithoutDomain(rows.Text(name)))});
     }
+  }
+
+  // Without the table of host ranges, a projected range may still have its time on the host.
+  void UseProjectedHostTimes() {
     for (auto& [id, each] : threads_) {
       if (!each.ranges.empty()) continue;
       for (const Projected& row : each.projected) {
@@ -134,7 +140,7 @@ class ProjectionReader {
   // "XlaLauncher:#global=G,local=L,process=P,slice=S#". With one GPU in a process, the main thread
   // launches and has no such name.
   void ReadLaunchers(std::string_view table) {
-    for (CsvReader rows(table); rows.Next();) {
+    for (ParquetTable rows(table); rows.Next();) {
       const RangeName name(rows.Text(rows.Column({"Name"})));
       const std::optional<int64_t> device = ParseNumber<int64_t>(name.Last("global"));
       const int64_t process = rows.Integer(rows.Column({"PID"})).value_or(0);

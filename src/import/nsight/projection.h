@@ -10,12 +10,13 @@ namespace stepscope::nsight {
 constexpr std::string_view kDeviceModelColumn = "('TARGET_INFO_GPU', 'name')";
 constexpr std::string_view kDeviceMemoryColumn = "('TARGET_INFO_GPU', 'totalMemory')";
 
-// As CSV. Any but the first may be empty.
+// Each table is in the form that ParquetTable reads. Any but the first may be empty.
 struct ProjectionTables {
   std::string projected;
   std::string host_ranges;
   std::string threads;
   std::string devices;
+  std::string host_ranges_csv;  // Older archives have this in place of host_ranges.
 };
 
 Trace ImportProjection(const std::string& host, const ProjectionTables& tables,

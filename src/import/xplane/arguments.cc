@@ -59,10 +59,10 @@ std::vector<Argument> ReadArguments(const Space& space, std::string_view bytes, 
   event.Next();
   uint64_t metadata_id = 0;
   for (WireReader in(event.Bytes()); in.Next();) {
-    if (in.field() == 1) metadata_id = in.Unsigned();
+    if (in.field() == XEvent::kMetadataId) metadata_id = in.Unsigned();
   }
-  add_stats(plane->metadata[plane->MetadataIndex(metadata_id)].message, 5);
-  add_stats(event.Bytes(), 4);
+  add_stats(plane->metadata[plane->MetadataIndex(metadata_id)].message, XMetadata::kStats);
+  add_stats(event.Bytes(), XEvent::kStats);
   return arguments;
 }
 

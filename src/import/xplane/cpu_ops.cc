@@ -44,13 +44,15 @@ class Ends {
 };
 
 // A marker can be logged late; what came of the op then shows that it was over sooner.
-Picos FinishedBy(const Trace& trace, const CpuOp& op, const CpuEnd& marker, const Ends& run_ends) {
+Picos FinishedBy(const Trace& trace, const CpuOp& op, const CpuEnd& marker,
+                 const Ends& execution_ends) {
   const TimeRange own = trace.events.time(op.event);
   Picos finished = marker.time;
-  const CpuEnd* run_end =
-      op.run_id ? run_ends.FirstAfter(CpuRunKey(op.device_ordinal, *op.run_id), own.start)
-                : nullptr;
-  if (run_end != nullptr) finished = std::min(finished, run_end->time);
+  const CpuEnd* execution_end =
+      op.run_id
+          ? execution_ends.FirstAfter(CpuExecutionKey(op.device_ordinal, *op.run_id), own.start)
+          : nullptr;
+  if (execution_end != nullptr) finished = std::min(finished, execution_end->time);
   const Op& described = trace.ops[trace.label(op.event).op];
   if (hlo::IsControlFlow(described.category) || hlo::IsControlFlow(described.name)) return finished;
   return std::min(finished,
@@ -65,7 +67,7 @@ void MoveCpuOpsToDevices(const std::vector<Decoded>& chunks, TraceBuilder& build
     for (const CpuOp& op : chunk.cpu_ops) by_device[op.device_ordinal].push_back(&op);
   }
   const Ends op_ends(chunks, &Decoded::cpu_op_ends);
-  const Ends run_ends(chunks, &Decoded::cpu_run_ends);
+  const Ends execution_ends(chunks, &Decoded::cpu_execution_ends);
 
   Trace& trace = builder.trace();
   Events& events = trace.events;
@@ -79,7 +81,7 @@ void MoveCpuOpsToDevices(const std::vector<Decoded>& chunks, TraceBuilder& build
       return;
     }
     events.duration[moved] = std::clamp(marker->time - own.start, own.duration(), kTimeLimit);
-    const Picos finished = FinishedBy(trace, op, *marker, run_ends);
+    const Picos finished = FinishedBy(trace, op, *marker, execution_ends);
     if (finished < marker->time)
       hints.finished_by.push_back({static_cast<uint64_t>(finished), moved});
   };

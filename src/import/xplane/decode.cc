@@ -40,7 +40,7 @@ class ChunkDecoder {
     chunk_end_ = chunk.fields.end();
     const bool keeps_records = builder_.keeps_records();
     for (WireReader in(chunk.fields); in.Next();) {
-      if (in.field() != 4) continue;
+      if (in.field() != XLine::kEvents) continue;
       if (keeps_records) events_.record[event] = in.field_start() - file_start;
       DecodeEvent(in.Bytes(), event++);
     }
@@ -119,9 +119,10 @@ class ChunkDecoder {
       decoded_.cpu_op_ends.push_back({consumes, events_.start[event], event});
       return;
     }
-    if (labelled.signal == Signal::kCpuRunEnd && stats_.Has(Key::kRunId)) {
-      decoded_.cpu_run_ends.push_back(
-          {CpuRunKey(stats_.IntegerOr(Key::kDeviceOrdinal, 0), stats_.IntegerOr(Key::kRunId, 0)),
+    if (labelled.signal == Signal::kCpuExecutionEnd && stats_.Has(Key::kRunId)) {
+      decoded_.cpu_execution_ends.push_back(
+          {CpuExecutionKey(stats_.IntegerOr(Key::kDeviceOrdinal, 0),
+                           stats_.IntegerOr(Key::kRunId, 0)),
            events_.time(event).end, event});
     }
     if (labelled.signal == Signal::kLoaderFunction || labelled.signal == Signal::kExecutor)

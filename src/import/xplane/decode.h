@@ -32,11 +32,11 @@ struct CpuOp {
   std::optional<uint64_t> flow;
 };
 
-inline uint64_t CpuRunKey(uint64_t device_ordinal, uint64_t run_id) {
+inline uint64_t CpuExecutionKey(uint64_t device_ordinal, uint64_t run_id) {
   return HashOf(device_ordinal, run_id);
 }
 
-// The end of an op, by its flow, or of a run, by its CpuRunKey.
+// The end of an op, by its flow, or of a run, by its CpuExecutionKey.
 struct CpuEnd {
   uint64_t key;
   Picos time;
@@ -54,7 +54,7 @@ struct Group {
 struct Decoded {
   std::vector<CpuOp> cpu_ops;
   std::vector<CpuEnd> cpu_op_ends;
-  std::vector<CpuEnd> cpu_run_ends;
+  std::vector<CpuEnd> cpu_execution_ends;
   HashMap<uint64_t, Group> groups;
   // TensorFlow's ids for the calls that tf.data makes, and for what each executor event runs.
   std::vector<uint64_t> loader_calls;

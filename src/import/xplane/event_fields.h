@@ -30,6 +30,13 @@ inline const bool kHasQuickPext = [] {
   return (word & 0x000000000fffffff) | (word & 0x0fffffff00000000) >> 4;
 }
 
+// The byte that comes before a field whose number is under 16.
+consteval char Tag(uint32_t field, WireReader::Type type) {
+  return static_cast<char>(field << 3 | static_cast<uint32_t>(type));
+}
+consteval char VarintTag(uint32_t field) { return Tag(field, WireReader::Type::kVarint); }
+consteval char BytesTag(uint32_t field) { return Tag(field, WireReader::Type::kBytes); }
+
 // An XEvent but for its stats. Reading these is most of the time that a profile takes.
 struct EventFields {
   uint64_t metadata_id = 0;
@@ -42,11 +49,11 @@ struct EventFields {
     EventFields event;
     stats.Clear();
     for (WireReader in(message); in.Next();) {
-      if (in.field() == 1) event.metadata_id = in.Unsigned();
-      if (in.field() == 2) event.offset = in.Signed();
-      if (in.field() == 3) event.duration = in.Signed();
-      if (in.field() == 4) stats.Add(in.Bytes());
-      if (in.field() == 5) event.occurrences = in.Signed();
+      if (in.field() == XEvent::kMetadataId) event.metadata_id = in.Unsigned();
+      if (in.field() == XEvent::kOffsetPs) event.offset = in.Signed();
+      if (in.field() == XEvent::kDurationPs) event.duration = in.Signed();
+      if (in.field() == XEvent::kStats) stats.Add(in.Bytes());
+      if (in.field() == XEvent::kOccurrences) event.occurrences = in.Signed();
     }
     return event;
   }
@@ -58,23 +65,28 @@ struct EventFields {
     const char* at = message.data();
     const char* const end = at + message.size();
     stats.Clear();
-    if (at < end && *at == 0x08) metadata_id = Varint(++at);
-    if (at < end && *at == 0x10) offset = static_cast<int64_t>(Varint(++at));
-    if (at < end && *at == 0x18) duration = static_cast<int64_t>(Varint(++at));
-    while (at < end && *at == 0x22) {
+    if (at < end && *at == VarintTag(XEvent::kMetadataId)) metadata_id = Varint(++at);
+    if (at < end && *at == VarintTag(XEvent::kOffsetPs))
+      offset = static_cast<int64_t>(Varint(++at));
+    if (at < end && *at == VarintTag(XEvent::kDurationPs))
+      duration = static_cast<int64_t>(Varint(++at));
+    while (at < end && *at == BytesTag(XEvent::kStats)) {
       const uint64_t size = Varint(++at);
-      if (at >= end || size > static_cast<uint64_t>(end - at) || *at != 0x08) return false;
+      if (at >= end || size > static_cast<uint64_t>(end - at) ||
+          *at != VarintTag(XStat::kMetadataId))
+        return false;
       const char* const stat_end = at + size;
       Stat stat{.id = Varint(++at)};
       const char tag = *at++;
       stat.kind = static_cast<Stat::Kind>(tag >> 3);
-      if (tag == 0x18 || tag == 0x20 || tag == 0x38) {
+      if (tag == VarintTag(XStat::kUnsigned) || tag == VarintTag(XStat::kSigned) ||
+          tag == VarintTag(XStat::kRef)) {
         stat.bits = Varint(at);
-      } else if (tag == 0x2a || tag == 0x32) {
+      } else if (tag == BytesTag(XStat::kText) || tag == BytesTag(XStat::kBytes)) {
         stat.bits = Varint(at);
         if (at > stat_end || stat.bits != static_cast<uint64_t>(stat_end - at)) return false;
         stat.bytes = std::exchange(at, stat_end);
-      } else if (tag == 0x11) {
+      } else if (tag == Tag(XStat::kDouble, WireReader::Type::kFixed64)) {
         std::memcpy(&stat.bits, std::exchange(at, at + 8), 8);
       } else {
         return false;

@@ -18,7 +18,7 @@ Signal SignalOf(std::string_view name) {
   if (name == "MemoryDeallocation") return Signal::kDeallocation;
   if (name == "ExecutorState::Process") return Signal::kExecutor;
   if (name.starts_with("end: ")) return Signal::kCpuOpEnd;
-  if (name == "ThunkExecutor::Execute (wait for completion)") return Signal::kCpuRunEnd;
+  if (name == "ThunkExecutor::Execute (wait for completion)") return Signal::kCpuExecutionEnd;
   return IsAnyOf(name, {"DoEnqueueProgram", "DoEnqueueContinuationProgram"}) ? Signal::kTpuEnqueue
                                                                              : Signal::kNone;
 }
@@ -35,7 +35,7 @@ Labelled PlaneLabels::Make(LineKind line, uint32_t metadata, std::string_view ev
   const EventMetadata& entry = plane_.metadata[metadata];
   Stats stats = plane_.StatsOf(entry);
   for (WireReader in(event); in.Next();) {
-    if (in.field() == 4) stats.Add(in.Bytes());
+    if (in.field() == XEvent::kStats) stats.Add(in.Bytes());
   }
   const bool on_host = line == LineKind::kThread;
   const Label label = on_host ? HostLabel({entry, stats}, programs_, builder_)

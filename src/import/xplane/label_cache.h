@@ -13,7 +13,7 @@ namespace stepscope::xplane {
 enum class Signal : uint8_t {
   kNone,
   kCpuOpEnd,
-  kCpuRunEnd,
+  kCpuExecutionEnd,
   kTpuEnqueue,
   kLoaderFunction,
   kExecutor,

@@ -49,9 +49,10 @@ Cost RecordedCost(const Stats& stats, Cost derived, std::string_view category) {
   if (cost.precision == Precision::kNoProduct && Contains(category, "convolution"))
     cost.precision = Precision::k16Bit;
   if (stats.Has(Key::kMemoryBreakdown)) cost.main_memory_bytes = 0;
-  for (const hlo::Message access : hlo::Message{stats.Text(Key::kMemoryBreakdown)}.All(1)) {
-    if (access.Integer(2) == kMainMemory)
-      *cost.main_memory_bytes += static_cast<double>(access.Integer(3));
+  for (const hlo::Message access :
+       hlo::Message{stats.Text(Key::kMemoryBreakdown)}.All(kOnlyField)) {
+    if (access.Integer(MemoryAccess::kSpace) == kMainMemory)
+      *cost.main_memory_bytes += static_cast<double>(access.Integer(MemoryAccess::kBytes));
   }
   return cost;
 }
@@ -123,7 +124,10 @@ XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs
   if (stats.Has(Key::kCrossSliceGroups)) {
     // Either pairs of devices, or groups of them.
     const hlo::Message groups{stats.Text(Key::kCrossSliceGroups)};
-    const size_t size = groups.Has(3) ? 2 : groups.Child(2).All(1).size();
+    const size_t size =
+        groups.Has(DcnCollectiveInfo::kOneToOneGroups)
+            ? 2
+            : groups.Child(DcnCollectiveInfo::kEndpointGroups).All(kOnlyField).size();
     if (size > 0) collective.group_size = size;
   }
   return {builder.AddOp(op), activity, collective, hlo::IsGeneratedFusion(hlo.category)};

@@ -53,8 +53,8 @@ struct MapEntry {
 MapEntry ReadMapEntry(std::string_view message) {
   MapEntry entry;
   for (WireReader in(message); in.Next();) {
-    if (in.field() == 1) entry.key = in.Unsigned();
-    if (in.field() == 2) entry.value = in.Bytes();
+    if (in.field() == MapEntryField::kKey) entry.key = in.Unsigned();
+    if (in.field() == MapEntryField::kValue) entry.value = in.Bytes();
   }
   return entry;
 }
@@ -62,8 +62,8 @@ MapEntry ReadMapEntry(std::string_view message) {
 void AddEventMetadata(const MapEntry& entry, Plane& plane) {
   EventMetadata metadata{.id = entry.key, .message = entry.value};
   for (WireReader in(entry.value); in.Next();) {
-    if (in.field() == 2) metadata.name = in.Bytes();
-    if (in.field() == 4) metadata.display_name = in.Bytes();
+    if (in.field() == XMetadata::kName) metadata.name = in.Bytes();
+    if (in.field() == XMetadata::kDisplayName) metadata.display_name = in.Bytes();
   }
   plane.metadata.push_back(metadata);
 }
@@ -85,20 +85,22 @@ void IndexEventMetadata(Plane& plane) {
 
 void AddStatMetadata(const MapEntry& entry, Plane& plane) {
   for (WireReader in(entry.value); in.Next();) {
-    if (in.field() == 2) plane.stat_names.Add(entry.key, in.Bytes());
+    if (in.field() == XMetadata::kName) plane.stat_names.Add(entry.key, in.Bytes());
   }
 }
 
 void ScanPlane(Plane& plane, Limits& limits) {
   for (WireReader in(plane.message, plane.cut); in.Next();) {
-    if (in.field() == 3) limits.lines.Count();
-    if (in.field() >= 4 && in.field() <= 6) limits.entries.Count();
-    if (in.field() == 3) plane.lines.push_back({.message = in.Bytes(), .cut = in.cut()});
+    if (in.field() == XPlane::kLines) limits.lines.Count();
+    if (in.field() >= XPlane::kEventMetadata && in.field() <= XPlane::kStats)
+      limits.entries.Count();
+    if (in.field() == XPlane::kLines)
+      plane.lines.push_back({.message = in.Bytes(), .cut = in.cut()});
     if (in.cut()) break;
-    if (in.field() == 2) plane.name = in.Bytes();
-    if (in.field() == 4) AddEventMetadata(ReadMapEntry(in.Bytes()), plane);
-    if (in.field() == 5) AddStatMetadata(ReadMapEntry(in.Bytes()), plane);
-    if (in.field() == 6) plane.stat_messages.push_back(in.Bytes());
+    if (in.field() == XPlane::kName) plane.name = in.Bytes();
+    if (in.field() == XPlane::kEventMetadata) AddEventMetadata(ReadMapEntry(in.Bytes()), plane);
+    if (in.field() == XPlane::kStatMetadata) AddStatMetadata(ReadMapEntry(in.Bytes()), plane);
+    if (in.field() == XPlane::kStats) plane.stat_messages.push_back(in.Bytes());
   }
   IndexEventMetadata(plane);
 }
@@ -116,15 +118,15 @@ void ScanLine(Line& line, const Input* to_release) {
   };
   for (WireReader in(line.message, line.cut); in.Next() && !in.cut();) {
     whole_until = in.field_end();
-    if (in.field() == 4) [[likely]] {
+    if (in.field() == XLine::kEvents) [[likely]] {
       ++events;
       if (whole_until - chunk_start >= kChunkBytes) close_chunk();
       continue;
     }
-    if (in.field() == 1) line.id = in.Signed();
-    if (in.field() == 2) line.name = in.Bytes();
-    if (in.field() == 3) line.timestamp_ns = in.Signed();
-    if (in.field() == 11 && line.name.empty()) line.name = in.Bytes();
+    if (in.field() == XLine::kId) line.id = in.Signed();
+    if (in.field() == XLine::kName) line.name = in.Bytes();
+    if (in.field() == XLine::kTimestampNs) line.timestamp_ns = in.Signed();
+    if (in.field() == XLine::kDisplayName && line.name.empty()) line.name = in.Bytes();
   }
   close_chunk();
   line.event_count = events;
@@ -141,7 +143,7 @@ Stats Plane::OwnStats() const {
 Stats Plane::StatsOf(const EventMetadata& entry) const {
   Stats stats(stat_names);
   for (WireReader in(entry.message); in.Next();) {
-    if (in.field() == 5) stats.Add(in.Bytes());
+    if (in.field() == XMetadata::kStats) stats.Add(in.Bytes());
   }
   return stats;
 }
@@ -151,16 +153,16 @@ Space ScanSpace(std::string_view bytes, const Input& input, size_t stored_bytes)
   Space space;
   WireReader in(bytes, /*may_be_cut=*/true);
   while (in.Next()) {
-    if (in.field() == 1) limits.planes.Count();
-    if (in.field() == 1 && (!in.Bytes().empty() || in.cut())) {
+    if (in.field() == XSpace::kPlanes) limits.planes.Count();
+    if (in.field() == XSpace::kPlanes && (!in.Bytes().empty() || in.cut())) {
       limits.filled_planes.Count();
       space.planes.push_back({.message = in.Bytes(), .cut = in.cut()});
     }
-    if (in.field() == 2 || in.field() == 3) limits.entries.Count();
-    if (in.field() == 2) space.errors.push_back(in.Bytes());
-    if (in.field() == 3) space.warnings.push_back(in.Bytes());
+    if (in.field() == XSpace::kErrors || in.field() == XSpace::kWarnings) limits.entries.Count();
+    if (in.field() == XSpace::kErrors) space.errors.push_back(in.Bytes());
+    if (in.field() == XSpace::kWarnings) space.warnings.push_back(in.Bytes());
     // An unknown field that runs past the end is likelier to be noise than a cut.
-    if (in.field() > 4 && in.cut()) throw MalformedWire{in.field_start()};
+    if (in.field() > XSpace::kHostnames && in.cut()) throw MalformedWire{in.field_start()};
   }
   space.cut = in.cut();
   ParallelFor(space.planes.size(), [&](size_t i) { ScanPlane(space.planes[i], limits); });

@@ -8,6 +8,7 @@
 
 #include "base/hash_map.h"
 #include "base/wire.h"
+#include "import/common/xspace_fields.h"
 
 namespace stepscope::xplane {
 
@@ -101,8 +102,16 @@ class StatNames {
 };
 
 struct Stat {
-  // The numbers are XStat's fields.
-  enum class Kind : uint8_t { kNone = 0, kDouble = 2, kUnsigned, kSigned, kText, kBytes, kRef };
+  // Each kind's number is that of the XStat field that holds it.
+  enum class Kind : uint8_t {
+    kNone = 0,
+    kDouble = XStat::kDouble,
+    kUnsigned,
+    kSigned,
+    kText,
+    kBytes,
+    kRef
+  };
 
   uint64_t id;
   uint64_t bits;  // Or the length of the bytes.
@@ -113,9 +122,9 @@ struct Stat {
     Stat stat{};
     for (WireReader in(message); in.Next();) {
       const uint32_t field = in.field();
-      if (field == 1) {
+      if (field == XStat::kMetadataId) {
         stat.id = in.Unsigned();
-      } else if (field <= 7) {
+      } else if (field <= XStat::kRef) {
         stat.kind = static_cast<Kind>(field);
         stat.bytes = nullptr;
         if (stat.kind == Kind::kText || stat.kind == Kind::kBytes) {

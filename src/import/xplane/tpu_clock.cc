@@ -11,6 +11,8 @@ namespace {
 
 // Clocks further apart than this mean that the device's counter was reset.
 constexpr Picos kLargestDisagreement = kSecond;
+// A step marker is distorted if the two clocks differ about its length by over this percentage.
+constexpr Picos kToleratedPercent = 1;
 
 Picos Clamped(Picos time) { return std::clamp(time, 1 - kTimeLimit, kTimeLimit - 1); }
 
@@ -124,7 +126,8 @@ void CorrectSteps(const LinePlan& line, ClockMap& clock, TraceBuilder& builder) 
     const TimeRange recorded = events.time(line.first + i);
     corrected.push_back(clock.Correct(recorded, line.device_times[i]));
     if (line.device_times[i].exists()) continue;
-    if (std::abs(corrected[i].duration() - recorded.duration()) > recorded.duration() / 100) {
+    if (std::abs(corrected[i].duration() - recorded.duration()) >
+        recorded.duration() / 100 * kToleratedPercent) {
       ++distorted;
     }
     corrected[i].end = corrected[i].start + recorded.duration();

@@ -172,9 +172,9 @@ bool WasEditedAsText(std::string_view bytes) {
 }
 
 bool NamesPlane(std::string_view plane) {
-  for (WireReader in(plane, /*may_be_cut=*/true); in.Next() && in.field() <= 2;) {
-    if (in.field() == 1 && in.type() != WireReader::Type::kVarint) return false;
-    if (in.field() == 2) {
+  for (WireReader in(plane, /*may_be_cut=*/true); in.Next() && in.field() <= XPlane::kName;) {
+    if (in.field() == XPlane::kId && in.type() != WireReader::Type::kVarint) return false;
+    if (in.field() == XPlane::kName) {
       return StartsWithAny(in.Bytes(), {"/", "Task Env", "Host ", "#Chip", "Syscalls"});
     }
   }
@@ -185,9 +185,9 @@ bool NamesPlane(std::string_view plane) {
 
 bool Recognizes(std::string_view head) {
   try {
-    for (WireReader in(head, /*may_be_cut=*/true); in.Next() && in.field() <= 4;) {
+    for (WireReader in(head, /*may_be_cut=*/true); in.Next() && in.field() <= XSpace::kHostnames;) {
       if (in.type() != WireReader::Type::kBytes) return false;
-      if (in.field() == 1 && NamesPlane(in.Bytes())) return true;
+      if (in.field() == XSpace::kPlanes && NamesPlane(in.Bytes())) return true;
     }
   } catch (const MalformedWire&) {
     return false;

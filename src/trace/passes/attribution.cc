@@ -67,7 +67,7 @@ class Attribution {
     }
     for (const Track& track : trace_.tracks) {
       if (track.kind != TrackKind::kStream) continue;
-      for (EventId event = track.first; event < track.end; ++event) Claim(event);
+      for (EventId event = track.first; event < track.end; ++event) AttributeKernel(event);
     }
   }
 
@@ -150,14 +150,14 @@ class Attribution {
   }
 
   // A kernel that no operator launched, as from a CUDA graph or Triton, is an op of its own.
-  void Claim(EventId event) {
+  void AttributeKernel(EventId event) {
     const EventId launch = events_.cause[event];
     const ContextId context = launch == kNone ? 0 : context_of_[launch];
-    events_.label[event] = Claimed(events_.label[event], context);
+    events_.label[event] = LabelWithOp(events_.label[event], context);
   }
 
-  LabelId Claimed(LabelId id, ContextId launched_in) {
-    const auto [entry, added] = claims_.try_emplace(uint64_t{launched_in} << 32 | id, id);
+  LabelId LabelWithOp(LabelId id, ContextId launched_in) {
+    const auto [entry, added] = kernel_labels_.try_emplace(uint64_t{launched_in} << 32 | id, id);
     if (!added) return entry->second;
     const Context& context = contexts_[launched_in];
     Label label = trace_.labels[id];
@@ -212,7 +212,7 @@ class Attribution {
   std::vector<Context> contexts_{1};
   HashMap<EventId, EventId> forward_of_;
   HashMap<uint64_t, Outcome> outcomes_;
-  HashMap<uint64_t, LabelId> claims_;
+  HashMap<uint64_t, LabelId> kernel_labels_;
 };
 
 }  // namespace

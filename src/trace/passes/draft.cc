@@ -74,9 +74,9 @@ LabelId Draft::Intern(Label label) {
   });
 }
 
-std::vector<EventId> Draft::Landmarks(Role role) const {
+std::vector<EventId> Draft::KeyEvents(Role role) const {
   std::vector<EventId> found;
-  for (const EventId event : landmarks) {
+  for (const EventId event : key_events) {
     if (trace.label(event).role == role) found.push_back(event);
   }
   return found;

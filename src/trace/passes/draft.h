@@ -17,7 +17,7 @@ struct Draft {
   Conventions conventions;
   std::vector<Hints> hints;
   // Host events that mark a step, a dispatch, a compilation or input, in order of start.
-  std::vector<EventId> landmarks;
+  std::vector<EventId> key_events;
   // For each device and work item, the index of its run, or kNone.
   std::vector<Column<uint32_t>> execution_of_work;
   // When kernels were launched that the recording lacks, in order.
@@ -30,7 +30,7 @@ struct Draft {
   OpId Intern(Op op);
   LabelId Intern(Label label);
 
-  std::vector<EventId> Landmarks(Role role) const;
+  std::vector<EventId> KeyEvents(Role role) const;
   HashMap<EventId, uint64_t> Collect(std::vector<EventValue> Hints::*list) const;
 
  private:

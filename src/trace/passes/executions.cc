@@ -14,7 +14,7 @@ using EventsByName = HashMap<std::string_view, std::vector<EventId>>;
 EventsByName OutermostByProgram(const Draft& draft, Role role) {
   const Trace& trace = draft.trace;
   EventsByName by_name;
-  for (const EventId event : draft.Landmarks(role)) {
+  for (const EventId event : draft.KeyEvents(role)) {
     if (trace.Enclosing(trace.events.parent[event], role) != kNone) continue;
     by_name[trace.label(event).traits.function].push_back(event);
   }

@@ -14,9 +14,9 @@ bool IsCertainLoader(const Label& label) {
          (label.role == Role::kInputStage || label.traits.known_loader);
 }
 
-class Inspection {
+class ModelWorkFinder {
  public:
-  explicit Inspection(const Trace& trace)
+  explicit ModelWorkFinder(const Trace& trace)
       : trace_(trace), runs_model_(trace.labels.size()), products_(trace.labels.size()) {}
 
   // For each label, whether a range with it holds the model's work.
@@ -83,7 +83,7 @@ void ClearFalseLoaders(Draft& draft) {
     return label.activity == Activity::kInput && !IsCertainLoader(label);
   };
   if (std::none_of(labels.begin(), labels.end(), is_guess)) return;
-  const std::vector<bool> runs_model = Inspection(draft.trace).Run();
+  const std::vector<bool> runs_model = ModelWorkFinder(draft.trace).Run();
   for (size_t id = 0; id < labels.size(); ++id) {
     if (runs_model[id]) labels[id].activity = Activity::kNone;
   }

@@ -22,6 +22,9 @@ constexpr double kLeastShareInCalls = 0.25;
 // Set-up can be spread over a few steps: DDP rebuilds its buckets in the second.
 constexpr size_t kMostSteps = 3;
 
+// A collective that takes longer than this is taken to be connecting to its peers.
+constexpr Picos kLongestWaitForPeer = kSecond;
+
 enum class Call : uint8_t { kNone, kWorks, kWorksOrWaits, kWaits };
 
 Call CallOf(const Trace& trace, const Label& label) {
@@ -57,7 +60,7 @@ IntervalSet TimeInCalls(const Trace& trace) {
   for (const Device& device : trace.devices) {
     for (const EventId event : device.work.event) {
       if (trace.label(event).activity == Activity::kCommunication &&
-          trace.events.duration[event] > kSecond)
+          trace.events.duration[event] > kLongestWaitForPeer)
         times[static_cast<size_t>(Call::kWorksOrWaits)].push_back(trace.events.time(event));
     }
   }

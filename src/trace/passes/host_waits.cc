@@ -11,7 +11,7 @@ namespace {
 // time until then on tracing and lowering, which not every version logs.
 void FindCompilations(Draft& draft) {
   Trace& trace = draft.trace;
-  for (const EventId event : draft.Landmarks(Role::kCompile)) {
+  for (const EventId event : draft.KeyEvents(Role::kCompile)) {
     Compilation found{.program = trace.label(event).subject,
                       .time = trace.events.time(event),
                       .function = trace.label(event).traits.function};
@@ -41,7 +41,7 @@ std::vector<bool> DrivingThreads(const Draft& draft) {
   const Trace& trace = draft.trace;
   std::vector<bool> drives(trace.tracks.size());
   for (const Role role : {Role::kStep, Role::kDispatch, Role::kOptimizerStep}) {
-    const std::vector<EventId> events = draft.Landmarks(role);
+    const std::vector<EventId> events = draft.KeyEvents(role);
     for (const EventId event : events) drives[trace.TrackOf(event)] = true;
     if (!events.empty()) return drives;
   }
@@ -68,7 +68,7 @@ bool InsideSameActivity(const Trace& trace, EventId event) {
 // The markers, and the calls of the program with the most time, in order of start.
 std::vector<EventId> StepCalls(const Draft& draft) {
   const Trace& trace = draft.trace;
-  std::vector<EventId> calls = draft.Landmarks(Role::kStep);
+  std::vector<EventId> calls = draft.KeyEvents(Role::kStep);
   std::vector<PicoSum> time(trace.programs.size());
   for (const Device& device : trace.devices) {
     for (const Execution& execution : device.executions)
@@ -77,7 +77,7 @@ std::vector<EventId> StepCalls(const Draft& draft) {
   if (time.empty()) return calls;
   const std::string_view main =
       trace.programs[std::max_element(time.begin(), time.end()) - time.begin()].function;
-  for (const EventId call : draft.Landmarks(Role::kDispatch)) {
+  for (const EventId call : draft.KeyEvents(Role::kDispatch)) {
     if (trace.label(call).traits.function == main) calls.push_back(call);
   }
   std::stable_sort(calls.begin(), calls.end(), [&](EventId a, EventId b) {
@@ -105,8 +105,8 @@ void FindHostWaits(Draft& draft) {
   for (TrackId id = 0; id < drives.size(); ++id) trace.tracks[id].drives = drives[id];
   const std::vector<EventId> markers = StepCalls(draft);
   // A graph executor waits for its input on threads of its own.
-  const bool graph_executor = draft.Landmarks(Role::kDispatch).empty();
-  for (const EventId event : draft.landmarks) {
+  const bool graph_executor = draft.KeyEvents(Role::kDispatch).empty();
+  for (const EventId event : draft.key_events) {
     const Label& label = trace.label(event);
     const bool waits =
         drives[trace.TrackOf(event)] || (graph_executor && label.role == Role::kInputWait);

@@ -28,7 +28,7 @@ uint32_t MarkerIndex::Innermost(const Windows& windows, Picos time) {
   return at == kNone ? kNone : windows[at].marker;
 }
 
-uint32_t MarkerIndex::Behind(EventId event) const {
+uint32_t MarkerIndex::MarkerOf(EventId event) const {
   constexpr int kLongestChain = 32;  // Flows can form cycles.
   const Events& events = trace_.events;
   for (int hop = 0; hop < kLongestChain; ++hop) {

@@ -19,7 +19,7 @@ class MarkerIndex {
   MarkerIndex(const Trace& trace, const std::vector<Marker>& markers);
 
   // Follows causes across threads. Where they end short of a marker, the time decides.
-  uint32_t Behind(EventId event) const;
+  uint32_t MarkerOf(EventId event) const;
   uint32_t At(Picos time) const { return Innermost(all_, time); }
 
  private:

@@ -15,7 +15,9 @@ constexpr size_t kDeepestNesting = 4096;
 // Broken clocks give times days or years away from the bulk of a capture.
 TimeRange PlausibleTimes(const Trace& trace, bool compact) {
   constexpr size_t kSamples = 1024;
+  // A time is implausible if it is beyond both of these from the middle half of the events.
   constexpr Picos kLeastReach = kSecond * 6 * 3600;
+  constexpr Picos kReachInBulks = 1000;
   const Events& events = trace.events;
   std::vector<Picos> starts;
   for (size_t i = 0; i < events.start.size(); i += events.start.size() / kSamples + 1) {
@@ -25,13 +27,16 @@ TimeRange PlausibleTimes(const Trace& trace, bool compact) {
   std::sort(starts.begin(), starts.end());
   const TimeRange bulk{starts[starts.size() / 4], starts[starts.size() * 3 / 4]};
   const auto around = [&](Picos least) {
-    const Picos reach = std::max(least, std::min(bulk.duration(), kTimeLimit / 1000) * 1000);
+    const Picos reach =
+        std::max(least, std::min(bulk.duration(), kTimeLimit / kReachInBulks) * kReachInBulks);
     return TimeRange{bulk.start - reach, bulk.end + reach};
   };
   const TimeRange far = around(kLeastReach);
   if (!compact) return far;
   // A long wait is no silence if something lasts through it, and many events are no accident.
   constexpr Picos kCompactReach = 60 * kSecond;
+  constexpr size_t kStraysAlwaysAllowed = 2;
+  constexpr size_t kEventsPerStray = 1000;
   TimeRange near = around(kCompactReach);
   size_t beyond = 0;
   for (EventId event = 0; event < events.start.size(); ++event) {
@@ -43,7 +48,9 @@ TimeRange PlausibleTimes(const Trace& trace, bool compact) {
       ++beyond;
     }
   }
-  return beyond > 2 + events.start.size() / 1000 ? far : near.ClippedTo(far);
+  return beyond > kStraysAlwaysAllowed + events.start.size() / kEventsPerStray
+             ? far
+             : near.ClippedTo(far);
 }
 
 // A tracer that cannot read the GPU's clock writes kernels of no length, which is not an idle GPU.
@@ -72,7 +79,7 @@ void SetAsideTimelessKernels(Trace& trace) {
 
 struct TrackOutcome {
   std::vector<EventId> new_ids;  // By old position; empty if nothing moved.
-  std::vector<EventId> landmarks;
+  std::vector<EventId> key_events;
   std::vector<Untimed> untimed;
   uint64_t endless = 0;
   TimeRange extent = TimeRange::Nothing();
@@ -84,7 +91,8 @@ bool Precedes(const Events& events, EventId a, EventId b) {
 }
 
 // Returns whether the track is ready as it stands.
-bool Screen(Events& events, const Track& track, TimeRange plausible, TrackOutcome& outcome) {
+bool SetAsideBadTimes(Events& events, const Track& track, TimeRange plausible,
+                      TrackOutcome& outcome) {
   const Picos* const starts = events.start.begin();
   const Picos* const durations = events.duration.begin();
   const LabelId* const labels = events.label.begin();
@@ -141,14 +149,14 @@ void Sort(Events& events, Track& track, TrackOutcome& outcome) {
   track.end = track.first + static_cast<EventId>(order.size());
 }
 
-struct LabelTraits {
-  bool landmark = false;
+struct NestingTraits {
+  bool is_key_event = false;
   bool nests = true;
   bool marks_step = false;
 };
 
-std::vector<LabelTraits> TraitsOf(const std::vector<Label>& labels) {
-  std::vector<LabelTraits> traits;
+std::vector<NestingTraits> TraitsOf(const std::vector<Label>& labels) {
+  std::vector<NestingTraits> traits;
   traits.reserve(labels.size());
   for (const Label& label : labels) {
     const Role role = label.role;
@@ -162,7 +170,7 @@ std::vector<LabelTraits> TraitsOf(const std::vector<Label>& labels) {
 }
 
 // Rounding lets a child stick out of its parent, so it is enough that its middle is inside.
-void Nest(Events& events, const Track& track, const std::vector<LabelTraits>& traits,
+void Nest(Events& events, const Track& track, const std::vector<NestingTraits>& traits,
           TrackOutcome& outcome) {
   struct Open {
     Picos end;
@@ -179,13 +187,13 @@ void Nest(Events& events, const Track& track, const std::vector<LabelTraits>& tr
   const Picos* const durations = events.duration.begin();
   const LabelId* const labels = events.label.begin();
   EventId* const parents = events.parent.begin();
-  const LabelTraits* const trait_of = traits.data();
+  const NestingTraits* const trait_of = traits.data();
   TimeRange extent = TimeRange::Nothing();
   for (EventId event = track.first, end = track.end; event < end; ++event) {
     const TimeRange time{starts[event], starts[event] + durations[event]};
-    const LabelTraits& trait = trait_of[labels[event]];
+    const NestingTraits& trait = trait_of[labels[event]];
     extent.Include(time);
-    if (trait.landmark && is_thread) outcome.landmarks.push_back(EventId{event});
+    if (trait.is_key_event && is_thread) outcome.key_events.push_back(EventId{event});
     if (!nests || !trait.nests) {
       parents[event] = kNone;
       continue;
@@ -221,15 +229,15 @@ void SortAndNest(Draft& draft) {
   events.cause.Resize(events.start.size());
   SetAsideTimelessKernels(trace);
   const TimeRange plausible = PlausibleTimes(trace, draft.conventions.compact);
-  const std::vector<LabelTraits> traits = TraitsOf(trace.labels);
+  const std::vector<NestingTraits> traits = TraitsOf(trace.labels);
   const std::vector<Track> unsorted = trace.tracks;
   std::vector<TrackOutcome> outcomes(trace.tracks.size());
   std::vector<std::vector<EventId>> markers(trace.tracks.size());
   const bool marked =
-      std::any_of(traits.begin(), traits.end(), [](LabelTraits t) { return t.marks_step; });
+      std::any_of(traits.begin(), traits.end(), [](NestingTraits t) { return t.marks_step; });
   ParallelFor(trace.tracks.size(), [&](size_t i) {
     Track& track = trace.tracks[i];
-    if (!Screen(events, track, plausible, outcomes[i])) Sort(events, track, outcomes[i]);
+    if (!SetAsideBadTimes(events, track, plausible, outcomes[i])) Sort(events, track, outcomes[i]);
     if (!marked || track.kind != TrackKind::kThread) return;
     for (EventId e = track.first; e < track.end; ++e) {
       if (traits[events.label[e]].marks_step) markers[i].push_back(EventId{e});
@@ -262,11 +270,11 @@ void SortAndNest(Draft& draft) {
     trace.extent.Include(outcome.extent);
     trace.event_count += trace.tracks[i].end - trace.tracks[i].first;
     trace.untimed.insert(trace.untimed.end(), outcome.untimed.begin(), outcome.untimed.end());
-    draft.landmarks.insert(draft.landmarks.end(), outcome.landmarks.begin(),
-                           outcome.landmarks.end());
+    draft.key_events.insert(draft.key_events.end(), outcome.key_events.begin(),
+                            outcome.key_events.end());
     trace.caveats.Add("bad-durations", kBadDurationsMessage, outcome.endless);
   }
-  SortNearlySorted(draft.landmarks.begin(), draft.landmarks.end(),
+  SortNearlySorted(draft.key_events.begin(), draft.key_events.end(),
                    [&](EventId a, EventId b) { return Precedes(events, a, b); });
   trace.event_count += trace.untimed.size();
   trace.caveats.Add("untimed-events",

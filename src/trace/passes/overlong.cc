@@ -9,6 +9,15 @@
 namespace stepscope {
 namespace {
 
+// A kernel is suspect if it takes over this many times its median duration.
+constexpr Picos kUnusualFactor = 20;
+// An event is suspect if it goes on after all others for over this many times their span.
+constexpr Picos kOutlastFactor = 10;
+// The last step marker is suspect if it is over this many times as long as the one before it.
+constexpr Picos kLastMarkerFactor = 10;
+// A marker only wraps the next one if it starts earlier by at most 1/N of that one's length.
+constexpr Picos kWrapperLeadDivisor = 4;
+
 class Clipper {
  public:
   explicit Clipper(Trace& trace) : trace_(trace), events_(trace.events) {}
@@ -25,7 +34,7 @@ class Clipper {
       const bool is_last = event + 1 == track.end;
       if (!is_last && !covers(event + 1)) continue;
       const std::optional<Picos> usual = UsualDuration(event);
-      const bool unusual = usual && events_.duration[event] / 20 > *usual;
+      const bool unusual = usual && events_.duration[event] / kUnusualFactor > *usual;
       if (!is_last && ((unusual && covers(event + 2)) || OutlastsTheRest(event))) {
         Clip(event, events_.start[event + 1]);
       } else if (is_last && unusual && OutlastsTheRest(event)) {
@@ -72,10 +81,11 @@ class Clipper {
       const bool numbered = trace_.label(markers[i]).name != trace_.label(markers[i + 1]).name;
       const bool covers =
           next.end <= own.end && (numbered || covers_two || OutlastsTheRest(markers[i]));
-      if (covers && (next.start - own.start) * 4 > next.duration()) Clip(markers[i], next.start);
+      if (covers && (next.start - own.start) * kWrapperLeadDivisor > next.duration())
+        Clip(markers[i], next.start);
     }
     const EventId last = markers.back();
-    if (events_.duration[last] / 10 > events_.duration[markers.end()[-2]] &&
+    if (events_.duration[last] / kLastMarkerFactor > events_.duration[markers.end()[-2]] &&
         OutlastsTheRest(last)) {
       Clip(last, std::max(second_end_, events_.start[last]));
     }
@@ -120,7 +130,7 @@ class Clipper {
       }
     }
     return host_recorded_ && second_end_ > extent_.start &&
-           (events_.time(event).end - second_end_) / 10 > second_end_ - extent_.start;
+           (events_.time(event).end - second_end_) / kOutlastFactor > second_end_ - extent_.start;
   }
 
   struct Durations {

@@ -31,7 +31,7 @@ void AssignDevice(const Trace& trace, const MarkerIndex& index,
   const bool by_time = !linked || device.kind == DeviceKind::kCpu;
   for (Execution& execution : device.executions) {
     if (has_launch(execution)) {
-      execution.step = index.Behind(execution.launch);
+      execution.step = index.MarkerOf(execution.launch);
     } else if (by_time) {
       execution.step = index.At(execution.time.start);
     }
@@ -47,7 +47,7 @@ void AssignDevice(const Trace& trace, const MarkerIndex& index,
         (by_time || has_launch(device.executions[execution_of[item]]))) {
       work.step[item] = device.executions[execution_of[item]].step;
     } else if (launch != kNone) {
-      work.step[item] = index.Behind(launch);
+      work.step[item] = index.MarkerOf(launch);
     } else if (by_time) {
       work.step[item] = index.At(trace.events.start[event]);
     } else {

@@ -33,8 +33,8 @@ bool IsInnerMarker(const Trace& trace, EventId marker) {
 }
 
 std::vector<EventId> HostMarkers(const Draft& draft) {
-  std::vector<EventId> markers = draft.Landmarks(Role::kStep);
-  if (markers.empty()) markers = draft.Landmarks(Role::kImplicitStep);
+  std::vector<EventId> markers = draft.KeyEvents(Role::kStep);
+  if (markers.empty()) markers = draft.KeyEvents(Role::kImplicitStep);
   std::erase_if(markers, [&](EventId marker) { return IsInnerMarker(draft.trace, marker); });
   return markers;
 }
@@ -126,7 +126,7 @@ class DeviceMarkers {
         }
       }
       const EventId cause = trace_.events.cause[marker];
-      if (cause != kNone) host_step = index_.Behind(cause);
+      if (cause != kNone) host_step = index_.MarkerOf(cause);
 
       const auto number = static_cast<int64_t>(FindOr(numbers_, marker, marker - track.first));
       const StepId step = host_step != kNone

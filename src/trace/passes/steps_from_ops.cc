@@ -42,7 +42,7 @@ std::vector<EventId> EndsOfCycles(const Trace& trace, const std::vector<EventId>
 std::vector<Marker> BetweenOptimizerSteps(const Draft& draft) {
   const Trace& trace = draft.trace;
   std::map<std::string_view, std::vector<EventId>> by_name;
-  for (const EventId event : draft.Landmarks(Role::kOptimizerStep)) {
+  for (const EventId event : draft.KeyEvents(Role::kOptimizerStep)) {
     if (trace.Enclosing(trace.events.parent[event], Role::kOptimizerStep) != kNone) continue;
     // One that is run by a hook in the backward pass steps a single parameter.
     if (trace.Enclosing(event, Role::kOperator) != kNone) continue;

@@ -35,8 +35,9 @@ std::vector<Usage> UsageByProgram(const Trace& trace) {
 // programs one name, but those are tiny.
 bool AreVariants(const Usage& a, const Usage& b) {
   constexpr uint32_t kFewestOps = 8;
+  constexpr double kLargestSizeRatio = 1.25;
   const auto [fewer, more] = std::minmax(a.most_work, b.most_work);
-  return fewer >= kFewestOps && fewer * 1.25 >= more;
+  return fewer >= kFewestOps && fewer * kLargestSizeRatio >= more;
 }
 
 // For each program, whether it is the repeating one with the most time or a variant of it.
@@ -208,7 +209,8 @@ void JoinAccumulatedSteps(Trace& trace, const std::vector<bool>& dominant) {
 }
 
 // A small program that repeats beside a long single run does not make steps.
-bool StepsHoldTheWork(const Trace& trace) {
+bool StepsCoverEnoughWork(const Trace& trace) {
+  constexpr PicoSum kLeastPercentInSteps = 10;
   PicoSum all = 0;
   PicoSum in_steps = 0;
   for (const Device& device : trace.devices) {
@@ -217,7 +219,7 @@ bool StepsHoldTheWork(const Trace& trace) {
       if (execution.step != kNone) in_steps += execution.time.duration();
     }
   }
-  return in_steps * 10 >= all;
+  return in_steps * 100 >= all * kLeastPercentInSteps;
 }
 
 }  // namespace
@@ -243,7 +245,7 @@ bool InferStepsFromPrograms(Draft& draft) {
   JoinAccumulatedSteps(trace, dominant);
   const std::string basis =
       trace.steps.size() < repeats ? "the work up to each update after " : "each run of ";
-  if (!StepsHoldTheWork(trace)) {
+  if (!StepsCoverEnoughWork(trace)) {
     RenumberSteps(trace, std::vector<StepId>(trace.steps.size(), kNone));
     return false;
   }

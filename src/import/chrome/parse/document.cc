@@ -20,12 +20,12 @@ constexpr size_t kLargestValue = size_t{128} << 20;
 
 class DocumentReader {
  public:
-  DocumentReader(const Source& source, Pace pace)
+  DocumentReader(const Source& source, Chunking chunking)
       : source_(source),
         stream_(source.input),
-        task_bytes_(pace.task_bytes),
-        window_bytes_(task_bytes_ *
-                      (pace.tasks_per_window > 0 ? pace.tasks_per_window : 6 * CoreCount())) {}
+        task_bytes_(chunking.task_bytes),
+        window_bytes_(task_bytes_ * (chunking.tasks_per_window > 0 ? chunking.tasks_per_window
+                                                                   : 6 * CoreCount())) {}
 
   Document Read() && {
     for (Slide(); !finished_;) {
@@ -220,8 +220,8 @@ class DocumentReader {
 
 }  // namespace
 
-Document ReadDocument(const Source& source, Pace pace) {
-  return DocumentReader(source, pace).Read();
+Document ReadDocument(const Source& source, Chunking chunking) {
+  return DocumentReader(source, chunking).Read();
 }
 
 }  // namespace stepscope::chrome

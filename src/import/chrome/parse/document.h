@@ -28,11 +28,11 @@ struct Document {
 };
 
 // How the work is divided. The document does not depend on it.
-struct Pace {
+struct Chunking {
   size_t task_bytes = size_t{1} << 20;
   size_t tasks_per_window = 0;  // Zero suits the machine.
 };
 
-Document ReadDocument(const Source& source, Pace pace);
+Document ReadDocument(const Source& source, Chunking chunking);
 
 }  // namespace stepscope::chrome

@@ -54,7 +54,7 @@ class ListReader {
     const char* end = text_.data() + at;
     if (!ReadEvent(end, event_)) {
       if (!RanOut(text_, end) || (is_last_ && FinalBracket(text_.substr(at)) != kNowhere))
-        return Mend(at);
+        return Repair(at);
       return is_last_ ? Stopped{Stop::kInputEndedInEvent, text_.size()}
                       : Stopped{Stop::kNeedsMore, at};
     }
@@ -63,7 +63,7 @@ class ListReader {
     const char next = text_.data()[gap.end];
     // A stray brace can end an event early.
     const bool may_be_part = event_.phase.empty() || event_.start.empty() || next == '"';
-    if (next != '{' && next != ']' && next != '\0' && may_be_part) return Mend(at);
+    if (next != '{' && next != ']' && next != '\0' && may_be_part) return Repair(at);
     batch_.Add(event_, keep_args_);
     if ((next == '{' || next == ']') && gap.commas != (next == '{' ? 1 : 0)) {
       ++batch_.repairs.punctuation;
@@ -72,7 +72,7 @@ class ListReader {
     return std::nullopt;
   }
 
-  std::optional<Stopped> Mend(size_t& at) {
+  std::optional<Stopped> Repair(size_t& at) {
     size_t end = FindBoundary(text_, at + (text_[at] == '{' ? 1 : 0), !is_last_);
     if (end == kNowhere && !is_last_) return Stopped{Stop::kNeedsMore, at};
     if (end == kNowhere) {
@@ -80,8 +80,8 @@ class ListReader {
       if (bracket == kNowhere) return Stopped{Stop::kInputEndedInEvent, text_.size()};
       end = at + bracket;
     }
-    for (const std::string& mended : RepairEvents(text_.substr(at, end - at), batch_.repairs)) {
-      const char* start = mended.data();
+    for (const std::string& repaired : RepairEvents(text_.substr(at, end - at), batch_.repairs)) {
+      const char* start = repaired.data();
       if (ReadEvent(start, event_)) {
         batch_.Add(event_, keep_args_);
       } else {

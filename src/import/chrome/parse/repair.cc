@@ -31,9 +31,9 @@ std::string Requote(std::string_view raw) {
   return quoted;
 }
 
-class Mender {
+class Repairer {
  public:
-  Mender(std::string_view damaged, Repairs& repairs)
+  Repairer(std::string_view damaged, Repairs& repairs)
       : padded_(std::string(damaged) + std::string(kJsonPadding, '\0')),
         text_(padded_.data(), damaged.size()),
         repairs_(repairs) {
@@ -43,11 +43,11 @@ class Mender {
     }
   }
 
-  std::vector<std::string> Mend() && {
+  std::vector<std::string> Repair() && {
     // Text made to send every value's search far ahead would take quadratic time.
-    const size_t patience = 32 * text_.size() + 65'536;
+    const size_t work_limit = 32 * text_.size() + 65'536;
     for (size_t at = 0; at < text_.size();) {
-      if (looked_at_ >= patience) {
+      if (looked_at_ >= work_limit) {
         ++repairs_.abandoned;
         break;
       }
@@ -213,7 +213,7 @@ class Mender {
 
 std::vector<std::string> RepairEvents(std::string_view damaged, Repairs& repairs) {
   const uint64_t before = repairs.total();
-  std::vector<std::string> events = Mender(damaged, repairs).Mend();
+  std::vector<std::string> events = Repairer(damaged, repairs).Repair();
   if (repairs.total() == before) ++repairs.punctuation;
   return events;
 }
