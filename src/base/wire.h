@@ -24,7 +24,7 @@ class WireReader {
  public:
   enum class Type : uint8_t { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
 
-  // With may_be_cut, running out of bytes ends the message instead of being an error.
+  // With may_be_cut, running out of bytes ends the message, and is not an error.
   explicit WireReader(std::string_view message, bool may_be_cut = false)
       : at_(message.data()), end_(at_ + message.size()), may_be_cut_(may_be_cut) {}
 

@@ -12,10 +12,11 @@
 namespace stepscope {
 namespace {
 
-// Enough for a steady median, and little enough for a thousand hosts.
+// This is enough for a stable median, and small enough to keep for a thousand hosts.
 constexpr size_t kMostEnds = 4096;
 
-// Only where everyone needs everyone's data must all finish together.
+// A key that is equal for the same collective on every host. It is empty unless every member needs
+// every other's data, since only then must they finish together.
 std::string KindKey(const Trace& trace, const Label& label) {
   const std::string_view kind = label.collective_kind;
   const bool only_schedules = label.traits.schedules_collective ||
@@ -45,7 +46,8 @@ CollectiveEnds FindCollectiveEnds(const Trace& trace) {
   for (const Label& label : trace.labels)
     kinds.push_back(label.collective.group_size.value_or(widest) == widest ? KindKey(trace, label)
                                                                            : "");
-  // Inferred steps are numbered from each host's own first, so they pair nothing.
+  // Each host numbers inferred steps from its own first one, so they cannot be matched across
+  // hosts.
   const bool by_step = !trace.steps.empty() && !trace.steps_inferred;
   size_t count = 0;
   for (size_t item = 0; item < device->work.size(); ++item) {
@@ -67,7 +69,8 @@ std::vector<std::optional<ClockOffset>> AlignClocks(const std::vector<Collective
   for (size_t i = 0; i < hosts.size(); ++i) {
     if (!hosts[i].ends.empty()) members.push_back(i);
   }
-  // A wall clock and one that counts from its capture's start have no offset worth showing.
+  // An offset between a wall clock and a clock that counts from the start of its capture would mean
+  // nothing.
   const auto on_wall_clock = [&](size_t i) { return hosts[i].on_wall_clock; };
   if (std::any_of(members.begin(), members.end(), on_wall_clock))
     std::erase_if(members, std::not_fn(on_wall_clock));

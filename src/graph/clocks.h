@@ -9,8 +9,8 @@
 
 namespace stepscope {
 
-// When a host saw its collectives end. All who take part in one finish at about the same time,
-// however long each waited for the others, so the ends show how their clocks differ.
+// The times at which one host's collectives ended. All members of a collective finish at about the
+// same time, however long each waited, so these times show how the hosts' clocks differ.
 struct CollectiveEnds {
   // By step and kind of collective, in order, in nanoseconds on the host's clock.
   std::map<std::string, std::vector<int64_t>> ends;

@@ -7,8 +7,8 @@
 
 namespace stepscope {
 
-// How well the host kept a GPU, or one of its streams, fed. Times are in milliseconds. All is
-// null if none of the work has a recorded launch.
+// Why a GPU or a stream was idle between its kernels, and how long work was queued. Times are in
+// milliseconds. Every field is empty if none of the work has a recorded launch.
 struct LaunchTimes {
   std::optional<double> host_wait;
   std::optional<double> kernel_wait;

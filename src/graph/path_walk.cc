@@ -38,7 +38,7 @@ PathWalk::PathWalk(const Trace& trace) : trace_(trace), pieces_(trace.devices.si
     if (track.kind == TrackKind::kThread && (works[id] || track.drives))
       working_threads_.push_back(id);
   }
-  // JAX logs nothing while it waits for a result.
+  // JAX logs no event while it waits for a result, so any idle time on the host may be such a wait.
   waits_unseen_ = !trace.programs.empty();
 }
 
@@ -80,7 +80,7 @@ void PathWalk::Add(TimeRange time, TrackId track, EventId event) {
   }
 }
 
-// Where the path goes on from the start of a piece.
+// What a piece of device work waited for: its launch, or the work before it.
 PathWalk::Place PathWalk::Before(DeviceId device, const Piece& piece) {
   const Picos start = piece.time.start;
   const TrackId track = trace_.TrackOf(piece.event);
@@ -108,7 +108,7 @@ PathWalk::Place PathWalk::BackOnDevice(Place place) {
     Add({since, place.time}, trace_.TrackOf(trace_.devices[place.device].work.event[0]), kNone);
     return {since, place.device};
   }
-  // A collective gets going when the last of its devices arrives.
+  // A collective starts moving data when the last device arrives, so the path moves to that device.
   DeviceId device = place.device;
   const Label& label = trace_.label(piece->event);
   for (DeviceId id = 0; label.activity == Activity::kCommunication && id < pieces_.size(); ++id) {
@@ -125,7 +125,8 @@ PathWalk::Place PathWalk::BackOnDevice(Place place) {
   return Before(device, *piece);
 }
 
-// What a thread that does nothing itself was waiting for: the last thing to finish meanwhile.
+// What an idle thread was waiting for, which is taken to be the last thing that finished while it
+// waited.
 std::optional<PathWalk::Place> PathWalk::AwaitedPlace(TimeRange wait, TrackId thread,
                                                       bool may_wait_for_device) const {
   std::optional<Place> best;
@@ -195,7 +196,8 @@ std::vector<Link> PathWalk::Through(TimeRange window, DeviceId timed_by) {
     if (Running(id, window.end) != nullptr || driver_ == kNone) {
       place = {window.end, id};
     } else if (timed_by != kNone && next <= &pieces_[id].back()) {
-      // The device's next step is what the window ends for.
+      // The window ends where the device's next step starts, so the path is what that start waited
+      // for.
       place = Before(id, *next);
       break;
     }

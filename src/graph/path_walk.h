@@ -6,21 +6,21 @@
 
 namespace stepscope {
 
-// A stretch of time that one event sets, or that nothing recorded does.
+// One piece of the critical path. The event is kNone if nothing recorded explains the time.
 struct Link {
   TimeRange time;
   TrackId track;
   EventId event;
 };
 
-// Walks back through a window, always to what finished last before the current event could start.
-// Recorders log no data dependencies, so a device's work is taken to wait for the work that ended
-// just before it, or else for its launch.
+// Finds the critical path by walking backwards through a window, always to whatever finished last
+// before the current event could start. Recorders log no data dependencies, so device work is taken
+// to wait either for the work that ended just before it, or for its launch.
 class PathWalk {
  public:
   explicit PathWalk(const Trace& trace);
 
-  // In order of time. The links fill the window exactly.
+  // Returns the path in order of time. Its links cover the window exactly.
   std::vector<Link> Through(TimeRange window, DeviceId timed_by);
 
  private:
@@ -45,7 +45,7 @@ class PathWalk {
 
   const Trace& trace_;
   std::vector<std::vector<Piece>>
-      pieces_;  // By device: work outside its children, in order of end.
+      pieces_;  // For each device, the self time of its work, in order of end.
   std::vector<TrackId> working_threads_;
   TrackId driver_ = kNone;
   bool waits_unseen_ = false;

@@ -41,7 +41,8 @@ class Planner {
   }
 
   std::vector<MemoryPlan> Plan() {
-    // A heap's trace shows when its temporary buffers live. Those of any other live throughout.
+    // A heap simulator's trace shows when each temporary buffer is alive. An allocation without a
+    // trace is alive for the whole program.
     std::map<int64_t, std::vector<Message>> traces;
     std::vector<bool> traced(allocations_.size());
     for (const Message trace : module_.buffer_assignment().All(BufferAssignment::kHeapTraces)) {
@@ -89,7 +90,8 @@ class Planner {
                : module_.Find(name);
   }
 
-  // Many buffers may take turns in an allocation. It is named after its parameter, or the largest.
+  // The buffer that an allocation is named after. Many buffers may use it in turn, so this is its
+  // parameter if it has one, and otherwise the largest.
   Logical NamingBuffer(Message allocation) {
     Logical best;
     for (const Message assigned : allocation.All(BufferAllocation::kAssigned)) {

@@ -95,7 +95,7 @@ class Model {
           IsAnyOf(result.members.back().TypeName(), {"s8", "u8"}))
         result.members.pop_back();
     }
-    // The start of a transfer has its operands in its result too.
+    // The result of an asynchronous start is a tuple that already includes its operands.
     const bool repeats_operands =
         result.is_tuple() &&
         IsAnyOf(opcode, {"copy-start", "all-gather-start", "collective-permute-start"});
@@ -108,7 +108,7 @@ class Model {
  private:
   using Measure = double (Model::*)(const Instruction&);
 
-  // A computation is summed once, and one that calls itself is unknown.
+  // Sums a measure over a called computation. Results are cached, and a recursive call gives NaN.
   double Sum(const Instruction& caller, size_t index, Measure measure) {
     constexpr int kDeepestCall = 128;
     const Computation* computation = module_.Called(caller, index);
@@ -128,8 +128,9 @@ class Model {
         .value_or(NAN);
   }
 
-  // A Pallas kernel can state its own cost. One that claims to move less than its own result has
-  // not been thought through, or is for one block of its grid, and so its FLOPs are in doubt too.
+  // The cost that a Pallas kernel states for itself. If it claims fewer bytes than its own result
+  // has, the claim is careless or is for one block of its grid, so its FLOPs are not believed
+  // either.
   double StatedCost(const Instruction& call, std::string_view what) {
     if (IsAnyOf(call.custom_call_target(), {"AllocateBuffer", "Sharding", "NopReturnToken"}))
       return 0;
@@ -141,7 +142,7 @@ class Model {
     return NumberAt(After(estimate, what)).value_or(NAN);
   }
 
-  // Of instructions that apply a computation many times.
+  // The FLOPs of an instruction that applies a computation many times, such as a reduction.
   double ApplyingFlops(const Instruction& instruction, double inputs) {
     const std::string_view opcode = instruction.opcode;
     const double each = Sum(instruction, 0, &Model::Flops);

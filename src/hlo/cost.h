@@ -6,12 +6,12 @@
 #include "hlo/module.h"
 #include "trace/cost.h"
 
-// FLOPs are counted as XLA counts them, which leaves out exp, log, tanh and their like. A loop's
-// cost is that of all its turns, if their number is known.
+// FLOPs are counted as XLA counts them, which leaves out exp, log, tanh and similar functions. A
+// loop's cost is that of all its iterations, if their number is known.
 namespace stepscope::hlo {
 
 Cost CostOf(const Module& module, const Instruction& instruction);
-// NaN if one is unknown.
+// The total size of the operands, or NaN if any is unknown.
 double OperandBytes(const Module& module, const Instruction& instruction);
 
 // The instructions in a fusion that compute, at any depth, with their FLOPs.

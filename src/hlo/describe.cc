@@ -38,8 +38,8 @@ const Instruction& StartOf(const Module& module, const Instruction& instruction)
   return IsAsyncPart(*part) ? *part : instruction;
 }
 
-// All that an asynchronous instruction runs or waits for. A collective that is offloaded to a
-// SparseCore lies in a call or custom call inside the asynchronous computation.
+// The instructions that an asynchronous instruction runs or waits for. A collective that is
+// offloaded to a SparseCore lies in a call or custom call inside the asynchronous computation.
 std::vector<const Instruction*> Held(const Module& module, const Instruction& instruction) {
   std::vector<const Instruction*> held = module.Wrapped(StartOf(module, instruction));
   std::set<const Computation*> visited;
@@ -52,7 +52,8 @@ std::vector<const Instruction*> Held(const Module& module, const Instruction& in
   return held;
 }
 
-// For a wrapper whose collective is not to be seen. XLA names such a one after what it replaced.
+// Whether a wrapper runs a collective that does not appear inside it. XLA names such a wrapper
+// after the collective that it replaced.
 bool IsOpaqueCollective(const Instruction& instruction,
                         const std::vector<const Instruction*>& held) {
   return (IsAsyncPart(instruction) && ActivityOf(instruction.name) == Activity::kCommunication) ||
@@ -62,7 +63,8 @@ bool IsOpaqueCollective(const Instruction& instruction,
          });
 }
 
-// XLA has stored a collective's groups in four ways.
+// The number of devices in a collective's group. XLA has stored groups as lists, as a formula, and
+// as axes of a mesh.
 std::optional<uint32_t> GroupSize(const Instruction& collective) {
   const Message instruction = collective.message;
   const std::vector<Message> listed = collective.listed_groups();
@@ -128,7 +130,7 @@ Description Describe(const Module& module, const Instruction& instruction) {
       description.category = description.collective_op = (*collective)->opcode;
       description.collective = CollectiveOf(module, **collective);
     }
-    // The wait at the end is not the time that the transfer took.
+    // The done op only waits for the transfer, so its duration must not be used for a bandwidth.
     if (IsAsyncPart(instruction) && instruction.opcode != "async-start")
       description.collective.message_bytes.reset();
   } else if (Communicates(&instruction)) {
@@ -140,7 +142,8 @@ Description Describe(const Module& module, const Instruction& instruction) {
     description.category = FusionCategory(instruction.fusion_kind());
   }
 
-  // A wrapper made by the compiler may have no name of its own; its result comes last inside.
+  // A fusion may have no framework name of its own. It then takes that of its matrix product, or of
+  // the last named instruction inside it.
   const Instruction* named = &instruction;
   if (named->op_name().empty() && product != wrapped.end()) named = *product;
   for (size_t i = wrapped.size(); i > 0 && named->op_name().empty(); --i) named = wrapped[i - 1];

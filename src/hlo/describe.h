@@ -23,13 +23,14 @@ struct Description {
   Activity activity = Activity::kCompute;
   Collective collective;           // Without its kind, which follows from collective_op.
   std::string_view collective_op;  // The collective's opcode, or else the name of its wrapper.
-  bool fuses_collective = false;   // With a matrix product, so it counts as compute.
+  // It fuses a collective with a matrix product, and counts as compute.
+  bool fuses_collective = false;
   Cost cost;
 };
 
 Description Describe(const Module& module, const Instruction& instruction);
 
-// Takes an opcode, a TPU op category, or for lack of both an instruction's name.
+// Takes an opcode or a TPU op category. If neither is known, an instruction's name will do.
 Activity ActivityOf(std::string_view kind);
 // Takes an opcode, or an instruction's name such as "while.3".
 bool IsControlFlow(std::string_view name);

@@ -89,7 +89,8 @@ std::string_view WithoutNumberSuffix(std::string_view name) {
 FrameworkName ParseFrameworkName(std::string_view text) {
   if (text.starts_with("Iterator::")) return {.name = text, .type = "Dataset"};
   FrameworkName parsed{.name = text};
-  // A lone colon outside brackets; "aten::mm" has none.
+  // A single colon outside brackets separates the name from the type. The "::" of "aten::mm" does
+  // not.
   const std::vector<std::string_view> sides = SplitOutsideBrackets(text, ':');
   if (sides.size() > 1 && !sides[sides.size() - 2].empty() && !Contains(sides.back(), "/")) {
     parsed.type = Before(sides.back(), "[");

@@ -17,7 +17,7 @@ struct Message {
   std::string_view Text(uint32_t field) const;
   Message Child(uint32_t field) const { return {Text(field)}; }
   std::vector<Message> All(uint32_t field) const;
-  // In a map from text to text.
+  // Looks a key up in a field that maps text to text.
   std::string_view Lookup(uint32_t field, std::string_view key) const;
 };
 

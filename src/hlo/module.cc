@@ -40,10 +40,12 @@ Message Entry(const std::vector<Message>& table, int64_t id) {
   return id >= 1 && id <= std::ssize(table) ? table[id - 1] : Message();
 }
 
-// Newer ids hold the computation's in their upper half, which references may leave out.
+// In newer XLA, the upper half of an instruction's id is its computation's id, which references may
+// leave out.
 uint32_t LocalId(int64_t id) { return static_cast<uint32_t>(id); }
 
-// Counts a message's parts, and the parts of those in the two fields. It stops past `most`.
+// Counts the length-delimited fields of a message, and those inside the fields `nested` and
+// `other`. It stops counting past `most`.
 size_t CountParts(std::string_view message, size_t most, uint32_t nested = 0, uint32_t other = 0) {
   size_t parts = 0;
   for (WireReader in(message); parts <= most && in.Next();) {
@@ -53,7 +55,8 @@ size_t CountParts(std::string_view message, size_t most, uint32_t nested = 0, ui
   return parts;
 }
 
-// An empty part takes two bytes, and up to 200 in memory. A real one has a name or some numbers.
+// Guards memory against a hostile file. An empty submessage takes two bytes in the file and up to
+// 200 in memory, while a real one is longer because it has a name or some numbers.
 bool HasTooManyParts(Message message, size_t least_bytes, uint32_t nested, uint32_t other) {
   constexpr size_t kAlwaysAllowed = 1 << 18;
   const size_t most =

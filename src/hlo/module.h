@@ -19,8 +19,9 @@ struct Instruction {
   std::string_view opcode;
   std::string_view shape_proto;
   Message metadata;
-  std::vector<int64_t> operands;  // Ids while it is read; then indexes of instructions, or -1.
-  std::vector<int64_t> called;    // Likewise, of computations.
+  // While parsing these are ids. Afterwards they are indexes of instructions, or -1 if unresolved.
+  std::vector<int64_t> operands;
+  std::vector<int64_t> called;  // The same, for computations.
   int64_t id = 0;
   uint32_t computation = 0;
 
@@ -58,7 +59,7 @@ class Module {
   static std::optional<Module> Parse(std::string_view hlo_proto);
 
   std::string_view name() const { return message_.Text(ModuleProto::kName); }
-  // What XLA names a latency profile after; or empty.
+  // The fingerprint by which XLA finds a program's latency profile. It may be empty.
   std::string_view fingerprint() const {
     return message_.Child(ModuleProto::kFrontendAttributes)
         .Lookup(kOnlyField, "fingerprint_before_lhs");
@@ -70,13 +71,13 @@ class Module {
   std::span<const Instruction> Body(const Computation& computation) const {
     return std::span(instructions_).subspan(computation.first, computation.end - computation.first);
   }
-  // The entry computation's, in order.
+  // The parameters of the entry computation, in order.
   std::vector<const Instruction*> Parameters() const;
 
   // The instructions of each computation in the order that they run, and then a null.
   std::vector<const Instruction*> Schedule() const;
 
-  // These are null if there is no such one.
+  // These return null if there is no match.
   const Instruction* Find(std::string_view name) const;
   // XLA names a generated kernel after its instruction, with punctuation made "_".
   const Instruction* FindByKernel(std::string_view kernel) const;
@@ -86,9 +87,9 @@ class Module {
   // The instruction that runs this one's computation.
   const Instruction* Caller(const Instruction& instruction) const;
 
-  // Of unknown type if there is no such operand.
+  // The shape has an unknown type if there is no such operand.
   Shape OperandShape(const Instruction& instruction, size_t index) const;
-  // Whether it can run more than once in a run of the program.
+  // Whether the instruction can run more than once in one execution of the program.
   bool InLoop(const Instruction& instruction) const;
   // What a fusion or an asynchronous wrapper holds, at any depth.
   std::vector<const Instruction*> Wrapped(const Instruction& instruction) const;
@@ -104,7 +105,7 @@ class Module {
   void ReadModule();
   void ReadComputation(std::string_view message);
   void Link();
-  // Its function, and its "file:line".
+  // A stack frame's function, and its "file:line".
   std::pair<std::string_view, std::string> Place(int64_t frame) const;
 
   Message message_;

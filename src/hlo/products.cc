@@ -16,7 +16,8 @@ double Product(const Shape& shape, const std::vector<int64_t>& dimensions) {
   return product;
 }
 
-// Pairs of an output position and a kernel position that meet the input, and not padding or a hole.
+// Along one axis, counts the pairs of an output position and a kernel position that land on the
+// input, and not on padding or on a hole that dilation made.
 double Overlaps(Message window, double input, double kernel, double output) {
   constexpr double kMostPairs = 1e8;
   const auto at_least_one = [&](uint32_t field) {
@@ -63,7 +64,8 @@ double ConvolutionFlops(Message instruction, const Shape& input, const Shape& ke
   return flops;
 }
 
-// A gradient's call describes the forward convolution, with its result in another place.
+// A cuDNN call for a gradient describes the forward convolution, so its operands and result have
+// swapped roles.
 double LibraryConvolutionFlops(const Instruction& call, const Shape& a, const Shape& b,
                                const Shape& result) {
   const std::string_view target = call.custom_call_target();
@@ -96,8 +98,8 @@ double CudnnAttentionFlops(const Module& module, const Instruction& call) {
 constexpr double kCausalMask = 2;
 constexpr double kCausalMaskFromEnd = 4;
 
-// Only with separate queries, keys and values, each by batch, position, head and width, and with
-// one sequence in each row of the batch.
+// This handles only separate queries, keys and values, each laid out as batch, position, head and
+// width, with one sequence in each row of the batch.
 double TransformerEngineAttentionFlops(const Module& module, const Instruction& call) {
   const std::string_view config = module.BackendConfig(call);
   const Shape queries = module.OperandShape(call, 0);

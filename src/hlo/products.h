@@ -11,7 +11,8 @@ bool IsProduct(const Instruction& instruction);
 // NaN if its description is incomplete.
 double ProductFlops(const Module& module, const Instruction& instruction);
 Precision ProductPrecision(const Module& module, const Instruction& instruction);
-// Its FLOPs are only an upper bound: a tensor says how much of its input is padding.
+// Whether the FLOPs are only an upper bound, because the values of a tensor say how much of the
+// input is padding.
 bool DependsOnValues(const Module& module, const Instruction& instruction);
 
 }  // namespace stepscope::hlo

@@ -12,7 +12,8 @@ namespace stepscope::hlo {
 namespace {
 
 constexpr int kDeepestTuple = 64;
-// A tuple of 100,000 arrays fits. An empty member takes two bytes, and a hundred in memory.
+// This limit guards memory, since an empty member takes two bytes in the file and a hundred when
+// parsed. A tuple of 100,000 arrays fits.
 constexpr size_t kLongestShape = size_t{4} << 20;
 constexpr uint64_t kTuple = 13;
 

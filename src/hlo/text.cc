@@ -267,7 +267,7 @@ std::string DetailsText(const Module& module, const Instruction& instruction) {
   std::string text =
       metadata.empty() ? "" : fmt::format(", metadata={{{}}}", fmt::join(metadata, " "));
   const std::string_view config = module.BackendConfig(instruction);
-  // A kernel's whole code can be in it.
+  // The configuration can hold a kernel's whole code, so a long one is left out.
   if (config.starts_with('{'))
     text += fmt::format(", backend_config={}", config.size() > kLongestConfig ? "{...}" : config);
   return text;

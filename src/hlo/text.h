@@ -6,10 +6,10 @@
 
 namespace stepscope::hlo {
 
-// In XLA's notation, for reading. It leaves out shardings, large constants and rare attributes, so
-// XLA may not parse it back.
+// Prints an instruction in XLA's notation, for people to read. It leaves out shardings, large
+// constants and rare attributes, so XLA may not parse it back.
 std::string ToText(const Module& module, const Instruction& instruction);
-// Its metadata and backend configuration, which follow that.
+// The instruction's metadata and backend configuration, to be appended to ToText.
 std::string DetailsText(const Module& module, const Instruction& instruction);
 
 }  // namespace stepscope::hlo

@@ -51,7 +51,8 @@ std::vector<Row> AllocatorRows(const Trace& trace, Picos shift) {
 }
 
 std::vector<Row> CounterRows(const Trace& trace, const Track& track, Picos shift) {
-  // A name's first events show which arguments it has. The track's own row has all the rest.
+  // Only the first events of each name are inspected for arguments. Any other argument can still be
+  // seen on the track's own row.
   constexpr uint8_t kEventsInspected = 32;
   if (!trace.arguments) return {};
   std::vector<uint8_t> inspected(trace.labels.size());

@@ -2,12 +2,13 @@
 
 #include "timeline/row.h"
 
-// Rows whose samples are on the shared clock, which is `shift` ahead of the trace's.
+// Makes the rows that show counters. `shift` is added to the trace's times to put them on the
+// shared clock.
 namespace stepscope::timeline {
 
 std::vector<Row> AllocatorRows(const Trace& trace, Picos shift);
 
-// One for each name and numeric argument among the track's events.
+// Makes a row for each pair of an event name and a numeric argument on the track.
 std::vector<Row> CounterRows(const Trace& trace, const Track& track, Picos shift);
 
 }  // namespace stepscope::timeline

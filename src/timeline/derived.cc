@@ -12,14 +12,16 @@ void Extend(Derived& derived, EventId span, Picos end) {
   duration = std::max(duration, end - derived.events.start[span]);
 }
 
-// A longer pause ends a span, so that it does not paint over an idle device.
+// Whether the next work extends a span. A long pause ends the span, so that it does not hide an
+// idle device.
 bool Continues(TimeRange span, TimeRange next) {
   constexpr Picos kLaunchPause = 10 * kMicrosecond;
   constexpr Picos kLengthPerPause = 20;
   return next.start - span.end <= std::max(kLaunchPause, (next.end - span.start) / kLengthPerPause);
 }
 
-// `cut` gives the prefixes of an op's path, shortest first; each span's label holds one as subject.
+// `cut` returns the prefixes of an op's path, shortest first. Each span's label has its prefix as
+// the subject.
 Derived DerivePaths(const Trace& trace, const Device& device,
                     const std::function<std::vector<std::string_view>(const Op&)>& cut) {
   Derived derived;

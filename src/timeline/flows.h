@@ -15,9 +15,9 @@ struct Flows {
   uint64_t total = 0;
 };
 
-// What led to the event, and what it or anything inside it led to.
+// The flow that arrives at the event, and those that leave it or any event inside it.
 Flows FlowsOf(const Timeline& timeline, Place place, size_t most);
-// Those that arrive in the window. Counting stops once there are too many.
+// The flows that arrive in the window. Counting stops once there are more than `most`.
 Flows FlowsIn(const Timeline& timeline, TimeRange window, size_t most);
 
 }  // namespace stepscope::timeline

@@ -8,7 +8,8 @@ namespace {
 
 constexpr uint32_t kLeafEvents = 32;
 
-// When each lane becomes free, as a tree of minima: a broken trace can need a million lanes.
+// The time at which each lane becomes free. It is a tree of minima because a damaged trace can need
+// a million lanes, which would be too many to scan.
 class FreeTimes {
  public:
   size_t FirstFree(size_t from, Picos time) {

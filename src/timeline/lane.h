@@ -6,7 +6,7 @@
 
 namespace stepscope::timeline {
 
-// Events [first, end) of some columns, in order of start, as seen on the shared clock.
+// The events [first, end), in order of start. `shift` puts their times on the shared clock.
 struct Spans {
   const Events* events = nullptr;
   EventId first = 0;
@@ -21,29 +21,31 @@ struct Spans {
   EventId FirstFrom(Picos time) const;
 };
 
-// One event, or all the narrow ones that start in one bucket of time.
+// What is drawn as one rectangle: a single event, or all the short events that start in one bucket
+// of time.
 struct Piece {
   TimeRange time;
   Picos busy = 0;  // Less than the time if there are pauses inside.
   Picos longest_duration = 0;
-  EventId longest = kNone;  // The first of equals.
-  LabelId label = kNone;    // The longest's.
+  EventId longest = kNone;  // The longest event, or the first of several that tie.
+  LabelId label = kNone;    // The label of the longest event.
   uint32_t count = 0;
 
   void Absorb(const Piece& later);
   bool operator==(const Piece&) const = default;
 };
 
-// Events that do not overlap, indexed so that a view costs its buckets and not its events.
+// A line of events that do not overlap. It is indexed so that the cost of a view depends on its
+// number of buckets, and not on its number of events.
 //
-// The index is a binary trie over start times. Buckets are aligned powers of two, like its nodes,
-// so no bucket's edge cuts through a node that is as narrow as the bucket.
+// The index is a binary trie over start times. Buckets and trie nodes are both aligned powers of
+// two, so a node that is no wider than a bucket lies wholly inside one.
 class Lane {
  public:
   Lane(const Spans& spans, std::vector<EventId> events);
 
-  // Appends, in order, what starts in or reaches into the buckets of 2^level picoseconds that the
-  // window touches. An event as long as a bucket is always a piece of its own.
+  // Appends the pieces for the buckets of 2^level picoseconds that the window touches, in order. An
+  // event at least as long as a bucket is always a piece of its own.
   void Summarize(TimeRange window, int level, std::vector<Piece>& pieces) const;
 
   const std::vector<EventId>& events() const { return events_; }
@@ -53,7 +55,7 @@ class Lane {
   struct Node {
     Piece all;
     uint32_t first = 0;     // Into events_.
-    uint32_t children = 0;  // The first of two; zero in a leaf.
+    uint32_t children = 0;  // The index of the first of its two children, or zero in a leaf.
     int level = 0;          // Its events start in one bucket of this level and above.
   };
   class Walk;

@@ -4,7 +4,7 @@
 
 namespace stepscope::timeline {
 
-// Text in a name, in any case; or else the device work of one op.
+// What to search for: either text in a name, ignoring case, or the device work of one op.
 struct Pattern {
   std::string lower_text;
   std::string op;
@@ -18,15 +18,18 @@ struct Pattern {
 
 struct Found {
   std::optional<Place> place;
-  uint64_t rank = 0;  // From 1, in order of time.
+  // The position of this match among all of them, counted from 1 in order of time.
+  uint64_t rank = 0;
   uint64_t total = 0;
-  std::vector<uint32_t> density;  // Matches in equal parts of the capture.
+  // The number of matches in each of several equal parts of the capture.
+  std::vector<uint32_t> density;
 };
 
 // A position in the order of matches: by time, and then by place.
 struct Cursor {
   Picos time = 0;
-  std::optional<Place> place;  // Without one, it is before all that start at the time.
+  // Without a place, the cursor is before all events that start at the time.
+  std::optional<Place> place;
 };
 
 // The nearest match after the cursor, or before it. It wraps around.

@@ -11,9 +11,9 @@ struct Sample {
   double value = 0;
 };
 
-// The samples in one bucket of time.
+// A summary of the samples in one bucket of time.
 struct Swing {
-  Picos time = 0;  // Of the first.
+  Picos time = 0;  // The time of the first sample.
   double least = 0;
   double most = 0;
   double last = 0;
@@ -26,7 +26,8 @@ class Series {
   // In order of time.
   explicit Series(std::vector<Sample> samples);
 
-  // The buckets of 2^level picoseconds that the window touches, after the last earlier sample.
+  // Summarizes the buckets of 2^level picoseconds that the window touches. The last sample before
+  // them comes first, if there is one.
   std::vector<Swing> Summarize(TimeRange window, int level) const;
   Swing Whole() const { return samples_.empty() ? Swing() : Between(0, samples_.size()); }
   const std::vector<Sample>& samples() const { return samples_; }
@@ -40,7 +41,7 @@ class Series {
   Swing Between(size_t first, size_t end) const;
 
   std::vector<Sample> samples_;
-  std::vector<std::vector<Extremes>> tiers_;  // Each sums up blocks of the one before.
+  std::vector<std::vector<Extremes>> tiers_;  // Each tier summarizes blocks of the tier before it.
 };
 
 }  // namespace stepscope::timeline

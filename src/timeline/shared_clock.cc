@@ -18,7 +18,8 @@ std::vector<std::optional<ClockOffset>> Corrections(const Hosts& hosts) {
   std::vector<CollectiveEnds> ends(hosts.size());
   ParallelFor(hosts.size(), [&](size_t i) { ends[i] = FindCollectiveEnds(*hosts[i]); });
   std::vector<std::optional<ClockOffset>> offsets = AlignClocks(ends);
-  // An estimate within its own scatter is no better than the wall clock.
+  // A correction is used only if some offset is over twice its uncertainty. Otherwise the wall
+  // clocks are as good.
   for (size_t i = 0; i < hosts.size(); ++i) {
     const auto& offset = offsets[i];
     if (offset && (!ends[i].on_wall_clock || std::abs(offset->ms) > 2 * offset->uncertainty_ms))

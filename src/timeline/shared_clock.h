@@ -12,7 +12,8 @@ struct HostClock {
   std::optional<double> correction_ms;
 };
 
-// Goes by wall clocks, corrected by the ends of shared collectives. Says so if it must guess.
+// Aligns the hosts by their wall clocks, corrected by the ends of the collectives that they share.
+// It adds a caveat if it corrects or guesses.
 std::vector<HostClock> ShareClock(const Hosts& hosts, Caveats& caveats);
 
 }  // namespace stepscope::timeline

@@ -42,7 +42,7 @@ void AddDerived(std::vector<Row>& rows, std::string name, RowKind kind, Derived 
                   .derived = std::make_shared<Derived>(std::move(derived))});
 }
 
-// The rows of one device or, for kNone, of the host's threads.
+// The rows of one device, or of the host's threads if `id` is kNone.
 std::vector<Row> GroupRows(const Trace& trace, DeviceId id, Picos shift) {
   std::vector<Row> own;
   std::vector<Row> counters;

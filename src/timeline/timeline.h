@@ -5,7 +5,7 @@
 
 namespace stepscope::timeline {
 
-// An event, or a derived span.
+// The position of an event or a derived span in the timeline.
 struct Place {
   size_t row = 0;
   EventId event = kNone;
@@ -16,7 +16,7 @@ struct Place {
 // any thread may use it.
 class Timeline {
  public:
-  // The caveats are the capture's, to which it adds its own.
+  // Takes the capture's caveats, and adds its own to them.
   Timeline(Hosts hosts, Caveats caveats);
 
   const Hosts& hosts() const { return hosts_; }
@@ -26,7 +26,7 @@ class Timeline {
   Picos end() const { return end_; }
   const Caveats& caveats() const { return caveats_; }
   size_t bytes() const;
-  // Differs once files have grown or been added, and rows and events have other numbers.
+  // A number that changes when files grow or are added, since rows and events are then renumbered.
   uint32_t version() const;
 
   Place PlaceOf(size_t host, EventId recorded) const;

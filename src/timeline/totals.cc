@@ -53,7 +53,7 @@ const Schema<BusyRow> kRows{
      {"busy_fraction", Unit::kFraction, [](const BusyRow& r) { return r.busy / r.window; },
       "Of the range."}}};
 
-// Those that start earlier and reach into the window: at most one in each lane.
+// The events that start before the time and end after it. Each lane has at most one.
 std::vector<EventId> ReachingIn(const Row& row, Picos time) {
   std::vector<EventId> reaching;
   for (const Lane& lane : row.lanes) {

@@ -9,7 +9,7 @@
 
 namespace stepscope {
 
-// The label of an event that the builder should forget.
+// An event with this label is removed when the trace is finished.
 constexpr LabelId kDropped = kNone;
 
 constexpr std::string_view kBadDurationsMessage =
@@ -23,37 +23,39 @@ struct EventValue {
   EventId event;
 };
 
-// An end of a flow that names a time on a track, and not an event.
+// One end of a flow that is given as a time on a track, and not as an event.
 struct FlowPoint {
   uint64_t flow;
   Picos time;
   TrackId track;
   bool produces;
   bool consumes;
-  bool binds_to_next;  // To the next event to start, and not the one around the time.
+  // It binds to the next event that starts, and not to the one around the time.
+  bool binds_to_next;
 };
 
-// What few events have. Each thread gathers its own and hands them over in a batch.
+// Facts that only some events have, and that are therefore kept outside the columns. Each thread of
+// an importer collects its own Hints and passes them to AddHints.
 struct Hints {
   // A consumer is caused by the latest producer of the same value that starts before it.
   std::vector<EventValue> producers;
   std::vector<EventValue> consumers;
   std::vector<FlowPoint> flow_points;
   std::vector<EventValue> step_numbers;
-  // Device work with one value belongs to one run of its program.
+  // Device work with the same value belongs to the same execution of its program.
   std::vector<EventValue> execution_ids;
   // For Trace::finished_by.
   std::vector<EventValue> finished_by;
   std::vector<Untimed> untimed;
   Column<Allocation> allocations;
-  // Launches that no kernel names, and kernels that name no launch. The values are unused.
+  // Launches whose correlation id no kernel has, and kernels that have none. The values are unused.
   std::vector<EventValue> unmatched_launches;
   std::vector<EventValue> unmatched_kernels;
 };
 
 struct Draft;
 
-// How a recorder's events are to be understood.
+// Settings by which an importer tells the passes how its recorder behaves.
 struct Conventions {
   // On an accelerator, a step lasts as long as its host marker and not as its device work.
   bool markers_time_steps = false;
@@ -64,21 +66,22 @@ struct Conventions {
   bool infer_steps = true;
   // The input ends early, so the last steps may lack events.
   bool cut = false;
-  // The recorder keeps one window without long silences, so a lone event far from it is misplaced.
+  // The recorder captures one window with no long gaps, so a lone event far outside it has a wrong
+  // timestamp.
   bool compact = false;
   // Changes the ops of device work, once that is linked to its launches.
   void (*refine_ops)(Draft&) = nullptr;
 };
 
-// Importers translate into this; it owns the rules for nesting, links, runs, steps and phases.
-// Text passed in is copied.
+// Importers add tracks, labels and events to a builder. Finish then runs the passes that find
+// nesting, links, executions, steps and phases. Text that is passed in is copied.
 class TraceBuilder {
  public:
   explicit TraceBuilder(bool keep_records);
   ~TraceBuilder();
 
-  // Safe from any thread. Equal values get equal ids.
-  // The HLO is not copied, and must lie in one of the trace's buffers.
+  // These may be called from any thread. Equal values get equal ids. The HLO is not copied, and
+  // must lie in one of the trace's buffers.
   ProgramId AddProgram(std::string_view name, std::optional<uint64_t> id,
                        std::string_view hlo = {});
   OpId AddOp(const Op& op);
@@ -86,10 +89,10 @@ class TraceBuilder {
   std::string_view AddText(std::string_view text);
   void AddHints(Hints hints);
   void AddCaveat(std::string_view code, std::string_view message, uint64_t count = 1);
-  // For events that may be a device's work, and could not be read as such.
+  // Reports events that may be a device's work, but whose type the importer does not know.
   void NoteUnreadDeviceEvents(uint64_t count);
 
-  // For one thread at a time.
+  // These may be called by only one thread at a time.
   DeviceId AddDevice(std::string_view name, DeviceKind kind, std::string_view model,
                      bool auxiliary = false);
   // Makes room for the events, which may then be filled in any order from any thread, and

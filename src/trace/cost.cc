@@ -36,7 +36,7 @@ double AttentionMask::Scores(double queries, double keys) const {
   return pairs_under(std::min(after, all) + 1) - pairs_under(-std::min(before, all));
 }
 
-// The gradient of a fused kernel makes the scores again.
+// The backward pass of a fused attention kernel computes the scores again, so that work counts.
 double AttentionFlops(double scores, double key_width, double value_width, bool backward) {
   return 2 * scores * (backward ? 3 * key_width + 2 * value_width : key_width + value_width);
 }

@@ -7,8 +7,8 @@
 
 namespace stepscope {
 
-// The inputs of an op's matrix products, which decide the peak that it is held against. k8Bit is
-// floating point.
+// The type of the inputs to an op's matrix products, which decides the peak rate that it is
+// compared with. k8Bit is floating point.
 enum class Precision : uint8_t { kNoProduct, k4Bit, kInt8, k8Bit, k16Bit, k32Bit, k64Bit };
 constexpr size_t kPrecisions = 7;
 
@@ -19,7 +19,7 @@ enum class Basis : uint8_t {
   kStated,     // A kernel's author wrote it down, and nothing checked it.
 };
 
-// Of one execution of an op.
+// The FLOPs and bytes of one execution of an op.
 struct Cost {
   std::optional<double> flops;
   std::optional<double> bytes;
@@ -27,17 +27,19 @@ struct Cost {
   std::optional<double> main_memory_bytes;
   Precision precision = Precision::kNoProduct;
   Basis basis = Basis::kCounted;
-  // It makes a simple pass over its operands, which a compiler would merge with its neighbours'.
+  // The op makes one simple pass over its operands, so a compiler could fuse it with its
+  // neighbours.
   bool fusible = false;
-  // In place of bytes, where only the op's kernel tells the size of an element.
+  // The number of elements moved. It replaces `bytes` where only the kernel's name tells the size
+  // of an element.
   std::optional<double> untyped_elements;
-  // Only its kernels tell its size too, and the figures are for each block of their grids.
+  // The tensors' sizes were not recorded, so the figures are for one block of a kernel's grid.
   bool per_block = false;
 
   bool operator==(const Cost&) const = default;
 };
 
-// Formulas carry an unknown as NaN.
+// Cost formulas use NaN for an unknown value. This turns their result into an optional.
 inline std::optional<double> Known(double value) {
   return std::isfinite(value) && value >= 0 ? std::optional(value) : std::nullopt;
 }
@@ -45,18 +47,19 @@ inline std::optional<double> Known(double value) {
 Precision PrecisionOf(double bytes_per_element, bool integer);
 std::string_view NameOf(Precision precision);
 
-// The keys that a query attends to, counted from its own position. A causal mask has none after it.
+// The keys that a query attends to, counted from the query's own position. In a causal mask,
+// `after` is zero.
 struct AttentionMask {
   double before = INFINITY;
   double after = INFINITY;
   // The last query lines up with the last key. Otherwise the first lines up with the first.
   bool aligns_ends = false;
 
-  // The pairs of a query and a key that it leaves, in one head of one sequence.
+  // The number of query-key pairs that the mask allows, in one head of one sequence.
   double Scores(double queries, double keys) const;
 };
 
-// Takes the scores of all heads and sequences.
+// `scores` is the number of query-key pairs over all heads and sequences.
 double AttentionFlops(double scores, double key_width, double value_width, bool backward);
 
 }  // namespace stepscope

@@ -206,19 +206,22 @@ struct Track {
   bool holds_counters = false;  // Its events are samples, with their values as arguments.
 };
 
-// Reach events through tracks: ids between two tracks may be unused.
+// The events, as one column for each field. Iterate over them by track, because ids between two
+// tracks may be unused.
 struct Events {
   Column<Picos> start;
   Column<Picos> duration;
   Column<LabelId> label;
-  Column<EventId> parent;   // What encloses it on its track.
-  Column<EventId> cause;    // What launched or scheduled it.
-  Column<uint64_t> record;  // For Trace::arguments; empty unless those were asked for.
+  Column<EventId> parent;  // What encloses it on its track.
+  Column<EventId> cause;   // What launched or scheduled it.
+  // The key for Trace::arguments. The column is empty unless arguments were read.
+  Column<uint64_t> record;
 
   TimeRange time(EventId event) const { return {start[event], start[event] + duration[event]}; }
 };
 
-// Recorded without a usable position, so it counts in totals and in nothing else.
+// Events that have no usable timestamp. They count in the totals of ops and kernels, and nowhere
+// else.
 struct Untimed {
   LabelId label = kNone;
   DeviceId device = kNone;
@@ -226,7 +229,7 @@ struct Untimed {
   Picos duration = 0;
 };
 
-// Events that do an op's work, in order of start.
+// The events in which a device does the work of ops, in order of start. Each is called an item.
 struct Work {
   Column<EventId> event;
   Column<StepId> step;
@@ -265,14 +268,15 @@ struct Device {
   std::string_view name;
   DeviceKind kind = DeviceKind::kCpu;
   std::string_view model;
-  // A helper, like a SparseCore: its ops are listed, but it does not time steps.
+  // A secondary processor, such as a SparseCore. Its ops are listed, but it does not time steps.
   bool auxiliary = false;
   Hardware hardware;
   Work work;
-  // The ops' events leave out some of their work, so the device is busy all through a run.
+  // The ops' events are shorter than their work, so the device counts as busy for the whole of each
+  // execution.
   bool ops_miss_work = false;
   std::vector<Execution> executions;  // In order of start.
-  // Each step's extent on this device; it does not exist if the device took no part.
+  // For each step, when it ran on this device. The range does not exist if the device took no part.
   std::vector<TimeRange> step_windows;
 
   bool times_steps() const { return !auxiliary && work.size() > 0; }
@@ -284,7 +288,7 @@ struct Step {
   Phase phase = Phase::kSteady;
   TimeRange time;
   TimeRange marker = TimeRange::Nothing();  // The host's marker, if the step has one.
-  // The slowest device, whose window is the step; kNone if a host marker is.
+  // The device whose window gives the step's time, or kNone if the host's marker does.
   DeviceId timed_by = kNone;
   std::optional<Picos> gap;
   StepId outer = kNone;  // A step of another kind whose marker encloses this one's.
@@ -297,27 +301,27 @@ struct Step {
 
 struct Compilation {
   std::string_view program;
-  TimeRange time;  // From the start of tracing, if the dispatch that set it off was captured.
+  TimeRange time;  // It includes tracing and lowering, if the call that triggered it was captured.
   ProgramId result = kNone;   // The program that it made, if that was then executed.
   std::string_view function;  // See NameTraits::function.
 };
 
-// Time that the threads which drive the devices spend on something else.
+// Time in which the threads that drive the devices compile, or wait for input.
 struct HostWait {
   TimeRange time;
   Activity activity = Activity::kNone;
   std::string_view subject;
 };
 
-// An allocator's event, and its state after it. The event's label has the allocator's name as its
-// subject, unless the allocator only has a number.
+// An allocation or a release, with the allocator's state after it. The subject of the event's label
+// is the allocator's name. If that is empty, `number` identifies the allocator.
 struct Allocation {
   EventId event = kNone;
   int16_t number = 0;
   bool frees = false;
   float fragmentation = NAN;
   uint64_t address = 0;
-  int64_t bytes = 0;  // Zero if the event does not say, like the last two.
+  int64_t bytes = 0;  // Zero if the event does not say, and so are capacity and lifetime_peak.
   int64_t in_use = 0;
   int64_t capacity = 0;
   int64_t lifetime_peak = 0;
@@ -359,9 +363,9 @@ struct Trace {
   std::vector<Program> unused_programs;  // The profile has their HLO, but none of their work.
   std::vector<Device> devices;
   std::vector<Untimed> untimed;
-  // Work that is known to have been over by a time before its logged end.
+  // For work whose end was logged late, a time by which it is known to have finished.
   HashMap<EventId, uint64_t> finished_by;
-  // Of events whose duration was impossible, and was shortened.
+  // The original durations of events that were shortened because they were impossible.
   HashMap<EventId, Picos> recorded_durations;
   std::vector<Step> steps;  // In order of start.
   std::vector<Compilation> compilations;

@@ -24,7 +24,8 @@ IntervalSet UnrecordedGpuTime(const Trace& trace) {
         waits.push_back(trace.events.time(event));
     }
   }
-  // A call that copies a result back also waits, for the work before its copy.
+  // A call that copies a result to the host first waits for the work that is queued before the
+  // copy.
   for (const Device& device : trace.devices) {
     for (const EventId copy : device.work.event) {
       const EventId call =

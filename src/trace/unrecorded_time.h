@@ -8,8 +8,9 @@ namespace stepscope {
 // The time in which any device ran recorded work.
 IntervalSet BusyOnAnyDevice(const Trace& trace);
 
-// When the host waited for a GPU although no recorded work ran on any. The GPU then ran work that
-// the recorder missed, or another process's, and was not idle for the host's sake.
+// The time in which the host waited for a GPU although no recorded work ran on any. The GPU was
+// then running work that the recorder missed, or another process's work, so the host is not to
+// blame.
 IntervalSet UnrecordedGpuTime(const Trace& trace);
 
 }  // namespace stepscope

@@ -20,7 +20,7 @@ void NestAsOnTracks(const Trace& trace, const std::vector<bool>& wanted, Work& w
     const EventId* found = std::lower_bound(work.event.begin(), &work.event[item], outer, precedes);
     if (*found != outer) continue;
     work.SetParent(item, static_cast<uint32_t>(found - work.event.begin()));
-    // An operator that forwards to its own overload is one call.
+    // An operator that only calls another overload of itself counts as one call.
     const bool forwarded = trace.label(event).role == Role::kOperator &&
                            trace.label(event).name == trace.label(outer).name;
     work.begins_op[item] = !forwarded;

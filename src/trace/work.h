@@ -12,13 +12,13 @@ inline bool IsDeviceWork(const Label& label) {
   return label.role == Role::kOp || label.role == Role::kKernel || label.role == Role::kTransfer;
 }
 
-// The events of the chosen tracks that have a chosen label, nested as they are on those tracks.
-// No step is set.
+// Collects the events that pass all the given tests, nested as they are on their tracks. Their
+// steps are left as kNone.
 Work GatherWork(const Trace& trace, const std::function<bool(const Track&)>& wants_track,
                 const std::function<bool(const Label&)>& wants_label,
                 const std::function<bool(EventId)>& wants_event = nullptr);
 
-// Where the device waited for other workers.
+// The events, and the time, in which a device waited for other workers.
 std::vector<EventId> BarriersOf(const Trace& trace, DeviceId device);
 IntervalSet TimeAtBarriers(const Trace& trace, DeviceId device);
 

@@ -14,7 +14,7 @@
 namespace stepscope::chrome {
 namespace {
 
-// One thread or stream of the file gives a track for each of these that it uses.
+// Each thread or stream in the file becomes up to one track for each of these places.
 enum Place : uint8_t { kThread, kStream, kShown, kAsync, kCounters, kPlaces, kNoPlace };
 
 struct Slot {
@@ -25,7 +25,8 @@ struct Slot {
   EventId next = 0;
 };
 
-// Correlation ids are nearly consecutive, so as bits they stay in the processor's cache.
+// A set of ids, stored as bits. Correlation ids are nearly consecutive, so it fits in the
+// processor's cache.
 class IdSet {
  public:
   void Add(uint64_t id) { words_[id / 64] |= uint64_t{1} << id % 64; }
@@ -63,10 +64,11 @@ class Assembler {
       for (const Item& item : document_.items[batch]) Add(item, batch);
       document_.items[batch] = std::vector<Item>();
     }
-    // PyTorch writes the GPU's events last, so a cut takes them first, launches and all.
+    // PyTorch writes the GPU's events last, so a cut file loses both kernels and their launches
+    // first.
     const bool cut_on_gpu =
         document_.events_cut && !(launched_.empty() && document_.header.devices.empty());
-    // With no kernel at all the GPU's capture failed, which has a caveat of its own.
+    // If there is no kernel at all, the whole GPU capture failed, and another caveat says so.
     if (launched_.empty() && hints_.unmatched_kernels.empty()) hints_.unmatched_launches.clear();
     const bool lost_unseen = cut_on_gpu && hints_.unmatched_launches.empty();
     builder_.AddHints(std::move(hints_));
@@ -106,8 +108,9 @@ class Assembler {
   }
 
   // A slice of an unknown type is a device's work if it lies outside the host's processes and names
-  // a device, a stream or a launch. Others out there may be work too, so no verdict can rest on the
-  // rest of the trace. A library's own record of a collective is placed in the same way.
+  // a device, a stream or a launch. Other slices outside the host may be work too, so they are
+  // reported as unread. The same test decides whether a library's record of a collective is device
+  // work.
   void PlaceSlicesOfUnknownType() {
     const auto is_unplaced = [](const Meaning& meaning) {
       return meaning.category == Category::kUnknown || meaning.category == Category::kCollective;
@@ -206,7 +209,7 @@ class Assembler {
         constexpr std::array kSuffixes{"", "", " (ranges)", " (async)", " (counters)"};
         Slot& slot = slots_[lane][place];
         if (slot.count == 0) continue;
-        // Whatever else stands on a stream repeats a range of the host's.
+        // Any other slice on a stream is a copy of a range on the host.
         TrackKind kind = place == kThread && !on_device ? TrackKind::kThread : TrackKind::kOther;
         if (place == kStream) kind = TrackKind::kStream;
         slot.device_id = device;
@@ -268,7 +271,8 @@ class Assembler {
     hints_.allocations.Append(allocation);
   }
 
-  // A kernel whose launch was lost can still name its operator.
+  // Links device work to its launch by correlation id. If the launch was lost, the work is linked
+  // to its operator by external id.
   void AddLinks(const Item& item, Place place, EventId event) {
     const Meaning& meaning = meanings_[item.description];
     if (meaning.step_number) {
@@ -292,7 +296,7 @@ class Assembler {
   }
 
   void AddFlow(const Item& item, Picos time) {
-    // Correlation ids say the same, and more surely.
+    // A launch flow adds nothing where there are correlation ids, which are more reliable.
     if (meanings_[item.description].category == Category::kLaunchFlow && !launched_.empty()) return;
     const auto& slots = slots_[item.lane];
     const TrackId track = slots[slots[kStream].count > 0 ? kStream : kThread].track;
@@ -301,7 +305,8 @@ class Assembler {
                                   item.shape >= Shape::kFlowStep, item.shape == Shape::kFlowEnd});
   }
 
-  // Without a base, timestamps count either from 1970 or from some machine's boot.
+  // Without a base time, timestamps count either from 1970 or from the machine's boot. Only the
+  // first gives a wall clock.
   void SetOrigin() {
     constexpr int64_t kYear2000Ns = 946'684'800'000'000'000;
     const std::optional<int64_t> base = document_.header.base_time_ns;

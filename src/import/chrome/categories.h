@@ -6,7 +6,7 @@
 
 namespace stepscope::chrome {
 
-// What Kineto's activity types are to us.
+// Kineto's activity types, grouped by how they are imported.
 enum class Category : uint8_t {
   kUnknown,
   kOperator,
@@ -22,7 +22,8 @@ enum class Category : uint8_t {
   kBookkeeping,
 };
 
-// Only the assembler can tell kUnknownWork from kUnknown, and where a kCollective ran.
+// Never returns kUnknownWork. That, and where a kCollective ran, depend on the whole trace, so
+// Assemble decides them.
 Category CategoryOf(const RawEvent& event);
 
 inline bool IsDeviceWork(Category category) {

@@ -136,7 +136,8 @@ bool Recognizes(std::string_view head) {
 }
 
 bool LooksWhole(std::string_view content) {
-  // A whole document ends with a brace that closes no event. Zero bytes are UTF-16's.
+  // A complete document ends with a bracket that closes the event list or follows it. Zero bytes
+  // are removed so that UTF-16 works too.
   constexpr size_t kTailBytes = 4096;
   std::string tail(content.substr(content.size() - std::min(content.size(), kTailBytes)));
   std::erase_if(tail, [](char c) { return IsSpace(c) || c == '\0'; });

@@ -11,9 +11,9 @@ namespace stepscope::chrome {
 
 // Takes the first bytes of the content, after decompression.
 bool Recognizes(std::string_view head);
-// The same, but true for any JSON.
+// Like Recognizes, but true for any JSON.
 bool LooksLikeJson(std::string_view head);
-// A quick look at how an uncompressed file ends.
+// Whether an uncompressed file seems complete, judged by its last bytes.
 bool LooksWhole(std::string_view content);
 
 // JAX's export is handed to import_xspace, as the XSpace that it was made from.

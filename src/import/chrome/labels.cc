@@ -82,7 +82,7 @@ LabelId AddOperator(std::string_view name, const RawEvent& event, TraceBuilder& 
   return builder.AddLabel(label);
 }
 
-// Some versions log these as operators.
+// Whether a range is torch.compile at work. Some versions log these as operators.
 bool IsCompiler(std::string_view name) {
   return name.ends_with("(dynamo_timed)") ||
          IsAnyOf(name, {"dynamo", "entire_frame_compile", "entire_backward_compile"});
@@ -138,7 +138,8 @@ void InterpretHostSlice(std::string_view name, const RawEvent& event, bool plain
   }
 }
 
-// The recorder gives a collective's arguments to its kernels, which is surer than their names.
+// Kineto records a collective's arguments on its kernels, which is better evidence than their
+// names.
 LabelId AddKernel(std::string_view name, const RawEvent& event, Category category,
                   TraceBuilder& builder) {
   const KernelClass by_name = ClassifyKernel(name);

@@ -16,9 +16,9 @@ struct Meaning {
   bool launches_kernel = false;
 };
 
-// What the whole trace says about how to read one of its events.
+// Facts about the whole trace that decide how each of its events is read.
 struct Dialect {
-  // A slice of no known category is an operator and not an annotation.
+  // A slice of no known category is an operator, and not an annotation.
   bool plain_slices_are_work = false;
   // Our SDK marked the steps with their kinds, so PyTorch's own markers only repeat some of them.
   bool steps_have_kinds = false;

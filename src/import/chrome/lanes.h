@@ -12,10 +12,10 @@ struct Lane {
   std::string process;
   std::string thread;
   std::string process_name;
-  std::string name;  // The thread's, or else made from its id.
+  std::string name;  // The thread's name, or its id if it has none.
 };
 
-// By the items' lane numbers.
+// The result is indexed by Item::lane.
 std::vector<Lane> DescribeLanes(const Document& document);
 std::vector<size_t> InNaturalOrder(const std::vector<Lane>& lanes);
 

@@ -5,7 +5,8 @@
 namespace stepscope::chrome {
 namespace {
 
-// Zero is a real time only in a trace whose other events lie near it.
+// Recorders write a timestamp of zero for "unknown". Zero is a real time only if the other events
+// lie near it.
 void SetAsideZeros(Document& document) {
   constexpr int64_t kLeastGapNs = 1'000'000'000;
   constexpr int64_t kLeastGapInSpans = 10;

@@ -5,8 +5,8 @@
 
 namespace stepscope::chrome {
 
-// Turns begin and end events into slices: the begin gets the duration, and the end is left as it
-// is, to be passed over. Marks timestamps of zero as unusable where they stand for "unknown".
+// Turns pairs of begin and end events into slices: the begin event gets the duration, and the end
+// event is ignored later. Also marks timestamps of zero as unusable where they mean "unknown".
 void ResolveTimes(Document& document, Caveats& caveats);
 
 // A time among the events, in nanoseconds, to count picoseconds from.

@@ -59,8 +59,9 @@ Slice SliceOf(const Document& document, size_t batch, const Item& item) {
   return slice;
 }
 
-// The flow from a CPU op to its end marker is gone too. A marker inside an op of its name is
-// that op's; any other belongs to the op of its name that has waited longest.
+// The export also drops the flow from a CPU op to its end marker, so this restores it. A marker
+// inside an op of the same name belongs to that op. Any other belongs to the oldest unfinished op
+// of that name.
 void LinkEndMarkers(Lines& lines) {
   std::map<std::string_view, std::vector<Slice*>> by_op;
   for (auto& [name, slices] : lines) {
@@ -95,7 +96,7 @@ void LinkEndMarkers(Lines& lines) {
   }
 }
 
-// A TPU op's program id is gone, but the run around it has it in its name.
+// The export drops a TPU op's program id, but the name of the execution around the op has it.
 void AddPrograms(Lines& lines) {
   const auto named = [&](std::string_view name) {
     return std::find_if(lines.begin(), lines.end(), [&](auto& line) {

@@ -20,7 +20,7 @@ struct Graph {
   std::vector<Replay> replays;
 };
 
-// By program. One call launches a whole replay.
+// Finds each program's CUDA graphs. The kernels of one replay all have the same launch.
 std::map<ProgramId, std::vector<Graph>> FindGraphs(const Trace& trace) {
   std::vector<bool> in_graph(trace.labels.size());
   for (size_t i = 0; i < in_graph.size(); ++i) {
@@ -58,7 +58,7 @@ class ProgramGraphs {
       : draft_(draft), trace_(draft.trace), program_(program), module_(module), order_(module) {}
 
   void Attribute(const Graph& graph) {
-    // The edge of the capture may have cut the others.
+    // The longest replay is the reference, since the edge of the capture may have cut others.
     const Replay& whole = *std::max_element(graph.replays.begin(), graph.replays.end(),
                                             [](auto& a, auto& b) { return a.size() < b.size(); });
     std::vector<std::string_view> kernels;
@@ -69,7 +69,7 @@ class ProgramGraphs {
       return own.data() == name.data() || own == name;
     };
     for (const Replay& replay : graph.replays) {
-      // A cut replay is the start of a whole one, or its end.
+      // A cut replay is either the start or the end of the whole one.
       const size_t missing = kernels.size() - replay.size();
       const auto is_from = [&](size_t first) {
         return !placed.empty() &&
@@ -133,7 +133,8 @@ class ProgramGraphs {
                          .framework_op = framework.name,
                          .framework_type = framework.type.empty() ? hlo.op_type : framework.type,
                          .caller = hlo.caller,
-                         // Each launch of a shared kernel does the op's work again.
+                         // Several ops may share a kernel that was matched by name, so it can
+                         // repeat.
                          .in_loop = hlo.in_loop || by_name,
                          .cost = hlo.cost,
                          .never_communicates = hlo::IsGeneratedFusion(hlo.category)});

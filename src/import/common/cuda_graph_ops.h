@@ -10,7 +10,7 @@ namespace stepscope {
 inline bool IsCommandBuffer(std::string_view op) { return op.starts_with("command_buffer"); }
 constexpr std::string_view kCommandBufferCategory = "command buffer";
 
-// For Conventions::refine_ops: gives those kernels their own ops, where the HLO is known.
+// Gives the kernels of each command buffer their own ops, if the program's HLO is known.
 void AttributeGraphKernels(Draft& draft);
 
 }  // namespace stepscope

@@ -9,7 +9,7 @@
 namespace stepscope {
 namespace {
 
-// What a kernel or an instruction is, if XLA generated no code for it.
+// The kind of a kernel or an instruction for which XLA generated no code.
 enum class Source : uint8_t { kNothing, kCopy, kFill, kProduct, kProductTail, kOtherLibrary };
 
 Source SourceOfKernel(std::string_view kernel) {
@@ -40,7 +40,7 @@ Source SourceOfInstruction(const hlo::Module& module, const hlo::Instruction& in
   return target.starts_with("__cublas") ? Source::kProduct : Source::kOtherLibrary;
 }
 
-// Equal for instructions that may share a kernel.
+// A key that is equal for instructions that may share a generated kernel.
 uint64_t KernelKey(const hlo::Module& module, const hlo::Instruction& instruction) {
   if (instruction.opcode == "async-start") {
     const hlo::Computation* wrapped = module.Called(instruction, 0);
@@ -55,7 +55,8 @@ uint64_t KernelKey(const hlo::Module& module, const hlo::Instruction& instructio
 struct Anchor {
   size_t kernel;
   uint64_t kernel_key;
-  size_t position = 0;  // In the schedule.
+  // The position in the schedule of the instruction that this generated kernel runs.
+  size_t position = 0;
 };
 
 // The kernels of one call, or the calls whose kernels cannot be told apart.
@@ -64,7 +65,7 @@ struct Group {
   std::vector<size_t> members;
 };
 
-// Copies, and calls of libraries, each in order.
+// The copies and the library calls between two anchors, each in order.
 struct Stretch {
   std::vector<Group> copies;
   std::vector<Group> calls;
@@ -88,7 +89,8 @@ struct Stretch {
 
 enum class Side : uint8_t { kBeforeAll, kBetween, kAfterAll };
 
-// Before the first anchor and after the last, the schedule goes on where the graph does not.
+// Matches kernels to instructions between two anchors. Before the first anchor and after the last,
+// the schedule may hold more instructions than the graph does.
 void Pair(std::span<const Group> kernels, std::span<const Group> instructions, Side side,
           std::span<const hlo::Instruction* const> schedule,
           std::vector<const hlo::Instruction*>& placed) {

@@ -10,15 +10,16 @@ namespace stepscope {
 
 // Finds the instruction behind each kernel of a program's CUDA graphs.
 //
-// A name cannot: like instructions share one generated kernel, and a library's kernel is named for
-// none. But a graph holds a stretch of the program's schedule, and runs it in order.
+// A kernel's name is not enough: similar instructions share one generated kernel, and a library's
+// kernel is not named after any instruction. But a graph holds a consecutive part of the program's
+// schedule, and runs it in order.
 class GraphOrder {
  public:
   explicit GraphOrder(const hlo::Module& module);
 
-  // Takes the kernels and copies of one replay, in order. Give graphs in the order of the program,
-  // since like layers make like graphs. Returns null for each kernel that cannot be placed, and
-  // nothing if the graph fits nowhere.
+  // Takes the kernels and copies of one replay, in order. Call it for graphs in program order,
+  // since similar layers make similar graphs. The result has null for each kernel that cannot be
+  // placed, and is empty if the graph fits nowhere.
   std::vector<const hlo::Instruction*> Place(std::span<const std::string_view> kernels);
 
  private:

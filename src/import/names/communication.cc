@@ -44,7 +44,7 @@ std::string FunctionName(std::string_view signature) {
 }
 
 // A name without its case and punctuation, so that "AllReduce", "all_reduce" and "allreduce" are
-// alike. It keeps where words begin, so that "small_gather" does not hold "allgather".
+// equal. It remembers where words begin, so that "small_gather" does not contain "allgather".
 class Spelling {
  public:
   explicit Spelling(std::string_view name) {
@@ -167,7 +167,8 @@ constexpr auto kCollectiveWords = std::to_array<KindName>({{"allreduce", "all-re
                                                            {"reducescatter", "reduce-scatter"},
                                                            {"alltoall", "all-to-all"},
                                                            {"all2all", "all-to-all"}});
-// These also name local work, and only tell the kind of what is known to communicate.
+// These words also name local work, so they give the kind only of something that is known to
+// communicate.
 constexpr auto kAmbiguousWords =
     std::to_array<KindName>({{"broadcast", "broadcast"},
                              {"collectivepermute", "collective-permute"},

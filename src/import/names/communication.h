@@ -5,14 +5,16 @@
 #include "hlo/describe.h"
 #include "trace/trace.h"
 
-// Which kernels and operators communicate, by their names. This is the last resort: a collective's
-// recorded arguments, the operator that launched a kernel and the HLO all go first.
+// Tells from their names which kernels and operators communicate. A name is the last resort: a
+// collective's recorded arguments, the operator that launched a kernel, and the HLO are all better
+// evidence.
 namespace stepscope {
 
 struct KernelClass {
   Activity activity = Activity::kCompute;
   std::string_view collective;  // Its kind, if it communicates and the name says how.
-  // The name is that of a known library or compiler, so it holds whatever launched the kernel.
+  // The name is from a known library or compiler, so the activity is right whatever launched the
+  // kernel.
   bool certain = false;
 };
 

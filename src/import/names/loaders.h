@@ -2,13 +2,13 @@
 
 #include <string_view>
 
-// Which ranges on the host load data, by their names.
+// Tells from their names which ranges on the host load data.
 namespace stepscope {
 
 // A range that a data library records around fetching a batch.
 bool IsLibraryLoader(std::string_view name);
 
-// That, or a user's annotation or function that is named like a loader: "data_loader",
+// A library's loader, or a user's annotation or function that is named like one: "data_loader",
 // "next(train_iter)", "GetBatch".
 bool NamesLoader(std::string_view name);
 

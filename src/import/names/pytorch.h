@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-// PyTorch's ways of naming things.
+// Parses the names that PyTorch's profiler gives to operators, Python frames, modules and types.
 namespace stepscope {
 
 // The Op::category of an operator such as "aten::mm".

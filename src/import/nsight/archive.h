@@ -23,14 +23,14 @@ class Archive {
 
   // The processes of a combined archive, or one empty name.
   const std::vector<std::string>& parts() const { return parts_; }
-  // From the names that one process's own archive had, to the members that hold them now.
+  // Maps each member's name in one process's original archive to its name in this archive.
   std::map<std::string, std::string> MembersOf(const std::string& part) const;
   // What `record` noted about a process. Empty for nsys-jax.
   std::map<std::string, std::string> ManifestOf(const std::string& part) const;
   // Equal for copies of one recording: the size and checksum of its events.
   std::optional<std::pair<uint64_t, uint64_t>> IdentityOf(const std::string& part) const;
   const ZipReader& zip() const { return zip_; }
-  // Without the xz that it may be stored in.
+  // A member's bytes, decompressed if they are stored as xz.
   std::shared_ptr<const Input> Content(const std::string& member) const;
 
  private:
@@ -40,7 +40,8 @@ class Archive {
   std::map<std::string, std::map<std::string, std::string>> own_;
 };
 
-// Takes a whole file. Any other zip, such as a checkpoint, is not a profile.
+// Whether a zip is one of these archives, and not some other zip such as a checkpoint. Takes the
+// whole file.
 bool IsArchive(const std::shared_ptr<const Input>& input);
 Trace ImportArchive(const Source& source);
 

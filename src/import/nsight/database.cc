@@ -103,7 +103,8 @@ void Database::ForEach(std::string_view table, Words columns,
     if (!list.empty()) list += ", ";
     list += present.contains(Lowercase(column)) ? fmt::format("\"{}\"", column) : "NULL";
   }
-  // As arguments of a function, a row's values come in one call and not in several each.
+  // The rows are passed to an SQL function, which gets all of a row's values in one call. Stepping
+  // through a result would take several calls for each value.
   struct Visitor {
     const std::function<void(const DatabaseRow&)>& visit;
     std::exception_ptr failure;

@@ -27,7 +27,7 @@ class DatabaseRow {
   sqlite3_value** values_;
 };
 
-// One of several stretches of a table's rows, which together are all of them, in order.
+// Part `index` of a table whose rows are divided into `count` consecutive parts.
 struct Share {
   size_t index;
   size_t count;
@@ -38,9 +38,9 @@ class Database {
  public:
   explicit Database(std::string_view bytes);
 
-  // A file that is changed in place.
+  // Opens a file to change it in place.
   static Database OpenToWrite(const std::string& path);
-  // Any one statement.
+  // Runs one SQL statement, and visits each row of its result.
   void Query(const std::string& sql,
              const std::function<void(const DatabaseRow&)>& visit = nullptr) const;
 

@@ -30,7 +30,8 @@ class Machine {
     database.ForEach("TARGET_INFO_CUDA_DEVICE",
                      {"pid", "cudaId", "gpuId", "uuid", "numMultiprocessors"},
                      [&](const DatabaseRow& row) { AddMapping(row); });
-    // Without a second slice, a uuid that some rows lack must not split the GPU.
+    // A uuid matters only if the GPU has several MIG slices. Otherwise rows that lack it would
+    // split the GPU in two.
     for (auto& [ordinal, mapping] : mappings_) {
       if (uuids_[mapping.gpu].size() < 2) mapping.uuid.clear();
     }
@@ -44,7 +45,7 @@ class Machine {
     return found == mappings_.end() ? nullptr : &found->second;
   }
 
-  // For a process that sees every GPU.
+  // The GPU that an ordinal means in a process that sees every GPU.
   int64_t GpuOf(int64_t ordinal) const {
     const auto found = by_ordinal_.find(ordinal);
     return found == by_ordinal_.end() ? ordinal : found->second;
@@ -55,7 +56,7 @@ class Machine {
     return found == models_.end() ? Model() : found->second;
   }
 
-  // Of a GPU that may be any of them.
+  // The model that all of the machine's GPUs share, or an empty one if they differ.
   Model CommonModel() const {
     const bool alike = std::all_of(models_.begin(), models_.end(), [&](const auto& entry) {
       return entry.second.name == models_.begin()->second.name;
@@ -96,8 +97,9 @@ double BusyTime(std::vector<TimeRange> kernels) {
   return static_cast<double>(IntervalSet(std::move(kernels)).total());
 }
 
-// Of processes with one ordinal, those that cannot have shared a GPU. NCCL refuses two ranks on
-// one, and processes on one take turns, so that their kernels seldom overlap.
+// Given processes that use the same ordinal, returns those that cannot have shared a GPU. NCCL
+// refuses two ranks on one GPU, and processes that share one take turns, so their kernels seldom
+// overlap.
 std::vector<Ordinal> OnGpusOfTheirOwn(const std::vector<Ordinal>& sharers,
                                       const std::function<GpuUse(Ordinal)>& use_of) {
   constexpr double kLeastOverlap = 1.25;
@@ -122,8 +124,8 @@ std::vector<Ordinal> OnGpusOfTheirOwn(const std::vector<Ordinal>& sharers,
   return sum > kLeastOverlap * BusyTime(std::move(all)) ? ranks : std::vector<Ordinal>();
 }
 
-// A GPU goes by its ordinal, as the job knows it, unless that is ambiguous. Then it goes by the
-// export's own number, or the next that is free.
+// Numbers each GPU by its ordinal, which is how the job knows it. If ordinals are ambiguous, it
+// keeps the export's own number, or gets the next free one.
 void Number(std::vector<Gpu>& gpus) {
   std::set<int64_t> taken;
   const bool by_ordinal = std::all_of(gpus.begin(), gpus.end(), [&](const Gpu& gpu) {

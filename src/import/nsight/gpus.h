@@ -7,7 +7,8 @@
 #include "import/nsight/database.h"
 #include "trace/trace.h"
 
-// An export's `deviceId` is a process's own CUDA ordinal. Ranks that each see one GPU all have 0.
+// Works out which physical GPU each process used. An export's `deviceId` is the process's own CUDA
+// ordinal, so ranks that each see one GPU all have 0.
 namespace stepscope::nsight {
 
 struct Ordinal {
@@ -30,8 +31,8 @@ struct Gpu {
   bool guessed = false;
 };
 
-// The machine's GPUs behind those ordinals, by number. `use_of` is called only where the export
-// does not say.
+// Returns the GPUs that the ordinals refer to, sorted by number. `use_of` is called only if the
+// export does not record the mapping.
 std::vector<Gpu> FindGpus(const Database& database, const std::vector<Ordinal>& ordinals,
                           const std::function<GpuUse(Ordinal)>& use_of);
 

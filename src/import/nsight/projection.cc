@@ -75,7 +75,7 @@ class ProjectionReader {
   }
 
  private:
-  // The layout is told by its columns, since versions of nsys do not keep to theirs.
+  // The layout is detected from the columns, since the version of nsys does not reliably tell it.
   void ReadProjected(std::string_view table) {
     ParquetTable rows(table);
     nested_on_host_ = rows.Has("Projected Start");
@@ -155,7 +155,8 @@ class ProjectionReader {
     }
   }
 
-  // Newer layouts nest by GPU time, where ties can put a module below its own thunk.
+  // Finds the module around each thunk. Newer layouts nest ranges by GPU time, where a tie can make
+  // a module the child of its own thunk.
   void FindModules(std::vector<Projected>& rows) const {
     constexpr int kDeepestRange = 1024;
     std::stable_sort(rows.begin(), rows.end(), [](const Projected& a, const Projected& b) {
@@ -182,7 +183,7 @@ class ProjectionReader {
     }
   }
 
-  // The work is the thunks that run no others.
+  // Chooses the rows to import. Only thunks that contain no other thunks count as work.
   void ChooseRows(std::vector<Projected>& rows) {
     HashSet<int64_t> parents;
     for (Projected& row : rows) {
@@ -212,7 +213,8 @@ class ProjectionReader {
     return HashOf(thread, reinterpret_cast<uintptr_t>(text.data()), which);
   }
 
-  // A projected range is tied to its own on the host by its start or, lacking that, its order.
+  // A projected range is linked to the host range that it came from by its start on the host. If
+  // that was not recorded, ranges of one name are linked in order.
   void AddHostTrack(int64_t id, Thread& thread) {
     if (thread.ranges.empty()) return;
     const std::vector<Meaning> meanings = labels_.InterpretThread(thread.ranges);

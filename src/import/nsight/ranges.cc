@@ -155,7 +155,8 @@ Label RangeLabels::AsThunk(std::string_view text, const RangeName& name, Program
                          "source line and a message size. `stepscope record` keeps it.");
     }
   }
-  // The range has the part of the name that the op's instructions share, which may be a bare scope.
+  // Without HLO, the range's "name=" argument is used. It is the common prefix of the names of the
+  // op's instructions, so it may be only a scope.
   std::string_view recorded = name.arguments.substr(0, name.arguments.rfind("hlo_op="));
   if (!ConsumePrefix(recorded, "name=") || !ConsumeSuffix(recorded, ",")) recorded = {};
   const hlo::FrameworkName framework =
@@ -189,7 +190,7 @@ Meaning RangeLabels::Make(std::string_view text, ProgramId program) {
              .activity = Activity::kCompile,
              .subject = name.Last("module")};
   } else if (name.head.starts_with("Xla")) {
-    // Named without the module, so that a pass adds up over programs.
+    // The label leaves out the module, so that a compiler pass is totalled over all programs.
     pass = name.head;
     if (name.head.starts_with("XlaPass")) (pass += ' ') += name.Last("name");
     label = {.name = pass,

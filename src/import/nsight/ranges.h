@@ -12,7 +12,7 @@
 #include "io/input.h"
 #include "trace/builder.h"
 
-// What NVTX ranges mean.
+// Turns the names of NVTX ranges into labels.
 namespace stepscope::nsight {
 
 // "Thunk:#name=a,b,hlo_op=dot.1#". Values can hold commas and equals signs.
@@ -36,7 +36,7 @@ struct Range {
 struct Meaning {
   LabelId label = kNone;
   Role role = Role::kOther;
-  ProgramId program = kNone;  // Of a module, or of a thunk's.
+  ProgramId program = kNone;  // The program of a module's or a thunk's range.
   std::optional<int64_t> step_number;
 };
 
@@ -48,12 +48,14 @@ class RangeLabels {
   RangeLabels(TraceBuilder& builder, FindHlo find_hlo)
       : builder_(builder), find_hlo_(std::move(find_hlo)) {}
 
-  // Returns a lasting copy, without what differs from one call of an operator to the next.
+  // Returns a copy that lives as long as this object, without the call numbers that PyTorch
+  // appends.
   std::string_view Intern(std::string_view text);
-  // The program is that of the module around the range. A thunk is a kOperator, a module a
+  // `program` is that of the module around the range. A thunk gets the role kOperator, and a module
   // kEnqueue.
   Meaning Interpret(std::string_view text, ProgramId program);
-  // Sorts one thread's ranges, and interprets each inside those around it. Their texts must last.
+  // Sorts one thread's ranges, and interprets each in the module that encloses it. Their texts must
+  // come from Intern.
   std::vector<Meaning> InterpretThread(std::vector<Range>& ranges);
 
  private:

@@ -34,7 +34,7 @@ std::shared_ptr<const Input> Export(const Source& source, const std::optional<fs
         "`nsys export --type sqlite` on it wherever nsys is installed, and give the .sqlite file");
   }
   const ScratchFolder scratch(cached ? cached->parent_path().string() : "");
-  // nsys goes by the extension.
+  // nsys recognizes a report by its extension.
   const std::string report = scratch.PathOf("report.nsys-rep");
   const std::string output = scratch.PathOf("report.sqlite");
   std::error_code error;

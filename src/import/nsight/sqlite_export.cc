@@ -90,7 +90,7 @@ class ExportReader {
   void ReadThreadsAndWork() {
     // A graph's kernels take their ops from the ranges, and must wait for them.
     const bool has_graphs = database_.Has("CUDA_GRAPH_NODE_EVENTS");
-    // The longest is first.
+    // The longest task is listed first, so that it starts first.
     std::vector<std::function<void()>> tasks;
     if (!has_graphs) tasks.emplace_back([&] { ReadWork(Database(bytes_)); });
     tasks.emplace_back([&] { ReadCalls(Database(bytes_)); });
@@ -157,7 +157,8 @@ class ExportReader {
               start && !row.Integer(1)) {
             unclosed_.push_back({thread, {{*start, *start}, text}});
           } else if (const std::optional<TimeRange> time = TimeOf(row)) {
-            // One left open at exit can come out with no length, at a time long after the run.
+            // A range that was open at exit can be exported with no length, at a time long after
+            // the capture.
             if (time->duration() == 0) return;
             const bool crosses = row.Integer(6).value_or(thread) != thread;
             (crosses ? threads_[thread].crossing : threads_[thread].ranges)
@@ -180,7 +181,8 @@ class ExportReader {
     for (auto& [id, thread] : threads_) thread.meanings = labels_.InterpretThread(thread.ranges);
   }
 
-  // All kernels of a graph share one launch, but each node was made inside its own thunk.
+  // The thunk that a graph's node belongs to. All kernels of a graph share one launch, but each
+  // node was created inside the range of its own thunk.
   const Label* ThunkOfNode(int64_t process, int64_t node_id) {
     constexpr int kMostClones = 64;
     const GraphNode* node = Find(graph_nodes_, LaunchKey(process, node_id));

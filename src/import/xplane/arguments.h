@@ -8,7 +8,7 @@
 
 namespace stepscope::xplane {
 
-// The stats of the event at an offset in the file, after those of its metadata.
+// Decodes the stats of the event at an offset in the file, together with those of its metadata.
 std::vector<Argument> ReadArguments(const Space& space, std::string_view bytes, uint64_t offset);
 
 }  // namespace stepscope::xplane

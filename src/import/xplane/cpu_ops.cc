@@ -8,8 +8,9 @@
 namespace stepscope::xplane {
 namespace {
 
-// The thread that finishes an op runs the ops that waited for it before it logs the op's end. A
-// collective among those would seem to be hidden under the op, though it began after it.
+// The start of a collective that ran between an op's real end and its end marker. The thread that
+// finishes an op runs the ops that waited for it before it logs the marker, so such a collective
+// would wrongly seem to overlap the op.
 std::optional<Picos> CollectiveBeforeMarker(const Trace& trace, EventId op, EventId marker) {
   constexpr EventId kLongestSearch = 4096;
   const Events& events = trace.events;
@@ -43,7 +44,8 @@ class Ends {
   std::vector<CpuEnd> ends_;
 };
 
-// A marker can be logged late; what came of the op then shows that it was over sooner.
+// A time by which an op had finished. Its marker can be logged late, but the end of its execution,
+// or a collective that waited for it, may come sooner.
 Picos FinishedBy(const Trace& trace, const CpuOp& op, const CpuEnd& marker,
                  const Ends& execution_ends) {
   const TimeRange own = trace.events.time(op.event);

@@ -11,7 +11,7 @@ constexpr uint64_t kTpuLaunch = 12;
 constexpr uint64_t kCorrelation = 1 << 16;
 constexpr uint64_t kGroup = 2 << 16;
 
-// Not an optional, whose copies stall the processor in the hottest loop.
+// A sentinel is used because copying an optional stalls the processor in this, the hottest loop.
 constexpr uint64_t kNoFlow = 0;
 
 uint64_t FlowKey(uint64_t type, uint64_t id, uint64_t process = 0) {
@@ -101,7 +101,7 @@ class ChunkDecoder {
                                       *run & kRunIdBits, stats_.IntegerOr(Key::kCoreType, 0)));
   }
 
-  // Most events have none, and their loop is kept small.
+  // Most events have no hints, so this is kept out of line to keep their loop small.
   [[gnu::noinline]] void AddHints(EventId event, Labelled labelled) {
     if (labelled.signal == Signal::kAllocation || labelled.signal == Signal::kDeallocation)
       AddAllocation(event, labelled.signal == Signal::kDeallocation);

@@ -36,7 +36,7 @@ inline uint64_t CpuExecutionKey(uint64_t device_ordinal, uint64_t run_id) {
   return HashOf(device_ordinal, run_id);
 }
 
-// The end of an op, by its flow, or of a run, by its CpuExecutionKey.
+// The end of an op, keyed by its flow, or of an execution, keyed by CpuExecutionKey.
 struct CpuEnd {
   uint64_t key;
   Picos time;
@@ -56,7 +56,8 @@ struct Decoded {
   std::vector<CpuEnd> cpu_op_ends;
   std::vector<CpuEnd> cpu_execution_ends;
   HashMap<uint64_t, Group> groups;
-  // TensorFlow's ids for the calls that tf.data makes, and for what each executor event runs.
+  // TensorFlow's ids of the function calls that tf.data makes, and the id of the call that each
+  // executor event runs.
   std::vector<uint64_t> loader_calls;
   std::vector<EventValue> executors;
   uint64_t unnamed_events = 0;

@@ -1,4 +1,4 @@
-// What the events of GPU and TPU planes are.
+// Makes the labels of events on GPU and TPU planes.
 
 #include "base/text.h"
 #include "import/names/communication.h"

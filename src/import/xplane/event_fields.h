@@ -8,7 +8,7 @@
 namespace stepscope::xplane {
 
 #ifdef __x86_64__
-// Older AMD processors have the instruction, but take hundreds of cycles for it.
+// Older AMD processors have the pext instruction, but take hundreds of cycles for it.
 inline const bool kHasQuickPext = [] {
   __builtin_cpu_init();
   return __builtin_cpu_supports("bmi2") && !__builtin_cpu_is("amdfam15h") &&
@@ -37,7 +37,8 @@ consteval char Tag(uint32_t field, WireReader::Type type) {
 consteval char VarintTag(uint32_t field) { return Tag(field, WireReader::Type::kVarint); }
 consteval char BytesTag(uint32_t field) { return Tag(field, WireReader::Type::kBytes); }
 
-// An XEvent but for its stats. Reading these is most of the time that a profile takes.
+// The fields of an XEvent other than its stats. Decoding events is most of the time spent reading a
+// profile.
 struct EventFields {
   uint64_t metadata_id = 0;
   int64_t offset = 0;
@@ -58,8 +59,9 @@ struct EventFields {
     return event;
   }
 
-  // The same for the layout that protobuf writes, with bounds checked once for each field. It may
-  // look this far past the message, and returns false if Read must decide.
+  // A fast version of Read, for fields in the order that protobuf writes them. It checks bounds
+  // once for each field, and may read up to kSlack bytes past the message. It returns false if Read
+  // must be used instead.
   static constexpr ptrdiff_t kSlack = 48;
   [[gnu::always_inline]] bool ReadUsual(std::string_view message, Stats& stats) {
     const char* at = message.data();

@@ -1,4 +1,4 @@
-// What the events of host threads are.
+// Makes the labels of events on host threads.
 
 #include "base/text.h"
 #include "hlo/framework_name.h"

@@ -9,7 +9,7 @@
 
 namespace stepscope::xplane {
 
-// Runtime events that say something about other events.
+// Marks runtime events that the decoder must act on, because they describe other events.
 enum class Signal : uint8_t {
   kNone,
   kCpuOpEnd,
@@ -27,7 +27,8 @@ struct alignas(8) Labelled {
   Role role = Role::kOther;
   bool computes = false;
   Signal signal = Signal::kNone;
-  uint8_t unused = 0;  // With padding here, it is copied a field at a time.
+  // Without this field the struct has padding, and is then copied one field at a time.
+  uint8_t unused = 0;
 };
 
 // Labels one plane's events. Working a label out is slow, so it is done once for each combination
@@ -36,7 +37,7 @@ class PlaneLabels {
  public:
   PlaneLabels(const Plane& plane, Programs& programs, TraceBuilder& builder);
 
-  // One task's view, which answers without taking a lock.
+  // One task's handle on the labels. It takes no lock for a label that it has seen before.
   class Cursor {
    public:
     Cursor(PlaneLabels& labels, LineKind line)

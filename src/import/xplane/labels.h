@@ -21,7 +21,8 @@ enum class LineKind : uint8_t {
   kCount
 };
 
-// An event as far as its label goes: its metadata's stats, with its own on top.
+// What decides an event's label: its metadata, and the metadata's stats overlaid with the event's
+// own.
 struct Described {
   const EventMetadata& metadata;
   const Stats& stats;
@@ -35,7 +36,8 @@ struct XlaOp {
   OpId op = kNone;
   Activity activity = Activity::kCompute;
   Collective collective;
-  bool generated = false;  // The HLO shows that XLA made its kernels, and named them after it.
+  // The HLO shows that XLA generated the op's kernels, and named them after the op.
+  bool generated = false;
 };
 XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs,
                TraceBuilder& builder);

@@ -1,4 +1,4 @@
-// Ops, from an event's stats and the embedded HLO.
+// Makes ops from an event's stats and the embedded HLO.
 
 #include <algorithm>
 
@@ -25,7 +25,7 @@ std::string_view RecordedFrameworkName(const Stats& stats) {
   return tf_op.empty() || tf_op.starts_with("XlaModule") ? stats.Text(Key::kName) : tf_op;
 }
 
-// A TPU's own figures go before those worked out from the HLO.
+// The cost that a TPU recorded, which is preferred to the one derived from the HLO.
 Cost RecordedCost(const Stats& stats, Cost derived, std::string_view category) {
   constexpr int64_t kMainMemory = 1;
   if (!stats.Has(Key::kFlops) && !stats.Has(Key::kBytesAccessed)) return derived;
@@ -57,7 +57,8 @@ Cost RecordedCost(const Stats& stats, Cost derived, std::string_view category) {
   return cost;
 }
 
-// The recorded line is the innermost, which often lies in a library of layers.
+// The op's line in the user's code. The recorded line is the innermost frame, which often lies in a
+// library of layers.
 std::string_view UsersSource(const Stats& stats, std::string_view from_hlo) {
   const std::string_view recorded = stats.Text(Key::kSource);
   if (!recorded.empty() && !hlo::IsFrameworkFile(recorded)) return recorded;

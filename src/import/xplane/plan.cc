@@ -110,7 +110,8 @@ class Origins {
   std::optional<int64_t> unix_ns_;
 };
 
-// A capture that was written in pieces repeats its planes, and a line goes on from one to the next.
+// A capture that was written in pieces repeats its planes. The pieces of one line are joined into
+// one track.
 void AddTracks(Plan& plan, TraceBuilder& builder) {
   std::vector<std::vector<LinePlan*>> tracks;
   std::map<std::tuple<std::string_view, uint64_t, int64_t, std::string_view>, size_t> latest;
@@ -172,7 +173,8 @@ Plan PlanTracks(const Space& space, Programs& programs, TraceBuilder& builder) {
            .device_times = Column<TimeRange>(on_tpu ? line.event_count : 0)});
     }
   }
-  // Beside a known device, such planes hold its network's or its runtime's events.
+  // An unknown device plane is reported only if there is no known one. Otherwise it holds the
+  // events of a network or a runtime.
   for (const LinePlan& line : plan.lines) {
     if (devices.empty() && line.plane->name.starts_with("/device:"))
       builder.NoteUnreadDeviceEvents(line.line->event_count);

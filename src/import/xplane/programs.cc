@@ -24,7 +24,8 @@ Programs::Programs(const Space& space, TraceBuilder& builder) : builder_(builder
       Add(program, stats.Text(Key::kHloProto));
     }
   }
-  // A TPU op has only its program's id; without HLO, the name is on the line of program runs.
+  // A TPU op has only its program's id. Without HLO, the program's name comes from the line of
+  // executions.
   for (const Plane& plane : space.planes) {
     if (!plane.name.starts_with("/device:TPU")) continue;
     for (const EventMetadata& entry : plane.metadata) {

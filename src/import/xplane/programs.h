@@ -30,7 +30,7 @@ class Programs {
   };
   // Either part may be missing. Safe from any thread.
   Found Find(ProgramName wanted);
-  // Those with HLO that nothing asked for.
+  // The programs that have HLO but were never found, because none of their work was recorded.
   std::vector<Program> Unused() const;
 
  private:

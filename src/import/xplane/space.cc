@@ -13,8 +13,8 @@ namespace {
 
 constexpr ptrdiff_t kChunkBytes = ptrdiff_t{1} << 20;
 
-// Each of these takes two bytes in a message and almost none once compressed, but far more in
-// memory. Safe from any thread.
+// Limits how many items of one kind a file may hold. An empty item takes two bytes in a file, and
+// almost none once compressed, but far more in memory. Safe from any thread.
 class Limit {
  public:
   Limit(size_t most, std::string_view what) : most_(most), what_(what) {}
@@ -171,7 +171,8 @@ Space ScanSpace(std::string_view bytes, const Input& input, size_t stored_bytes)
   for (Plane& plane : space.planes) {
     for (Line& line : plane.lines) lines.push_back(&line);
   }
-  // Mapping pages twice takes time, which only a file that would crowd the memory is worth.
+  // Released pages must be mapped again to decode them. That takes time, so only very large files
+  // are released here.
   constexpr size_t kKeptUntilDecoded = size_t{1} << 30;
   const Input* to_release = bytes.size() > kKeptUntilDecoded ? &input : nullptr;
   ParallelFor(lines.size(), [&](size_t i) { ScanLine(*lines[i], to_release); });

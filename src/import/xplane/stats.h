@@ -36,12 +36,12 @@ enum class Key : uint8_t {
   kMemoryBreakdown,
   kCrossSliceGroups,
   kAllocator,
-  // The presence of these does.
+  // Only the presence of these affects the label.
   kCorrelationId,
   kCopyDetails,
   kNotWork,
   kStepNum,
-  // These never do.
+  // These never affect the label.
   kProducerType,
   kProducerId,
   kConsumerType,
@@ -114,7 +114,7 @@ struct Stat {
   };
 
   uint64_t id;
-  uint64_t bits;  // Or the length of the bytes.
+  uint64_t bits;  // The number's bits, or for text and bytes their length.
   const char* bytes;
   Kind kind;
 
@@ -160,12 +160,14 @@ class Stats {
   bool Has(Key key) const { return (present_ & Bit(key)) != 0; }
   const Stat& Raw(Key key) const { return values_[static_cast<size_t>(key)]; }
   std::string_view Text(Key key) const { return Has(key) ? Raw(key).Text(*names_) : ""; }
-  // As a 64-bit pattern, since writers store one id now signed, now unsigned, now as text.
+  // Returns a 64-bit pattern, since writers may store the same id as signed, as unsigned or as
+  // text.
   std::optional<uint64_t> Integer(Key key) const {
     if (!Has(key)) return std::nullopt;
     return Raw(key).is_integer() ? Raw(key).bits : Converted(Raw(key));
   }
-  // These two are for what every event asks: copying an optional stalls the processor.
+  // These two are called for every event. They avoid copying an optional, which stalls the
+  // processor.
   [[gnu::always_inline]] bool HasInteger(Key key) const {
     return Has(key) && (Raw(key).is_integer() || Converted(Raw(key)));
   }

@@ -16,7 +16,8 @@ constexpr Picos kToleratedPercent = 1;
 
 Picos Clamped(Picos time) { return std::clamp(time, 1 - kTimeLimit, kTimeLimit - 1); }
 
-// Maps ordinary time to corrected time, through the ops that have both. It reads them in place.
+// Maps XPlane's ordinary timestamps to corrected ones. Ops that have both an ordinary time and a
+// device time are the "anchors", and times between them are interpolated.
 class ClockMap {
  public:
   ClockMap(const LinePlan& ops, Events& events) : ops_(ops), events_(events) {
@@ -36,7 +37,7 @@ class ClockMap {
     }
   }
 
-  // Must come last, since it overwrites what the map is made of.
+  // Call this last, since it overwrites the anchors' ordinary times, which the map reads in place.
   void CorrectAnchors() {
     size_t i = 0;
     for (const Epoch& epoch : epochs_) {
@@ -116,8 +117,8 @@ class ClockMap {
   size_t hint_ = 0;
 };
 
-// A step lasts as long as its marker says, so markers without device times are only moved, and
-// not even that if the two clocks disagree about their lengths.
+// A step's duration is defined by its marker, so a marker without a device time is moved but never
+// resized. If the two clocks disagree about the markers' lengths, none is moved.
 void CorrectSteps(const LinePlan& line, ClockMap& clock, TraceBuilder& builder) {
   Events& events = builder.trace().events;
   std::vector<TimeRange> corrected;

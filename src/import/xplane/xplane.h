@@ -9,7 +9,7 @@ namespace stepscope::xplane {
 
 // Takes the first bytes of the content, after decompression.
 bool Recognizes(std::string_view head);
-// A quick look at an uncompressed file's frames: false if it stops inside one.
+// Whether an uncompressed file seems complete: false if it ends inside one of its top-level fields.
 bool LooksWhole(std::string_view content);
 Trace Import(const Source& source);
 

@@ -14,13 +14,13 @@ constexpr size_t kLongestScope = 4096;
 
 using ContextId = uint32_t;
 
-// What is known at a point in a thread's nesting.
+// What an event inherits from the events that enclose it on its thread.
 struct Context {
   std::string_view scope;
   std::string_view source;
   OpId op = kNone;
-  LabelId launcher = kNone;     // The operator or compiled op, which knows what it communicates.
-  std::string_view collective;  // The kind that the innermost range to name one gives.
+  LabelId launcher = kNone;     // The enclosing operator or compiled op.
+  std::string_view collective;  // The kind named by the innermost range that names one.
   bool in_loader = false;
   bool in_compiler = false;
 };
@@ -30,8 +30,8 @@ std::string Joined(std::string_view outer, std::string_view inner) {
   return outer.empty() ? std::string(inner) : std::string(outer) + '/' + std::string(inner);
 }
 
-// A gradient goes under the place in the model that it is for: from "backward" and
-// "forward/layer_1" comes "backward/layer_1".
+// A gradient op is listed under the scope of its forward op. Its own scope "backward" and the
+// forward scope "forward/layer_1" give "backward/layer_1".
 std::string BackwardScope(std::string_view own, std::string_view forward) {
   const std::vector<std::string_view> own_parts = Split(own, '/');
   const std::vector<std::string_view> parts = Split(forward, '/');
@@ -53,7 +53,8 @@ class Attribution {
         context_of_(events_.start.size(), 0) {}
 
   void Run() {
-    // A thread that runs the backward pass for another comes after it.
+    // A thread that runs the backward pass needs the scopes of the forward thread, so it is visited
+    // after that one.
     std::vector<TrackId> serves(trace_.tracks.size(), kNone);
     for (TrackId id = 0; id < serves.size(); ++id) {
       if (trace_.tracks[id].kind == TrackKind::kThread) serves[id] = FindForwardOps(id);
@@ -81,8 +82,9 @@ class Attribution {
     return event != kNone && trace_.label(event).role == Role::kOperator;
   }
 
-  // The link is on a gradient function, but the engine's call around it does work for it too.
-  // Returns the other thread that the forward ops are on, if there is one.
+  // Records the forward op of each gradient function on a thread. If the autograd engine's call
+  // wraps the function, the link moves to that call, since it also works for the gradient. Returns
+  // the thread of the forward ops if it is another one, and otherwise kNone.
   TrackId FindForwardOps(TrackId id) {
     TrackId other = kNone;
     for (EventId event = trace_.tracks[id].first; event < trace_.tracks[id].end; ++event) {
@@ -122,7 +124,7 @@ class Attribution {
     } else if (label.role == Role::kPythonFrame) {
       if (!label.subject.empty()) context.source = label.subject;
     } else if (label.op != kNone && trace_.ops[label.op].program != kNone) {
-      // A compiled program knows its own scopes.
+      // An op of a compiled program already has its scope from the HLO.
       context.op = label.op;
       context.launcher = id;
     } else if (label.role == Role::kOperator) {
@@ -149,7 +151,8 @@ class Attribution {
     return {static_cast<ContextId>(contexts_.size() - 1), id};
   }
 
-  // A kernel that no operator launched, as from a CUDA graph or Triton, is an op of its own.
+  // Gives a kernel the op that launched it. A kernel that no operator launched, as from a CUDA
+  // graph or Triton, becomes an op of its own.
   void AttributeKernel(EventId event) {
     const EventId launch = events_.cause[event];
     const ContextId context = launch == kNone ? 0 : context_of_[launch];
@@ -174,7 +177,8 @@ class Attribution {
     return entry.value() = draft_.Intern(label);
   }
 
-  // What launched a kernel says more surely than its name whether it communicates.
+  // Decides whether a kernel communicates. The operator that launched it is better evidence than a
+  // guess from the kernel's name.
   void TakeActivityFromLauncher(const Context& context, Label& label) {
     const Label launcher = trace_.labels[context.launcher];
     Op op = trace_.ops[context.op];
@@ -195,10 +199,11 @@ class Attribution {
       }
     }
     if (label.activity != Activity::kCommunication || launcher.activity != label.activity) return;
-    // NCCL runs an all-to-all as sends and receives, and RCCL has one kernel for every kind.
+    // A kernel's name can give the wrong kind: NCCL runs an all-to-all as sends and receives, and
+    // RCCL has one kernel for every kind.
     if (!has_arguments && !launcher.collective.kind.empty()) label.collective = launcher.collective;
     if (!has_arguments && !context.collective.empty()) label.collective.kind = context.collective;
-    // PyTorch launches every collective from one operator, whose name says nothing.
+    // PyTorch launches every collective from one operator, so the op is renamed for its kind.
     if (launcher.traits.generic_collective) {
       op.name = label.collective.kind.empty() ? "collective" : label.collective.kind;
       label.op = draft_.Intern(op);

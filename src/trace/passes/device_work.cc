@@ -9,8 +9,8 @@
 namespace stepscope {
 namespace {
 
-// In a thread pool, only the program says what runs inside what. Without it, an op is taken to
-// belong to the latest loop or call that is still running.
+// Ops in a thread pool can overlap without being nested, so the HLO's caller decides an op's
+// parent. Without HLO, the parent is the latest loop or call that is still running.
 void NestByCaller(const Trace& trace, Work& work) {
   HashMap<uint64_t, uint32_t> latest_by_name;
   std::vector<uint32_t> control_flow;
@@ -53,8 +53,8 @@ void CollectDevice(const Trace& trace, DeviceId id, Work& work) {
   if (concurrent) NestByCaller(trace, work);
 }
 
-// Without an accelerator, the framework's operators are the work, and the CPU is the device.
-// Those of an input pipeline are not, or a slow loader would pass for compute.
+// Without an accelerator, the CPU is the device and the framework's operators are its work.
+// Operators inside an input pipeline are left out, or a slow loader would count as compute.
 void AddHostAsDevice(Draft& draft) {
   Trace& trace = draft.trace;
   for (const Track& track : trace.tracks) {

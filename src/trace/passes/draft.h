@@ -11,21 +11,21 @@
 
 namespace stepscope {
 
-// A trace under construction, with what the builder's passes hand to each other.
+// A trace under construction, with the intermediate results that the passes share.
 struct Draft {
   Trace trace;
   Conventions conventions;
   std::vector<Hints> hints;
   // Host events that mark a step, a dispatch, a compilation or input, in order of start.
   std::vector<EventId> key_events;
-  // For each device and work item, the index of its run, or kNone.
+  // For each device and work item, the index of its execution, or kNone.
   std::vector<Column<uint32_t>> execution_of_work;
-  // When kernels were launched that the recording lacks, in order.
+  // The start times of launches whose kernels were not recorded, in order.
   std::vector<Picos> lost_launches;
-  // Where the threads that drive the devices wait for input, in order of start.
+  // The events in which the threads that drive the devices wait for input, in order of start.
   std::vector<EventId> input_waits;
 
-  // These keep one copy of each value.
+  // These return the existing copy of a value, or else store a new one.
   std::string_view Intern(std::string_view text);
   OpId Intern(Op op);
   LabelId Intern(Label label);
@@ -50,7 +50,7 @@ void FindExecutions(Draft& draft);
 void FindHostWaits(Draft& draft);
 void SetExecutionPhases(Draft& draft);
 // These three return whether they found steps. They set each step's kind and number, the step of
-// runs and work, and either the step's time or its windows on the devices.
+// each execution and work item, and either the step's time or its windows on the devices.
 bool StepsFromMarkers(Draft& draft);
 bool InferStepsFromPrograms(Draft& draft);
 bool InferStepsFromOps(Draft& draft);
@@ -58,21 +58,22 @@ void TimeSteps(Draft& draft);
 void SetStepPhases(Draft& draft);
 void AddInputWaits(Draft& draft);
 
-// For SortAndNest: shortens events of sorted tracks that cannot have lasted as long as they say.
-// Takes each thread's step markers.
+// A part of SortAndNest. It shortens events that cannot have lasted as long as they claim.
+// `markers` has the step markers of each track, and the tracks must be sorted.
 void ClipOverlongEvents(Trace& trace, const std::vector<std::vector<EventId>>& markers);
-// Sets the step of all runs and work to the position of the marker behind them.
+// Sets the step of each execution and work item to the index of the marker in which it was
+// launched.
 void AssignToMarkers(Draft& draft, const MarkerIndex& index);
 // Sets the windows of steps on each device to the extent of their work there.
 void WindowsFromWork(Trace& trace);
 // Whether the host ran ahead of the devices or waited for earlier work, so that its markers do not
 // time the steps. The steps must have their windows from work.
 bool HostRunsAhead(const Trace& trace);
-// For SetStepPhases.
+// These two are parts of SetStepPhases.
 void MarkStepsWithLostWork(Draft& draft, const std::vector<uint64_t>& work_per_step);
 void MarkSlowFirstSteps(Trace& trace);
-// Moves each step to its new id, or drops it if that is kNone. Of steps that share an id, the last
-// stays.
+// Moves each step to its new id, or drops it if that is kNone. If several steps get the same id,
+// the last of them is kept.
 void RenumberSteps(Trace& trace, const std::vector<StepId>& new_ids);
 
 // The step that the host was in at the time, or else the next one that it began. It is

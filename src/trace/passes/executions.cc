@@ -1,4 +1,4 @@
-// Divides each device's work into runs of programs and executions of ops.
+// Divides each device's work into executions of programs and of ops.
 
 #include <algorithm>
 #include <numeric>
@@ -55,7 +55,7 @@ bool ReadRecordedExecutions(const Trace& trace, DeviceId id, Device& device,
   return true;
 }
 
-// Works out runs from the work itself, where the recorder has no line for them.
+// Finds the executions of programs from the work itself, where the recorder did not log them.
 class ExecutionSplitter {
  public:
   ExecutionSplitter(const Trace& trace, const HashMap<EventId, uint64_t>& execution_ids,
@@ -67,7 +67,7 @@ class ExecutionSplitter {
         latest_execution_(trace.programs.size(), kNone),
         seen_(trace.ops.size()) {}
 
-  // Returns how many runs were told apart only by the repetition of their ops.
+  // Returns how many executions could be told apart only by the repetition of their ops.
   uint64_t Split(Column<uint32_t>& execution_of) {
     Work& work = device_.work;
     for (size_t item = 0; item < work.size(); ++item) {
@@ -103,7 +103,9 @@ class ExecutionSplitter {
     EventId host_operator = kNone;
   };
 
-  // An op's kernels follow each other on a stream, and start over with its first.
+  // Whether a kernel begins a new execution of its op. The kernels of one execution follow each
+  // other on a stream, so a new one begins after other work, or when the op's first kernel comes
+  // again.
   bool BeginsExecution(EventId event, Seen& seen) const {
     const EventId host_operator = trace_.Enclosing(trace_.events.cause[event], Role::kOperator);
     if (host_operator != kNone && trace_.label(host_operator).op == trace_.label(event).op) {
@@ -113,7 +115,8 @@ class ExecutionSplitter {
            seen.first_kernel == trace_.events.label[event];
   }
 
-  // Some tracers log launches on a line apart from their thread; those are matched by time.
+  // The enqueue event around a launch. Some tracers log launches on a separate line from their
+  // thread, and those are matched by time.
   EventId EnqueueOf(EventId launch, ProgramId program) const {
     if (launch == kNone) return kNone;
     const EventId enclosing = trace_.Enclosing(launch, Role::kEnqueue);
@@ -130,7 +133,8 @@ class ExecutionSplitter {
     return found.Contains(time) && !shared ? after[-1] : kNone;
   }
 
-  // finished_execution already holds this op, and so cannot hold it again.
+  // The execution that an item of work belongs to. `finished_execution` has already run this op,
+  // which is not in a loop, so the item cannot belong to it.
   uint32_t ExecutionOf(EventId event, const Op& op, uint32_t finished_execution) {
     const EventId launch = trace_.events.cause[event];
     uint32_t& latest = latest_execution_[op.program];
@@ -163,7 +167,7 @@ class ExecutionSplitter {
   uint64_t guessed_ = 0;
 };
 
-// The CPU runtime links no run to its call, but keeps their order.
+// XLA's CPU runtime does not link an execution to its dispatch, but both come in the same order.
 void LinkDispatches(const Trace& trace, const EventsByName& dispatches,
                     std::vector<Execution>& executions) {
   HashMap<std::string_view, std::vector<Execution*>> by_name;

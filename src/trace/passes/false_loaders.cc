@@ -1,4 +1,5 @@
-// Takes back the label "input" from ranges that are named like a loader but run the model.
+// Finds ranges that are named like a data loader but run the model, and stops counting them as
+// input.
 
 #include <algorithm>
 #include <vector>
@@ -8,7 +9,7 @@
 namespace stepscope {
 namespace {
 
-// The framework's own loader, whose transforms may well be modules and convolutions.
+// A library's own loader is never in doubt, even if its transforms use modules and convolutions.
 bool IsCertainLoader(const Label& label) {
   return label.activity == Activity::kInput &&
          (label.role == Role::kInputStage || label.traits.known_loader);
@@ -49,7 +50,8 @@ class ModelWorkFinder {
   }
 
  private:
-  // One matrix product alone may be a loader's augmentation. In a module, it is the model's.
+  // Records model work inside the ranges that enclose the event. A matrix product is proof only if
+  // it is inside a module, since a loader may use one to augment its data.
   void Note(EventId event, bool is_product) {
     suspects_.clear();
     bool proves = !is_product;

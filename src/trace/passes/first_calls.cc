@@ -12,12 +12,13 @@
 namespace stepscope {
 namespace {
 
-// A step must take this many times as long as the later ones. On a CPU all work is inside calls, so
-// only its size tells set-up from a busy machine.
+// To count as warm-up, a step must take this many times as long as the later ones. On a CPU all
+// work happens inside calls, so a larger factor is needed to tell set-up from a busy machine.
 constexpr double kSlowFactor = 1.5;
 constexpr double kSlowFactorOnCpu = 3;
 constexpr double kLeastExcessMs = 20;
-// Of the excess. The rest may be a loader that starts its workers at the same time.
+// At least this share of the extra time must be inside calls. The rest may be a loader that starts
+// its workers at the same time.
 constexpr double kLeastShareInCalls = 0.25;
 // Set-up can be spread over a few steps: DDP rebuilds its buckets in the second.
 constexpr size_t kMostSteps = 3;
@@ -41,8 +42,8 @@ Call CallOf(const Trace& trace, const Label& label) {
   return works ? Call::kWorks : Call::kNone;
 }
 
-// When the host was inside the framework or the driver, and was not waiting. A search for the best
-// convolution waits for its own trials, so that time counts.
+// The time in which the host worked inside the framework or the driver. Waits are left out, except
+// inside a convolution, because cuDNN's search for an algorithm waits for its own trials.
 IntervalSet TimeInCalls(const Trace& trace) {
   std::vector<Call> calls;
   calls.reserve(trace.labels.size());
@@ -55,8 +56,8 @@ IntervalSet TimeInCalls(const Trace& trace) {
       times[static_cast<size_t>(call)].push_back(trace.events.time(e));
     }
   }
-  // The first collective connects to its peers, while the host only waits for it. That takes
-  // seconds; a shorter wait is more likely for a late peer, which is a finding.
+  // The first collective takes seconds to connect to its peers, while the host only waits. A
+  // shorter wait is more likely for a late peer, which must stay visible as a finding.
   for (const Device& device : trace.devices) {
     for (const EventId event : device.work.event) {
       if (trace.label(event).activity == Activity::kCommunication &&
@@ -70,7 +71,7 @@ IntervalSet TimeInCalls(const Trace& trace) {
   return set_of(Call::kWorks).Without(set_of(Call::kWaits)).Union(set_of(Call::kWorksOrWaits));
 }
 
-// The FLOPs of each step: one that is slow because it does more is not warming up.
+// The FLOPs of each step. A step that is slow because it does more work is not warming up.
 std::vector<double> FlopsByStep(const Trace& trace) {
   std::vector<double> flops(trace.steps.size());
   for (const Device& device : trace.devices) {
@@ -87,7 +88,8 @@ class FirstCalls {
  public:
   explicit FirstCalls(const Trace& trace) : trace_(trace) {}
 
-  // Whether each of the first steps is slow beside the later ones, and in its calls.
+  // Whether each of the first steps is much slower than the later ones, with the extra time inside
+  // calls.
   bool Explain(std::span<const StepId> first, std::span<const StepId> later) {
     std::vector<double> cycles;
     for (const StepId id : later) {
@@ -128,7 +130,7 @@ class FirstCalls {
 
 void MarkSlowFirstSteps(Trace& trace) {
   std::vector<StepId> steady;
-  size_t leading = 0;  // Those that no steady step of another kind precedes.
+  size_t leading = 0;  // How many of them come before any steady step of another kind.
   bool interrupted = false;
   for (StepId id = 0; id < trace.steps.size(); ++id) {
     const Step& step = trace.steps[id];

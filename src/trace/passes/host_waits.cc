@@ -7,8 +7,8 @@
 namespace stepscope {
 namespace {
 
-// One compilation shows as nested events on several threads. The call that set it off spends its
-// time until then on tracing and lowering, which not every version logs.
+// One compilation is logged as overlapping events on several threads, which are merged here. It
+// starts at the call that triggered it, because not every version of JAX logs tracing and lowering.
 void FindCompilations(Draft& draft) {
   Trace& trace = draft.trace;
   for (const EventId event : draft.KeyEvents(Role::kCompile)) {
@@ -36,7 +36,8 @@ void FindCompilations(Draft& draft) {
   }
 }
 
-// A loader that runs on any other thread is prefetching, and holds nothing up.
+// For each track, whether it is a thread that runs the training loop. A loader on any other thread
+// is prefetching, so no device waits for it directly.
 std::vector<bool> DrivingThreads(const Draft& draft) {
   const Trace& trace = draft.trace;
   std::vector<bool> drives(trace.tracks.size());
@@ -65,7 +66,7 @@ bool InsideSameActivity(const Trace& trace, EventId event) {
   return false;
 }
 
-// The markers, and the calls of the program with the most time, in order of start.
+// The step markers and the dispatches of the program with the most time, in order of start.
 std::vector<EventId> StepCalls(const Draft& draft) {
   const Trace& trace = draft.trace;
   std::vector<EventId> calls = draft.KeyEvents(Role::kStep);
@@ -86,7 +87,7 @@ std::vector<EventId> StepCalls(const Draft& draft) {
   return calls;
 }
 
-// A name can mislead: a range that holds a whole step is not a wait for its input.
+// Whether a range contains a whole step. If so, it is not a wait for input, whatever its name.
 bool HoldsStep(const Trace& trace, const std::vector<EventId>& markers, EventId event) {
   const TimeRange time = trace.events.time(event);
   const auto next = std::partition_point(markers.begin(), markers.end(), [&](EventId marker) {
@@ -104,7 +105,7 @@ void FindHostWaits(Draft& draft) {
   const std::vector<bool> drives = DrivingThreads(draft);
   for (TrackId id = 0; id < drives.size(); ++id) trace.tracks[id].drives = drives[id];
   const std::vector<EventId> markers = StepCalls(draft);
-  // A graph executor waits for its input on threads of its own.
+  // TensorFlow's graph executor has no dispatch events, and waits for input on its own threads.
   const bool graph_executor = draft.KeyEvents(Role::kDispatch).empty();
   for (const EventId event : draft.key_events) {
     const Label& label = trace.label(event);

@@ -1,4 +1,5 @@
-// Records the host's waits for input, but for those of an evaluation that interrupts training.
+// Records the host's waits for input. Waits that belong to an evaluation between training steps are
+// recorded as that evaluation instead.
 
 #include <algorithm>
 
@@ -8,7 +9,7 @@
 namespace stepscope {
 namespace {
 
-// Waits that follow each other with no run of the model between them, and what then ran.
+// Consecutive waits for input, and the calls of the model that follow them before the next wait.
 struct Fetch {
   std::vector<EventId> waits;
   TimeRange time;  // Up to the end of the model's last call.
@@ -22,8 +23,8 @@ struct ModelCall {
   bool trains;
 };
 
-// In PyTorch, a backward pass or an optimizer shows training. Where steps are the runs of one
-// program, a call of that program does.
+// The host's calls of the model, in order. In PyTorch, a backward pass or an optimizer step shows
+// training. Where steps were inferred from a program, a dispatch of that program does.
 std::vector<ModelCall> ModelCalls(const Trace& trace) {
   std::string_view step_function;
   if (trace.steps_inferred && !trace.programs.empty()) {
@@ -98,9 +99,9 @@ std::vector<Fetch> GroupIntoFetches(const Draft& draft) {
   return fetches;
 }
 
-// A batch that is run forward and never trained on is an evaluation's if it follows the last
-// training in its step, or if few training batches have one beside them. Otherwise it is a part of
-// the step, as a teacher's or a second loader's is.
+// Finds evaluations that no name reveals. A batch with a forward pass and no training is an
+// evaluation if it follows the last training in its step, or if few training batches have such a
+// batch beside them. Otherwise it is part of the step, like a teacher model's batch.
 void FindUnnamedEvaluations(const Trace& trace, std::vector<Fetch>& fetches) {
   const auto forward_only = [](const Fetch& fetch) { return fetch.runs_model && !fetch.trains; };
   size_t training = 0;
@@ -110,7 +111,7 @@ void FindUnnamedEvaluations(const Trace& trace, std::vector<Fetch>& fetches) {
     stretches += forward_only(fetches[i]) && (i == 0 || !forward_only(fetches[i - 1])) ? 1 : 0;
   }
   for (Fetch& fetch : fetches) {
-    // A name can mislead, as when training runs inside a test.
+    // A name can mislead, as when training runs inside a function called "test".
     if (fetch.trains) fetch.evaluates = false;
     if (forward_only(fetch) && stretches * 2 <= training) fetch.evaluates = true;
   }
@@ -133,7 +134,8 @@ void FindUnnamedEvaluations(const Trace& trace, std::vector<Fetch>& fetches) {
   end_step();
 }
 
-// In a job that only evaluates, the evaluation's loader is the one that matters.
+// Whether the job trains at all. If it only evaluates, its evaluation's waits are ordinary input
+// waits.
 bool JobTrains(const Trace& trace, const std::vector<Fetch>& fetches) {
   size_t other_waits = 0;
   for (const Fetch& fetch : fetches) {
@@ -145,7 +147,8 @@ bool JobTrains(const Trace& trace, const std::vector<Fetch>& fetches) {
                      [](const Step& step) { return NamesTraining(step.kind); });
 }
 
-// On a CPU a loader's operators are the device's work, and would still count as input.
+// Makes the operators inside an evaluation's loader count as compute. On a CPU they are the
+// device's work, and would otherwise still count as input.
 void RelabelOperatorsIn(Draft& draft, EventId wait) {
   Trace& trace = draft.trace;
   const EventId end = trace.tracks[trace.TrackOf(wait)].end;

@@ -1,4 +1,5 @@
-// Joins producers to consumers: launches to device work, and work handed between threads.
+// Sets each event's cause by joining the ends of flows: launches to device work, and work that is
+// handed between threads.
 
 #include <algorithm>
 #include <array>
@@ -27,11 +28,11 @@ void LinkFlow(std::span<FlowEnd> flow, Events& events) {
              std::tie(events.start[b.event], b.consumes, b.event);
     });
   }
-  // Clock skew can put a consumer before its producer; it then takes the first.
+  // Clock skew can put a consumer before every producer. It is then given the first producer.
   const auto first = std::find_if(flow.begin(), flow.end(), [](auto& e) { return !e.consumes; });
   if (first == flow.end()) return;
   EventId producer = first->event;
-  EventId earlier = kNone;  // For an event in the middle of a chain, which is both.
+  EventId earlier = kNone;  // The previous producer, for an event that both consumes and produces.
   for (const FlowEnd& end : flow) {
     if (end.consumes) {
       const EventId cause = end.event == producer ? earlier : producer;
@@ -57,7 +58,8 @@ void BindFlowPoints(const Trace& trace, Hints& hints) {
   }
 }
 
-// Keys are mixed, so their low bits put nearly every flow in a slot of its own.
+// Groups a bucket's ends by key with a counting sort. Keys are hashed, so nearly every flow gets a
+// slot of its own.
 void LinkBucket(std::span<const FlowEnd> bucket, std::vector<FlowEnd>& sorted, Events& events) {
   constexpr size_t kSlots = 4096;
   std::array<uint32_t, kSlots + 1> next{};
@@ -80,7 +82,8 @@ void LinkBucket(std::span<const FlowEnd> bucket, std::vector<FlowEnd>& sorted, E
 
 }  // namespace
 
-// Ends are spread over buckets that fit the processor's cache, and each is grouped on its own.
+// The ends of all flows are partitioned into buckets that fit in the processor's cache, and the
+// buckets are then linked in parallel.
 void LinkCauses(Draft& draft) {
   constexpr size_t kEndsPerBucket = 4096;
   constexpr size_t kBucketsPerTask = 8;
@@ -92,7 +95,7 @@ void LinkCauses(Draft& draft) {
   if (total == 0) return;
   const size_t buckets = total / kEndsPerBucket + 1;
   const size_t shares = std::min(CoreCount(), buckets);
-  // Each share has its part of every list, and its own places in every bucket.
+  // Each thread takes one share of every list, and writes to its own positions in every bucket.
   std::vector<std::vector<size_t>> next(shares, std::vector<size_t>(buckets));
   const auto for_each_end = [&](auto visit) {
     ParallelFor(shares, [&](size_t share) {

@@ -1,4 +1,5 @@
-// Finds the steps whose GPU work was not all recorded. Lost kernels would pass for an idle device.
+// Marks steps as partial if some of their GPU work was not recorded. Lost kernels would otherwise
+// look like an idle device.
 
 #include <algorithm>
 #include <functional>
@@ -10,7 +11,7 @@
 namespace stepscope {
 namespace {
 
-// A step is partial once it has lost one part in this many, of its kernels or of its time.
+// A step is partial if it lost more than 1/N of its kernels or of its time.
 constexpr int kToleratedLoss = 10;
 
 void MarkStepsWithLostLaunches(Draft& draft, const std::vector<uint64_t>& counts) {
@@ -25,13 +26,14 @@ void MarkStepsWithLostLaunches(Draft& draft, const std::vector<uint64_t>& counts
     const auto inside =
         static_cast<uint64_t>(std::lower_bound(lost.begin(), lost.end(), time.end) -
                               std::lower_bound(lost.begin(), lost.end(), time.start));
-    // If the capture stopped before the last step's work did, that work no longer times it.
+    // If the capture stopped before the last step's work ended, that work cannot time the step.
     const bool cut_short =
         i > 0 && i == last_with_work && steps[i].timed_by != kNone && inside > most_lost;
     if (inside * kToleratedLoss > counts[i] || cut_short) steps[i].phase = Phase::kPartial;
     most_lost = std::max(most_lost, inside);
   }
-  // Where only one step of a cut file has work, nothing shows that it has all of it.
+  // If only the first step of a cut file has any work, there is no other step to show that it is
+  // complete.
   if (draft.conventions.cut && steps.size() > 1 && last_with_work == 0)
     steps[0].phase = Phase::kPartial;
 }
@@ -73,8 +75,9 @@ std::map<EventId, Replay> ReplaysByLaunch(const Trace& trace) {
   return replays;
 }
 
-// A graph's one launch does not say how many kernels it has. A replay is incomplete if it has only
-// a part of a fuller one's kernels, and the device then seems idle for as long as the rest takes.
+// The launch of a graph does not say how many kernels it has. A replay is taken to be incomplete if
+// its kernels are at most half of a fuller replay's, and the device seems idle while the rest would
+// have run.
 void AddTimeMissingFromReplays(const Trace& trace, const std::map<EventId, Replay>& replays,
                                std::vector<Picos>& missing) {
   HashMap<LabelId, const Replay*> fullest;
@@ -110,7 +113,7 @@ void AddTimeMissingFromReplays(const Trace& trace, const std::map<EventId, Repla
 
 void MarkStepsWithLostReplays(Trace& trace) {
   const std::map<EventId, Replay> replays = ReplaysByLaunch(trace);
-  // With no work at all, the GPU's capture failed, which has a caveat of its own.
+  // If no GPU has any work, the whole capture failed, and another caveat says so.
   if (replays.empty() ||
       std::none_of(trace.devices.begin(), trace.devices.end(), std::mem_fn(&Device::times_steps)))
     return;
@@ -120,7 +123,7 @@ void MarkStepsWithLostReplays(Trace& trace) {
   for (const auto& [launch, replay] : replays) {
     if (replay.step != kNone) has_replay[replay.step] = true;
   }
-  // This also finds the loss if no replay was recorded whole.
+  // The host's waits reveal the loss even if no replay was recorded in full.
   const IntervalSet unrecorded = UnrecordedGpuTime(trace);
   uint64_t incomplete = 0;
   for (size_t i = 0; i < trace.steps.size(); ++i) {

@@ -41,7 +41,7 @@ uint32_t MarkerIndex::MarkerOf(EventId event) const {
     if (caused == kNone) break;
     event = events.cause[caused];
   }
-  // On a marker's own thread, being outside every marker is a fact.
+  // On a thread that has markers, an event outside all of them belongs to no step.
   return by_thread_.contains(trace_.TrackOf(event)) ? kNone : At(events.start[event]);
 }
 

@@ -9,16 +9,16 @@ namespace stepscope {
 
 struct Marker {
   TimeRange time;
-  TrackId thread = kNone;  // If it belongs to one.
+  TrackId thread = kNone;  // The marker's thread, if it has one.
 };
 
-// Answers which of the host's step markers an event goes back to.
+// Finds the step marker on the host in which an event, or whatever caused it, began.
 class MarkerIndex {
  public:
   // The markers are in order of start. Answers are positions in that list, or kNone.
   MarkerIndex(const Trace& trace, const std::vector<Marker>& markers);
 
-  // Follows causes across threads. Where they end short of a marker, the time decides.
+  // Follows the event's causes across threads. If they lead to no marker, the event's time decides.
   uint32_t MarkerOf(EventId event) const;
   uint32_t At(Picos time) const { return Innermost(all_, time); }
 

@@ -12,7 +12,8 @@ namespace {
 // Deeper events get no parent, which bounds every walk up the tree.
 constexpr size_t kDeepestNesting = 4096;
 
-// Broken clocks give times days or years away from the bulk of a capture.
+// The range of times that can be believed. A broken clock gives times days or years away from the
+// rest of the capture.
 TimeRange PlausibleTimes(const Trace& trace, bool compact) {
   constexpr size_t kSamples = 1024;
   // A time is implausible if it is beyond both of these from the middle half of the events.
@@ -33,7 +34,8 @@ TimeRange PlausibleTimes(const Trace& trace, bool compact) {
   };
   const TimeRange far = around(kLeastReach);
   if (!compact) return far;
-  // A long wait is no silence if something lasts through it, and many events are no accident.
+  // A compact capture has a nearer limit. Long events extend it, and it does not apply if many
+  // events lie beyond it, since those cannot all be errors.
   constexpr Picos kCompactReach = 60 * kSecond;
   constexpr size_t kStraysAlwaysAllowed = 2;
   constexpr size_t kEventsPerStray = 1000;
@@ -53,7 +55,8 @@ TimeRange PlausibleTimes(const Trace& trace, bool compact) {
              : near.ClippedTo(far);
 }
 
-// A tracer that cannot read the GPU's clock writes kernels of no length, which is not an idle GPU.
+// A tracer that cannot read the GPU's clock gives every kernel a duration of zero. Such kernels
+// count as untimed, so that the GPU does not look idle.
 void SetAsideTimelessKernels(Trace& trace) {
   Events& events = trace.events;
   std::vector<EventId> kernels;
@@ -90,7 +93,8 @@ bool Precedes(const Events& events, EventId a, EventId b) {
   return events.duration[a] > events.duration[b];
 }
 
-// Returns whether the track is ready as it stands.
+// Sets aside events with implausible times. Returns false if the track then needs Sort, because it
+// has dropped events or is out of order.
 bool SetAsideBadTimes(Events& events, const Track& track, TimeRange plausible,
                       TrackOutcome& outcome) {
   const Picos* const starts = events.start.begin();
@@ -169,7 +173,8 @@ std::vector<NestingTraits> TraitsOf(const std::vector<Label>& labels) {
   return traits;
 }
 
-// Rounding lets a child stick out of its parent, so it is enough that its middle is inside.
+// Sets each event's parent. Rounding can make a child end after its parent, so it is enough that
+// the child's middle is inside.
 void Nest(Events& events, const Track& track, const std::vector<NestingTraits>& traits,
           TrackOutcome& outcome) {
   struct Open {

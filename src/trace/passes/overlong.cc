@@ -1,4 +1,5 @@
-// Shortens events that cannot have lasted as long as they say, which a lost end timestamp causes.
+// Shortens events that cannot have lasted as long as they claim, as happens when a recorder loses
+// an end timestamp.
 
 #include <algorithm>
 #include <map>
@@ -71,7 +72,8 @@ class Clipper {
     }
   }
 
-  // Steps of one kind follow each other. One that starts with the next merely wraps it.
+  // Steps of one kind follow each other, so a marker that covers the next is cut off there. A
+  // marker that starts almost with the next one is a wrapper around it, and is left alone.
   void ClipMarkers(const std::vector<EventId>& markers) {
     if (markers.size() < 2) return;
     for (size_t i = 0; i + 1 < markers.size(); ++i) {
@@ -118,7 +120,8 @@ class Clipper {
     return reinterpret_cast<uintptr_t>(trace_.label(event).name.data());
   }
 
-  // By ten times the length of all the rest: a real kernel has a wait for it on the host.
+  // Whether an event ends far later than every other. A real kernel cannot, since the host's wait
+  // for it would be recorded too.
   bool OutlastsTheRest(EventId event) {
     if (!extent_.exists()) {
       for (const Track& track : trace_.tracks) {

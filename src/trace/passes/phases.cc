@@ -1,4 +1,4 @@
-// Tells warm-up and partial runs and steps from steady ones.
+// Decides whether each execution and each step is warm-up, steady or partial.
 
 #include <algorithm>
 #include <numeric>
@@ -8,7 +8,7 @@
 namespace stepscope {
 namespace {
 
-// A compilation belongs to the next program of its name to run for the first time.
+// A compilation made the next program of the same function that is executed for the first time.
 void MarkCompiledPrograms(Trace& trace) {
   std::vector<Picos> first_execution(trace.programs.size(), kTimeLimit);
   for (const Device& device : trace.devices) {
@@ -49,7 +49,7 @@ bool HasCommunication(const Trace& trace) {
   });
 }
 
-// Whether an amount at the capture's edge is short of the others by more than they vary.
+// Whether an amount of work at the edge of the capture is below the others by more than they vary.
 bool FallsShort(uint64_t amount, const std::vector<uint64_t>& others) {
   if (others.empty()) return false;
   const auto [least, most] = std::minmax_element(others.begin(), others.end());
@@ -99,7 +99,7 @@ void MarkStepsPastTheWindow(Trace& trace) {
   }
 }
 
-// A step at either end is cut if it lacks work that its kind usually has.
+// A step at either end of the capture is partial if it has less work than its kind usually has.
 void MarkCutSteps(Draft& draft) {
   std::vector<Step>& steps = draft.trace.steps;
   const std::vector<uint64_t> counts = WorkPerStep(draft.trace);
@@ -111,7 +111,8 @@ void MarkCutSteps(Draft& draft) {
   for (auto kind = by_kind.begin(); kind != by_kind.end(); ++kind) {
     std::vector<uint64_t>& amounts = kind.value();
     std::sort(amounts.begin(), amounts.end());
-    // Of only two, the larger may hold one-off set-up, unless the input is known to be cut.
+    // Of only two steps, the larger may include one-off set-up. The smaller is then taken as usual,
+    // unless the file is known to be cut.
     usual[kind->first] = amounts[(amounts.size() - (draft.conventions.cut ? 0 : 1)) / 2];
   }
   const auto mark_if_short = [&](size_t i, bool at_end) {
@@ -131,13 +132,14 @@ void MarkCutSteps(Draft& draft) {
   for (const Device& device : draft.trace.devices) {
     for (const Execution& execution : device.executions) {
       if (execution.phase != Phase::kPartial || execution.step == kNone) continue;
-      // A host marker was open while the capture ran, so it is whole even if its run is not.
+      // A step that is timed by its host marker is complete even if one of its executions is cut.
       if (steps[execution.step].timed_by != kNone) steps[execution.step].phase = Phase::kPartial;
     }
   }
 }
 
-// Compiling a function again is not warm-up but a fault, and must stay in the statistics.
+// Marks the leading steps that compile a function or warm a program up. Recompiling a function is a
+// fault and not warm-up, so such a step stays in the statistics.
 void MarkWarmupSteps(Trace& trace) {
   std::vector<std::vector<const Execution*>> warmup_executions(trace.steps.size());
   for (const Device& device : trace.devices) {

@@ -1,4 +1,4 @@
-// Gives device work to the host's step that launched it.
+// Assigns device work to the step in which the host launched it.
 
 #include <algorithm>
 

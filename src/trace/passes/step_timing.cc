@@ -17,7 +17,8 @@ std::vector<StepId> InOrderOfStart(const std::vector<TimeRange>& windows) {
   return order;
 }
 
-// Steps that ran at the same time share that time: each begins no sooner than the one before ends.
+// Where steps overlap, the later one is made to begin when the earlier one ends, so that no time
+// counts twice.
 void RemoveOverlaps(const std::vector<Step>& steps, std::vector<TimeRange>& windows) {
   std::vector<StepId> order = InOrderOfStart(windows);
   const auto by_end = [&](StepId a, StepId b) { return windows[a].end < windows[b].end; };
@@ -61,8 +62,8 @@ void TimeBySlowestDevice(Trace& trace) {
   }
 }
 
-// Where devices drift apart, the slowest of each step would add up to more than the wall time. The
-// one that is slowest over all then times every step that it has a part in.
+// If devices drift apart, the slowest window of each step would add up to more than the wall time.
+// The device that is slowest overall then times every step in which it takes part.
 void TimeByOneDevice(Trace& trace) {
   std::vector<PicoSum> totals(trace.devices.size());
   for (DeviceId id = 0; id < totals.size(); ++id) {
@@ -78,8 +79,8 @@ void TimeByOneDevice(Trace& trace) {
   }
 }
 
-// Among steps that are timed by their work, one without any keeps only the part of its marker that
-// lies between its neighbours.
+// If other steps are timed by their device work, a step with no work keeps only the part of its
+// marker that lies between its neighbours.
 void FitStepsWithoutWork(std::vector<Step>& steps) {
   if (std::all_of(steps.begin(), steps.end(), IsOnDevice) ||
       std::none_of(steps.begin(), steps.end(), IsOnDevice)) {
@@ -103,13 +104,15 @@ void FitStepsWithoutWork(std::vector<Step>& steps) {
     const Picos latest = steps[after].time.start;
     if (!IsOnDevice(step))
       step.time = {std::min(step.time.start, latest), std::min(step.time.end, latest)};
-    // Steps at the end lack work because the capture missed it, so no gap leads to them.
+    // The last steps have no work because the capture missed it, so the time before them is not a
+    // gap.
     if (!IsOnDevice(step) || (!IsOnDevice(steps[after]) && step.gap))
       step.gap = std::max<Picos>(0, latest - step.time.end);
   }
 }
 
-// A step that encloses others is followed by the first one to start after it.
+// Sets the gap after each step that `timed_by` times. Steps nested inside it are skipped when
+// looking for the next step.
 void SetGaps(std::vector<Step>& steps, const std::vector<TimeRange>& windows, DeviceId timed_by) {
   const std::vector<StepId> order = InOrderOfStart(windows);
   for (auto step = order.begin(); step != order.end(); ++step) {

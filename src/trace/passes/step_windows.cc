@@ -14,13 +14,14 @@ namespace {
 struct StreamWork {
   TrackId stream;
   TimeRange time = TimeRange::Nothing();
-  // Compute goes first, since a collective or a copy can be long just because it waits.
+  // Compute time is compared first, since a collective or a copy can be long only because it waits.
   std::pair<PicoSum, PicoSum> compute_and_all;
 };
 
-// A step's main stream is the one on which it computes most, and its work there is the core of its
-// window. Work on other streams, such as a prefetched batch or a trailing collective, often runs
-// under a neighbouring step. It lengthens its own step only where it does not.
+// Finds the steps' windows on one device. A step's main stream is the one on which it computes
+// most, and its work there is the core of its window. Work on other streams ("side work"), such as
+// a prefetched batch or a trailing collective, often overlaps a neighbouring step. It lengthens its
+// own step's window only where it does not.
 class WindowFinder {
  public:
   WindowFinder(const Trace& trace, Device& device)
@@ -67,7 +68,7 @@ class WindowFinder {
     }
   }
 
-  // A step that encloses others takes no part in the order: its window is all that it holds.
+  // A step that encloses other steps has no core. Its window covers all of its work.
   void SetCores() {
     std::vector<bool> encloses(windows_.size());
     for (const Step& step : trace_.steps) {
@@ -79,7 +80,6 @@ class WindowFinder {
         for (const StreamWork& stream : list) windows_[step].Include(stream.time);
       } else if (!list.empty()) {
         windows_[step] = std::max_element(list.begin(), list.end(), [](auto& a, auto& b) {
-                           return a.compute_and_all < b.compute_and_all;
                          })->time;
         order_.push_back(step);
       }
@@ -97,10 +97,10 @@ class WindowFinder {
     return found == streams_[step].end() ? TimeRange::Nothing() : found->time;
   }
 
-  // A stream that falls further behind the main one with each step sets the job's pace, as when
-  // sending takes longer than computing. Its work is then the core.
+  // A stream that falls further behind the main one with each step is the bottleneck, as when
+  // sending takes longer than computing. Its work then becomes the core.
   void FollowStreamThatFallsBehind() {
-    constexpr Picos kToleratedParts = 20;  // It may lose one part in this many of the steps' time.
+    constexpr Picos kToleratedParts = 20;  // It may fall behind by 1/N of the steps' time.
     if (order_.size() < 2) return;
     const StepId first = order_.front();
     const StepId last = order_.back();
@@ -121,8 +121,9 @@ class WindowFinder {
     SortByEnd();
   }
 
-  // The first step has no neighbour to hide its early work under, nor the last its late work. They
-  // leave out the streams on which the step beside them has such work, and so are timed like it.
+  // The first step has no neighbour to overlap its early side work, and the last has none for its
+  // late side work. So that they are timed like the other steps, they ignore the streams on which
+  // the adjacent step's work is overlapped.
   HashSet<TrackId> StreamsHiddenAtEdge(bool at_end) const {
     HashSet<TrackId> hidden;
     if (order_.size() < 2) return hidden;
@@ -134,7 +135,7 @@ class WindowFinder {
     return hidden;
   }
 
-  // When the work ends that was still running from before the first step.
+  // The end of any work from before the first step that was still running.
   Picos EndOfEarlierWork() const {
     Picos end = -kTimeLimit;
     const Picos core = windows_[order_.front()].start;

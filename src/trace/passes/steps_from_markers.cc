@@ -1,4 +1,4 @@
-// Steps from the producer's markers, on the host or on the devices.
+// Finds steps from the markers that the job recorded, on the host or on the devices.
 
 #include <algorithm>
 #include <map>
@@ -23,7 +23,7 @@ bool IsInnerMarker(const Trace& trace, EventId marker) {
       return true;
     }
   }
-  // A function that another one calls on a different thread.
+  // A runtime's range is also an inner one if another function called it from a different thread.
   if (label.role == Role::kStep) return false;
   EventId caused = trace.events.parent[marker];
   while (caused != kNone && trace.events.cause[caused] == kNone) {
@@ -158,7 +158,8 @@ class DeviceMarkers {
     return entry->second;
   }
 
-  // With no markers of its own, a device's work follows the host step that it was given.
+  // Assigns a device's work to the marker around it. If the device has no markers, its work keeps
+  // the host step that launched it.
   void AssignWithin(DeviceId id, const std::vector<Marked>& marked) {
     Device& device = trace_.devices[id];
     const auto step_at = [&](TimeRange time, StepId host_step) {

@@ -1,4 +1,5 @@
-// Steps for op-by-op execution without markers: from the optimizer, or from exact repetition.
+// Infers steps for eager execution without markers, from the optimizer's steps or from an exactly
+// repeated sequence of ops.
 
 #include <algorithm>
 #include <map>
@@ -9,8 +10,8 @@
 namespace stepscope {
 namespace {
 
-// Optimizers of one class, as in a GAN, take turns. The matrix products between their steps then
-// go through a cycle of different counts.
+// Several optimizers of one class may take turns, as in a GAN. That shows as a repeating cycle in
+// the number of matrix products between their steps. Returns the optimizer steps that end a cycle.
 std::vector<EventId> EndsOfCycles(const Trace& trace, const std::vector<EventId>& ends) {
   constexpr size_t kMostOptimizers = 4;
   std::vector<uint64_t> products(ends.size() + 1);
@@ -38,13 +39,15 @@ std::vector<EventId> EndsOfCycles(const Trace& trace, const std::vector<EventId>
   return ends;
 }
 
-// Of several optimizers, the one that steps least often closes the whole cycle.
+// Makes a marker for the time up to each optimizer step. If there are several optimizers, the one
+// that steps least often ends a training step.
 std::vector<Marker> BetweenOptimizerSteps(const Draft& draft) {
   const Trace& trace = draft.trace;
   std::map<std::string_view, std::vector<EventId>> by_name;
   for (const EventId event : draft.KeyEvents(Role::kOptimizerStep)) {
     if (trace.Enclosing(trace.events.parent[event], Role::kOptimizerStep) != kNone) continue;
-    // One that is run by a hook in the backward pass steps a single parameter.
+    // An optimizer step inside an operator is a hook of the backward pass, and updates only one
+    // parameter.
     if (trace.Enclosing(event, Role::kOperator) != kNone) continue;
     by_name[trace.label(event).name].push_back(event);
   }
@@ -89,13 +92,14 @@ std::vector<Launched> LaunchOrder(const Trace& trace) {
   return order;
 }
 
-// The repeats must be exact and run to the very end, after at most a shorter start-up. The layers
-// of one forward pass do not pass for steps, because a head follows them.
+// Makes a marker for each repeat of a sequence of ops. The repeats must be exact, cover over half
+// of the ops, and go on to the very end. The layers of a single forward pass do not qualify,
+// because the model's head follows them.
 std::vector<Marker> ExactRepeats(const Trace& trace) {
   const std::vector<Launched> order = LaunchOrder(trace);
   const size_t count = order.size();
   const auto from_end = [&](size_t i) { return order[count - 1 - i].name; };
-  // Knuth, Morris and Pratt's table gives the shortest period of every ending.
+  // The Knuth-Morris-Pratt table, built backwards, gives the shortest period of every suffix.
   std::vector<uint32_t> border(count);
   size_t length = 0;
   size_t period = 0;

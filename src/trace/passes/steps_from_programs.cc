@@ -1,4 +1,4 @@
-// Steps from the repeats of the dominant program, for captures without markers.
+// Infers steps from the repeats of the dominant program, for captures without markers.
 
 #include <algorithm>
 #include <map>
@@ -13,7 +13,7 @@ namespace {
 struct Usage {
   PicoSum time = 0;
   size_t most_executions = 0;  // On one device.
-  uint32_t most_work = 0;      // In one run.
+  uint32_t most_work = 0;      // In one execution.
 };
 
 std::vector<Usage> UsageByProgram(const Trace& trace) {
@@ -31,8 +31,8 @@ std::vector<Usage> UsageByProgram(const Trace& trace) {
   return usage;
 }
 
-// One function compiled for several shapes is one step. Op-by-op dispatch also gives many
-// programs one name, but those are tiny.
+// Whether two programs of one name are the same function, compiled for different shapes. Eager
+// dispatch also gives many programs one name, but those have very few ops.
 bool AreVariants(const Usage& a, const Usage& b) {
   constexpr uint32_t kFewestOps = 8;
   constexpr double kLargestSizeRatio = 1.25;
@@ -69,7 +69,8 @@ std::vector<bool> DominantPrograms(const Trace& trace) {
   return {};
 }
 
-// One device's runs, grouped around the runs of the dominant program.
+// Groups one device's executions into steps. Each execution of the dominant program is an "anchor",
+// and makes one step.
 class Grouping {
  public:
   Grouping(std::vector<Execution>& executions, const std::vector<bool>& dominant)
@@ -120,7 +121,7 @@ class Grouping {
     return between;
   }
 
-  // How many of the runs before anchor i come before the longest pause among them.
+  // How many of the executions between anchors i - 1 and i come before the longest pause.
   size_t LongestPause(size_t i, const std::vector<size_t>& list) const {
     size_t best = 0;
     Picos longest = -kTimeLimit;
@@ -133,7 +134,8 @@ class Grouping {
     return best;
   }
 
-  // Beyond the outer anchors there is no pause to go by, so those steps copy their neighbours.
+  // Before the first anchor and after the last there is no pause to divide at, so those steps take
+  // as many executions as their neighbours do.
   void MatchEdges(const std::vector<std::vector<size_t>>& between,
                   std::vector<size_t>& pause) const {
     const size_t leading = between[1].size() - pause[1];
@@ -145,7 +147,8 @@ class Grouping {
   std::vector<size_t> anchors_;
 };
 
-// Devices may join the capture at different steps. Runs of one step end at about the same time.
+// The step of a device's first anchor. Devices may join the capture at different steps, but the
+// executions of one step end at about the same time.
 StepId FirstStep(const Grouping& device, const Grouping& fullest) {
   const auto distance = [&](size_t step) {
     return std::abs(fullest.anchor(step).time.end - device.anchor(0).time.end);
@@ -157,7 +160,7 @@ StepId FirstStep(const Grouping& device, const Grouping& fullest) {
   return static_cast<StepId>(best);
 }
 
-// With gradient accumulation, a program that applies the update follows every few runs of the
+// With gradient accumulation, a program that applies the update follows every few executions of the
 // dominant one. Only its name tells it from an evaluation or a metric that is just as regular.
 ProgramId FindUpdate(const Trace& trace, const Device& device, const std::vector<bool>& dominant) {
   std::map<ProgramId, std::vector<size_t>> seen_after;
@@ -174,7 +177,8 @@ ProgramId FindUpdate(const Trace& trace, const Device& device, const std::vector
   return kNone;
 }
 
-// Joins the steps up to each update. One with fewer parts than the others was cut.
+// Joins the steps up to each update into one. A joined step with fewer parts than the others is
+// partial.
 void JoinAccumulatedSteps(Trace& trace, const std::vector<bool>& dominant) {
   const Device& device =
       *std::max_element(trace.devices.begin(), trace.devices.end(),
@@ -208,7 +212,7 @@ void JoinAccumulatedSteps(Trace& trace, const std::vector<bool>& dominant) {
   }
 }
 
-// A small program that repeats beside a long single run does not make steps.
+// A small program that repeats beside one long execution must not define the steps.
 bool StepsCoverEnoughWork(const Trace& trace) {
   constexpr PicoSum kLeastPercentInSteps = 10;
   PicoSum all = 0;

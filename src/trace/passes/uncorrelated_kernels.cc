@@ -1,5 +1,5 @@
-// Finds the launches of kernels that were recorded without a correlation id, as ROCm's tracer
-// records collectives. Only the launches that are then left have really lost their kernel.
+// Finds the launches of kernels that have no correlation id, which is how ROCm's tracer records
+// collectives. Only the launches that remain unmatched have really lost their kernel.
 
 #include <algorithm>
 
@@ -19,7 +19,8 @@ std::vector<EventId> InOrderOfStart(const Draft& draft, std::vector<EventValue> 
   return events;
 }
 
-// A kernel that names its operator accounts for one launch in that operator.
+// A kernel that is linked to an operator accounts for one launch inside that operator. Both are
+// removed from their lists.
 void MatchByOperator(const Trace& trace, std::vector<EventId>& kernels,
                      std::vector<EventId>& launches) {
   HashMap<EventId, uint64_t> kernels_by_operator;
@@ -36,8 +37,8 @@ void MatchByOperator(const Trace& trace, std::vector<EventId>& kernels,
   });
 }
 
-// Kernels run in the order of their launches, and after them. Any kernels too many are the first,
-// which were launched before the capture began. Returns the launches that are left.
+// Kernels run in the order of their launches, and after them. If there are more kernels than
+// launches, the first were launched before the capture began. Returns the unmatched launches.
 std::vector<EventId> MatchInOrder(Events& events, const std::vector<EventId>& kernels,
                                   std::vector<EventId> launches) {
   size_t matched = 0;

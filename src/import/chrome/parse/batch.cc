@@ -70,8 +70,8 @@ uint64_t IdOf(std::string_view value) {
   return value.empty() ? kNoId : static_cast<uint64_t>(IntegerOf(value).value_or(-1));
 }
 
-// Its number is the GPU's, or -1 for the CPU. What PyTorch has reserved and not handed out counts
-// as fragmentation.
+// Reads a [memory] event. The allocator's number is the GPU's, or -1 for the CPU. Memory that
+// PyTorch has reserved but not handed out counts as fragmentation.
 Allocation AllocationOf(const RawEvent& event) {
   const auto size = [&](Arg arg) {
     return std::clamp<int64_t>(IntegerOf(event[arg]).value_or(0), -INT64_MAX / 4, INT64_MAX / 4);
@@ -113,8 +113,9 @@ void DropFractions(std::string_view scalars, std::string& kept) {
   }
 }
 
-// Events share a label only if these are equal, so it keeps no more than a cost needs. A learning
-// rate or an offset would make every event unique.
+// The part of an argument that goes into the event's label. Events share a label only if these
+// parts are equal, so this keeps only what a cost formula needs. A learning rate or an offset would
+// make every event unique.
 std::string_view LabelPart(const RawEvent& event, Arg arg, std::string& scratch) {
   if (arg == Arg::kInputStrides) return HasZero(event[arg]) ? event[arg] : "";
   if (arg != Arg::kConcreteInputs) return event[arg];

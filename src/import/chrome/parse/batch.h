@@ -25,13 +25,14 @@ enum class Shape : uint8_t {
   kAsyncInstant,
   kFlowStart,
   kFlowStep,
-  kFlowEnd,        // Binds to the next slice.
-  kFlowEndInside,  // Binds to the slice around it.
+  kFlowEnd,        // The flow ends at the next slice to start.
+  kFlowEndInside,  // The flow ends at the slice around it.
 };
 
 constexpr uint64_t kNoId = UINT64_MAX;
 
-// One event, less all that repeats.
+// One parsed event. What repeats between events is in the dictionaries that `description` and
+// `lane` index.
 struct Item {
   int64_t start_ns;
   Picos duration;  // Negative if there is no usable one.
@@ -61,7 +62,7 @@ class Dictionary {
   HashMap<std::string_view, uint32_t> numbers_;
 };
 
-// What a description number stands for: the event's name, category and label arguments.
+// Expands a description's number into the event's name, category and label arguments.
 RawEvent DescribedEvent(const Dictionary& descriptions, size_t number);
 
 struct LaneName {
@@ -71,15 +72,15 @@ struct LaneName {
   std::string name;
 };
 
-// The events of one stretch of a file.
+// The events that one task parsed from its part of the file.
 struct Batch {
   std::vector<Item> items;
   Dictionary descriptions;
   Dictionary lanes;  // Process and thread.
   std::vector<LaneName> lane_names;
-  std::vector<Allocation> allocations;  // By the id of an instant.
+  std::vector<Allocation> allocations;  // Indexed by the Item::id of a memory event.
 
-  std::string args;  // Each event's, followed by a zero byte.
+  std::string args;  // The text of each event's arguments, followed by a zero byte.
   Repairs repairs;
   uint64_t skipped = 0;
 

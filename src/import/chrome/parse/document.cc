@@ -14,7 +14,8 @@ namespace stepscope::chrome {
 namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
-// Before fetched text, for what is left of the window, so that the fetched need not be copied.
+// Space is left before newly fetched text. The unread rest of the window is copied there, so that
+// the much larger new text need not be moved.
 constexpr size_t kHeadroom = size_t{64} << 10;
 constexpr size_t kLargestValue = size_t{128} << 20;
 
@@ -39,7 +40,7 @@ class DocumentReader {
  private:
   Window window() const { return {{text_.begin() + unused_, text_.end()}, is_last_}; }
 
-  // Runs beside the parsing of the current window.
+  // Reads and decompresses the next window, in parallel with the parsing of the current one.
   void Fetch() {
     if (stream_.ended() || !fetched_.empty()) return;
     fetched_.Resize(kHeadroom);
@@ -76,8 +77,9 @@ class DocumentReader {
     std::fill_n(text_.end(), kJsonPadding, '\0');
   }
 
-  // Tasks start at what look like events. A guess is right if the task before it stops exactly
-  // there; the work of a wrong one is thrown away. Returns whether it needs more text.
+  // Parses the window in parallel. Each task starts at a guess of where an event begins. The guess
+  // was right if the previous task stops exactly there, and otherwise the task's result is
+  // discarded. Returns whether more text is needed.
   bool ReadList() {
     const Window view = window();
     std::vector<size_t> starts{at_};
@@ -101,7 +103,8 @@ class DocumentReader {
     }
     at_ = stops[i].at;
     const Stop why = stops[i].why;
-    // The rest of the window is then read in one piece, or many wrong guesses would be slow.
+    // After a wrong guess, the rest of the window is read by one task, since repeated wrong guesses
+    // would be slow.
     guessed_wrong_ = why != Stop::kNeedsMore;
     in_list_ = why != Stop::kListEnded;
     finished_ = why == Stop::kInputEnded || why == Stop::kInputEndedInEvent;
@@ -207,7 +210,7 @@ class DocumentReader {
   Document document_;
   Column<char> text_;
   Column<char> fetched_;
-  size_t unused_ = 0;  // Of the text, before the window.
+  size_t unused_ = 0;  // The number of bytes in text_ that come before the window.
   size_t at_ = 0;
   bool is_last_ = false;
   bool in_object_ = false;

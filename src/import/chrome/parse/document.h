@@ -12,25 +12,26 @@ namespace stepscope::chrome {
 // Everything in a file, in the order that it was written.
 struct Document {
   Header header;
-  std::vector<std::vector<Item>> items;  // By batch. They number into the two dictionaries here.
-  std::vector<std::string> args;         // By batch, if kept, and padded for json.h.
+  // By batch. The items' ids index the two dictionaries below.
+  std::vector<std::vector<Item>> items;
+  std::vector<std::string> args;                     // By batch, if kept, and padded for json.h.
   std::vector<std::vector<Allocation>> allocations;  // By batch.
   Dictionary descriptions;
   Dictionary lanes;
   std::vector<LaneName> lane_names;
   Repairs repairs;
   uint64_t skipped = 0;
-  uint64_t event_lists = 0;  // Under the key traceEvents.
+  uint64_t event_lists = 0;  // How many times the key traceEvents occurs.
   bool has_event_list = false;
   bool events_cut = false;
   bool trailer_cut = false;
   ContentStream::Ending ending = ContentStream::Ending::kWhole;
 };
 
-// How the work is divided. The document does not depend on it.
+// How parsing is divided into parallel tasks. The result does not depend on it.
 struct Chunking {
   size_t task_bytes = size_t{1} << 20;
-  size_t tasks_per_window = 0;  // Zero suits the machine.
+  size_t tasks_per_window = 0;  // Zero chooses a number from the machine's cores.
 };
 
 Document ReadDocument(const Source& source, Chunking chunking);

@@ -25,8 +25,8 @@ struct Stopped {
   size_t at;
 };
 
-// Reads events, mending those that need it. It remembers nothing from one event to the next, so
-// the outcome does not depend on where earlier reads stopped.
+// Reads events, and repairs those that need it. It keeps no state from one event to the next, so
+// the result does not depend on where earlier reads stopped.
 Stopped ReadEvents(Window window, size_t from, size_t limit, bool keep_args, Batch& batch);
 
 }  // namespace stepscope::chrome

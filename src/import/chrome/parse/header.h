@@ -10,7 +10,7 @@
 
 namespace stepscope::chrome {
 
-// What a document says beside its events, before or after them.
+// The top-level keys of a document other than its events. They may come before or after the events.
 struct Header {
   std::optional<int64_t> base_time_ns;
   std::optional<int64_t> rank;
@@ -26,7 +26,7 @@ struct Header {
 
   // Takes a valid value that is followed by padding for json.h.
   void Read(std::string_view key, std::string_view value);
-  // Saves what it can from one that is not valid.
+  // Recovers what it can from a value that is not valid JSON.
   void Salvage(std::string_view key, std::string_view text);
 };
 

@@ -39,7 +39,7 @@ bool SkipWord(const char*& at, std::string_view word) {
   return true;
 }
 
-// Short, with no sign or exponent, as nearly all are. Empty for any other.
+// The fast path, for a short number with no sign or exponent. It returns nothing for any other.
 std::optional<PicoSum> ScaledPlainNumber(std::string_view value, int power_of_ten) {
   constexpr std::array<uint64_t, 7> kPowers{1, 10, 100, 1000, 10'000, 100'000, 1'000'000};
   if (value.empty() || value.size() > 19) return std::nullopt;

@@ -17,8 +17,9 @@ size_t AfterSpace(std::string_view text, size_t at) {
   return at;
 }
 
-// A stray quote upsets a reading that minds strings, and a brace in a name upsets one that does
-// not, so callers try both. Empty if the text ends first.
+// Whether the object that opens here has the key "ph". Tracking strings fails on a stray quote, and
+// ignoring them fails on a brace in a name, so callers try both. The result is empty if the text
+// ends first.
 std::optional<bool> HasPhase(std::string_view text, size_t open, bool mind_strings) {
   int depth = 0;
   int objects_in_strings = 0;
@@ -26,7 +27,7 @@ std::optional<bool> HasPhase(std::string_view text, size_t open, bool mind_strin
   for (size_t i = open; i < std::min(text.size(), open + kFarthestPhase); ++i) {
     const char c = text[i];
     if (in_string) {
-      // Each of them would start this search again.
+      // Each object inside a string would start this search again, so their number is limited.
       if (c == '{' && FindKeyAt(text, AfterSpace(text, i + 1)) && ++objects_in_strings > 64)
         return false;
       in_string = c != '"';
@@ -45,7 +46,8 @@ std::optional<bool> HasPhase(std::string_view text, size_t open, bool mind_strin
   return open + kFarthestPhase < text.size() ? std::optional(false) : std::nullopt;
 }
 
-// Not as a key's value, nor in the middle of a name.
+// Whether the brace here starts an element of a list, as opposed to a key's value or a part of a
+// name.
 bool StandsInAList(std::string_view text, size_t at) {
   bool new_line = false;
   for (; at > 0 && IsSpace(text[at - 1]); --at) new_line = new_line || text[at - 1] == '\n';

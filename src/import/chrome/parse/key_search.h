@@ -3,7 +3,8 @@
 #include <optional>
 #include <string_view>
 
-// Finds its way in text that may not be JSON, by the keys that traces are known to have.
+// Finds where events and keys begin in text that may be damaged JSON, by looking for the keys that
+// traces are known to have.
 namespace stepscope::chrome {
 
 struct KeyAt {
@@ -11,7 +12,8 @@ struct KeyAt {
   size_t value;  // Where its value starts.
 };
 
-// Takes "key": and 'key':, and for an event's own keys also one without its quotes or colon.
+// Accepts "key": and 'key':. One of an event's own keys is also accepted without its quotes or its
+// colon.
 std::optional<KeyAt> FindKeyAt(std::string_view text, size_t at);
 
 bool IsEventKey(std::string_view key);

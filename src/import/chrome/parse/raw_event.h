@@ -27,7 +27,7 @@ enum class Arg : uint8_t {
   kGroupSize,
   kGroupName,
   kConcreteInputs,
-  // These do not.
+  // These differ from event to event.
   kCorrelation,
   kExternalId,
   kName,

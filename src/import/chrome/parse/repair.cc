@@ -1,4 +1,5 @@
-// Trusts keys over punctuation: a value lasts until the next key that could follow it.
+// Repairs damaged events by trusting keys more than punctuation: a value lasts until the next key
+// that could follow it.
 
 #include "import/chrome/parse/repair.h"
 
@@ -44,7 +45,8 @@ class Repairer {
   }
 
   std::vector<std::string> Repair() && {
-    // Text made to send every value's search far ahead would take quadratic time.
+    // Crafted text could make every value search far ahead and take quadratic time, so the total
+    // work is limited.
     const size_t work_limit = 32 * text_.size() + 65'536;
     for (size_t at = 0; at < text_.size();) {
       if (looked_at_ >= work_limit) {
@@ -71,9 +73,9 @@ class Repairer {
     return std::find(seen_.begin(), seen_.end(), key) != seen_.end();
   }
 
-  // Returns where to go on.
+  // Returns the position at which to continue.
   size_t AddMember(const KeyAt& key) {
-    // These are never arguments, so the brace that closed those was lost.
+    // These keys never occur among arguments, so the brace that closed the arguments was lost.
     if (in_args_ && IsAnyOf(key.name, {"ph", "ts", "pid", "tid", "dur", "cat"})) in_args_ = false;
     if (!in_args_ && Seen(key.name)) {
       if (key.name != "ph" && key.value > last_phase_) return key.value;
@@ -91,7 +93,8 @@ class Repairer {
     return AppendValue(key.value, members);
   }
 
-  // A name can hold what looks like any key, so only a field that the event lacks ends one.
+  // Whether a key starts here and so ends the current value. A name can contain text that looks
+  // like any key, so inside a string only a field that the event still lacks counts.
   bool EndsValue(size_t at, bool in_string) const {
     ++looked_at_;
     const std::optional<KeyAt> key = FindKeyAt(text_, at);
@@ -147,7 +150,7 @@ class Repairer {
     return end;
   }
 
-  // Leaves out the braces that close what the value is in.
+  // The length of an invalid value, without the closing braces of the objects around it.
   static size_t LengthOfBadValue(std::string_view value) {
     int depth = 0;
     for (size_t i = 0; i < value.size(); ++i) {
@@ -173,7 +176,8 @@ class Repairer {
     return depth <= 0 && ClosedInside(start, first, text_.size()) ? text_.size() : first;
   }
 
-  // The brace that ends the arguments must not pass for the one that a value lacks.
+  // Whether the value closes all the brackets that it opens. The brace that ends the arguments must
+  // not be mistaken for one that the value lacks.
   bool ClosedInside(size_t start, size_t first_key, size_t end) const {
     if (first_key >= end) return true;
     std::string_view value = text_.substr(start, end - start);

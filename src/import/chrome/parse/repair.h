@@ -7,7 +7,7 @@
 
 namespace stepscope::chrome {
 
-// How many things of each kind were mended.
+// Counts the repairs of each kind.
 struct Repairs {
   uint64_t strings = 0;
   uint64_t values = 0;

@@ -7,7 +7,8 @@ namespace stepscope::chrome {
 TextStream::TextStream(std::shared_ptr<const Input> input)
     : content_(ContentStream::Open(std::move(input))), pending_(4, '\0') {
   pending_.resize(content_->Read(pending_));
-  // JSON starts with ASCII, so without a mark a zero byte tells the order.
+  // JSON starts with an ASCII character, so without a byte-order mark the position of a zero byte
+  // reveals UTF-16 and its order.
   const auto zero_at = [&](size_t i) { return pending_.size() > 1 && pending_[i] == '\0'; };
   if (pending_.starts_with("\xff\xfe") || (zero_at(1) && !zero_at(0))) {
     encoding_ = Encoding::kUtf16Little;

@@ -13,17 +13,17 @@ constexpr size_t kAbsent = SIZE_MAX;
 // middle is taken if the upper bound is at most this many times the lower.
 constexpr double kWidestBounds = 1.25;
 
-// What a call says beside its queries, keys and values.
+// A call's arguments other than its queries, keys and values.
 struct Settings {
   std::optional<AttentionMask> mask;
-  bool heads_first = false;  // Before positions.
-  double sequences = NAN;    // If they are packed end to end.
+  bool heads_first = false;  // The axis of heads comes before the axis of positions.
+  double sequences = NAN;    // The number of sequences, if they are packed end to end.
   double longest_query = NAN;
   double longest_key = NAN;
   bool cached = false;  // The keys are a cache, of which only a part is in use.
 };
 
-// Over all sequences, for one head.
+// The number of query-key pairs and of keys in one head, over all sequences.
 struct Extent {
   double scores = NAN;
   double keys = NAN;
@@ -81,7 +81,8 @@ Cost AttentionCost(const Call& call, size_t first, bool backward, const Settings
       queries.Elements() / key_width * value_width * std::max(queries.type.bytes, 2.0);
   const double bytes =
       queries.Bytes() + result + (keys.Bytes() + values.Bytes()) * (extent.keys / positions(keys));
-  // The gradient reads all four, reads the result's gradient and writes the other three.
+  // The backward pass reads queries, keys, values and result, reads the result's gradient, and
+  // writes three gradients. That is twice the bytes.
   Cost cost = CostFrom(AttentionFlops(queries.shape.FromEnd(head_axis) * extent.scores, key_width,
                                       value_width, backward),
                        bytes * (backward ? 2 : 1), extent.basis);
@@ -103,7 +104,8 @@ struct AtenForm {
   std::string_view names;
   Backend backend;
   size_t causal;
-  size_t starts = kAbsent;  // Those of the keys follow, and then the two longest lengths.
+  // The queries' start offsets. The keys' offsets and the two longest lengths follow.
+  size_t starts = kAbsent;
   size_t window = kAbsent;
   size_t keys_used = kAbsent;
   size_t queries = 0;
@@ -170,15 +172,16 @@ std::optional<AttentionMask> FindMask(const Call& call) {
     if (call[i + 1].Integer() && call[i + 2].Integer())
       window = {{*call[i + 1].Integer(), *call[i + 2].Integer()}};
     if (!call[i].Flag() || window.size() != 2) continue;
-    // A number after those asks for chunks or sinks, which change the mask.
+    // A positive number after the window asks for chunks or sinks, which change the mask.
     if (call[i + 3].Integer() > 0.0) return std::nullopt;
     return AttentionMask{Reach(window[0]), call[i].Flag() == true ? 0 : Reach(window[1]), true};
   }
   return std::nullopt;
 }
 
-// Likewise, the first tensor of integers has the starts of the queries, and the first two integers
-// are the longest lengths. Any list other than the starts of the keys describes a cache.
+// In FlashAttention and its ports, the first tensor of integers has the queries' start offsets, and
+// the first two integers are the longest lengths. Any further tensor of integers, other than the
+// keys' offsets, describes a cache.
 Cost LibraryAttention(const Call& call, bool backward) {
   const size_t first = backward ? 1 : 0;
   std::vector<const Operand*> lists;

@@ -18,7 +18,7 @@ struct Numbers {
   static Numbers Parse(std::string_view list);
   size_t size() const { return values.size(); }
   double operator[](size_t i) const { return i < values.size() ? values[i] : NAN; }
-  // The last one is 0.
+  // FromEnd(0) is the last number.
   double FromEnd(size_t i) const { return (*this)[size() - 1 - i]; }
   double Product(size_t from = 0) const;
   // For a setting such as a stride, of which one value may stand for every axis.
@@ -41,8 +41,8 @@ struct Operand {
   Numbers shape;
   Numbers strides;
   ElementType type;
-  // Of all the tensors in a list. PyTorch records no types for a list, and no shapes for a long
-  // one.
+  // The elements of all the tensors in a list. PyTorch records no types for a list, and no shapes
+  // for a long one.
   double listed_elements = NAN;
   std::string scalar;
 
@@ -74,7 +74,7 @@ class Call {
 
   // The tensor that an `out=` overload writes to, which follows the inputs; or null.
   const Operand* Out(size_t inputs) const;
-  // Of the tensors among the first so many arguments, or NaN if there are none.
+  // The bytes of the tensors among the first `count` arguments, or NaN if there are none.
   double TensorBytes(size_t count = SIZE_MAX) const;
 
  private:

@@ -10,7 +10,7 @@ namespace stepscope::chrome {
 // Only the operator that does the work has a cost, and not those that call it: aten::addmm, not
 // aten::linear.
 Cost OperatorCost(std::string_view name, const RawEvent& event);
-// Whether that depends on the operator's "Concrete Inputs".
+// Whether the operator's cost depends on its "Concrete Inputs" argument.
 bool CostReadsScalars(std::string_view name);
 
 // The size of an element in the lists of tensors that a kernel works on, or 0 if its name does not

@@ -10,7 +10,7 @@ namespace {
 
 enum class Result : uint8_t {
   kPromoted,
-  kFloat,  // Even of integers.
+  kFloat,  // The result is floating point even if the inputs are integers.
   kBoolean,
 };
 
@@ -62,8 +62,9 @@ double BroadcastElements(const Call& call, size_t inputs) {
   return any ? Numbers{sizes}.Product() : NAN;
 }
 
-// A tensor with no axes, which is how a Python number is recorded, decides only the kind of the
-// result: an integer times 0.5 is a float, but a bfloat16 times 0.5 is no double.
+// The size of the result's elements, by PyTorch's rules of promotion. A Python number is recorded
+// as a tensor with no axes, and decides only the kind of the result: an integer times 0.5 is a
+// float, but a bfloat16 times 0.5 stays a bfloat16.
 double PromotedWidth(const Call& call, const PointwiseForm& form) {
   constexpr double kDefaultFloatBytes = 4;
   if (form.result == Result::kBoolean) return 1;
@@ -136,14 +137,14 @@ Cost OnLists(const Call& call, const ListForm& form) {
   return CostOfLists(form.flops * elements, moved);
 }
 
-// It takes the weights, their gradients, and then lists of state. It reads them all, and writes all
-// but the gradients.
+// A fused optimizer takes the weights, their gradients, and then lists of state. It reads them all,
+// and writes all but the gradients.
 struct OptimizerForm {
   std::string_view names;
   double flops;  // For each weight, by the update's formula with weight decay.
   size_t states;
-  // Those that are usually not empty. A long list looks like an empty one, so where both are common
-  // this is unknown.
+  // How many lists of state are usually not empty. A long list is recorded like an empty one, so
+  // this is NaN where both are common.
   double usual_states;
 };
 constexpr std::array<OptimizerForm, 3> kOptimizers{{

@@ -27,9 +27,9 @@ class Formulas {
   HashMap<std::string_view, Formula> by_name_;
 };
 
-// Nothing is known unless the FLOPs are.
+// Returns an unknown cost if the FLOPs are unknown.
 Cost CostFrom(double flops, double bytes, Basis basis = Basis::kCounted);
-// Of an operator that does no arithmetic. Nothing is known unless the bytes are.
+// The cost of an operator that does no arithmetic. It is unknown if the bytes are.
 Cost CostOfMoving(double bytes, Basis basis = Basis::kCounted);
 
 void AddProducts(Formulas& formulas);

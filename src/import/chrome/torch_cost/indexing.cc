@@ -12,7 +12,7 @@ Cost Estimate(double flops, double bytes) {
   return Known(bytes) ? CostFrom(flops, bytes, Basis::kEstimated) : Cost();
 }
 
-// Of the axis that an argument names.
+// The size of the axis that an argument names.
 double SizeAlong(const Operand& tensor, const Operand& axis) {
   const double number = axis.Integer().value_or(NAN);
   if (!(std::abs(number) <= static_cast<double>(tensor.rank()))) return NAN;
@@ -42,7 +42,7 @@ Cost Update(const Call& call, double elements, bool adds) {
                   call[2].BytesIfGiven() + (adds ? 3 : 2) * elements * call[0].type.bytes);
 }
 
-// The table of zeros that it adds to is another operator's work.
+// Zeroing the table that the gradient is added to is another operator's work.
 Cost EmbeddingGradient(const Call& call) {
   return Estimate(call[0].Elements(), 2 * call[0].Bytes() + call[1].Bytes());
 }

@@ -19,8 +19,9 @@ double ArithmeticIn(std::string_view name) {
   }));
 }
 
-// Its last arguments are the number of its points, and then for a reduction the length of each.
-// Before those may come sizes that vary, and a kernel that is tiled has a number for each axis.
+// The number of points that a kernel iterates over. Its last argument is that number, or for a
+// reduction the last two are its factors. A tiled kernel has one number for each axis, and dynamic
+// sizes may come before those.
 double PointsOf(const Call& call, bool reduces, double largest_buffer) {
   double points = 1;
   size_t taken = 0;

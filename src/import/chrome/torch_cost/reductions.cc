@@ -15,8 +15,8 @@ struct ReductionForm {
   std::string_view names;
   double flops;       // For each element of the input.
   double results;     // Values of the input's type, in each place of the result.
-  double more_bytes;  // Beside those: an index, or a flag.
-  size_t axes = 1;    // The argument that lists them. `keepdim` follows it, and then any `dtype`.
+  double more_bytes;  // Further bytes in each place of the result, for an index or a flag.
+  size_t axes = 1;  // The argument that lists the axes. `keepdim` follows it, and then any `dtype`.
 };
 constexpr std::array<ReductionForm, 8> kReductions{{
     {"sum nansum mean prod amax amin", 1, 1, 0},
@@ -61,8 +61,8 @@ struct PassForm {
   bool fusible = false;
   Basis basis = Basis::kCounted;
 };
-// A norm takes a mean (1) and a variance (2), and then scales and shifts (2). Softmax takes the
-// largest, subtracts it, raises, sums and divides.
+// The FLOPs for each element: a norm takes a mean (1) and a variance (2), and then scales and
+// shifts (2). Softmax takes the maximum, subtracts it, exponentiates, sums and divides (5).
 constexpr std::array<PassForm, 19> kPasses{{
     {"native_batch_norm cudnn_batch_norm miopen_batch_norm _native_batch_norm_legit "
      "_batch_norm_with_update native_layer_norm native_group_norm",
@@ -84,7 +84,8 @@ constexpr std::array<PassForm, 19> kPasses{{
      "avg_pool3d_backward _adaptive_avg_pool2d_backward _adaptive_avg_pool3d_backward "
      "adaptive_max_pool2d_backward",
      1, 1, 0},
-    // The kernels of vLLM, SGLang and AITER are mostly given their results.
+    // Most kernels of vLLM, SGLang and AITER take their result as an argument, so it is already
+    // counted.
     {"_C::rms_norm sgl_kernel::rmsnorm sgl_kernel::gemma_rmsnorm aiter::rmsnorm "
      "_C::rms_norm_static_fp8_quant _C::rms_norm_dynamic_per_token_quant",
      4, 0, 0},
@@ -118,7 +119,8 @@ Cost Softmax(const Call& call) {
   return CostFrom(5 * call[0].Elements(), call[0].Bytes() + call[0].Elements() * width);
 }
 
-// It turns the queries and keys in place, by one row of its table for each position.
+// A rotary embedding rotates the queries and keys in place, and reads one row of its table for each
+// position.
 Cost Rotation(const Call& call) {
   const double turned = call[1].Elements() + Known(call[2].Elements()).value_or(0);
   return CostFrom(3 * turned, call[0].Bytes() + 2 * turned * call[1].type.bytes +
