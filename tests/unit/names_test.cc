@@ -6,6 +6,7 @@
 #include "import/names/loaders.h"
 #include "import/names/tensorflow.h"
 #include "table/text_writer.h"
+#include "traces.h"
 
 namespace stepscope {
 namespace {
@@ -112,6 +113,43 @@ TEST(Names, Activities) {
   EXPECT_EQ(hlo::ActivityOf("all_gather.3"), Activity::kCommunication);
   EXPECT_EQ(hlo::ActivityOf("copy-done"), Activity::kCopy);
   EXPECT_EQ(hlo::ActivityOf("copy_bitcast_fusion.1"), Activity::kCompute);
+}
+
+NameTraits TraitsOf(std::string_view name, Role role = Role::kOther) {
+  TestTrace test;
+  test.Add(test.Thread(), 0, 1, {name, role});
+  return test.Finish().labels.at(0).traits;
+}
+
+TEST(Names, BecomeTraitsOfTheirLabels) {
+  const std::vector<std::pair<std::string_view, NameTraits>> cases{
+      {"hipStreamSynchronize", {.waits_for_device = true, .synchronizes_gpu = true}},
+      {"$api.py:3 block_until_ready", {.waits_for_device = true}},
+      {"np.asarray(jax.Array)", {.reads_value = true}},
+      {"cuGraphLaunch", {.launches_graph = true}},
+      {"cuMemcpyHtoDAsync_v2", {.driver_copy = true, .copies_to_device = true}},
+      {"TransferFromDevice", {.copies_to_host = true}},
+      {"aten::item", {.builtin_operator = true}},
+      {"ProfilerStep#3", {.profiler_step = true}},
+      {"[_EvaluationLoop].val_next", {.known_loader = true, .in_evaluation = true}},
+      {"autograd::engine::evaluate_function", {}},
+      {"record_param_comms", {.generic_collective = true}},
+      {"c10d::allreduce_", {.schedules_collective = true}},
+      {"gloo:all_reduce", {.runs_collective = true}},
+      {"all-gather-start.1", {.async_start = true}},
+      {"all-gather-done.1", {.async_done = true}}};
+  for (const auto& [name, traits] : cases) EXPECT_TRUE(TraitsOf(name) == traits) << name;
+}
+
+TEST(Names, OnlyTheFunctionOfAFrameCanNameAnEvaluation) {
+  EXPECT_TRUE(TraitsOf("main.py(3): validate", Role::kPythonFrame).in_evaluation);
+  EXPECT_FALSE(TraitsOf("test/main.py(3): fit", Role::kPythonFrame).in_evaluation);
+}
+
+TEST(Names, TensorCoresAreUnknownForAProductThatDoesNotSay) {
+  EXPECT_EQ(TraitsOf("ampere_bf16_s16816gemm", Role::kKernel).tensor_cores, true);
+  EXPECT_EQ(TraitsOf("ampere_sgemm_128x64", Role::kKernel).tensor_cores, false);
+  EXPECT_EQ(TraitsOf("gemm_fusion_dot_1", Role::kKernel).tensor_cores, std::nullopt);
 }
 
 TEST(Format, ThreeDigitsInTheUnitThatFits) {
