@@ -13,7 +13,7 @@ struct MalformedWire {
 
 // Protobuf stores each entry of a map as a message with these fields.
 struct MapEntryField {
-  enum : uint32_t { kKey = 1, kValue = 2 };
+  static constexpr uint32_t kKey = 1, kValue = 2;
 };
 // The field of a message that only wraps one list or map.
 constexpr uint32_t kOnlyField = 1;

@@ -138,11 +138,8 @@ std::optional<PathWalk::Place> PathWalk::AwaitedPlace(TimeRange wait, TrackId th
       consider({last->time.end, id});
   }
   for (const TrackId other : working_threads_) {
-    const Track& track = trace_.tracks[other];
-    const Picos* starts = trace_.events.start.begin();
-    auto event = static_cast<EventId>(
-        std::lower_bound(starts + track.first, starts + track.end, wait.end) - starts);
-    if (other == thread || event-- == track.first) continue;
+    EventId event = trace_.FirstFrom(other, wait.end);
+    if (other == thread || event-- == trace_.tracks[other].first) continue;
     while (trace_.events.parent[event] != kNone &&
            trace_.events.time(trace_.events.parent[event]).end <= wait.end)
       event = trace_.events.parent[event];
@@ -154,12 +151,8 @@ std::optional<PathWalk::Place> PathWalk::AwaitedPlace(TimeRange wait, TrackId th
 
 PathWalk::Place PathWalk::BackOnHost(Place place) {
   const Events& events = trace_.events;
-  const Track& track = trace_.tracks[place.thread];
-  const auto after =
-      static_cast<EventId>(std::lower_bound(events.start.begin() + track.first,
-                                            events.start.begin() + track.end, place.time) -
-                           events.start.begin());
-  EventId event = after == track.first ? kNone : after - 1;
+  const EventId after = trace_.FirstFrom(place.thread, place.time);
+  EventId event = after == trace_.tracks[place.thread].first ? kNone : after - 1;
   Picos since = event == kNone ? -kTimeLimit : events.start[event];
   for (; event != kNone && events.time(event).end < place.time; event = events.parent[event])
     since = std::max(since, events.time(event).end);

@@ -6,191 +6,116 @@
 namespace stepscope::hlo {
 
 struct HloProto {
-  enum : uint32_t { kModule = 1, kBufferAssignment = 3 };
+  static constexpr uint32_t kModule = 1, kBufferAssignment = 3;
 };
 struct ModuleProto {  // HloModuleProto.
-  enum : uint32_t {
-    kName = 1,
-    kComputations = 3,
-    kEntryComputationId = 6,
-    kSchedule = 7,
-    kStackFrameIndex = 17,
-    kFrontendAttributes = 19,
-    kPayloads = 22
-  };
+  static constexpr uint32_t kName = 1, kComputations = 3, kEntryComputationId = 6, kSchedule = 7,
+                            kStackFrameIndex = 17, kFrontendAttributes = 19, kPayloads = 22;
 };
 struct ComputationProto {  // HloComputationProto.
-  enum : uint32_t { kName = 1, kInstructions = 2, kId = 5, kRootId = 6 };
+  static constexpr uint32_t kName = 1, kInstructions = 2, kId = 5, kRootId = 6;
 };
 struct InstructionProto {  // HloInstructionProto.
-  enum : uint32_t {
-    kName = 1,
-    kOpcode = 2,
-    kShape = 3,
-    kMetadata = 7,
-    kLiteral = 8,
-    kParameterNumber = 9,
-    kFusionKind = 11,
-    kTupleIndex = 13,
-    kDimensions = 14,
-    kWindow = 15,
-    kConvolutionDimensions = 16,
-    kSliceDimensions = 17,
-    kDynamicSliceSizes = 20,
-    kPaddingConfig = 21,
-    kChannelId = 26,
-    kCustomCallTarget = 28,
-    kDotDimensions = 30,
-    kFftLength = 32,
-    kGatherDimensions = 33,
-    kGatherSliceSizes = 34,
-    kId = 35,
-    kOperandIds = 36,
-    kCalledComputationIds = 38,
-    kBackendConfig = 43,
-    kScatterDimensions = 48,
-    kReplicaGroups = 49,
-    kFeatureGroupCount = 50,
-    kSourceTargetPairs = 52,
-    kBatchGroupCount = 58,
-    kComparisonDirection = 63,
-    kFrontendAttributes = 68,
-    kDeviceList = 87,
-    kRaggedDotDimensions = 90,
-    kIotaGroups = 92,
-    kMeshGroups = 93,
-    kBackendConfigPayload = 99
-  };
+  static constexpr uint32_t kName = 1, kOpcode = 2, kShape = 3, kMetadata = 7, kLiteral = 8,
+                            kParameterNumber = 9, kFusionKind = 11, kTupleIndex = 13,
+                            kDimensions = 14, kWindow = 15, kConvolutionDimensions = 16,
+                            kSliceDimensions = 17, kDynamicSliceSizes = 20, kPaddingConfig = 21,
+                            kChannelId = 26, kCustomCallTarget = 28, kDotDimensions = 30,
+                            kFftLength = 32, kGatherDimensions = 33, kGatherSliceSizes = 34,
+                            kId = 35, kOperandIds = 36, kCalledComputationIds = 38,
+                            kBackendConfig = 43, kScatterDimensions = 48, kReplicaGroups = 49,
+                            kFeatureGroupCount = 50, kSourceTargetPairs = 52, kBatchGroupCount = 58,
+                            kComparisonDirection = 63, kFrontendAttributes = 68, kDeviceList = 87,
+                            kRaggedDotDimensions = 90, kIotaGroups = 92, kMeshGroups = 93,
+                            kBackendConfigPayload = 99;
 };
 struct OpMetadata {
-  enum : uint32_t {
-    kOpType = 1,
-    kOpName = 2,
-    kSourceFile = 3,
-    kSourceLine = 4,
-    kStackFrameId = 15,
-    kSchedulingName = 16
-  };
+  static constexpr uint32_t kOpType = 1, kOpName = 2, kSourceFile = 3, kSourceLine = 4,
+                            kStackFrameId = 15, kSchedulingName = 16;
 };
 struct Payload {
-  enum : uint32_t { kValue = 1, kId = 2 };
+  static constexpr uint32_t kValue = 1, kId = 2;
 };
 struct ShapeProto {
-  enum : uint32_t { kElementType = 2, kDimensions = 3, kTupleShapes = 4, kLayout = 5 };
+  static constexpr uint32_t kElementType = 2, kDimensions = 3, kTupleShapes = 4, kLayout = 5;
 };
 struct LayoutProto {
-  enum : uint32_t { kMinorToMajor = 1, kTiles = 6, kElementBits = 7, kMemorySpace = 8 };
+  static constexpr uint32_t kMinorToMajor = 1, kTiles = 6, kElementBits = 7, kMemorySpace = 8;
 };
 struct LiteralProto {
-  enum : uint32_t {
-    kPreds = 2,
-    kS32s = 4,
-    kS64s = 5,
-    kU32s = 6,
-    kU64s = 7,
-    kF32s = 8,
-    kF64s = 9,
-    kBf16s = 13
-  };
+  static constexpr uint32_t kPreds = 2, kS32s = 4, kS64s = 5, kU32s = 6, kU64s = 7, kF32s = 8,
+                            kF64s = 9, kBf16s = 13;
 };
 struct StackFrameIndex {  // StackFrameIndexProto.
-  enum : uint32_t { kFiles = 1, kFunctions = 2, kLocations = 3, kFrames = 4 };
+  static constexpr uint32_t kFiles = 1, kFunctions = 2, kLocations = 3, kFrames = 4;
 };
 struct FileLocation {
-  enum : uint32_t { kFileId = 1, kFunctionId = 2, kLine = 3 };
+  static constexpr uint32_t kFileId = 1, kFunctionId = 2, kLine = 3;
 };
 struct StackFrame {
-  enum : uint32_t { kLocationId = 1, kParentId = 2 };
+  static constexpr uint32_t kLocationId = 1, kParentId = 2;
 };
 struct WindowDimension {
-  enum : uint32_t {
-    kSize = 1,
-    kStride = 2,
-    kPaddingLow = 3,
-    kPaddingHigh = 4,
-    kWindowDilation = 5,
-    kBaseDilation = 6,
-    kReversal = 7
-  };
+  static constexpr uint32_t kSize = 1, kStride = 2, kPaddingLow = 3, kPaddingHigh = 4,
+                            kWindowDilation = 5, kBaseDilation = 6, kReversal = 7;
 };
 struct ConvolutionDimensions {  // ConvolutionDimensionNumbers.
-  enum : uint32_t {
-    kKernelInputFeature = 3,
-    kKernelOutputFeature = 4,
-    kKernelSpatial = 6,
-    kInputBatch = 7,
-    kInputFeature = 8,
-    kOutputBatch = 9,
-    kOutputFeature = 10,
-    kInputSpatial = 11,
-    kOutputSpatial = 12
-  };
+  static constexpr uint32_t kKernelInputFeature = 3, kKernelOutputFeature = 4, kKernelSpatial = 6,
+                            kInputBatch = 7, kInputFeature = 8, kOutputBatch = 9,
+                            kOutputFeature = 10, kInputSpatial = 11, kOutputSpatial = 12;
 };
 struct DotDimensions {  // DotDimensionNumbers.
-  enum : uint32_t { kLhsContracting = 1, kRhsContracting = 2, kLhsBatch = 3, kRhsBatch = 4 };
+  static constexpr uint32_t kLhsContracting = 1, kRhsContracting = 2, kLhsBatch = 3, kRhsBatch = 4;
 };
 struct RaggedDotDimensions {  // RaggedDotDimensionNumbers.
-  enum : uint32_t { kDot = 1, kLhsRagged = 2 };
+  static constexpr uint32_t kDot = 1, kLhsRagged = 2;
 };
 struct IndexingDimensions {  // GatherDimensionNumbers and ScatterDimensionNumbers.
-  enum : uint32_t {
-    kWindow = 1,
-    kCollapsed = 2,
-    kIndexMap = 3,
-    kIndexVector = 4,
-    kOperandBatching = 5,
-    kIndicesBatching = 6
-  };
+  static constexpr uint32_t kWindow = 1, kCollapsed = 2, kIndexMap = 3, kIndexVector = 4,
+                            kOperandBatching = 5, kIndicesBatching = 6;
 };
 struct SliceDimension {  // SliceDimensions.
-  enum : uint32_t { kStart = 1, kLimit = 2, kStride = 3 };
+  static constexpr uint32_t kStart = 1, kLimit = 2, kStride = 3;
 };
 struct PaddingDimension {  // PaddingConfigDimension.
-  enum : uint32_t { kLow = 1, kHigh = 2, kInterior = 3 };
+  static constexpr uint32_t kLow = 1, kHigh = 2, kInterior = 3;
 };
 struct SourceTarget {
-  enum : uint32_t { kSource = 1, kTarget = 2 };
+  static constexpr uint32_t kSource = 1, kTarget = 2;
 };
 struct DeviceList {  // CollectiveDeviceListProto.
-  enum : uint32_t { kGroups = 1, kIotaGroups = 2 };
+  static constexpr uint32_t kGroups = 1, kIotaGroups = 2;
 };
 struct IotaGroups {  // IotaReplicaGroupListProto.
-  enum : uint32_t { kCount = 1, kSize = 2, kReshape = 3, kTranspose = 4 };
+  static constexpr uint32_t kCount = 1, kSize = 2, kReshape = 3, kTranspose = 4;
 };
 struct MeshGroups {  // MeshAxesReplicaGroupListProto.
-  enum : uint32_t { kMesh = 1, kAxes = 2 };
+  static constexpr uint32_t kMesh = 1, kAxes = 2;
 };
 struct AxisRef {  // AxisRefProto.
-  enum : uint32_t { kIndex = 1, kSubAxis = 2 };
+  static constexpr uint32_t kIndex = 1, kSubAxis = 2;
 };
 struct MeshAxis {  // MeshAxis and SubAxis.
-  enum : uint32_t { kSize = 2 };
+  static constexpr uint32_t kSize = 2;
 };
 struct BufferAssignment {  // BufferAssignmentProto.
-  enum : uint32_t { kLogicalBuffers = 1, kAllocations = 3, kHeapTraces = 4 };
+  static constexpr uint32_t kLogicalBuffers = 1, kAllocations = 3, kHeapTraces = 4;
 };
 struct LogicalBuffer {  // LogicalBufferProto.
-  enum : uint32_t { kId = 1, kSize = 2, kDefinedAt = 3 };
+  static constexpr uint32_t kId = 1, kSize = 2, kDefinedAt = 3;
 };
 struct BufferLocation {  // LogicalBufferProto.Location.
-  enum : uint32_t { kInstructionName = 2, kShapeIndex = 3, kInstructionId = 4 };
+  static constexpr uint32_t kInstructionName = 2, kShapeIndex = 3, kInstructionId = 4;
 };
 struct BufferAllocation {  // BufferAllocationProto.
-  enum : uint32_t {
-    kSize = 2,
-    kIsThreadLocal = 3,
-    kIsParameter = 5,
-    kMaybeLiveOut = 7,
-    kColor = 8,
-    kAssigned = 9,
-    kIsConstant = 12
-  };
+  static constexpr uint32_t kSize = 2, kIsThreadLocal = 3, kIsParameter = 5, kMaybeLiveOut = 7,
+                            kColor = 8, kAssigned = 9, kIsConstant = 12;
 };
 struct AssignedBuffer {  // BufferAllocationProto.Assigned.
-  enum : uint32_t { kBufferId = 1 };
+  static constexpr uint32_t kBufferId = 1;
 };
 struct HeapEvent {  // HeapSimulatorTrace.Event.
-  enum : uint32_t { kKind = 1, kBufferId = 2, kInstructionName = 4, kSharedWithId = 5 };
+  static constexpr uint32_t kKind = 1, kBufferId = 2, kInstructionName = 4, kSharedWithId = 5;
 };
 
 }  // namespace stepscope::hlo

@@ -26,6 +26,18 @@ TrackId Trace::TrackOf(EventId event) const {
   return static_cast<TrackId>(track - tracks.begin());
 }
 
+const Track* Trace::FindTrack(DeviceId device, TrackKind kind) const {
+  const auto track = std::ranges::find_if(tracks, [&](const Track& t) {
+    return t.device == device && t.kind == kind && t.first < t.end;
+  });
+  return track == tracks.end() ? nullptr : &*track;
+}
+
+EventId Trace::FirstFrom(TrackId track, Picos time) const {
+  const Picos* starts = events.start.begin();
+  return std::lower_bound(starts + tracks[track].first, starts + tracks[track].end, time) - starts;
+}
+
 EventId Trace::At(TrackId track, Picos time) const {
   const Picos* first = events.start.begin() + tracks[track].first;
   const Picos* after = std::upper_bound(first, events.start.begin() + tracks[track].end, time);

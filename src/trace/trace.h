@@ -218,6 +218,11 @@ struct Events {
   Column<uint64_t> record;
 
   TimeRange time(EventId event) const { return {start[event], start[event] + duration[event]}; }
+  void Set(EventId event, TimeRange range, LabelId id) {
+    start[event] = range.start;
+    duration[event] = range.duration();
+    label[event] = id;
+  }
 };
 
 // Events that have no usable timestamp. They count in the totals of ops and kernels, and nowhere
@@ -392,6 +397,10 @@ struct Trace {
     return time;
   }
   TrackId TrackOf(EventId event) const;
+  // A device's first track of this kind that has events, or null.
+  const Track* FindTrack(DeviceId device, TrackKind kind) const;
+  // The first event of the track that starts at or after the time, or else the track's end.
+  EventId FirstFrom(TrackId track, Picos time) const;
   // The innermost event of the track that is running at the time, ends included.
   EventId At(TrackId track, Picos time) const;
   // The nearest event with the role, among this one and those that enclose it.

@@ -32,12 +32,6 @@ bool StartsAsJson(std::string_view text) {
   return first != std::string::npos && (text[first] == '{' || text[first] == '[');
 }
 
-size_t CountItems(const Document& document) {
-  size_t count = 0;
-  for (const std::vector<Item>& batch : document.items) count += batch.size();
-  return count;
-}
-
 Caveats DamageOf(const Document& document, std::string_view host) {
   Caveats caveats = document.header.recorder_messages;
   caveats.Add("json-strings-repaired",
@@ -81,11 +75,8 @@ std::vector<Argument> ReadArguments(const std::vector<std::string>& args, uint64
   std::vector<Argument> arguments;
   const auto offset = static_cast<uint32_t>(record);
   const char* at = offset == 0 ? "" : args[record >> 32].data() + offset - 1;
-  ReadObject(at, [&](std::string_view key, const char*& position) {
-    std::string_view value;
-    if (!ReadValue(position, value)) return false;
+  ForEachMember(at, [&](std::string_view key, std::string_view value) {
     arguments.push_back({TextOf({key.data() - 1, key.size() + 2}), Compact(value)});
-    return true;
   });
   std::sort(arguments.begin(), arguments.end(), [](auto& a, auto& b) { return a.name < b.name; });
   return arguments;
@@ -95,7 +86,7 @@ Trace ImportXlaExport(const Source& source, Document document, Chunking chunking
                       Trace (*import_xspace)(const Source&)) {
   if (!source.keep_arguments) document = ReadDocument({source.host, source.input, true}, chunking);
   Caveats caveats = DamageOf(document, source.host);
-  const bool capped = CountItems(document) + document.lane_names.size() >= kEventsInAFullExport;
+  const bool capped = document.item_count + document.lane_names.size() >= kEventsInAFullExport;
   caveats.Add("events-capped",
               "JAX stops this file at a million events, and it has that many, so the end of the "
               "capture is missing. Read the .xplane.pb file that was written beside it.",
@@ -149,7 +140,7 @@ bool LooksWhole(std::string_view content) {
 
 Trace Import(const Source& source, Trace (*import_xspace)(const Source&), Chunking chunking) {
   Document document = ReadDocument(source, chunking);
-  if (CountItems(document) == 0) {
+  if (document.item_count == 0) {
     if (document.ending == Ending::kDamaged) {
       throw Error("is damaged: its compressed data does not decode; copy it again from its source");
     }

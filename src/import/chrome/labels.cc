@@ -90,7 +90,7 @@ bool IsCompiler(std::string_view name) {
 
 LabelId AddAnnotation(std::string_view name, TraceBuilder& builder) {
   Label label{.name = name,
-              .role = name.starts_with("Optimizer.step#") ? Role::kOptimizerStep : Role::kScope,
+              .role = IsOptimizerStep(name) ? Role::kOptimizerStep : Role::kScope,
               .op = builder.AddOp({.name = name, .category = "annotation"}),
               .subject = name};
   if (IsCompiler(name)) {

@@ -77,12 +77,10 @@ void ResolveTimes(Document& document, Caveats& caveats) {
 
 int64_t ChooseOrigin(const Document& document) {
   constexpr size_t kSamples = 1024;
-  size_t count = 0;
-  for (const std::vector<Item>& batch : document.items) count += batch.size();
   std::vector<int64_t> starts;
   size_t seen = 0;
   ForEachItem(document, [&](const Item& item) {
-    if (item.timed && seen++ == starts.size() * (count / kSamples + 1))
+    if (item.timed && seen++ == starts.size() * (document.item_count / kSamples + 1))
       starts.push_back(item.start_ns);
   });
   std::sort(starts.begin(), starts.end());

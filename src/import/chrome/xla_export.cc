@@ -40,15 +40,12 @@ std::string_view PlaneName(std::string_view process) {
 Slice SliceOf(const Document& document, size_t batch, const Item& item) {
   Slice slice{&item, TextOf(DescribedEvent(document.descriptions, item.description).name)};
   const char* at = item.args == 0 ? "" : document.args[batch].data() + item.args - 1;
-  ReadObject(at, [&](std::string_view key, const char*& position) {
-    std::string_view value;
-    if (!ReadValue(position, value)) return false;
+  ForEachMember(at, [&](std::string_view key, std::string_view value) {
     if (key == "long_name") {
       slice.name = TextOf(value);
     } else {
       slice.stats.emplace_back(key, TextOf(value));
     }
-    return true;
   });
   // The export leaves out every stat that starts with an underscore, and a TPU op's FLOPs.
   if (slice.Has("step_num")) slice.stats.emplace_back("_r", "1");

@@ -10,6 +10,8 @@ namespace stepscope {
 // The Op::category of an operator such as "aten::mm".
 std::string_view OperatorCategory(std::string_view name);
 
+inline bool IsOptimizerStep(std::string_view name) { return name.starts_with("Optimizer.step#"); }
+
 // "model.py(12): forward". A built-in function has no file.
 struct PythonFrame {
   std::string_view file;

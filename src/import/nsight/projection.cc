@@ -231,10 +231,7 @@ class ProjectionReader {
   }
 
   EventId Put(EventId event, TimeRange time, LabelId label, const Meaning& meaning) {
-    Events& events = builder_.trace().events;
-    events.start[event] = time.start;
-    events.duration[event] = time.duration();
-    events.label[event] = label;
+    builder_.trace().events.Set(event, time, label);
     if (meaning.step_number)
       hints_.step_numbers.push_back({static_cast<uint64_t>(*meaning.step_number), event});
     return event + 1;

@@ -206,7 +206,7 @@ Meaning RangeLabels::Make(std::string_view text, ProgramId program) {
              builder_.AddOp({.name = text, .category = category, .framework_op = text})};
   } else {
     const bool from_library = StartsWithAny(text, {"nccl", "cublas", "cudnn"});
-    label.role = text.starts_with("Optimizer.step#") ? Role::kOptimizerStep : Role::kScope;
+    label.role = IsOptimizerStep(text) ? Role::kOptimizerStep : Role::kScope;
     if (from_library) label.role = Role::kOther;
     label.activity = NamesLoader(text) ? Activity::kInput : Activity::kNone;
     label.op = builder_.AddOp({.name = text, .category = "annotation"});

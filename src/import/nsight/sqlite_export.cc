@@ -310,14 +310,6 @@ class ExportReader {
     });
   }
 
-  EventId Put(EventId event, TimeRange time, LabelId label) {
-    Events& events = builder_.trace().events;
-    events.start[event] = time.start;
-    events.duration[event] = time.duration();
-    events.label[event] = label;
-    return event + 1;
-  }
-
   void ReserveHints() {
     size_t calls = 0;
     for (const auto& [id, thread] : threads_) calls += thread.calls.size();
@@ -362,7 +354,7 @@ class ExportReader {
                             TrackKind::kStream, device, work.size());
       for (const Staged& item : std::exchange(work, {})) {
         if (item.correlated && !threads_.empty()) hints_.consumers.push_back({item.launch, event});
-        event = Put(event, item.time, item.label);
+        builder_.trace().events.Set(event++, item.time, item.label);
       }
     }
   }
@@ -384,19 +376,19 @@ class ExportReader {
         const Meaning& meaning = thread.meanings[i];
         if (meaning.step_number)
           hints_.step_numbers.push_back({static_cast<uint64_t>(*meaning.step_number), event});
-        event = Put(event, thread.ranges[i].time, meaning.label);
+        builder_.trace().events.Set(event++, thread.ranges[i].time, meaning.label);
       }
       thread.ranges = std::vector<Range>();
       thread.meanings = std::vector<Meaning>();
       for (const Staged& call : std::exchange(thread.calls, {})) {
         if (call.correlated) hints_.producers.push_back({call.launch, event});
-        event = Put(event, call.time, call.label);
+        builder_.trace().events.Set(event++, call.time, call.label);
       }
       if (thread.crossing.empty()) continue;
       event =
           builder_.AddTrack(name + " (async)", TrackKind::kOther, kNone, thread.crossing.size());
       for (const Range& range : thread.crossing)
-        event = Put(event, range.time, builder_.AddLabel({range.text}));
+        builder_.trace().events.Set(event++, range.time, builder_.AddLabel({range.text}));
     }
   }
 

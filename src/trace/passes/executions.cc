@@ -34,10 +34,8 @@ std::vector<std::vector<EventId>> ByProgram(const Draft& draft, Role role) {
 
 bool ReadRecordedExecutions(const Trace& trace, DeviceId id, Device& device,
                             Column<uint32_t>& execution_of) {
-  const auto track = std::find_if(trace.tracks.begin(), trace.tracks.end(), [&](const Track& t) {
-    return t.device == id && t.kind == TrackKind::kPrograms && t.first < t.end;
-  });
-  if (track == trace.tracks.end()) return false;
+  const Track* track = trace.FindTrack(id, TrackKind::kPrograms);
+  if (track == nullptr) return false;
   std::vector<Execution>& executions = device.executions;
   for (EventId event = track->first; event < track->end; ++event) {
     const ProgramId program = trace.label(event).program;

@@ -45,14 +45,9 @@ void LinkFlow(std::span<FlowEnd> flow, Events& events) {
 
 void BindFlowPoints(const Trace& trace, Hints& hints) {
   for (const FlowPoint& point : std::exchange(hints.flow_points, {})) {
-    const Track& track = trace.tracks[point.track];
-    const Picos* starts = trace.events.start.begin();
-    const auto event =
-        point.binds_to_next
-            ? static_cast<EventId>(
-                  std::lower_bound(starts + track.first, starts + track.end, point.time) - starts)
-            : trace.At(point.track, point.time);
-    if (event >= track.end) continue;
+    const EventId event = point.binds_to_next ? trace.FirstFrom(point.track, point.time)
+                                              : trace.At(point.track, point.time);
+    if (event >= trace.tracks[point.track].end) continue;
     if (point.produces) hints.producers.push_back({point.flow, event});
     if (point.consumes) hints.consumers.push_back({point.flow, event});
   }

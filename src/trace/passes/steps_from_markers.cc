@@ -65,10 +65,7 @@ std::vector<Step> StepsOf(const Trace& trace, const std::vector<EventId>& marker
 }
 
 const Track* StepTrack(const Trace& trace, DeviceId device) {
-  const auto track = std::find_if(trace.tracks.begin(), trace.tracks.end(), [&](const Track& t) {
-    return t.device == device && t.kind == TrackKind::kSteps && t.first < t.end;
-  });
-  return track == trace.tracks.end() || !trace.devices[device].times_steps() ? nullptr : &*track;
+  return trace.devices[device].times_steps() ? trace.FindTrack(device, TrackKind::kSteps) : nullptr;
 }
 
 // Joins the markers on the devices' own step lines into steps.

@@ -132,6 +132,7 @@ class DocumentReader {
       item.description = descriptions[item.description];
       item.lane = lanes[item.lane];
     }
+    document_.item_count += batch.items.size();
     batch.items.shrink_to_fit();
     document_.items.push_back(std::move(batch.items));
     document_.allocations.push_back(std::move(batch.allocations));

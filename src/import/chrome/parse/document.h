@@ -16,6 +16,7 @@ struct Document {
   std::vector<std::vector<Item>> items;
   std::vector<std::string> args;                     // By batch, if kept, and padded for json.h.
   std::vector<std::vector<Allocation>> allocations;  // By batch.
+  size_t item_count = 0;
   Dictionary descriptions;
   Dictionary lanes;
   std::vector<LaneName> lane_names;

@@ -11,22 +11,10 @@ namespace {
 
 std::string_view Member(std::string_view object, std::string_view name) {
   std::string_view found;
-  const char* at = object.data();
-  ReadObject(at, [&](std::string_view key, const char*& value) {
-    return key == name ? ReadValue(value, found) : SkipValue(value);
+  ForEachMember(object.data(), [&](std::string_view key, std::string_view value) {
+    if (key == name) found = value;
   });
   return found;
-}
-
-template <typename Visit>
-void ForEachElement(std::string_view array, Visit visit) {
-  const char* at = array.data();
-  ReadArray(at, [&](const char*& element) {
-    std::string_view value;
-    if (!ReadValue(element, value)) return false;
-    visit(value);
-    return true;
-  });
 }
 
 }  // namespace
@@ -49,7 +37,7 @@ void Header::Read(std::string_view key, std::string_view value) {
   } else if (key == "distributedInfo") {
     rank = IntegerOf(Member(value, "rank"));
   } else if (key == "deviceProperties" || key == "computeProperties") {
-    ForEachElement(value, [&](std::string_view device) {
+    ForEachElement(value.data(), [&](std::string_view device) {
       const std::optional<int64_t> id = IntegerOf(Member(device, "id"));
       const auto number = [&](std::string_view name) {
         return static_cast<double>(
@@ -64,7 +52,7 @@ void Header::Read(std::string_view key, std::string_view value) {
                        .amd = number("warpSize") == 64}};
     });
   } else if (IsAnyOf(key, {"ERROR", "WARNING", "INFO"})) {
-    ForEachElement(value, [&](std::string_view line) {
+    ForEachElement(value.data(), [&](std::string_view line) {
       // Each line starts with a time and a place in Kineto's source, up to a bracket.
       const std::string text = TextOf(line);
       const size_t bracket = text.find("] ");

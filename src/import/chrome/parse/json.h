@@ -101,6 +101,24 @@ inline bool ReadValue(const char*& at, std::string_view& value) {
   return true;
 }
 
+// Calls visit(value) with the text of each element of an array, up to the first invalid one.
+template <typename Visit>
+void ForEachElement(const char* at, Visit visit) {
+  ReadArray(at, [&](const char*& position) {
+    std::string_view value;
+    return ReadValue(position, value) && (visit(value), true);
+  });
+}
+
+// Calls visit(key, value) for each member of an object, up to the first invalid one.
+template <typename Visit>
+void ForEachMember(const char* at, Visit visit) {
+  ReadObject(at, [&](std::string_view key, const char*& position) {
+    std::string_view value;
+    return ReadValue(position, value) && (visit(key, value), true);
+  });
+}
+
 // The functions below take the text of one valid value, or nothing.
 
 // Without the quotes, if it is a string, and still escaped.

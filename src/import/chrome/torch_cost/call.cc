@@ -15,13 +15,7 @@ std::vector<std::string> ItemsOf(std::string_view list) {
   if (list.size() > kLongestList) return {};
   const std::string padded = std::string(list) + std::string(kJsonPadding, '\0');
   std::vector<std::string> items;
-  const char* at = padded.data();
-  ReadArray(at, [&](const char*& position) {
-    std::string_view value;
-    if (!ReadValue(position, value)) return false;
-    items.push_back(TextOf(value));
-    return true;
-  });
+  ForEachElement(padded.data(), [&](std::string_view value) { items.push_back(TextOf(value)); });
   return items;
 }
 
