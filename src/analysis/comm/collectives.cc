@@ -220,10 +220,10 @@ class Collectives {
     for (size_t item = 0; item < device.work.size(); ++item) {
       const Label& label = trace.label(device.work.event[item]);
       if (label.activity != Activity::kCommunication) continue;
-      const bool brackets = has_spans
-                                ? ContainsAny(label.name, {"-start", "-done"})
-                                : device.kind == DeviceKind::kTpu && Contains(label.name, "-start");
-      const bool only_schedules = label.role == Role::kOperator && !label.name.starts_with("gloo:");
+      const NameTraits& traits = label.traits;
+      const bool brackets = has_spans ? traits.async_start || traits.async_done
+                                      : device.kind == DeviceKind::kTpu && traits.async_start;
+      const bool only_schedules = label.role == Role::kOperator && !traits.runs_collective;
       if (brackets || only_schedules || !selected.Has(device.work.step[item])) continue;
       add(device.work.event[item], device.work.step[item], device.work.begins_op[item]);
     }

@@ -120,7 +120,7 @@ class Megascale {
           !IsAnyOf(instruction->opcode, {"send", "recv", "send-done", "recv-done"}))
         continue;
       std::string_view& name =
-          name_of_channel[{trace.ops[label.op].program, instruction->message.Integer(26)}];
+          name_of_channel[{trace.ops[label.op].program, instruction->channel_id()}];
       if (const std::string_view own = instruction->Attribute("_xla_host_transfer_rendezvous");
           !own.empty())
         name = own;

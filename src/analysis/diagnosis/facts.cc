@@ -277,7 +277,10 @@ HostFacts GatherFacts(const Trace& trace, const std::vector<DeviceActivity>& act
                   trace.device_kind,
                   std::any_of(trace.tracks.begin(), trace.tracks.end(),
                               [](const Track& track) { return track.drives; }),
-                  trace.unread_device_events};
+                  trace.unread_device_events,
+                  std::ranges::any_of(trace.labels, [&](const Label& label) {
+                    return label.traits.profiler_step && label.subject == typical.kind;
+                  })};
   std::vector<StepId> steps;
   for (StepId id = 0; typical.steady && id < trace.steps.size(); ++id) {
     if (typical.used[id]) steps.push_back(id);

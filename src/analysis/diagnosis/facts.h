@@ -68,6 +68,7 @@ struct HostFacts {
   DeviceKind device_kind = DeviceKind::kCpu;
   bool host_recorded = false;
   bool unread_device_events = false;
+  bool kind_unknown = false;  // The steps' markers do not say which kind of step they are.
   std::vector<std::string> devices;
   std::vector<Cycle> cycles;  // Empty without steady steps that have device work.
 

@@ -40,7 +40,7 @@ bool CanExplain(const Label& label) {
   return role != Role::kStep && role != Role::kImplicitStep && role != Role::kDispatch &&
          role != Role::kEnqueue && role != Role::kLaunch && label.activity != Activity::kInput &&
          label.activity != Activity::kCompile && !label.traits.waits_for_device &&
-         !label.traits.reads_value && !label.name.starts_with("ProfilerStep#");
+         !label.traits.reads_value && !label.traits.profiler_step;
 }
 
 bool InsideRuntime(const Trace& trace, EventId event) {

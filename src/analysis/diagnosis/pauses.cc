@@ -24,20 +24,19 @@ std::optional<Read> BlockingCopy(const Trace& trace, EventId copy) {
   for (EventId outer = trace.events.parent[call]; outer != kNone;
        outer = trace.events.parent[outer]) {
     const Label& label = trace.label(outer);
-    if (label.role == Role::kOperator && label.name.starts_with("aten::")) read.name = label.name;
+    if (label.role == Role::kOperator && label.traits.builtin_operator) read.name = label.name;
   }
   return read.time.end >= trace.events.time(copy).middle() ? std::optional(read) : std::nullopt;
 }
 
 IntervalSet Staging(const Trace& trace) {
-  std::vector<bool> stages(trace.labels.size());
-  for (size_t i = 0; i < stages.size(); ++i)
-    stages[i] = trace.labels[i].role == Role::kOther && trace.labels[i].traits.copies_to_device;
   std::vector<TimeRange> times;
   for (const Track& track : trace.tracks) {
     for (EventId event = track.first; track.kind == TrackKind::kThread && event < track.end;
          ++event) {
-      if (stages[trace.events.label[event]]) times.push_back(trace.events.time(event));
+      const Label& label = trace.label(event);
+      if (label.role == Role::kOther && label.traits.copies_to_device)
+        times.push_back(trace.events.time(event));
     }
   }
   return IntervalSet(std::move(times));
@@ -51,14 +50,15 @@ class LaunchCursor {
   Picos HostUntil(TimeRange pause) {
     const std::vector<Execution>& executions = device_.executions;
     const Work& work = device_.work;
-    while (run_ < executions.size() && executions[run_].time.end <= pause.middle()) ++run_;
+    while (execution_ < executions.size() && executions[execution_].time.end <= pause.middle())
+      ++execution_;
     while (item_ < work.size() && trace_.events.start[work.event[item_]] < pause.end) ++item_;
     EventId launch = item_ < work.size() ? trace_.events.cause[work.event[item_]] : kNone;
     if (device_.kind != DeviceKind::kGpu) {
       // Such a device runs a whole program by itself.
-      if (run_ < executions.size() && executions[run_].time.start <= pause.middle())
+      if (execution_ < executions.size() && executions[execution_].time.start <= pause.middle())
         return pause.start;
-      launch = run_ < executions.size() ? executions[run_].launch : kNone;
+      launch = execution_ < executions.size() ? executions[execution_].launch : kNone;
     }
     launch_start_ = launch == kNone ? kTimeLimit : trace_.events.start[launch];
     return launch == kNone ? pause.end
@@ -72,7 +72,7 @@ class LaunchCursor {
   Picos launch_start_ = kTimeLimit;
   const Trace& trace_;
   const Device& device_;
-  size_t run_ = 0;
+  size_t execution_ = 0;
   size_t item_ = 0;
 };
 
@@ -83,13 +83,6 @@ HostSide::HostSide(const Trace& trace) {
   times.reserve(trace.host_waits.size());
   for (const HostWait& wait : trace.host_waits) times.push_back(wait.time);
   waits = IntervalSet(std::exchange(times, {})).Union(UnrecordedGpuTime(trace));
-  std::vector<bool> reads_value(trace.labels.size());
-  std::vector<bool> copies_to_host(trace.labels.size());
-  for (size_t i = 0; i < trace.labels.size(); ++i) {
-    reads_value[i] = trace.labels[i].traits.reads_value;
-    copies_to_host[i] =
-        trace.labels[i].activity == Activity::kCopy && trace.labels[i].traits.copies_to_host;
-  }
   for (const Track& track : trace.tracks) {
     for (EventId event = track.first;
          (track.drives || track.kind == TrackKind::kStream) && event < track.end; ++event) {
@@ -97,9 +90,9 @@ HostSide::HostSide(const Trace& trace) {
 
       if (label.role == Role::kDispatch || label.role == Role::kEnqueue)
         times.push_back(trace.events.time(event));
-      if (track.drives && reads_value[trace.events.label[event]])
+      if (track.drives && label.traits.reads_value)
         reads.push_back({trace.events.time(event), label.name});
-      if (!copies_to_host[trace.events.label[event]]) continue;
+      if (label.activity != Activity::kCopy || !label.traits.copies_to_host) continue;
       if (const std::optional<Read> read = BlockingCopy(trace, event)) reads.push_back(*read);
     }
   }

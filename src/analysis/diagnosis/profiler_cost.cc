@@ -10,10 +10,8 @@ namespace {
 
 const UnprofiledSteps* Matching(const HostFacts& host, const std::vector<UnprofiledSteps>& all) {
   if (host.steps_inferred) return nullptr;
-  // PyTorch's own marker does not say which kind its steps are.
-  const bool kindless = host.kind == "ProfilerStep";
   const auto found = std::find_if(all.begin(), all.end(), [&](const UnprofiledSteps& steps) {
-    return kindless ? steps.captured : steps.kind == host.kind;
+    return host.kind_unknown ? steps.captured : steps.kind == host.kind;
   });
   return found == all.end() ? nullptr : &*found;
 }

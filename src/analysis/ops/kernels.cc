@@ -6,7 +6,6 @@
 
 #include "analysis/analysis.h"
 #include "analysis/common/selection.h"
-#include "analysis/ops/tensor_cores.h"
 #include "table/schema.h"
 
 namespace stepscope {
@@ -23,6 +22,7 @@ struct Launch {
   std::string collective;
   std::optional<double> message_bytes;
   std::optional<uint32_t> group_size;
+  std::optional<bool> tensor_cores;
 
   auto shape() const { return std::tie(grid, block, registers, shared_bytes, occupancy); }
   auto operator<=>(const Launch&) const = default;
@@ -70,7 +70,7 @@ const Schema<KernelRow>::Fields kKernelFields{
      "Shared memory for each block.", kDetail},
     {"occupancy", Unit::kFraction, [](Row r) { return r.launch.occupancy; },
      "The recorder's estimate of the share of warp slots in use."},
-    {"tensor_cores", Unit::kFlag, [](Row r) { return UsesTensorCores(r.launch.kernel); },
+    {"tensor_cores", Unit::kFlag, [](Row r) { return r.launch.tensor_cores; },
      "Whether its name shows tensor or matrix cores. Null for a product whose name does not say."},
 };
 
@@ -160,7 +160,7 @@ class Kernels {
       summary[{std::string(label.name), Dimensions(shape.grid), Dimensions(shape.block),
                shape.registers, shape.shared_bytes, shape.occupancy, std::string(op),
                std::string(label.collective.kind), label.collective.message_bytes,
-               label.collective.group_size}]
+               label.collective.group_size, label.traits.tensor_cores}]
           .Add(by_label[id]);
     }
     return summary;

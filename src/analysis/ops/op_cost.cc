@@ -16,8 +16,7 @@ bool Transfers(const Label& label, const Op& op) {
   const bool copies = label.activity == Activity::kCopy && label.role != Role::kOperator &&
                       op.program == kNone && op.category == "copy";
   return copies || label.activity == Activity::kCommunication ||
-         label.activity == Activity::kInput || op.category.ends_with("-start") ||
-         op.category.ends_with("-done");
+         label.activity == Activity::kInput || op.is_async_part();
 }
 
 // Whether an operator leaves its work to one that it calls: either the same work under another

@@ -17,7 +17,7 @@ struct DeviceRow {
   std::string stream;
   double span = 0;
   double busy = 0;
-  LaunchTimes feeding;
+  LaunchTimes launches;
   Breakdown parts;
   std::optional<ClockOffset> clock;
 };
@@ -25,8 +25,8 @@ struct DeviceRow {
 using Row = const DeviceRow&;
 
 template <auto LaunchTimes::*figure>
-auto Fed(Row row) {
-  return row.feeding.*figure;
+auto LaunchFigure(Row row) {
+  return row.launches.*figure;
 }
 
 template <double ClockOffset::*figure>
@@ -34,22 +34,23 @@ std::optional<double> Clock(Row row) {
   return row.clock ? std::optional(*row.clock.*figure) : std::nullopt;
 }
 
-const Schema<DeviceRow>::Fields kFeedingFields{
+const Schema<DeviceRow>::Fields kLaunchFields{
     {"idle_ms", Unit::kMs, [](Row r) { return r.parts.idle; },
      "span_ms less busy_ms. On a GPU, the next three add up to it."},
-    {"host_wait_ms", Unit::kMs, Fed<&LaunchTimes::host_wait>,
+    {"host_wait_ms", Unit::kMs, LaunchFigure<&LaunchTimes::host_wait>,
      "Pauses that began before the host had launched the next work."},
-    {"kernel_wait_ms", Unit::kMs, Fed<&LaunchTimes::kernel_wait>,
+    {"kernel_wait_ms", Unit::kMs, LaunchFigure<&LaunchTimes::kernel_wait>,
      "Pauses under 30 us before work that was already launched."},
-    {"other_wait_ms", Unit::kMs, Fed<&LaunchTimes::other_wait>,
+    {"other_wait_ms", Unit::kMs, LaunchFigure<&LaunchTimes::other_wait>,
      "Longer ones, such as waits for an event on another stream."},
-    {"launch_delay_ms", Unit::kMs, Fed<&LaunchTimes::median_delay>,
+    {"launch_delay_ms", Unit::kMs, LaunchFigure<&LaunchTimes::median_delay>,
      "The median time from a launch's return to its work's start."},
-    {"max_launch_delay_ms", Unit::kMs, Fed<&LaunchTimes::longest_delay>, "The longest.", kDetail},
-    {"queue_depth", Unit::kNumber, Fed<&LaunchTimes::mean_queue>,
-     "Work launched and not yet started: the mean over time. Near 0, the host sets the pace."},
-    {"max_queue_depth", Unit::kInteger, Fed<&LaunchTimes::deepest_queue>, "The most at once.",
+    {"max_launch_delay_ms", Unit::kMs, LaunchFigure<&LaunchTimes::longest_delay>, "The longest.",
      kDetail},
+    {"queue_depth", Unit::kNumber, LaunchFigure<&LaunchTimes::mean_queue>,
+     "Work launched and not yet started: the mean over time. Near 0, the host sets the pace."},
+    {"max_queue_depth", Unit::kInteger, LaunchFigure<&LaunchTimes::deepest_queue>,
+     "The most at once.", kDetail},
 };
 
 const Schema<DeviceRow> kDevices{
@@ -76,7 +77,7 @@ const Schema<DeviceRow> kDevices{
       kDetail},
      {"clock_uncertainty_ms", Unit::kMs, Clock<&ClockOffset::uncertainty_ms>,
       "The median distance of one collective's estimate from that.", kDetail}},
-    kFeedingFields};
+    kLaunchFields};
 
 const Schema<DeviceRow> kStreams{
     "streams",
@@ -86,11 +87,11 @@ const Schema<DeviceRow> kStreams{
      {"stream", Unit::kText, &DeviceRow::stream, "As the profile names it."},
      {"span_ms", Unit::kMs, &DeviceRow::span, "From its first work to its last."},
      {"busy_ms", Unit::kMs, &DeviceRow::busy, "It runs anything."}},
-    kFeedingFields};
+    kLaunchFields};
 
 // A pause between two stretches belongs to steps that were left out, so each is measured alone.
-LaunchTimes FeedingIn(const Trace& trace, std::span<const EventId> work,
-                      const IntervalSet& windows) {
+LaunchTimes LaunchTimesIn(const Trace& trace, std::span<const EventId> work,
+                          const IntervalSet& windows) {
   LaunchTimes feeding = MeasureLaunches(trace, work);
   if (windows.ranges().size() < 2 || !feeding.host_wait) return feeding;
   feeding.host_wait = feeding.kernel_wait = feeding.other_wait = 0;
@@ -137,7 +138,7 @@ class Devices {
       }
       summary.devices.push_back({trace.host, std::string(device.name), std::string(device.model),
                                  "", ToMs(windows.total()), ToMs(busy),
-                                 FeedingIn(trace, work, windows), parts});
+                                 LaunchTimesIn(trace, work, windows), parts});
     }
     for (const Track& track : trace.tracks) {
       if (track.kind == TrackKind::kStream) AddStream(trace, selected, track, summary.streams);
@@ -190,7 +191,7 @@ class Devices {
                     std::string(track.name),
                     ToMs(windows.total()),
                     ToMs(busy),
-                    FeedingIn(trace, work, windows),
+                    LaunchTimesIn(trace, work, windows),
                     {.idle = ToMs(windows.total() - busy)}});
   }
 
