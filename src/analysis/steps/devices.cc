@@ -92,20 +92,20 @@ const Schema<DeviceRow> kStreams{
 // A pause between two stretches belongs to steps that were left out, so each is measured alone.
 LaunchTimes LaunchTimesIn(const Trace& trace, std::span<const EventId> work,
                           const IntervalSet& windows) {
-  LaunchTimes feeding = MeasureLaunches(trace, work);
-  if (windows.ranges().size() < 2 || !feeding.host_wait) return feeding;
-  feeding.host_wait = feeding.kernel_wait = feeding.other_wait = 0;
-  feeding.mean_queue.reset();
+  LaunchTimes times = MeasureLaunches(trace, work);
+  if (windows.ranges().size() < 2 || !times.host_wait) return times;
+  times.host_wait = times.kernel_wait = times.other_wait = 0;
+  times.mean_queue.reset();
   for (const TimeRange window : windows.ranges()) {
     const auto end = std::ranges::partition_point(
         work, [&](EventId event) { return trace.events.start[event] < window.end; });
     const LaunchTimes part = MeasureLaunches(trace, {work.begin(), end});
     for (const auto wait :
          {&LaunchTimes::host_wait, &LaunchTimes::kernel_wait, &LaunchTimes::other_wait})
-      feeding.*wait = (feeding.*wait).value_or(0) + (part.*wait).value_or(0);
+      times.*wait = (times.*wait).value_or(0) + (part.*wait).value_or(0);
     work = {end, work.end()};
   }
-  return feeding;
+  return times;
 }
 
 class Devices {

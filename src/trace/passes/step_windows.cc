@@ -80,6 +80,7 @@ class WindowFinder {
         for (const StreamWork& stream : list) windows_[step].Include(stream.time);
       } else if (!list.empty()) {
         windows_[step] = std::max_element(list.begin(), list.end(), [](auto& a, auto& b) {
+                           return a.compute_and_all < b.compute_and_all;
                          })->time;
         order_.push_back(step);
       }
