@@ -139,9 +139,10 @@ TEST(InferredSteps, MustHoldATenthOfTheWork) {
   }
 }
 
+// Without an update, the last step takes as many trailing programs as the one before it: none.
 TEST(InferredSteps, OnlyAnUpdateJoinsAccumulatedSteps) {
   for (const auto& [name, expected] :
-       {std::pair{"jit_apply_gradients", Times(2, 21)}, {"jit_metrics", Times{10, 11, 10, 11}}}) {
+       {std::pair{"jit_apply_gradients", Times(2, 21)}, {"jit_metrics", Times{10, 11, 10, 10}}}) {
     TestTrace test;
     for (const double start : {0, 30}) {
       test.Execute("jit_grad", start, 10);
