@@ -59,7 +59,7 @@ bench: install
 
 docs: install
 	$(BIN)/stepscope help reference > docs/reference.md
-	$(BIN)/python scripts/python_api.py $(BIN)/stepscope > python/stepscope/reading/analyses.py
+	$(BIN)/python scripts/python_api.py $(BIN)/stepscope > python/stepscope/reading/commands.py
 
 clean:
 	rm -rf build dist ui/dist

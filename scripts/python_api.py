@@ -1,4 +1,4 @@
-"""Prints python/stepscope/reading/analyses.py, from the program's declarations."""
+"""Prints python/stepscope/reading/commands.py, from the program's declarations."""
 
 import json
 import subprocess
@@ -6,11 +6,13 @@ import sys
 import textwrap
 from typing import Any
 
-HEAD = '''"""One method for each analysis. `make docs` writes this file."""
+Row = dict[str, Any]
+
+ANALYSES = '''"""One method for each command that answers a question. `make docs` writes this file."""
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from stepscope.reading.results import Result
@@ -19,56 +21,64 @@ from stepscope.reading.results import Result
 class Analyses(ABC):
     @abstractmethod
     def _run(
-        self, analysis: str, options: Mapping[str, object], after: object = None
+        self, command: str, options: Mapping[str, object], after: object = None, local: bool = False
     ) -> Result: ...'''
-TYPES = {None: "bool", "N": "int", "RATE": "float | str", "PERCENT": "float | str"}
+RUN_COMMANDS = """class RunCommands(ABC):
+    @abstractmethod
+    def _run(self, command: str, options: Mapping[str, object]) -> Result: ..."""
+TYPES = {"integer": "int", "quantity": "float | str", "text": "str", "list": "Sequence[str]"}
 
 
-def parameter(option: dict[str, Any]) -> str:
-    name = option["name"].replace("-", "_")
-    if option["value"] is None:
-        return f"{name}: bool = False"
-    kind = TYPES.get(option["value"], "str")
+def keyword(name: str) -> str:
+    return name.split()[-1].replace("-", "_")
+
+
+def parameter(option: Row) -> str:
+    if option["type"] == "flag":
+        return f"{keyword(option['name'])}: bool = False"
+    kind = TYPES[option["type"]]
     if option["choices"]:
         kind = f"Literal[{json.dumps(option['choices'].split())[1:-1]}]"
-    return f"{name}: {kind} | None = None"
+    return f"{keyword(option['name'])}: {kind} | None = None"
 
 
-def method(analysis: dict[str, Any], options: list[dict[str, Any]], tables: list[str]) -> str:
-    name = analysis["name"]
-    after = ['after: "Analyses | str | os.PathLike[str]"'] if name == "diff" else []
+def method(command: Row, options: list[Row], tables: list[str]) -> str:
+    positional = [f"{keyword(o['name'])}: str" for o in options if o["positional"]]
+    keywords = [parameter(option) for option in options if not option["positional"]]
+    extra = ""
+    if command["input"] == "two captures":
+        positional, extra = ['after: "Analyses | str | os.PathLike[str]"'], ", after"
+    elif command["input"] == "capture or runs":
+        extra = ", local=True"  # Only an analysis can run on a cluster.
+    parameters = ["self", *positional, *(["*", *keywords] if keywords else [])]
     notes = [
-        analysis["meaning"],
+        command["meaning"],
         f"Tables: {', '.join(tables)}.",
-        *(f"{o['name'].replace('-', '_')}: {o['meaning']}" for o in options),
+        *(f"{keyword(o['name'])}: {o['meaning']}" for o in options),
     ]
     text = [line for note in notes for line in textwrap.wrap(note, 88, subsequent_indent="  ")]
-    values = [f'"{o["name"]}": {o["name"].replace("-", "_")}' for o in options]
+    values = ", ".join(f'"{o["name"]}": {keyword(o["name"])}' for o in options)
     lines = [
-        f"def {name.replace('-', '_')}(",
-        *(f"    {part}," for part in ["self", *after, "*", *map(parameter, options)]),
-        ") -> Result:",
+        f"def {keyword(command['name'])}({', '.join(parameters)}) -> Result:",
         f'    """{text[0]}',
         *(f"    {line}" for line in text[1:]),
         '    """',
-        "    options = {",
-        *(f"        {value}," for value in values),
-        "    }",
-        f'    return self._run("{name}", options{", after" if after else ""})',
+        f"    options = {{{values}}}" if options else "",
+        f'    return self._run("{command["name"]}", {"options" if options else "{}"}{extra})',
     ]
-    return textwrap.indent("\n".join(lines), "    ")
+    return textwrap.indent("\n".join(filter(None, lines)), "    ")
 
 
 def main() -> None:
     declared = json.loads(subprocess.check_output([sys.argv[1], "describe"]))["tables"]
-    methods = []
-    for analysis in declared["analyses"]:
-        name = analysis["name"]
+    analyses, run_commands = [ANALYSES], [RUN_COMMANDS]
+    for command in declared["commands"]:
+        name = command["name"]
         options = [option for option in declared["options"] if option["analysis"] == name]
-        tables = dict.fromkeys(c["table"] for c in declared["columns"] if c["analysis"] == name)
-        if name != "sql":
-            methods.append(method(analysis, options, list(tables)))
-    source = "\n\n".join([HEAD, *methods])
+        if command["query"]:
+            methods = analyses if "capture" in command["input"] else run_commands
+            methods.append(method(command, options, command["tables"].split()))
+    source = "\n\n".join([*analyses, *run_commands])
     subprocess.run([sys.executable, "-m", "ruff", "format", "-"], input=source.encode(), check=True)
 
 

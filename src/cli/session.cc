@@ -19,6 +19,7 @@
 #include "io/signals.h"
 #include "store/capture_store.h"
 #include "table/data_writers.h"
+#include "table/text_writer.h"
 
 namespace stepscope {
 namespace {
@@ -57,7 +58,7 @@ std::pair<int, std::string> Answer(CaptureStore& store, std::vector<std::string>
     return {result.gate_failed ? kGateFailed : 0, ToJson(result, /*describe=*/true)};
   } catch (...) {
     const Failure failure = CaughtFailure();
-    return {failure.status, failure.message};
+    return {failure.status, Printable(failure.message)};
   }
 }
 

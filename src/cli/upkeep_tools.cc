@@ -44,70 +44,83 @@ int RunCache(const Request& request) {
   return 0;
 }
 
-struct Declared {
-  std::string_view analysis;
-  std::string_view table;
-  std::string_view name;
-  std::string_view type;
-  std::string_view meaning;
-  std::string choices;
-  std::string_view value_type;
-  bool is_query = false;
-  bool writes = false;
+struct CommandRow {
+  const Command* command;
+  std::string tables;
 };
 
-const Field<Declared> kOfAnalysis{"analysis", Unit::kText, &Declared::analysis, "The command."};
-const Field<Declared> kName{"name", Unit::kText, &Declared::name, "Its name."};
-const Field<Declared> kMeaning{"meaning", Unit::kText, &Declared::meaning, "What it is."};
-const Schema<Declared> kAnalyses{"analyses", "", {kName, kMeaning}};
-const Schema<Declared> kCommands{
+const Schema<CommandRow>::Fields kCommandFields{
+    {"name", Unit::kText, [](auto& r) { return r.command->name; }, "Its name."},
+    {"meaning", Unit::kText, [](auto& r) { return r.command->summary; }, "What it does."}};
+const Schema<CommandRow> kAnalyses{"analyses", "The commands that read a capture.", kCommandFields};
+const Schema<CommandRow> kCommands{
     "commands",
-    "",
-    {kName,
-     kMeaning,
-     {"input", Unit::kText, &Declared::type, "What its paths stand for."},
-     {"query", Unit::kFlag, &Declared::is_query, "Whether HTTP and Python offer it too."},
-     {"writes", Unit::kFlag, &Declared::writes,
-      "Whether it changes files or calls other machines."}}};
-const Schema<Declared> kOptions{
+    "Every command.",
+    kCommandFields,
+    {{"input", Unit::kText, [](auto& r) { return NameOf(r.command->input); },
+      "What its paths stand for."},
+     {"query", Unit::kFlag, [](auto& r) { return r.command->is_query(); },
+      "Whether HTTP and Python offer it too."},
+     {"writes", Unit::kFlag, [](auto& r) { return r.command->writes; },
+      "Whether it changes files or calls other machines."},
+     {"tables", Unit::kText, &CommandRow::tables, "Their names, separated by spaces."}}};
+
+struct OptionRow {
+  const Command* command;
+  const OptionSpec* option;
+  std::string choices;
+};
+
+const Schema<OptionRow> kOptions{
     "options",
-    "",
-    {kOfAnalysis,
-     kName,
-     {"value", Unit::kText, &Declared::type, "What it takes; null for a flag."},
-     {"choices", Unit::kText, &Declared::choices, "Separated by spaces."},
-     kMeaning,
-     {"type", Unit::kText, &Declared::value_type, "flag, integer, quantity, text or list."}}};
-const Schema<Declared> kColumns{
+    "Every option of every command.",
+    {{"analysis", Unit::kText, [](auto& r) { return r.command->name; }, "The command."},
+     {"name", Unit::kText, [](auto& r) { return r.option->name; }, "Its name."},
+     {"value", Unit::kText, [](auto& r) { return r.option->value_name; },
+      "What it takes; null for a flag."},
+     {"choices", Unit::kText, &OptionRow::choices, "Separated by spaces."},
+     {"meaning", Unit::kText, [](auto& r) { return r.option->meaning; }, "What it does."},
+     {"type", Unit::kText, [](auto& r) { return NameOf(r.option->type); },
+      "flag, integer, quantity, text or list."},
+     {"positional", Unit::kFlag,
+      [](auto& r) {
+        return r.command->trailing_option != nullptr &&
+               r.command->trailing_option->name == r.option->name;
+      },
+      "Whether it may stand after the paths."}}};
+
+struct ColumnRow {
+  const Command* command;
+  const TableSpec* table;
+  const ColumnSpec* column;
+};
+
+const Schema<ColumnRow> kColumns{
     "columns",
-    "",
-    {kOfAnalysis,
-     {"table", Unit::kText, &Declared::table, "The first is the main one."},
-     kName,
-     {"unit", Unit::kText, &Declared::type, "As in the reference."},
-     kMeaning}};
+    "Every column of every table.",
+    {{"analysis", Unit::kText, [](auto& r) { return r.command->name; }, "The command."},
+     {"table", Unit::kText, [](auto& r) { return r.table->name; }, "The first is the main one."},
+     {"name", Unit::kText, [](auto& r) { return r.column->name; }, "Its name."},
+     {"unit", Unit::kText, [](auto& r) { return UnitName(r.column->unit); },
+      "As in the reference."},
+     {"meaning", Unit::kText, [](auto& r) { return r.column->meaning; }, "What it holds."}}};
 
 int RunDescribe(const Request& request) {
   if (!request.paths.empty()) throw UsageError("describe takes no arguments");
-  std::vector<Declared> analyses;
-  std::vector<Declared> commands;
-  std::vector<Declared> options;
-  std::vector<Declared> columns;
+  std::vector<CommandRow> analyses;
+  std::vector<CommandRow> commands;
+  std::vector<OptionRow> options;
+  std::vector<ColumnRow> columns;
   for (const Command& command : TerminalCommands()) {
-    commands.push_back({.name = command.name,
-                        .type = NameOf(command.input),
-                        .meaning = command.summary,
-                        .is_query = command.is_query(),
-                        .writes = command.writes});
-    if (command.reads_capture()) analyses.push_back(commands.back());
-    for (const OptionSpec& option : command.options)
-      options.push_back({command.name, "", option.name, option.value_name, option.meaning,
-                         fmt::format("{}", fmt::join(option.choices, " ")), NameOf(option.type)});
+    std::vector<std::string_view> tables;
     for (const TableSpec* table : command.tables) {
-      for (const ColumnSpec& column : table->columns)
-        columns.push_back(
-            {command.name, table->name, column.name, UnitName(column.unit), column.meaning});
+      tables.push_back(table->name);
+      for (const ColumnSpec& column : table->columns) columns.push_back({&command, table, &column});
     }
+    for (const OptionSpec& option : command.options)
+      options.push_back({&command, &option, fmt::format("{}", fmt::join(option.choices, " "))});
+    commands.push_back({&command, fmt::format("{}", fmt::join(tables, " "))});
+    if (command.reads_capture()) analyses.push_back(commands.back());
   }
   Print(ToJson({"describe",
                 {kAnalyses.Fill(analyses), kOptions.Fill(options), kColumns.Fill(columns),

@@ -70,7 +70,8 @@ class Invocation final : public Context {
     const std::string key = request.use_cache && !is_held ? AnswerKey(question, found) : "";
     if (std::optional<Result> known = CachedAnswer(key, analysis)) return std::move(*known);
     Result result = Compute(analysis, request);
-    CacheAnswer(key, result);
+    // On a server, another request may have begun to read the files before they changed.
+    if (store_.settings().holding != Holding::kEverything) CacheAnswer(key, result);
     if (memory != nullptr) memory->Remember(question, EncodeAnswer(result));
     return result;
   }

@@ -19,7 +19,7 @@ def path(tmp_path):
 
 def test_the_methods_are_current():
     written = subprocess.check_output([sys.executable, ROOT / "scripts/python_api.py", PROGRAM])
-    assert written == (ROOT / "python/stepscope/reading/analyses.py").read_bytes(), "`make docs`"
+    assert written == (ROOT / "python/stepscope/reading/commands.py").read_bytes(), "`make docs`"
 
 
 def test_every_analysis_has_the_programs_answer(path):

@@ -4,11 +4,46 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from stepscope.reading.analyses import Analyses
-from stepscope.reading.program import Error, UsageError, ask, declared_units
+from stepscope.reading.commands import Analyses, RunCommands
+from stepscope.reading.program import Error, UsageError, ask
 from stepscope.reading.results import Caveat, Result, Table
 
 Location = str | os.PathLike[str]
+
+
+def _flag(name: str, value: object) -> str:
+    if isinstance(value, list | tuple):
+        value = ",".join(map(str, value))
+    return f"--{name}" if value is True else f"--{name}={value}"
+
+
+def _answer(command: str, options: Mapping[str, object], paths: Sequence[str]) -> Result:
+    flags = [
+        _flag(name, value)
+        for name, value in options.items()
+        if value is not None and value is not False and value not in ("", [], ())
+    ]
+    answer, gate_failed = ask([*command.split(), "--json", *flags, "--", *paths])
+    tables = [
+        Table(
+            spec["name"],
+            answer["tables"][spec["name"]],
+            {column["name"]: column["unit"] for column in spec["columns"]},
+        )
+        for spec in answer["specs"]
+    ]
+    caveats = [Caveat(c["code"], c["message"], c["count"]) for c in answer["caveats"]]
+    return Result(tables, caveats, gate_failed)
+
+
+class Runs(RunCommands):
+    """Has a method for each `stepscope runs` command."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths = paths
+
+    def _run(self, command: str, options: Mapping[str, object]) -> Result:
+        return _answer(command, options, self._paths)
 
 
 class Capture(Analyses):
@@ -16,39 +51,27 @@ class Capture(Analyses):
 
     def __init__(self, paths: Sequence[Location], cache: bool, ray: str | None) -> None:
         self.paths = [os.fspath(path) for path in paths]
+        self.runs = Runs(self.paths)
         self._settings = {"no-cache": not cache, "ray": ray}
 
     def __repr__(self) -> str:
         return f"stepscope.open({', '.join(map(repr, self.paths))})"
 
-    def sql(self, query: str, *, top: int | None = None) -> Result:
-        """One read-only SQLite query on the events and on every analysis."""
-        return self._run("sql", {"query": query, "top": top, "ray": None})
-
-    def _run(self, analysis: str, options: Mapping[str, object], after: object = None) -> Result:
+    def _run(
+        self, command: str, options: Mapping[str, object], after: object = None, local: bool = False
+    ) -> Result:
         paths = list(self.paths)
         if isinstance(after, Capture):
             paths += after.paths
         elif isinstance(after, str | os.PathLike):
             paths.append(os.fspath(after))
-        flags = [
-            f"--{name}" if value is True else f"--{name}={value}"
-            for name, value in {**self._settings, **options}.items()
-            if value is not None and value is not False and value != ""
-        ]
-        answer, gate_failed = ask([analysis, "--json", *flags, "--", *paths])
-        found = answer["tables"]
-        units = dict(declared_units())
-        if analysis == "sql":
-            units["sql", "result"] = {column["name"]: column["unit"] for column in found["columns"]}
-        tables = [Table(name, rows, units[analysis, name]) for name, rows in found.items()]
-        caveats = [Caveat(c["code"], c["message"], c["count"]) for c in answer["caveats"]]
-        return Result(tables, caveats, gate_failed)
+        return _answer(command, {**self._settings, **options} | ({"ray": None} if local else {}), paths)
 
 
 def open(*paths: Location, cache: bool = True, ray: str | None = None) -> Capture:
     """A file, a capture's folder, a log directory or a run; several are one capture's hosts.
 
+    The commands on runs are under `runs`, and take the same paths as runs or folders of runs.
     Nothing is read until an analysis is called. `ray` is the address of a cluster to read on.
     """
     if not paths:

@@ -1,12 +1,17 @@
-"""Runs the program, and turns its failures into exceptions."""
+"""Talks to the program, which stays alive and keeps captures in memory between questions.
 
-import functools
+src/cli/session.cc is the other side, and describes the protocol.
+"""
+
+import atexit
+import contextlib
 import json
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -37,21 +42,105 @@ def _find() -> str:
     )
 
 
-def ask(arguments: list[str]) -> tuple[Any, bool]:
-    """Its JSON, and whether a gate failed."""
-    done = subprocess.run([_find(), *arguments], stdin=subprocess.DEVNULL, capture_output=True)
-    if done.returncode in (0, _GATE_FAILED):
-        return json.loads(done.stdout), done.returncode == _GATE_FAILED
-    said = done.stderr.decode(errors="replace").strip().removeprefix("stepscope: ")
-    if done.returncode == _WRONG_USAGE:
-        raise UsageError(said.removesuffix("; see `stepscope --help`"))
-    raise Error(said or f"stepscope ended with status {done.returncode}")
+def _surroundings() -> tuple[str, dict[str, str]]:
+    """What a child inherits, and its answers depend on: relative paths, credentials, the cache."""
+    with contextlib.suppress(FileNotFoundError):
+        return str(Path.cwd()), dict(os.environ)
+    return "", dict(os.environ)
 
 
-@functools.cache
-def declared_units() -> dict[tuple[str, str], dict[str, str]]:
-    """Each column's unit, by analysis and table."""
-    units: dict[tuple[str, str], dict[str, str]] = {}
-    for column in ask(["describe"])[0]["tables"]["columns"]:
-        units.setdefault((column["analysis"], column["table"]), {})[column["name"]] = column["unit"]
-    return units
+class _Session:
+    """One `stepscope session` process, which answers one question at a time."""
+
+    def __init__(self) -> None:
+        self.surroundings = _surroundings()
+        # In a session of its own, it is not ended by a Ctrl-C that was meant for other code.
+        self.process = subprocess.Popen(
+            [_find(), "session"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        assert self.process.stdin and self.process.stdout
+        self._questions, self._replies = self.process.stdin, self.process.stdout
+
+    def ask(self, words: list[str]) -> tuple[int, bytes]:
+        encoded = [os.fsencode(word) for word in words]
+        if any(b"\0" in word for word in encoded):
+            raise UsageError("a path or an option holds a NUL character")
+        question = b"".join(word + b"\0" for word in encoded)
+        with contextlib.suppress(BrokenPipeError):
+            self._questions.write(b"%d\n%b" % (len(question), question))
+            self._questions.flush()
+        if header := self._replies.readline():
+            status, length = map(int, header.split())
+            if len(reply := self._replies.read(length)) == length:
+                return status, reply
+        raise Error(
+            f"stepscope ended with status {self.process.wait()} before it answered; "
+            "it may have run out of memory, or a file changed while it was being read"
+        )
+
+    def close_pipes(self) -> None:
+        """The program ends as soon as no process holds them, even in the middle of an answer."""
+        with contextlib.suppress(BrokenPipeError):
+            self._questions.close()
+        self._replies.close()
+
+    def end(self) -> None:
+        self.process.terminate()
+        self.close_pipes()
+        self.process.wait()
+
+
+# One session is kept between questions. Threads that ask at the same time start others.
+_idle: list[_Session] = []
+_lock = threading.Lock()
+
+
+def _take() -> _Session:
+    with _lock:
+        session = _idle.pop() if _idle else None
+    if session and session.process.poll() is None and session.surroundings == _surroundings():
+        return session
+    if session:
+        session.end()
+    return _Session()
+
+
+def _keep(session: _Session | None) -> None:
+    with _lock:
+        surplus, _idle[:] = _idle[:], [session] if session else []
+    for other in surplus:
+        other.end()
+
+
+def _forget_after_fork() -> None:
+    """A forked child must not read its parent's replies, nor keep its parent's session alive."""
+    global _lock
+    _lock = threading.Lock()
+    while _idle:
+        session = _idle.pop()
+        session.close_pipes()
+        session.process.poll()  # Tells Popen that the process is not this one's to wait for.
+
+
+atexit.register(_keep, None)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_after_fork)
+
+
+def ask(words: list[str]) -> tuple[Any, bool]:
+    """Returns a command line's JSON, and whether a gate failed."""
+    session = _take()
+    try:
+        status, reply = session.ask(words)
+    except BaseException:
+        session.end()  # This cancels the work, as after Ctrl-C.
+        raise
+    _keep(session)
+    if status in (0, _GATE_FAILED):
+        return json.loads(reply), status == _GATE_FAILED
+    said = reply.decode()
+    raise UsageError(said) if status == _WRONG_USAGE else Error(said)
