@@ -15,7 +15,9 @@ def sweep(tmp_path):
     """Two runs without captures, whose losses are 1/rate times 3, 2 and 1."""
     for name, rate in [("slow", 1), ("fast", 2)]:
         run = StoredRun(tmp_path / name, config={"rate": rate}).process()
-        run.metrics([{"step": i, "time": 1e9, "values": {"loss": (3 - i) / rate}} for i in range(3)])
+        run.metrics(
+            [{"step": i, "time": 1e9, "values": {"loss": (3 - i) / rate}} for i in range(3)]
+        )
     return tmp_path
 
 
@@ -35,7 +37,10 @@ def test_each_command_on_one_run_is_on_every_front_end():
 def test_options_are_typed_on_every_front_end(sweep):
     expected = ask("runs", "metrics", sweep / "fast", "--name", "loss,x", "--steps", "1:").metrics
     assert [row["value"] for row in expected] == [1, 0.5]
-    assert list(stepscope.open(sweep / "fast").runs.metrics(name=["loss", "x"], steps="1:")) == expected
+    assert (
+        list(stepscope.open(sweep / "fast").runs.metrics(name=["loss", "x"], steps="1:"))
+        == expected
+    )
     with serve(sweep) as server:
         for steps in ({"steps": "1:"}, {"first_step": 1}):
             found = server.json("runs/metrics", path="fast", name=["loss", "x"], **steps)
@@ -55,7 +60,9 @@ def test_sql_joins_the_runs_of_a_folder(sweep):
         WHERE key = 'rate' GROUP BY run ORDER BY loss"""
     expected = [{"run": "fast", "rate": "2", "loss": 0.5}, {"run": "slow", "rate": "1", "loss": 1}]
     assert ask("sql", sweep, query).result == expected
-    assert ask("sql", sweep, "SELECT DISTINCT run FROM metrics('run=slow')").result == [{"run": "slow"}]
+    assert ask("sql", sweep, "SELECT DISTINCT run FROM metrics('run=slow')").result == [
+        {"run": "slow"}
+    ]
     with serve(sweep) as server:
         assert server.json("sql", query=query)["tables"]["result"] == expected
         assert b"holds no profile" in server.get("sql", query="SELECT * FROM events").body

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 import synthetic
+from support.jobs import wait_for
 from support.nsight import xla_job
 from support.program import PROGRAM, ask, by, run, summary
 from support.xplane import gpu_job
@@ -108,12 +109,11 @@ def test_a_damaged_entry_is_a_miss(cache, large, damage):
 def test_processes_at_once_and_a_killed_writer(cache, large):
     right = ask("ops", large, "--no-cache").document
     first = subprocess.Popen([PROGRAM, "steps", large], stdout=subprocess.DEVNULL)
-    # The writer is a copy of the first process, so it has the same command line.
-    while first.poll() is None and not list((cache / "traces").glob(".*.part")):
-        pass
-    for process in psutil.process_iter(["cmdline"]):
-        with suppress(psutil.NoSuchProcess):
-            if process.info["cmdline"] == [str(PROGRAM), "steps", str(large)]:
+    wait_for(lambda: list((cache / "traces").glob(".*.part")) or entries(cache / "traces"))
+    for process in psutil.process_iter(["cmdline", "environ"]):
+        is_ours = (process.info["environ"] or {}).get("XDG_CACHE_HOME") == str(cache.parent)
+        if is_ours and process.info["cmdline"][1:] == ["cache-task"]:
+            with suppress(psutil.NoSuchProcess):
                 process.kill()
     first.wait()
     with ThreadPoolExecutor(6) as pool:

@@ -65,7 +65,9 @@ class Capture(Analyses):
             paths += after.paths
         elif isinstance(after, str | os.PathLike):
             paths.append(os.fspath(after))
-        return _answer(command, {**self._settings, **options} | ({"ray": None} if local else {}), paths)
+        return _answer(
+            command, {**self._settings, **options} | ({"ray": None} if local else {}), paths
+        )
 
 
 def open(*paths: Location, cache: bool = True, ray: str | None = None) -> Capture:

@@ -1,8 +1,8 @@
-"""One method for each analysis. `make docs` writes this file."""
+"""One method for each command that answers a question. `make docs` writes this file."""
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from stepscope.reading.results import Result
@@ -11,34 +11,34 @@ from stepscope.reading.results import Result
 class Analyses(ABC):
     @abstractmethod
     def _run(
-        self, analysis: str, options: Mapping[str, object], after: object = None
+        self, command: str, options: Mapping[str, object], after: object = None, local: bool = False
     ) -> Result: ...
 
     def report(
         self,
         *,
+        peak_flops: float | str | None = None,
+        peak_bandwidth: float | str | None = None,
         steps: str | None = None,
         kind: str | None = None,
         phase: Literal["warmup", "steady", "partial"] | None = None,
-        peak_flops: float | str | None = None,
-        peak_bandwidth: float | str | None = None,
         top: int | None = None,
     ) -> Result:
         """Where the step time went: breakdown, findings and top ops.
         Tables: summary, findings, breakdown, top_ops, checks.
+        peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
+        peak_bandwidth: Its memory's bytes per second: 1555G.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
         phase: Only steps in this phase.
-        peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
-        peak_bandwidth: Its memory's bytes per second: 1555G.
         top: Keep the first N rows of each table.
         """
         options = {
+            "peak-flops": peak_flops,
+            "peak-bandwidth": peak_bandwidth,
             "steps": steps,
             "kind": kind,
             "phase": phase,
-            "peak-flops": peak_flops,
-            "peak-bandwidth": peak_bandwidth,
             "top": top,
         }
         return self._run("report", options)
@@ -46,28 +46,28 @@ class Analyses(ABC):
     def diagnose(
         self,
         *,
+        peak_flops: float | str | None = None,
+        peak_bandwidth: float | str | None = None,
         steps: str | None = None,
         kind: str | None = None,
         phase: Literal["warmup", "steady", "partial"] | None = None,
-        peak_flops: float | str | None = None,
-        peak_bandwidth: float | str | None = None,
         top: int | None = None,
     ) -> Result:
         """Why the step is slow: each cause with its cost, evidence and advice.
         Tables: findings, checks, summary.
+        peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
+        peak_bandwidth: Its memory's bytes per second: 1555G.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
         phase: Only steps in this phase.
-        peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
-        peak_bandwidth: Its memory's bytes per second: 1555G.
         top: Keep the first N rows of each table.
         """
         options = {
+            "peak-flops": peak_flops,
+            "peak-bandwidth": peak_bandwidth,
             "steps": steps,
             "kind": kind,
             "phase": phase,
-            "peak-flops": peak_flops,
-            "peak-bandwidth": peak_bandwidth,
             "top": top,
         }
         return self._run("diagnose", options)
@@ -121,12 +121,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "steps": steps,
-            "kind": kind,
-            "phase": phase,
-            "top": top,
-        }
+        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("critical-path", options)
 
     def steps(
@@ -144,40 +139,43 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "steps": steps,
-            "kind": kind,
-            "phase": phase,
-            "top": top,
-        }
+        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("steps", options)
 
     def devices(
         self,
         *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
         """How busy each device was, with what, and why it was idle.
         Tables: devices, streams.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "top": top,
-        }
+        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("devices", options)
 
     def programs(
         self,
         *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
         """Compiled programs, with their runs and time.
         Tables: programs, autotuning.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "top": top,
-        }
+        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("programs", options)
 
     def ops(
@@ -236,72 +234,74 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "filter": filter,
-            "steps": steps,
-            "kind": kind,
-            "phase": phase,
-            "top": top,
-        }
+        options = {"filter": filter, "steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("kernels", options)
 
     def collectives(
         self,
         *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
         """Communication by kind and size: exposed and hidden time, waiting, and bandwidth.
         Tables: collectives.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "top": top,
-        }
+        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("collectives", options)
 
     def compile(
         self,
         *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
         """Compilation time, by program and by compiler pass.
         Tables: compilations, passes.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "top": top,
-        }
+        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("compile", options)
 
     def roofline(
         self,
         *,
         filter: str | None = None,
+        peak_flops: float | str | None = None,
+        peak_bandwidth: float | str | None = None,
         steps: str | None = None,
         kind: str | None = None,
         phase: Literal["warmup", "steady", "partial"] | None = None,
-        peak_flops: float | str | None = None,
-        peak_bandwidth: float | str | None = None,
         top: int | None = None,
     ) -> Result:
         """Each op against the device's peaks: what bounds it, and what it could save.
         Tables: roofline, steps, peaks.
         filter: Only ops with this text, in any case, in their name, program, category, scope or
           source.
+        peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
+        peak_bandwidth: Its memory's bytes per second: 1555G.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
         phase: Only steps in this phase.
-        peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
-        peak_bandwidth: Its memory's bytes per second: 1555G.
         top: Keep the first N rows of each table.
         """
         options = {
             "filter": filter,
+            "peak-flops": peak_flops,
+            "peak-bandwidth": peak_bandwidth,
             "steps": steps,
             "kind": kind,
             "phase": phase,
-            "peak-flops": peak_flops,
-            "peak-bandwidth": peak_bandwidth,
             "top": top,
         }
         return self._run("roofline", options)
@@ -312,11 +312,11 @@ class Analyses(ABC):
         by: Literal["program", "scope"] | None = None,
         depth: int | None = None,
         children: int | None = None,
+        peak_flops: float | str | None = None,
+        peak_bandwidth: float | str | None = None,
         steps: str | None = None,
         kind: str | None = None,
         phase: Literal["warmup", "steady", "partial"] | None = None,
-        peak_flops: float | str | None = None,
-        peak_bandwidth: float | str | None = None,
         top: int | None = None,
     ) -> Result:
         """Ops as a tree, by program and category or by scope, ranked by wasted time.
@@ -324,22 +324,22 @@ class Analyses(ABC):
         by: The upper levels; the default is program.
         depth: Keep N levels. A terminal's default is 3.
         children: Keep the first N children of each node. A terminal's default is 4.
+        peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
+        peak_bandwidth: Its memory's bytes per second: 1555G.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
         phase: Only steps in this phase.
-        peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
-        peak_bandwidth: Its memory's bytes per second: 1555G.
         top: Keep the first N rows of each table.
         """
         options = {
             "by": by,
             "depth": depth,
             "children": children,
+            "peak-flops": peak_flops,
+            "peak-bandwidth": peak_bandwidth,
             "steps": steps,
             "kind": kind,
             "phase": phase,
-            "peak-flops": peak_flops,
-            "peak-bandwidth": peak_bandwidth,
             "top": top,
         }
         return self._run("tree", options)
@@ -348,17 +348,20 @@ class Analyses(ABC):
         self,
         *,
         filter: str | None = None,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
         """Peak memory and what fills it, by compiled program and by allocator.
         Tables: programs, allocators, spaces, buffers, curve, live, use, steps.
         filter: Only programs and allocators with this text, in any case, in their name.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "filter": filter,
-            "top": top,
-        }
+        options = {"filter": filter, "steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("memory", options)
 
     def hlo(
@@ -369,6 +372,9 @@ class Analyses(ABC):
         depth: int | None = None,
         open_fusions: bool = False,
         dot: bool = False,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
         """List compiled programs, print one's HLO, or show the neighbourhood of an op.
@@ -378,6 +384,9 @@ class Analyses(ABC):
         depth: How far from it to go; the default is 2. At most 300 instructions are shown.
         open_fusions: Show what is inside each fusion.
         dot: Print a Graphviz graph, coloured by time.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
         options = {
@@ -386,6 +395,9 @@ class Analyses(ABC):
             "depth": depth,
             "open-fusions": open_fusions,
             "dot": dot,
+            "steps": steps,
+            "kind": kind,
+            "phase": phase,
             "top": top,
         }
         return self._run("hlo", options)
@@ -405,74 +417,83 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "steps": steps,
-            "kind": kind,
-            "phase": phase,
-            "top": top,
-        }
+        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("input", options)
 
     def megascale(
         self,
         *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
         """Collectives between TPU slices: stall, slack and the bandwidth that each needs.
         Tables: transfers.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "top": top,
-        }
+        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("megascale", options)
 
     def inference(
         self,
         *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
         """Latency percentiles by request and by batch.
         Tables: latency, requests, batches.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "top": top,
-        }
+        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("inference", options)
 
     def counters(
         self,
         *,
         filter: str | None = None,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
         """Hardware counters, and the utilisation of a TPU's units.
         Tables: counters, units.
         filter: Only counters with this text, in any case, in their name.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "filter": filter,
-            "top": top,
-        }
+        options = {"filter": filter, "steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("counters", options)
 
     def ranges(
         self,
         *,
         filter: str | None = None,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
         """NVTX ranges and annotations, projected onto the GPU work that they launched.
         Tables: ranges.
         filter: Only ranges with this text, in any case, in their name.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "filter": filter,
-            "top": top,
-        }
+        options = {"filter": filter, "steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("ranges", options)
 
     def stacks(
@@ -492,42 +513,146 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "by": by,
-            "steps": steps,
-            "kind": kind,
-            "phase": phase,
-            "top": top,
-        }
+        options = {"by": by, "steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("stacks", options)
 
     def latencies(
         self,
         *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
         """The cost of each instruction, as XLA's latency-hiding scheduler wants it.
         Tables: latencies.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "top": top,
-        }
+        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("latencies", options)
 
     def events(
         self,
         *,
         filter: str | None = None,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
         """The raw events, with what launched them and their arguments.
         Tables: events.
         filter: Only events with this text, in any case, in their name.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "filter": filter,
-            "top": top,
-        }
+        options = {"filter": filter, "steps": steps, "kind": kind, "phase": phase, "top": top}
         return self._run("events", options)
+
+    def sql(
+        self,
+        query: str,
+        *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """One read-only SQLite query on the events, on every analysis and on runs. `SELECT * FROM
+          tables` lists them.
+        Tables: result, columns.
+        query: The query. It may also stand after the paths.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        top: Keep the first N rows of each table.
+        """
+        options = {"query": query, "steps": steps, "kind": kind, "phase": phase, "top": top}
+        return self._run("sql", options, local=True)
+
+
+class RunCommands(ABC):
+    @abstractmethod
+    def _run(self, command: str, options: Mapping[str, object]) -> Result: ...
+
+    def list(self, *, group: str | None = None) -> Result:
+        """The runs that the SDK recorded, newest first.
+        Tables: runs.
+        group: Only the runs of this group.
+        """
+        options = {"group": group}
+        return self._run("runs list", options)
+
+    def show(self, *, process: int | None = None) -> Result:
+        """One run: its processes, captures, problems, configuration and average metrics.
+        Tables: run, processes, captures, problems, config, attempts, earlier_config, averages.
+        process: Average the metrics of this process. The default is the first.
+        """
+        options = {"process": process}
+        return self._run("runs show", options)
+
+    def metrics(
+        self,
+        *,
+        name: Sequence[str] | None = None,
+        process: int | None = None,
+        kind: str | None = None,
+        steps: str | None = None,
+        first_step: int | None = None,
+        last_step: int | None = None,
+        points: int | None = None,
+    ) -> Result:
+        """Every value that a run logged.
+        Tables: metrics.
+        name: Only these metrics, such as loss,device_*. A * stands for any text.
+        process: Only the metrics of this process.
+        kind: Only those of this kind of step.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        first_step: Only from this step on.
+        last_step: Only up to this step.
+        points: For a chart: thin each series to N points, keeping its spikes, and leave out
+          what a restart superseded.
+        """
+        options = {
+            "name": name,
+            "process": process,
+            "kind": kind,
+            "steps": steps,
+            "first-step": first_step,
+            "last-step": last_step,
+            "points": points,
+        }
+        return self._run("runs metrics", options)
+
+    def captures(self) -> Result:
+        """A run's captures, newest first.
+        Tables: captures.
+        """
+        return self._run("runs captures", {})
+
+    def urls(self, *, viewer: str | None = None) -> Result:
+        """Links to a run and its captures in the viewer.
+        Tables: urls.
+        viewer: The viewer. The default is $STEPSCOPE_VIEWER or localhost:8791.
+        """
+        options = {"viewer": viewer}
+        return self._run("runs urls", options)
+
+    def diff(self, *, all: bool = False) -> Result:
+        """The settings in which runs differ.
+        Tables: config.
+        all: Also the keys on which the runs agree.
+        """
+        options = {"all": all}
+        return self._run("runs diff", options)
+
+    def latest(self) -> Result:
+        """The folder of the newest complete capture of a run, or of any folder.
+        Tables: captures.
+        """
+        return self._run("runs latest", {})
