@@ -8,7 +8,7 @@ from typing import Any
 
 Row = dict[str, Any]
 
-ANALYSES = '''"""One method for each command that answers a question. `make docs` writes this file."""
+ANALYSES = '''"""One method for each command that only reads. `make docs` writes this file."""
 
 import os
 from abc import ABC, abstractmethod

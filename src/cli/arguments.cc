@@ -9,7 +9,8 @@
 
 namespace stepscope {
 
-Request ParseArguments(std::vector<std::string> words, const std::vector<OptionSpec>& specs) {
+Request ParseArguments(std::string_view command, std::vector<std::string> words,
+                       const std::vector<OptionSpec>& specs) {
   Request request;
   CLI::App parser;
   parser.set_help_flag();
@@ -35,9 +36,13 @@ Request ParseArguments(std::vector<std::string> words, const std::vector<OptionS
   std::reverse(words.begin(), words.end());
   try {
     parser.parse(words);
+  } catch (const CLI::ExtrasError&) {
+    throw UsageError(std::string(command) + " has no option " +
+                     std::string(Before(parser.remaining().at(0), "=")));
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }
+  request.options.Check(command, specs);
   return request;
 }
 

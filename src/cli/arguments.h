@@ -5,6 +5,7 @@
 namespace stepscope {
 
 // Sets a request's paths and options from the words of a command line. Throws UsageError.
-Request ParseArguments(std::vector<std::string> words, const std::vector<OptionSpec>& specs);
+Request ParseArguments(std::string_view command, std::vector<std::string> words,
+                       const std::vector<OptionSpec>& specs);
 
 }  // namespace stepscope

@@ -173,8 +173,7 @@ CommandLine ParseCommandLine(std::vector<std::string> words) {
   }
   std::vector<OptionSpec> specs = OutputOptions(command);
   specs.insert(specs.end(), command.options.begin(), command.options.end());
-  line.request = ParseArguments(std::move(words), specs);
-  line.request.options.Check(command.name, specs);
+  line.request = ParseArguments(command.name, std::move(words), specs);
   CompletePaths(command, line.demo, line.request);
   if (!command.tables.empty()) TakeOutputOptions(line);
   return line;

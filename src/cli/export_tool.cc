@@ -11,6 +11,7 @@
 #include "cli/progress_line.h"
 #include "cli/tools.h"
 #include "export/flame_graphs.h"
+#include "export/parquet.h"
 #include "export/perfetto.h"
 #include "export/pgle.h"
 #include "io/inputs_guard.h"
@@ -20,7 +21,6 @@
 #include "store/commands.h"
 #include "store/discovery/packed_folder.h"
 #include "store/discovery/profile_files.h"
-#include "store/parquet.h"
 
 namespace stepscope {
 namespace {
@@ -133,11 +133,14 @@ int Export(const Request& given) {
                                    request.options.texts().begin()->first));
     }
     const std::shared_ptr<OpenCapture> open = store.Open({request.paths})[0];
-    const Caveats caveats =
-        format == "parquet"
-            ? ExportParquet(capture, output, request.use_cache, progress)
-            : ExportWhole(open->Load({Reads::kArguments, request.use_cache}, progress), format,
-                          output);
+    const ReadOptions whole{Reads::kArguments, request.use_cache};
+    const auto in_batches = [&](const auto& take) {
+      progress.total = capture.bytes();
+      return ReadBatches(capture, whole, progress, take);
+    };
+    const Caveats caveats = format == "parquet"
+                                ? ExportParquet(in_batches, output)
+                                : ExportWhole(open->Load(whole, progress), format, output);
     line.reset();
     std::fputs(CaveatsText(caveats).c_str(), stderr);
     return 0;

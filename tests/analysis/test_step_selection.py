@@ -74,7 +74,7 @@ def test_memory_has_the_peak_of_the_steps(tmp_path):
         for time, change in [(20, size), (600, -size)]:
             state = {"Total Allocated": max(change, 0), "Device Type": 0, "Device Id": -1}
             arguments = state | {"Bytes": change, "Addr": 4096}
-            trace.add("cpu_instant_event", "[memory]", 1000 * step + time, 0, args=arguments)
+            trace.add("", "[memory]", 1000 * step + time, 0, args=arguments)["ph"] = "i"
     path = trace.write(tmp_path)
     assert ask("memory", path).allocators[0]["peak_bytes"] == 900
     answer = ask("memory", path, "--steps", "2:")
@@ -103,7 +103,8 @@ def test_every_analysis_says_when_no_step_matches():
         # With a selection, nothing is known of the rest of the capture.
         for code in {"no-programs", "no-collectives", "no-compilations"} & answer.caveats.keys():
             assert "selected steps" in answer.caveats[code]["message"]
-        if name not in ("report", "diagnose", "hlo"):
+        # These also have rows that describe the whole capture.
+        if name not in ("report", "diagnose", "hlo", "input"):
             assert next(iter(answer.tables.values())) == [], name
 
 

@@ -51,7 +51,10 @@ def test_routes_answer_as_the_command_line_does(server, root):
     ]:
         expected = json.loads(run("runs", *words, "--json").stdout)
         assert all(expected["tables"].values()) or route == "runs/show"
-        assert server.json(route, **parameters) == expected
+        found = server.json(route, **parameters)
+        if route == "runs":
+            assert found["caveats"].pop()["code"] == "run-outside"
+        assert found == expected
     captures = server.json("runs/captures", path=a, describe=1)
     assert captures["tables"]["captures"] == ask("runs", "show", a).captures
     assert column(captures["specs"][0]["columns"], "name") == list(
@@ -84,7 +87,7 @@ def test_nothing_outside_the_roots_is_read_or_written(server, root):
 @pytest.mark.parametrize(
     ("method", "target", "status", "words"),
     [
-        ("GET", "runs/metrics?path=a&nmae=loss", 400, "no parameter 'nmae'"),
+        ("GET", "runs/metrics?path=a&nmae=loss", 400, "has no option --nmae"),
         ("GET", "runs/metrics?path=a&points=1", 400, "points takes"),
         ("GET", "runs/show?path=a/plugins", 422, "is not a run"),
         ("GET", "runs/diff?path=a", 400, "two runs"),

@@ -84,7 +84,7 @@ def start(columns: list[str], path: bytes) -> bytes:
 
 
 def append(arguments: list[str], data: bytes) -> bytes:
-    """The layout is that of EncodeColumn in src/store/parquet.cc."""
+    """The layout is that of EncodeColumn in src/export/parquet.cc."""
     import pyarrow as pa
 
     def split() -> Iterator[Any]:

@@ -1,4 +1,4 @@
-#include "store/parquet.h"
+#include "export/parquet.h"
 
 #include <fmt/core.h>
 
@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "io/companion.h"
 #include "io/output_file.h"
-#include "store/hosts.h"
 
 namespace stepscope {
 namespace {
@@ -58,8 +57,7 @@ std::string EncodeColumn(const Trace& trace, size_t host, const std::vector<Row>
 
 }  // namespace
 
-Caveats ExportParquet(const Capture& capture, const std::string& output, bool use_cache,
-                      Progress& progress) {
+Caveats ExportParquet(const HostBatches& read, const std::string& output) {
   const auto ask = [&](const std::string& job, std::string_view input) {
     try {
       AskCompanion(job, input);
@@ -86,20 +84,18 @@ Caveats ExportParquet(const Capture& capture, const std::string& output, bool us
     ask(fmt::format("parquet.append\n{}", rows.size()), batch);
     rows.clear();
   };
-  progress.total += capture.bytes();
-  Caveats caveats =
-      ReadBatches(capture, {Reads::kArguments, use_cache}, progress, [&](const Hosts& hosts) {
-        for (const auto& trace : hosts) {
-          for (const Track& track : trace->tracks) {
-            for (EventId event = track.first; event < track.end; ++event) {
-              rows.push_back({&track, event});
-              if (rows.size() == kRowsInABatch) flush(*trace);
-            }
-          }
-          if (!rows.empty()) flush(*trace);
-          ++number;
+  Caveats caveats = read([&](const Hosts& hosts) {
+    for (const auto& trace : hosts) {
+      for (const Track& track : trace->tracks) {
+        for (EventId event = track.first; event < track.end; ++event) {
+          rows.push_back({&track, event});
+          if (rows.size() == kRowsInABatch) flush(*trace);
         }
-      });
+      }
+      if (!rows.empty()) flush(*trace);
+      ++number;
+    }
+  });
   ask("parquet.finish", "");
   file.Commit();
   return caveats;
