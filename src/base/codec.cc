@@ -16,7 +16,7 @@ size_t PaddingAfter(size_t size) { return (kAlignment - size % kAlignment) % kAl
   throw Error("a stored result ends early; try again with --no-cache");
 }
 
-// The first object is the program, and the linker's note in it is a hash of its code.
+// The first loaded object is the program itself, and its ELF notes hold the linker's build id.
 int HashNotes(dl_phdr_info* object, size_t /*size*/, void* hash) {
   for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
     if (segment.p_type != PT_NOTE) continue;

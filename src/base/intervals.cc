@@ -67,7 +67,7 @@ std::span<const TimeRange> IntervalSet::Touching(TimeRange window) const {
 
 Picos IntervalSet::Covered(TimeRange window) const {
   if (ranges_.empty()) return 0;
-  // Steps repeat, so a window's place in time says about where it is in the list.
+  // Steps repeat, so ranges are evenly spread and a window's time predicts its index.
   const double origin = static_cast<double>(ranges_.front().start);
   const double share = (static_cast<double>(window.start) - origin) /
                        (static_cast<double>(ranges_.back().end) - origin + 1);

@@ -29,18 +29,18 @@ bool has_pool = true;
 
 template <typename Task>
 void SpreadOverNewThreads(size_t count, const Task& task) {
-  static std::atomic<size_t> helpers;
+  static std::atomic<size_t> extra_threads;
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t index = 0; (index = next.fetch_add(1, std::memory_order_relaxed)) < count;)
       task(index);
   };
   std::vector<std::jthread> threads;
-  while (threads.size() + 1 < count && helpers < CoreCount()) {
-    ++helpers;
+  while (threads.size() + 1 < count && extra_threads < CoreCount()) {
+    ++extra_threads;
     threads.emplace_back([&] {
       work();
-      --helpers;
+      --extra_threads;
     });
   }
   work();
@@ -49,7 +49,8 @@ void SpreadOverNewThreads(size_t count, const Task& task) {
 template <typename Task>
 void Spread(size_t count, const Task& task) {
   if (!has_pool) return SpreadOverNewThreads(count, task);
-  // Isolated, or a thread that waits here could take on a whole other host and its memory.
+  // Without isolation, a thread that waits here could start loading another host, which would raise
+  // peak memory.
   tbb::this_task_arena::isolate(
       [&] { tbb::parallel_for(size_t{0}, count, task, tbb::simple_partitioner()); });
 }

@@ -19,7 +19,7 @@ std::optional<double> Deviation(std::span<const double> values) {
 }
 
 double MedianInPlace(std::span<double> values) {
-  // Most parts of most steps are zero.
+  // Equal values are common, because most classes of a step's breakdown are zero in every step.
   if (std::equal(values.begin() + 1, values.end(), values.begin())) return values[0];
   const auto middle = values.begin() + static_cast<ptrdiff_t>(values.size() / 2);
   std::nth_element(values.begin(), middle, values.end());

@@ -13,6 +13,7 @@ using timeline::Row;
 using Message = protozero::pbf_writer;
 
 // Field numbers and values, from Perfetto's protos/perfetto/trace.
+constexpr uint32_t kTracePacket = 1;
 namespace packet {
 enum : uint8_t {
   kTimestamp = 8,
@@ -47,9 +48,10 @@ enum : uint8_t { kNameId = 1, kInteger = 4, kNumber = 5, kText = 6, kJson = 9 };
 }
 namespace interned {
 enum : uint8_t { kEventName = 2, kAnnotationName = 3 };
-}
+enum : uint8_t { kId = 1, kName = 2 };
+}  // namespace interned
 
-uint64_t Nanoseconds(Picos time) { return (std::max<Picos>(time, 0) + 500) / kNanosecond; }
+uint64_t Nanoseconds(Picos time) { return (std::max<Picos>(time, 0) + kNanosecond / 2) / kNanosecond; }
 
 class PerfettoWriter {
  public:
@@ -105,7 +107,7 @@ class PerfettoWriter {
     };
     const bool nests =
         row.kind != timeline::RowKind::kInFlight && row.kind != timeline::RowKind::kStream;
-    // Beyond these, only the track that ends first is tried, which keeps the search short.
+    // After this many tracks, only the one that ends first is tried, to keep the search short.
     constexpr size_t kTriedInOrder = 16;
     std::vector<Stack> stacks;
     std::set<std::pair<uint64_t, size_t>> others_by_end;
@@ -142,7 +144,7 @@ class PerfettoWriter {
     constexpr size_t kPartBytes = 1 << 20;
     {
       Message trace(buffer_);
-      Message out(trace, 1);
+      Message out(trace, kTracePacket);
       out.add_uint32(packet::kSequence, 1);
       if (flags != 0) out.add_uint32(packet::kFlags, flags);
       fill(out);
@@ -162,7 +164,7 @@ class PerfettoWriter {
     });
   }
 
-  // The name goes out with the next event.
+  // Returns the name's id. A new name is written in the packet of the next event.
   uint64_t Intern(uint8_t kind, std::string_view name) {
     auto& ids = kind == interned::kEventName ? event_names_ : annotation_names_;
     if (const uint64_t* id = Find(ids, name)) return *id;
@@ -170,8 +172,8 @@ class PerfettoWriter {
     ids.emplace(name, id);
     Message names(new_names_);
     Message entry(names, kind);
-    entry.add_uint64(1, id);
-    entry.add_string(2, ValidUtf8(name));
+    entry.add_uint64(interned::kId, id);
+    entry.add_string(interned::kName, ValidUtf8(name));
     return id;
   }
 
@@ -218,7 +220,7 @@ class PerfettoWriter {
   HashMap<std::string, uint64_t> annotation_names_;
   uint64_t tracks_ = 0;
   uint64_t flow_base_ = 0;
-  std::vector<std::pair<EventId, EventId>> effects_;  // After their causes.
+  std::vector<std::pair<EventId, EventId>> effects_;  // Sorted pairs of cause and effect.
 };
 
 }  // namespace

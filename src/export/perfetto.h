@@ -5,7 +5,7 @@
 
 namespace stepscope {
 
-// Perfetto's protobuf trace, in parts: every row with its arguments, flows and counters. Its times
+// Streams a Perfetto protobuf trace of every row, with arguments, flows and counters. Its times
 // are whole nanoseconds.
 void WritePerfetto(const timeline::Timeline& timeline, const Sink& write);
 

@@ -10,7 +10,7 @@
 namespace stepscope {
 namespace {
 
-// XLA's own names hold nothing else, and these are safe in a file's name and in quotes.
+// Keeps only the characters that XLA uses in names, which are safe in file names and in quotes.
 std::string Plain(std::string_view name) {
   std::string plain(name);
   std::replace_if(

@@ -21,7 +21,7 @@ struct Entry {
   std::string path;
 };
 
-// Other processes remove files meanwhile.
+// Errors are ignored, because other processes may remove files during the listing.
 void AddEntries(const fs::path& folder, std::vector<Entry>& entries) {
   std::error_code error;
   for (fs::recursive_directory_iterator it(folder, error);
@@ -53,7 +53,7 @@ std::string CacheRoot() {
   return (cache.empty() ? home + "/.cache" : cache) + "/stepscope";
 }
 
-// Entries hold what profiles do, and an Nsight export even the job's environment.
+// The folder is private, because entries hold profiles and even a job's environment variables.
 std::string CacheFolder(std::string_view kind) {
   if (CacheRoot().empty()) return {};
   const fs::path folder = fs::path(CacheRoot()) / kind;
@@ -63,16 +63,17 @@ std::string CacheFolder(std::string_view kind) {
 }
 
 uint64_t CacheLimit() {
-  constexpr double kUsualGib = 8;
-  const double gib = ParseNumber<double>(Environment("STEPSCOPE_CACHE_GIB")).value_or(kUsualGib);
-  return static_cast<uint64_t>((gib >= 0 ? std::min(gib, 1e9) : kUsualGib) * 0x1p30);
+  constexpr double kDefaultGib = 8;
+  constexpr double kLargestGib = 1e9;
+  const double gib = ParseNumber<double>(Environment("STEPSCOPE_CACHE_GIB")).value_or(kDefaultGib);
+  return static_cast<uint64_t>((gib >= 0 ? std::min(gib, kLargestGib) : kDefaultGib) * 0x1p30);
 }
 
 void MarkUsed(const std::string& path) { utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }
 
 void TrimCache() {
   constexpr size_t kMostEntries = 4096;
-  constexpr time_t kLongestWrite = 3600;
+  constexpr time_t kLongestWriteSeconds = 3600;
   std::vector<Entry> entries;
   for (const char* kind : {"answers", "nsys", "traces"})
     AddEntries(fs::path(CacheRoot()) / kind, entries);
@@ -82,7 +83,7 @@ void TrimCache() {
   for (size_t i = 0; i < entries.size(); ++i) {
     const Entry& entry = entries[i];
     const bool abandoned =
-        entry.path.ends_with(".part") && entry.used.first < std::time(nullptr) - kLongestWrite;
+        entry.path.ends_with(".part") && entry.used.first < std::time(nullptr) - kLongestWriteSeconds;
     std::error_code error;
     if (abandoned || i >= kMostEntries || kept + entry.bytes > limit) {
       fs::remove(entry.path, error);

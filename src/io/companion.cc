@@ -39,8 +39,8 @@ class Companion {
     WaitFor(child_);
   }
 
-  // Between jobs it has nothing to say, so anything to read is the end of its stream.
-  bool HasGone() const {
+  // The process writes nothing between jobs, so a readable socket means that it has exited.
+  bool HasExited() const {
     pollfd waiting{socket_, POLLIN, 0};
     return poll(&waiting, 1, 0) > 0;
   }
@@ -88,16 +88,16 @@ class Pool {
   explicit Pool(size_t size) : idle_(size) {}
 
   std::string Ask(std::string_view job, std::string_view input) {
-    Loan loan(*this);
-    // Ctrl-C ends it, and the program may still have something to put in order.
-    if (loan.companion && loan.companion->HasGone()) loan.companion.reset();
-    if (!loan.companion) loan.companion = std::make_unique<Companion>();
-    const Companion& companion = *loan.companion;
+    Lease lease(*this);
+    // Ctrl-C ends the companion too, but this program may need a new one to clean up.
+    if (lease.companion && lease.companion->HasExited()) lease.companion.reset();
+    if (!lease.companion) lease.companion = std::make_unique<Companion>();
+    const Companion& companion = *lease.companion;
     std::string failure;
     std::string answer;
     if (!companion.Send(job) || !companion.Send(input) || !companion.Receive(failure) ||
         !companion.Receive(answer)) {
-      loan.companion.reset();
+      lease.companion.reset();
       throw Error(
           "could not be read, because stepscope-companion stopped; install the Python package "
           "again");
@@ -107,14 +107,14 @@ class Pool {
   }
 
  private:
-  struct Loan {
-    explicit Loan(Pool& pool) : pool(pool) {
+  struct Lease {
+    explicit Lease(Pool& pool) : pool(pool) {
       std::unique_lock lock(pool.mutex_);
       pool.returned_.wait(lock, [&] { return !pool.idle_.empty(); });
       companion = std::move(pool.idle_.back());
       pool.idle_.pop_back();
     }
-    ~Loan() {
+    ~Lease() {
       const std::lock_guard lock(pool.mutex_);
       pool.idle_.push_back(std::move(companion));
       pool.returned_.notify_one();

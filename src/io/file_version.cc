@@ -13,6 +13,7 @@ FileVersion VersionOf(const std::string& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
   const nanoseconds changed = seconds(status.st_ctim.tv_sec) + nanoseconds(status.st_ctim.tv_nsec);
+  // A time without a fraction suggests a coarse file system, such as FAT with its 2-second ticks.
   const milliseconds tick(status.st_ctim.tv_nsec == 0 ? 2000 : 20);
   const nanoseconds age = system_clock::now().time_since_epoch() - changed;
   return {fmt::format("{} {} {} {}.{} {}", status.st_dev, status.st_ino, status.st_size,

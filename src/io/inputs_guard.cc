@@ -9,7 +9,7 @@
 namespace stepscope {
 namespace {
 
-// Empty where there is nothing to lose: a pipe, a terminal, or a file that does not exist.
+// Empty if writing would destroy nothing: for a pipe, a terminal, or a file that does not exist.
 std::string IdentityOf(const std::string& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return Contains(path, "://") ? path : "";

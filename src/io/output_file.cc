@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
                           path, std::generic_category().message(errno)));
 }
 
-// Errors name `path`, which is what the user knows.
+// Writes to `to`, which may be a temporary name. Errors name `path`, which the user gave.
 void Put(const std::string& to, const std::string& path,
          const std::function<void(const Sink&)>& produce) {
   std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(to.c_str(), "we"), std::fclose);

@@ -7,7 +7,7 @@
 
 #include <array>
 #include <cstring>
-#include <optional>
+#include <protozero/varint.hpp>
 
 #include "base/error.h"
 
@@ -16,6 +16,8 @@ namespace {
 
 constexpr uint64_t kBlock = 1 << 16;
 constexpr uint64_t kBlockHeader = 24;
+enum ChunkType : char { kPadding = 'p', kSimpleRecords = 'r' };
+enum Compression : char { kUncompressed = 0, kBrotli = 'b', kZstd = 'z' };
 
 struct ChunkHeader {
   uint64_t hash;
@@ -29,20 +31,10 @@ struct ChunkHeader {
 };
 
 uint64_t HashOf(std::string_view bytes) {
+  // The key is the text "Riegeli/records\n", twice.
   constexpr std::array<uint64_t, 4> kKey{0x2f696c6567656952, 0x0a7364726f636572, 0x2f696c6567656952,
                                          0x0a7364726f636572};
   return HighwayHash64(kKey.data(), bytes.data(), bytes.size());
-}
-
-std::optional<uint64_t> TakeVarint(std::string_view& bytes) {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<uint8_t>(bytes[0]);
-    bytes.remove_prefix(1);
-    value |= static_cast<uint64_t>(byte & 0x7f) << shift;
-    if (byte < 0x80) return value;
-  }
-  return std::nullopt;
 }
 
 class BrotliStream final : public ContentStream {
@@ -92,7 +84,7 @@ class RiegeliStream final : public ContentStream {
     return count;
   }
 
-  // Fewer if the file ends. Block headers interrupt anything.
+  // Reads `size` bytes, or fewer if the file ends, and skips the header at the start of each block.
   void Take(uint64_t size, std::string& out) {
     for (out.clear(); out.size() < size && !unread_.empty();) {
       const uint64_t in_block = stored_bytes_read() % kBlock;
@@ -111,15 +103,15 @@ class RiegeliStream final : public ContentStream {
     Take(sizeof(header), data_);
     if (data_.size() < sizeof(header)) return End(Ending::kCut);
     std::memcpy(&header, data_.data(), sizeof(header));
-    // What came before a damaged chunk was checked, and is right.
+    // Earlier chunks passed their checksums, so damage after them counts as a cut.
     const Ending at_damage = delivered_ ? Ending::kCut : Ending::kDamaged;
     if (HashOf(std::string_view(data_).substr(sizeof(header.hash))) != header.hash)
       return End(at_damage);
     Take(header.data_size, data_);
-    cut_ = data_.size() < header.data_size && header.type() != 'p';
+    cut_ = data_.size() < header.data_size && header.type() != kPadding;
     if (data_.size() == header.data_size && HashOf(data_) != header.data_hash)
       return End(at_damage);
-    // A chunk is padded to a byte for each record.
+    // A chunk is padded so that it has at least one byte for each record.
     uint64_t least_end = begin + header.records();
     if (least_end % kBlock != 0 && least_end % kBlock <= kBlockHeader)
       least_end += kBlockHeader + 1 - least_end % kBlock;
@@ -131,19 +123,27 @@ class RiegeliStream final : public ContentStream {
   void OpenRecords(char type) {
     if (data_.empty()) return;
     const char compression = data_[0];
-    if (type != 'r' || (compression != 0 && compression != 'b' && compression != 'z'))
+    if (type != kSimpleRecords || (compression != kUncompressed && compression != kBrotli && compression != kZstd))
       throw Error(
           "has Riegeli chunks that are transposed or in Snappy, which no profiler is known to "
           "write; write it again with Riegeli's default options");
-    std::string_view values = std::string_view(data_).substr(1);
-    const uint64_t sizes = TakeVarint(values).value_or(0);
-    values.remove_prefix(std::min<uint64_t>(sizes, values.size()));
-    if (compression == 0) {
-      plain_ = values;
-    } else if (TakeVarint(values) && values.size() >= (compression == 'z' ? 4 : 1)) {
-      records_ = compression == 'b' ? std::make_unique<BrotliStream>(Input::Borrow(values))
-                                    : OpenZstd(Input::Borrow(values));
+    // The records' sizes come first. Compressed values then start with their decoded size.
+    const char* at = data_.data() + 1;
+    const char* end = data_.data() + data_.size();
+    try {
+      const uint64_t sizes_bytes = protozero::decode_varint(&at, end);
+      at += std::min<uint64_t>(sizes_bytes, end - at);
+      if (compression != kUncompressed) protozero::skip_varint(&at, end);
+    } catch (const protozero::exception&) {
+      return;  // The chunk was cut before its first record.
     }
+    constexpr size_t kZstdMagicBytes = 4;
+    const std::string_view values(at, end);
+    if (compression == kUncompressed) plain_ = values;
+    if (compression == kBrotli && !values.empty())
+      records_ = std::make_unique<BrotliStream>(Input::Borrow(values));
+    if (compression == kZstd && values.size() >= kZstdMagicBytes)
+      records_ = OpenZstd(Input::Borrow(values));
   }
 
   std::string data_;

@@ -1,4 +1,4 @@
-// Handlers may not allocate or lock, so all that they call here is made of system calls.
+// Handlers may not allocate or lock, so the code that they call uses only system calls.
 
 #include "io/signals.h"
 
@@ -19,7 +19,7 @@ namespace {
 
 struct Slot {
   std::atomic<const char*> path;
-  std::atomic<pid_t> owner;  // A forked child must leave its parent's alone.
+  std::atomic<pid_t> owner;  // A forked child must not remove its parent's files.
 };
 
 std::array<Slot, 1024> slots;
@@ -42,12 +42,12 @@ void RemoveTree(int parent, const char* name) {
   unlinkat(parent, name, AT_REMOVEDIR);
 }
 
-void Say(std::string_view text) {
+void Print(std::string_view text) {
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
 }
 
-// A line of /proc/self/maps is "FIRST-END ... PATH".
-void SayFileAt(uintptr_t address) {
+// Prints the path of the file that is mapped at the address. A line of /proc/self/maps is "FIRST-END ... PATH".
+void PrintFileAt(uintptr_t address) {
   const int maps = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
   std::array<char, 4352> line;
   size_t size = 0;
@@ -62,16 +62,16 @@ void SayFileAt(uintptr_t address) {
     const char* dash = std::from_chars(text.begin(), text.end(), first, 16).ptr;
     std::from_chars(dash + 1, text.end(), end, 16);
     if (first <= address && address < end)
-      return Say(text.substr(std::min(text.find('/'), text.size())));
+      return Print(text.substr(std::min(text.find('/'), text.size())));
   }
 }
 
 void OnLostPage(int /*signal*/, siginfo_t* info, void* /*context*/) {
   static std::atomic<bool> reported;
   while (reported.exchange(true)) pause();
-  Say("stepscope: ");
-  SayFileAt(reinterpret_cast<uintptr_t>(info->si_addr));
-  Say(": shrank while it was being read, or its disk failed; try again once it is written\n");
+  Print("stepscope: ");
+  PrintFileAt(reinterpret_cast<uintptr_t>(info->si_addr));
+  Print(": shrank while it was being read, or its disk failed; try again once it is written\n");
   RemoveUnfinished();
   _exit(1);
 }
@@ -92,7 +92,7 @@ void HandleLostPages(void (*handler)(int, siginfo_t*, void*)) {
   sigaction(SIGBUS, &action, nullptr);
 }
 
-void OnEnding(int signal) {
+void OnFatalSignal(int signal) {
   RemoveUnfinished();
   std::signal(signal, SIG_DFL);
   std::raise(signal);
@@ -102,11 +102,11 @@ void OnEnding(int signal) {
 
 void EndCleanlyOnSignals() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    if (std::signal(signal, OnEnding) == SIG_IGN) std::signal(signal, SIG_IGN);
+    if (std::signal(signal, OnFatalSignal) == SIG_IGN) std::signal(signal, SIG_IGN);
   }
-  // Even if it is ignored, as it is in what some launchers start.
-  std::signal(SIGPIPE, OnEnding);
-  // Not SIG_IGN, which the programs that we start would inherit.
+  // SIGPIPE is handled even if it was ignored, since some launchers start programs that way.
+  std::signal(SIGPIPE, OnFatalSignal);
+  // An empty handler is used because child programs would inherit SIG_IGN.
   std::signal(SIGXFSZ, [](int) {});
   HandleLostPages(OnLostPage);
 }
@@ -147,7 +147,7 @@ Unfinished::Unfinished(std::string path) : path_(std::move(path)) {
 Unfinished::~Unfinished() {
   RemoveTree(AT_FDCWD, path_.c_str());
   if (slot_ < slots.size()) slots[slot_].path = nullptr;
-  // Another thread may still be reading the path, and is about to end the program.
+  // A signal handler on another thread may be reading the path. It is about to end the program.
   while (removing) pause();
 }
 

@@ -42,7 +42,7 @@ std::string AskBucket(const std::string& job, std::string_view input, const std:
   }
 }
 
-// False if it has gone, or is neither a file nor a folder.
+// Returns false if the path no longer exists, or is neither a file nor a folder.
 bool Describe(const std::string& path, Entry& entry) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) {
@@ -138,7 +138,9 @@ std::vector<Entries> List(const std::vector<std::string>& folders, Depth depth) 
   if (!remote.empty()) {
     const std::vector<std::string> fields = SplitFields(AskBucket(
         depth == Depth::kChildren ? "list_children" : "list_files", request, folders[remote[0]]));
-    for (size_t at = 0; at + 6 <= fields.size(); at += 6) {
+    // The fields are the folder's index and the entry's path, type, size, time and version.
+    constexpr size_t kFields = 6;
+    for (size_t at = 0; at + kFields <= fields.size(); at += kFields) {
       lists.at(remote.at(ParseNumber<size_t>(fields[at]).value()))
           .push_back({fields[at + 1], fields[at + 2] == "folder",
                       ParseNumber<uint64_t>(fields[at + 3]).value_or(0),
@@ -178,7 +180,7 @@ std::vector<std::string> Heads(const Entries& files) {
   std::string request;
   for (const Entry& file : files) AddField(request, file.path);
   const std::string reply = AskBucket("heads", request, files[0].path);
-  // Each is its length as a field, and then its bytes.
+  // The reply has each head's length as a field, followed by its bytes.
   std::vector<std::string> heads;
   for (std::string_view rest = reply; !rest.empty();) {
     const std::string_view length = rest.substr(0, rest.find('\0'));

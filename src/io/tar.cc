@@ -16,7 +16,8 @@ constexpr size_t kStep = size_t{256} << 10;
 
 std::string TextOf(const char* text) { return text == nullptr ? "" : text; }
 
-// The oldest form has no magic. Its checksum is in octal, and counts its own field as spaces.
+// The oldest tar format has no magic bytes, so its header is recognized by its checksum. That is
+// stored in octal, and counts its own field as spaces.
 bool HasChecksum(std::string_view head) {
   constexpr size_t kSumAt = 148;
   constexpr size_t kSumBytes = 8;
@@ -83,7 +84,7 @@ bool TarReader::Next() {
   const int status = archive_read_next_header(handle_.get(), &entry);
   if (status == ARCHIVE_EOF) {
     if (stream_->ending() == ContentStream::Ending::kDamaged) FailForDamage();
-    // A whole one ends with blocks of zeros. Nothing else shows a cut between two members.
+    // A whole tar ends with blocks of zeros. Nothing else shows a cut between two members.
     cut_ = zeros_at_end_ < kBlock;
     return false;
   }
@@ -109,7 +110,7 @@ std::string_view TarReader::Read() {
   if (cut_) return {};
   size_t size = 0;
   la_ssize_t count = 0;
-  // libarchive gives nothing of the read that meets a cut, so each is of one block.
+  // libarchive returns no bytes from a read that reaches a cut, so read one block at a time.
   while (size < read_.size() - kBlock &&
          (count = archive_read_data(handle_.get(), &read_[size], kBlock)) > 0)
     size += count;

@@ -22,7 +22,7 @@ struct Cursor {
   uint64_t at = 0;
 };
 
-// Null if it is damaged. The cursor must outlive it.
+// Returns null if the archive is damaged. The cursor must outlive the result.
 std::unique_ptr<void, int (*)(void*)> OpenZip(Cursor& cursor) {
   zlib_filefunc64_def functions{};
   functions.opaque = &cursor;
@@ -123,7 +123,7 @@ std::function<std::string_view()> ZipReader::Open(const std::string& name) const
 
 std::shared_ptr<const Input> ZipReader::Read(const std::string& name) const {
   CheckFitsInMemory(members_.at(name).size);
-  // The stated size is not trusted with an allocation.
+  // The stated size may be false, so memory is only allocated as bytes arrive.
   Column<char> content;
   const auto next = Open(name);
   for (std::string_view bytes; !(bytes = next()).empty();) content.Append(bytes);
@@ -150,8 +150,9 @@ void ZipWriter::Add(const std::string& name, std::string_view bytes) {
   std::tm now{};
   localtime_r(&seconds, &now);
   zip_fileinfo info{};
-  info.dosDate = static_cast<uLong>(now.tm_year - 80) << 25 | (now.tm_mon + 1) << 21 |
-                 now.tm_mday << 16 | now.tm_hour << 11 | now.tm_min << 5;
+  auto& date = info.tmz_date;
+  std::tie(date.tm_year, date.tm_mon, date.tm_mday, date.tm_hour, date.tm_min) =
+      std::tie(now.tm_year, now.tm_mon, now.tm_mday, now.tm_hour, now.tm_min);
   const bool packed = ContentStream::IsCompressed(bytes);
   Check(zipOpenNewFileInZip64(handle_.get(), name.c_str(), &info, nullptr, 0, nullptr, 0, nullptr,
                               packed ? 0 : Z_DEFLATED, packed ? 0 : kQuickLevel,

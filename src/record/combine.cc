@@ -10,13 +10,14 @@
 #include "base/text.h"
 #include "import/nsight/archive.h"
 #include "io/inputs_guard.h"
+#include "record/record_options.h"
 
 namespace stepscope {
 namespace {
 
 namespace fs = std::filesystem;
 
-// What shows whether processes belong together.
+// The facts that show whether recorded processes belong to one job.
 struct Identity {
   std::optional<int64_t> rank;
   std::optional<int64_t> job_size;
@@ -61,22 +62,22 @@ void CheckOneJob(const std::vector<Process>& processes, Caveats& caveats) {
   constexpr int64_t kClockSlackNs = 5'000'000'000;
   std::map<int64_t, std::string> by_rank;
   const Process& first = processes.front();
-  const auto doubt = [&](const std::string& a, const std::string& b, std::string_view why) {
+  const auto warn = [&](const std::string& a, const std::string& b, std::string_view why) {
     caveats.Add("not-one-job", fmt::format("{} and {} may not be of one job: {}.", a, b, why));
   };
   for (const Process& process : processes) {
     const Identity& own = process.identity;
     const Identity& other = first.identity;
     if (own.rank && !by_rank.emplace(*own.rank, process.name).second)
-      doubt(by_rank[*own.rank], process.name, fmt::format("both are rank {}", *own.rank));
+      warn(by_rank[*own.rank], process.name, fmt::format("both are rank {}", *own.rank));
     if (own.main_program != other.main_program)
-      doubt(first.name, process.name, "they spend most time in different programs");
+      warn(first.name, process.name, "they spend most time in different programs");
     if (own.job_size && other.job_size && own.job_size != other.job_size)
-      doubt(first.name, process.name, "their jobs have different sizes");
+      warn(first.name, process.name, "their jobs have different sizes");
     if (!own.wall_clock_ns || !other.wall_clock_ns) continue;
     const TimeRange shared = own.wall_clock_ns->ClippedTo(*other.wall_clock_ns);
     if (shared.start - shared.end > kClockSlackNs)
-      doubt(first.name, process.name, "they were recorded at different times");
+      warn(first.name, process.name, "they were recorded at different times");
   }
 }
 
@@ -119,14 +120,14 @@ void DropPrivateMembers(const CombineOptions& options, std::vector<Process>& pro
     const bool keeps_report = !has_events || options.reports == Reports::kAll ||
                               (options.reports == Reports::kFirst && &process == processes.data());
     std::erase_if(process.members, [&](const auto& entry) {
-      return entry.first.ends_with(".nsys-rep")
+      return entry.first.ends_with(kReportSuffix)
                  ? !keeps_report
                  : entry.first == "system-metadata.parquet" && !options.keep_environment;
     });
   }
 }
 
-// Whoever unpacks our archive with another tool must not be given such a member.
+// Such a name could make another tool write outside the folder that it unpacks to.
 bool LeavesItsFolder(std::string_view name) {
   return name.starts_with('/') || Contains('/' + std::string(name) + '/', "/../") ||
          Contains(name, "\\");
@@ -141,7 +142,7 @@ void DropEscapingMembers(std::vector<Process>& processes, Caveats& caveats) {
   }
 }
 
-// A member that differs, or that some lack, becomes a folder with a file for each process.
+// A member that is not the same in all processes becomes a folder with a file for each.
 void Write(const std::vector<Process>& processes, const std::string& path) {
   std::map<std::string, std::vector<const Process*>> holders;
   for (const Process& process : processes) {

@@ -11,7 +11,7 @@ struct CombineOptions {
   std::vector<std::string> inputs;
   std::string output;
   bool overwrite = false;
-  // Both hold the job's environment.
+  // Raw reports and system metadata hold the job's environment, so they are dropped by default.
   enum class Reports : uint8_t { kNone, kFirst, kAll } reports = Reports::kNone;
   bool keep_environment = false;
 };

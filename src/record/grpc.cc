@@ -24,7 +24,7 @@ constexpr size_t kPrefixBytes = 5;
 
 std::string Cause(int number) { return std::generic_category().message(number); }
 
-// Returns the socket, or minus the reason.
+// Returns the socket, or a negated errno.
 int Connect(const addrinfo& address, double timeout_seconds) {
   const int descriptor = socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (descriptor < 0) return -errno;
@@ -57,6 +57,7 @@ std::string PercentDecoded(std::string_view text) {
   return decoded;
 }
 
+// The state of one call, which nghttp2 passes to the callbacks below.
 struct Exchange {
   int socket;
   std::string unsent;
@@ -70,7 +71,7 @@ struct Exchange {
 
   static Exchange& Of(void* pointer) { return *static_cast<Exchange*>(pointer); }
 
-  uint64_t promised() const {
+  uint64_t stated_length() const {
     uint64_t length = 0;
     for (size_t i = 1; i < prefix.size(); ++i)
       length = length << 8 | static_cast<uint8_t>(prefix[i]);
@@ -183,7 +184,7 @@ GrpcCall::GrpcCall(const std::string& address, double timeout_seconds) : address
 
 GrpcCall::~GrpcCall() { close(socket_); }
 
-void GrpcCall::Run(std::string_view method, std::string_view request, double timeout_seconds,
+void GrpcCall::Invoke(std::string_view method, std::string_view request, double timeout_seconds,
                    const std::function<void(std::string_view)>& take,
                    const std::function<void()>& tick) const {
   Exchange exchange{socket_, std::string(1, '\0'), take};
@@ -197,8 +198,9 @@ void GrpcCall::Run(std::string_view method, std::string_view request, double tim
   const nghttp2_data_provider body{{}, OnBodyWanted};
   nghttp2_submit_request(session.get(), nullptr, headers.data(), headers.size(), &body, nullptr);
 
-  // A gRPC server sends its settings at once, so silence before them is a frozen or foreign one.
+  // A gRPC server sends its settings at once, so early silence means a frozen or other server.
   constexpr double kGreetingSeconds = 10;
+  constexpr int kTickMs = 100;
   bool greeted = false;
   auto heard = std::chrono::steady_clock::now();
   std::vector<uint8_t> buffer(size_t{1} << 18);
@@ -207,7 +209,7 @@ void GrpcCall::Run(std::string_view method, std::string_view request, double tim
     const bool writes = nghttp2_session_want_write(session.get()) != 0;
     if (!writes && nghttp2_session_want_read(session.get()) == 0) FailAsNotGrpc();
     pollfd waiting{socket_, static_cast<short>(POLLIN | (writes ? POLLOUT : 0)), 0};
-    poll(&waiting, 1, 100);
+    poll(&waiting, 1, kTickMs);
     tick();
     const ssize_t count = recv(socket_, buffer.data(), buffer.size(), 0);
     const auto now = std::chrono::steady_clock::now();
@@ -228,7 +230,7 @@ void GrpcCall::Run(std::string_view method, std::string_view request, double tim
   if (!exchange.status) FailAsNotGrpc();
   if (*exchange.status != 0) throw GrpcError(*exchange.status, exchange.message);
   if (exchange.prefix.size() < kPrefixBytes || exchange.prefix[0] != 0 ||
-      exchange.promised() != exchange.received)
+      exchange.stated_length() != exchange.received)
     throw Error("sent a reply that is cut short or compressed; capture again");
 }
 

@@ -8,7 +8,7 @@
 
 namespace stepscope {
 
-// The server answered, with this status.
+// The server answered with a status other than OK.
 class GrpcError : public Error {
  public:
   enum Code : uint8_t { kNotFound = 5, kAlreadyExists = 6, kUnimplemented = 12 };
@@ -20,9 +20,9 @@ class GrpcError : public Error {
   int code_;
 };
 
-// One unary gRPC call, in plain text over a connection of its own. It stands on libnghttp2, because
-// gRPC's library brings dozens of others and would slow every start of the program. Errors read on
-// from the address.
+// One unary gRPC call over its own unencrypted connection. It uses libnghttp2, because the gRPC
+// library brings dozens of others and would slow every start of the program. An error's message is
+// meant to follow the address.
 class GrpcCall {
  public:
   // Connects to HOST:PORT. Throws Error.
@@ -32,8 +32,8 @@ class GrpcCall {
   ~GrpcCall();
 
   // Hands the reply to `take` in pieces, whatever its size, and calls `tick` several times a second
-  // meanwhile. The timeout is for silence. Throws GrpcError and Error.
-  void Run(std::string_view method, std::string_view request, double timeout_seconds,
+  // meanwhile. The timeout limits how long the server may be silent. Throws GrpcError and Error.
+  void Invoke(std::string_view method, std::string_view request, double timeout_seconds,
            const std::function<void(std::string_view)>& take,
            const std::function<void()>& tick) const;
 

@@ -19,8 +19,8 @@ namespace fs = std::filesystem;
 using nsight::Database;
 using nsight::DatabaseRow;
 
-// nsys prints the same whether a capture range ended or the program died in it, but logs a stop
-// only for the first.
+// Whether the program died inside its capture range. nsys prints the same either way, but it logs a
+// stop only if the range ended.
 bool RangeLeftOpen(const Database& database) {
   bool open = false;
   database.ForEach("DIAGNOSTIC_EVENT", {"text"}, [&](const DatabaseRow& row) {
@@ -31,7 +31,7 @@ bool RangeLeftOpen(const Database& database) {
 }
 
 // The environment, the command line and the program's output are spread over tables that change
-// with the version, so only what is known to be free of them is kept.
+// with the version of nsys, so only the tables known to hold none of them are kept.
 void KeepOnlyEvents(const Database& database) {
   std::vector<std::string> tables;
   database.Query("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'",
@@ -74,7 +74,7 @@ std::string Manifest() {
   return manifest;
 }
 
-// Returns whether there were any.
+// Returns whether there were any HLO dumps.
 bool AddDumpsAndSources(const Recording& recording, ZipWriter& zip) {
   std::set<fs::path> dumps;
   std::error_code error;
@@ -99,7 +99,7 @@ bool AddDumpsAndSources(const Recording& recording, ZipWriter& zip) {
       if (fs::is_regular_file(source, error))
         zip.Add("sources" + source.string(), Input::Open(source)->bytes());
     } catch (const Error&) {
-      continue;  // An unreadable source file is no reason to lose the run.
+      continue;  // An unreadable source file is no reason to lose the recording.
     }
   }
   return !dumps.empty();
@@ -124,7 +124,7 @@ Packed Pack(const Recording& recording, const std::string& report, const std::st
   const bool ran_xla = Contains(events->bytes(), "XlaModule:#");
   zip.Add(std::string(nsight::kExportMember), events->bytes());
   packed.lacks_hlo = !AddDumpsAndSources(recording, zip) && ran_xla;
-  if (recording.keep_report) zip.Add("report.nsys-rep", Input::Open(report)->bytes());
+  if (recording.keep_report) zip.Add(fmt::format("report{}", kReportSuffix), Input::Open(report)->bytes());
   zip.Close();
   return packed;
 }

@@ -8,7 +8,7 @@ namespace stepscope {
 struct Recording {
   std::string nsys;
   std::string dump_folder;
-  std::filesystem::file_time_type started;  // Older dumps are another run's.
+  std::filesystem::file_time_type started;  // Older dumps belong to another recording.
   bool keep_report = false;
 };
 

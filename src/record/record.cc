@@ -23,8 +23,8 @@ namespace fs = std::filesystem;
 std::atomic<int> running_child = 0;
 std::atomic<int> received_signal = 0;
 
-// A scheduler's signal is the command's to act on, and we stay to pack what was recorded. The
-// handlers stay too, or a second Ctrl-C would lose the recording.
+// Signals are passed to the command, and this process survives them to pack the recording. The
+// handlers stay installed afterwards, or a second Ctrl-C would lose the recording.
 int RunForwardingSignals(const std::vector<std::string>& command) {
   struct sigaction forward {};
   forward.sa_flags = SA_SIGINFO | SA_RESTART;
@@ -116,8 +116,8 @@ std::string NumberedName(const std::string& archive, size_t index) {
              : fs::path(archive).replace_extension(fmt::format(".{}.zip", index + 1)).string();
 }
 
-// The run cannot be had again, so its report outlives a failure to pack it.
-void Rescue(const std::string& report, const std::string& archive, const Say& say) {
+// A recording may be impossible to repeat, so its raw report is kept if packing fails.
+void KeepRawReport(const std::string& report, const std::string& archive, const Say& say) {
   const fs::path kept = fs::path(archive).replace_extension(fs::path(report).extension());
   std::error_code error;
   if (!fs::exists(kept, error)) fs::rename(report, kept, error);
@@ -133,7 +133,7 @@ int Record(const RecordOptions& options, const Say& say) {
   const std::optional<std::string> nsys = FindProgram("nsys");
   if (!nsys)
     throw Error("record needs nsys, and there is none on PATH; install NVIDIA Nsight Systems");
-  // Python runs a zip, and a job may read its data from one.
+  // The command may name a zip file as its code or its data, and the archive must not replace it.
   InputsGuard guard;
   for (const std::string& word : options.command) guard.Add(std::string(AfterLast(word, "=")));
   guard.Check(options.archive);
@@ -145,20 +145,20 @@ int Record(const RecordOptions& options, const Say& say) {
   }
   const fs::path folder = fs::absolute(options.archive).parent_path();
   fs::create_directories(folder, error);
-  const OutputFile proof_of_access(options.archive);
+  const OutputFile write_test(options.archive);
   const ScratchFolder scratch(folder);
   Recording recording{.nsys = *nsys,
                       .dump_folder = PrepareEnvironment(scratch.PathOf("dump")),
-                      .started = fs::last_write_time(proof_of_access.draft(), error),
+                      .started = fs::last_write_time(write_test.draft(), error),
                       .keep_report = options.keep_report};
 
   int status = RunForwardingSignals(NsysCommand(*nsys, options, scratch.PathOf("report")));
-  const std::vector<std::string> reports = FilesIn(scratch.PathOf(""), ".nsys-rep");
+  const std::vector<std::string> reports = FilesIn(scratch.PathOf(""), kReportSuffix);
   if (reports.empty()) {
-    // The form that nsys writes first. Its QdstrmImporter can finish the job elsewhere.
+    // nsys writes a .qdstrm file first. Its QdstrmImporter can convert that on another machine.
     const std::vector<std::string> streams = FilesIn(scratch.PathOf(""), ".qdstrm");
     for (size_t i = 0; i < streams.size(); ++i)
-      Rescue(streams[i], NumberedName(options.archive, i), say);
+      KeepRawReport(streams[i], NumberedName(options.archive, i), say);
     say(HasCaptureRange(options) && streams.empty()
             ? "the capture range never started, so nothing was recorded; "
               "check that the program reaches it"
@@ -183,7 +183,7 @@ int Record(const RecordOptions& options, const Say& say) {
       say(fmt::format("wrote {0}; read it with `stepscope {0}`", archive));
     } catch (const std::exception& failure) {
       say(failure.what());
-      Rescue(reports[i], archive, say);
+      KeepRawReport(reports[i], archive, say);
       packed = false;
     }
   }

@@ -37,7 +37,7 @@ std::optional<int64_t> FirstNumber(Words variables) {
   return std::nullopt;
 }
 
-// Left as it is, an unset variable would give every rank the same name.
+// Expands %q{VAR} as nsys does. An unset variable is an error, or all ranks would get one name.
 std::string Expanded(std::string_view pattern) {
   std::string name;
   while (!pattern.empty()) {
@@ -131,7 +131,7 @@ RecordOptions ParseRecordOptions(const std::vector<std::string>& arguments) {
     throw UsageError(
         "record needs a command after --, as in `stepscope record -o run -- python train.py`");
   std::string_view name = options.archive;
-  if (!ConsumeSuffix(name, ".zip")) ConsumeSuffix(name, ".nsys-rep");
+  if (!ConsumeSuffix(name, ".zip")) ConsumeSuffix(name, kReportSuffix);
   options.archive =
       (name.empty() ? fmt::format("stepscope-{:08x}", std::random_device()()) : Expanded(name)) +
       ".zip";

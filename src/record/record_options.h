@@ -6,6 +6,9 @@
 
 namespace stepscope {
 
+// The suffix of the raw reports that nsys writes.
+constexpr std::string_view kReportSuffix = ".nsys-rep";
+
 struct RecordOptions {
   std::string archive;  // With variables expanded and ".zip" at its end.
   bool overwrite = false;
@@ -23,7 +26,7 @@ struct RecordOptions {
 // Throws UsageError.
 RecordOptions ParseRecordOptions(const std::vector<std::string>& arguments);
 
-// As the launcher's variables give them.
+// These read the environment variables that launchers set.
 std::optional<int64_t> OwnRank();
 std::optional<int64_t> JobSize();
 

@@ -28,6 +28,26 @@ using Action = RemoteRequest::Action;
 
 constexpr double kConnectSeconds = 5;
 
+// Field numbers, from profiler_options.proto and profiler_service.proto in TSL.
+struct OptionsField {
+  static constexpr uint32_t kIncludeDatasetOps = 1, kHostTracerLevel = 2, kDeviceTracerLevel = 3,
+                            kPythonTracerLevel = 4, kVersion = 5, kEnableHloProto = 7,
+                            kStartTimestampNs = 8, kDurationMs = 9, kAdvancedConfiguration = 12;
+};
+struct AdvancedValueField {
+  static constexpr uint32_t kString = 1, kBool = 2, kInt64 = 3;
+};
+struct RequestField {
+  static constexpr uint32_t kDurationMs = 1, kOptions = 4, kRepositoryRoot = 5, kSessionId = 6,
+                            kHostName = 7, kEmitXspace = 9;
+};
+struct ResponseField {
+  static constexpr uint32_t kEmptyTrace = 7, kXspace = 8;
+};
+struct TerminateField {
+  static constexpr uint32_t kSessionId = 1;
+};
+
 std::string Method(std::string_view name) {
   return fmt::format("/tensorflow.ProfilerService/{}", name);
 }
@@ -46,42 +66,45 @@ std::string FileStem(std::string address) {
   return address;
 }
 
-// tensorflow.ProfileOptions
+std::string FileNameOf(const std::string& address) { return FileStem(address) + ".xplane.pb"; }
+
+// Encodes a tensorflow.ProfileOptions.
 std::string EncodeOptions(const RemoteRequest& request, uint64_t start_unix_ns) {
   std::string bytes;
   protozero::pbf_writer options(bytes);
-  options.add_bool(1, true);  // include_dataset_ops
-  options.add_uint32(2, request.tracers.host_level.value_or(2));
-  options.add_uint32(3, request.tracers.device_level.value_or(1));
-  options.add_uint32(4, request.tracers.python_level.value_or(0));
-  options.add_uint32(5, 1);   // version, without which the rest is ignored
-  options.add_bool(7, true);  // enable_hlo_proto
-  options.add_uint64(8, start_unix_ns);
+  options.add_bool(OptionsField::kIncludeDatasetOps, true);
+  options.add_uint32(OptionsField::kHostTracerLevel, request.tracers.host_level.value_or(2));
+  options.add_uint32(OptionsField::kDeviceTracerLevel, request.tracers.device_level.value_or(1));
+  options.add_uint32(OptionsField::kPythonTracerLevel, request.tracers.python_level.value_or(0));
+  options.add_uint32(OptionsField::kVersion, 1);  // Without it, the server ignores the options.
+  options.add_bool(OptionsField::kEnableHloProto, true);
+  options.add_uint64(OptionsField::kStartTimestampNs, start_unix_ns);
   if (request.action == Action::kProfile)
-    options.add_uint64(9, std::llround(request.seconds * 1e3));
+    options.add_uint64(OptionsField::kDurationMs, std::llround(request.seconds * 1e3));
   for (const auto& [key, text] : request.tracers.advanced) {
-    protozero::pbf_writer entry(options, 12);
-    entry.add_string(1, key);
-    protozero::pbf_writer value(entry, 2);
+    protozero::pbf_writer entry(options, OptionsField::kAdvancedConfiguration);
+    entry.add_string(MapEntryField::kKey, key);
+    protozero::pbf_writer value(entry, MapEntryField::kValue);
     if (const auto number = ParseNumber<int64_t>(text)) {
-      value.add_int64(3, *number);
+      value.add_int64(AdvancedValueField::kInt64, *number);
     } else if (IsAnyOf(text, {"true", "false"})) {
-      value.add_bool(2, text == "true");
+      value.add_bool(AdvancedValueField::kBool, text == "true");
     } else {
-      value.add_string(1, text);
+      value.add_string(AdvancedValueField::kString, text);
     }
   }
   return bytes;
 }
 
-class Conductor {
+// Calls the profiler servers of all hosts at once, with one thread for each.
+class ProfilerClient {
  public:
-  Conductor(RemoteRequest request, const std::atomic<bool>& end_early)
+  ProfilerClient(RemoteRequest request, const std::atomic<bool>& end_early)
       : request_(std::move(request)),
         end_early_(end_early),
         connected_(static_cast<std::ptrdiff_t>(request_.hosts.size())) {}
 
-  RemoteCapture Run() {
+  RemoteCapture CallAll() {
     const bool stores = request_.action == Action::kProfile || request_.action == Action::kSnapshot;
     if (stores) OpenFolder();
     RemoteCapture capture{folder_, std::vector<HostOutcome>(request_.hosts.size())};
@@ -89,7 +112,7 @@ class Conductor {
       std::vector<std::jthread> threads;
       for (size_t i = 0; i < request_.hosts.size(); ++i) {
         capture.hosts[i].host = request_.hosts[i];
-        threads.emplace_back([this, &outcome = capture.hosts[i]] { Serve(outcome); });
+        threads.emplace_back([this, &outcome = capture.hosts[i]] { CallHost(outcome); });
       }
     }
     if (stores) CloseFolder(capture);
@@ -97,7 +120,7 @@ class Conductor {
   }
 
  private:
-  // The marker is written first, so a folder that cannot be written costs no capture.
+  // Writing the marker now reveals an unwritable folder before any host is profiled.
   void OpenFolder() {
     const std::string base = request_.name.empty() ? NameFromTime() : request_.name;
     for (int count = 1;; ++count) {
@@ -131,18 +154,18 @@ class Conductor {
   std::string Marker() const { return fmt::format("{}/{}", folder_, runs::kIncompleteMarker); }
 
   std::string LocalFile(const HostOutcome& outcome) const {
-    const std::string name = FileStem(outcome.host) + ".xplane.pb";
+    const std::string name = FileNameOf(outcome.host);
     return scratch_ ? scratch_->PathOf(name) : folder_ + '/' + name;
   }
 
-  void Serve(HostOutcome& outcome) {
+  void CallHost(HostOutcome& outcome) {
     std::optional<GrpcCall> call;
     try {
       call.emplace(outcome.host, kConnectSeconds);
     } catch (const Error& error) {
       outcome.failure = error.what();
     }
-    // All start together, however long each took to connect.
+    // All hosts start together, however long each took to connect.
     connected_.arrive_and_wait();
     if (!call) return;
     try {
@@ -158,9 +181,9 @@ class Conductor {
 
   void Call(const GrpcCall& call, HostOutcome& outcome) {
     const auto send = [&](std::string_view method, std::string_view message) {
-      call.Run(
+      call.Invoke(
           Method(method), message, request_.timeout_seconds, [](std::string_view) {},
-          [this] { GiveUpIfAsked(); });
+          [this] { ThrowIfInterrupted(); });
     };
     switch (request_.action) {
       case Action::kStartContinuous:
@@ -174,53 +197,53 @@ class Conductor {
     }
   }
 
-  void GiveUpIfAsked() const {
+  void ThrowIfInterrupted() const {
     if (end_early_) throw Error("was interrupted");
   }
 
-  // tensorflow.ProfileRequest
+  // Encodes a tensorflow.ProfileRequest.
   std::string EncodeRequest(const std::string& host) {
     std::call_once(start_chosen_, [this] {
-      constexpr double kTimeToSend = 0.2;
+      constexpr double kStartDelaySeconds = 0.2;
       if (request_.hosts.size() > 1 && request_.action == Action::kProfile)
-        start_unix_ns_ = static_cast<uint64_t>((runs::UnixNow() + kTimeToSend) * 1e9);
+        start_unix_ns_ = static_cast<uint64_t>((runs::UnixNow() + kStartDelaySeconds) * 1e9);
     });
     std::string bytes;
     protozero::pbf_writer message(bytes);
-    message.add_uint64(1, std::llround(request_.seconds * 1e3));
-    message.add_message(4, EncodeOptions(request_, start_unix_ns_));
-    // A server too old to send its file writes it there, which does for a shared disk or a bucket.
-    if (!folder_.empty()) message.add_string(5, storage::Parent(storage::Absolute(folder_)));
-    message.add_string(6, session_.empty() ? "continuous" : session_);
-    message.add_string(7, FileStem(host));
-    message.add_bool(9, true);  // emit_xspace
+    message.add_uint64(RequestField::kDurationMs, std::llround(request_.seconds * 1e3));
+    message.add_message(RequestField::kOptions, EncodeOptions(request_, start_unix_ns_));
+    // An old server writes its profile here itself, which works for a shared disk or a bucket.
+    if (!folder_.empty()) message.add_string(RequestField::kRepositoryRoot, storage::Parent(storage::Absolute(folder_)));
+    message.add_string(RequestField::kSessionId, session_.empty() ? "continuous" : session_);
+    message.add_string(RequestField::kHostName, FileStem(host));
+    message.add_bool(RequestField::kEmitXspace, true);
     return bytes;
   }
 
   void Receive(const GrpcCall& call, std::string_view method, const std::string& message,
                HostOutcome& outcome) const {
-    // Through a file, since the replies of many hosts need not fit in memory.
+    // The reply goes to a file, since the replies of many hosts may not fit in memory.
     const OutputFile reply(LocalFile(outcome));
     std::ofstream stream(reply.draft(), std::ios::binary);
     bool terminated = false;
-    call.Run(
+    call.Invoke(
         Method(method), message, request_.seconds + request_.timeout_seconds,
         [&](std::string_view piece) {
           stream.write(piece.data(), static_cast<std::streamsize>(piece.size()));
         },
         [&] {
-          if (request_.action != Action::kProfile) GiveUpIfAsked();
+          if (request_.action != Action::kProfile) ThrowIfInterrupted();
           if (end_early_ && !std::exchange(terminated, true)) Terminate(outcome.host);
         });
     stream.close();
     if (!stream) throw Error("sent more than " + folder_ + " has room for; free some disk space");
 
-    const std::string file = fmt::format("{}/{}.xplane.pb", folder_, FileStem(outcome.host));
+    const std::string file = folder_ + '/' + FileNameOf(outcome.host);
     const auto input = Input::Open(reply.draft());
     bool empty = false;
     for (WireReader fields(input->bytes()); fields.Next();) {
-      if (fields.field() == 7) empty = fields.Unsigned() != 0;
-      if (fields.field() == 8 && !fields.Bytes().empty()) {
+      if (fields.field() == ResponseField::kEmptyTrace) empty = fields.Unsigned() != 0;
+      if (fields.field() == ResponseField::kXspace && !fields.Bytes().empty()) {
         WriteFile(LocalFile(outcome), fields.Bytes());
         outcome.bytes = fields.Bytes().size();
       }
@@ -239,9 +262,9 @@ class Conductor {
 
   void Terminate(const std::string& host) const {
     std::string message;
-    protozero::pbf_writer(message).add_string(1, session_);
+    protozero::pbf_writer(message).add_string(TerminateField::kSessionId, session_);
     GrpcCall(host, kConnectSeconds)
-        .Run(
+        .Invoke(
             Method("Terminate"), message, kConnectSeconds, [](std::string_view) {}, [] {});
   }
 
@@ -282,7 +305,7 @@ RemoteCapture CallProfilers(RemoteRequest request, const std::atomic<bool>& end_
       (request.action == Action::kProfile || request.action == Action::kSnapshot))
     throw UsageError("a capture from --hosts needs -o DIR");
   request.hosts = std::move(hosts);
-  RemoteCapture capture = Conductor(std::move(request), end_early).Run();
+  RemoteCapture capture = ProfilerClient(std::move(request), end_early).CallAll();
   if (std::all_of(capture.hosts.begin(), capture.hosts.end(),
                   [](const HostOutcome& host) { return !host.failure.empty(); })) {
     const size_t others = capture.hosts.size() - 1;

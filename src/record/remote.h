@@ -27,7 +27,7 @@ struct HostOutcome {
   std::string host;
   std::string file;
   uint64_t bytes = 0;
-  std::string failure;  // Reads on from the host. Empty if it did as asked.
+  std::string failure;  // A message to put after the host's name. Empty on success.
 };
 
 struct RemoteCapture {
@@ -36,7 +36,7 @@ struct RemoteCapture {
 };
 
 // Calls all hosts at once. Setting `end_early` ends the window and keeps what was recorded.
-// Throws UsageError, and Error if no host did as asked.
+// Throws UsageError, and Error if every host failed.
 RemoteCapture CallProfilers(RemoteRequest request, const std::atomic<bool>& end_early);
 
 }  // namespace stepscope

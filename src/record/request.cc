@@ -1,6 +1,6 @@
 #include "record/request.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "runs/documents.h"
 #include "runs/run_folder.h"
-#include "table/data_writers.h"
+#include "table/json.h"
 
 namespace stepscope {
 namespace {
@@ -23,48 +23,35 @@ using runs::CaptureState;
 using runs::Process;
 using runs::UnixNow;
 
-constexpr int64_t kUsualSteps = 3;
-constexpr double kUsualSeconds = 2;
+constexpr int64_t kDefaultSteps = 3;
+constexpr double kDefaultSeconds = 2;
 
-std::string Quoted(std::string_view text) {
-  std::string out;
-  AppendJsonString(out, text);
-  return out;
-}
-
-std::string TracersJson(const TracerOptions& tracers) {
-  std::vector<std::string> members;
-  for (const auto& [name, level] : {std::pair{"host", tracers.host_level},
-                                    {"device", tracers.device_level},
-                                    {"python", tracers.python_level}}) {
-    if (level) members.push_back(fmt::format(R"("{}_tracer_level": {})", name, *level));
-  }
-  std::vector<std::string> advanced;
+Json TracersJson(const TracerOptions& tracers) {
+  Json json = Json::object();
+  if (tracers.host_level) json["host_tracer_level"] = *tracers.host_level;
+  if (tracers.device_level) json["device_tracer_level"] = *tracers.device_level;
+  if (tracers.python_level) json["python_tracer_level"] = *tracers.python_level;
   for (const auto& [key, value] : tracers.advanced) {
-    const auto number = ParseNumber<int64_t>(value);
-    advanced.push_back(Quoted(key) + ": " +
-                       (number                              ? std::to_string(*number)
-                        : IsAnyOf(value, {"true", "false"}) ? value
-                                                            : Quoted(value)));
+    Json& setting = json["advanced"][key] = value;
+    if (const auto number = ParseNumber<int64_t>(value)) setting = *number;
+    if (IsAnyOf(value, {"true", "false"})) setting = value == "true";
   }
-  if (!advanced.empty())
-    members.push_back(fmt::format(R"("advanced": {{{}}})", fmt::join(advanced, ", ")));
-  return fmt::format("{{{}}}", fmt::join(members, ", "));
+  return json;
 }
 
-// While it lives, the request stands.
-class Posting {
+// A file in the run's requests/ folder. The destructor removes it, which withdraws the request.
+class RequestFile {
  public:
-  Posting(std::string path, const std::string& json) : path_(std::move(path)) {
+  RequestFile(std::string path, const std::string& json) : path_(std::move(path)) {
     storage::Put(path_, json);
   }
-  Posting(const Posting&) = delete;
-  Posting& operator=(const Posting&) = delete;
-  ~Posting() {
+  RequestFile(const RequestFile&) = delete;
+  RequestFile& operator=(const RequestFile&) = delete;
+  ~RequestFile() {
     try {
       storage::Remove(path_);
     } catch (const Error&) {
-      // It expires by itself.
+      // The job ignores the request once it has expired.
     }
   }
 
@@ -72,9 +59,9 @@ class Posting {
   std::string path_;
 };
 
-class Asker {
+class CaptureRequester {
  public:
-  Asker(std::string run, CaptureRequest request, const std::atomic<bool>& cancelled)
+  CaptureRequester(std::string run, CaptureRequest request, const std::atomic<bool>& cancelled)
       : run_(std::move(run)),
         request_(std::move(request)),
         cancelled_(cancelled),
@@ -82,7 +69,7 @@ class Asker {
 
   CaptureRecord Ask(Caveats& caveats) {
     constexpr int kTries = 5;
-    ChooseExtent(caveats);
+    ChooseStepsOrTime(caveats);
     const std::string base =
         request_.name.empty()
             ? fmt::format("request_{}_{:04x}", NameFromTime(), std::random_device()() & 0xffff)
@@ -92,7 +79,7 @@ class Asker {
       if (const CaptureRecord old = Inspect(name); old.files > 0 || !old.receipts.empty())
         throw Error(fmt::format("{}: exists already; give another --name", old.path));
       const std::vector<Process> processes = ActiveProcesses();
-      const Posting posting(fmt::format("{}/requests/{}.json", run_, name),
+      const RequestFile file(fmt::format("{}/requests/{}.json", run_, name),
                             RequestJson(processes, 1 << (attempt - 1)));
       CaptureRecord capture = Await(name, processes, caveats);
       const bool worth_retrying = std::any_of(capture.receipts.begin(), capture.receipts.end(),
@@ -104,13 +91,13 @@ class Asker {
  private:
   std::vector<Process> ActiveProcesses() {
     runs::Run run = runs::ReadRun(run_);
-    // Its first heartbeat may be a moment behind run.json, and its peers' a moment behind that.
-    constexpr double kStartUp = 30;
+    // A job that is starting may have written run.json but not yet every process's heartbeat.
+    constexpr double kStartUpSeconds = 30;
     const auto is_starting = [&] {
-      if (run.processes.empty()) return run.created > UnixNow() - kStartUp;
+      if (run.processes.empty()) return run.created > UnixNow() - kStartUpSeconds;
       const Process& first = run.processes[0];
       return request_.processes.empty() && first.phase == runs::Phase::kActive &&
-             first.started > UnixNow() - kStartUp &&
+             first.started > UnixNow() - kStartUpSeconds &&
              first.record["world_size"].Integer() > static_cast<int64_t>(run.processes.size());
     };
     for (; is_starting(); run = runs::ReadRun(run_)) Pause("its processes did not all start");
@@ -134,72 +121,75 @@ class Asker {
     return chosen;
   }
 
-  void ChooseExtent(Caveats& caveats) {
+  void ChooseStepsOrTime(Caveats& caveats) {
     if (request_.seconds) return;
     // A job that is still loading or compiling has not said yet whether it marks steps.
-    const double patience = UnixNow() + (request_.steps ? 10 : 2);
+    constexpr double kWaitSeconds = 2;
+    constexpr double kWaitSecondsIfStepsGiven = 10;
+    const double give_up_at = UnixNow() + (request_.steps ? kWaitSecondsIfStepsGiven : kWaitSeconds);
     while (true) {
       const std::vector<Process> processes = ActiveProcesses();
       if (std::any_of(processes.begin(), processes.end(),
-                      [](auto& p) { return !p.record["kinds"].items().empty(); })) {
-        request_.steps = request_.steps.value_or(kUsualSteps);
+                      [](auto& p) { return !p.record["kinds"].Members().empty(); })) {
+        request_.steps = request_.steps.value_or(kDefaultSteps);
         return;
       }
-      if (UnixNow() > patience) break;
+      if (UnixNow() > give_up_at) break;
       Pause("it has not begun a step");
     }
     if (request_.steps) {
       caveats.Add("capture-timed",
                   fmt::format("The job has marked no step, so it was captured for {} seconds. Give "
                               "--duration for another time.",
-                              kUsualSeconds));
+                              kDefaultSeconds));
     }
     request_.steps.reset();
-    request_.seconds = kUsualSeconds;
+    request_.seconds = kDefaultSeconds;
   }
 
-  // One process starts when it can. Several are given a step or a time that lies ahead of all of
-  // them, by long enough for each to see the request.
-  std::string RequestJson(const std::vector<Process>& processes, double caution) const {
+  // A single process starts when it can. Several must start together, so they get a step or a time
+  // far enough ahead for each to see the request. `backoff` multiplies that lead on a retry.
+  std::string RequestJson(const std::vector<Process>& processes, double backoff) const {
+    constexpr double kMostStepsAhead = 1e15;  // Keeps a damaged rate from overflowing.
+    const double write_seconds = storage::IsBucket(run_) ? 2 : 0.5;
     const double now = UnixNow();
-    const std::string kind =
+    const std::string_view kind =
         request_.kind.empty() ? processes[0].record["kind"].Text() : request_.kind;
     std::vector<int64_t> indices;
     double lead = 0;
     for (const Process& process : processes) {
       indices.push_back(process.index);
-      lead = std::max(lead, caution * (2 * process.record["poll_interval"].Number().value_or(1) +
-                                       (storage::IsBucket(run_) ? 2 : 0.5)));
+      const double poll_seconds = process.record["poll_interval"].Number().value_or(1);
+      lead = std::max(lead, backoff * (2 * poll_seconds + write_seconds));
     }
     int64_t first_step = 0;
     for (const Process& process : processes) {
-      const runs::Json& progress = process.record["kinds"][kind];
+      const runs::JsonValue progress = process.record["kinds"][kind];
       const double ahead = (std::max(now - process.heartbeat, 0.0) + lead) *
                            progress["steps_per_second"].Number().value_or(0);
       first_step = std::max(first_step,
                             progress["step"].Integer().value_or(0) +
-                                static_cast<int64_t>(std::min(std::ceil(ahead), 1e15) + caution));
+                                static_cast<int64_t>(std::min(std::ceil(ahead), kMostStepsAhead) + backoff));
     }
     const bool together = processes.size() > 1;
-    std::string extent;
+    Json json{{"format", runs::kFormat}, {"expires", deadline_}};
     if (request_.seconds) {
-      extent = fmt::format(R"("seconds": {})", *request_.seconds);
-      if (together) extent += fmt::format(R"(, "start_time": {:.3f})", now + lead);
+      json["seconds"] = *request_.seconds;
+      if (together) json["start_time"] = now + lead;
     } else {
-      extent = fmt::format(R"("steps": {})", *request_.steps);
-      if (together) extent += fmt::format(R"(, "first_step": {})", first_step);
-      if (!kind.empty()) extent += R"(, "kind": )" + Quoted(kind);
+      json["steps"] = *request_.steps;
+      if (together) json["first_step"] = first_step;
+      if (!kind.empty()) json["kind"] = kind;
     }
-    return fmt::format(
-        R"({{"format": {}, "expires": {:.3f}, {}, "processes": [{}], "options": {}}})"
-        "\n",
-        runs::kFormat, deadline_, extent, fmt::join(indices, ", "), TracersJson(request_.tracers));
+    json["processes"] = indices;
+    json["options"] = TracersJson(request_.tracers);
+    return Dump(json) + '\n';
   }
 
   CaptureRecord Await(const std::string& name, const std::vector<Process>& asked,
                       Caveats& caveats) const {
     while (true) {
-      // Phases first: a process that has ended by then has nothing more to write.
+      // Read the phases before the capture, so that an ended process's files are all seen.
       const runs::Run run = runs::ReadRun(run_);
       CaptureRecord capture = Inspect(name);
       if (!capture.receipts.empty() && capture.state != CaptureState::kIncomplete) {
@@ -219,7 +209,7 @@ class Asker {
                });
       });
       if (!any_to_come) {
-        // Files are listed before receipts, so the last may have arrived just then.
+        // Files are listed before receipts, so the last file may have arrived in between.
         capture = Inspect(name);
         if (capture.files > 0) return capture;
         throw Error(fmt::format("{}: the job ended ({}) before the capture was stored", run_,
@@ -257,9 +247,9 @@ void CheckCaptureName(const std::string& name) {
   const bool plain = std::all_of(name.begin(), name.end(), [](char c) {
     return IsLower(c) || IsUpper(c) || IsDigit(c) || c == '_' || c == '-' || c == '.';
   });
-  const bool bare_ends = name.empty() || !(Contains(".-", name.substr(0, 1)) ||
+  const bool valid_ends = name.empty() || !(Contains(".-", name.substr(0, 1)) ||
                                            Contains(".-", name.substr(name.size() - 1)));
-  if (!plain || !bare_ends || name.size() > kLongest) {
+  if (!plain || !valid_ends || name.size() > kLongest) {
     throw UsageError(
         fmt::format("a capture's name is up to {} letters, digits, '_', '-' and '.', with neither "
                     "of the last two at an end; not '{}'",
@@ -279,7 +269,7 @@ CaptureRecord AskRun(const std::string& run, CaptureRequest request,
                      const std::atomic<bool>& cancelled, Caveats& caveats) {
   CheckCaptureName(request.name);
   if (request.steps && request.seconds) throw UsageError("--steps excludes --duration");
-  CaptureRecord capture = Asker(storage::Trimmed(run), std::move(request), cancelled).Ask(caveats);
+  CaptureRecord capture = CaptureRequester(storage::Trimmed(run), std::move(request), cancelled).Ask(caveats);
   if (capture.state == CaptureState::kFailed)
     throw Error(fmt::format("{}: nothing was captured; {}", run, capture.note));
   if (capture.state == CaptureState::kPartial || capture.state == CaptureState::kIncomplete) {

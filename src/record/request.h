@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -12,10 +11,10 @@
 namespace stepscope {
 
 struct CaptureRequest {
-  // With neither, it is a few steps or, of a job that marks none, a short time.
+  // If neither is set, a few steps are captured, or a short time if the job marks no steps.
   std::optional<int64_t> steps;
   std::optional<double> seconds;
-  std::string kind;                // Of steps. Empty for the job's main kind.
+  std::string kind;                // The kind of step. Empty for the job's main kind.
   std::string name;                // Empty for one made from the time.
   std::vector<int64_t> processes;  // Empty for all that are active.
   TracerOptions tracers;
@@ -27,7 +26,7 @@ struct CaptureRequest {
 runs::CaptureRecord AskRun(const std::string& run, CaptureRequest request,
                            const std::atomic<bool>& cancelled, Caveats& caveats);
 
-// Throws UsageError unless it can be a capture's folder.
+// Throws UsageError unless the name is valid for a capture's folder.
 void CheckCaptureName(const std::string& name);
 // Such as 2026_01_31_23_59_59, as XProf names captures.
 std::string NameFromTime();

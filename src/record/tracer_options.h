@@ -6,7 +6,7 @@
 
 namespace stepscope {
 
-// What is unset stays at the job's own setting or, for an unmodified job, at the default.
+// An unset level keeps the job's own setting, or the default if the job does not use the SDK.
 struct TracerOptions {
   std::optional<int> host_level;
   std::optional<int> device_level;

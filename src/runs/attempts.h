@@ -11,16 +11,16 @@ namespace stepscope::runs {
 // One start of a job.
 struct Attempt {
   int64_t number = 0;
-  Json record;  // Its run.json, or null if it wrote none.
+  JsonValue record;  // Its run.json, or null if it wrote none.
   int64_t processes = 0;
   std::optional<Phase> phase;
-  std::string reason;  // That of the first process to end in that phase.
+  std::string reason;  // The reason given by the first process to end in that phase.
   std::optional<int64_t> step;
   std::optional<double> started;
   std::optional<double> updated;
 };
 
-// Oldest first, with the present one. Throws Error.
+// All attempts, oldest first, including the current one. Throws Error.
 std::vector<Attempt> ReadAttempts(const Run& run, Caveats& caveats);
 
 }  // namespace stepscope::runs

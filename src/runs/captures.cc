@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
@@ -15,27 +16,27 @@ namespace {
 
 using storage::Depth;
 
-struct Evidence {
+struct CaptureListing {
   std::string path;
   storage::Entries files;
   storage::Entries receipts;
 };
 
-std::set<int64_t> ExpectedProcesses(const std::vector<Json>& receipts) {
+std::set<int64_t> ExpectedProcesses(const std::vector<JsonValue>& receipts) {
   constexpr int64_t kLargestJob = 1 << 20;
   std::set<int64_t> expected;
-  int64_t everyone = 0;
-  for (const Json& receipt : receipts) {
-    for (const Json& index : receipt["processes"].items())
+  int64_t world_size = 0;
+  for (const JsonValue& receipt : receipts) {
+    for (const JsonValue& index : receipt["processes"].Items())
       expected.insert(index.Integer().value_or(0));
     if (receipt["processes"].Text() == "all")
-      everyone = std::max(everyone, receipt["world_size"].Integer().value_or(0));
+      world_size = std::max(world_size, receipt["world_size"].Integer().value_or(0));
   }
-  for (int64_t index = 0; index < std::min(everyone, kLargestJob); ++index) expected.insert(index);
+  for (int64_t index = 0; index < std::min(world_size, kLargestJob); ++index) expected.insert(index);
   return expected;
 }
 
-bool HoldsFileOf(const storage::Entries& files, const Json& receipt) {
+bool HoldsFileOf(const storage::Entries& files, const JsonValue& receipt) {
   const auto found =
       std::lower_bound(files.begin(), files.end(), receipt["file"].Text(),
                        [](const storage::Entry& file, auto& name) { return file.name() < name; });
@@ -54,15 +55,15 @@ std::string NameProcesses(const std::set<int64_t>& indices) {
                      more > 0 ? fmt::format(" and {} more", more) : "");
 }
 
-void JudgeByReceipts(const storage::Entries& files, CaptureRecord& capture) {
+void SetStateFromReceipts(const storage::Entries& files, CaptureRecord& capture) {
   std::set<int64_t> awaited = ExpectedProcesses(capture.receipts);
   int stored = 0;
   int external = 0;
   int given_up = 0;
   capture.started = capture.receipts[0]["started"].Number().value_or(capture.started);
-  for (const Json& receipt : capture.receipts) {
+  for (const JsonValue& receipt : capture.receipts) {
     const int64_t index = receipt["index"].Integer().value_or(0);
-    const std::string& state = receipt["state"].Text();
+    const std::string_view state = receipt["state"].Text();
     awaited.erase(index);
     if (state == "stored" && HoldsFileOf(files, receipt)) {
       ++stored;
@@ -75,7 +76,7 @@ void JudgeByReceipts(const storage::Entries& files, CaptureRecord& capture) {
       awaited.insert(index);
     }
     if (capture.note.empty()) capture.note = receipt["reason"].Text();
-    capture.started = std::min(capture.started, receipt["started"].Number().value_or(1e18));
+    capture.started = std::min(capture.started, receipt["started"].Number().value_or(capture.started));
     if (const auto first = receipt["first_step"].Integer())
       capture.first_step = std::min(capture.first_step.value_or(*first), *first);
     capture.last_step = std::max(capture.last_step, receipt["last_step"].Integer());
@@ -90,86 +91,76 @@ void JudgeByReceipts(const storage::Entries& files, CaptureRecord& capture) {
   }
 }
 
-CaptureRecord Judge(const Evidence& evidence, Document* receipts) {
-  CaptureRecord capture{std::string(AfterLast(evidence.path, "/")), evidence.path,
+CaptureRecord Inspect(const CaptureListing& listing, Document* receipts) {
+  CaptureRecord capture{std::string(AfterLast(listing.path, "/")), listing.path,
                         CaptureState::kComplete};
-  std::string obstacle;
-  for (const storage::Entry& file : evidence.files) {
-    if (file.name().starts_with(kIncompleteMarker)) obstacle = "its files have not all arrived";
+  std::string fault;
+  for (const storage::Entry& file : listing.files) {
+    if (file.name().starts_with(kIncompleteMarker)) fault = "its files have not all arrived";
     if (file.is_folder || file.name().starts_with('.')) continue;
     ++capture.files;
     capture.bytes += file.size;
     capture.started = std::max(capture.started, file.modified);
   }
-  for (size_t i = 0; i < evidence.receipts.size(); ++i) {
+  for (size_t i = 0; i < listing.receipts.size(); ++i) {
     if (receipts[i].too_new) throw Error(receipts[i].failure);
-    if (!receipts[i].failure.empty()) obstacle = receipts[i].failure;
-    if (receipts[i].json.type() == Json::Type::kObject)
+    if (!receipts[i].failure.empty()) fault = receipts[i].failure;
+    if (receipts[i].json.IsObject())
       capture.receipts.push_back(std::move(receipts[i].json));
   }
   if (!capture.receipts.empty()) {
-    JudgeByReceipts(evidence.files, capture);
-  } else if (capture.bytes == 0 && obstacle.empty()) {
-    obstacle = "it holds no data";
+    SetStateFromReceipts(listing.files, capture);
+  } else if (capture.bytes == 0 && fault.empty()) {
+    fault = "it holds no data";
   }
-  if (!obstacle.empty()) {
+  if (!fault.empty()) {
     capture.state = CaptureState::kIncomplete;
-    capture.note = obstacle;
+    capture.note = fault;
   }
   return capture;
 }
 
-std::vector<CaptureRecord> JudgeAll(std::vector<Evidence> all) {
+std::vector<CaptureRecord> InspectAll(std::vector<CaptureListing> all) {
   storage::Entries receipts;
-  for (Evidence& evidence : all) {
-    std::erase_if(evidence.receipts, [](auto& file) { return !IsProcessFile(file); });
-    receipts.insert(receipts.end(), evidence.receipts.begin(), evidence.receipts.end());
+  for (CaptureListing& listing : all) {
+    std::erase_if(listing.receipts, [](auto& file) { return !IsProcessFile(file); });
+    receipts.insert(receipts.end(), listing.receipts.begin(), listing.receipts.end());
   }
   std::vector<Document> documents = ReadDocuments(receipts);
   std::vector<CaptureRecord> captures;
   size_t used = 0;
-  for (const Evidence& evidence : all) {
-    captures.push_back(Judge(evidence, documents.data() + used));
-    used += evidence.receipts.size();
+  for (const CaptureListing& listing : all) {
+    captures.push_back(Inspect(listing, documents.data() + used));
+    used += listing.receipts.size();
   }
   return captures;
 }
 
-std::vector<std::string> Below(std::vector<std::string> folders, std::string_view suffix) {
-  for (std::string& folder : folders) folder += suffix;
+std::vector<std::string> WithSubfolder(std::vector<std::string> folders, std::string_view subfolder) {
+  for (std::string& folder : folders) folder += subfolder;
   return folders;
 }
 
 }  // namespace
 
 std::string_view StateName(CaptureState state) {
-  switch (state) {
-    case CaptureState::kComplete:
-      return "complete";
-    case CaptureState::kPartial:
-      return "partial";
-    case CaptureState::kFailed:
-      return "failed";
-    case CaptureState::kExternal:
-      return "external";
-    case CaptureState::kIncomplete:
-      break;
-  }
-  return "incomplete";
+  constexpr std::array kNames{"complete", "partial", "incomplete", "failed", "external"};
+  static_assert(kNames.size() == static_cast<size_t>(CaptureState::kExternal) + 1);
+  return kNames[static_cast<size_t>(state)];
 }
 
-// Both functions list files before receipts. A process writes its receipt before its file, so a
-// file is then never seen without it.
+// Both functions below list profiles before receipts. A process writes its receipt first, so this
+// order never finds a profile without its receipt.
 
 std::vector<std::vector<CaptureRecord>> ReadCaptures(const std::vector<std::string>& runs) {
-  const std::vector<std::string> profiles = Below(runs, "/plugins/profile");
+  const std::vector<std::string> profiles = WithSubfolder(runs, "/plugins/profile");
   const std::vector<storage::Entries> files = storage::List(profiles, Depth::kAllFiles);
   const std::vector<storage::Entries> receipts =
-      storage::List(Below(runs, "/captures"), Depth::kAllFiles);
-  std::vector<Evidence> all;
+      storage::List(WithSubfolder(runs, "/captures"), Depth::kAllFiles);
+  std::vector<CaptureListing> all;
   std::vector<size_t> owners;
   for (size_t i = 0; i < runs.size(); ++i) {
-    std::map<std::string, Evidence> by_name;
+    std::map<std::string, CaptureListing> by_name;
     for (const storage::Entry& file : files[i]) {
       const std::string folder = storage::Parent(file.path);
       if (storage::Parent(folder) == profiles[i])
@@ -179,15 +170,15 @@ std::vector<std::vector<CaptureRecord>> ReadCaptures(const std::vector<std::stri
       if (IsProcessFile(file))
         by_name[std::string(AfterLast(storage::Parent(file.path), "/"))].receipts.push_back(file);
     }
-    for (auto& [name, evidence] : by_name) {
-      evidence.path = profiles[i] + '/' + name;
-      all.push_back(std::move(evidence));
+    for (auto& [name, listing] : by_name) {
+      listing.path = profiles[i] + '/' + name;
+      all.push_back(std::move(listing));
       owners.push_back(i);
     }
   }
-  std::vector<CaptureRecord> judged = JudgeAll(std::move(all));
+  std::vector<CaptureRecord> inspected = InspectAll(std::move(all));
   std::vector<std::vector<CaptureRecord>> captures(runs.size());
-  for (size_t i = 0; i < judged.size(); ++i) captures[owners[i]].push_back(std::move(judged[i]));
+  for (size_t i = 0; i < inspected.size(); ++i) captures[owners[i]].push_back(std::move(inspected[i]));
   for (std::vector<CaptureRecord>& list : captures) {
     std::sort(list.begin(), list.end(), [](const CaptureRecord& a, const CaptureRecord& b) {
       return a.started != b.started ? a.started > b.started : NaturalLess(b.name, a.name);
@@ -198,7 +189,7 @@ std::vector<std::vector<CaptureRecord>> ReadCaptures(const std::vector<std::stri
 
 std::vector<CaptureRecord> InspectCaptures(const std::vector<std::string>& folders) {
   std::vector<storage::Entries> files = storage::List(folders, Depth::kChildren);
-  std::vector<Evidence> all;
+  std::vector<CaptureListing> all;
   std::vector<std::string> receipt_folders;
   std::vector<size_t> owners;
   for (size_t i = 0; i < folders.size(); ++i) {
@@ -212,7 +203,7 @@ std::vector<CaptureRecord> InspectCaptures(const std::vector<std::string>& folde
   }
   std::vector<storage::Entries> receipts = storage::List(receipt_folders, Depth::kChildren);
   for (size_t i = 0; i < owners.size(); ++i) all[owners[i]].receipts = std::move(receipts[i]);
-  return JudgeAll(std::move(all));
+  return InspectAll(std::move(all));
 }
 
 }  // namespace stepscope::runs

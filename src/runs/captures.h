@@ -9,7 +9,7 @@
 
 namespace stepscope::runs {
 
-// While a file whose name starts so is in a capture's folder, the capture is being copied there.
+// A file with this prefix in a capture's folder means that the capture is still being copied.
 constexpr std::string_view kIncompleteMarker = ".incomplete";
 
 enum class CaptureState : uint8_t {
@@ -27,8 +27,9 @@ struct CaptureRecord {
   std::string path;
   CaptureState state = CaptureState::kIncomplete;
   std::string note;  // What is missing, and why.
-  // What each process says of its part, in captures/NAME/INDEX.json. None if no SDK made it.
-  std::vector<Json> receipts;
+  // A receipt is the file captures/NAME/INDEX.json, in which one process records the state of its
+  // part. There are none if the SDK did not make the capture.
+  std::vector<JsonValue> receipts;
   int64_t files = 0;
   uint64_t bytes = 0;
   std::optional<int64_t> first_step;
@@ -39,7 +40,7 @@ struct CaptureRecord {
 // The captures of each run, newest first. Throws Error.
 std::vector<std::vector<CaptureRecord>> ReadCaptures(const std::vector<std::string>& runs);
 
-// For any folders of profiles, in a run or not. Throws Error.
+// Describes each folder of profiles, whether or not it belongs to a run. Throws Error.
 std::vector<CaptureRecord> InspectCaptures(const std::vector<std::string>& folders);
 
 }  // namespace stepscope::runs

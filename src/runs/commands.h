@@ -6,7 +6,7 @@ namespace stepscope::runs {
 
 // The commands that read runs, on a disk or in a bucket.
 std::vector<Command> RunCommands();
-// `runs metrics`, which is one of them.
+// Declares `runs metrics`, which RunCommands includes.
 Command DeclareMetrics();
 
 // Where the SDK writes unless told otherwise: $STEPSCOPE_ROOT, or else `runs`.

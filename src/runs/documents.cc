@@ -15,8 +15,8 @@ namespace {
 
 Document ReadDocument(const std::string& name, const std::string& local_copy) {
   try {
-    Json json = Json::Parse(Input::Open(local_copy)->bytes());
-    if (json.type() != Json::Type::kObject) throw Error("is not a JSON object");
+    JsonValue json = JsonValue::Parse(Input::Open(local_copy)->bytes());
+    if (!json.IsObject()) throw Error("is not a JSON object");
     const double format = json["format"].Number().value_or(kFormat);
     if (format <= kFormat) return {std::move(json)};
     return {.failure = fmt::format("{}: is in run format {}, and this release reads up to format "

@@ -12,7 +12,7 @@ namespace stepscope::runs {
 constexpr int64_t kFormat = 1;
 
 struct Document {
-  Json json;            // Null if the file has gone or cannot be read.
+  JsonValue json;            // Null if the file has gone or cannot be read.
   std::string failure;  // Names the file and the cause.
   bool too_new = false;
 };
@@ -20,7 +20,7 @@ struct Document {
 // Reads a run's small JSON files.
 std::vector<Document> ReadDocuments(const storage::Entries& files);
 
-// Whether it is named INDEX.json, like what each process writes.
+// Whether the file is named INDEX.json, as heartbeats and receipts are.
 bool IsProcessFile(const storage::Entry& file);
 
 double UnixNow();

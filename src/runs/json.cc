@@ -3,107 +3,96 @@
 #include <fmt/core.h>
 #include <simdjson.h>
 
+#include <bit>
+
 #include "base/error.h"
 #include "table/data_writers.h"
 
 namespace stepscope::runs {
 
-struct JsonBuilder {
-  static Json From(simdjson::dom::element element) {
-    using Source = simdjson::dom::element_type;
-    using Type = Json::Type;
-    Json json;
-    switch (element.type()) {
-      case Source::ARRAY:
-        json.type_ = Type::kList;
-        for (const simdjson::dom::element item : simdjson::dom::array(element))
-          json.items_.push_back(From(item));
-        break;
-      case Source::OBJECT:
-        json.type_ = Type::kObject;
-        for (const auto [key, value] : simdjson::dom::object(element)) {
-          json.items_.push_back(From(value));
-          json.items_.back().key_ = key;
-        }
-        break;
-      case Source::INT64:
-        json.type_ = Type::kInteger;
-        json.integer_ = int64_t(element);
-        break;
-      case Source::UINT64:
-      case Source::DOUBLE:
-        json.type_ = Type::kNumber;
-        json.number_ = double(element);
-        break;
-      case Source::STRING:
-        json.type_ = Type::kText;
-        json.text_ = std::string_view(element);
-        break;
-      case Source::BOOL:
-        json.type_ = Type::kFlag;
-        json.integer_ = bool(element) ? 1 : 0;
-        break;
-      case Source::NULL_VALUE:
-        break;
-    }
-    return json;
-  }
-};
+namespace dom = simdjson::dom;
 
-Json Json::Parse(std::string_view text) {
+template <typename T>
+std::optional<T> JsonValue::As() const {
+  T value{};
+  const bool fits = document_ && !std::bit_cast<dom::element>(element_).get(value);
+  return fits ? std::optional(value) : std::nullopt;
+}
+
+template <typename Element>
+JsonValue JsonValue::Child(Element element) const {
+  JsonValue child = *this;
+  child.element_ = std::bit_cast<decltype(element_)>(element);
+  return child;
+}
+
+// simdjson refuses more than 1,024 levels of nesting, which bounds all recursion over a document.
+JsonValue JsonValue::Parse(std::string_view text) {
   if (text.empty()) throw Error("is empty");
-  thread_local simdjson::dom::parser parser;
-  simdjson::dom::element root;
-  if (parser.parse(text.data(), text.size()).get(root) != simdjson::SUCCESS)
+  thread_local dom::parser parser;
+  const auto document = std::make_shared<dom::document>();
+  if (parser.parse_into_document(*document, text.data(), text.size()).error())
     throw Error("is not valid JSON");
-  return JsonBuilder::From(root);
+  JsonValue owner;
+  owner.document_ = document;
+  return owner.Child(document->root());
 }
 
-const Json& Json::operator[](std::string_view key) const {
-  static const Json kNull;
-  for (const Json& item : items_) {
-    if (type_ == Type::kObject && item.key_ == key) return item;
+std::string_view JsonValue::TypeName() const {
+  if (As<dom::object>()) return "object";
+  if (As<dom::array>()) return "list";
+  if (As<std::string_view>()) return "text";
+  if (As<bool>()) return "flag";
+  if (Integer()) return "integer";
+  return Number() ? "number" : "null";
+}
+
+JsonValue JsonValue::operator[](std::string_view key) const {
+  const auto object = As<dom::object>();
+  dom::element member;
+  return object && !object->at_key(key).get(member) ? Child(member) : JsonValue();
+}
+
+std::vector<JsonValue> JsonValue::Items() const {
+  std::vector<JsonValue> items;
+  if (const auto array = As<dom::array>()) {
+    for (const dom::element item : *array) items.push_back(Child(item));
   }
-  return kNull;
+  return items;
 }
 
-std::optional<int64_t> Json::Integer() const {
-  return type_ == Type::kInteger ? std::optional(integer_) : std::nullopt;
+std::vector<std::pair<std::string_view, JsonValue>> JsonValue::Members() const {
+  std::vector<std::pair<std::string_view, JsonValue>> members;
+  if (const auto object = As<dom::object>()) {
+    for (const auto [key, value] : *object) members.emplace_back(key, Child(value));
+  }
+  return members;
 }
 
-std::optional<double> Json::Number() const {
-  if (type_ == Type::kInteger) return static_cast<double>(integer_);
-  return type_ == Type::kNumber ? std::optional(number_) : std::nullopt;
-}
+bool JsonValue::Flag() const { return As<bool>().value_or(false); }
+std::string_view JsonValue::Text() const { return As<std::string_view>().value_or(""); }
+std::optional<int64_t> JsonValue::Integer() const { return As<int64_t>(); }
+std::optional<double> JsonValue::Number() const { return As<double>(); }
 
-std::string Json::Dump() const {
+std::string JsonValue::Dump() const {
+  if (const auto flag = As<bool>()) return *flag ? "true" : "false";
+  if (const auto integer = Integer()) return std::to_string(*integer);
+  if (const auto number = Number()) {
+    const std::string digits = fmt::format("{}", *number);
+    return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
+  }
   std::string out;
-  switch (type_) {
-    case Type::kNull:
-      return "null";
-    case Type::kFlag:
-      return Flag() ? "true" : "false";
-    case Type::kInteger:
-      return std::to_string(integer_);
-    case Type::kNumber:
-      out = fmt::format("{}", number_);
-      return out.find_first_of(".e") == std::string::npos ? out + ".0" : out;
-    case Type::kText:
-      AppendJsonString(out, text_);
-      return out;
-    case Type::kList:
-    case Type::kObject:
-      break;
+  if (const auto text = As<std::string_view>()) {
+    AppendJsonString(out, *text);
+    return out;
   }
-  for (const Json& item : items_) {
-    if (!out.empty()) out += ", ";
-    if (type_ == Type::kObject) {
-      AppendJsonString(out, item.key_);
-      out += ": ";
-    }
-    out += item.Dump();
+  for (const JsonValue& item : Items()) (out += out.empty() ? "" : ", ") += item.Dump();
+  for (const auto& [key, value] : Members()) {
+    AppendJsonString(out += out.empty() ? "" : ", ", key);
+    (out += ": ") += value.Dump();
   }
-  return type_ == Type::kObject ? '{' + out + '}' : '[' + out + ']';
+  if (IsObject()) return '{' + out + '}';
+  return As<dom::array>() ? '[' + out + ']' : "null";
 }
 
 }  // namespace stepscope::runs

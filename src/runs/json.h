@@ -1,43 +1,50 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace stepscope::runs {
 
-// A small document. Asking for what it lacks, or for the wrong type, gives null or nothing.
-class Json {
+// A value in one of a run's JSON files, which may be damaged. A missing key or a value of the wrong
+// type reads as null or empty. Copies share the document, and its text lasts as long as any does.
+//
+// This is a view of simdjson's DOM, because nlohmann-json would slow `runs list` down. For 3,000
+// runs with 200 settings each, it took 570 ms of CPU time to parse what simdjson parsed in 80 ms,
+// and the rest of the command took about 380 ms.
+class JsonValue {
  public:
-  enum class Type : uint8_t { kNull, kFlag, kInteger, kNumber, kText, kList, kObject };
+  // Throws Error with a message to put after a file's name.
+  static JsonValue Parse(std::string_view text);
 
-  // Throws Error with a message that reads on from a file's name.
-  static Json Parse(std::string_view text);
+  // "null", "flag", "integer", "number", "text", "list" or "object".
+  std::string_view TypeName() const;
+  bool IsObject() const { return TypeName() == "object"; }
 
-  Type type() const { return type_; }
-  const Json& operator[](std::string_view key) const;
-  // Of a list or an object.
-  const std::vector<Json>& items() const { return items_; }
-  // Its name in the object that holds it.
-  const std::string& key() const { return key_; }
-
-  bool Flag() const { return type_ == Type::kFlag && integer_ != 0; }
-  const std::string& Text() const { return text_; }
+  JsonValue operator[](std::string_view key) const;
+  std::vector<JsonValue> Items() const;
+  std::vector<std::pair<std::string_view, JsonValue>> Members() const;
+  bool Flag() const;
+  std::string_view Text() const;
   std::optional<int64_t> Integer() const;
   std::optional<double> Number() const;
+  // One line of JSON for people to read, with a space after each comma and colon.
   std::string Dump() const;
 
  private:
-  friend struct JsonBuilder;
+  template <typename T>
+  std::optional<T> As() const;
+  template <typename Element>
+  JsonValue Child(Element element) const;
 
-  Type type_ = Type::kNull;
-  int64_t integer_ = 0;
-  double number_ = 0;
-  std::string text_;
-  std::string key_;
-  std::vector<Json> items_;
+  // These hide simdjson's types, because its header is slow to compile.
+  std::shared_ptr<const void> document_;
+  std::array<uintptr_t, 2> element_{};
 };
 
 }  // namespace stepscope::runs

@@ -30,13 +30,13 @@ struct Segment {
 double FirstTime(const Segment& segment) {
   try {
     const auto input = Input::Open(storage::LocalCopies({segment.file})[0]);
-    return Json::Parse(Before(input->bytes(), "\n"))["time"].Number().value_or(0);
+    return JsonValue::Parse(Before(input->bytes(), "\n"))["time"].Number().value_or(0);
   } catch (const Error&) {
     return 0;
   }
 }
 
-// The segment that has that time, the one before it and the two after it.
+// Keeps the segment that covers the time, the one before it and the two after it.
 void KeepNear(std::vector<Segment>& segments, double time) {
   const auto later = std::partition_point(segments.begin(), segments.end(),
                                           [&](const Segment& s) { return FirstTime(s) <= time; });
@@ -45,7 +45,7 @@ void KeepNear(std::vector<Segment>& segments, double time) {
   segments.erase(segments.begin(), segments.begin() + earlier);
 }
 
-// Segments are named START-NUMBER.jsonl, where START tells a process's starts apart.
+// Segments are named START-NUMBER.jsonl, where START differs for each attempt of a process.
 std::vector<Segment> FindSegments(const std::string& run, const MetricFilter& filter) {
   const std::string folder =
       run + (filter.process ? fmt::format("/metrics/{}", *filter.process) : "/metrics");
@@ -79,7 +79,7 @@ bool ReadValue(simdjson::dom::element element, double& value) {
   return true;
 }
 
-// The series of one segment.
+// Reads one segment, which is a JSON Lines file of metrics, into a series for each metric.
 class SegmentReader {
  public:
   SegmentReader(const Segment& segment, const MetricFilter& filter)
@@ -184,22 +184,22 @@ void Append(Series& whole, Series part) {
   }
 }
 
-// What is logged before the first step has no kind. It joins the metric's training series, or else
-// its longest.
+// Values that are logged before the first step have no step kind. They are moved to the training
+// series of the same metric, or else to its longest series.
 void JoinKindless(SeriesMap& all) {
   for (auto at = all.begin(); at != all.end(); ++at) {
     Series& kindless = at->second;
     if (!kindless.kind.empty()) continue;
     const auto rank = [](const Series& s) { return std::pair(s.kind == "train", s.points.size()); };
-    Series* home = nullptr;
+    Series* target = nullptr;
     for (auto other = std::next(at); other != all.end(); ++other) {
       Series& series = other->second;
       if (series.process != kindless.process || series.name != kindless.name) break;
-      if (series.kind != "system" && (home == nullptr || rank(series) > rank(*home)))
-        home = &series;
+      if (series.kind != "system" && (target == nullptr || rank(series) > rank(*target)))
+        target = &series;
     }
-    if (home == nullptr) continue;
-    home->points.insert(home->points.begin(), kindless.points.begin(), kindless.points.end());
+    if (target == nullptr) continue;
+    target->points.insert(target->points.begin(), kindless.points.begin(), kindless.points.end());
     kindless.points = {};
   }
 }
@@ -246,7 +246,7 @@ std::vector<Series> ReadMetrics(const std::string& run, const MetricFilter& filt
   for (const auto& [process, found] : restarts) starts[process] = found.Starts();
   std::vector<Series> all;
   for (auto& [key, series] : merged) {
-    // A value that had to come from a device is written after later ones that did not.
+    // The SDK writes a value late if it has to wait for a device, so lines can be out of order.
     const auto earlier = [](const Point& a, const Point& b) {
       return std::tie(a.attempt, a.time) < std::tie(b.attempt, b.time);
     };

@@ -13,11 +13,11 @@ namespace stepscope::runs {
 struct MetricFilter {
   std::vector<std::string> names;  // Empty for all. A * stands for any text.
   std::optional<int64_t> process;
-  // With a process: only the few segments that it wrote around this Unix time are read.
+  // Reads only the few segments written around this Unix time. It requires `process`.
   std::optional<double> near_time;
 };
 
-// By process, name and kind. Throws Error.
+// The result is sorted by process, name and kind. Throws Error.
 std::vector<Series> ReadMetrics(const std::string& run, const MetricFilter& filter,
                                 Caveats& caveats);
 

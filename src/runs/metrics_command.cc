@@ -54,10 +54,10 @@ const auto kLastStep = IntegerOption("last-step", "Only up to this step.", 0);
 const auto kPoints = IntegerOption("points",
                                    "For a chart: thin each series to N points, keeping its spikes, "
                                    "and leave out what a restart superseded.",
-                                   5);
+                                   kFewestThinnedPoints);
 
 // A row takes many times the memory of its point, so only a few thousand exist at a time.
-void HandOverRows(const std::vector<Series>& all, const std::function<void(const Table&)>& take) {
+void StreamRows(const std::vector<Series>& all, const std::function<void(const Table&)>& take) {
   constexpr size_t kRowsInAPiece = 4096;
   Table piece(*kMetrics.spec());
   for (const Series& series : all) {
@@ -93,7 +93,7 @@ Result Metrics(const Request& request, Context& /*context*/) {
     series.points = Thin(series.points, *points);
     thinned -= series.points.size();
   }
-  result.long_rows = [all](const auto& take) { HandOverRows(*all, take); };
+  result.long_rows = [all](const auto& take) { StreamRows(*all, take); };
   result.caveats.Add("metrics-thinned",
                      "Points were left out for a chart, keeping the highest and lowest of each "
                      "stretch. Do not average the rest.",

@@ -6,7 +6,8 @@
 namespace stepscope::runs {
 namespace {
 
-// Training's steps number its evaluations' results too. Other kinds count on their own.
+// Whether the series uses the step numbers that the attempt resumed at. Evaluation results are
+// logged at training steps, but other kinds of step have their own counters.
 bool SharesSteps(const Series& series, const Start& start) {
   return series.kind == start.kind || series.kind.empty() || start.kind.empty() ||
          start.kind == "train" || IsEvaluation(series.kind);
@@ -28,8 +29,8 @@ void Restarts::Add(uint32_t attempt, const std::string& name, const std::string&
   whole.lowest = std::min(whole.lowest, extent.lowest);
 }
 
-// Marked steps say it best, and otherwise the metric that is logged most often. A single value may
-// be a constant that every start logs at step 0.
+// The best evidence is the step times that the SDK logs, and next the most frequent metric. A
+// metric with a single value is ignored, as it may be a constant that every attempt logs at step 0.
 std::map<uint32_t, Start> Restarts::Starts() const {
   std::map<uint32_t, Start> starts;
   for (const auto& [attempt, extents] : extents_) {
@@ -48,7 +49,7 @@ std::map<uint32_t, Start> Restarts::Starts() const {
 }
 
 void ApplyStarts(const std::map<uint32_t, Start>& starts, Series& series) {
-  // Samples of the host are true of their time, whichever step it was at.
+  // Samples of the machine describe a time and not a step, so a restart does not supersede them.
   if (series.kind == "system") return;
   if (!starts.empty() && CountsBatches(series, starts.begin()->second)) return;
   std::vector<Point>& points = series.points;

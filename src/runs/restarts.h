@@ -15,18 +15,19 @@ struct Extent {
   int64_t lowest = INT64_MAX;
 };
 
+// The step at which an attempt resumed, and that step's kind.
 struct Start {
   std::string kind;
   int64_t step = 0;
 };
 
-// Finds at which step each attempt of one process took up its work. All of an attempt's metrics
-// tell that, so that one which it has not logged yet is superseded too.
+// Finds the step at which each attempt of one process resumed. It uses all metrics together, so
+// that old points are superseded even in a metric that the new attempt has not logged yet.
 class Restarts {
  public:
   void Add(uint32_t attempt, const std::string& name, const std::string& kind, Extent extent);
 
-  // By attempt. One that has not got as far as a step has none.
+  // Keyed by attempt. An attempt that has not reached a step has no entry.
   std::map<uint32_t, Start> Starts() const;
 
  private:

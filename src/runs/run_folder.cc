@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <fstream>
 
@@ -21,39 +22,39 @@ std::string FirstLine(const std::string& path) {
   return line;
 }
 
-// Equal for two processes only if they see the same process ids. The SDK forms it alike.
+// An id that two processes share only if they see the same process ids. The SDK builds the same.
 const std::string& ThisMachine() {
   static const std::string kMachine = [] {
     std::error_code error;
     const std::string boot = FirstLine("/proc/sys/kernel/random/boot_id");
     const std::string ids = std::filesystem::read_symlink("/proc/self/ns/pid", error).string();
-    // Where /proc hides other users' processes, it proves nothing.
+    // If /proc hides other users' processes, a missing process id does not prove a death.
     const bool sees_all = std::filesystem::exists("/proc/1/stat", error);
     return boot.empty() || ids.empty() || !sees_all ? "" : boot + ' ' + ids;
   }();
   return kMachine;
 }
 
-// On its own machine, a killed process need not be waited for.
-bool KnownToHaveDied(const Json& record) {
+// On the process's own machine, /proc shows a kill before the heartbeat times out.
+bool KnownToHaveDied(const JsonValue& record) {
   const std::optional<int64_t> pid = record["pid"].Integer();
   if (!pid || ThisMachine().empty() || record["machine"].Text() != ThisMachine()) return false;
   const std::string status = FirstLine(fmt::format("/proc/{}/stat", *pid));
   return status.empty() || AfterLast(status, ") ").starts_with('Z');
 }
 
-Phase PhaseOf(const Json& record, double now) {
+Phase PhaseOf(const JsonValue& record, double now) {
   const Phase last = FinalPhase(record);
   if (last != Phase::kLost && record["phase"].Text() == PhaseName(last)) return last;
-  constexpr double kUsualPatience = 30;
+  constexpr double kDefaultTimeoutSeconds = 30;
   const double silence = now - record["heartbeat"].Number().value_or(0);
-  if (silence <= record["lost_after"].Number().value_or(kUsualPatience) && !KnownToHaveDied(record))
+  if (silence <= record["lost_after"].Number().value_or(kDefaultTimeoutSeconds) && !KnownToHaveDied(record))
     return Phase::kActive;
   return last;
 }
 
-// A restart may have fewer processes, and they do not all come back at once.
-void DropEarlierStarts(std::vector<Process>& processes) {
+// Files of an earlier attempt remain if a restart has fewer processes, or some have not started yet.
+void DropEarlierAttempts(std::vector<Process>& processes) {
   if (processes.empty()) return;
   const Process newest = *std::max_element(processes.begin(), processes.end(),
                                            [](auto& a, auto& b) { return a.started < b.started; });
@@ -66,7 +67,7 @@ void DropEarlierStarts(std::vector<Process>& processes) {
 void Summarize(Run& run) {
   std::sort(run.processes.begin(), run.processes.end(),
             [](auto& a, auto& b) { return a.index < b.index; });
-  DropEarlierStarts(run.processes);
+  DropEarlierAttempts(run.processes);
   run.name = AfterLast(storage::Absolute(run.path), "/");
   run.group = run.record["group"].Text();
   run.created = run.record["created"].Number();
@@ -105,13 +106,13 @@ std::vector<Run> ReadOnce(const std::vector<std::string>& paths, Caveats& caveat
     }
   }
 
-  // Taken first, so that a slow read does not age the heartbeats.
+  // Take the time first, so that a slow read does not make the heartbeats look old.
   const double now = UnixNow();
   std::vector<std::string> failures(runs.size());
   std::vector<Document> documents = ReadDocuments(files);
   for (size_t i = 0; i < files.size(); ++i) {
     Run& run = runs[owners[i]];
-    Json& json = documents[i].json;
+    JsonValue& json = documents[i].json;
     const bool is_main = files[i].name() == "run.json";
     std::string& failure = failures[owners[i]];
     if (documents[i].too_new) {
@@ -120,18 +121,15 @@ std::vector<Run> ReadOnce(const std::vector<std::string>& paths, Caveats& caveat
       run.caveats.Add("run-damaged", documents[i].failure + ", and is left out.");
     } else if (is_main) {
       if (json["format"].Integer()) run.record = std::move(json);
-    } else if (json.type() == Json::Type::kObject) {
-      run.processes.push_back({ParseNumber<int64_t>(Before(files[i].name(), ".")).value(),
-                               PhaseOf(json, now), json["started"].Number().value_or(0),
-                               json["heartbeat"].Number().value_or(0), json["step"].Integer(),
-                               std::move(json)});
+    } else if (json.IsObject()) {
+      run.processes.push_back(Process::From(files[i].name(), json, PhaseOf(json, now)));
     }
   }
 
   std::vector<Run> readable;
   for (size_t i = 0; i < runs.size(); ++i) {
     Run& run = runs[i];
-    if (failures[i].empty() && run.record.type() == Json::Type::kNull && run.processes.empty()) {
+    if (failures[i].empty() && !run.record.IsObject() && run.processes.empty()) {
       failures[i] =
           run.caveats.list().empty()
               ? run.path + ": is not a run; give a folder that stepscope.init made, ROOT/NAME"
@@ -152,24 +150,21 @@ std::vector<Run> ReadOnce(const std::vector<std::string>& paths, Caveats& caveat
 }  // namespace
 
 std::string_view PhaseName(Phase phase) {
-  switch (phase) {
-    case Phase::kCompleted:
-      return "completed";
-    case Phase::kEnded:
-      return "ended";
-    case Phase::kActive:
-      return "active";
-    case Phase::kPreempted:
-      return "preempted";
-    case Phase::kFailed:
-      return "failed";
-    case Phase::kLost:
-      break;
-  }
-  return "lost";
+  constexpr std::array kNames{"completed", "ended", "active", "preempted", "lost", "failed"};
+  static_assert(kNames.size() == static_cast<size_t>(Phase::kFailed) + 1);
+  return kNames[static_cast<size_t>(phase)];
 }
 
-Phase FinalPhase(const Json& record) {
+Process Process::From(std::string_view file_name, const JsonValue& record, Phase phase) {
+  return {.index = ParseNumber<int64_t>(Before(file_name, ".")).value_or(0),
+          .phase = phase,
+          .started = record["started"].Number().value_or(0),
+          .heartbeat = record["heartbeat"].Number().value_or(0),
+          .step = record["step"].Integer(),
+          .record = record};
+}
+
+Phase FinalPhase(const JsonValue& record) {
   for (const Phase phase : {Phase::kCompleted, Phase::kEnded, Phase::kPreempted, Phase::kFailed}) {
     if (record["phase"].Text() == PhaseName(phase)) return phase;
   }
@@ -205,11 +200,12 @@ std::vector<std::string> FindRuns(const std::string& root) {
 
 std::vector<Run> ReadRuns(const std::vector<std::string>& paths, Caveats& caveats) {
   std::vector<Run> runs = ReadOnce(paths, caveats);
-  // A process may have written its last word and gone between the read and the look at its id.
-  constexpr double kRecent = 120;
+  // A process that exits normally between the read of its file and the check of its id looks lost,
+  // so a run that was lost recently is read again.
+  constexpr double kRecentSeconds = 120;
   for (Run& run : runs) {
     Caveats known;
-    if (run.phase == Phase::kLost && run.updated > UnixNow() - kRecent)
+    if (run.phase == Phase::kLost && run.updated > UnixNow() - kRecentSeconds)
       run = std::move(ReadOnce({run.path}, known)[0]);
   }
   return runs;

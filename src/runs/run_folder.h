@@ -9,12 +9,12 @@
 
 namespace stepscope::runs {
 
-// In rising order of what decides a run's phase when its processes differ.
+// When a run's processes are in different phases, the run is in the one that comes last here.
 enum class Phase : uint8_t { kCompleted, kEnded, kActive, kPreempted, kLost, kFailed };
 
 std::string_view PhaseName(Phase phase);
-// Of a process that is known to have stopped, from its record.
-Phase FinalPhase(const Json& record);
+// The phase of a process that is known to have stopped.
+Phase FinalPhase(const JsonValue& record);
 
 struct Process {
   int64_t index = 0;
@@ -22,15 +22,18 @@ struct Process {
   double started = 0;
   double heartbeat = 0;
   std::optional<int64_t> step;
-  Json record;  // All of processes/INDEX.json.
+  JsonValue record;  // All of processes/INDEX.json.
+
+  // The file's name must be INDEX.json.
+  static Process From(std::string_view file_name, const JsonValue& record, Phase phase);
 };
 
 struct Run {
   std::string path;
   std::string name;
   std::string group;
-  Json record;  // All of run.json.
-  // Those of its newest start, by index.
+  JsonValue record;  // All of run.json.
+  // The processes of the newest attempt, sorted by index.
   std::vector<Process> processes;
   // Unknown while no process has written.
   std::optional<Phase> phase;
@@ -43,7 +46,7 @@ struct Run {
 // The path if it is a run, and otherwise the runs up to three folders below it. Throws Error.
 std::vector<std::string> FindRuns(const std::string& root);
 
-// Leaves out, with a caveat, those that cannot be read. Throws Error if that is all of them.
+// Leaves out the runs that cannot be read, with a caveat. Throws Error if none can be read.
 std::vector<Run> ReadRuns(const std::vector<std::string>& paths, Caveats& caveats);
 // Throws Error unless it is a run that this release reads.
 Run ReadRun(const std::string& path);

@@ -12,8 +12,8 @@
 namespace stepscope::runs {
 namespace {
 
-// The time of the step at which a rate was logged. Step numbers can repeat, so it is looked for
-// among the times that were logged just before and after.
+// Finds the duration of the step at which a rate was logged. Step numbers can repeat, so only the
+// durations logged just before and after the rate are searched.
 const Point* TimeOf(const Point& rate, const std::vector<Point>& times) {
   const auto next =
       std::lower_bound(times.begin(), times.end(), rate, [](const Point& a, const Point& b) {
@@ -34,7 +34,7 @@ bool IsTiming(std::string_view name) {
   const std::vector<std::string> words = WordsOf(Before(name, "{"));
   bool timing = name.ends_with("step_gap");
   for (const std::string& word : words) {
-    // A model's results may be about time too, as time_loss is.
+    // A name such as time_loss is a model's result, although it contains a word for time.
     if (IsAnyOf(word, {"loss", "error", "accuracy", "acc", "reward", "score", "norm"}))
       return false;
     timing = timing || IsAnyOf(word, {"time",   "timing",  "runtime",  "walltime", "steptime",
@@ -76,20 +76,20 @@ std::optional<double> OverallRate(const Series& rate, const std::vector<Series>&
 }
 
 std::vector<Point> Thin(const std::vector<Point>& points, size_t most) {
-  most = std::max<size_t>(most, 5);
+  most = std::max(most, kFewestThinnedPoints);
   if (points.size() <= most) return points;
   const bool all_finite = std::all_of(points.begin(), points.end(),
                                       [](const Point& p) { return std::isfinite(p.value); });
-  const size_t stretches = (most - 2) / (all_finite ? 2 : 3);
+  const size_t buckets = (most - 2) / (all_finite ? 2 : 3);
   const size_t inner = points.size() - 2;
   std::vector<Point> kept{points.front()};
-  for (size_t stretch = 0; stretch < stretches; ++stretch) {
-    // Zero stands for none, since the first point is in no stretch.
+  for (size_t bucket = 0; bucket < buckets; ++bucket) {
+    // Zero stands for none, since the first point is in no bucket.
     std::array<size_t, 3> picks{};
-    auto& [lowest, highest, odd] = picks;
-    for (size_t i = 1 + inner * stretch / stretches; i <= inner * (stretch + 1) / stretches; ++i) {
+    auto& [lowest, highest, nonfinite] = picks;
+    for (size_t i = 1 + inner * bucket / buckets; i <= inner * (bucket + 1) / buckets; ++i) {
       if (!std::isfinite(points[i].value)) {
-        if (odd == 0) odd = i;
+        if (nonfinite == 0) nonfinite = i;
         continue;
       }
       if (lowest == 0 || points[i].value < points[lowest].value) lowest = i;

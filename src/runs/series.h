@@ -15,13 +15,13 @@ struct Point {
   int64_t step = kNoStep;
   double time = 0;  // Unix seconds.
   double value = 0;
-  uint32_t attempt = 1;     // Which start of its process wrote it.
-  bool disturbed = false;   // A timing taken while a profiler was at work.
+  uint32_t attempt = 1;     // Which attempt of the process logged it.
+  bool disturbed = false;   // A timing taken while a profiler was recording.
   bool warmup = false;      // The time of a process's first step.
-  bool superseded = false;  // A later start went back to this step or an earlier one.
-  bool initial = false;     // Of an evaluation that came before any training step.
+  bool superseded = false;  // A later attempt went back to this step or an earlier one.
+  bool initial = false;     // From an evaluation that came before any training step.
 
-  // Whether averages take it, if it is finite.
+  // Whether averages include it, provided that it is finite.
   bool counts() const { return !disturbed && !warmup && !superseded; }
 };
 
@@ -35,7 +35,7 @@ struct Series {
 // Whether a metric's name says that it is a time or a speed, which a profiler changes.
 bool IsTiming(std::string_view name);
 
-// Whether steps of this kind evaluate a model. The SDK decides it alike.
+// Whether steps of this kind evaluate a model. The SDK uses the same rule.
 bool IsEvaluation(std::string_view kind);
 
 // The name under which the SDK stores a measure of this kind of step, such as eval/step_time.
@@ -44,8 +44,9 @@ std::string MeasureName(std::string_view kind, std::string_view measure);
 // Total work over total time, if the series is a rate whose steps are timed in one of `all`.
 std::optional<double> OverallRate(const Series& rate, const std::vector<Series>& all);
 
-// At most that many points, in order, and no fewer than five allowed. It keeps both ends and, of
-// each stretch, the lowest, the highest and the first that is not finite.
+// Downsamples to at most `most` points, in order. It keeps both ends and, from each bucket between
+// them, the lowest point, the highest and the first that is not finite.
+constexpr size_t kFewestThinnedPoints = 5;
 std::vector<Point> Thin(const std::vector<Point>& points, size_t most);
 
 }  // namespace stepscope::runs

@@ -14,10 +14,10 @@ namespace stepscope {
 namespace {
 
 using runs::CaptureRecord;
-using runs::Json;
+using runs::JsonValue;
 using runs::Process;
 
-// A table's text must outlive its row, so times are formatted into the rows beforehand.
+// A column's getter must return text that outlives the call, so rows hold their formatted times.
 std::string IsoTime(std::optional<double> unix_seconds) {
   constexpr double kYear9999 = 2.5e11;
   if (!unix_seconds || *unix_seconds <= 0 || *unix_seconds > kYear9999) return "";
@@ -42,7 +42,7 @@ RunRow MakeRunRow(const runs::Run& run, const std::vector<CaptureRecord>& captur
                            [](auto& c) { return c.state == runs::CaptureState::kComplete; }),
              0, IsoTime(run.created), IsoTime(run.updated)};
   for (const Process& process : run.processes)
-    row.problems += static_cast<int64_t>(process.record["problems"].items().size());
+    row.problems += static_cast<int64_t>(process.record["problems"].Items().size());
   return row;
 }
 
@@ -73,7 +73,7 @@ struct ProcessRow {
 };
 
 auto ProcessText(std::string_view key) {
-  return [key](const ProcessRow& row) -> auto& { return row.process->record[key].Text(); };
+  return [key](const ProcessRow& row) { return row.process->record[key].Text(); };
 }
 auto ProcessInteger(std::string_view key) {
   return [key](const ProcessRow& row) { return row.process->record[key].Integer(); };
@@ -88,7 +88,7 @@ const Schema<ProcessRow> kProcesses(
         {"step", Unit::kInteger, ProcessInteger("step"), "The last step that it began."},
         {"attempt", Unit::kInteger, ProcessInteger("attempt"), "1, and one more for each restart."},
         {"device", Unit::kText,
-         [](auto& r) -> auto& { return r.process->record["hardware"]["device_kind"].Text(); },
+         [](auto& r) { return r.process->record["hardware"]["device_kind"].Text(); },
          "The model of its devices."},
         {"devices", Unit::kInteger,
          [](auto& r) { return r.process->record["hardware"]["local_devices"].Integer(); },
@@ -123,7 +123,7 @@ const Schema<AttemptRow> kAttempts(
 
 struct ProblemRow {
   int64_t process;
-  const Json* problem;
+  JsonValue problem;
   std::string last;
 };
 
@@ -131,12 +131,12 @@ const Schema<ProblemRow> kProblems(
     "problems", "Failures that the SDK kept from the job.",
     {
         {"process", Unit::kInteger, &ProblemRow::process, "Where it happened."},
-        {"code", Unit::kText, [](auto& r) -> auto& { return (*r.problem)["code"].Text(); },
+        {"code", Unit::kText, [](auto& r) { return r.problem["code"].Text(); },
          "What failed."},
-        {"count", Unit::kInteger, [](auto& r) { return (*r.problem)["count"].Integer(); },
+        {"count", Unit::kInteger, [](auto& r) { return r.problem["count"].Integer(); },
          "How often."},
         {"last", Unit::kText, &ProblemRow::last, "When it last did."},
-        {"message", Unit::kText, [](auto& r) -> auto& { return (*r.problem)["message"].Text(); },
+        {"message", Unit::kText, [](auto& r) { return r.problem["message"].Text(); },
          "The cause."},
     });
 
@@ -219,23 +219,22 @@ const Schema<EarlierSettingRow> kEarlierConfig(
 
 constexpr std::array<std::string_view, 4> kSections{"config", "software", "hardware", "source"};
 
-using Settings = std::map<std::string, const Json*>;
+using Settings = std::map<std::string, JsonValue>;
 
-void Flatten(const Json& object, const std::string& prefix, Settings& settings) {
-  for (const Json& member : object.items()) {
-    if (member.type() == Json::Type::kObject && !member.items().empty()) {
-      Flatten(member, prefix + member.key() + '.', settings);
+void Flatten(const JsonValue& object, const std::string& prefix, Settings& settings) {
+  for (const auto& [name, value] : object.Members()) {
+    std::string key = prefix + std::string(name);
+    if (!value.Members().empty()) {
+      Flatten(value, key + '.', settings);
       continue;
     }
-    // "a.b" may be a key of its own beside b in a.
-    std::string key = prefix + member.key();
-    while (!settings.emplace(key, &member).second) key += '\'';
+    // The key "a.b" and the key "b" inside "a" get the same name, so a prime tells them apart.
+    while (!settings.emplace(key, value).second) key += '\'';
   }
 }
 
 void AppendSection(Table& table, std::string_view section, const std::vector<runs::Run>& runs,
                    bool with_equal) {
-  constexpr std::array kTypes{"null", "flag", "integer", "number", "text", "list", "object"};
   std::vector<Settings> settings(runs.size());
   std::set<std::string> keys;
   std::set<std::string> names;
@@ -250,8 +249,8 @@ void AppendSection(Table& table, std::string_view section, const std::vector<run
     for (size_t i = 0; i < runs.size(); ++i) {
       SettingRow row{section, key, names.size() == runs.size() ? runs[i].name : runs[i].path};
       if (const auto found = settings[i].find(key); found != settings[i].end()) {
-        row.type = kTypes[static_cast<size_t>(found->second->type())];
-        row.value = found->second->Dump();
+        row.type = found->second.TypeName();
+        row.value = found->second.Dump();
       }
       differs = differs || (i > 0 && row.value != rows[0].value);
       rows.push_back(std::move(row));
@@ -302,15 +301,15 @@ Table AttemptsTable(const std::vector<runs::Attempt>& attempts) {
 Table EarlierConfigTable(const runs::Run& run, const std::vector<runs::Attempt>& attempts) {
   Table table(*kEarlierConfig.spec());
   for (const runs::Attempt& attempt : attempts) {
-    if (attempt.record.type() == Json::Type::kNull) continue;
+    if (!attempt.record.IsObject()) continue;
     for (const std::string_view section : kSections) {
       Settings then;
       Settings now;
       Flatten(attempt.record[section], "", then);
       Flatten(run.record[section], "", now);
       std::map<std::string_view, std::pair<std::string, std::string>> values;
-      for (const auto& [key, value] : then) values[key].first = value->Dump();
-      for (const auto& [key, value] : now) values[key].second = value->Dump();
+      for (const auto& [key, value] : then) values[key].first = value.Dump();
+      for (const auto& [key, value] : now) values[key].second = value.Dump();
       for (const auto& [key, both] : values) {
         if (both.first != both.second)
           kEarlierConfig.Append(table, {attempt.number, section, key, both.first, both.second});
@@ -323,8 +322,8 @@ Table EarlierConfigTable(const runs::Run& run, const std::vector<runs::Attempt>&
 Table ProblemsTable(const runs::Run& run) {
   Table table(*kProblems.spec());
   for (const Process& process : run.processes) {
-    for (const Json& problem : process.record["problems"].items())
-      kProblems.Append(table, {process.index, &problem, IsoTime(problem["last"].Number())});
+    for (const JsonValue& problem : process.record["problems"].Items())
+      kProblems.Append(table, {process.index, problem, IsoTime(problem["last"].Number())});
   }
   return table;
 }

@@ -10,7 +10,7 @@
 
 namespace stepscope {
 
-// With the captures of each.
+// `captures` holds one list for each run.
 Table RunsTable(const std::vector<runs::Run>& runs,
                 const std::vector<std::vector<runs::CaptureRecord>>& captures);
 // The same for one run, under the name `run`.
@@ -22,7 +22,7 @@ Table EarlierConfigTable(const runs::Run& run, const std::vector<runs::Attempt>&
 Table ProblemsTable(const runs::Run& run);
 const TableSpec* CapturesSpec();
 Table CapturesTable(const std::vector<runs::CaptureRecord>& captures);
-// Of several runs, keys on which all agree are left out unless asked for.
+// Keys on which all runs agree are left out unless `with_equal` is set.
 Table ConfigTable(const std::vector<runs::Run>& runs, bool with_equal);
 
 const TableSpec* RunsSpec();

@@ -12,9 +12,12 @@
 namespace stepscope::runs {
 namespace {
 
-// On each side of the capture.
+// These count the steps on each side of the capture.
 constexpr size_t kMostSteps = 50;
 constexpr size_t kFewestSteps = 3;
+// A mean above this multiple of the median shows that a few steps hold most of the waiting.
+constexpr double kSkewedRatio = 2;
+constexpr double kSlowPercentile = 0.75;
 
 template <typename Iterator>
 std::vector<double> NearestTimes(Iterator at, const Iterator& end, uint32_t attempt) {
@@ -25,27 +28,27 @@ std::vector<double> NearestTimes(Iterator at, const Iterator& end, uint32_t atte
   return seconds;
 }
 
-std::optional<UnprofiledSteps> Around(const Series& series, const Json& receipt) {
+std::optional<UnprofiledSteps> Around(const Series& series, const JsonValue& receipt) {
   const double started = receipt["started"].Number().value_or(0);
   const std::vector<Point>& points = series.points;
   const auto first = std::find_if(points.begin(), points.end(),
                                   [&](const Point& point) { return point.time >= started; });
-  // Otherwise the capture holds no step of this kind.
+  // If the first step after the start was not profiled, the capture has no step of this kind.
   if (first == points.end() || !first->disturbed) return std::nullopt;
   UnprofiledSteps around{series.kind, series.kind == receipt["kind"].Text()};
-  // If the job's speed changed, the slower side blames the profiler for less.
+  // If the job's speed changed, take the slower side, so as not to overstate the profiler's cost.
   for (const std::vector<double>& side :
        {NearestTimes(std::make_reverse_iterator(first), points.rend(), first->attempt),
         NearestTimes(first, points.end(), first->attempt)}) {
     if (side.size() < kFewestSteps) continue;
     // The host's times for an asynchronous loop are right only on average.
     const double median = Median(side).value_or(0);
-    const bool lopsided = !receipt["device_timed"].Flag() && Mean(side) > 2 * median;
-    const double usual = lopsided ? Mean(side) : median;
+    const bool skewed = !receipt["device_timed"].Flag() && Mean(side) > kSkewedRatio * median;
+    const double usual = skewed ? Mean(side) : median;
     if (usual * 1e3 <= around.usual) continue;
     around.count = std::ssize(side);
     around.usual = usual * 1e3;
-    around.slow = std::max(usual, Percentile(side, 0.75).value_or(0)) * 1e3;
+    around.slow = std::max(usual, Percentile(side, kSlowPercentile).value_or(0)) * 1e3;
   }
   return around.count > 0 ? std::optional(around) : std::nullopt;
 }
@@ -56,8 +59,8 @@ std::vector<UnprofiledSteps> Find(const std::string& capture) {
   const size_t place = path.rfind(kProfiles);
   if (place == std::string::npos) return {};
   const std::string folder = path.substr(0, path.find('/', place + kProfiles.size()));
-  const std::vector<Json> receipts = std::move(InspectCaptures({folder})[0].receipts);
-  const auto receipt = std::find_if(receipts.begin(), receipts.end(), [](const Json& each) {
+  const std::vector<JsonValue> receipts = std::move(InspectCaptures({folder})[0].receipts);
+  const auto receipt = std::find_if(receipts.begin(), receipts.end(), [](const JsonValue& each) {
     return each["state"].Text() == "stored" && each["first_step"].Integer();
   });
   if (receipt == receipts.end() || (*receipt)["source"].Text() == "trigger") return {};
@@ -81,7 +84,7 @@ std::vector<UnprofiledSteps> FindUnprofiledSteps(const std::string& capture) {
   try {
     return Find(capture);
   } catch (const Error&) {
-    return {};  // The capture is read for its own sake, whatever has become of its run.
+    return {};  // A damaged run must not keep its capture from being read.
   }
 }
 

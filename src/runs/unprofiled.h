@@ -7,8 +7,9 @@
 
 namespace stepscope::runs {
 
-// Empty unless the path is a capture of a run, or a file in one. A capture that a slow step
-// triggered has none either, since its steps are expected to differ. Never throws Error.
+// The step times that a run logged around one of its captures, while no profiler was recording. The
+// result is empty if the path is not in a run, or if a slow step triggered the capture, since its
+// steps are then expected to differ. Never throws Error.
 std::vector<UnprofiledSteps> FindUnprofiledSteps(const std::string& capture);
 
 }  // namespace stepscope::runs

@@ -70,8 +70,9 @@ void Transfer(const Transfers& transfers, Batch& batch) {
   storage::Copy(copies);
 }
 
-// Named by its files, so that hosts which each send their own do not remove one another's marker,
-// and a second try removes that of the first. The hash is FNV-1a, which is the same in any release.
+// The marker is named after the batch's files. Hosts that each upload their own files then keep
+// separate markers, and a retry removes the marker of the failed try. The hash is FNV-1a, because
+// it must be the same in every release.
 std::string MarkerOf(const Batch& batch) {
   uint32_t hash = 2166136261;
   for (const storage::Entry& file : batch.files) {
@@ -104,18 +105,17 @@ void SendCapture(Batch& batch, bool overwrite) {
   storage::Remove(marker);
 }
 
-// Two jobs may have taken one name in two places.
+// Two different jobs may have used the same run name under different roots.
 void RefuseAnotherRun(const Batch& batch, const Sizes& present) {
   if (!present.contains(batch.destination + "/run.json")) return;
   const runs::Run there = runs::ReadRun(batch.destination);
   const runs::Run here = runs::ReadRun(batch.source);
-  if (here.record.type() != runs::Json::Type::kNull && here.created != there.created)
+  if (here.record.IsObject() && here.created != there.created)
     throw Error(batch.destination +
                 ": is another run of that name; give another destination, or -f");
 }
 
-// Captures keep their receipts and markers, so each reads as complete only
-// if it did at the source.
+// Captures keep their receipts and markers, so each reads as complete only if it did at the source.
 void SendRun(Batch& batch, bool overwrite) {
   std::map<std::string, Batch> captures;
   Transfers receipts;
@@ -138,7 +138,7 @@ void SendRun(Batch& batch, bool overwrite) {
     capture.destination = folder;
     MissingFiles(capture, present, overwrite);  // A clash must stop it before anything is replaced.
   }
-  // Receipts first: until its files follow, a capture that has them reads as incomplete.
+  // Send receipts first, so that a capture reads as incomplete until its files arrive.
   Transfer(receipts, batch);
   for (auto& [folder, capture] : captures) {
     SendCapture(capture, overwrite);
@@ -148,7 +148,8 @@ void SendRun(Batch& batch, bool overwrite) {
   Transfer(rest, batch);
 }
 
-// Before anything is sent, since one source's target may be another source.
+// Refuses to overwrite a source. This is checked before anything is sent, since the target of one
+// source may be another source.
 void CheckSourcesStay(const std::vector<Batch>& whole_runs, const std::vector<Batch>& captures,
                       bool overwrite) {
   InputsGuard guard;
@@ -189,7 +190,7 @@ bool IsRun(const std::string& path) {
   return true;
 }
 
-// Oldest first, so that they keep their order where file times decide it.
+// Captures are sent oldest first, so that they keep their order where file times decide it.
 void PlanCaptures(const std::string& source, const std::string& destination,
                   std::vector<Batch>& batches, Caveats& caveats) {
   std::vector<std::string> found = ListCaptures(source, &caveats);

@@ -64,7 +64,7 @@ void AppendCsvText(std::string& out, std::string_view raw) {
     (text += Printable(raw.substr(0, plain))) += raw.substr(plain, 1);
     raw.remove_prefix(std::min(plain + 1, raw.size()));
   }
-  // A spreadsheet would run a name that starts like a formula.
+  // A spreadsheet would evaluate a name that starts like a formula.
   if (text.find_first_of("=+-@\t\r") == 0) text.insert(text.begin(), '\'');
   if (text.find_first_of(",\"\r\n") == std::string::npos) {
     out += text;
@@ -76,7 +76,8 @@ void AppendCsvText(std::string& out, std::string_view raw) {
 }
 
 void WriteIfLong(std::string& out, const TextSink& write) {
-  if (out.size() < (size_t{256} << 10)) return;
+  constexpr size_t kBufferBytes = size_t{256} << 10;
+  if (out.size() < kBufferBytes) return;
   write(out);
   out.clear();
 }

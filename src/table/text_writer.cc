@@ -27,7 +27,7 @@ size_t ByteOffset(std::string_view text, size_t characters) {
   return text.size();
 }
 
-// Both ends of a name tell: the library at the start, the layer or line at the end.
+// Cuts out the middle, because a name has its library at the start and its layer at the end.
 std::string Shorten(const std::string& text, size_t width) {
   const size_t length = Width(text);
   if (length <= width) return text;
@@ -36,6 +36,7 @@ std::string Shorten(const std::string& text, size_t width) {
          text.substr(ByteOffset(text, length - tail));
 }
 
+// The limits here and below, such as 99.95, are where rounding would add a fourth digit.
 std::string ThreeDigits(double value) {
   const double size = std::abs(value);
   const int decimals = size == 0 ? 0 : int{size < 99.95} + int{size < 9.995};
@@ -171,13 +172,13 @@ std::string Printable(std::string_view text) {
     const auto lead = static_cast<unsigned char>(text[0]);
     const bool c1_control =
         length == 2 && lead == 0xc2 && static_cast<unsigned char>(text[1]) < 0xa0;
-    // These would reorder the rest of the line, numbers included.
+    // Bidirectional controls would reorder the rest of the line, numbers included.
     const std::string_view character = text.substr(0, length);
-    const bool turns_text = (character >= "\xe2\x80\xaa" && character <= "\xe2\x80\xae") ||
+    const bool bidi_control = (character >= "\xe2\x80\xaa" && character <= "\xe2\x80\xae") ||
                             (character >= "\xe2\x81\xa6" && character <= "\xe2\x81\xa9");
     if (lead == '\n' || lead == '\t' || lead == '\r') {
       printable += ' ';
-    } else if (length == 0 || lead < 0x20 || lead == 0x7f || c1_control || turns_text) {
+    } else if (length == 0 || lead < 0x20 || lead == 0x7f || c1_control || bidi_control) {
       printable += kReplacementCharacter;
     } else {
       printable += character;
