@@ -16,7 +16,13 @@ namespace {
 using Writer = protozero::pbf_writer;
 
 // Field numbers, from pprof's profile.proto.
-enum ProfileField : uint8_t { kSampleType = 1, kSample = 2, kLocation = 4, kFunction = 5, kString = 6 };
+enum ProfileField : uint8_t {
+  kSampleType = 1,
+  kSample = 2,
+  kLocation = 4,
+  kFunction = 5,
+  kString = 6
+};
 enum ValueTypeField : uint8_t { kType = 1, kUnit = 2 };
 enum SampleField : uint8_t { kSampleLocations = 1, kSampleValue = 2 };
 enum LocationField : uint8_t { kLocationId = 1, kLine = 4 };

@@ -51,7 +51,9 @@ enum : uint8_t { kEventName = 2, kAnnotationName = 3 };
 enum : uint8_t { kId = 1, kName = 2 };
 }  // namespace interned
 
-uint64_t Nanoseconds(Picos time) { return (std::max<Picos>(time, 0) + kNanosecond / 2) / kNanosecond; }
+uint64_t Nanoseconds(Picos time) {
+  return (std::max<Picos>(time, 0) + kNanosecond / 2) / kNanosecond;
+}
 
 class PerfettoWriter {
  public:

@@ -1,6 +1,6 @@
 #include "import/formats.h"
 
-#include <array>
+#include <algorithm>
 
 #include "base/error.h"
 #include "import/chrome/chrome.h"
@@ -18,12 +18,30 @@ Trace ImportChrome(const Source& source) { return chrome::Import(source, xplane:
 
 bool CannotTell(std::string_view /*content*/) { return true; }
 
-constexpr std::array kFormats{
-    Format{xplane::Recognizes, xplane::LooksWhole, xplane::Import},
-    Format{chrome::Recognizes, chrome::LooksWhole, ImportChrome},
-    Format{nsight::RecognizesExport, nsight::ExportLooksWhole, nsight::ImportExport},
-    Format{nsight::RecognizesReport, CannotTell, nsight::ImportReport},
-    Format{ZipReader::Recognizes, CannotTell, nsight::ImportArchive}};
+using enum Suffix::Trait;
+
+const std::vector<Format> kFormats{
+    {xplane::Recognizes,
+     xplane::LooksWhole,
+     xplane::Import,
+     {{".xplane.pb", kOwn | kOriginal | kArgumentsInFile},
+      {".xplane.riegeli", kOwn | kOriginal},
+      {".pb", kShared | kOriginal}}},
+    {chrome::Recognizes,
+     chrome::LooksWhole,
+     ImportChrome,
+     {{".pt.trace.json", kOwn | kCopy | kTimestamped},
+      {".trace.json", kOwn | kCopy},
+      {".json", kShared | kCreatedEmpty}}},
+    {nsight::RecognizesExport,
+     nsight::ExportLooksWhole,
+     nsight::ImportExport,
+     {{".sqlite", kShared | kExport}}},
+    {nsight::RecognizesReport,
+     CannotTell,
+     nsight::ImportReport,
+     {{".nsys-rep", kRaw}, {".qdrep", kShared}}},
+    {ZipReader::Recognizes, CannotTell, nsight::ImportArchive, {{ZipReader::kSuffix, kShared}}}};
 
 struct Head {
   std::string bytes;
@@ -39,7 +57,7 @@ Head ReadHead(const std::shared_ptr<const Input>& input) {
 }
 
 const Format* FormatOf(const Head& head) {
-  // Its first member's text would pass for a damaged trace.
+  // The text of a tar's first member could be mistaken for a damaged trace.
   if (TarReader::Recognizes(head.bytes)) return nullptr;
   for (const Format& format : kFormats) {
     if (format.recognizes(head.bytes)) return &format;
@@ -70,6 +88,21 @@ std::string WhyUnreadable(const Head& head) {
 
 }  // namespace
 
+std::vector<Suffix> SuffixesWith(int traits) {
+  std::vector<Suffix> found;
+  for (const Format& format : kFormats) {
+    for (const Suffix& suffix : format.suffixes) {
+      if ((suffix.traits & traits) != 0) found.push_back(suffix);
+    }
+  }
+  return found;
+}
+
+bool HasSuffix(std::string_view name, Suffix::Trait trait) {
+  return std::ranges::any_of(SuffixesWith(trait),
+                             [&](Suffix suffix) { return name.ends_with(suffix.text); });
+}
+
 const Format* DetectFormat(const std::shared_ptr<const Input>& input) {
   return FormatOf(ReadHead(input));
 }
@@ -82,7 +115,7 @@ Trace ImportHost(const Source& source) {
     throw Error(
         "is a tar archive, which is read only if its own path is given; do so, or unpack it");
   if (const Format* format = FormatOf(head)) return format->import(source);
-  // Its events may lie beyond a long header.
+  // A JSON trace's events may come after a header that is longer than the head.
   if (chrome::LooksLikeJson(head.bytes)) return ImportChrome(source);
   if (head.bytes.starts_with("SQLite format 3")) return nsight::ImportExport(source);
   throw Error(WhyUnreadable(head));

@@ -82,8 +82,8 @@ void TrimCache() {
   uint64_t kept = 0;
   for (size_t i = 0; i < entries.size(); ++i) {
     const Entry& entry = entries[i];
-    const bool abandoned =
-        entry.path.ends_with(".part") && entry.used.first < std::time(nullptr) - kLongestWriteSeconds;
+    const bool abandoned = entry.path.ends_with(".part") &&
+                           entry.used.first < std::time(nullptr) - kLongestWriteSeconds;
     std::error_code error;
     if (abandoned || i >= kMostEntries || kept + entry.bytes > limit) {
       fs::remove(entry.path, error);

@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include "base/limits.h"
+#include "base/text.h"
 #include "io/riegeli.h"
 
 namespace stepscope {
@@ -131,6 +132,12 @@ class XzStream final : public ContentStream {
 bool ContentStream::IsCompressed(std::string_view stored) {
   return stored.starts_with(kGzipMagic) || IsZstd(stored) || stored.starts_with(kXzMagic) ||
          IsRiegeli(stored);
+}
+
+bool ContentStream::ConsumeCompressionSuffix(std::string_view& name) {
+  const size_t size = name.size();
+  for (const std::string_view suffix : {".gz", ".xz", ".zst", ".zstd"}) ConsumeSuffix(name, suffix);
+  return name.size() < size;
 }
 
 std::unique_ptr<ContentStream> OpenZstd(std::shared_ptr<const Input> input) {

@@ -18,6 +18,8 @@ class ContentStream {
   };
 
   static bool IsCompressed(std::string_view stored);
+  // Removes a suffix such as .gz from a file's name, and returns whether there was one.
+  static bool ConsumeCompressionSuffix(std::string_view& name);
   static std::unique_ptr<ContentStream> Open(std::shared_ptr<const Input> input);
   virtual ~ContentStream() = default;
 

@@ -123,7 +123,8 @@ class RiegeliStream final : public ContentStream {
   void OpenRecords(char type) {
     if (data_.empty()) return;
     const char compression = data_[0];
-    if (type != kSimpleRecords || (compression != kUncompressed && compression != kBrotli && compression != kZstd))
+    if (type != kSimpleRecords ||
+        (compression != kUncompressed && compression != kBrotli && compression != kZstd))
       throw Error(
           "has Riegeli chunks that are transposed or in Snappy, which no profiler is known to "
           "write; write it again with Riegeli's default options");

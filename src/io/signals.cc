@@ -46,7 +46,8 @@ void Print(std::string_view text) {
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
 }
 
-// Prints the path of the file that is mapped at the address. A line of /proc/self/maps is "FIRST-END ... PATH".
+// Prints the path of the file that is mapped at the address. A line of /proc/self/maps is
+// "FIRST-END ... PATH".
 void PrintFileAt(uintptr_t address) {
   const int maps = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
   std::array<char, 4352> line;

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/text.h"
 
 namespace stepscope {
 namespace {
@@ -34,6 +35,10 @@ bool HasChecksum(std::string_view head) {
 }
 
 }  // namespace
+
+bool TarReader::IsNamedLikeTar(std::string_view name) {
+  return ContainsAny(name, {".tar", ".tgz", ".txz", ".tzst"});
+}
 
 bool TarReader::Recognizes(std::string_view head) {
   using namespace std::string_view_literals;

@@ -21,6 +21,7 @@ class TarReader {
     int64_t modified = 0;  // Unix seconds.
   };
 
+  static bool IsNamedLikeTar(std::string_view name);
   // Takes the first bytes of the content, after decompression.
   static bool Recognizes(std::string_view head);
   explicit TarReader(const std::shared_ptr<const Input>& input);

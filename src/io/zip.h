@@ -21,6 +21,7 @@ class ZipReader {
     int64_t modified = 0;  // Unix seconds, if it was written in UTC.
   };
 
+  static constexpr std::string_view kSuffix = ".zip";
   static bool Recognizes(std::string_view head) { return head.starts_with("PK\x03\x04"); }
   explicit ZipReader(std::shared_ptr<const Input> input);
 

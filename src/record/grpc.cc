@@ -185,8 +185,8 @@ GrpcCall::GrpcCall(const std::string& address, double timeout_seconds) : address
 GrpcCall::~GrpcCall() { close(socket_); }
 
 void GrpcCall::Invoke(std::string_view method, std::string_view request, double timeout_seconds,
-                   const std::function<void(std::string_view)>& take,
-                   const std::function<void()>& tick) const {
+                      const std::function<void(std::string_view)>& take,
+                      const std::function<void()>& tick) const {
   Exchange exchange{socket_, std::string(1, '\0'), take};
   for (int shift = 24; shift >= 0; shift -= 8)
     exchange.unsent += static_cast<char>(request.size() >> shift);

@@ -34,8 +34,8 @@ class GrpcCall {
   // Hands the reply to `take` in pieces, whatever its size, and calls `tick` several times a second
   // meanwhile. The timeout limits how long the server may be silent. Throws GrpcError and Error.
   void Invoke(std::string_view method, std::string_view request, double timeout_seconds,
-           const std::function<void(std::string_view)>& take,
-           const std::function<void()>& tick) const;
+              const std::function<void(std::string_view)>& take,
+              const std::function<void()>& tick) const;
 
  private:
   std::string address_;

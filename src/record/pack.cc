@@ -9,7 +9,6 @@
 #include "import/nsight/archive.h"
 #include "import/nsight/database.h"
 #include "import/nsight/raw_report.h"
-#include "io/process.h"
 #include "record/record_options.h"
 
 namespace stepscope {
@@ -124,7 +123,8 @@ Packed Pack(const Recording& recording, const std::string& report, const std::st
   const bool ran_xla = Contains(events->bytes(), "XlaModule:#");
   zip.Add(std::string(nsight::kExportMember), events->bytes());
   packed.lacks_hlo = !AddDumpsAndSources(recording, zip) && ran_xla;
-  if (recording.keep_report) zip.Add(fmt::format("report{}", kReportSuffix), Input::Open(report)->bytes());
+  if (recording.keep_report)
+    zip.Add(fmt::format("report{}", kReportSuffix), Input::Open(report)->bytes());
   zip.Close();
   return packed;
 }

@@ -213,7 +213,9 @@ class ProfilerClient {
     message.add_uint64(RequestField::kDurationMs, std::llround(request_.seconds * 1e3));
     message.add_message(RequestField::kOptions, EncodeOptions(request_, start_unix_ns_));
     // An old server writes its profile here itself, which works for a shared disk or a bucket.
-    if (!folder_.empty()) message.add_string(RequestField::kRepositoryRoot, storage::Parent(storage::Absolute(folder_)));
+    if (!folder_.empty())
+      message.add_string(RequestField::kRepositoryRoot,
+                         storage::Parent(storage::Absolute(folder_)));
     message.add_string(RequestField::kSessionId, session_.empty() ? "continuous" : session_);
     message.add_string(RequestField::kHostName, FileStem(host));
     message.add_bool(RequestField::kEmitXspace, true);

@@ -80,7 +80,7 @@ class CaptureRequester {
         throw Error(fmt::format("{}: exists already; give another --name", old.path));
       const std::vector<Process> processes = ActiveProcesses();
       const RequestFile file(fmt::format("{}/requests/{}.json", run_, name),
-                            RequestJson(processes, 1 << (attempt - 1)));
+                             RequestJson(processes, 1 << (attempt - 1)));
       CaptureRecord capture = Await(name, processes, caveats);
       const bool worth_retrying = std::any_of(capture.receipts.begin(), capture.receipts.end(),
                                               [](auto& r) { return r["retry"].Flag(); });
@@ -126,7 +126,8 @@ class CaptureRequester {
     // A job that is still loading or compiling has not said yet whether it marks steps.
     constexpr double kWaitSeconds = 2;
     constexpr double kWaitSecondsIfStepsGiven = 10;
-    const double give_up_at = UnixNow() + (request_.steps ? kWaitSecondsIfStepsGiven : kWaitSeconds);
+    const double give_up_at =
+        UnixNow() + (request_.steps ? kWaitSecondsIfStepsGiven : kWaitSeconds);
     while (true) {
       const std::vector<Process> processes = ActiveProcesses();
       if (std::any_of(processes.begin(), processes.end(),
@@ -167,9 +168,10 @@ class CaptureRequester {
       const runs::JsonValue progress = process.record["kinds"][kind];
       const double ahead = (std::max(now - process.heartbeat, 0.0) + lead) *
                            progress["steps_per_second"].Number().value_or(0);
-      first_step = std::max(first_step,
-                            progress["step"].Integer().value_or(0) +
-                                static_cast<int64_t>(std::min(std::ceil(ahead), kMostStepsAhead) + backoff));
+      first_step =
+          std::max(first_step,
+                   progress["step"].Integer().value_or(0) +
+                       static_cast<int64_t>(std::min(std::ceil(ahead), kMostStepsAhead) + backoff));
     }
     const bool together = processes.size() > 1;
     Json json{{"format", runs::kFormat}, {"expires", deadline_}};
@@ -248,7 +250,7 @@ void CheckCaptureName(const std::string& name) {
     return IsLower(c) || IsUpper(c) || IsDigit(c) || c == '_' || c == '-' || c == '.';
   });
   const bool valid_ends = name.empty() || !(Contains(".-", name.substr(0, 1)) ||
-                                           Contains(".-", name.substr(name.size() - 1)));
+                                            Contains(".-", name.substr(name.size() - 1)));
   if (!plain || !valid_ends || name.size() > kLongest) {
     throw UsageError(
         fmt::format("a capture's name is up to {} letters, digits, '_', '-' and '.', with neither "
@@ -269,7 +271,8 @@ CaptureRecord AskRun(const std::string& run, CaptureRequest request,
                      const std::atomic<bool>& cancelled, Caveats& caveats) {
   CheckCaptureName(request.name);
   if (request.steps && request.seconds) throw UsageError("--steps excludes --duration");
-  CaptureRecord capture = CaptureRequester(storage::Trimmed(run), std::move(request), cancelled).Ask(caveats);
+  CaptureRecord capture =
+      CaptureRequester(storage::Trimmed(run), std::move(request), cancelled).Ask(caveats);
   if (capture.state == CaptureState::kFailed)
     throw Error(fmt::format("{}: nothing was captured; {}", run, capture.note));
   if (capture.state == CaptureState::kPartial || capture.state == CaptureState::kIncomplete) {

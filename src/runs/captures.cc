@@ -32,7 +32,8 @@ std::set<int64_t> ExpectedProcesses(const std::vector<JsonValue>& receipts) {
     if (receipt["processes"].Text() == "all")
       world_size = std::max(world_size, receipt["world_size"].Integer().value_or(0));
   }
-  for (int64_t index = 0; index < std::min(world_size, kLargestJob); ++index) expected.insert(index);
+  for (int64_t index = 0; index < std::min(world_size, kLargestJob); ++index)
+    expected.insert(index);
   return expected;
 }
 
@@ -76,7 +77,8 @@ void SetStateFromReceipts(const storage::Entries& files, CaptureRecord& capture)
       awaited.insert(index);
     }
     if (capture.note.empty()) capture.note = receipt["reason"].Text();
-    capture.started = std::min(capture.started, receipt["started"].Number().value_or(capture.started));
+    capture.started =
+        std::min(capture.started, receipt["started"].Number().value_or(capture.started));
     if (const auto first = receipt["first_step"].Integer())
       capture.first_step = std::min(capture.first_step.value_or(*first), *first);
     capture.last_step = std::max(capture.last_step, receipt["last_step"].Integer());
@@ -105,8 +107,7 @@ CaptureRecord Inspect(const CaptureListing& listing, Document* receipts) {
   for (size_t i = 0; i < listing.receipts.size(); ++i) {
     if (receipts[i].too_new) throw Error(receipts[i].failure);
     if (!receipts[i].failure.empty()) fault = receipts[i].failure;
-    if (receipts[i].json.IsObject())
-      capture.receipts.push_back(std::move(receipts[i].json));
+    if (receipts[i].json.IsObject()) capture.receipts.push_back(std::move(receipts[i].json));
   }
   if (!capture.receipts.empty()) {
     SetStateFromReceipts(listing.files, capture);
@@ -136,7 +137,8 @@ std::vector<CaptureRecord> InspectAll(std::vector<CaptureListing> all) {
   return captures;
 }
 
-std::vector<std::string> WithSubfolder(std::vector<std::string> folders, std::string_view subfolder) {
+std::vector<std::string> WithSubfolder(std::vector<std::string> folders,
+                                       std::string_view subfolder) {
   for (std::string& folder : folders) folder += subfolder;
   return folders;
 }
@@ -178,7 +180,8 @@ std::vector<std::vector<CaptureRecord>> ReadCaptures(const std::vector<std::stri
   }
   std::vector<CaptureRecord> inspected = InspectAll(std::move(all));
   std::vector<std::vector<CaptureRecord>> captures(runs.size());
-  for (size_t i = 0; i < inspected.size(); ++i) captures[owners[i]].push_back(std::move(inspected[i]));
+  for (size_t i = 0; i < inspected.size(); ++i)
+    captures[owners[i]].push_back(std::move(inspected[i]));
   for (std::vector<CaptureRecord>& list : captures) {
     std::sort(list.begin(), list.end(), [](const CaptureRecord& a, const CaptureRecord& b) {
       return a.started != b.started ? a.started > b.started : NaturalLess(b.name, a.name);

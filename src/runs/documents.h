@@ -12,7 +12,7 @@ namespace stepscope::runs {
 constexpr int64_t kFormat = 1;
 
 struct Document {
-  JsonValue json;            // Null if the file has gone or cannot be read.
+  JsonValue json;       // Null if the file has gone or cannot be read.
   std::string failure;  // Names the file and the cause.
   bool too_new = false;
 };

@@ -48,12 +48,14 @@ Phase PhaseOf(const JsonValue& record, double now) {
   if (last != Phase::kLost && record["phase"].Text() == PhaseName(last)) return last;
   constexpr double kDefaultTimeoutSeconds = 30;
   const double silence = now - record["heartbeat"].Number().value_or(0);
-  if (silence <= record["lost_after"].Number().value_or(kDefaultTimeoutSeconds) && !KnownToHaveDied(record))
+  if (silence <= record["lost_after"].Number().value_or(kDefaultTimeoutSeconds) &&
+      !KnownToHaveDied(record))
     return Phase::kActive;
   return last;
 }
 
-// Files of an earlier attempt remain if a restart has fewer processes, or some have not started yet.
+// Files of an earlier attempt remain if a restart has fewer processes, or some have not started
+// yet.
 void DropEarlierAttempts(std::vector<Process>& processes) {
   if (processes.empty()) return;
   const Process newest = *std::max_element(processes.begin(), processes.end(),

@@ -1,7 +1,5 @@
 #include "runs/tables.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <ctime>
@@ -131,13 +129,11 @@ const Schema<ProblemRow> kProblems(
     "problems", "Failures that the SDK kept from the job.",
     {
         {"process", Unit::kInteger, &ProblemRow::process, "Where it happened."},
-        {"code", Unit::kText, [](auto& r) { return r.problem["code"].Text(); },
-         "What failed."},
+        {"code", Unit::kText, [](auto& r) { return r.problem["code"].Text(); }, "What failed."},
         {"count", Unit::kInteger, [](auto& r) { return r.problem["count"].Integer(); },
          "How often."},
         {"last", Unit::kText, &ProblemRow::last, "When it last did."},
-        {"message", Unit::kText, [](auto& r) { return r.problem["message"].Text(); },
-         "The cause."},
+        {"message", Unit::kText, [](auto& r) { return r.problem["message"].Text(); }, "The cause."},
     });
 
 struct CaptureRow {

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/statistics.h"
-#include "base/text.h"
 #include "runs/captures.h"
 #include "runs/metrics.h"
 

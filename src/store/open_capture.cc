@@ -2,6 +2,7 @@
 
 #include "base/cancellation.h"
 #include "base/error.h"
+#include "import/formats.h"
 #include "io/content.h"
 #include "io/zip.h"
 #include "timeline/timeline.h"
@@ -23,11 +24,12 @@ size_t BytesOf(const Trace& trace) {
   return bytes;
 }
 
-// Arguments stay as text, unless they can be read again from a mapped XPlane file.
+// Estimates the memory of events' arguments, which is none if they are read from mapped files.
 size_t ArgumentBytes(const Capture& capture) {
   constexpr size_t kBytesPerEvent = 160;
   size_t mapped = 0;
-  for (const HostFile& file : capture.files) mapped += file.path.ends_with(".xplane.pb") ? 1 : 0;
+  for (const HostFile& file : capture.files)
+    mapped += HasSuffix(file.path, Suffix::kArgumentsInFile) ? 1 : 0;
   size_t events = 0;
   for (const auto& host : capture.hosts) events += host->event_count;
   return mapped == capture.files.size() ? 0 : events * kBytesPerEvent;

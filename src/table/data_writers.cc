@@ -5,9 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
-#include <utility>
 
-#include "base/text.h"
 #include "table/json.h"
 #include "table/text_writer.h"
 

@@ -175,7 +175,7 @@ std::string Printable(std::string_view text) {
     // Bidirectional controls would reorder the rest of the line, numbers included.
     const std::string_view character = text.substr(0, length);
     const bool bidi_control = (character >= "\xe2\x80\xaa" && character <= "\xe2\x80\xae") ||
-                            (character >= "\xe2\x81\xa6" && character <= "\xe2\x81\xa9");
+                              (character >= "\xe2\x81\xa6" && character <= "\xe2\x81\xa9");
     if (lead == '\n' || lead == '\t' || lead == '\r') {
       printable += ' ';
     } else if (length == 0 || lead < 0x20 || lead == 0x7f || c1_control || bidi_control) {

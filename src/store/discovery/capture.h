@@ -17,12 +17,12 @@ struct HostFile {
   std::string path;
   uint64_t size = 0;
   std::shared_ptr<const Input> input;  // Set if the bytes are not in a file.
-  std::string part;                    // Of a combined archive.
+  std::string part;                    // The process's name in a combined archive.
   std::shared_ptr<const nsight::Archive> archive;
   // If `path` is a tar or a zip of a folder: the file's place in it, with a slash before it.
   std::string member;
   std::shared_ptr<const UnpackedFolder> unpacked;
-  // For a process that must outlive the file's being written over. It reads a copy of its own.
+  // Reads a private copy, so that a long-lived process is safe if the file is overwritten.
   bool read_from_copy = false;
 
   // The file on a disk that holds the bytes.
@@ -63,7 +63,7 @@ Capture FindCapture(const std::vector<std::string>& paths);
 // written or uploaded are left out, with a caveat. Nothing large is downloaded. Throws Error.
 std::vector<std::string> ListCaptures(const std::string& root, Caveats* caveats = nullptr);
 
-// The same in a tar or a zip, which is unpacked for it. Throws Error.
+// Like ListCaptures for a tar or a zip, which this unpacks. Throws Error.
 std::vector<std::string> ListPackedCaptures(const std::string& archive);
 
 // The folder that FindCapture would read, but never an incomplete one. Throws Error.

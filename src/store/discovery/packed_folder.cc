@@ -17,6 +17,7 @@
 #include "io/file_version.h"
 #include "io/tar.h"
 #include "io/zip.h"
+#include "runs/captures.h"
 #include "store/discovery/profile_files.h"
 
 namespace stepscope {
@@ -43,7 +44,7 @@ bool IsTar(const std::shared_ptr<const Input>& input) {
 
 bool StartsLikeProfile(std::string_view name, std::string_view head) {
   // PyTorch's checkpoints are zips too.
-  if (ZipReader::Recognizes(head)) return name.ends_with(".zip");
+  if (ZipReader::Recognizes(head)) return name.ends_with(ZipReader::kSuffix);
   try {
     return DetectFormat(Input::Borrow(head)) != nullptr;
   } catch (const Error&) {
@@ -51,7 +52,7 @@ bool StartsLikeProfile(std::string_view name, std::string_view head) {
   }
 }
 
-// macOS adds such a member beside each file.
+// macOS adds a member with this prefix for each file's metadata.
 bool IsResourceFork(std::string_view name) { return AfterLast(name, "/").starts_with("._"); }
 
 bool ShowsProfile(const std::shared_ptr<const Input>& input) {
@@ -75,7 +76,7 @@ bool ShowsProfile(const std::shared_ptr<const Input>& input) {
 bool IsZipOfProfiles(const std::shared_ptr<const Input>& input) {
   if (!ZipReader::Recognizes(input->bytes()) || nsight::IsArchive(input)) return false;
   const ZipReader zip(input);
-  // A checkpoint has thousands of members, with no telling names.
+  // A checkpoint has thousands of members, so only this many are opened to see their first bytes.
   int likely_left = 256;
   int others_left = 4;
   return std::any_of(zip.members().begin(), zip.members().end(), [&](const auto& member) {
@@ -86,7 +87,7 @@ bool IsZipOfProfiles(const std::shared_ptr<const Input>& input) {
   });
 }
 
-// The test's result, and false for a file that cannot be read: reading it will say what is wrong.
+// Applies the test to a file. An unreadable file fails it, and loading it later reports the cause.
 bool Passes(const std::string& file, bool (*test)(const std::shared_ptr<const Input>&)) {
   try {
     std::error_code error;
@@ -96,7 +97,7 @@ bool Passes(const std::string& file, bool (*test)(const std::shared_ptr<const In
   }
 }
 
-// Empty if it leads out of the folder, or no file system would take it.
+// The relative path to unpack a member to. Empty if the name leads out of the folder or is invalid.
 std::optional<fs::path> PlaceOf(const fs::path& name) {
   constexpr size_t kLongestPath = 2048;
   constexpr ptrdiff_t kDeepestPath = 32;
@@ -111,7 +112,7 @@ std::optional<fs::path> PlaceOf(const fs::path& name) {
   return place;
 }
 
-// It makes only folders, files and hard links, so no member can lead a later one elsewhere.
+// Never creates a symbolic link, so one member cannot redirect a later one out of the folder.
 class Unpacker {
  public:
   Unpacker(UnpackedFolder& folder, uint64_t stored_bytes)
@@ -136,7 +137,7 @@ class Unpacker {
                               root_.parent_path().parent_path().string(),
                               std::generic_category().message(errno)));
     }
-    // Of several captures, the newest is read.
+    // File times are kept, because they decide which capture is the newest.
     const std::array<timespec, 2> times{{{modified, 0}, {modified, 0}}};
     utimensat(AT_FDCWD, path->c_str(), times.data(), 0);
     if (ContentStream::IsCompressed(head)) {
@@ -145,7 +146,7 @@ class Unpacker {
     }
   }
 
-  // The target may come later.
+  // Links are made in Finish, because a link's target may come later in the archive.
   void AddLink(const std::string& name, const fs::path& target) {
     Count(1);
     links_.emplace_back(name, target);
@@ -164,15 +165,16 @@ class Unpacker {
         NoteDropped(name);
       }
     }
-    // What is compressed does not shrink again, unless it was made to pass the limit in two steps.
+    // Compressed members that shrank again in the archive may be a two-level decompression bomb.
     if (compressed_bytes_ > 2 * stored_bytes_) CheckInnerExpansion();
   }
 
  private:
-  // A run's own files, the marker of an unfinished upload, and a rank that never wrote.
+  // Matches a run's records, the empty file of a rank that never wrote, and an upload's marker.
   static bool DescribesCapture(const std::string& name) {
-    return name.ends_with(".json") || Contains('/' + name, "/plugins/profile/") ||
-           AfterLast(name, "/").starts_with(".incomplete");
+    return name.ends_with(".json") || HasSuffix(name, Suffix::kCreatedEmpty) ||
+           Contains('/' + name, "/plugins/profile/") ||
+           AfterLast(name, "/").starts_with(runs::kIncompleteMarker);
   }
 
   void Count(size_t files) {
@@ -224,7 +226,7 @@ class Unpacker {
   uint64_t compressed_bytes_ = 0;
 };
 
-// Returns whether it is whole.
+// Returns false if the tar is cut short.
 bool UnpackTar(const std::shared_ptr<const Input>& input, Unpacker& unpacker) {
   TarReader tar(input);
   for (size_t count = 0; tar.Next(); ++count) {
@@ -309,7 +311,7 @@ std::shared_ptr<const UnpackedFolder> Unpack(const std::string& archive) {
     std::mutex unpacking;
     std::weak_ptr<const UnpackedFolder> folder;
   };
-  // The server lists an archive's captures and then opens them, so the latest outlive their users.
+  // The server lists an archive's captures and opens them later, so the latest folders are kept.
   constexpr size_t kKept = 2;
   static std::mutex mutex;
   static std::map<std::string, Slot> slots;

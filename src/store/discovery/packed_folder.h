@@ -7,22 +7,22 @@
 #include "base/caveats.h"
 #include "io/process.h"
 
-// A tar or a zip that stands for the folder that it holds. Nsight's archives are not such: each is
-// a profile of its own.
+// A packed folder is a tar or a zip that is read as the folder that it holds. An Nsight archive is
+// not one, because it is a profile format itself.
 namespace stepscope {
 
 // Any tar, or a zip with a profile in it.
 bool IsPackedFolder(const std::string& file);
-// For searching a folder, where a tar may be a data set: one whose first members show a profile.
+// A stricter test for searching a folder, where a tar may be a data set: its first members must
+// include a profile.
 bool IsPackedCapture(const std::string& file);
-// The same by a file's first bytes, which is all that is fetched of an object in a bucket.
+// The same test on a file's first bytes, so that an object in a bucket need not be downloaded.
 bool StartsLikePackedCapture(std::string_view head);
 
 // The packed folder that the path names or leads into, as "logs.tar/run/step_5" does.
 std::optional<std::string> PackedFolderOn(const std::string& path);
 
-// A temporary folder with the members that can matter to a capture, so that the code which reads
-// folders reads it too.
+// A temporary folder with those members of an archive that can matter to a capture.
 struct UnpackedFolder {
   std::string archive;
   std::string version;  // Of the archive, when it was unpacked.

@@ -16,13 +16,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A cut one may have been a rank's, and its loss is reported.
+// A zip that is cut short may have been a rank's archive. It counts, so that its loss is reported.
 bool HoldsArchive(const fs::path& path, const std::shared_ptr<const Input>& input) {
   try {
     return nsight::IsArchive(input);
   } catch (const Error&) {
-    return path.extension() == ".zip";
+    return path.extension() == ZipReader::kSuffix;
   }
+}
+
+bool ContainsSuffix(std::string_view name, Suffix::Trait trait) {
+  return std::ranges::any_of(SuffixesWith(trait),
+                             [&](Suffix suffix) { return Contains(name, suffix.text); });
 }
 
 }  // namespace
@@ -30,29 +35,29 @@ bool HoldsArchive(const fs::path& path, const std::shared_ptr<const Input>& inpu
 FileName ParseFileName(const fs::path& path) {
   const std::string name = path.filename().string();
   std::string_view stem = name;
-  FileName parsed;
-  for (const std::string_view suffix : {".gz", ".xz", ".zst", ".zstd"}) {
-    parsed.compressed = ConsumeSuffix(stem, suffix) || parsed.compressed;
+  FileName parsed{.compressed = ContentStream::ConsumeCompressionSuffix(stem)};
+  for (const auto& [text, traits] : SuffixesWith(Suffix::kOwn)) {
+    if (!ConsumeSuffix(stem, text)) continue;
+    parsed.own_suffix = true;
+    parsed.original = (traits & Suffix::kOriginal) != 0;
+    parsed.copy = (traits & Suffix::kCopy) != 0;
+    break;
   }
-  parsed.xplane = ConsumeSuffix(stem, ".xplane.pb") || ConsumeSuffix(stem, ".xplane.riegeli");
-  parsed.json_twin = !parsed.xplane && ConsumeSuffix(stem, ".trace.json");
-  if (parsed.json_twin) ConsumeSuffix(stem, ".pt");
-  if (!parsed.xplane && !parsed.json_twin && !ConsumeSuffix(stem, ".pb")) {
-    for (const std::string_view suffix : {".json", ".sqlite", ".nsys-rep", ".qdrep", ".zip"})
-      ConsumeSuffix(stem, suffix);
+  // A converted file may keep the suffix of its source too, as in report.nsys-rep.sqlite.
+  for (const auto& [text, traits] : SuffixesWith(Suffix::kShared | Suffix::kRaw)) {
+    if (parsed.own_suffix || (ConsumeSuffix(stem, text) && (traits & Suffix::kOriginal) != 0))
+      break;
   }
   parsed.stem = stem.empty() ? "host" : stem;
   return parsed;
 }
 
 bool IsNamedLikeProfile(const fs::path& path) {
-  return ParseFileName(path).xplane || ParseFileName(path).json_twin ||
-         path.extension() == ".nsys-rep";
+  return ParseFileName(path).own_suffix || HasSuffix(path.extension().native(), Suffix::kRaw);
 }
 
 bool MayBeNamedLikeProfile(std::string_view name) {
-  return !Contains(name, ".jsonl") &&
-         ContainsAny(name, {".json", ".sqlite", ".zip", ".pb", ".qdrep"});
+  return !Contains(name, ".jsonl") && ContainsSuffix(name, Suffix::kShared);  // Metrics are .jsonl.
 }
 
 bool IsNamedLikeLeftover(const fs::path& path) {
@@ -72,23 +77,27 @@ bool IsProfile(const fs::path& path) {
   }
 }
 
-void DropTwins(std::vector<fs::path>& files) {
-  std::set<fs::path> xplanes;
-  std::set<fs::path> folders_with_xplanes;
+void DropDuplicates(std::vector<fs::path>& files) {
+  constexpr std::string_view kPerfettoCopy = "perfetto_trace";  // JAX writes it on request.
+  std::set<fs::path> originals;
+  std::set<fs::path> folders_with_originals;
   const std::set<fs::path> all(files.begin(), files.end());
   for (const fs::path& file : files) {
     const FileName name = ParseFileName(file);
-    if (!name.xplane) continue;
-    xplanes.insert(file.parent_path() / name.stem);
-    folders_with_xplanes.insert(file.parent_path());
+    if (!name.original) continue;
+    originals.insert(file.parent_path() / name.stem);
+    folders_with_originals.insert(file.parent_path());
   }
   std::erase_if(files, [&](const fs::path& file) {
     const FileName name = ParseFileName(file);
-    return (name.compressed && all.contains(fs::path(file).replace_extension())) ||
-           (file.extension() == ".nsys-rep" &&
-            all.contains(fs::path(file).replace_extension(".sqlite"))) ||
-           (name.json_twin && xplanes.contains(file.parent_path() / name.stem)) ||
-           (name.stem == "perfetto_trace" && folders_with_xplanes.contains(file.parent_path()));
+    const auto exists_as = [&](Suffix suffix) {
+      return all.contains(fs::path(file).replace_extension(suffix.text));
+    };
+    return (name.compressed && exists_as({})) ||
+           (HasSuffix(file.extension().native(), Suffix::kRaw) &&
+            std::ranges::any_of(SuffixesWith(Suffix::kExport), exists_as)) ||
+           (name.copy && originals.contains(file.parent_path() / name.stem)) ||
+           (name.stem == kPerfettoCopy && folders_with_originals.contains(file.parent_path()));
   });
 }
 
@@ -104,18 +113,19 @@ bool LooksWhole(const fs::path& file) {
   }
 }
 
-std::vector<fs::path> TakeEarlierWindows(std::vector<fs::path>& files) {
+size_t DropOtherWindows(std::vector<fs::path>& files) {
   std::map<std::string, std::map<uint64_t, fs::path>> by_worker;
   for (const fs::path& file : files) {
     constexpr uint64_t kEarliestTimestamp = 1'000'000'000;
     const std::string stem = ParseFileName(file).stem;
     const std::string_view digits = AfterLast(stem, ".");
     const uint64_t timestamp = ParseNumber<uint64_t>(digits).value_or(0);
-    if (timestamp < kEarliestTimestamp || !Contains(file.filename().string(), ".pt.trace.json"))
+    if (timestamp < kEarliestTimestamp ||
+        !ContainsSuffix(file.filename().native(), Suffix::kTimestamped))
       continue;
     by_worker[stem.substr(0, stem.size() - digits.size())][timestamp] = file;
   }
-  // Workers write a window at about the same time. The newest that all have whole is the one.
+  // Workers write a window at about the same time. Choose the newest that all have finished.
   uint64_t shared = UINT64_MAX;
   for (const auto& [worker, windows] : by_worker) {
     const auto whole = std::find_if(windows.rbegin(), windows.rend(),
@@ -125,19 +135,17 @@ std::vector<fs::path> TakeEarlierWindows(std::vector<fs::path>& files) {
   const auto distance = [&](uint64_t time) {
     return std::max(time, shared) - std::min(time, shared);
   };
-  std::vector<fs::path> earlier;
+  std::set<fs::path> dropped;
   for (const auto& [worker, windows] : by_worker) {
-    const fs::path& newest =
+    const fs::path& nearest =
         std::min_element(windows.begin(), windows.end(), [&](auto& a, auto& b) {
           return distance(a.first) < distance(b.first);
         })->second;
     for (const auto& [timestamp, file] : windows) {
-      if (file != newest) earlier.push_back(file);
+      if (file != nearest) dropped.insert(file);
     }
   }
-  const std::set<fs::path> dropped(earlier.begin(), earlier.end());
-  std::erase_if(files, [&](const fs::path& file) { return dropped.contains(file); });
-  return earlier;
+  return std::erase_if(files, [&](const fs::path& file) { return dropped.contains(file); });
 }
 
 }  // namespace stepscope

@@ -10,13 +10,15 @@ namespace stepscope {
 struct FileName {
   std::string stem;
   bool compressed = false;
-  bool xplane = false;
-  bool json_twin = false;  // JAX writes one beside each XPlane file, with the same events.
+  // These are false unless it has a suffix that only profiles have. See Suffix in import/formats.h.
+  bool own_suffix = false;
+  bool original = false;
+  bool copy = false;
 };
 
 FileName ParseFileName(const std::filesystem::path& path);
 bool IsNamedLikeProfile(const std::filesystem::path& path);
-// Whether it has an ending that profiles share with other files.
+// Whether the name contains a suffix that profiles share with other files.
 bool MayBeNamedLikeProfile(std::string_view name);
 // Copy tools keep unfinished files and metadata under such names.
 bool IsNamedLikeLeftover(const std::filesystem::path& path);
@@ -25,10 +27,11 @@ bool IsNamedLikeLeftover(const std::filesystem::path& path);
 bool IsProfile(const std::filesystem::path& path);
 bool LooksWhole(const std::filesystem::path& file);
 
-// Leaves one file for each host: not its JSON twin, a compressed copy, or an exported report.
-void DropTwins(std::vector<std::filesystem::path>& files);
+// Removes the files that repeat another's events: a compressed copy, the JSON trace that JAX writes
+// beside an XPlane file, and a raw report that has been exported.
+void DropDuplicates(std::vector<std::filesystem::path>& files);
 // PyTorch writes "WORKER.TIMESTAMP.pt.trace.json" for each window of a schedule, all to one folder.
-// Leaves one window's files, and returns the others.
-std::vector<std::filesystem::path> TakeEarlierWindows(std::vector<std::filesystem::path>& files);
+// This keeps the files of one window, and returns how many others it removed.
+size_t DropOtherWindows(std::vector<std::filesystem::path>& files);
 
 }  // namespace stepscope
