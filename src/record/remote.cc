@@ -34,9 +34,6 @@ struct OptionsField {
                             kPythonTracerLevel = 4, kVersion = 5, kEnableHloProto = 7,
                             kStartTimestampNs = 8, kDurationMs = 9, kAdvancedConfiguration = 12;
 };
-struct AdvancedEntryField {
-  static constexpr uint32_t kKey = 1, kValue = 2;
-};
 struct AdvancedValueField {
   static constexpr uint32_t kString = 1, kBool = 2, kInt64 = 3;
 };
@@ -86,8 +83,8 @@ std::string EncodeOptions(const RemoteRequest& request, uint64_t start_unix_ns) 
     options.add_uint64(OptionsField::kDurationMs, std::llround(request.seconds * 1e3));
   for (const auto& [key, text] : request.tracers.advanced) {
     protozero::pbf_writer entry(options, OptionsField::kAdvancedConfiguration);
-    entry.add_string(AdvancedEntryField::kKey, key);
-    protozero::pbf_writer value(entry, AdvancedEntryField::kValue);
+    entry.add_string(MapEntryField::kKey, key);
+    protozero::pbf_writer value(entry, MapEntryField::kValue);
     if (const auto number = ParseNumber<int64_t>(text)) {
       value.add_int64(AdvancedValueField::kInt64, *number);
     } else if (IsAnyOf(text, {"true", "false"})) {

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <iterator>
 
+#include "base/text.h"
 #include "table/json.h"
 #include "table/text_writer.h"
 
@@ -81,6 +82,24 @@ void WriteIfLong(std::string& out, const TextSink& write) {
 }
 
 }  // namespace
+
+// Cells show this text as it is, in the values of settings and of events' arguments. nlohmann-json
+// cannot escape DEL and U+0080 to U+009F, which control a terminal, and leave other text readable.
+void AppendJsonString(std::string& out, std::string_view text) {
+  out += '"';
+  for (const char c : ValidUtf8(text)) {
+    const auto byte = static_cast<uint8_t>(c);
+    const bool c1_control = out.back() == '\xc2' && byte < 0xa0;
+    if (c1_control) out.pop_back();
+    if (c1_control || byte < 0x20 || byte == 0x7f) {
+      fmt::format_to(std::back_inserter(out), "\\u{:04x}", byte);
+    } else {
+      if (c == '"' || c == '\\') out += '\\';
+      out += c;
+    }
+  }
+  out += '"';
+}
 
 // Rows are written as they come, and not through nlohmann-json, whose document for a table takes
 // many times the time and memory (see docs/architecture.md).

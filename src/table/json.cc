@@ -1,10 +1,6 @@
 #include "table/json.h"
 
-#include <algorithm>
 #include <array>
-
-#include "base/text.h"
-#include "table/data_writers.h"
 
 namespace stepscope {
 namespace {
@@ -19,25 +15,10 @@ Json ColumnJson(const ColumnSpec& column) {
           {"detail", column.detail}};
 }
 
-// DEL and U+0080 to U+009F control a terminal, and JSON does not require them to be escaped.
-bool HasTerminalControl(std::string_view text) {
-  const auto is_c1 = [](char a, char b) { return a == '\xc2' && static_cast<uint8_t>(b) < 0xa0; };
-  return Contains(text, "\x7f") || std::ranges::adjacent_find(text, is_c1) != text.end();
-}
-
 }  // namespace
 
 std::string Dump(const Json& json) {
   return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
-}
-
-void AppendJsonString(std::string& out, std::string_view text) {
-  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
-  if (std::ranges::all_of(text, is_plain)) {
-    ((out += '"') += text) += '"';
-  } else {
-    out += Json(ValidUtf8(text)).dump(-1, ' ', /*ensure_ascii=*/HasTerminalControl(text));
-  }
 }
 
 Json CaveatsJson(const Caveats& caveats) {

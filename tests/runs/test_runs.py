@@ -89,6 +89,22 @@ def test_phase_from_processes(tmp_path, processes, expected):
     assert phase(tmp_path) == expected
 
 
+def test_settings_keep_their_order_and_spelling(tmp_path):
+    text = '[{"b": 1, "a": [2.0, 1e-07, null, true, {}]}, "é\\u000a\\u007f\\u009b"]'
+    StoredRun(tmp_path, config={"nested": json.loads(text)}).process()
+    assert column(ask("runs", "show", tmp_path).config, "value") == [text]
+
+
+def test_wrong_types_and_deep_nesting_read_as_unknown(tmp_path):
+    StoredRun(tmp_path, group=5, config=[1, 2]).process(step="4", hardware=3, problems="x")
+    shown = ask("runs", "show", tmp_path)
+    assert pick(shown.run[0], "group", "step", "problems") == (None, None, 0)
+    assert shown.config == [] and column(shown.processes, "device") == [None]
+    (tmp_path / "run.json").write_text('{"config": ' + "[" * 10**6 + "]" * 10**6 + "}")
+    damage = ask("runs", "show", tmp_path).caveats["run-damaged"]
+    assert "run.json: is not valid JSON" in damage["message"]
+
+
 def test_damage_is_named_and_the_rest_is_read(tmp_path):
     stored = StoredRun(tmp_path).process(0, step=4).process(1)
     (tmp_path / "processes" / "1.json").write_text('{"pha')
