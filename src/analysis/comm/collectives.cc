@@ -4,9 +4,8 @@
 
 #include "analysis/analysis.h"
 #include "analysis/common/breakdown.h"
-#include "analysis/common/selection.h"
+#include "analysis/common/rows.h"
 #include "base/text.h"
-#include "table/schema.h"
 #include "trace/work.h"
 
 namespace stepscope {
@@ -19,7 +18,8 @@ struct Message {
   auto operator<=>(const Message&) const = default;
 };
 
-// One op's executions. Devices that ran it equally often are paired execution by execution.
+// Identifies one op's executions. Devices that ran it equally often are compared one execution at a
+// time.
 struct SeriesKey {
   Message message;
   std::string op;
@@ -32,7 +32,7 @@ struct Series {
   int64_t devices = 0;
   PicoSum exposed = 0;
   PicoSum hidden = 0;
-  std::vector<Picos> quickest;  // By execution, over the devices.
+  std::vector<Picos> quickest;  // For each execution, its shortest time on any device.
 
   void Add(const Series& more) {
     if (devices == 0) quickest = more.quickest;
@@ -50,7 +50,7 @@ struct CollectiveRow {
   PicoSum exposed = 0;
   PicoSum hidden = 0;
   std::optional<PicoSum> waiting;
-  double rate_sum = 0;  // Of executions per second, on the quickest device.
+  double rate_sum = 0;  // The sum of 1 / seconds over the quickest device's executions.
   int64_t timed = 0;
 };
 
@@ -95,24 +95,27 @@ using Row = const CollectiveRow&;
 const Schema<CollectiveRow> kCollectives{
     "collectives",
     "One row for each kind, message size and group size, most exposed time first. Only steady "
-    "runs and steps count. Times and counts are summed over devices.",
+    "executions and steps count. Times and counts are summed over devices.",
     {{"kind", Unit::kText, [](Row r) { return std::string_view(r.message.kind); },
       "all-reduce, all-gather, reduce-scatter, all-to-all and so on."},
      {"message_bytes", Unit::kBytes, [](Row r) { return r.message.bytes; },
-      "One device's share, from the HLO or from NCCL's arguments."},
+      "One device's share of the data, from the HLO or from NCCL's arguments."},
      {"group_size", Unit::kInteger, [](Row r) { return r.message.group_size; },
-      "Devices in a group."},
-     {"count", Unit::kInteger, &CollectiveRow::count, "Executions."},
+      "The number of devices in a group."},
+     {"count", Unit::kInteger, &CollectiveRow::count, "The number of executions."},
      {"exposed_ms", Unit::kMs, [](Row r) { return ToMs(r.exposed); },
       "Time that no compute overlaps."},
-     {"hidden_ms", Unit::kMs, [](Row r) { return ToMs(r.hidden); }, "Time under compute."},
+     {"hidden_ms", Unit::kMs, [](Row r) { return ToMs(r.hidden); }, "Time that compute overlaps."},
      {"wait_ms", Unit::kMs,
       [](Row r) { return r.waiting ? std::optional(ToMs(*r.waiting)) : std::nullopt; },
-      "Of those two, time beyond the quickest device's: waiting for the last to arrive. Null with "
-      "only one device in the capture."},
+      "The part of exposed_ms and hidden_ms beyond the quickest device's time, which is spent "
+      "waiting for the last device to arrive. Null with only one device in the capture."},
      {"algorithm_gb_per_s", Unit::kNumber, AlgorithmBandwidth,
-      "The whole buffer over the quickest device's time, averaged over executions."},
-     {"bus_gb_per_s", Unit::kNumber, BusBandwidth, "That, scaled to what each link carries."}}};
+      "The size of the whole buffer divided by the quickest device's time, averaged over "
+      "executions."},
+     {"bus_gb_per_s", Unit::kNumber, BusBandwidth,
+      "The bandwidth that each link carries, as nccl-tests defines it. It can be compared with a "
+      "link's speed."}}};
 
 class Collectives {
  public:
@@ -147,7 +150,7 @@ class Collectives {
 
   void Finish(Result& result) {
     const bool any_steady =
-        std::any_of(merged_.begin(), merged_.end(), [](auto& entry) { return entry.first.steady; });
+        std::ranges::any_of(merged_, [](auto& entry) { return entry.first.steady; });
     std::map<Message, CollectiveRow> by_message;
     for (const auto& [key, series] : merged_) {
       if (key.steady == any_steady) AddSeries(series, by_message[key.message]);
@@ -164,7 +167,7 @@ class Collectives {
       rows.push_back(row);
       unsized += (message.bytes && message.group_size) || message.kind == "barrier" ? 0 : row.count;
     }
-    std::stable_sort(rows.begin(), rows.end(), [](Row a, Row b) { return a.exposed > b.exposed; });
+    SortLargestFirst(rows, [](Row r) { return r.exposed; });
     result.tables.push_back(kCollectives.Fill(rows));
     result.caveats.Add(
         "ranks-missing",

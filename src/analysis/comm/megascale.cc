@@ -3,8 +3,8 @@
 
 #include "analysis/analysis.h"
 #include "analysis/common/modules.h"
+#include "analysis/common/rows.h"
 #include "base/text.h"
-#include "table/schema.h"
 
 namespace stepscope {
 namespace {
@@ -36,29 +36,30 @@ double Mean(Row row) {
 const Schema<TransferRow> kTransfers{
     "transfers",
     "One row for each collective between TPU slices, over all devices. The most stall comes first.",
-    {{"rendezvous", Unit::kText, &TransferRow::first, "Its name."},
+    {{"rendezvous", Unit::kText, &TransferRow::first,
+      "The name that pairs the collective's sends and receives."},
      {"type", Unit::kText, [](Row r) { return std::string_view(r.second.type); },
       "ALL_REDUCE, ALL_GATHER and so on."},
      {"count", Unit::kInteger, [](Row r) { return r.second.count; },
-      "Cycles from send to recv-done."},
+      "The number of transfers, each from a send to its recv-done."},
      {"total_stall_ms", Unit::kMs, [](Row r) { return ToMs(r.second.stall); },
       "The time in its send, recv and their done ops."},
-     {"stall_ms", Unit::kMs, Mean<&Transfers::stall>, "That, for one cycle."},
+     {"stall_ms", Unit::kMs, Mean<&Transfers::stall>, "The mean stall of one transfer."},
      {"slack_ms", Unit::kMs, Mean<&Transfers::slack>,
-      "The time between send and recv-done that other work fills."},
+      "The mean time between send and recv-done that other work fills."},
      {"observed_ms", Unit::kMs, Mean<&Transfers::observed>,
-      "From the start of send to the end of recv-done."},
+      "The mean time from the start of send to the end of recv-done."},
      {"bytes", Unit::kBytes, [](Row r) { return r.second.bytes; },
-      "Sent over the network in one cycle."},
+      "The bytes that one transfer sends over the network."},
      {"needed_gbit_per_s", Unit::kNumber,
       [](Row r) { return r.second.bytes.value_or(NAN) * 8 / Mean<&Transfers::slack>(r) / 1e6; },
-      "The rate at which it would fit in its slack."},
+      "The network speed at which a transfer would fit in its slack."},
      {"send_op", Unit::kText, [](Row r) { return std::string_view(r.second.send); },
-      "Its first op.", kDetail},
-     {"recv_op", Unit::kText, [](Row r) { return std::string_view(r.second.receive); }, "Its last.",
-      kDetail}}};
+      "The op that starts a transfer.", kDetail},
+     {"recv_op", Unit::kText, [](Row r) { return std::string_view(r.second.receive); },
+      "The op that ends a transfer.", kDetail}}};
 
-// Takes the size of what is received.
+// Works out the bytes that a device sends from the bytes that it receives.
 std::optional<double> BytesSent(std::string_view type, double received,
                                 std::optional<uint32_t> group_size) {
   const double size = group_size ? static_cast<double>(*group_size) : NAN;
@@ -88,8 +89,7 @@ class Megascale {
 
   void Finish(Result& result) {
     std::vector<TransferRow> rows(merged_.begin(), merged_.end());
-    std::stable_sort(rows.begin(), rows.end(),
-                     [](Row a, Row b) { return a.second.stall > b.second.stall; });
+    SortLargestFirst(rows, [](Row r) { return r.second.stall; });
     result.tables.push_back(kTransfers.Fill(rows));
     result.caveats.Add(
         "no-megascale",
@@ -99,7 +99,7 @@ class Megascale {
   }
 
  private:
-  struct Cycle {
+  struct OpenTransfer {
     Transfers one;
     Picos start = 0;
     PicoSum stalled_before = 0;
@@ -109,7 +109,7 @@ class Megascale {
   static void AddDevice(const Trace& trace, const SelectedSteps& selected, const Device& device,
                         Modules& modules, Summary& summary) {
     std::map<std::pair<ProgramId, int64_t>, std::string_view> name_of_channel;
-    std::map<std::string_view, Cycle> open;
+    std::map<std::string_view, OpenTransfer> open;
     PicoSum stalled = 0;
     for (size_t item = 0; item < device.work.size(); ++item) {
       const EventId event = device.work.event[item];

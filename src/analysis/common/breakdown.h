@@ -10,7 +10,7 @@
 
 namespace stepscope {
 
-// Where a stretch of a device's time went, in milliseconds. The first six add up to its length.
+// Where a window of a device's time went, in milliseconds. The first six add up to its length.
 struct Breakdown {
   double compute = 0;
   double communication = 0;  // Exposed: no compute overlaps it.
@@ -50,7 +50,7 @@ class DeviceActivity {
   const IntervalSet& compute() const { return layers_[layer_of_[kCompute]]; }
   Breakdown During(TimeRange window) const { return Cursor(*this).During(window); }
 
-  // For many windows in about their order of time.
+  // Breaks down many windows. It is fastest if they come in order of time.
   class Cursor {
    public:
     explicit Cursor(const DeviceActivity& activity);
@@ -63,7 +63,8 @@ class DeviceActivity {
   };
 
  private:
-  // Each layer adds one class to those before it, which take precedence.
+  // Each layer is the union of one kind of time with all earlier layers. An instant counts for the
+  // first layer that covers it.
   enum Layer : uint8_t {
     kCompute,
     kCommunication,
@@ -82,17 +83,17 @@ class DeviceActivity {
   std::array<size_t, kCount> layer_of_{};
 };
 
-// By device id.
+// The result is indexed by DeviceId.
 std::vector<DeviceActivity> ActivityOfDevices(const Trace& trace);
 
-// Breaks down steps and their gaps, fastest in their order of time.
+// Breaks down steps and their gaps. It is fastest if they come in order of time.
 class StepBreakdowns {
  public:
   StepBreakdowns(const Trace& trace, const std::vector<DeviceActivity>& activities)
       : trace_(trace), devices_(activities.begin(), activities.end()) {}
 
-  // On the device that timed the step, or the mean over devices if the host did. Empty if no
-  // device work was recorded at all.
+  // Uses the device that timed the step, or the mean over devices if the host's marker did. The
+  // result is empty if no device work was recorded at all.
   std::optional<Breakdown> Of(const Step& step, TimeRange window);
   Breakdown On(DeviceId device, TimeRange window) { return devices_[device].During(window); }
 

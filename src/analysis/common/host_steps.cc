@@ -21,7 +21,7 @@ HostSteps SummarizeSteps(const Trace& trace, const std::vector<DeviceActivity>& 
     TypicalStep& row = steps.typical.emplace_back();
     row.duration = ToMs(step.time.duration());
     row.parts = breakdowns.Of(step, step.time);
-    row.host_tail = ToMs(HostTail(step));
+    row.marker_overhang = ToMs(MarkerOverhang(step));
     if (!step.gap) continue;
     row.gap = ToMs(*step.gap);
     row.gap_parts = breakdowns.Of(step, {step.time.end, step.time.end + *step.gap});

@@ -9,21 +9,21 @@
 
 namespace stepscope {
 
-// How long a step's marker outlasts its work. The last step has no gap, but this much is known of
-// it.
-inline Picos HostTail(const Step& step) {
+// How long a step's marker outlasts its work. The last step's gap is at least this long.
+inline Picos MarkerOverhang(const Step& step) {
   return std::max<Picos>(0, step.marker.end - step.time.end);
 }
 
+// A step that statistics use; see TypicalSteps. Times are in milliseconds.
 struct TypicalStep {
   double duration = 0;
   std::optional<double> gap;
   std::optional<Breakdown> parts;
   std::optional<Breakdown> gap_parts;
-  double host_tail = 0;
+  double marker_overhang = 0;
 };
 
-// One host's steps of its leading kind.
+// One host's steps of the kind with the most time.
 struct HostSteps {
   std::string host;
   std::string kind;

@@ -7,12 +7,12 @@
 
 namespace stepscope {
 
-// A trace's programs, each parsed when first asked for.
+// The HLO of a trace's programs. Each is parsed when it is first asked for.
 class Modules {
  public:
   explicit Modules(const Trace& trace) : trace_(trace) {}
 
-  // Null without HLO.
+  // Returns null if the profile lacks the program's HLO.
   const hlo::Module* Of(ProgramId program) {
     if (program == kNone) return nullptr;
     const auto [entry, added] = parsed_.try_emplace(program);

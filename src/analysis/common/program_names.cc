@@ -34,8 +34,8 @@ void ProgramPairing::AddHost(const std::vector<ProgramKey>& programs) {
 void ProgramPairing::WarnIfInDoubt(Caveats& caveats) const {
   for (const auto& [name, use] : by_name_) {
     const size_t hosts = use.hosts;
-    const bool unshared = std::any_of(use.hosts_by_id.begin(), use.hosts_by_id.end(),
-                                      [&](const auto& entry) { return entry.second != hosts; });
+    const bool unshared = std::ranges::any_of(
+        use.hosts_by_id, [&](const auto& entry) { return entry.second != hosts; });
     caveats.Add("programs-unpaired",
                 "Hosts have several programs of one name and number them differently. They are "
                 "paired by id, so one program may have several rows, or two may share one.",

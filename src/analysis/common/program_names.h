@@ -8,7 +8,7 @@
 
 namespace stepscope {
 
-// A program, as text that outlives its trace. Both parts are empty for work outside any.
+// Identifies a program after its trace is gone. Both parts are empty for work outside any program.
 struct ProgramKey {
   std::string name;
   std::string id;
@@ -19,8 +19,8 @@ ProgramKey KeyOf(const Program& program);
 ProgramKey KeyOf(const Trace& trace, ProgramId program);
 std::vector<ProgramKey> KeysOfPrograms(const Trace& trace);
 
-// Says which programs on different hosts are the same. Ids can be private to a process, so a name
-// that no host uses twice decides alone; otherwise the id must match too.
+// Finds which programs on different hosts are the same. Ids can differ between processes, so
+// programs are paired by name. If a host has several programs of one name, the id must match too.
 class ProgramPairing {
  public:
   void AddHost(const std::vector<ProgramKey>& programs);

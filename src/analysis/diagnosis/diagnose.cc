@@ -4,19 +4,15 @@
 namespace stepscope {
 namespace {
 
-struct Overview {
-  std::string_view verdict;
-  diagnosis::ProfilerCost profiler;
-};
+using diagnosis::Verdict;
 
-const Schema<Overview> kSummary =
-    Schema<Overview>(
-        "summary", "One row.",
-        {{"verdict", Unit::kText, &Overview::verdict, diagnosis::kVerdictMeaning},
-         {"unprofiled_step_ms", Unit::kMs, [](auto& r) { return r.profiler.unprofiled; },
-          diagnosis::kUnprofiledMeaning},
-         {"profiler_overhead_ms", Unit::kMs, [](auto& r) { return r.profiler.added; },
-          diagnosis::kOverheadMeaning}})
+const Schema<Verdict> kSummary =
+    Schema<Verdict>("summary", "One row, with the verdict and the profiler's own cost.",
+                    {{"verdict", Unit::kText, &Verdict::name, diagnosis::kVerdictMeaning},
+                     {"unprofiled_step_ms", Unit::kMs,
+                      [](auto& r) { return r.profiler.unprofiled; }, diagnosis::kUnprofiledMeaning},
+                     {"profiler_overhead_ms", Unit::kMs, [](auto& r) { return r.profiler.added; },
+                      diagnosis::kOverheadMeaning}})
         .Indivisible();
 
 class Diagnose {
@@ -40,11 +36,11 @@ class Diagnose {
   }
 
   void Finish(Result& result) {
-    diagnosis::Verdict verdict = diagnosis::Judge(std::move(hosts_), ops_, unprofiled_);
-    result.tables = {std::move(verdict.findings), std::move(verdict.checks),
-                     kSummary.Fill({Overview{verdict.word, verdict.profiler}})};
+    const Verdict verdict =
+        diagnosis::MakeVerdict(std::move(hosts_), ops_.Rows(), ops_.peaks(), unprofiled_);
+    result.tables = {verdict.findings, verdict.checks, kSummary.Fill({verdict})};
     result.caveats.Add(verdict.caveats);
-    WarnIfRatesWithheld(ops_, result.caveats, kNotableDoubt);
+    WarnIfRatesWithheld(ops_, result.caveats, kNotableDoubtShare);
   }
 
  private:

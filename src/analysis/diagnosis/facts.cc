@@ -4,7 +4,8 @@
 #include <map>
 
 #include "analysis/common/host_steps.h"
-#include "analysis/diagnosis/occupants.h"
+#include "analysis/common/rows.h"
+#include "analysis/diagnosis/cycle_contents.h"
 #include "analysis/diagnosis/pauses.h"
 #include "analysis/memory/allocators.h"
 #include "analysis/steps/compile_reasons.h"
@@ -15,25 +16,31 @@
 namespace stepscope::diagnosis {
 namespace {
 
-// One device's ledgers, for windows in about their order of time.
-class Ledgers {
+// A pause up to this long, and up to a twentieth of a cycle, counts as the cost of a launch.
+constexpr Picos kLongestLaunchPause = kMillisecond;
+constexpr Picos kLaunchPauseDivisor = 20;
+// A device with under a fiftieth of the busiest one's work only helps, and is idle by design.
+constexpr Picos kHelperDeviceDivisor = 50;
+
+// Splits windows of one device's time into parts. It is fastest if they come in order of time.
+class PartTimer {
  public:
-  Ledgers(const DeviceActivity& activity, const Pauses& pauses)
+  PartTimer(const DeviceActivity& activity, const Pauses& pauses)
       : activity_(activity),
         staging_(pauses.staging),
         sync_(pauses.sync),
         gap_(pauses.gap),
         launch_(pauses.launch) {}
 
-  Ledger Of(TimeRange window) {
+  PartTimes Of(TimeRange window) {
     const Breakdown parts = activity_.During(window);
     const double staging = ToMs(staging_.Covered(window));
-    Ledger ledger{{parts.compute, parts.communication, parts.copy + staging, parts.input,
-                   parts.compile, ToMs(sync_.Covered(window)), ToMs(gap_.Covered(window)),
-                   ToMs(launch_.Covered(window))}};
-    ledger[kRest] =
-        std::max(0.0, parts.other - staging - ledger[kSync] - ledger[kGap] - ledger[kLaunch]);
-    return ledger;
+    PartTimes times{{parts.compute, parts.communication, parts.copy + staging, parts.input,
+                     parts.compile, ToMs(sync_.Covered(window)), ToMs(gap_.Covered(window)),
+                     ToMs(launch_.Covered(window))}};
+    times[kUnexplained] =
+        std::max(0.0, parts.other - staging - times[kSync] - times[kHostGap] - times[kLaunch]);
+    return times;
   }
 
  private:
@@ -46,15 +53,15 @@ class Ledgers {
 
 TimeRange GapAfter(const Step& step) { return {step.time.end, step.cycle().end}; }
 
-// The capture ends with the last step, whose gap is taken to be like the others.
-Ledger UsualGap(const Trace& trace, const std::vector<StepId>& steps, Ledgers& ledgers) {
+// Estimates the last step's gap, which the capture does not hold, from the earlier gaps.
+PartTimes UsualGap(const Trace& trace, const std::vector<StepId>& steps, PartTimer& timer) {
   constexpr size_t kEnoughGaps = 64;
   std::array<std::vector<double>, kParts> parts;
   for (size_t i = 0; i + 1 < std::min(steps.size(), kEnoughGaps); ++i) {
-    const Ledger gap = ledgers.Of(GapAfter(trace.steps[steps[i]]));
+    const PartTimes gap = timer.Of(GapAfter(trace.steps[steps[i]]));
     for (size_t part = 0; part < kParts; ++part) parts[part].push_back(gap[part]);
   }
-  Ledger usual{};
+  PartTimes usual{};
   for (size_t part = 0; part < kParts && !parts[part].empty(); ++part) {
     // The lower median, so that one stall in two gaps is not taken to recur.
     std::sort(parts[part].begin(), parts[part].end());
@@ -63,6 +70,7 @@ Ledger UsualGap(const Trace& trace, const std::vector<StepId>& steps, Ledgers& l
   return usual;
 }
 
+// The subject of the host's waits of this activity in which the device is idle the longest.
 std::string LongestWait(const Trace& trace, const IntervalSet& busy, const IntervalSet& during,
                         Activity activity) {
   std::map<std::string_view, PicoSum> idle_by_subject;
@@ -73,30 +81,23 @@ std::string LongestWait(const Trace& trace, const IntervalSet& busy, const Inter
       idle_by_subject[wait.subject] += time.duration() - busy.Covered(time);
     }
   }
-  const auto longest = std::max_element(idle_by_subject.begin(), idle_by_subject.end(),
-                                        [](auto& a, auto& b) { return a.second < b.second; });
-  return longest == idle_by_subject.end() ? "" : std::string(longest->first);
+  return std::string(KeyOfLargest(idle_by_subject));
 }
 
 void DescribeCompilations(const Trace& trace, TimeRange during, HostFacts& facts) {
   const auto time_in_steps = [&](const Compilation& compilation) {
     return compilation.time.ClippedTo(during).duration();
   };
-  const auto longest =
-      std::max_element(trace.compilations.begin(), trace.compilations.end(),
-                       [&](auto& a, auto& b) { return time_in_steps(a) < time_in_steps(b); });
+  const auto longest = std::ranges::max_element(trace.compilations, {}, time_in_steps);
   if (longest == trace.compilations.end() || time_in_steps(*longest) == 0) return;
   facts.compile_reason = ReasonsForCompiling(trace)[longest - trace.compilations.begin()];
 }
 
 void CountPythonCalls(const Trace& trace, const IntervalSet& busy, TimeRange during,
                       HostFacts& facts) {
-  facts.has_python_frames =
-      std::any_of(trace.labels.begin(), trace.labels.end(),
-                  [](const Label& label) { return label.role == Role::kPythonFrame; });
+  if (std::ranges::count(trace.labels, Role::kPythonFrame, &Label::role) == 0) return;
   for (const Track& track : trace.tracks) {
-    for (EventId event = track.first; facts.has_python_frames && track.drives && event < track.end;
-         ++event) {
+    for (EventId event = track.first; track.drives && event < track.end; ++event) {
       const Picos start = trace.events.start[event];
       if (trace.label(event).role == Role::kPythonFrame && during.Contains(start) &&
           busy.Covered({start, start + 1}) == 0)
@@ -110,7 +111,7 @@ std::vector<AllocatorFacts> DescribeAllocators(const Trace& trace) {
   std::vector<AllocatorFacts> all;
   for (const Allocator& allocator : FindAllocators(trace)) {
     const Allocation& peak = allocator.at_peak();
-    all.push_back({allocator.name, static_cast<double>(peak.in_use),
+    all.push_back({trace.host, allocator.name, static_cast<double>(peak.in_use),
                    static_cast<double>(peak.capacity),
                    ToMs(trace.events.start[peak.event] - trace.extent.start),
                    GrowthPerStep(trace, UseByStep(trace, allocator)).value_or(0)});
@@ -133,7 +134,8 @@ class CycleFinder {
       if (!windows_.empty())
         windows_.back().end =
             std::clamp(step.time.start, windows_.back().start, windows_.back().end);
-      windows_.push_back({step.time.start, step.time.end + step.gap.value_or(HostTail(step))});
+      windows_.push_back(
+          {step.time.start, step.time.end + step.gap.value_or(MarkerOverhang(step))});
       during_.Include(windows_.back());
     }
     for (size_t i = 0; i < steps_.size(); ++i) {
@@ -143,13 +145,13 @@ class CycleFinder {
     }
   }
 
-  void Execution(const std::vector<DeviceId>& devices) {
+  void FillFacts(const std::vector<DeviceId>& devices) {
     for (Cycle& cycle : facts_.cycles) cycle.by_device.resize(devices.size());
     std::vector<Pauses> pauses(devices.size());
     ParallelFor(devices.size(), [&](size_t i) { pauses[i] = AddDevice(devices[i], i); });
     const auto count = static_cast<double>(devices.size());
     for (Cycle& cycle : facts_.cycles) {
-      for (const Ledger& device : cycle.by_device) {
+      for (const PartTimes& device : cycle.by_device) {
         for (size_t part = 0; part < kParts; ++part) cycle.parts[part] += device[part] / count;
       }
     }
@@ -171,20 +173,20 @@ class CycleFinder {
     facts_.compiled = LongestWait(trace_, busy, IntervalSet({during_}), Activity::kCompile);
     DescribeCompilations(trace_, during_, facts_);
     CountPythonCalls(trace_, busy, during_, facts_);
-    FindOccupants(trace_, windows_, pauses[0].gap.Union(pauses[0].sync), facts_.cycles);
+    FindCycleContents(trace_, windows_, pauses[0].gap.Union(pauses[0].sync), facts_.cycles);
   }
 
  private:
-  // A lone step has no gap to go by. What the host did in its marker before the work began, such as
-  // waiting for the batch, stands in for one.
+  // A lone step has no gap. The time from its marker's start to its first work, in which the host
+  // may wait for the batch, is used as its gap.
   TimeRange LeadIn() const {
     const Step& step = trace_.steps[steps_[0]];
     const bool stands_in = steps_.size() == 1 && !step.gap && step.marker.start < step.time.start;
     return {stands_in ? step.marker.start : step.time.start, step.time.start};
   }
 
-  // A wait for input in a gap is for the step that follows. If that step is of another kind, this
-  // gives the gap in which the host next fetches a batch for this kind instead, or an empty range.
+  // A wait for input in a gap belongs to the step that follows. If that step is of another kind,
+  // this returns the gap before the next step of this kind, or an empty range if there is none.
   std::optional<TimeRange> InputGapElsewhere(size_t index) const {
     const Step& step = trace_.steps[steps_[index]];
     StepId last = steps_[index];
@@ -197,6 +199,7 @@ class CycleFinder {
     return last == steps_[index] ? std::nullopt : std::optional(TimeRange());
   }
 
+  // The times in which the host may be fetching batches for steps of this kind.
   IntervalSet TimesOfOwnInput() const {
     std::vector<TimeRange> times = windows_;
     for (size_t i = 0; i < steps_.size(); ++i) {
@@ -215,7 +218,7 @@ class CycleFinder {
     const Step& step = trace_.steps[id];
     const TimeRange own = device.step_windows[id];
     if (step.timed_by == kNone || !own.exists()) return windows_[index];
-    if (!step.gap) return {own.start, own.end + HostTail(step)};
+    if (!step.gap) return {own.start, own.end + MarkerOverhang(step)};
     const bool follows = id + 1 < trace_.steps.size() && trace_.steps[id + 1].outer == step.outer &&
                          device.step_windows[id + 1].exists();
     return {own.start,
@@ -228,31 +231,31 @@ class CycleFinder {
     during.Include(LeadIn());
     during.Include(WindowOn(device, 0));
     during.Include(WindowOn(device, steps_.size() - 1));
-    const Picos longest_short_pause =
-        std::min(kMillisecond, windows_[windows_.size() / 2].duration() / 20);
+    const Picos longest_short_pause = std::min(
+        kLongestLaunchPause, windows_[windows_.size() / 2].duration() / kLaunchPauseDivisor);
     Pauses pauses =
         ExplainPauses(trace_, host_, device, activities_[id].busy(), during, longest_short_pause);
-    Ledgers ledgers(activities_[id], pauses);
+    PartTimer timer(activities_[id], pauses);
     for (size_t i = 0; i < windows_.size(); ++i) {
-      Ledger& ledger = facts_.cycles[i].by_device[column] = ledgers.Of(WindowOn(device, i));
+      PartTimes& times = facts_.cycles[i].by_device[column] = timer.Of(WindowOn(device, i));
       if (const std::optional<TimeRange> gap = InputGapElsewhere(i)) {
-        ledger[kInput] =
-            std::max(0.0, ledger[kInput] - ledgers.Of(GapAfter(trace_.steps[steps_[i]]))[kInput]) +
-            ledgers.Of(*gap)[kInput];
+        times[kInput] =
+            std::max(0.0, times[kInput] - timer.Of(GapAfter(trace_.steps[steps_[i]]))[kInput]) +
+            timer.Of(*gap)[kInput];
       }
     }
     if (!trace_.steps[steps_.back()].gap) {
-      Ledger usual = UsualGap(trace_, steps_, ledgers);
+      PartTimes usual = UsualGap(trace_, steps_, timer);
       if (const std::optional<TimeRange> gap = InputGapElsewhere(0))
-        usual[kInput] = ledgers.Of(*gap)[kInput];
-      const Ledger lead = ledgers.Of(LeadIn());
-      for (const Part part : {kInput, kGap}) usual[part] += lead[part];
+        usual[kInput] = timer.Of(*gap)[kInput];
+      const PartTimes lead = timer.Of(LeadIn());
+      for (const Part part : {kInput, kHostGap}) usual[part] += lead[part];
       const Picos end = trace_.steps[steps_.back()].time.end;
-      const Ledger seen = ledgers.Of({end, windows_.back().end});
+      const PartTimes seen = timer.Of({end, windows_.back().end});
       for (size_t part = 0; part < kParts; ++part)
         facts_.cycles.back().by_device[column][part] += std::max(0.0, usual[part] - seen[part]);
     }
-    if (column > 0) return {};
+    if (column > 0) return {};  // Only the first device's pauses are used later.
     return pauses;
   }
 
@@ -260,12 +263,22 @@ class CycleFinder {
   const std::vector<DeviceActivity>& activities_;
   std::vector<StepId> steps_;
   HostFacts& facts_;
-  HostSide host_;
+  HostActivity host_;
   std::vector<TimeRange> windows_;
   TimeRange during_ = TimeRange::Nothing();
 };
 
 }  // namespace
+
+PartTimes MedianParts(const HostFacts& host) {
+  PartTimes medians{};
+  std::vector<double> values(host.cycles.size());
+  for (size_t part = 0; part < kParts; ++part) {
+    for (size_t i = 0; i < values.size(); ++i) values[i] = host.cycles[i].parts[part];
+    medians[part] = MedianInPlace(values);
+  }
+  return medians;
+}
 
 HostFacts GatherFacts(const Trace& trace, const std::vector<DeviceActivity>& activities,
                       const StepFilter& filter) {
@@ -275,8 +288,7 @@ HostFacts GatherFacts(const Trace& trace, const std::vector<DeviceActivity>& act
                   trace.steps_inferred,
                   trace.framework,
                   trace.device_kind,
-                  std::any_of(trace.tracks.begin(), trace.tracks.end(),
-                              [](const Track& track) { return track.drives; }),
+                  std::ranges::any_of(trace.tracks, &Track::drives),
                   trace.unread_device_events,
                   std::ranges::any_of(trace.labels, [&](const Label& label) {
                     return label.traits.profiler_step && label.subject == typical.kind;
@@ -285,24 +297,23 @@ HostFacts GatherFacts(const Trace& trace, const std::vector<DeviceActivity>& act
   for (StepId id = 0; typical.steady && id < trace.steps.size(); ++id) {
     if (typical.used[id]) steps.push_back(id);
   }
-  // A device that only helps, such as one that holds a few arrays, is idle by design.
   std::vector<Picos> busy(trace.devices.size());
   for (DeviceId id = 0; !steps.empty() && id < busy.size(); ++id) {
     if (trace.devices[id].times_steps())
       busy[id] = activities[id].busy().Covered(
           {trace.steps[steps.front()].time.start, trace.steps[steps.back()].time.end});
   }
-  const Picos busiest = busy.empty() ? 0 : *std::max_element(busy.begin(), busy.end());
+  const Picos busiest = busy.empty() ? 0 : std::ranges::max(busy);
   std::vector<DeviceId> devices;
   for (DeviceId id = 0; id < busy.size(); ++id) {
-    if (busy[id] <= busiest / 50) continue;
+    if (busy[id] <= busiest / kHelperDeviceDivisor) continue;
     devices.push_back(id);
     facts.devices.emplace_back(trace.devices[id].name);
   }
   ParallelFor(2, [&](size_t task) {
     if (task == 1) facts.allocators = DescribeAllocators(trace);
     if (task == 0 && !devices.empty())
-      CycleFinder(trace, activities, steps, facts).Execution(devices);
+      CycleFinder(trace, activities, steps, facts).FillFacts(devices);
   });
   return facts;
 }

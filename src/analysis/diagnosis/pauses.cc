@@ -3,16 +3,18 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/common/rows.h"
 #include "trace/unrecorded_time.h"
 
 namespace stepscope::diagnosis {
 namespace {
 
-// A copy to the host holds the host up if its call lasts as long, or a wait follows at once.
+// A copy to the host blocks the host if its call lasts until the copy is done, or if one of the
+// next few calls waits for the device.
 std::optional<Read> BlockingCopy(const Trace& trace, EventId copy) {
   constexpr EventId kNearbyCalls = 4;
   const EventId call = trace.events.cause[copy];
-  // A read on another thread, such as a logger's, holds nothing up.
+  // A read on another thread, such as a logger's, does not delay the steps.
   if (call == kNone || !trace.tracks[trace.TrackOf(call)].drives) return std::nullopt;
   Read read{trace.events.time(call), trace.label(call).name};
   const EventId end = std::min(trace.tracks[trace.TrackOf(call)].end, call + 1 + kNearbyCalls);
@@ -42,7 +44,7 @@ IntervalSet Staging(const Trace& trace) {
   return IntervalSet(std::move(times));
 }
 
-// Says, for pauses in order of time, until when the device was waiting for the host.
+// Finds the time until which a paused device was waiting for the host. Pauses must come in order.
 class LaunchCursor {
  public:
   LaunchCursor(const Trace& trace, const Device& device) : trace_(trace), device_(device) {}
@@ -55,7 +57,7 @@ class LaunchCursor {
     while (item_ < work.size() && trace_.events.start[work.event[item_]] < pause.end) ++item_;
     EventId launch = item_ < work.size() ? trace_.events.cause[work.event[item_]] : kNone;
     if (device_.kind != DeviceKind::kGpu) {
-      // Such a device runs a whole program by itself.
+      // A TPU or CPU runs a whole program without the host.
       if (execution_ < executions.size() && executions[execution_].time.start <= pause.middle())
         return pause.start;
       launch = execution_ < executions.size() ? executions[execution_].launch : kNone;
@@ -65,7 +67,7 @@ class LaunchCursor {
                            : std::clamp(trace_.events.time(launch).end, pause.start, pause.end);
   }
 
-  // Of the call that ended the latest pause.
+  // The start of the launch call that ended the latest pause.
   Picos launch_start() const { return launch_start_; }
 
  private:
@@ -78,7 +80,7 @@ class LaunchCursor {
 
 }  // namespace
 
-HostSide::HostSide(const Trace& trace) {
+HostActivity::HostActivity(const Trace& trace) {
   std::vector<TimeRange> times;
   times.reserve(trace.host_waits.size());
   for (const HostWait& wait : trace.host_waits) times.push_back(wait.time);
@@ -102,7 +104,7 @@ HostSide::HostSide(const Trace& trace) {
             [](const Read& a, const Read& b) { return a.time.end < b.time.end; });
 }
 
-Pauses ExplainPauses(const Trace& trace, const HostSide& host, const Device& device,
+Pauses ExplainPauses(const Trace& trace, const HostActivity& host, const Device& device,
                      const IntervalSet& busy, TimeRange window, Picos longest_short_pause) {
   std::vector<TimeRange> sync;
   std::vector<TimeRange> long_pauses;
@@ -147,9 +149,7 @@ Pauses ExplainPauses(const Trace& trace, const HostSide& host, const Device& dev
     pauses.gap = pauses.gap.Without(host.staging);
     pauses.launch = pauses.launch.Without(host.staging);
   }
-  const auto most = std::max_element(by_read.begin(), by_read.end(),
-                                     [](auto& a, auto& b) { return a.second < b.second; });
-  if (most != by_read.end()) pauses.read = most->first;
+  pauses.read = KeyOfLargest(by_read);
   return pauses;
 }
 

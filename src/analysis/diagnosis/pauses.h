@@ -5,15 +5,15 @@
 
 namespace stepscope::diagnosis {
 
-// The host waits for a value from a device.
+// A host call that waits for a value from a device.
 struct Read {
   TimeRange time;
   std::string_view name;
 };
 
 // What the host was doing, as far as it explains a device's pauses.
-struct HostSide {
-  explicit HostSide(const Trace& trace);
+struct HostActivity {
+  explicit HostActivity(const Trace& trace);
 
   IntervalSet waits;  // For input, for the compiler, or for GPU work that was not recorded.
   IntervalSet dispatching;
@@ -21,17 +21,17 @@ struct HostSide {
   std::vector<Read> reads;  // In order of end.
 };
 
-// A device's idle time that the breakdown leaves as "other".
+// Divides the idle time that a device's breakdown counts as "other". See the enum Part.
 struct Pauses {
   IntervalSet sync;
   IntervalSet gap;
   IntervalSet launch;
   IntervalSet staging;
 
-  std::string_view read;  // The one behind most of sync.
+  std::string_view read;  // The name of the call that causes most of `sync`.
 };
 
-Pauses ExplainPauses(const Trace& trace, const HostSide& host, const Device& device,
+Pauses ExplainPauses(const Trace& trace, const HostActivity& host, const Device& device,
                      const IntervalSet& busy, TimeRange window, Picos longest_short_pause);
 
 }  // namespace stepscope::diagnosis

@@ -16,67 +16,68 @@ const UnprofiledSteps* Matching(const HostFacts& host, const std::vector<Unprofi
   return found == all.end() ? nullptr : &*found;
 }
 
-// The median, so that one slow step stays the job's.
+// Uses the median, so that one slow step is not taken for the profiler's overhead.
 double UsualCycle(const HostFacts& host) {
   std::vector<double> lengths;
   lengths.reserve(host.cycles.size());
   for (const Cycle& cycle : host.cycles) {
     lengths.push_back(cycle.parts.Total());
     // The run times an evaluation apart from the training step before it.
-    for (const Occupant& occupant : cycle.occupants)
-      lengths.back() -= occupant.name == kEvaluation ? occupant.time : 0;
+    for (const NamedTime& named : cycle.named_times)
+      lengths.back() -= named.name == kEvaluation ? named.time : 0;
   }
   return MedianInPlace(lengths);
 }
 
-// From each part in proportion to its size. Returns what they did not have.
-double TakeFrom(Ledger& ledger, std::span<const Part> parts, double time) {
+// Takes the time from the parts in proportion to their sizes, and returns what is left of it.
+double TakeFrom(PartTimes& times, std::span<const Part> parts, double time) {
   double held = 0;
-  for (const Part part : parts) held += ledger[part];
+  for (const Part part : parts) held += times[part];
   if (held <= 0) return time;
   const double taken = std::min(held, time);
-  for (const Part part : parts) ledger[part] *= 1 - taken / held;
+  for (const Part part : parts) times[part] *= 1 - taken / held;
   return time - taken;
 }
 
-// A profiler slows each launch most, then all else that the host does, which on a CPU includes
-// the ops. Last, a host waits longer for the others that it slows.
-void TakeOut(Ledger& ledger, double time, DeviceKind device) {
-  constexpr std::array kHostParts{kGap, kSync, kInput, kRest, kCopy, kCompute};
-  const size_t count = kHostParts.size() - (device == DeviceKind::kCpu ? 0 : 2);
-  time = TakeFrom(ledger, std::array{kLaunch}, time);
-  time = TakeFrom(ledger, std::span(kHostParts).first(count), time);
-  TakeFrom(ledger, std::array{kCommunication}, time);
+// A profiler slows launches most, and then the host's other work, which on a CPU includes the ops.
+// Whatever remains is taken to be waiting for other hosts that the profiler slows.
+void TakeOut(PartTimes& times, double time, DeviceKind device) {
+  constexpr std::array kHostParts{kHostGap, kSync, kInput, kUnexplained};
+  constexpr std::array kCpuParts{kHostGap, kSync, kInput, kUnexplained, kCopy, kCompute};
+  time = TakeFrom(times, std::array{kLaunch}, time);
+  time = device == DeviceKind::kCpu ? TakeFrom(times, kCpuParts, time)
+                                    : TakeFrom(times, kHostParts, time);
+  TakeFrom(times, std::array{kCommunication}, time);
 }
 
 }  // namespace
 
-ProfilerCost DiscountProfiler(Case& in, const std::vector<UnprofiledSteps>& unprofiled,
+ProfilerCost DiscountProfiler(JobFacts& job, const std::vector<UnprofiledSteps>& unprofiled,
                               Caveats& caveats) {
-  const UnprofiledSteps* steps = in.hosts.empty() ? nullptr : Matching(in.hosts[0], unprofiled);
+  const UnprofiledSteps* steps = job.hosts.empty() ? nullptr : Matching(job.hosts[0], unprofiled);
   if (steps == nullptr) return {};
   std::vector<double> cycles;
-  cycles.reserve(in.hosts.size());
-  for (const HostFacts& host : in.hosts) cycles.push_back(UsualCycle(host));
+  cycles.reserve(job.hosts.size());
+  for (const HostFacts& host : job.hosts) cycles.push_back(UsualCycle(host));
   const double profiled = Median(cycles).value_or(0);
   const double added = profiled - steps->usual;
-  if (!in.IsNotable(added) || profiled <= steps->slow) return {steps->usual, 0.0};
+  if (!job.IsNotable(added) || profiled <= steps->slow) return {steps->usual, 0.0};
 
   double total = 0;
   double count = 0;
-  for (size_t i = 0; i < in.hosts.size(); ++i) {
-    HostFacts& host = in.hosts[i];
+  for (size_t i = 0; i < job.hosts.size(); ++i) {
+    HostFacts& host = job.hosts[i];
     const double own = std::max(cycles[i] - steps->usual, 0.0);
     for (Cycle& cycle : host.cycles) {
       TakeOut(cycle.parts, own, host.device_kind);
-      for (Ledger& ledger : cycle.by_device) TakeOut(ledger, own, host.device_kind);
+      for (PartTimes& times : cycle.by_device) TakeOut(times, own, host.device_kind);
       total += cycle.parts.Total();
       ++count;
     }
-    host.idle_python_calls = 0;  // Their cost is a part of what was measured.
+    host.idle_python_calls = 0;  // The measured overhead already includes their cost.
   }
-  const double discounted = in.cycle - total / count;
-  in.cycle = total / count;
+  const double discounted = job.mean_cycle - total / count;
+  job.mean_cycle = total / count;
   caveats.Add(
       "profiler-overhead",
       fmt::format("A step and its gap take {} in this capture, and {} in {} of the run's "

@@ -15,6 +15,8 @@ namespace stepscope {
 namespace {
 
 constexpr size_t kTopOps = 10;
+// If a step is this many times longer or shorter than the median, the mean may be like no step.
+constexpr double kUnevenStepRatio = 2;
 
 struct Overview {
   std::string capture;
@@ -46,37 +48,45 @@ const Schema<Overview> kSummary{
     "One row. Step figures are over all hosts' steady steps of the kind with the most time.",
     {{"capture", Unit::kText, &Overview::capture, "The file or folder that was read."},
      {"device_kind", Unit::kText, [](Row r) { return NameOf(r.device_kind); }, "tpu, gpu or cpu."},
-     {"device_model", Unit::kText, &Overview::device_model, "As the profile names it."},
-     {"hosts", Unit::kInteger, &Overview::hosts, "Files that could be read."},
-     {"devices", Unit::kInteger, &Overview::devices, "Those with work."},
-     {"events", Unit::kInteger, &Overview::events, "Events read."},
+     {"device_model", Unit::kText, &Overview::device_model,
+      "The model of the devices, as the profile names it."},
+     {"hosts", Unit::kInteger, &Overview::hosts, "The number of hosts whose files could be read."},
+     {"devices", Unit::kInteger, &Overview::devices, "The number of devices that did work."},
+     {"events", Unit::kInteger, &Overview::events, "The number of events that were read."},
      {"span_ms", Unit::kMs, &Overview::span, "From the first event to the end of the last."},
      {"step_kind", Unit::kText, &Overview::step_kind, "The kind of step with the most time."},
-     {"steps", Unit::kInteger, &Overview::steps, "Of that kind, in all phases, on one host."},
-     {"steps_used", Unit::kInteger, &Overview::steps_used, "Those that the figures rest on."},
-     {"steps_inferred", Unit::kFlag, &Overview::steps_inferred, "True if no marker gave them."},
+     {"steps", Unit::kInteger, &Overview::steps,
+      "The number of steps of that kind on one host, in all phases."},
+     {"steps_used", Unit::kInteger, &Overview::steps_used,
+      "How many of those steps the step figures come from."},
+     {"steps_inferred", Unit::kFlag, &Overview::steps_inferred,
+      "True if the steps were inferred, because the profile has no step markers."},
      {"step_ms", Unit::kMs, [](Row r) { return r.step.median; }, "The median step."},
      {"step_mean_ms", Unit::kMs, [](Row r) { return r.step.mean; }, "The mean step."},
-     {"step_min_ms", Unit::kMs, [](Row r) { return r.step.min; }, "The shortest."},
-     {"step_max_ms", Unit::kMs, [](Row r) { return r.step.max; }, "The longest."},
-     {"step_stddev_ms", Unit::kMs, [](Row r) { return r.step.deviation; }, "Sample deviation."},
-     {"gap_ms", Unit::kMs, &Overview::gap, "The mean time from a step to the next."},
+     {"step_min_ms", Unit::kMs, [](Row r) { return r.step.min; }, "The shortest step."},
+     {"step_max_ms", Unit::kMs, [](Row r) { return r.step.max; }, "The longest step."},
+     {"step_stddev_ms", Unit::kMs, [](Row r) { return r.step.deviation; },
+      "The sample standard deviation of the step time."},
+     {"gap_ms", Unit::kMs, &Overview::gap,
+      "The mean time from the end of a step to the start of the next."},
      {"unprofiled_step_ms", Unit::kMs, [](Row r) { return r.profiler.unprofiled; },
       diagnosis::kUnprofiledMeaning},
      {"profiler_overhead_ms", Unit::kMs, [](Row r) { return r.profiler.added; },
       diagnosis::kOverheadMeaning},
      {"hidden_communication_ms", Unit::kMs, &Overview::hidden_communication,
-      "Communication under compute in the mean step."},
+      "Communication that compute overlaps, in the mean step."},
      {"busy_fraction", Unit::kFraction, &Overview::busy_fraction,
-      "The devices' busy time over their spans, in the whole capture."},
-     {"step_flops", Unit::kFlops, &Overview::flops, "On one device, in the mean step."},
+      "The share of the time that devices are busy, from their first work to their last."},
+     {"step_flops", Unit::kFlops, &Overview::flops, "The FLOPs of the mean step on one device."},
      {"flop_utilization", Unit::kFraction, &Overview::flop_utilization,
-      "That, over what its 16-bit peak allows in the mean step and its gap, less what profiling "
-      "added."},
+      "step_flops as a share of what the 16-bit peak allows in the mean step and its gap. The "
+      "profiler's overhead is taken out of that time."},
      {"bandwidth_utilization", Unit::kFraction, &Overview::bandwidth_utilization,
-      "The same for its memory's traffic."},
+      "Memory traffic as a share of what the peak bandwidth allows in the mean step and its gap, "
+      "without the profiler's overhead."},
      {"unknown_cost_fraction", Unit::kFraction, &Overview::uncosted,
-      "The share of op time that those figures leave out."},
+      "The share of op time whose cost is unknown, and so is not in step_flops or the "
+      "utilizations."},
      {"verdict", Unit::kText, &Overview::verdict, diagnosis::kVerdictMeaning}}};
 
 struct PartRow {
@@ -88,12 +98,13 @@ struct PartRow {
 
 const Schema<PartRow> kBreakdown =
     Schema<PartRow>(
-        "breakdown", "One row for each part; `steps` defines them.",
+        "breakdown", "One row for each part of the time. The columns of `steps` define the parts.",
         {{"part", Unit::kText, &PartRow::part,
           "compute, communication, copy, input, compile or other."},
-         {"step_ms", Unit::kMs, &PartRow::step, "In the mean step."},
-         {"gap_ms", Unit::kMs, &PartRow::gap, "In the mean gap between steps."},
-         {"capture_ms", Unit::kMs, &PartRow::capture, "In the mean device's whole span."}})
+         {"step_ms", Unit::kMs, &PartRow::step, "The part's time in the mean step."},
+         {"gap_ms", Unit::kMs, &PartRow::gap, "The part's time in the mean gap between steps."},
+         {"capture_ms", Unit::kMs, &PartRow::capture,
+          "The part's time from a device's first work to its last, as a mean over devices."}})
         .Indivisible();
 
 class MeanBreakdown {
@@ -173,10 +184,11 @@ class Report {
     for (const PartRow& part : parts) span += part.capture.value_or(0);
     if (span > 0) overview_.busy_fraction = 1 - capture_.Of(&Breakdown::idle).value_or(0) / span;
 
-    diagnosis::Verdict verdict = diagnosis::Judge(std::move(facts_), ops_, unprofiled_);
+    diagnosis::Verdict verdict =
+        diagnosis::MakeVerdict(std::move(facts_), ops_.Rows(), ops_.peaks(), unprofiled_);
     overview_.profiler = verdict.profiler;
     DescribeCost();
-    overview_.verdict = verdict.word;
+    overview_.verdict = verdict.name;
     result.caveats.Add(verdict.caveats);
     result.tables.push_back(kSummary.Fill({overview_}));
     result.tables.push_back(std::move(verdict.findings));
@@ -184,7 +196,8 @@ class Report {
     result.tables.push_back(TopOps(ops_, top_ops_));
     result.tables.push_back(std::move(verdict.checks));
     const double median = overview_.step.median.value_or(0);
-    if (overview_.step.max > 2 * median || overview_.step.min.value_or(0) < median / 2) {
+    if (overview_.step.max > kUnevenStepRatio * median ||
+        overview_.step.min.value_or(0) < median / kUnevenStepRatio) {
       result.caveats.Add("steps-vary",
                          "Some steps take over twice or under half the median, so the mean step "
                          "may be like none of them. `stepscope steps` shows each.");
@@ -192,7 +205,7 @@ class Report {
     if (hosts_.empty() && !filter_.active() && overview_.devices > 0) {
       result.caveats.Add("no-steps", kNoStepsMessage);
     }
-    WarnIfRatesWithheld(ops_, result.caveats, kNotableDoubt);
+    WarnIfRatesWithheld(ops_, result.caveats, kNotableDoubtShare);
     WarnIfConcurrent(ops_, result.caveats);
   }
 
@@ -212,11 +225,9 @@ class Report {
     if (hosts_.empty()) return;
     std::map<std::string, double> totals;
     for (const HostSteps& host : hosts_) totals[host.kind] += host.total;
-    overview_.step_kind = std::max_element(totals.begin(), totals.end(), [](auto& a, auto& b) {
-                            return a.second < b.second;
-                          })->first;
+    overview_.step_kind = KeyOfLargest(totals);
     std::erase_if(hosts_, [&](const HostSteps& host) { return host.kind != overview_.step_kind; });
-    if (std::any_of(hosts_.begin(), hosts_.end(), [](auto& host) { return host.steady; })) {
+    if (std::ranges::any_of(hosts_, &HostSteps::steady)) {
       std::erase_if(hosts_, [](const HostSteps& host) { return !host.steady; });
     } else {
       caveats.Add("no-steady-steps",

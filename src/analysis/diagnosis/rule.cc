@@ -7,11 +7,7 @@
 
 namespace stepscope::diagnosis {
 
-void Finding::PointAt(const HostFacts& where, const Cycle& cycle) {
-  std::tie(host, step, start, end) = std::tie(where.host, cycle.number, cycle.start, cycle.end);
-}
-
-std::vector<std::vector<Cycle*>> Case::SharedCycles() {
+std::vector<std::vector<Cycle*>> JobFacts::SharedCycles() {
   std::map<int64_t, std::vector<Cycle*>> by_number;
   for (size_t i = 0; i < hosts.size(); ++i) {
     for (Cycle& each : hosts[i].cycles) {
@@ -26,7 +22,7 @@ std::vector<std::vector<Cycle*>> Case::SharedCycles() {
   return shared;
 }
 
-const OpRow* Case::TopOp(Activity activity) const {
+const OpRow* JobFacts::TopOp(Activity activity) const {
   const OpRow* top = nullptr;
   for (const OpRow& op : ops) {
     if (op.total.activity == activity && op.per_step > (top ? top->per_step : 0.0)) top = &op;
@@ -34,15 +30,39 @@ const OpRow* Case::TopOp(Activity activity) const {
   return top;
 }
 
-void Case::Claim(const HostFacts& host, Part part) {
+double JobFacts::OpTimeScale() const {
+  double sum = 0;
+  for (const OpRow& op : ops)
+    sum += op.total.activity == Activity::kCompute ? op.per_step.value_or(0) : 0;
+  return std::min(1.0, CostOn(hosts[0], kCompute).mean / sum);
+}
+
+Finding& JobFacts::Add(double cost, const HostFacts& host, const Cycle& cycle, Finding texts) {
+  Finding& added = findings.emplace_back(std::move(texts));
+  added.cost = cost;
+  added.high = IsHigh(cost);
+  std::tie(added.host, added.step, added.start, added.end) =
+      std::tie(host.host, cycle.number, cycle.start, cycle.end);
+  return added;
+}
+
+Finding& JobFacts::Add(const PartCost& cost, Finding texts) {
+  Finding& added = Add(cost.mean, *cost.host, *cost.worst, std::move(texts));
+  added.high = IsHigh(cost.lower_bound);
+  added.large = cost.mean >= mean_cycle * kLargeShare;
+  return added;
+}
+
+void JobFacts::Claim(const HostFacts& host, Part part) {
   for (const std::vector<Cycle*>& row : SharedCycles()) {
-    const Ledger claimed = row[&host - hosts.data()]->parts;
-    const auto release = [&](Ledger& ledger) {
-      double left = claimed[part] - ledger[part];
-      for (const Part other : {kCommunication, kInput, kSync, kGap, kLaunch, kCopy}) {
-        const double taken = std::min(left, ledger[other] - claimed[other]);
+    const PartTimes claimed = row[&host - hosts.data()]->parts;
+    // The wait shows on another host as time in some other part, beyond this host's own.
+    const auto release = [&](PartTimes& times) {
+      double left = claimed[part] - times[part];
+      for (const Part other : {kCommunication, kInput, kSync, kHostGap, kLaunch, kCopy}) {
+        const double taken = std::min(left, times[other] - claimed[other]);
         if (other == part || taken <= 0) continue;
-        ledger[other] -= taken;
+        times[other] -= taken;
         left -= taken;
       }
     };
@@ -57,31 +77,31 @@ void Case::Claim(const HostFacts& host, Part part) {
   }
 }
 
-Loss Loss::Of(HostFacts& host, Part part) {
+PartCost CostOn(const HostFacts& host, Part part) {
   std::vector<double> values;
   values.reserve(host.cycles.size());
   for (const Cycle& cycle : host.cycles) values.push_back(cycle.parts[part]);
   const double mean = Mean(values);
   const double error =
       Deviation(values).value_or(0) / std::sqrt(static_cast<double>(values.size()));
-  return {&host, &host.cycles[std::max_element(values.begin(), values.end()) - values.begin()],
-          mean, mean - error};
+  return {&host, &host.cycles[std::ranges::max_element(values) - values.begin()], mean,
+          mean - error};
 }
 
-Loss Loss::Largest(Case& in, Part part) {
-  Loss largest = Of(in.hosts[0], part);
-  for (HostFacts& host : in.hosts) {
-    if (const Loss loss = Of(host, part); loss.mean > largest.mean) largest = loss;
+PartCost JobFacts::LargestCost(Part part) const {
+  PartCost largest = CostOn(hosts[0], part);
+  for (const HostFacts& host : hosts) {
+    if (const PartCost cost = CostOn(host, part); cost.mean > largest.mean) largest = cost;
   }
   return largest;
 }
 
-std::string BusiestRange(const HostFacts& host, double idle_per_cycle, double share) {
-  std::map<std::string_view, Occupant> totals;
+std::string RangeCovering(const HostFacts& host, double idle_per_cycle, double share) {
+  std::map<std::string_view, NamedTime> totals;
   for (const Cycle& cycle : host.cycles) {
-    for (const Occupant& occupant : cycle.occupants) {
-      totals[occupant.name].time += occupant.time;
-      totals[occupant.name].idle += occupant.idle;
+    for (const NamedTime& named : cycle.named_times) {
+      totals[named.name].time += named.time;
+      totals[named.name].idle += named.idle;
     }
   }
   const double enough = share * idle_per_cycle * static_cast<double>(host.cycles.size());
@@ -92,22 +112,10 @@ std::string BusiestRange(const HostFacts& host, double idle_per_cycle, double sh
   return std::string(best);
 }
 
-std::string ByFramework(const HostFacts& host, std::array<std::string_view, 4> advice) {
-  return std::string(
-      advice[(static_cast<size_t>(host.framework) + advice.size() - 1) % advice.size()]);
-}
-
-Finding FindingOf(const Case& in, const Loss& loss, std::string subject, std::string evidence,
-                  std::string advice) {
-  Finding finding{{},
-                  in.IsHigh(loss.assured),
-                  loss.mean,
-                  std::move(subject),
-                  std::move(evidence),
-                  std::move(advice)};
-  finding.unsure = in.IsHigh(loss.mean / 2);
-  finding.PointAt(*loss.host, *loss.worst);
-  return finding;
+std::string ByFramework(const HostFacts& host, const FrameworkTexts& texts) {
+  if (host.framework == Framework::kJax) return std::string(texts.jax);
+  if (host.framework == Framework::kPyTorch) return std::string(texts.pytorch);
+  return std::string(host.framework == Framework::kTensorFlow ? texts.tensorflow : texts.other);
 }
 
 }  // namespace stepscope::diagnosis

@@ -2,92 +2,85 @@
 
 #include <fmt/core.h>
 
-#include <functional>
-
 #include "analysis/diagnosis/facts.h"
 #include "analysis/ops/op_totals.h"
 #include "table/text_writer.h"
 
+// What every rule works with. A rule is a function in rules/ that is listed in verdict.cc.
 namespace stepscope::diagnosis {
 
-// Shares of a cycle: from the first a cost is listed, and from the second it is high.
-constexpr double kNotableShare = 0.05;
-constexpr double kHighShare = 0.10;
+// These are shares of the mean cycle.
+constexpr double kNotableShare = 0.05;    // A smaller cost is not worth the reader's attention.
+constexpr double kRareEventShare = 0.01;  // A capture may show a rare event at far below its cost.
+constexpr double kHighShare = 0.10;       // A job is healthy only if no fix would gain this much.
+constexpr double kLargeShare = 0.20;      // A job is not healthy while this much is in doubt.
 
 struct Finding {
-  std::string_view code;  // Set from the rule.
-  bool high = false;
-  double cost = 0;
   std::string subject;
   std::string evidence;
   std::string advice;
-  // Where to look.
+  std::string_view code;
+  double cost = 0;  // In milliseconds of the mean cycle.
+  bool high = false;
+  bool large = false;  // If it is large but too noisy to be high, the verdict is "unknown".
+  // Where in the capture to look.
   std::string host;
   std::optional<int64_t> step;
   double start = 0;
   double end = 0;
-  bool unsure = false;  // It would be high, but for how it varies.
-
-  void PointAt(const HostFacts& where, const Cycle& cycle);
 };
 
-// What a rule works on. Rules run in order, and each takes the time that it claims out of the
-// cycles' ledgers, so that none is claimed twice.
-struct Case {
-  std::vector<HostFacts> hosts;  // Those with cycles of the leading kind.
+// The time that one host's cycles spend in one part.
+struct PartCost {
+  const HostFacts* host;
+  const Cycle* worst;
+  double mean = 0;
+  double lower_bound = 0;  // The mean less its standard error.
+};
+
+PartCost CostOn(const HostFacts& host, Part part);
+
+// The input and the output of the rules. They run in order, and each claims the time that it
+// explains by taking it out of the cycles, so that no time is in two findings.
+struct JobFacts {
+  std::vector<HostFacts> hosts;  // Only those that have cycles of the kind with the most time.
   std::vector<AllocatorFacts> allocators;
-  std::vector<std::string> allocator_hosts;
   std::vector<OpRow> ops;
   Peaks peaks;
-  double cycle = 0;  // The mean, before any claim.
+  double mean_cycle = 0;  // Claims do not change it.
   std::vector<Finding> findings;
 
-  bool IsNotable(double cost) const { return cost > 0 && cost >= cycle * kNotableShare; }
-  bool IsHigh(double gain) const { return gain >= cycle * kHighShare; }
-  // The same step on every host, for the steps that all have.
+  bool IsNotable(double cost) const { return cost > 0 && cost >= mean_cycle * kNotableShare; }
+  bool IsHigh(double cost) const { return cost >= mean_cycle * kHighShare; }
+  // The part's cost on the host that spends the most in it.
+  PartCost LargestCost(Part part) const;
+  // For each step that all hosts have, its cycle on each host.
   std::vector<std::vector<Cycle*>> SharedCycles();
+  // The op of this activity with the most time in a step, or null.
   const OpRow* TopOp(Activity activity) const;
-  // Takes one host's part out, and with it whatever the other hosts lost in that time.
+  // Ops that run side by side add up to more than the time that they take. This factor, of at most
+  // 1, turns a sum of compute ops' times into elapsed time.
+  double OpTimeScale() const;
+
+  // Adds a finding that points at the cycle. It is high if its cost is.
+  Finding& Add(double cost, const HostFacts& host, const Cycle& cycle, Finding texts);
+  // Adds a finding that points at the worst cycle. It is high if the cost's lower bound is.
+  Finding& Add(const PartCost& cost, Finding texts);
+  // Takes the part out of all cycles, with the time that other hosts spent waiting for this host.
   void Claim(const HostFacts& host, Part part);
 };
 
-// One part of one host's cycles.
-struct Loss {
-  HostFacts* host;
-  const Cycle* worst;
-  double mean = 0;
-  double assured = 0;  // The mean less its standard error.
+// The innermost host range that covers this share of the given idle time, or empty if none does.
+// The default is a clear majority, which is enough to blame the range.
+std::string RangeCovering(const HostFacts& host, double idle_per_cycle, double share = 0.6);
 
-  static Loss Of(HostFacts& host, Part part);
-  // On the host with the most.
-  static Loss Largest(Case& in, Part part);
+struct FrameworkTexts {
+  std::string_view jax, pytorch, tensorflow, other;
 };
+std::string ByFramework(const HostFacts& host, const FrameworkTexts& texts);
 
-// The innermost range that covers this share of the time that a host's devices wait for it; or
-// empty.
-std::string BusiestRange(const HostFacts& host, double idle_per_cycle, double share = 0.6);
-// The advice for the host's framework, in the order JAX, PyTorch, TensorFlow and any other.
-std::string ByFramework(const HostFacts& host, std::array<std::string_view, 4> advice);
-// A finding of the loss, which points at its worst cycle.
-Finding FindingOf(const Case& in, const Loss& loss, std::string subject, std::string evidence,
-                  std::string advice);
-
-// A rule adds its findings, and returns why it could not check, or nothing if it could.
+// What a rule returns: why it could not check, or empty text if it could.
 using Unchecked = std::string_view;
-Unchecked FindRecompile(Case& in);
-Unchecked FindStraggler(Case& in);
-Unchecked FindInputBound(Case& in);
-Unchecked FindSlowStep(Case& in);
-Unchecked FindPythonTracer(Case& in);
-Unchecked FindHostSync(Case& in);
-Unchecked FindHostGap(Case& in);
-Unchecked FindExposedCommunication(Case& in);
-Unchecked FindLaunchBound(Case& in);
-Unchecked FindCopyBound(Case& in);
-Unchecked FindUnfusedOps(Case& in);
-Unchecked FindLowUtilization(Case& in);
-Unchecked FindMemoryPressure(Case& in);
-
 constexpr Unchecked kNoHostEvents = "the profile has no events of the host";
 
 }  // namespace stepscope::diagnosis

@@ -3,15 +3,32 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/common/rows.h"
 #include "base/statistics.h"
 
 namespace stepscope {
 namespace {
 
-constexpr double kExplains = 0.1;
+// A scope is blamed only if it explains this share of the added FLOPs or time.
+constexpr double kBlamedShare = 0.1;
+constexpr double kRoundingError = 1e-6;  // Costs that differ by less than this share are equal.
+// Smaller shares of the step's FLOPs or time are too little to blame on a scope or to measure by.
+constexpr double kLeastFlopsShare = 0.001;
+constexpr double kLeastTimeShare = 0.01;
+// How many standard errors the step, and then a scope, must grow by. The scope needs more because
+// one of many scopes will stand out by chance.
+constexpr double kStepErrors = 2;
+constexpr double kScopeErrors = 3;
+// A scope's time may drift by this share, beyond the slowdown of the others, without being blamed.
+// A busy CPU slows some ops far more than others, so it needs wider margins.
+constexpr double kDrift = 0.05;
+constexpr double kCpuDriftOfChangedWork = 0.25;
+constexpr double kCpuDriftOfSameWork = 1.0;
+constexpr double kCpuLeastTimeShare = 0.05;
 
 bool Differs(std::optional<double> a, std::optional<double> b) {
-  return std::abs(a.value_or(0) - b.value_or(0)) > 1e-6 * std::max(a.value_or(0), b.value_or(0));
+  return std::abs(a.value_or(0) - b.value_or(0)) >
+         kRoundingError * std::max(a.value_or(0), b.value_or(0));
 }
 double AddedFlops(const ScopeChange& change) {
   return change.after.flops.value_or(0) - change.before.flops.value_or(0);
@@ -33,7 +50,7 @@ struct Scope {
   }
 };
 
-// Lines move whenever a file is edited, so they do not count as a change of work.
+// Source lines move whenever a file is edited, so they do not count as a change of work.
 std::map<std::string, Scope> PairScopes(const DiffSide& before, const DiffSide& after) {
   std::map<std::string, Scope> scopes;
   std::map<std::string, std::array<std::set<std::pair<std::string, std::string>>, 2>> ops;
@@ -55,27 +72,28 @@ std::map<std::string, Scope> PairScopes(const DiffSide& before, const DiffSide& 
   return scopes;
 }
 
-class Judge {
+class BlameTest {
  public:
-  Judge(const std::map<std::string, Scope>& scopes, bool on_cpu) : on_cpu_(on_cpu) {
+  BlameTest(const std::map<std::string, Scope>& scopes, bool on_cpu) : on_cpu_(on_cpu) {
     for (const auto& [name, scope] : scopes) {
       all_.Add(scope);
       added_flops_ += std::max(0.0, AddedFlops(scope.change));
     }
-    // What did the same work shows the machine best.
+    // Estimate the machine's slowdown from scopes whose work did not change, if there are any.
     for (const bool changed : {false, true}) {
       for (const auto& [name, scope] : scopes) {
         const ScopeChange& change = scope.change;
-        if (change.work_changed == changed && change.before.ms >= all_.change.before.ms / 100 &&
-            change.before.ms > 0 && change.after.ms > 0)
+        if (change.work_changed == changed &&
+            change.before.ms >= all_.change.before.ms * kLeastTimeShare && change.before.ms > 0 &&
+            change.after.ms > 0)
           ratios_.emplace_back(name, change.after.ms / change.before.ms);
       }
       if (!ratios_.empty()) break;
     }
   }
 
-  // Among the scopes outside this one.
-  std::optional<double> Shift(std::optional<std::string> outside = std::nullopt) const {
+  // The median slowdown of the scopes, without the given scope and its children.
+  std::optional<double> Slowdown(std::optional<std::string> outside = std::nullopt) const {
     std::vector<double> ratios;
     for (const auto& [name, ratio] : ratios_) {
       if (!outside || !(name + '/').starts_with(*outside + '/')) ratios.push_back(ratio);
@@ -88,25 +106,27 @@ class Judge {
     // A cost that is known on one side only is not a change, unless the scope is new.
     const bool comparable =
         all_.change.before.flops && (change.before.flops || change.before.ms == 0);
-    const bool grew = AddedFlops(all_.change) > all_.change.before.flops.value_or(0) / 1000;
-    if (comparable && grew && AddedFlops(change) >= kExplains * added_flops_) return "FLOPs";
+    const bool grew =
+        AddedFlops(all_.change) > all_.change.before.flops.value_or(0) * kLeastFlopsShare;
+    if (comparable && grew && AddedFlops(change) >= kBlamedShare * added_flops_) return "FLOPs";
     const double added = all_.change.after.ms - all_.change.before.ms;
-    const std::optional<double> shift = Shift(change.scope);
-    if (added <= all_.change.before.ms / 100 || (!shift && !change.work_changed)) return {};
-    // Of many scopes, one will seem to stand out by chance; then the step itself has not grown.
-    if (!change.work_changed &&
-        added <= 2 * std::hypot(NoiseOfMedian(all_.before), NoiseOfMedian(all_.after)))
+    const std::optional<double> slowdown = Slowdown(change.scope);
+    if (added <= all_.change.before.ms * kLeastTimeShare || (!slowdown && !change.work_changed))
       return {};
-    const double factor = std::max(1.0, shift.value_or(1));
+
+    if (!change.work_changed &&
+        added <= kStepErrors * std::hypot(NoiseOfMedian(all_.before), NoiseOfMedian(all_.after)))
+      return {};
+    const double factor = std::max(1.0, slowdown.value_or(1));
     const double expected = change.before.ms * factor;
     const double excess = change.after.ms - expected;
     const double noise =
         std::hypot(NoiseOfMedian(scope.before) * factor, NoiseOfMedian(scope.after));
-    // On a CPU, a busy machine slows some ops far more than others.
-    const double drift = !on_cpu_ ? 0.05 : (change.work_changed ? 0.25 : 1.0);
-    const bool stands_out = excess > 3 * noise && excess > drift * expected &&
-                            excess > all_.change.before.ms / (on_cpu_ ? 20 : 100);
-    return stands_out && excess >= kExplains * added ? "time" : "";
+    const double cpu_drift = change.work_changed ? kCpuDriftOfChangedWork : kCpuDriftOfSameWork;
+    const bool stands_out =
+        excess > kScopeErrors * noise && excess > (on_cpu_ ? cpu_drift : kDrift) * expected &&
+        excess > all_.change.before.ms * (on_cpu_ ? kCpuLeastTimeShare : kLeastTimeShare);
+    return stands_out && excess >= kBlamedShare * added ? "time" : "";
   }
 
  private:
@@ -116,8 +136,8 @@ class Judge {
   std::vector<std::pair<std::string, double>> ratios_;
 };
 
-// A change can be spread over the parts of a scope. The deepest that holds enough of it is blamed.
-void RollUp(const std::map<std::string, Scope>& scopes, const Judge& judge,
+// A change can be spread over a scope's children. Blame the deepest parent that holds enough of it.
+void RollUp(const std::map<std::string, Scope>& scopes, const BlameTest& test,
             std::vector<ScopeChange>& changes) {
   std::map<std::string, Scope, std::greater<>> parents;
   for (const auto& [name, scope] : scopes) {
@@ -130,11 +150,11 @@ void RollUp(const std::map<std::string, Scope>& scopes, const Judge& judge,
     if (scopes.contains(name)) parent.Add(scopes.at(name));
     parent.change.scope = name;
     parent.change.rolled_up = true;
-    parent.change.blamed_for = judge.BlamedFor(parent);
+    parent.change.blamed_for = test.BlamedFor(parent);
     const auto explains = [&](const ScopeChange& change) {
       return !change.blamed_for.empty() && (change.scope + '/').starts_with(name + '/');
     };
-    if (!parent.change.blamed_for.empty() && std::none_of(changes.begin(), changes.end(), explains))
+    if (!parent.change.blamed_for.empty() && std::ranges::none_of(changes, explains))
       changes.push_back(parent.change);
   }
 }
@@ -142,6 +162,7 @@ void RollUp(const std::map<std::string, Scope>& scopes, const Judge& judge,
 }  // namespace
 
 double NoiseOfMedian(const std::vector<double>& samples) {
+  // These turn a median deviation into a standard deviation, and a mean's error into a median's.
   constexpr double kForANormalDistribution = 1.4826 * 1.2533;
   const double median = Median(samples).value_or(0);
   std::vector<double> deviations(samples.size());
@@ -154,19 +175,15 @@ double NoiseOfMedian(const std::vector<double>& samples) {
 
 Blame FindBlame(const DiffSide& before, const DiffSide& after) {
   const std::map<std::string, Scope> scopes = PairScopes(before, after);
-  const Judge judge(scopes, before.on_cpu || after.on_cpu);
-  Blame blame{.same_work = !scopes.empty(), .shift = judge.Shift().value_or(1)};
+  const BlameTest test(scopes, before.on_cpu || after.on_cpu);
+  Blame blame{.same_work = !scopes.empty(), .slowdown = test.Slowdown().value_or(1)};
   for (const auto& [name, scope] : scopes) {
     blame.changes.push_back(scope.change);
-    blame.changes.back().blamed_for = judge.BlamedFor(scope);
+    blame.changes.back().blamed_for = test.BlamedFor(scope);
     blame.same_work = blame.same_work && !scope.change.work_changed;
   }
-  RollUp(scopes, judge, blame.changes);
-  const auto size = [](const ScopeChange& change) {
-    return std::abs(change.after.ms - change.before.ms);
-  };
-  std::stable_sort(blame.changes.begin(), blame.changes.end(),
-                   [&](auto& a, auto& b) { return size(a) > size(b); });
+  RollUp(scopes, test, blame.changes);
+  SortLargestFirst(blame.changes, [](auto& c) { return std::abs(c.after.ms - c.before.ms); });
   return blame;
 }
 

@@ -16,7 +16,7 @@ struct ScopeChange {
 struct Blame {
   std::vector<ScopeChange> changes;  // Largest first.
   bool same_work = false;
-  double shift = 1;  // The factor by which the usual scope's time changed.
+  double slowdown = 1;  // The median factor by which the scopes' times changed.
 };
 
 Blame FindBlame(const DiffSide& before, const DiffSide& after);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/analysis.h"
+#include "analysis/common/rows.h"
 #include "analysis/diff/diff_tables.h"
 #include "base/error.h"
 #include "base/statistics.h"
@@ -11,6 +12,16 @@
 
 namespace stepscope {
 namespace {
+
+constexpr double kLeastChange = 0.005;   // A smaller relative change is not worth a sentence.
+constexpr double kRoundingError = 1e-9;  // A change of exactly a gate's limit must pass.
+constexpr double kStandardErrors = 2.5;  // Chance rarely gives a difference of this many.
+// Noise is capped at this share, or steps that are uneven by design would excuse any change.
+constexpr double kMostNoise = 0.15;
+// The step with its gap gets a sentence if its change differs from the step's by this much.
+constexpr double kDistinctChange = 0.02;
+// The machine is blamed if the slowdown that all scopes share explains this much of the change.
+constexpr double kMachineShare = 1.0 / 3;
 
 struct Measure {
   std::string_view name;
@@ -22,10 +33,10 @@ struct Measure {
   bool known() const { return before > 0.0 && after; }
   double change() const { return known() ? *after / *before - 1 : NAN; }
   bool Moved() const {
-    return known() && std::abs(*after - *before) > noise && std::abs(change()) >= 0.005;
+    return known() && std::abs(*after - *before) > noise && std::abs(change()) >= kLeastChange;
   }
   bool Exceeds(double limit) const {
-    return known() && change() > limit + 1e-9 && *after - *before > noise;
+    return known() && change() > limit + kRoundingError && *after - *before > noise;
   }
   std::string Text() const {
     return fmt::format("{} went from {} to {} ({:+.1f}%)", name, FormatValue(*before, unit),
@@ -46,8 +57,9 @@ struct Overview {
   std::string verdict;
   std::optional<bool> gate_failed;
 
-  // The mean is what a job pays, but one stall in the first capture can drown it in noise.
-  const Measure& Paid() const { return mean_cycle.Moved() ? mean_cycle : cycle; }
+  // A job pays the mean step with its gap. One stall in the first capture can hide a change of the
+  // mean in noise, and then the median is used.
+  const Measure& JobCost() const { return mean_cycle.Moved() ? mean_cycle : cycle; }
 };
 
 template <Measure Overview::*measure, std::optional<double> Measure::*side>
@@ -57,39 +69,43 @@ std::optional<double> Side(const Overview& overview) {
 
 const Schema<Overview> kSummary{
     "summary",
-    "One row.",
+    "One row, which compares the whole step in the two captures.",
     {{"verdict", Unit::kText, &Overview::verdict, "What changed, in words."},
-     {"before_ms", Unit::kMs, Side<&Overview::step, &Measure::before>, "The median steady step."},
-     {"after_ms", Unit::kMs, Side<&Overview::step, &Measure::after>, "Likewise."},
+     {"before_ms", Unit::kMs, Side<&Overview::step, &Measure::before>,
+      "The median steady step of the first capture."},
+     {"after_ms", Unit::kMs, Side<&Overview::step, &Measure::after>,
+      "The median steady step of the second capture."},
      {"change", Unit::kFraction, [](const Overview& o) { return o.step.change(); },
-      "After over before, less 1."},
+      "The relative change of the median step: 0.1 is 10% slower."},
      {"noise_ms", Unit::kMs, [](const Overview& o) { return o.step.noise; },
       "A difference up to this is within the variation of the first capture's steps."},
      {"before_mean_ms", Unit::kMs, Side<&Overview::mean, &Measure::before>,
-      "The mean steady step."},
-     {"after_mean_ms", Unit::kMs, Side<&Overview::mean, &Measure::after>, "Likewise."},
+      "The mean steady step of the first capture."},
+     {"after_mean_ms", Unit::kMs, Side<&Overview::mean, &Measure::after>,
+      "The mean steady step of the second capture."},
      {"before_cycle_ms", Unit::kMs, Side<&Overview::mean_cycle, &Measure::before>,
-      "The mean steady step and its gap, which is what the job pays for a step."},
-     {"after_cycle_ms", Unit::kMs, Side<&Overview::mean_cycle, &Measure::after>, "Likewise."},
+      "The first capture's mean steady step with its gap, which is what a step costs the job."},
+     {"after_cycle_ms", Unit::kMs, Side<&Overview::mean_cycle, &Measure::after>,
+      "The second capture's mean steady step with its gap."},
      {"before_flops", Unit::kFlops, Side<&Overview::flops, &Measure::before>,
-      "In a step, on one device."},
-     {"after_flops", Unit::kFlops, Side<&Overview::flops, &Measure::after>, "Likewise."},
+      "The first capture's FLOPs in a step, on one device."},
+     {"after_flops", Unit::kFlops, Side<&Overview::flops, &Measure::after>,
+      "The second capture's FLOPs in a step, on one device."},
      {"before_bytes", Unit::kBytes, Side<&Overview::bytes, &Measure::before>,
-      "Likewise, of memory traffic."},
-     {"after_bytes", Unit::kBytes, Side<&Overview::bytes, &Measure::after>, "Likewise."},
+      "The first capture's memory traffic in a step, on one device."},
+     {"after_bytes", Unit::kBytes, Side<&Overview::bytes, &Measure::after>,
+      "The second capture's memory traffic in a step, on one device."},
      {"before_peak_bytes", Unit::kBytes, Side<&Overview::memory, &Measure::before>,
-      "The largest program's peak or, without one on both sides, the largest allocator's."},
-     {"after_peak_bytes", Unit::kBytes, Side<&Overview::memory, &Measure::after>, "Likewise."},
+      "The first capture's peak memory: that of the largest program or, unless both captures have "
+      "one, of the largest allocator."},
+     {"after_peak_bytes", Unit::kBytes, Side<&Overview::memory, &Measure::after>,
+      "The second capture's peak memory, chosen in the same way."},
      {"same_work", Unit::kFlag, &Overview::same_work,
       "Whether both ran the same ops with the same shapes and costs."},
-     {"gate_failed", Unit::kFlag, &Overview::gate_failed, "Null if no gate was asked for."}}};
+     {"gate_failed", Unit::kFlag, &Overview::gate_failed,
+      "Whether a gate failed. Null if no gate was asked for."}}};
 
-const Schema<std::string> kComment =
-    Schema<std::string>(
-        "markdown", "With --markdown, the comment.",
-        {{"line", Unit::kText, [](const std::string& line) { return std::string_view(line); },
-          "One line."}})
-        .Document();
+const auto kComment = DocumentSchema("markdown", "With --markdown, the comment.");
 
 struct StepTimes {
   std::vector<double> steps;
@@ -103,15 +119,14 @@ struct StepTimes {
     const double mean_gap = Describe(gaps).mean.value_or(0);
     for (const TypicalStep& step : side.steps) {
       steps.push_back(step.duration);
-      cycles.push_back(step.duration + step.gap.value_or(std::max(mean_gap, step.host_tail)));
+      cycles.push_back(step.duration + step.gap.value_or(std::max(mean_gap, step.marker_overhang)));
     }
   }
 };
 
-// Noise is how far the figures could differ had nothing changed, so it comes from the first capture
-// alone. A regression that makes steps uneven must not excuse itself.
+// Noise is how far the figures could differ if nothing had changed. It comes from the first capture
+// alone, so that a regression that makes steps uneven cannot hide in its own noise.
 void MeasureTimes(const StepTimes& before, const StepTimes& after, Overview& overview) {
-  constexpr double kStandardErrors = 2.5;
   for (const auto& [times, side] :
        {std::pair(&before, &Measure::before), std::pair(&after, &Measure::after)}) {
     overview.step.*side = Median(times->steps);
@@ -126,9 +141,7 @@ void MeasureTimes(const StepTimes& before, const StepTimes& after, Overview& ove
   overview.step.noise = errors * NoiseOfMedian(before.steps);
   overview.cycle.noise = errors * NoiseOfMedian(before.cycles);
   overview.mean_cycle.noise = errors * Deviation(before.cycles).value_or(0) / std::sqrt(count);
-  // Steps that are uneven by design, with checkpoints or accumulated gradients, would excuse
-  // anything.
-  constexpr double kMostNoise = 0.15;
+
   for (Measure* measure : {&overview.step, &overview.cycle, &overview.mean_cycle})
     measure->noise = std::min(measure->noise, kMostNoise * measure->before.value_or(0));
 }
@@ -157,7 +170,7 @@ std::string Cause(const Overview& overview, const Blame& blame, const Table& bre
                                    change.blamed_for));
   }
   std::string cause = blamed.empty() ? "" : fmt::format(" To blame: {}.", fmt::join(blamed, ", "));
-  const Measure& time = overview.Paid().Moved() ? overview.Paid() : overview.step;
+  const Measure& time = overview.JobCost().Moved() ? overview.JobCost() : overview.step;
   if (!time.Moved() || breakdown.rows() == 0)
     return blame.same_work && blamed.empty() ? " The work is identical." : cause;
   const std::string_view part = breakdown.Get<std::string_view>(0, "part");
@@ -166,7 +179,7 @@ std::string Cause(const Overview& overview, const Blame& blame, const Table& bre
                                FormatMs(std::abs(breakdown.Get<double>(0, "change_ms"))),
                                breakdown.Get<double>(0, "change_ms") > 0 ? "more" : "less", part);
   if (!blamed.empty()) return cause;
-  if (blame.same_work && std::abs(blame.shift - 1) > std::abs(time.change()) / 3) {
+  if (blame.same_work && std::abs(blame.slowdown - 1) > std::abs(time.change()) * kMachineShare) {
     return fmt::format(
         " The programs are identical and their scopes {} alike: the machine changed, and the code "
         "did not.",
@@ -213,13 +226,14 @@ class Diff {
         overview.step.known()
             ? overview.step.Text() + (overview.step.Moved() ? "." : ", which is within noise.")
             : "Step times cannot be compared.";
-    const Measure& paid = overview.Paid();
+    const Measure& job_cost = overview.JobCost();
     const bool like_the_median =
-        overview.step.Moved() && std::abs(paid.change() - overview.step.change()) < 0.02;
-    const bool says_more = paid.Moved() && !like_the_median;
+        overview.step.Moved() &&
+        std::abs(job_cost.change() - overview.step.change()) < kDistinctChange;
+    const bool says_more = job_cost.Moved() && !like_the_median;
     for (const Measure* measure :
-         std::initializer_list<const Measure*>{&paid, &overview.flops, &overview.memory}) {
-      if (measure == &paid ? says_more : measure->Moved())
+         std::initializer_list<const Measure*>{&job_cost, &overview.flops, &overview.memory}) {
+      if (measure == &job_cost ? says_more : measure->Moved())
         overview.verdict += ' ' + measure->Text() + '.';
     }
     overview.verdict += Cause(overview, blame, *result.Find("breakdown"));
@@ -250,18 +264,16 @@ class Diff {
     const auto apply = [&](std::optional<double> limit, std::string_view option,
                            std::initializer_list<const Measure*> measures) {
       if (!limit) return;
-      if (std::none_of(measures.begin(), measures.end(),
-                       [](const Measure* m) { return m->known(); })) {
+      if (std::ranges::none_of(measures, &Measure::known)) {
         throw Error(fmt::format(
             "--{} cannot be checked, because a capture has no {}; run `stepscope report` on each",
             option, option == "fail-above" ? "steps" : "costs or memory peaks"));
       }
-      const auto* const* failed = std::find_if(
-          measures.begin(), measures.end(), [&](const Measure* m) { return m->Exceeds(*limit); });
+      const auto* const* failed =
+          std::ranges::find_if(measures, [&](const Measure* m) { return m->Exceeds(*limit); });
       overview.gate_failed = overview.gate_failed == true || failed != measures.end();
-      const auto* const* doubtful =
-          std::find_if(measures.begin(), measures.end(),
-                       [&](const Measure* m) { return m->change() > *limit + 1e-9; });
+      const auto* const* doubtful = std::ranges::find_if(
+          measures, [&](const Measure* m) { return m->change() > *limit + kRoundingError; });
       std::string outcome = "passed";
       if (doubtful != measures.end())
         outcome = fmt::format("passed within noise: {}; capture more steps to be sure",

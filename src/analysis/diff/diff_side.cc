@@ -13,7 +13,9 @@
 namespace stepscope {
 namespace {
 
+// These many steps are enough for a median, and they bound the memory that a large job needs.
 constexpr size_t kMostSamples = 200;
+constexpr size_t kMostSamplesOfAllHosts = 2000;
 
 // "fusion_12" and "fusion.3.1" are both "fusion".
 std::string WithoutNumbering(std::string_view name) {
@@ -23,7 +25,7 @@ std::string WithoutNumbering(std::string_view name) {
   return std::string(name);
 }
 
-// Each item's own time, with an instant that several share divided among them.
+// Each work item's self time. On a CPU, items that run side by side share each instant equally.
 std::vector<double> SharedTimes(const Trace& trace, const Device& device) {
   std::vector<double> times(device.work.size());
   std::vector<std::tuple<Picos, bool, size_t>> edges;
@@ -65,8 +67,7 @@ DiffSide::DiffSide(const Trace& trace, const StepFilter& filter)
   kind = host.kind;
   timed_on_device = host.timed_on_device;
   steps = std::move(host.typical);
-  devices_ = static_cast<double>(std::count_if(trace.devices.begin(), trace.devices.end(),
-                                               [](const Device& d) { return d.times_steps(); }));
+  devices_ = static_cast<double>(std::ranges::count_if(trace.devices, &Device::times_steps));
   const std::vector<bool> typical = FindTypicalSteps(trace, filter.Kept(trace)).used;
   SampleScopes(trace, typical);
   AddLaunches(trace, WithInnerSteps(trace, typical));
@@ -129,7 +130,7 @@ void DiffSide::AddLaunches(const Trace& trace, const std::vector<bool>& typical)
 }
 
 void DiffSide::Merge(DiffSide host) {
-  // Hosts without steps count only if all are so.
+  // A host without steps counts only if no host has any.
   if (samples_ == 0 || (steps.empty() && !host.steps.empty())) {
     *this = std::move(host);
     return;
@@ -143,7 +144,7 @@ void DiffSide::Merge(DiffSide host) {
   devices_ += host.devices_;
   for (const auto& [name, amount] : host.kernels) kernels[name].Add(amount);
   for (const auto& [name, amount] : host.collectives) collectives[name].Add(amount);
-  if (samples_ >= 10 * kMostSamples) return;
+  if (samples_ >= kMostSamplesOfAllHosts) return;
   for (const auto& [scope, samples] : host.scope_samples) {
     std::vector<double>& all = scope_samples[scope];
     all.resize(samples_);

@@ -9,7 +9,7 @@
 
 namespace stepscope {
 
-// Per step and device, or for the whole capture if it has no steps.
+// These figures are per step and device, or for the whole capture if it has no steps.
 struct Amount {
   double ms = 0;
   double count = 0;
@@ -19,7 +19,7 @@ struct Amount {
   void Add(const Amount& more);
 };
 
-// XLA renumbers its ops, so they are known by where they are from and what they make.
+// XLA renumbers its ops, so two captures' ops are matched by their origin and their result.
 struct OpIdentity {
   std::string scope;
   std::string kind;
@@ -35,7 +35,7 @@ class DiffSide {
   DiffSide() = default;
   DiffSide(const Trace& trace, const StepFilter& filter);
   void Merge(DiffSide host);
-  // After the last Merge.
+  // Call this after the last Merge.
   void Finish();
   auto Tie() {
     return std::tie(kind, inferred, timed_on_device, on_cpu, steps, scopes, scope_samples, ops,

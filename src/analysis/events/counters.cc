@@ -2,8 +2,7 @@
 #include <map>
 
 #include "analysis/analysis.h"
-#include "analysis/common/selection.h"
-#include "table/schema.h"
+#include "analysis/common/rows.h"
 #include "trace/event_arguments.h"
 
 namespace stepscope {
@@ -19,29 +18,32 @@ struct Reading {
   double peak = 0;
 };
 
-const Schema<Reading>::Fields kPlaceFields{
-    {"host", Unit::kText, &Reading::host, "The file's stem, or its rank."},
-    {"device", Unit::kText, &Reading::device, "The device."},
+const Schema<Reading>::Fields kSampleFields{
+    {"host", Unit::kText, &Reading::host, kHostMeaning},
+    {"device", Unit::kText, &Reading::device, "The device that was sampled."},
     {"sample", Unit::kText, &Reading::sample,
      "The line that holds it: a kernel or a window of time."}};
 
-const Schema<Reading> kCounters{"counters",
-                                "One row for each hardware counter that was read.",
-                                kPlaceFields,
-                                {{"counter", Unit::kText, &Reading::name, "Its name."},
-                                 {"value", Unit::kNumber, &Reading::value, "As recorded."},
-                                 {"description", Unit::kText, &Reading::detail, "As recorded."}}};
+const Schema<Reading> kCounters{
+    "counters",
+    "One row for each hardware counter that was read.",
+    kSampleFields,
+    {{"counter", Unit::kText, &Reading::name, "The counter's name."},
+     {"value", Unit::kNumber, &Reading::value, "The counter's value, as recorded."},
+     {"description", Unit::kText, &Reading::detail,
+      "What the counter counts, as the profile describes it."}}};
 
 const Schema<Reading> kUnits{
     "units",
     "How busy each unit of a TensorCore was, on TPU v6e and v7x.",
-    kPlaceFields,
+    kSampleFields,
     {{"core", Unit::kText, &Reading::detail, "The die, on a chip with two."},
-     {"unit", Unit::kText, &Reading::name, "Its name."},
-     {"achieved", Unit::kNumber, &Reading::value, "Instructions or cycles."},
+     {"unit", Unit::kText, &Reading::name, "The unit's name."},
+     {"achieved", Unit::kNumber, &Reading::value,
+      "The instructions that the unit ran, or the cycles in which it was busy."},
      {"peak", Unit::kNumber, &Reading::peak, "The most that the sample's cycles allow."},
      {"utilization", Unit::kFraction, [](const Reading& r) { return r.value / r.peak; },
-      "One over the other."}}};
+      "achieved divided by peak."}}};
 
 struct Term {
   std::string_view counter;  // The start of its name, after "COUNT_".

@@ -1,5 +1,6 @@
 #include "analysis/events/event_table.h"
 
+#include "analysis/common/rows.h"
 #include "analysis/common/selection.h"
 #include "table/data_writers.h"
 
@@ -17,26 +18,26 @@ const TableSpec& EventCells::Spec() {
   static const TableSpec kSpec{
       "events",
       "Every recorded event, by host, track and start.",
-      {{"id", Unit::kInteger, "Unique in the capture."},
-       {"host", Unit::kText, "The file's stem, or its rank."},
-       {"device", Unit::kText, "Null on the host's threads."},
+      {{"id", Unit::kInteger, "The event's id, which is unique in the capture."},
+       {"host", Unit::kText, kHostMeaning},
+       {"device", Unit::kText, "The event's device. Null on the host's threads."},
        {"track", Unit::kText, "The thread, stream or line."},
-       {"name", Unit::kText, "As recorded."},
-       {"start_ps", Unit::kInteger, "From its host's first event."},
-       {"duration_ps", Unit::kInteger, "Its length."},
-       {"end_ps", Unit::kInteger, "Their sum."},
+       {"name", Unit::kText, "The event's name, as recorded."},
+       {"start_ps", Unit::kInteger, "Its start in picoseconds, from its host's first event."},
+       {"duration_ps", Unit::kInteger, "Its length in picoseconds."},
+       {"end_ps", Unit::kInteger, "start_ps plus duration_ps."},
        {"start_ms", Unit::kMs, "start_ps, in milliseconds."},
-       {"duration_ms", Unit::kMs, "Likewise."},
-       {"activity", Unit::kText, "The part of the breakdown that it feeds."},
+       {"duration_ms", Unit::kMs, "duration_ps, in milliseconds."},
+       {"activity", Unit::kText, "The part of the breakdown that its time counts for."},
        {"step", Unit::kInteger, "The number of the step whose device work it is."},
        {"program", Unit::kText, "The program that it is, or is a part of."},
        {"op", Unit::kText, "The op whose work it does."},
-       {"category", Unit::kText, "That op's."},
-       {"scope", Unit::kText, "Likewise."},
-       {"source", Unit::kText, "Likewise."},
+       {"category", Unit::kText, "The category of its op."},
+       {"scope", Unit::kText, "The path of its op in the model."},
+       {"source", Unit::kText, "The file and line that made its op."},
        {"parent_id", Unit::kInteger, "The event that encloses it on its track."},
        {"cause_id", Unit::kInteger, "The event that launched or scheduled it."},
-       {"arguments", Unit::kText, "A JSON object."}}};
+       {"arguments", Unit::kText, "The event's arguments, as a JSON object."}}};
   return kSpec;
 }
 

@@ -7,7 +7,7 @@
 
 namespace stepscope {
 
-// Every event as one row, read a cell at a time: for SQL and for Parquet.
+// The table of all events, which SQL and the Parquet export read one cell at a time.
 class EventCells {
  public:
   enum Column : uint8_t {
@@ -34,20 +34,20 @@ class EventCells {
   };
   static const TableSpec& Spec();
 
-  // An id is the host's number and the event's, side by side.
+  // An id has the host's number in its high bits and the EventId in its low bits.
   static constexpr int kEventBits = 32;
   static int64_t IdOf(size_t host, EventId event) {
     return static_cast<int64_t>(host) << kEventBits | event;
   }
 
-  // Text lasts until the next call.
+  // Returned text is valid until the next call.
   Value Get(const Trace& trace, size_t host, const Track& track, EventId event, Column column);
 
  private:
   std::string arguments_;
 };
 
-// An object, or empty if the event has none.
+// The event's arguments as a JSON object, or empty text if it has none.
 std::string ArgumentsJson(const Trace& trace, EventId event);
 
 }  // namespace stepscope

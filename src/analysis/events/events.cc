@@ -1,9 +1,8 @@
 #include <algorithm>
 
 #include "analysis/analysis.h"
-#include "analysis/common/selection.h"
+#include "analysis/common/rows.h"
 #include "analysis/events/event_table.h"
-#include "table/schema.h"
 
 namespace stepscope {
 namespace {
@@ -25,20 +24,24 @@ struct EventRow {
 const Schema<EventRow> kEvents{
     "events",
     "The recorded events, by host, track and start.",
-    {{"host", Unit::kText, &EventRow::host, "The file's stem, or its rank.", kDetail},
-     {"device", Unit::kText, &EventRow::device, "Null on the host's threads."},
+    {{"host", Unit::kText, &EventRow::host, kHostMeaning, kDetail},
+     {"device", Unit::kText, &EventRow::device, "The event's device. Null on the host's threads."},
      {"track", Unit::kText, &EventRow::track, "The thread, stream or line."},
      {"name", Unit::kText, &EventRow::name, "The event's name."},
      {"start_ms", Unit::kMs, [](const EventRow& r) { return ToMs(r.start); },
-      "From the host's first event."},
+      "Its start, from the host's first event."},
      {"duration_ms", Unit::kMs, [](const EventRow& r) { return ToMs(r.duration); }, "Its length."},
-     {"start_ps", Unit::kInteger, &EventRow::start, "start_ms, exactly.", kDetail},
-     {"duration_ps", Unit::kInteger, &EventRow::duration, "duration_ms, exactly.", kDetail},
-     {"activity", Unit::kText, &EventRow::activity, "The part of the breakdown that it feeds."},
+     {"start_ps", Unit::kInteger, &EventRow::start, "Its exact start, in picoseconds.", kDetail},
+     {"duration_ps", Unit::kInteger, &EventRow::duration, "Its exact length, in picoseconds.",
+      kDetail},
+     {"activity", Unit::kText, &EventRow::activity,
+      "The part of the breakdown that its time counts for."},
      {"parent", Unit::kText, &EventRow::parent, "The event that encloses it.", kDetail},
      {"cause", Unit::kText, &EventRow::cause, "The event that launched or scheduled it."},
-     {"cause_start_ps", Unit::kInteger, &EventRow::cause_start, "When that began.", kDetail},
-     {"arguments", Unit::kText, &EventRow::arguments, "As a JSON object.", kDetail}}};
+     {"cause_start_ps", Unit::kInteger, &EventRow::cause_start,
+      "The start of its cause, in picoseconds.", kDetail},
+     {"arguments", Unit::kText, &EventRow::arguments, "The event's arguments, as a JSON object.",
+      kDetail}}};
 
 EventRow RowOf(const Trace& trace, const Track& track, EventId event) {
   const Events& events = trace.events;

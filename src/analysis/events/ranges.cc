@@ -2,8 +2,7 @@
 #include <map>
 
 #include "analysis/analysis.h"
-#include "analysis/common/selection.h"
-#include "table/schema.h"
+#include "analysis/common/rows.h"
 
 namespace stepscope {
 namespace {
@@ -33,17 +32,17 @@ const Schema<RangeRow> kRanges{
     "ranges",
     "One row for each name of an NVTX range, annotation or operator on the host, over the whole "
     "capture or the selected steps. Most device time comes first.",
-    {{"range", Unit::kText, &RangeRow::first, "Its name."},
+    {{"range", Unit::kText, &RangeRow::first, "The range's name."},
      {"count", Unit::kInteger, [](Row r) { return r.second.count; }, "How often it was opened."},
      {"host_ms", Unit::kMs, [](Row r) { return ToMs(r.second.host); }, "How long it was open."},
      {"projected", Unit::kInteger, [](Row r) { return r.second.projected; },
       "How often it launched device work."},
      {"device_span_ms", Unit::kMs, [](Row r) { return ToMs(r.second.span); },
-      "From the start of that work to its end, pauses included."},
+      "The time from the start of the work that it launched to the end, pauses included."},
      {"launched", Unit::kInteger, [](Row r) { return r.second.launched; },
-      "Kernels, copies and memsets."},
+      "The number of kernels, copies and memsets that it launched."},
      {"device_ms", Unit::kMs, [](Row r) { return ToMs(r.second.work); },
-      "The sum of their durations."}}};
+      "The sum of the durations of the work that it launched."}}};
 
 struct Projection {
   TimeRange span = TimeRange::Nothing();
@@ -107,9 +106,7 @@ class Ranges {
 
   void Finish(Result& result) {
     std::vector<RangeRow> rows(merged_.begin(), merged_.end());
-    std::stable_sort(rows.begin(), rows.end(), [](Row a, Row b) {
-      return std::pair(a.second.span, a.second.host) > std::pair(b.second.span, b.second.host);
-    });
+    SortLargestFirst(rows, [](Row r) { return std::pair(r.second.span, r.second.host); });
     result.tables.push_back(kRanges.Fill(rows));
   }
 

@@ -18,6 +18,7 @@ struct Allocator {
 
 std::vector<Allocator> FindAllocators(const Trace& trace);
 
+// The bytes that an allocator has in use during one step and its gap.
 struct StepUse {
   StepId step;
   int64_t peak;
@@ -26,8 +27,7 @@ struct StepUse {
 };
 
 std::vector<StepUse> UseByStep(const Trace& trace, const Allocator& allocator);
-// The median change in a steady step's least use from one step to the next. Empty under three
-// steps.
+// The median rise of the least use from one steady step to the next. It needs three steps.
 std::optional<double> GrowthPerStep(const Trace& trace, const std::vector<StepUse>& steps);
 
 }  // namespace stepscope

@@ -1,27 +1,25 @@
 #include <algorithm>
 
 #include "analysis/analysis.h"
-#include "analysis/common/selection.h"
+#include "analysis/common/rows.h"
 #include "analysis/memory/allocators.h"
 #include "analysis/memory/memory_plans.h"
 #include "hlo/framework_name.h"
-#include "table/schema.h"
 
 namespace stepscope {
 namespace {
 
-struct Place {
+struct AllocatorKey {
   std::string host;
   std::string allocator;
 };
 
 template <typename Row>
-typename Schema<Row>::Fields PlaceFields() {
-  return {
-      {"host", Unit::kText, [](const Row& r) { return std::string_view(r.place.host); },
-       "The file's stem, or its rank."},
-      {"allocator", Unit::kText, [](const Row& r) { return std::string_view(r.place.allocator); },
-       "Its name or, on a TPU, its device's number."}};
+typename Schema<Row>::Fields KeyFields() {
+  return {{"host", Unit::kText, [](const Row& r) { return std::string_view(r.key.host); },
+           kHostMeaning},
+          {"allocator", Unit::kText, [](const Row& r) { return std::string_view(r.key.allocator); },
+           "The allocator's name or, on a TPU, its device's number."}};
 }
 
 std::optional<double> IfKnown(int64_t bytes) {
@@ -29,7 +27,7 @@ std::optional<double> IfKnown(int64_t bytes) {
 }
 
 struct AllocatorRow {
-  Place place;
+  AllocatorKey key;
   Allocation peak;
   double peak_time = 0;
   int64_t lifetime_peak = 0;
@@ -40,24 +38,26 @@ using Row = const AllocatorRow&;
 const Schema<AllocatorRow> kAllocators{
     "allocators",
     "One row for each host and allocator.",
-    PlaceFields<AllocatorRow>(),
+    KeyFields<AllocatorRow>(),
     {{"peak_bytes", Unit::kBytes, [](Row r) { return static_cast<double>(r.peak.in_use); },
       "The most in use during the capture. PyTorch's CPU allocator counts from the capture's "
       "start."},
      {"capacity_bytes", Unit::kBytes, [](Row r) { return IfKnown(r.peak.capacity); },
-      "The most that it can give."},
+      "The most that the allocator can give."},
      {"fragmentation", Unit::kFraction,
       [](Row r) { return static_cast<double>(r.peak.fragmentation); },
-      "At the peak. For XLA and TensorFlow, free memory outside the largest free block; for "
-      "PyTorch, reserved memory not in use."},
+      "The fragmentation at the peak. For XLA and TensorFlow, it is the share of free memory "
+      "outside the largest free block; for PyTorch, the share of reserved memory not in use."},
      {"growth_bytes", Unit::kBytes, &AllocatorRow::growth,
-      "The median rise of a steady step's least use over the step before. Null under three steps."},
-     {"peak_time_ms", Unit::kMs, &AllocatorRow::peak_time, "From the host's first event."},
+      "The median rise of the least use from one steady step to the next. Null with fewer than "
+      "three steps."},
+     {"peak_time_ms", Unit::kMs, &AllocatorRow::peak_time,
+      "When the peak occurred, from the host's first event."},
      {"lifetime_peak_bytes", Unit::kBytes, [](Row r) { return IfKnown(r.lifetime_peak); },
-      "The allocator's own record since the job began.", kDetail}}};
+      "The peak since the job began, as the allocator reports it.", kDetail}}};
 
 struct LiveRow {
-  Place place;
+  AllocatorKey key;
   std::string op;
   std::string scope;
   std::string shape;
@@ -68,18 +68,19 @@ struct LiveRow {
 const Schema<LiveRow> kLive{
     "live",
     "What is alive at each allocator's peak, largest first. The rows add up to the peak.",
-    PlaceFields<LiveRow>(),
+    KeyFields<LiveRow>(),
     {{"op", Unit::kText, &LiveRow::op,
-      "What asked for it. `(earlier)` is from before the capture, or reserved for programs."},
+      "The op that asked for the memory. `(earlier)` is from before the capture, or reserved for "
+      "programs."},
      {"scope", Unit::kText, &LiveRow::scope, "That op's path in the model."},
-     {"shape", Unit::kText, &LiveRow::shape, "Where the allocator records it."},
+     {"shape", Unit::kText, &LiveRow::shape, "The tensor's shape, if the allocator records it."},
      {"count", Unit::kInteger,
       [](const LiveRow& r) { return r.count > 0 ? std::optional(r.count) : std::nullopt; },
-      "Allocations."},
-     {"bytes", Unit::kBytes, &LiveRow::bytes, "Their size."}}};
+      "The number of allocations."},
+     {"bytes", Unit::kBytes, &LiveRow::bytes, "The total size of those allocations."}}};
 
 struct UseRow {
-  Place place;
+  AllocatorKey key;
   double time = 0;
   double bytes = 0;
   double fragmentation = 0;
@@ -87,14 +88,16 @@ struct UseRow {
 
 const Schema<UseRow> kUse{
     "use",
-    "Each allocator's use over time, as the largest of each of at most 500 stretches.",
-    PlaceFields<UseRow>(),
-    {{"time_ms", Unit::kMs, &UseRow::time, "From the host's first event."},
-     {"bytes", Unit::kBytes, &UseRow::bytes, "In use."},
-     {"fragmentation", Unit::kFraction, &UseRow::fragmentation, "At that time."}}};
+    "Each allocator's use over time. It is thinned to at most 500 points, each the largest of its "
+    "neighbours.",
+    KeyFields<UseRow>(),
+    {{"time_ms", Unit::kMs, &UseRow::time, "The time, from the host's first event."},
+     {"bytes", Unit::kBytes, &UseRow::bytes, "The memory in use at that time."},
+     {"fragmentation", Unit::kFraction, &UseRow::fragmentation,
+      "The fragmentation at that time, defined as in `allocators`."}}};
 
 struct StepRow {
-  Place place;
+  AllocatorKey key;
   std::string kind;
   int64_t number = 0;
   StepUse use;
@@ -103,15 +106,16 @@ struct StepRow {
 const Schema<StepRow> kSteps{
     "steps",
     "Each allocator's use in each step and its gap.",
-    PlaceFields<StepRow>(),
+    KeyFields<StepRow>(),
     {{"kind", Unit::kText, &StepRow::kind, "The step's kind."},
-     {"step", Unit::kInteger, &StepRow::number, "Its number."},
+     {"step", Unit::kInteger, &StepRow::number, "The step's number."},
      {"peak_bytes", Unit::kBytes, [](const StepRow& r) { return static_cast<double>(r.use.peak); },
-      "The most."},
+      "The most memory in use during the step and its gap."},
      {"least_bytes", Unit::kBytes,
-      [](const StepRow& r) { return static_cast<double>(r.use.least); }, "The least."},
+      [](const StepRow& r) { return static_cast<double>(r.use.least); },
+      "The least memory in use during the step and its gap."},
      {"end_bytes", Unit::kBytes, [](const StepRow& r) { return static_cast<double>(r.use.at_end); },
-      "At its end."}}};
+      "The memory in use at the end of the step's gap."}}};
 
 // The outermost operator is the one that the user called: aten::linear, and not aten::empty.
 LiveRow OwnerOf(const Trace& trace, EventId event) {
@@ -130,7 +134,7 @@ LiveRow OwnerOf(const Trace& trace, EventId event) {
 }
 
 std::vector<LiveRow> AliveAtPeak(const Trace& trace, const Allocator& allocator,
-                                 const Allocation& peak, const Place& place) {
+                                 const Allocation& peak, const AllocatorKey& key) {
   HashMap<uint64_t, const Allocation*> alive;
   for (const Allocation* event : allocator.events) {
     if (event->frees) {
@@ -145,16 +149,16 @@ std::vector<LiveRow> AliveAtPeak(const Trace& trace, const Allocator& allocator,
   for (const auto& [address, allocation] : alive) {
     const LiveRow owner = OwnerOf(trace, allocation->event);
     LiveRow& row = by_owner.try_emplace({owner.op, owner.scope, owner.shape}, owner).first->second;
-    row.place = place;
+    row.key = key;
     ++row.count;
     row.bytes += static_cast<double>(allocation->bytes);
     unexplained = std::max<int64_t>(0, unexplained - allocation->bytes);
   }
   std::vector<LiveRow> rows;
   if (unexplained > 0)
-    rows.push_back({place, "(earlier)", "", "", 0, static_cast<double>(unexplained)});
-  for (const auto& [key, row] : by_owner) rows.push_back(row);
-  std::stable_sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.bytes > b.bytes; });
+    rows.push_back({key, "(earlier)", "", "", 0, static_cast<double>(unexplained)});
+  for (const auto& [owner, row] : by_owner) rows.push_back(row);
+  SortLargestFirst(rows, [](auto& r) { return r.bytes; });
   return rows;
 }
 
@@ -194,22 +198,22 @@ class Memory {
         return !selected.HasHostTime({time, time});
       });
       if (events.empty() || !text_.KeepsAny({allocator.name})) continue;
-      const Place place{trace.host, allocator.name};
+      const AllocatorKey key{trace.host, allocator.name};
       const Allocation& peak = *std::ranges::max(events, {}, &Allocation::in_use);
       std::vector<StepUse> steps = UseByStep(trace, allocator);
       std::erase_if(steps, [&](const StepUse& use) { return !selected.Has(use.step); });
       summary.allocators.push_back(
-          {place, peak, time_of(peak), events.back()->lifetime_peak, GrowthPerStep(trace, steps)});
-      for (LiveRow& row : AliveAtPeak(trace, allocator, peak, place))
+          {key, peak, time_of(peak), events.back()->lifetime_peak, GrowthPerStep(trace, steps)});
+      for (LiveRow& row : AliveAtPeak(trace, allocator, peak, key))
         summary.live.push_back(std::move(row));
-      for (const size_t i : PeaksOfStretches(
+      for (const size_t i : DownsampleByMax(
                events.size(), [&](size_t at) { return static_cast<double>(events[at]->in_use); })) {
-        summary.use.push_back({place, time_of(*events[i]), static_cast<double>(events[i]->in_use),
+        summary.use.push_back({key, time_of(*events[i]), static_cast<double>(events[i]->in_use),
                                events[i]->fragmentation});
       }
       for (const StepUse& use : steps)
         summary.steps.push_back(
-            {place, std::string(trace.steps[use.step].kind), trace.steps[use.step].number, use});
+            {key, std::string(trace.steps[use.step].kind), trace.steps[use.step].number, use});
     }
     return summary;
   }

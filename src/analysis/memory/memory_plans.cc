@@ -29,17 +29,19 @@ double Padding(const Plan& plan) {
 
 const Schema<Plan>::Fields kPlanFields{
     {"program", Unit::kText, [](const Plan& p) { return std::string_view(p.program.name); },
-     "Its name."},
+     "The program's name."},
     {"program_id", Unit::kText, [](const Plan& p) { return std::string_view(p.program.id); },
-     "On the first host that has it."},
+     "The program's id on the first host that has it."},
     {"ran", Unit::kFlag, &Plan::ran, "Whether it ran in the capture."},
     {"peak_bytes", Unit::kBytes, &Plan::peak,
-     "The most that is alive at once on one device, with arguments, outputs and constants."},
-    {"argument_bytes", Unit::kBytes, BytesOfKind("argument"), "Of that, its arguments."},
+     "The most memory in use at once on one device, with arguments, outputs and constants."},
+    {"argument_bytes", Unit::kBytes, BytesOfKind("argument"),
+     "The part of the peak that holds arguments."},
     {"output_bytes", Unit::kBytes, BytesOfKind("output"),
-     "Outputs that do not reuse a donated argument."},
-    {"temporary_bytes", Unit::kBytes, BytesOfKind("temporary"), "Intermediate results."},
-    {"padding_bytes", Unit::kBytes, Padding, "Padding in all of those."},
+     "The part of the peak that holds outputs that do not reuse a donated argument."},
+    {"temporary_bytes", Unit::kBytes, BytesOfKind("temporary"),
+     "The part of the peak that holds intermediate results."},
+    {"padding_bytes", Unit::kBytes, Padding, "How much of the peak is padding."},
     {"allocated_bytes", Unit::kBytes, &Plan::allocated,
      "What it asks the allocator for, with the holes between temporary buffers."}};
 
@@ -48,11 +50,12 @@ const Schema<Plan> kPrograms{
     "The compiler's plan for each program in the device's main memory, largest first. Programs "
     "that did not run come last, and only if none of their name did.",
     kPlanFields};
-const Schema<Plan> kSpaces{"spaces",
-                           "The same for each memory space.",
-                           kPlanFields,
-                           {{"space", Unit::kInteger, &Plan::space,
-                             "XLA's number. 0 is main memory, 1 a TPU's VMEM and 5 the host's."}}};
+const Schema<Plan> kSpaces{
+    "spaces",
+    "The compiler's plan for each program in each memory space.",
+    kPlanFields,
+    {{"space", Unit::kInteger, &Plan::space,
+      "XLA's number for the memory space: 0 is main memory, 1 a TPU's VMEM and 5 the host's."}}};
 
 template <typename Item>
 struct InPlan {
@@ -61,7 +64,7 @@ struct InPlan {
 };
 
 template <typename Item>
-typename Schema<InPlan<Item>>::Fields PlaceFields() {
+typename Schema<InPlan<Item>>::Fields KeyFields() {
   using Row = const InPlan<Item>&;
   return {{"program", Unit::kText, [](Row r) { return std::string_view(r.plan->program.name); },
            "Its program."},
@@ -73,17 +76,18 @@ typename Schema<InPlan<Item>>::Fields PlaceFields() {
 using BufferRow = const InPlan<MemoryPlans::Buffer>&;
 const Schema<InPlan<MemoryPlans::Buffer>> kBuffers{
     "buffers",
-    "What is alive at each plan's peak, largest first. The rows add up to the peak.",
-    PlaceFields<MemoryPlans::Buffer>(),
+    "The buffers that are in use at each plan's peak, largest first. The rows add up to the peak.",
+    KeyFields<MemoryPlans::Buffer>(),
     {{"instruction", Unit::kText, [](BufferRow r) { return std::string_view(r.item->instruction); },
-      "What makes it."},
+      "The instruction that makes the buffer."},
      {"kind", Unit::kText, [](BufferRow r) { return r.item->kind; },
       "argument, output, constant, thread-local or temporary."},
      {"shape", Unit::kText, [](BufferRow r) { return std::string_view(r.item->shape); },
       "Its type and dimensions."},
-     {"bytes", Unit::kBytes, [](BufferRow r) { return r.item->bytes; }, "With padding."},
+     {"bytes", Unit::kBytes, [](BufferRow r) { return r.item->bytes; },
+      "The buffer's size, with padding."},
      {"padding_bytes", Unit::kBytes, [](BufferRow r) { return r.item->padding; },
-      "Beyond what the shape needs."},
+      "The bytes beyond what its shape needs."},
      {"scope", Unit::kText, [](BufferRow r) { return std::string_view(r.item->scope); },
       "Its path in the model, or an argument's name."},
      {"source", Unit::kText, [](BufferRow r) { return std::string_view(r.item->source); },
@@ -92,13 +96,15 @@ const Schema<InPlan<MemoryPlans::Buffer>> kBuffers{
 using CurveRow = const InPlan<MemoryPlans::Curve>&;
 const Schema<InPlan<MemoryPlans::Curve>> kCurve{
     "curve",
-    "Each plan's use in program order, as the largest of each of at most 500 stretches.",
-    PlaceFields<MemoryPlans::Curve>(),
+    "Each plan's memory use in program order. It is thinned to at most 500 points, each the "
+    "largest of its neighbours.",
+    KeyFields<MemoryPlans::Curve>(),
     {{"position", Unit::kInteger, [](CurveRow r) { return r.item->position; },
-      "Allocations and releases so far."},
-     {"bytes", Unit::kBytes, [](CurveRow r) { return r.item->bytes; }, "Alive after them."},
+      "The number of allocations and releases so far."},
+     {"bytes", Unit::kBytes, [](CurveRow r) { return r.item->bytes; },
+      "The memory in use at this position."},
      {"instruction", Unit::kText, [](CurveRow r) { return std::string_view(r.item->instruction); },
-      "What runs there."}}};
+      "The instruction that runs at this position."}}};
 
 MemoryPlans::Buffer Described(const hlo::Module& module, const hlo::Buffer& buffer) {
   MemoryPlans::Buffer row{
@@ -120,8 +126,8 @@ void AddPlans(const Program& program, bool ran, std::vector<Plan>& plans) {
         Plan{KeyOf(program), planned.space, ran, planned.peak, planned.allocated});
     for (const hlo::Buffer& buffer : planned.at_peak)
       plan.buffers.push_back(Described(*module, buffer));
-    for (const size_t i : PeaksOfStretches(planned.curve.size(),
-                                           [&](size_t at) { return planned.curve[at].bytes; })) {
+    for (const size_t i : DownsampleByMax(planned.curve.size(),
+                                          [&](size_t at) { return planned.curve[at].bytes; })) {
       const auto& [bytes, instruction] = planned.curve[i];
       plan.curve.push_back(
           {static_cast<int64_t>(i), bytes, std::string(instruction ? instruction->name : "")});
@@ -131,7 +137,7 @@ void AddPlans(const Program& program, bool ran, std::vector<Plan>& plans) {
 
 }  // namespace
 
-std::vector<size_t> PeaksOfStretches(size_t count, const std::function<double(size_t)>& value_of) {
+std::vector<size_t> DownsampleByMax(size_t count, const std::function<double(size_t)>& value_of) {
   constexpr size_t kMostPoints = 500;
   const size_t length = (count + kMostPoints - 1) / kMostPoints;
   std::vector<size_t> peaks;

@@ -34,7 +34,7 @@ class MemoryPlans {
     std::vector<Curve> curve;
   };
 
-  // programs, spaces, buffers and curve.
+  // The tables programs, spaces, buffers and curve, in that order.
   static std::vector<const TableSpec*> Specs();
   static std::vector<Plan> Of(const Trace& trace);
   // Hosts run the same programs, so only the first plan of each is kept.
@@ -46,7 +46,7 @@ class MemoryPlans {
   std::set<std::tuple<std::string, int64_t, double>> seen_;
 };
 
-// Indexes of the largest value in each of at most 500 equal stretches.
-std::vector<size_t> PeaksOfStretches(size_t count, const std::function<double(size_t)>& value_of);
+// Splits the values into at most 500 equal groups, and returns the index of each group's largest.
+std::vector<size_t> DownsampleByMax(size_t count, const std::function<double(size_t)>& value_of);
 
 }  // namespace stepscope

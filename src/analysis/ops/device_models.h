@@ -20,12 +20,12 @@ struct DeviceModel {
   Rates flops{};
   double bandwidth = 0;
 
-  double headline() const { return flops[static_cast<size_t>(Precision::k16Bit)]; }
+  double flops_16_bit() const { return flops[static_cast<size_t>(Precision::k16Bit)]; }
 };
 
-// The first row that has a name whose words are all in the device's, or null.
+// The first model with a name whose words are all in the device's name, or null.
 const DeviceModel* ModelNamed(const Device& device);
-// The rows that a device with no telling name could be, by its capability, cores and memory.
+// The models that match a device's capability, cores and memory, for when its name does not help.
 std::vector<const DeviceModel*> ModelsLike(const Hardware& hardware);
 
 }  // namespace stepscope

@@ -5,14 +5,14 @@
 namespace stepscope {
 namespace {
 
-// A run may hold several chains that share no tensor, and each would still read its inputs and
-// write its results. An unfused Adam is such a run, and fusing it leaves about a third of its
+// A sequence may hold several chains of ops that share no tensor, and each would still read its
+// inputs and write its results. Fusing Adam's ops, for example, leaves about a third of the
 // traffic.
 constexpr double kLeastThatRemains = 1.0 / 3;
 
-class Runs {
+class FusibleSequences {
  public:
-  explicit Runs(size_t labels) : saved_(labels) {}
+  explicit FusibleSequences(size_t labels) : saved_(labels) {}
 
   void Add(LabelId label, Picos duration, bool begins_op) {
     kernels_.emplace_back(label, duration);
@@ -51,20 +51,20 @@ class Runs {
 std::vector<PicoSum> SavedByFusion(const Trace& trace, const Work& work,
                                    const std::vector<bool>& chosen_steps) {
   if (std::ranges::none_of(trace.ops, [](const Op& op) { return op.cost.fusible; })) return {};
-  Runs executions(trace.labels.size());
+  FusibleSequences sequences(trace.labels.size());
   StepId step = kNone;
   for (size_t item = 0; item < work.size(); ++item) {
     const EventId event = work.event[item];
     const Label& label = trace.label(event);
-    // Copies and collectives mostly run beside these kernels, on streams of their own.
+    // Copies and collectives mostly run on other streams, so they do not end a sequence.
     if (label.role != Role::kKernel || label.activity != Activity::kCompute) continue;
     const bool fusible = label.op != kNone && trace.ops[label.op].cost.fusible;
-    if (!fusible || work.step[item] != step) executions.End();
+    if (!fusible || work.step[item] != step) sequences.End();
     step = work.step[item];
     if (fusible && step != kNone && chosen_steps[step])
-      executions.Add(trace.events.label[event], trace.events.duration[event], work.begins_op[item]);
+      sequences.Add(trace.events.label[event], trace.events.duration[event], work.begins_op[item]);
   }
-  return executions.Finish();
+  return sequences.Finish();
 }
 
 }  // namespace stepscope

@@ -6,8 +6,8 @@
 
 namespace stepscope {
 
-// By label: the time in the chosen steps that would be saved if each run of fusible ops, one after
-// another on the device, became one kernel. Empty if the trace has no such ops.
+// For each label, the time in the chosen steps that would be saved if each sequence of fusible ops
+// on the device became one kernel. The result is empty if the trace has no such ops.
 std::vector<PicoSum> SavedByFusion(const Trace& trace, const Work& work,
                                    const std::vector<bool>& chosen_steps);
 

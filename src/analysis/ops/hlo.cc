@@ -25,12 +25,14 @@ const Schema<ProgramRow> kPrograms{
     "programs",
     "Every program whose HLO is in the profile, most time first.",
     {{"program", Unit::kText, [](const ProgramRow& r) { return std::string_view(r.key.name); },
-      "Its name."},
+      "The program's name."},
      {"program_id", Unit::kText, [](const ProgramRow& r) { return std::string_view(r.key.id); },
       "Tells programs of one name apart."},
-     {"instructions", Unit::kInteger, &ProgramRow::instructions, "With those inside fusions."},
-     {"runs", Unit::kInteger, &ProgramRow::executions, "Summed over devices."},
-     {"total_ms", Unit::kMs, &ProgramRow::total, "Of those runs."}}};
+     {"instructions", Unit::kInteger, &ProgramRow::instructions,
+      "The number of instructions, including those inside fusions."},
+     {"runs", Unit::kInteger, &ProgramRow::executions,
+      "The number of executions, summed over devices."},
+     {"total_ms", Unit::kMs, &ProgramRow::total, "The time of those executions."}}};
 
 struct InstructionRow {
   int64_t node;
@@ -44,38 +46,39 @@ struct InstructionRow {
 using Row = const InstructionRow&;
 const Schema<InstructionRow> kInstructions{
     "instructions",
-    "With --op, its neighbourhood; with only --program, all that is not inside a fusion.",
-    {{"instruction", Unit::kText, [](Row r) { return r.instruction->name; }, "Its name."},
-     {"node", Unit::kInteger, &InstructionRow::node, "Its node in the DOT graph is `n` and this.",
-      kDetail},
+    "With --op, the instructions around that op. With only --program, every instruction that is "
+    "not inside a fusion.",
+    {{"instruction", Unit::kText, [](Row r) { return r.instruction->name; },
+      "The instruction's name."},
+     {"node", Unit::kInteger, &InstructionRow::node,
+      "Its number in the DOT graph, where node 12 is named n12.", kDetail},
      {"category", Unit::kText, [](Row r) { return std::string_view(r.description.category); },
       "Its opcode or kind of fusion."},
      {"count", Unit::kInteger,
       [](Row r) { return r.time ? std::optional(r.time->count) : std::nullopt; },
       "Executions on all devices."},
      {"self_ms", Unit::kMs,
-      [](Row r) { return r.time ? std::optional(r.time->self_ms) : std::nullopt; }, "Of those."},
+      [](Row r) { return r.time ? std::optional(r.time->self_ms) : std::nullopt; },
+      "The self time of all its executions."},
      {"flops", Unit::kFlops, [](Row r) { return r.description.cost.flops; },
-      "Of one execution, by its HLO."},
-     {"bytes", Unit::kBytes, [](Row r) { return r.description.cost.bytes; }, "Likewise."},
+      "The FLOPs of one execution, counted from the HLO."},
+     {"bytes", Unit::kBytes, [](Row r) { return r.description.cost.bytes; },
+      "The memory traffic of one execution, counted from the HLO."},
      {"scope", Unit::kText, &InstructionRow::scope, "Its path in the model."},
      {"source", Unit::kText, [](Row r) { return std::string_view(r.description.source); },
       "The file and line that made it."},
-     {"text", Unit::kText, &InstructionRow::text, "In XLA's notation.", kDetail}}};
+     {"text", Unit::kText, &InstructionRow::text, "The instruction in XLA's notation.", kDetail}}};
 
-const Schema<std::string> kLines =
-    Schema<std::string>(
-        "lines",
-        "With --program or --op, the text or DOT that a terminal prints. Comments give executions "
-        "and their mean time.",
-        {{"line", Unit::kText, [](const std::string& line) { return std::string_view(line); },
-          "One line."}})
-        .Document();
+const auto kLines = DocumentSchema(
+    "lines",
+    "With --program or --op, the text or DOT that a terminal prints. Comments give executions "
+    "and their mean time.");
 
 const auto kProgram = TextOption("program", "NAME", "Print this program, by name or id.");
 const auto kOp = TextOption("op", "NAME", "Print this instruction with its operands and users.");
-const auto kDepth = IntegerOption(
-    "depth", "How far from it to go; the default is 2. At most 300 instructions are shown.");
+const auto kDepth = IntegerOption("depth",
+                                  "How many operands or users away from --op to go; the default is "
+                                  "2. At most 300 instructions are shown.");
 const auto kOpenFusions = FlagOption("open-fusions", "Show what is inside each fusion.");
 const auto kDot = FlagOption("dot", "Print a Graphviz graph, coloured by time.");
 
@@ -142,15 +145,14 @@ class Hlo {
     std::vector<ProgramRow> rows;
     rows.reserve(programs_.size());
     for (const auto& [key, row] : programs_) rows.push_back(row);
-    std::stable_sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.total > b.total; });
+    SortLargestFirst(rows, [](auto& r) { return r.total; });
     result.tables = {kPrograms.Fill(rows), Table(*kInstructions.spec()), Table(*kLines.spec())};
     result.caveats.Add(
         "hlo-missing",
         "The profile holds no HLO. Capture with enable_hlo_proto on, or with `stepscope record`.",
         rows.empty() ? 1 : 0);
     if (rows.empty() || (program_.empty() && op_.empty())) return;
-    const auto chosen =
-        std::find_if(rows.begin(), rows.end(), [](auto& row) { return row.chosen; });
+    const auto chosen = std::ranges::find_if(rows, &ProgramRow::chosen);
     if (chosen == rows.end()) {
       throw Error(fmt::format(
           "{}: has no {}{}{}; `stepscope hlo` lists its programs and `stepscope ops` their ops",

@@ -28,7 +28,7 @@ std::string Line(const HloView& view, const hlo::Instruction& instruction, std::
                      time.empty() ? "" : "  // " + time);
 }
 
-// For a quoted DOT string, where a backslash and an ampersand also mean something.
+// Escapes text for a quoted DOT string, in which backslashes and ampersands are special too.
 std::string Escaped(std::string_view text) {
   constexpr size_t kLongestLine = 80;
   std::string escaped;
@@ -124,7 +124,7 @@ Selection Neighbourhood(const hlo::Module& module, const hlo::Instruction& centr
       }
     }
   }
-  // Up and down apart, or a shared constant would bring in all of its users.
+  // Follow operands and users separately, or a shared constant would bring in all of its users.
   std::set<const hlo::Instruction*> found{&centre};
   std::array<Selection, 2> frontiers{Selection{&centre}, Selection{&centre}};
   for (size_t distance = 0; distance < depth && !(frontiers[0].empty() && frontiers[1].empty());

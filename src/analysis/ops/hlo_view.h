@@ -17,8 +17,8 @@ using TimesByName = std::map<std::string, Measured, std::less<>>;
 // Instructions in the module's order, which has operands before their users.
 using Selection = std::vector<const hlo::Instruction*>;
 
-// Those within a number of operand or user edges of the centre, nearest first until there are too
-// many to draw.
+// The instructions within `depth` operand or user edges of the centre. If there are too many to
+// draw, the nearest are kept.
 Selection Neighbourhood(const hlo::Module& module, const hlo::Instruction& centre, size_t depth);
 
 struct HloView {

@@ -5,8 +5,7 @@
 #include <tuple>
 
 #include "analysis/analysis.h"
-#include "analysis/common/selection.h"
-#include "table/schema.h"
+#include "analysis/common/rows.h"
 
 namespace stepscope {
 namespace {
@@ -51,20 +50,26 @@ struct KernelRow {
 
 using Row = const KernelRow&;
 const Schema<KernelRow>::Fields kKernelFields{
-    {"kernel", Unit::kText, [](Row r) { return std::string_view(r.launch.kernel); }, "Its name."},
+    {"kernel", Unit::kText, [](Row r) { return std::string_view(r.launch.kernel); },
+     "The kernel's name."},
     {"count", Unit::kInteger, [](Row r) { return r.times.count; }, "Launches on all devices."},
     {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.times.total); },
      "The sum of their durations as recorded."},
-    {"share", Unit::kFraction, &KernelRow::share, "Of all kernel time, before --filter."},
+    {"share", Unit::kFraction, &KernelRow::share,
+     "Its share of all kernel time, before --filter is applied."},
     {"mean_ms", Unit::kMs,
      [](Row r) { return ToMs(r.times.total) / static_cast<double>(r.times.count); },
-     "Of one launch."},
-    {"min_ms", Unit::kMs, [](Row r) { return ToMs(r.times.min); }, "The shortest.", kDetail},
-    {"max_ms", Unit::kMs, [](Row r) { return ToMs(r.times.max); }, "The longest.", kDetail},
-    {"grid", Unit::kText, [](Row r) { return std::string_view(r.launch.grid); }, "Blocks: x,y,z."},
+     "The mean time of one launch."},
+    {"min_ms", Unit::kMs, [](Row r) { return ToMs(r.times.min); },
+     "The time of the shortest launch.", kDetail},
+    {"max_ms", Unit::kMs, [](Row r) { return ToMs(r.times.max); },
+     "The time of the longest launch.", kDetail},
+    {"grid", Unit::kText, [](Row r) { return std::string_view(r.launch.grid); },
+     "The number of blocks, as x,y,z."},
     {"block", Unit::kText, [](Row r) { return std::string_view(r.launch.block); },
-     "Threads in a block: x,y,z."},
-    {"registers", Unit::kInteger, [](Row r) { return r.launch.registers; }, "For each thread."},
+     "The number of threads in a block, as x,y,z."},
+    {"registers", Unit::kInteger, [](Row r) { return r.launch.registers; },
+     "The number of registers for each thread."},
     {"shared_bytes", Unit::kBytes,
      [](Row r) { return std::optional<double>(r.launch.shared_bytes); },
      "Shared memory for each block.", kDetail},
@@ -83,7 +88,7 @@ const Schema<KernelRow> kKernels{
 
 const Schema<KernelRow> kLaunches{
     "launches",
-    "The same for each kernel, launch shape, op and message.",
+    "One row for each combination of kernel, launch shape, op and message size.",
     kKernelFields,
     {{"op", Unit::kText, [](Row r) { return std::string_view(r.launch.op); },
       "The op that it ran for."},
@@ -98,12 +103,7 @@ std::string Dimensions(const std::array<uint32_t, 3>& size) {
   return size[0] == 0 ? "" : fmt::format("{},{},{}", size[0], size[1], size[2]);
 }
 
-void SortByTime(std::vector<KernelRow>& rows) {
-  std::stable_sort(rows.begin(), rows.end(),
-                   [](Row a, Row b) { return a.times.total > b.times.total; });
-}
-
-// The launches are in order of kernel and shape.
+// The launches must be in order of kernel and shape.
 std::vector<KernelRow> ByName(const std::vector<KernelRow>& launches) {
   std::vector<KernelRow> kernels;
   PicoSum shape_time = 0;
@@ -179,8 +179,8 @@ class Kernels {
       launches.push_back({launch, times, ToMs(times.total) / ToMs(all)});
     }
     std::vector<KernelRow> kernels = ByName(launches);
-    SortByTime(kernels);
-    SortByTime(launches);
+    for (auto* rows : {&kernels, &launches})
+      SortLargestFirst(*rows, [](Row r) { return r.times.total; });
     result.tables.push_back(kKernels.Fill(kernels));
     result.tables.push_back(kLaunches.Fill(launches));
     if (merged_.empty() && !steps_.active()) {

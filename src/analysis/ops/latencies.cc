@@ -5,8 +5,7 @@
 #include "analysis/analysis.h"
 #include "analysis/common/modules.h"
 #include "analysis/common/program_names.h"
-#include "analysis/common/selection.h"
-#include "table/schema.h"
+#include "analysis/common/rows.h"
 
 namespace stepscope {
 namespace {
@@ -22,14 +21,16 @@ struct LatencyRow {
 const Schema<LatencyRow> kLatencies{
     "latencies",
     "One row for each instruction, the program with the most steady time first.",
-    {{"program", Unit::kText, &LatencyRow::program, "Its name."},
-     {"program_id", Unit::kText, &LatencyRow::id, "Null if hosts number it differently."},
+    {{"program", Unit::kText, &LatencyRow::program, "The program's name."},
+     {"program_id", Unit::kText, &LatencyRow::id,
+      "The program's id. Null if hosts number it differently."},
      {"fingerprint", Unit::kText, &LatencyRow::fingerprint,
-      "XLA's for the program. If hosts disagree, the rows are given for each.", kDetail},
-     {"instruction", Unit::kText, &LatencyRow::instruction, "Its name when XLA scheduled it."},
+      "XLA's fingerprint of the program. If hosts disagree, the rows are given for each.", kDetail},
+     {"instruction", Unit::kText, &LatencyRow::instruction,
+      "The name that the instruction had when XLA scheduled it."},
      {"cost_ms", Unit::kMs, &LatencyRow::cost,
-      "Over steady runs and devices: the longest execution if it communicates, else the "
-      "shortest."}}};
+      "Its longest execution if it communicates, and otherwise its shortest, over all devices and "
+      "steady executions of the program."}}};
 
 struct Cost {
   Picos time = 0;
@@ -37,7 +38,7 @@ struct Cost {
 };
 
 struct ProgramCosts {
-  // Of steady runs, and of the others.
+  // By instruction: first in steady executions, and then in the others.
   std::array<std::map<std::string, Cost>, 2> costs;
   std::set<std::string> fingerprints;
   PicoSum steady_time = 0;
@@ -124,9 +125,8 @@ class Latencies {
     Summary paired;
     for (const auto& [key, costs] : merged_) paired[pairing_.Paired(key)].Add(costs);
     std::vector<std::pair<ProgramKey, ProgramCosts>> programs(paired.begin(), paired.end());
-    std::stable_sort(programs.begin(), programs.end(),
-                     [](auto& a, auto& b) { return a.second.steady_time > b.second.steady_time; });
-    // A first run's collectives wait for connections, which would mislead the scheduler.
+    SortLargestFirst(programs, [](auto& r) { return r.second.steady_time; });
+    // A first execution's collectives wait for connections, which would mislead the scheduler.
     const size_t phase = !programs.empty() && programs[0].second.costs[0].empty() ? 1 : 0;
     Table table(*kLatencies.spec());
     for (auto& [key, program] : programs) {

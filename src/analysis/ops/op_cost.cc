@@ -10,18 +10,18 @@ constexpr double kBeyondAnyBoost = 1.2;
 // Sums of many rates at exactly a peak may pass it by a rounding error.
 constexpr double kWholePeak = 1 + 1e-9;
 
-// A link or a copy engine sets the pace of these, and an asynchronous one's event is not its
-// length.
-bool Transfers(const Label& label, const Op& op) {
+// Transfers have no roof. A link or a copy engine limits their speed, and an asynchronous one's
+// event is shorter than the transfer.
+bool IsTransfer(const Label& label, const Op& op) {
   const bool copies = label.activity == Activity::kCopy && label.role != Role::kOperator &&
                       op.program == kNone && op.category == "copy";
   return copies || label.activity == Activity::kCommunication ||
          label.activity == Activity::kInput || op.is_async_part();
 }
 
-// Whether an operator leaves its work to one that it calls: either the same work under another
-// name, or that on one tensor of a list, whose type only the inner one records.
-bool HandsOver(const Cost& outer, const Cost& inner) {
+// Whether an operator leaves its work to one that it calls. The inner one either does the same work
+// under another name, or handles one tensor of a list and alone records that tensor's type.
+bool Delegates(const Cost& outer, const Cost& inner) {
   return inner.flops && (outer.untyped_elements || outer == inner);
 }
 
@@ -54,9 +54,9 @@ CostLevels::CostLevels(const Trace& trace, const Work& work)
     const Cost& cost = trace.ops[outer].cost;
     const OpId inner = trace.label(work.event[item]).op;
     const bool inherited = levels_[parent] == CostLevel::kInParent;
-    const bool handed_over = !inherited && inner != kNone && work.begins_op[item] &&
-                             HandsOver(cost, trace.ops[inner].cost);
-    if (trace.ops[outer].program != kNone || handed_over) {
+    const bool delegated = !inherited && inner != kNone && work.begins_op[item] &&
+                           Delegates(cost, trace.ops[inner].cost);
+    if (trace.ops[outer].program != kNone || delegated) {
       levels_[parent] = CostLevel::kInChildren;
     } else if (inherited || (cost.flops && !cost.untyped_elements)) {
       levels_[item] = CostLevel::kInParent;
@@ -74,7 +74,7 @@ CostTotal CostTotal::Of(const Trace& trace, const Label& label, const Peaks& pea
   if (cost.flops) total.flops = *cost.flops * count;
   if (bytes && (op.cost.bytes || executions > 0)) total.bytes = *bytes * count;
   total.main_memory_bytes = cost.main_memory_bytes.value_or(bytes.value_or(0)) * count;
-  if (Transfers(label, op)) return total;
+  if (IsTransfer(label, op)) return total;
   total.working_ms = ToMs(time);
   if (cost.precision >= Precision::k32Bit) total.wide_product_ms = ToMs(time);
   const double peak = peaks.Flops(peaks.RoofOf(cost.precision));
@@ -94,12 +94,12 @@ void CostTotal::Add(const CostTotal& more, double weight) {
   for (double CostTotal::*part :
        {&CostTotal::main_memory_bytes, &CostTotal::roofed_ms, &CostTotal::compute_ms,
         &CostTotal::memory_ms, &CostTotal::roof_ms, &CostTotal::working_ms, &CostTotal::refuted_ms,
-        &CostTotal::doubted_flops_ms, &CostTotal::doubted_bytes_ms, &CostTotal::above_headline_ms,
-        &CostTotal::wide_product_ms})
+        &CostTotal::doubted_flops_ms, &CostTotal::doubted_bytes_ms,
+        &CostTotal::above_16_bit_peak_ms, &CostTotal::wide_product_ms})
     this->*part += more.*part * weight;
 }
 
-Doubt CostTotal::Check(const Cost& cost, const Peaks& peaks) const {
+CostDoubt CostTotal::Check(const Cost& cost, const Peaks& peaks) const {
   if (working_ms == 0) return {};
   const double seconds = working_ms / 1e3;
   const auto exceeds = [&](double amount, double peak) {
@@ -110,20 +110,20 @@ Doubt CostTotal::Check(const Cost& cost, const Peaks& peaks) const {
   // Winograd's. Then the FLOPs are right, although the roof is not.
   const bool stated = cost.basis == Basis::kStated;
   const double ceiling =
-      peak > 0 && !stated ? std::max(peak, peaks.headline()) : std::ranges::max(peaks.flops);
-  // A cost that was not counted is believed only where the op's speed bears it out.
+      peak > 0 && !stated ? std::max(peak, peaks.flops_16_bit()) : std::ranges::max(peaks.flops);
+  // An estimated or stated cost is believed only if it gives the op a plausible efficiency.
   const bool unconfirmed =
-      cost.basis != Basis::kCounted && Efficiency().value_or(1) < kFarUnderTheRoof;
+      cost.basis != Basis::kCounted && Efficiency().value_or(1) < kLowEfficiency;
   const bool incomplete = !flops || (!bytes && peak > 0);
-  // Tiny tensors each take a block, and then the grid says far too much.
+  // A cost that comes from the grid is far too high if each block handles only a tiny tensor.
   const bool overstated = cost.per_block && exceeds(main_memory_bytes, peaks.bandwidth);
   if (overstated || exceeds(flops.value_or(0), kBeyondAnyBoost * ceiling) ||
       (stated && (unconfirmed || incomplete)))
     return {true, true, true};
-  Doubt doubt{.flop_rate = exceeds(flops.value_or(0), peak) ||
-                           (unconfirmed && cost.precision != Precision::kNoProduct),
-              .byte_rate = unconfirmed};
-  doubt.passes_headline = !doubt.flop_rate && exceeds(flops.value_or(0), peaks.headline());
+  CostDoubt doubt{.flop_rate = exceeds(flops.value_or(0), peak) ||
+                               (unconfirmed && cost.precision != Precision::kNoProduct),
+                  .byte_rate = unconfirmed};
+  doubt.passes_16_bit_peak = !doubt.flop_rate && exceeds(flops.value_or(0), peaks.flops_16_bit());
   if (exceeds(main_memory_bytes, peaks.bandwidth)) {
     doubt.byte_rate = true;
     doubt.main_memory_share = peaks.bandwidth * seconds / main_memory_bytes;
@@ -131,11 +131,11 @@ Doubt CostTotal::Check(const Cost& cost, const Peaks& peaks) const {
   return doubt;
 }
 
-void CostTotal::Withhold(const Doubt& doubt) {
+void CostTotal::DropDoubted(const CostDoubt& doubt) {
   if (doubt.refuted) *this = {.working_ms = working_ms, .refuted_ms = working_ms};
   if (doubt.flop_rate) doubted_flops_ms = working_ms;
   if (doubt.byte_rate) doubted_bytes_ms = working_ms;
-  if (doubt.passes_headline) above_headline_ms = working_ms;
+  if (doubt.passes_16_bit_peak) above_16_bit_peak_ms = working_ms;
   if (doubt.flop_rate || doubt.byte_rate) roofed_ms = roof_ms = 0;
   main_memory_bytes *= doubt.main_memory_share;
 }
@@ -149,7 +149,7 @@ std::optional<double> CostTotal::ByteRate(double ms) const {
 }
 
 std::optional<double> CostTotal::FlopUtilization(double ms, const Peaks& peaks) const {
-  return ShareOf(FlopRate(ms), peaks.headline());
+  return ShareOf(FlopRate(ms), peaks.flops_16_bit());
 }
 
 std::optional<double> CostTotal::BandwidthUtilization(double ms, const Peaks& peaks) const {

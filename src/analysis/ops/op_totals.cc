@@ -22,25 +22,19 @@ struct LabelTotal {
   PicoSum in_typical_steps = 0;
   int64_t costed = 0;  // Executions whose own cost counts.
   int64_t typical_costed = 0;
-  PicoSum elsewhere = 0;  // Self time whose cost is at another level.
+  PicoSum elsewhere = 0;  // Self time whose cost counts for a parent or a child.
   PicoSum typical_elsewhere = 0;
   PicoSum typical_unfused = 0;
 };
 
-struct StepChoice {
-  bool filtered;
-  std::vector<bool> kept;
-  std::vector<bool> typical;
-
-  bool Keeps(StepId step) const { return !filtered || (step != kNone && kept[step]); }
-};
-
-std::vector<LabelTotal> SumByLabel(const Trace& trace, const Work& work, const StepChoice& steps) {
+std::vector<LabelTotal> SumByLabel(const Trace& trace, const Work& work,
+                                   const SelectedSteps& selected,
+                                   const std::vector<bool>& typical_steps) {
   const Events& events = trace.events;
   std::vector<LabelTotal> totals(work.size() == 0 ? 0 : trace.labels.size());
   const CostLevels levels(trace, work);
   for (size_t item = 0; item < work.size(); ++item) {
-    if (!steps.Keeps(work.step[item])) continue;
+    if (!selected.Has(work.step[item])) continue;
     LabelTotal& total = totals[events.label[work.event[item]]];
     ++total.events;
     const bool nested = !work.parent.empty() && work.parent[item] != kNone;
@@ -48,21 +42,21 @@ std::vector<LabelTotal> SumByLabel(const Trace& trace, const Work& work, const S
     if (work.begins_op[item] || !nested) total.total += events.duration[work.event[item]];
     if (!AddsCost(trace, work, item) || levels[item] != CostLevel::kOwn) continue;
     ++total.costed;
-    if (work.step[item] != kNone && steps.typical[work.step[item]]) ++total.typical_costed;
+    if (work.step[item] != kNone && typical_steps[work.step[item]]) ++total.typical_costed;
   }
   ForEachSelfRange(trace, work, [&](size_t item, TimeRange range) {
     const StepId step = work.step[item];
-    if (!steps.Keeps(step)) return;
+    if (!selected.Has(step)) return;
     LabelTotal& total = totals[events.label[work.event[item]]];
     total.self += range.duration();
-    const Picos typical = step != kNone && steps.typical[step] ? range.duration() : 0;
+    const Picos typical = step != kNone && typical_steps[step] ? range.duration() : 0;
     total.in_typical_steps += typical;
     if (levels[item] == CostLevel::kOwn) return;
     total.elsewhere += range.duration();
     total.typical_elsewhere += typical;
   });
   if (totals.empty()) return totals;
-  const std::vector<PicoSum> saved = SavedByFusion(trace, work, steps.typical);
+  const std::vector<PicoSum> saved = SavedByFusion(trace, work, typical_steps);
   for (size_t label = 0; label < saved.size(); ++label)
     totals[label].typical_unfused = saved[label];
   return totals;
@@ -119,23 +113,22 @@ OpTotal TotalOf(const Trace& trace, const Label& label, const LabelTotal& sum, c
   return total;
 }
 
-// Holds each op's cost against its time, and takes out of its labels' totals what that puts in
-// doubt.
-std::vector<Doubt> CheckCosts(const Trace& trace, const Peaks& peaks,
-                              std::vector<OpTotal>& by_label) {
+// Compares each op's cost with its time, and drops from its labels' totals what is in doubt.
+std::vector<CostDoubt> CheckCosts(const Trace& trace, const Peaks& peaks,
+                                  std::vector<OpTotal>& by_label) {
   std::vector<CostTotal> by_op(trace.ops.size());
   for (LabelId id = 0; id < by_label.size(); ++id) {
     if (const OpId op = trace.labels[id].op; op != kNone) by_op[op].Add(by_label[id].cost);
   }
-  std::vector<Doubt> doubts(by_op.size());
+  std::vector<CostDoubt> doubts(by_op.size());
   for (OpId op = 0; op < by_op.size(); ++op)
     doubts[op] = by_op[op].Check(trace.ops[op].cost, peaks);
   for (LabelId id = 0; id < by_label.size(); ++id) {
     const OpId op = trace.labels[id].op;
     if (op == kNone) continue;
     OpTotal& total = by_label[id];
-    total.cost.Withhold(doubts[op]);
-    total.typical_cost.Withhold(doubts[op]);
+    total.cost.DropDoubted(doubts[op]);
+    total.typical_cost.DropDoubted(doubts[op]);
     if (doubts[op].refuted)
       std::tie(total.uncosted, total.typical_uncosted) =
           std::tie(total.self, total.in_typical_steps);
@@ -196,44 +189,49 @@ void OpTotal::Add(const OpTotal& more) {
 
 Schema<OpRow>::Fields OpFields() {
   using Row = const OpRow&;
-  const auto text = [](std::string OpKey::*member) {
-    return [member](Row r) { return std::string_view(r.key.*member); };
-  };
+
   return {
       {"program", Unit::kText, [](Row r) { return std::string_view(r.key.program.name); },
-       "The compiled program that holds it."},
-      {"op", Unit::kText, text(&OpKey::name), "An HLO instruction, or a framework's operator."},
-      {"category", Unit::kText, text(&OpKey::category), "Its opcode, kind of fusion or type."},
-      {"scope", Unit::kText, text(&OpKey::scope), "Its path in the model: layer_1/mlp."},
-      {"source", Unit::kText, text(&OpKey::source), "The file and line that made it."},
+       "The compiled program that holds the op."},
+      {"op", Unit::kText, KeyText(&OpKey::name), "An HLO instruction, or a framework's operator."},
+      {"category", Unit::kText, KeyText(&OpKey::category),
+       "The op's opcode, kind of fusion or type."},
+      {"scope", Unit::kText, KeyText(&OpKey::scope),
+       "The op's path in the model, such as layer_1/mlp."},
+      {"source", Unit::kText, KeyText(&OpKey::source), "The file and line that made the op."},
       {"count", Unit::kInteger, [](Row r) { return r.total.count; },
-       "Executions on all devices. One made of several kernels counts once."},
+       "The number of executions on all devices. One made of several kernels counts once."},
       {"self_ms", Unit::kMs, [](Row r) { return ToMs(r.total.self); },
-       "Time outside the ops that it runs, summed over devices."},
-      {"share", Unit::kFraction, &OpRow::share, "Of all ops' self time, before --filter."},
+       "The op's time without the ops that it runs, summed over devices."},
+      {"share", Unit::kFraction, &OpRow::share,
+       "Its share of all ops' self time, before --filter is applied."},
       {"per_step_ms", Unit::kMs, &OpRow::per_step,
-       "Mean self time on one device in a steady step of the leading kind."},
+       "Its mean self time on one device in a steady step of the kind with the most time."},
       {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.total.total); },
-       "Time including the ops that it runs.", kDetail},
+       "The op's time with the ops that it runs, summed over devices.", kDetail},
       {"mean_ms", Unit::kMs,
        [](Row r) { return ToMs(r.total.total) / static_cast<double>(r.total.count); },
-       "total_ms over count.", kDetail},
+       "total_ms divided by count.", kDetail},
       {"kernels", Unit::kInteger,
        [](Row r) { return r.total.kernels > 0 ? std::optional(r.total.kernels) : std::nullopt; },
-       "GPU kernels launched for it.", kDetail},
+       "The number of GPU kernels that were launched for it.", kDetail},
       {"flops", Unit::kFlops, [](Row r) { return r.total.cost.flops; },
-       "Total. Null if unknown, and for a loop or call whose body is listed.", kDetail},
+       "The FLOPs of all executions. Null if unknown, and for a loop or call whose body is listed.",
+       kDetail},
       {"bytes", Unit::kBytes, [](Row r) { return r.total.cost.bytes; },
-       "Total memory traffic, likewise.", kDetail},
+       "The memory traffic of all executions. Null if unknown, and for a loop or call whose body "
+       "is listed.",
+       kDetail},
       {"program_id", Unit::kText, [](Row r) { return std::string_view(r.key.program.id); },
        "Tells programs of one name apart.", kDetail},
-      {"framework_op", Unit::kText, text(&OpKey::framework_op), "The framework's full name for it.",
-       kDetail},
-      {"framework_type", Unit::kText, text(&OpKey::framework_type),
+      {"framework_op", Unit::kText, KeyText(&OpKey::framework_op),
+       "The framework's full name for it.", kDetail},
+      {"framework_type", Unit::kText, KeyText(&OpKey::framework_type),
        "The framework's primitive or op type.", kDetail},
-      {"input_shapes", Unit::kText, text(&OpKey::input_shapes),
-       "With --by shape, as PyTorch recorded them."},
-      {"input_types", Unit::kText, text(&OpKey::input_types), "Likewise.", kDetail},
+      {"input_shapes", Unit::kText, KeyText(&OpKey::input_shapes),
+       "With --by shape, the shapes of its inputs as PyTorch recorded them."},
+      {"input_types", Unit::kText, KeyText(&OpKey::input_types),
+       "With --by shape, the types of its inputs as PyTorch recorded them.", kDetail},
       {"expression", Unit::kText, [](Row r) { return std::string_view(r.total.expression); },
        "Its HLO text, where the profile records it (TPU).", kDetail},
   };
@@ -242,16 +240,15 @@ Schema<OpRow>::Fields OpFields() {
 OpTotals::OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions& options)
     : programs_(KeysOfPrograms(trace)), peaks_(options.peaks.Of(trace)) {
   const Side side = options.side;
-  StepChoice steps{filter.active(), filter.Kept(trace)};
-  steps.typical = FindTypicalSteps(trace, steps.kept).used;
-  typical_device_steps_ = CountDeviceSteps(trace, side, steps.typical);
-  steps.kept = WithInnerSteps(trace, steps.kept);
-  steps.typical = WithInnerSteps(trace, steps.typical);
+  const SelectedSteps selected(trace, filter);
+  std::vector<bool> typical = FindTypicalSteps(trace, filter.Kept(trace)).used;
+  typical_device_steps_ = CountDeviceSteps(trace, side, typical);
+  typical = WithInnerSteps(trace, typical);
 
   std::vector<std::vector<LabelTotal>> parts(side == Side::kHost ? 1 : trace.devices.size());
   ParallelFor(parts.size(), [&](size_t i) {
-    parts[i] = side == Side::kHost ? SumByLabel(trace, HostWork(trace), steps)
-                                   : SumByLabel(trace, trace.devices[i].work, steps);
+    parts[i] = side == Side::kHost ? SumByLabel(trace, HostWork(trace), selected, typical)
+                                   : SumByLabel(trace, trace.devices[i].work, selected, typical);
   });
   std::vector<OpTotal> by_label(trace.labels.size());
   std::vector<bool> present(trace.labels.size());
@@ -288,16 +285,14 @@ OpTotals::OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions
     if (label.op != kNone && options.open_fusions) OpenFusion(trace.ops[label.op], modules, total);
   }
   concurrent_ = side == Side::kDevice && trace.device_kind == DeviceKind::kCpu &&
-                std::any_of(trace.tracks.begin(), trace.tracks.end(), [](const Track& track) {
-                  return track.kind == TrackKind::kConcurrentOps;
-                });
+                std::ranges::count(trace.tracks, TrackKind::kConcurrentOps, &Track::kind) > 0;
 }
 
 void OpTotals::Merge(const OpTotals& host) {
   for (const auto& [key, total] : host.ops_) ops_[key].Add(total);
   for (const auto& [name, total] : host.unclaimed_) unclaimed_[name].Add(total);
   pairing_.AddHost(host.programs_);
-  if (peaks_.headline() == 0 && peaks_.bandwidth == 0) peaks_ = host.peaks_;
+  if (peaks_.flops_16_bit() == 0 && peaks_.bandwidth == 0) peaks_ = host.peaks_;
   typical_device_steps_ += host.typical_device_steps_;
   concurrent_ = concurrent_ || host.concurrent_;
 }
@@ -371,8 +366,9 @@ std::vector<OpRow> WithCostsInTheirScopes(std::vector<OpRow> rows) {
 }
 
 void WarnIfUncosted(const OpTotals& totals, Caveats& caveats) {
+  constexpr double kLeastShare = 0.001;  // The message cannot show a smaller share.
   const double share = totals.UncostedShare().value_or(0);
-  if (share < 0.001) return;
+  if (share < kLeastShare) return;
   caveats.Add(
       "cost-unknown",
       fmt::format("The cost of ops that take {:.1f}% of the time is unknown, and is in no total. "
@@ -398,7 +394,7 @@ void WarnIfRatesWithheld(const OpTotals& totals, Caveats& caveats, double least_
   caveats.Add("above-16-bit-peak",
               "Products in 8 or 4 bits run faster than the 16-bit peak. Where that puts a share of "
               "that peak above 100%, it is null. `roofline` holds each against its own peak.",
-              cost.above_headline_ms > least_share * cost.working_ms ? 1 : 0);
+              cost.above_16_bit_peak_ms > least_share * cost.working_ms ? 1 : 0);
   const double ms = std::max(cost.doubted_flops_ms, cost.doubted_bytes_ms) - cost.refuted_ms;
   if (!(ms > std::max(least_share, 1e-9) * cost.working_ms)) return;
   caveats.Add(
@@ -410,15 +406,10 @@ void WarnIfRatesWithheld(const OpTotals& totals, Caveats& caveats, double least_
 }
 
 void WarnIfNoPeaks(const OpTotals& totals, Caveats& caveats) {
-  if (totals.peaks().headline() > 0 && totals.peaks().bandwidth > 0) return;
+  if (totals.peaks().flops_16_bit() > 0 && totals.peaks().bandwidth > 0) return;
   caveats.Add("peaks-unknown",
               "This device's peak rates are unknown, so nothing is held against a roof. Give "
               "--peak-flops and --peak-bandwidth.");
-}
-
-void SortBySelfTime(std::vector<OpRow>& rows) {
-  std::stable_sort(rows.begin(), rows.end(),
-                   [](const OpRow& a, const OpRow& b) { return a.total.self > b.total.self; });
 }
 
 void WarnIfConcurrent(const OpTotals& totals, Caveats& caveats) {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "analysis/common/program_names.h"
+#include "analysis/common/rows.h"
 #include "analysis/common/selection.h"
 #include "analysis/ops/op_cost.h"
-#include "table/schema.h"
 
 namespace stepscope {
 
@@ -30,7 +30,7 @@ struct FusedPart {
   std::string name;
   std::string opcode;
   std::string scope;
-  double share = 0;  // Of the fusion's FLOPs.
+  double share = 0;  // Its share of the fusion's FLOPs.
 };
 
 struct OpTotal {
@@ -41,7 +41,7 @@ struct OpTotal {
   PicoSum in_typical_steps = 0;
   CostTotal cost;
   CostTotal typical_cost;
-  // Self time that computes an unknown amount.
+  // Self time whose cost is unknown.
   PicoSum uncosted = 0;
   PicoSum typical_uncosted = 0;
   PicoSum typical_unfused = 0;  // What fusing it with its neighbours would save.
@@ -49,7 +49,7 @@ struct OpTotal {
   Basis basis = Basis::kCounted;
   Activity activity = Activity::kNone;
   std::string expression;
-  std::string result_shape;  // With open_fusions, like the parts.
+  std::string result_shape;  // This and the parts are set only with open_fusions.
   std::vector<FusedPart> parts;
 
   void Add(const OpTotal& more);
@@ -62,6 +62,10 @@ struct OpRow {
   double share = 0;
 };
 
+// Reads a column of text from an op's key.
+inline auto KeyText(std::string OpKey::*member) {
+  return [member](const OpRow& row) { return std::string_view(row.key.*member); };
+}
 // The columns of every table of ops.
 Schema<OpRow>::Fields OpFields();
 
@@ -82,19 +86,19 @@ class OpTotals {
 
   void Merge(const OpTotals& host);
 
-  // In no set order.
+  // The rows come in no particular order.
   std::vector<OpRow> Rows() const;
-  // Device work that no op claims, by event name.
+  // Device work that belongs to no op, by event name.
   const std::map<std::string, OpTotal>& unclaimed() const { return unclaimed_; }
-  // Of the first host that has any.
+  // The peaks of the first host for which they are known.
   const Peaks& peaks() const { return peaks_; }
   // What one device does in a typical step. Empty without steps.
   CostTotal StepCost() const;
-  // The share of op time, in typical steps if there are any, that computes an unknown amount.
+  // The share of op time, in typical steps if there are any, whose cost is unknown.
   std::optional<double> UncostedShare() const;
-  // By OpId, on the host that these totals were made from. Merging leaves them behind.
-  const std::vector<Doubt>& doubts() const { return doubts_; }
-  // Over the whole capture.
+  // Indexed by the OpIds of the one host that these totals were made from. Merge ignores them.
+  const std::vector<CostDoubt>& doubts() const { return doubts_; }
+  // The cost of all ops, in all phases.
   CostTotal AllCost() const;
   int64_t typical_device_steps() const { return typical_device_steps_; }
   // Whether ops of one device ran at the same time on a pool of threads.
@@ -113,19 +117,16 @@ class OpTotals {
   Peaks peaks_;
   int64_t typical_device_steps_ = 0;
   bool concurrent_ = false;
-  std::vector<Doubt> doubts_;
+  std::vector<CostDoubt> doubts_;
 };
 
-// Most self time first.
-void SortBySelfTime(std::vector<OpRow>& rows);
-// Moves the cost of each fusion to the scopes of the instructions in it, by adding rows with no
-// time.
+// Moves each fusion's cost to the scopes of its instructions, by adding rows that have no time.
 std::vector<OpRow> WithCostsInTheirScopes(std::vector<OpRow> rows);
 
 void WarnIfUncosted(const OpTotals& totals, Caveats& caveats);
-// A summary leaves out doubts about less than this share of the time.
-constexpr double kNotableDoubt = 0.05;
-// Each is silent about ops that take less than the given share of the time.
+// `report` and `diagnose` leave out doubts about less than this share of the time.
+constexpr double kNotableDoubtShare = 0.05;
+// These two add no caveat for ops that take less than the given share of the time.
 void WarnIfRefuted(const OpTotals& totals, Caveats& caveats, double least_share = 0);
 void WarnIfRatesWithheld(const OpTotals& totals, Caveats& caveats, double least_share = 0);
 void WarnIfNoPeaks(const OpTotals& totals, Caveats& caveats);

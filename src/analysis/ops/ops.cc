@@ -20,7 +20,8 @@ const Schema<Unclaimed> kUnclaimed{
     "unclaimed",
     "Device work that belongs to no op: the runtime's own copies, and events with no name.",
     {{"event", Unit::kText, &Unclaimed::first, "The event's name."},
-     {"count", Unit::kInteger, [](const Unclaimed& r) { return r.second.count; }, "Events."},
+     {"count", Unit::kInteger, [](const Unclaimed& r) { return r.second.count; },
+      "The number of such events."},
      {"total_ms", Unit::kMs, [](const Unclaimed& r) { return ToMs(r.second.self); },
       "Their time, summed over devices."}}};
 
@@ -33,7 +34,7 @@ std::string FirstParts(const std::string& scope, size_t depth) {
 const auto kBy =
     TextOption("by", "KEY",
                "Group ops by this. `name` joins ops of one name across programs and scopes, and "
-               "`shape` parts those by their inputs.",
+               "`shape` splits those groups by the shapes of their inputs.",
                {"op", "scope", "category", "framework-op", "source", "name", "shape"});
 const auto kDepth =
     IntegerOption("depth", "With --by scope, keep the first N levels of each scope.");
@@ -67,11 +68,10 @@ class Ops {
           {key.name, key.program.name, key.category, key.scope, key.source, key.framework_op});
     });
     if (by_ != "op") rows = Group(rows);
-    SortBySelfTime(rows);
+    SortLargestFirst(rows, [](const OpRow& row) { return row.total.self; });
     std::vector<Unclaimed> unclaimed(totals_.unclaimed().begin(), totals_.unclaimed().end());
     std::erase_if(unclaimed, [&](const Unclaimed& row) { return !text_.KeepsAny({row.first}); });
-    std::stable_sort(unclaimed.begin(), unclaimed.end(),
-                     [](auto& a, auto& b) { return a.second.self > b.second.self; });
+    SortLargestFirst(unclaimed, [](auto& r) { return r.second.self; });
     result.tables.push_back(kOps.Fill(rows));
     result.tables.push_back(kUnclaimed.Fill(unclaimed));
     WarnIfRefuted(totals_, result.caveats);

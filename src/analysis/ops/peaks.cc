@@ -25,8 +25,8 @@ struct Architecture {
   Rates per_core_and_cycle;
 };
 
-// Only those whose parts all do the same work in a cycle. The others, such as NVIDIA's 8.6, 8.9
-// and 9.0, include parts with slowed matrix units.
+// Only architectures whose models all do the same work in a clock cycle are listed. Others, such as
+// NVIDIA's 8.6, 8.9 and 9.0, include models with slower matrix units.
 constexpr std::array<Architecture, 6> kArchitectures{{
     {false, 70, {128, 0, 1024, 0, 1024, 128, 64}},
     {false, 80, {128, 8192, 4096, 0, 2048, 1024, 128}},
@@ -53,18 +53,19 @@ Peaks FromCoresAndClock(const Hardware& hardware) {
   return {};
 }
 
-// For a device that is called "AMD Radeon Graphics", or nothing. Where several models fit and their
-// peaks differ, only the clock can tell them apart.
+// Guesses the model of a device that is called "AMD Radeon Graphics", or nothing. Where several
+// models fit and their peaks differ, only the clock can tell them apart.
 const DeviceModel* GuessModel(const Hardware& hardware) {
   const std::vector<const DeviceModel*> models = ModelsLike(hardware);
   if (models.empty()) return nullptr;
-  const double clocked = FromCoresAndClock(hardware).headline();
+  const double clocked = FromCoresAndClock(hardware).flops_16_bit();
   const auto distance = [&](const DeviceModel* model) {
-    return std::pair(std::abs(model->headline() - clocked),
+    return std::pair(std::abs(model->flops_16_bit() - clocked),
                      std::abs(model->bandwidth - hardware.bandwidth));
   };
-  const bool agree = std::ranges::all_of(
-      models, [&](const DeviceModel* model) { return model->headline() == models[0]->headline(); });
+  const bool agree = std::ranges::all_of(models, [&](const DeviceModel* model) {
+    return model->flops_16_bit() == models[0]->flops_16_bit();
+  });
   return agree || clocked > 0 ? *std::ranges::min_element(models, {}, distance) : nullptr;
 }
 
@@ -100,14 +101,17 @@ Peaks PeaksOf(const Device& device) {
                                           named ? "" : ", going by its cores and memory")}
                       : FromCoresAndClock(hardware);
   // A TPU's profile knows whether a device is a whole chip or one of its cores.
-  if (hardware.matrix_flops > 0 && !AreSame(hardware.matrix_flops, peaks.headline())) {
-    peaks.flops = peaks.headline() > 0
-                      ? Scaled(peaks.flops, hardware.matrix_flops / peaks.headline())
+  if (hardware.matrix_flops > 0 && !AreSame(hardware.matrix_flops, peaks.flops_16_bit())) {
+    peaks.flops = peaks.flops_16_bit() > 0
+                      ? Scaled(peaks.flops, hardware.matrix_flops / peaks.flops_16_bit())
                       : Scaled({1, 0, 0, 0, 1, 1, 0}, hardware.matrix_flops);
     peaks.source = "the profile";
   }
   // ROCm reports half of the bandwidth of the MI300 and its successors.
-  const bool halved = hardware.amd && hardware.capability >= 94 && hardware.bandwidth < 4.5e12;
+  constexpr int kMi300 = 94;
+  constexpr double kLeastTrueBandwidth = 4.5e12;
+  const bool halved =
+      hardware.amd && hardware.capability >= kMi300 && hardware.bandwidth < kLeastTrueBandwidth;
   const double recorded = hardware.bandwidth * (halved ? 2 : 1);
   if (recorded > 0 && !AreSame(recorded, peaks.bandwidth)) peaks.bandwidth = recorded;
   return peaks;
@@ -132,15 +136,14 @@ Precision Peaks::RoofOf(Precision inputs) const {
 const Option<double> kPeakFlopsOption =
     RateOption("peak-flops", "One device's FLOPs per second, at every precision: 312T or 3.12e14.");
 const Option<double> kPeakBandwidthOption =
-    RateOption("peak-bandwidth", "Its memory's bytes per second: 1555G.");
+    RateOption("peak-bandwidth", "One device's memory bandwidth in bytes per second: 1555G.");
 
 PeakFinder::PeakFinder(const Request& request)
     : flops_(request.options.Get(kPeakFlopsOption)),
       bandwidth_(request.options.Get(kPeakBandwidthOption)) {}
 
 Peaks PeakFinder::Of(const Trace& trace) const {
-  const auto device = std::find_if(trace.devices.begin(), trace.devices.end(),
-                                   [](const Device& d) { return d.times_steps(); });
+  const auto device = std::ranges::find_if(trace.devices, &Device::times_steps);
   Peaks peaks = device == trace.devices.end() ? Peaks() : PeaksOf(*device);
   if (flops_) {
     peaks.flops.fill(*flops_);

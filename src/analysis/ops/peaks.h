@@ -5,7 +5,7 @@
 
 namespace stepscope {
 
-// Of one device, per second. Zero is unknown.
+// One device's peak rates, per second. Zero is unknown.
 struct Peaks {
   // 8-bit integers have a rate of their own only where the device also has FP8, at another rate.
   Rates flops{};
@@ -14,10 +14,10 @@ struct Peaks {
   bool lacks_fp8 = false;
 
   double Flops(Precision precision) const { return flops[static_cast<size_t>(precision)]; }
-  // The precision whose peak holds a product of such inputs.
+  // The precision whose peak limits a matrix product of such inputs.
   Precision RoofOf(Precision inputs) const;
-  // What utilisation is quoted against.
-  double headline() const { return Flops(Precision::k16Bit); }
+  // Utilisation is a share of this peak.
+  double flops_16_bit() const { return Flops(Precision::k16Bit); }
 };
 
 extern const Option<double> kPeakFlopsOption;
@@ -30,7 +30,7 @@ class PeakFinder {
   PeakFinder() = default;
   explicit PeakFinder(const Request& request);
 
-  // Of the trace's first device with work.
+  // The peaks of the trace's first device with work.
   Peaks Of(const Trace& trace) const;
 
  private:

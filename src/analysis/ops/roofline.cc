@@ -43,42 +43,45 @@ const Schema<OpRow> kRoofline{
     "roofline",
     "One row for each op, and for each shape of an operator. The most time to save comes first.",
     {{"program", Unit::kText, [](Row r) { return std::string_view(r.key.program.name); },
-      "The compiled program that holds it.", kDetail},
-     {"op", Unit::kText, [](Row r) { return std::string_view(r.key.name); },
-      "An HLO instruction, or a framework's operator."},
-     {"category", Unit::kText, [](Row r) { return std::string_view(r.key.category); },
-      "Its opcode, kind of fusion or type.", kDetail},
-     {"scope", Unit::kText, [](Row r) { return std::string_view(r.key.scope); },
-      "Its path in the model."},
-     {"source", Unit::kText, [](Row r) { return std::string_view(r.key.source); },
-      "The file and line that made it.", kDetail},
-     {"input_shapes", Unit::kText, [](Row r) { return std::string_view(r.key.input_shapes); },
-      "As PyTorch recorded them.", kDetail},
+      "The compiled program that holds the op.", kDetail},
+     {"op", Unit::kText, KeyText(&OpKey::name), "An HLO instruction, or a framework's operator."},
+     {"category", Unit::kText, KeyText(&OpKey::category),
+      "The op's opcode, kind of fusion or type.", kDetail},
+     {"scope", Unit::kText, KeyText(&OpKey::scope), "The op's path in the model."},
+     {"source", Unit::kText, KeyText(&OpKey::source), "The file and line that made the op.",
+      kDetail},
+     {"input_shapes", Unit::kText, KeyText(&OpKey::input_shapes),
+      "The shapes of its inputs, as PyTorch recorded them.", kDetail},
      {"count", Unit::kInteger, [](Row r) { return r.total.count; }, "Executions on all devices.",
       kDetail},
-     {"time_ms", Unit::kMs, CostedMs, "Summed over devices."},
-     {"flops", Unit::kFlops, [](Row r) { return r.total.cost.flops; }, "Total.", kDetail},
-     {"bytes", Unit::kBytes, [](Row r) { return r.total.cost.bytes; }, "Total.", kDetail},
+     {"time_ms", Unit::kMs, CostedMs, "The op's time, summed over devices."},
+     {"flops", Unit::kFlops, [](Row r) { return r.total.cost.flops; },
+      "The FLOPs of all executions.", kDetail},
+     {"bytes", Unit::kBytes, [](Row r) { return r.total.cost.bytes; },
+      "The memory traffic of all executions.", kDetail},
      {"basis", Unit::kText, BasisOf,
-      "Of those two: counted from shapes, estimated where they also depend on what was not "
-      "recorded, or stated by a kernel's author.",
+      "Where flops and bytes come from: counted from shapes, estimated if they also depend on "
+      "something that was not recorded, or stated by a kernel's author.",
       kDetail},
      {"precision", Unit::kText, [](Row r) { return NameOf(r.total.precision); },
-      "The row of `peaks` that holds its matrix product, by the type of its inputs."},
-     {"intensity", Unit::kNumber, Intensity, "FLOPs for each byte of main memory."},
+      "The row of `peaks` that limits the op's matrix product, by the type of its inputs."},
+     {"intensity", Unit::kNumber, Intensity, "FLOPs for each byte of main memory traffic."},
      {"tflop_per_s", Unit::kNumber,
       [](Row r) { return r.total.cost.FlopRate(CostedMs(r)).value_or(NAN) / 1e12; },
-      "Achieved, on one device."},
+      "The FLOP rate that it achieved on one device."},
      {"gb_per_s", Unit::kNumber,
       [](Row r) { return r.total.cost.ByteRate(CostedMs(r)).value_or(NAN) / 1e9; },
-      "Likewise, for main memory."},
+      "The main memory bandwidth that it achieved on one device."},
      {"bound", Unit::kText, Bound,
-      "The lower roof: compute or memory. Communication and transfers have none."},
+      "What limits the op: compute or memory. Communication and transfers are named as such, and "
+      "have no roof."},
      {"efficiency", Unit::kFraction, [](Row r) { return r.total.cost.Efficiency(); },
-      "Its time at that roof, over its time. Null if that would be above 1, or is in doubt."},
+      "The least time that the peaks allow, divided by its measured time. Null if that would be "
+      "above 1, or is in doubt."},
      {"saving_ms", Unit::kMs, [](Row r) { return r.total.cost.Saving(); },
-      "The time that it would save at the roof."},
-     {"step_saving_ms", Unit::kMs, StepSaving, "The same on one device, in a steady step."}}};
+      "The time that it would save at an efficiency of 1, summed over devices."},
+     {"step_saving_ms", Unit::kMs, StepSaving,
+      "The time that it would save at an efficiency of 1, on one device in a steady step."}}};
 
 struct StepRow {
   std::string host;
@@ -92,18 +95,20 @@ struct StepRow {
 
 const Schema<StepRow> kSteps{
     "steps",
-    "One row for each host and step, for its mean device.",
-    {{"host", Unit::kText, &StepRow::host, "The file's stem, or its rank."},
+    "One row for each host and step. Figures are means over the host's devices.",
+    {{"host", Unit::kText, &StepRow::host, kHostMeaning},
      {"kind", Unit::kText, &StepRow::kind, "The step's kind."},
-     {"step", Unit::kInteger, &StepRow::number, "Its number."},
-     {"phase", Unit::kText, &StepRow::phase, "Its phase."},
+     {"step", Unit::kInteger, &StepRow::number, "The step's number."},
+     {"phase", Unit::kText, &StepRow::phase, "The step's phase."},
      {"flops", Unit::kFlops, [](const StepRow& r) { return r.cost.flops; },
-      "Of the ops whose cost is known."},
-     {"bytes", Unit::kBytes, [](const StepRow& r) { return r.cost.bytes; }, "Likewise."},
+      "The FLOPs of the ops whose cost is known."},
+     {"bytes", Unit::kBytes, [](const StepRow& r) { return r.cost.bytes; },
+      "The memory traffic of the ops whose cost is known."},
      {"flop_utilization", Unit::kFraction, &StepRow::flop_utilization,
-      "Of the 16-bit peak, during the step without its gap."},
+      "The FLOP rate as a share of the 16-bit peak, during the step without its gap."},
      {"bandwidth_utilization", Unit::kFraction, &StepRow::bandwidth_utilization,
-      "Likewise, of main memory's."}}};
+      "The main memory traffic as a share of the peak bandwidth, during the step without its "
+      "gap."}}};
 
 struct PeakRow {
   std::string_view precision;
@@ -113,21 +118,21 @@ struct PeakRow {
 
 const Schema<PeakRow> kPeaks =
     Schema<PeakRow>(
-        "peaks", "The roofs of one device.",
+        "peaks", "The peak rates of one device, with one row for each precision.",
         {{"precision", Unit::kText, &PeakRow::precision,
-          "Of a matrix product; `vector` is for every other op."},
+          "The precision of a matrix product, or `vector` for every other op."},
          {"tflop_per_s", Unit::kNumber, [](const PeakRow& r) { return r.flops / 1e12; },
-          "The peak."},
+          "The peak FLOP rate at this precision."},
          {"gb_per_s", Unit::kNumber,
           [](const PeakRow& r) { return r.peaks->bandwidth > 0 ? r.peaks->bandwidth / 1e9 : NAN; },
-          "Main memory's."},
+          "The peak bandwidth of main memory."},
          {"ridge", Unit::kNumber, [](const PeakRow& r) { return r.flops / r.peaks->bandwidth; },
-          "The intensity at which the two roofs meet."},
+          "The FLOPs for each byte above which an op is limited by compute and not by memory."},
          {"source", Unit::kText, [](const PeakRow& r) { return std::string_view(r.peaks->source); },
           "Where the FLOP rate is from."}})
         .Indivisible();
 
-std::vector<CostTotal> CostOfSteps(const Trace& trace, const std::vector<Doubt>& doubts) {
+std::vector<CostTotal> CostOfSteps(const Trace& trace, const std::vector<CostDoubt>& doubts) {
   std::vector<CostTotal> costs(trace.steps.size());
   const Peaks none;
   for (const Device& device : trace.devices) {
@@ -138,7 +143,7 @@ std::vector<CostTotal> CostOfSteps(const Trace& trace, const std::vector<Doubt>&
       if (label.op == kNone || levels[item] != CostLevel::kOwn) continue;
       CostTotal cost = CostTotal::Of(trace, label, none, AddsCost(trace, work, item) ? 1 : 0,
                                      trace.events.duration[work.event[item]]);
-      cost.Withhold(doubts[label.op]);
+      cost.DropDoubted(doubts[label.op]);
       for (StepId step = work.step[item]; step != kNone; step = trace.steps[step].outer)
         costs[step].Add(cost);
     }
@@ -186,14 +191,12 @@ class Roofline {
       return !text_.KeepsAny(
           {r.key.name, r.key.program.name, r.key.category, r.key.scope, r.key.source});
     });
-    if (std::none_of(rows.begin(), rows.end(), [](Row r) {
+    if (std::ranges::none_of(rows, [](Row r) {
           return r.total.cost.flops || r.total.cost.bytes || r.total.cost.refuted_ms > 0;
         }))
       rows.clear();
-    const auto rank = [](Row r) {
-      return std::tuple(StepSaving(r), r.total.cost.Saving(), r.total.self);
-    };
-    std::stable_sort(rows.begin(), rows.end(), [&](Row a, Row b) { return rank(a) > rank(b); });
+    SortLargestFirst(
+        rows, [](Row r) { return std::tuple(StepSaving(r), r.total.cost.Saving(), r.total.self); });
     const Peaks& peaks = ops_.peaks();
     Table roofs(*kPeaks.spec());
     for (size_t i = 0; i < peaks.flops.size(); ++i) {

@@ -1,12 +1,10 @@
-#include <algorithm>
 #include <map>
 #include <set>
 
 #include "analysis/analysis.h"
 #include "analysis/common/breakdown.h"
 #include "analysis/common/modules.h"
-#include "analysis/common/selection.h"
-#include "table/schema.h"
+#include "analysis/common/rows.h"
 #include "trace/work.h"
 
 namespace stepscope {
@@ -21,8 +19,8 @@ const Schema<StackRow> kStacks{
     {{"stack", Unit::kText, &StackRow::first,
       "Frames from the outermost to the op, joined by semicolons."},
      {"self_ms", Unit::kMs, &StackRow::second,
-      "Summed over devices. A fusion's time is shared equally among the source stacks inside "
-      "it."}}};
+      "The stack's time, summed over devices. A fusion's time is shared equally among the source "
+      "stacks inside it."}}};
 
 void Push(std::string& stack, std::string_view frame) {
   if (frame.empty()) return;
@@ -84,7 +82,7 @@ const auto kBy =
 
 class Stacks {
  public:
-  // Work that counts, and the rest.
+  // Time by stack: first of steady or selected work, and then of the rest.
   using Summary = std::array<std::map<std::string, double>, 2>;
 
   explicit Stacks(const Request& request)
@@ -92,14 +90,14 @@ class Stacks {
 
   Summary Summarize(const Trace& trace) const {
     const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
-    const std::vector<bool> kept = WithInnerSteps(trace, steps_.Kept(trace));
+    const SelectedSteps selected(trace, steps_);
     std::map<std::tuple<bool, LabelId, EventId>, PicoSum> times;
     for (DeviceId id = 0; id < trace.devices.size(); ++id) {
       const Device& device = trace.devices[id];
       ForEachSelfRange(trace, device.work, [&](size_t item, TimeRange range) {
         const EventId event = device.work.event[item];
         const StepId step = device.work.step[item];
-        if (steps_.active() && (step == kNone || !kept[step])) return;
+        if (!selected.Has(step)) return;
         const Label& label = trace.label(event);
         const EventId on_host = label.role == Role::kOperator ? event : trace.events.cause[event];
         const Picos hidden = label.activity == Activity::kCommunication
@@ -136,8 +134,7 @@ class Stacks {
   void Finish(Result& result) {
     const auto& chosen = merged_[merged_[0].empty() ? 1 : 0];
     std::vector<StackRow> rows(chosen.begin(), chosen.end());
-    std::stable_sort(rows.begin(), rows.end(),
-                     [](auto& a, auto& b) { return a.second > b.second; });
+    SortLargestFirst(rows, [](auto& r) { return r.second; });
     result.tables.push_back(kStacks.Fill(rows));
     result.caveats.Add("no-steady-runs", "No work is in a steady run or step, so all is counted.",
                        merged_[0].empty() && !rows.empty() ? 1 : 0);

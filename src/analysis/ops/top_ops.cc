@@ -4,6 +4,8 @@
 #include <set>
 #include <span>
 
+#include "analysis/common/rows.h"
+
 namespace stepscope {
 namespace {
 
@@ -15,7 +17,7 @@ const Schema<OpRow> kTopOps{
     "the costliest. `ops` lists each.",
     OpFields()};
 
-// Runs of digits and of other characters in turn. A * counts as a digit.
+// Splits text into pieces that are in turn non-digits and digits. A * counts as a digit.
 std::vector<std::string_view> Pieces(std::string_view text) {
   constexpr std::string_view kDigits = "0123456789*";
   std::vector<std::string_view> pieces;
@@ -27,7 +29,7 @@ std::vector<std::string_view> Pieces(std::string_view text) {
   return pieces;
 }
 
-// The text with a * for each number that the other does not share.
+// Replaces each number in the text with *, unless `other` has the same number in that place.
 std::string StarNumbers(std::string_view text, std::string_view other = {}) {
   const std::vector<std::string_view> pieces = Pieces(text);
   const std::vector<std::string_view> others = Pieces(other);
@@ -42,7 +44,8 @@ bool NameHoldsScope(const OpKey& key) {
   return !key.scope.empty() && key.name.starts_with(key.scope);
 }
 
-// Equal for the copies of an op in repeated layers. XLA numbers them apart: fusion.12, fusion.37.
+// A key that the copies of an op in repeated layers share. XLA gives those copies different
+// numbers, such as fusion.12 and fusion.37, or names them after their layers, such as block1.3.
 OpKey KeyAcrossLayers(OpKey key) {
   if (NameHoldsScope(key)) {
     key.name = StarNumbers(key.name);
@@ -54,7 +57,7 @@ OpKey KeyAcrossLayers(OpKey key) {
   return key;
 }
 
-// The rows come costliest first.
+// The rows must come costliest first.
 OpRow Joined(const std::vector<const OpRow*>& rows) {
   OpRow joined = *rows[0];
   OpKey& key = joined.key;
@@ -70,12 +73,10 @@ OpRow Joined(const std::vector<const OpRow*>& rows) {
   return joined;
 }
 
-bool Costlier(const OpRow& a, const OpRow& b) {
-  return std::pair(a.per_step, a.total.self) > std::pair(b.per_step, b.total.self);
-}
+auto TimeOf(const OpRow& row) { return std::pair(row.per_step, row.total.self); }
 
 std::vector<OpRow> FoldLayers(std::vector<OpRow> rows) {
-  std::stable_sort(rows.begin(), rows.end(), Costlier);
+  SortLargestFirst(rows, TimeOf);
   std::map<OpKey, std::vector<const OpRow*>> groups;
   for (const OpRow& row : rows) groups[KeyAcrossLayers(row.key)].push_back(&row);
   std::vector<OpRow> folded;
@@ -88,7 +89,7 @@ std::vector<OpRow> FoldLayers(std::vector<OpRow> rows) {
       for (const OpRow* row : group) folded.push_back(*row);
     }
   }
-  std::stable_sort(folded.begin(), folded.end(), Costlier);
+  SortLargestFirst(folded, TimeOf);
   return folded;
 }
 

@@ -38,25 +38,28 @@ const Schema<NodeRow> kTree{
     "tree",
     "Each node is followed by its children, the most wasted time first, or without peaks the most "
     "time.",
-    {{"node", Unit::kText, &NodeRow::name, "Its name."},
+    {{"node", Unit::kText, &NodeRow::name,
+      "The name of the program, category, scope, op or fused instruction."},
      {"level", Unit::kText, [](Row r) { return r.node->level; },
       "program, category, scope, op or fused."},
-     {"depth", Unit::kInteger, &NodeRow::depth, "From 0.", kDetail},
-     {"parent", Unit::kInteger, &NodeRow::parent, "Its parent's row, from 0.", kDetail},
+     {"depth", Unit::kInteger, &NodeRow::depth, "How many levels are above the node.", kDetail},
+     {"parent", Unit::kInteger, &NodeRow::parent, "The row of the node's parent, counted from 0.",
+      kDetail},
      {"time_ms", Unit::kMs, [](Row r) { return r.node->time; },
       "The self time of the ops in it, summed over devices. A fused instruction has none."},
-     {"share", Unit::kFraction, &NodeRow::share, "Of all ops' time."},
+     {"share", Unit::kFraction, &NodeRow::share, "The node's share of all ops' time."},
      {"wasted_ms", Unit::kMs, [](Row r) { return r.node->wasted; },
-      "What those ops would save at their roofs."},
+      "The time that its ops would save if they ran at the device's peak rates."},
      {"flops", Unit::kFlops, [](Row r) { return r.node->cost.flops; },
-      "Of those whose cost is known."},
-     {"bytes", Unit::kBytes, [](Row r) { return r.node->cost.bytes; }, "Likewise.", kDetail},
+      "The FLOPs of its ops whose cost is known."},
+     {"bytes", Unit::kBytes, [](Row r) { return r.node->cost.bytes; },
+      "The memory traffic of its ops whose cost is known.", kDetail},
      {"flop_utilization", Unit::kFraction,
       [](Row r) { return r.node->cost.FlopUtilization(r.node->time.value_or(0), *r.peaks); },
-      "Of the 16-bit peak."},
+      "Its FLOP rate as a share of the 16-bit peak."},
      {"bandwidth_utilization", Unit::kFraction,
       [](Row r) { return r.node->cost.BandwidthUtilization(r.node->time.value_or(0), *r.peaks); },
-      "Of main memory's."},
+      "Its main memory traffic as a share of the peak bandwidth."},
      {"source", Unit::kText, [](Row r) { return std::string_view(r.node->detail); },
       "An op's file and line, or a fused instruction's opcode and scope.", kDetail}}};
 
@@ -134,11 +137,9 @@ class Tree {
     std::vector<std::pair<std::string_view, const Node*>> children;
     children.reserve(parent.children.size());
     for (const auto& [name, child] : parent.children) children.emplace_back(name, &child);
-    const auto rank = [](const auto& child) {
+    SortLargestFirst(children, [](const auto& child) {
       return std::tie(child.second->wasted, child.second->time, child.second->cost.flops);
-    };
-    std::stable_sort(children.begin(), children.end(),
-                     [&](auto& a, auto& b) { return rank(a) > rank(b); });
+    });
     for (size_t i = 0; depth < depth_ && i < std::min(children.size(), most_children_); ++i) {
       const auto& [name, node] = children[i];
       kTree.Append(table, {name, static_cast<int64_t>(depth), parent_row, node,

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "analysis/analysis.h"
+#include "analysis/common/rows.h"
 #include "analysis/steps/compile_reasons.h"
 #include "base/intervals.h"
-#include "table/schema.h"
 #include "trace/work.h"
 
 namespace stepscope {
@@ -20,14 +20,15 @@ struct CompilationRow {
 const Schema<CompilationRow> kCompilations{
     "compilations",
     "One row for each compilation, by host and time.",
-    {{"host", Unit::kText, &CompilationRow::host, "The file's stem, or its rank."},
+    {{"host", Unit::kText, &CompilationRow::host, kHostMeaning},
      {"program", Unit::kText, &CompilationRow::program, "What was compiled."},
-     {"start_ms", Unit::kMs, &CompilationRow::start, "From the host's first event."},
+     {"start_ms", Unit::kMs, &CompilationRow::start,
+      "When the compilation started, from the host's first event."},
      {"duration_ms", Unit::kMs, &CompilationRow::duration,
-      "With tracing and lowering, if the call that set it off was captured."},
+      "Its length. This includes tracing and lowering if the call that triggered it was captured."},
      {"reason", Unit::kText, &CompilationRow::reason,
-      "How its arguments differ from the last program of that name, or `recompiled` without HLO to "
-      "tell. Null for the first of its name."}}};
+      "How its arguments differ from those of the last program of that name, or `recompiled` if "
+      "the profile lacks the HLO to tell. Null for the first of its name."}}};
 
 struct PassRow {
   std::string name;
@@ -41,8 +42,9 @@ const Schema<PassRow> kPasses{
     "instant equally, so the rows add up to wall time.",
     {{"pass", Unit::kText, &PassRow::name, "The pass or phase."},
      {"self_ms", Unit::kMs, &PassRow::self, "Time outside the passes that it runs."},
-     {"share", Unit::kFraction, &PassRow::share, "Of all rows."}}};
+     {"share", Unit::kFraction, &PassRow::share, "Its share of the time in all rows."}}};
 
+// The start (+1) or end (-1) of a period of a compiler event's self time.
 struct Edge {
   Picos time;
   LabelId label;
@@ -50,7 +52,6 @@ struct Edge {
   int change;
 };
 
-// The stretches that each event inside the compiler spends outside its children.
 std::vector<Edge> FindEdges(const Trace& trace, const SelectedSteps& selected) {
   std::vector<TimeRange> times;
   for (const Compilation& compilation : trace.compilations) {
@@ -92,8 +93,8 @@ std::vector<Edge> FindEdges(const Trace& trace, const SelectedSteps& selected) {
 
 std::map<std::string, double> TimeByPass(const Trace& trace, const SelectedSteps& selected) {
   std::vector<double> by_label(trace.labels.size());
-  std::array<std::vector<LabelId>, 2> active;  // Working, and waiting.
-  // The candidates' own passes are the autotuner's cost, and not the program's.
+  std::array<std::vector<LabelId>, 2> active;  // On worker threads, and on asking threads.
+  // The passes that compile candidate kernels count as autotuning, and not under their own names.
   const auto autotunes = [&] {
     return !active[1].empty() && trace.labels[active[1].back()].role == Role::kAutotuning;
   };
@@ -151,8 +152,7 @@ class Compile {
     std::vector<PassRow> passes;
     passes.reserve(passes_.size());
     for (const auto& [name, ms] : passes_) passes.push_back({name, ms, ms / all});
-    std::stable_sort(passes.begin(), passes.end(),
-                     [](auto& a, auto& b) { return a.self > b.self; });
+    SortLargestFirst(passes, [](auto& r) { return r.self; });
     result.caveats.Add("no-compilations",
                        steps_.Absence("Nothing was compiled while the profiler was on."),
                        compilations_.rows() == 0 ? 1 : 0);

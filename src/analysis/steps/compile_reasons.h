@@ -7,7 +7,7 @@
 
 namespace stepscope {
 
-// For each compilation, what differs from the last program of its name. Empty if there was none.
+// For each compilation, how it differs from the previous program of its name, if there was one.
 std::vector<std::string> ReasonsForCompiling(const Trace& trace);
 
 }  // namespace stepscope

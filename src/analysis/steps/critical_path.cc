@@ -2,14 +2,13 @@
 #include <map>
 
 #include "analysis/analysis.h"
-#include "analysis/common/selection.h"
+#include "analysis/common/rows.h"
 #include "graph/path_walk.h"
-#include "table/schema.h"
 
 namespace stepscope {
 namespace {
 
-constexpr size_t kMostSteps = 50;
+constexpr size_t kMostSteps = 50;  // Walking more steps takes time and adds little.
 
 struct Segment {
   std::string host;
@@ -27,24 +26,25 @@ struct ShareRow : Segment {
 
 const Schema<ShareRow> kPath{
     "path",
-    "What the critical path of a steady step and its gap is made of, over the first 50. The rows "
-    "add up to that step and gap.",
+    "What the critical path of a steady step and its gap is made of, as a mean over the first 50 "
+    "steps. The rows add up to a step and its gap.",
     {{"name", Unit::kText, &Segment::name, "An op, or a range on the host."},
      {"side", Unit::kText, &Segment::side,
-      "device, communication, host, or latency between a device's work and what it waited for."},
+      "device, communication or host; or latency, for the time between a device's work and what it "
+      "waited for."},
      {"host", Unit::kText, &Segment::host, "The host that the others were waiting for then."},
      {"scope", Unit::kText, &Segment::scope, "The op's path in the model."},
      {"per_step_ms", Unit::kMs, &Segment::duration, "Its mean time on the path."},
-     {"share", Unit::kFraction, &ShareRow::share, "Of the path."}}};
+     {"share", Unit::kFraction, &ShareRow::share, "Its share of the path's time."}}};
 
 const Schema<Segment> kChain{
     "chain",
     "The path of the median step, in order.",
     {{"name", Unit::kText, &Segment::name, "An op, or a range on the host."},
-     {"side", Unit::kText, &Segment::side, "As above."},
-     {"host", Unit::kText, &Segment::host, "Its host."},
+     {"side", Unit::kText, &Segment::side, "device, communication, host or latency, as in `path`."},
+     {"host", Unit::kText, &Segment::host, "The host that ran it."},
      {"track", Unit::kText, &Segment::track, "Its thread, or its device and stream."},
-     {"start_ms", Unit::kMs, &Segment::start, "From that host's first event."},
+     {"start_ms", Unit::kMs, &Segment::start, "Its start, from that host's first event."},
      {"duration_ms", Unit::kMs, &Segment::duration, "Its time on the path."}}};
 
 Segment SegmentOf(const Trace& trace, const Link& link) {
@@ -60,7 +60,7 @@ Segment SegmentOf(const Trace& trace, const Link& link) {
                   ToMs(link.time.duration())};
   EventId event = link.event;
   if (event == kNone) return segment;
-  // A runtime's inner events go to the call or the loader that the user knows.
+  // A runtime's inner events count for the enclosing call or loader, which the user knows by name.
   for (EventId outer = event; on_host && outer != kNone; outer = trace.events.parent[outer]) {
     const Label& around = trace.label(outer);
     if (around.role == Role::kDispatch ||
@@ -78,14 +78,15 @@ Segment SegmentOf(const Trace& trace, const Link& link) {
   return segment;
 }
 
-// A stretch of one host's path that ends with a collective, or with the step.
+// A part of one host's path that ends with a collective, or with the step.
 struct Leg {
   std::vector<Segment> segments;
   double communication = 0;
 };
 
-// Hosts meet at each collective, and the one that spent least in it came last: its leg is the
-// job's. Where their paths cross different collectives, the whole step is the least waiting host's.
+// At each collective, the host that spent the least time in it arrived last, so its leg is on the
+// job's path. If the hosts' paths have different numbers of collectives, the whole path is that of
+// the host that waited least.
 struct StepPath {
   std::vector<Leg> legs;
   Leg whole;
@@ -168,9 +169,8 @@ class CriticalPath {
       rows.push_back(
           {{host, "", side, name, scope, 0, time / static_cast<double>(paths.size())}, time / all});
     }
-    std::stable_sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.share > b.share; });
-    std::sort(paths.begin(), paths.end(),
-              [](auto& a, auto& b) { return LengthOf(a) < LengthOf(b); });
+    SortLargestFirst(rows, [](auto& r) { return r.share; });
+    std::ranges::sort(paths, {}, LengthOf);
     result.tables = {kPath.Fill(rows),
                      kChain.Fill(paths.empty() ? std::vector<Segment>() : paths[paths.size() / 2])};
     if (paths.empty() && !filter_.active()) result.caveats.Add("no-steps", kNoStepsMessage);

@@ -2,9 +2,9 @@
 
 #include "analysis/analysis.h"
 #include "analysis/common/breakdown.h"
+#include "analysis/common/rows.h"
 #include "graph/clocks.h"
 #include "graph/launches.h"
-#include "table/schema.h"
 #include "trace/work.h"
 
 namespace stepscope {
@@ -36,60 +36,67 @@ std::optional<double> Clock(Row row) {
 
 const Schema<DeviceRow>::Fields kLaunchFields{
     {"idle_ms", Unit::kMs, [](Row r) { return r.parts.idle; },
-     "span_ms less busy_ms. On a GPU, the next three add up to it."},
+     "span_ms less busy_ms. On a GPU, it is the sum of host_wait_ms, kernel_wait_ms and "
+     "other_wait_ms."},
     {"host_wait_ms", Unit::kMs, LaunchFigure<&LaunchTimes::host_wait>,
      "Pauses that began before the host had launched the next work."},
     {"kernel_wait_ms", Unit::kMs, LaunchFigure<&LaunchTimes::kernel_wait>,
      "Pauses under 30 us before work that was already launched."},
     {"other_wait_ms", Unit::kMs, LaunchFigure<&LaunchTimes::other_wait>,
-     "Longer ones, such as waits for an event on another stream."},
+     "Longer pauses before work that was already launched, such as waits for another stream."},
     {"launch_delay_ms", Unit::kMs, LaunchFigure<&LaunchTimes::median_delay>,
      "The median time from a launch's return to its work's start."},
-    {"max_launch_delay_ms", Unit::kMs, LaunchFigure<&LaunchTimes::longest_delay>, "The longest.",
-     kDetail},
+    {"max_launch_delay_ms", Unit::kMs, LaunchFigure<&LaunchTimes::longest_delay>,
+     "The longest time from a launch's return to its work's start.", kDetail},
     {"queue_depth", Unit::kNumber, LaunchFigure<&LaunchTimes::mean_queue>,
-     "Work launched and not yet started: the mean over time. Near 0, the host sets the pace."},
+     "The mean amount of work that is launched and not yet started. Near 0, the host sets the "
+     "pace."},
     {"max_queue_depth", Unit::kInteger, LaunchFigure<&LaunchTimes::deepest_queue>,
-     "The most at once.", kDetail},
+     "The most work that was launched and not yet started at one time.", kDetail},
 };
 
 const Schema<DeviceRow> kDevices{
     "devices",
     "One row for each device with work, over the whole capture or the selected steps. Times are "
     "unions, never sums.",
-    {{"host", Unit::kText, &DeviceRow::host, "The file's stem, or its rank."},
+    {{"host", Unit::kText, &DeviceRow::host, kHostMeaning},
      {"device", Unit::kText, &DeviceRow::device, "Its kind and number on the host."},
-     {"model", Unit::kText, &DeviceRow::model, "As the profile names it.", kDetail},
-     {"span_ms", Unit::kMs, &DeviceRow::span, "From its first work to its last."},
-     {"busy_ms", Unit::kMs, &DeviceRow::busy, "It runs anything."},
+     {"model", Unit::kText, &DeviceRow::model, "The device's model, as the profile names it.",
+      kDetail},
+     {"span_ms", Unit::kMs, &DeviceRow::span, "The time from the device's first work to its last."},
+     {"busy_ms", Unit::kMs, &DeviceRow::busy, "Time in which the device runs anything."},
      {"busy_fraction", Unit::kFraction, [](Row r) { return r.busy / r.span; },
-      "busy_ms over span_ms.", kDetail},
-     {"compute_ms", Unit::kMs, [](Row r) { return r.parts.compute; }, "It computes."},
+      "busy_ms divided by span_ms.", kDetail},
+     {"compute_ms", Unit::kMs, [](Row r) { return r.parts.compute; },
+      "Time in which the device computes."},
      {"communication_ms", Unit::kMs,
       [](Row r) { return r.parts.communication + r.parts.hidden_communication; },
-      "It communicates, under compute or not.", kDetail},
+      "Time in which the device communicates, whether or not compute overlaps it.", kDetail},
      {"exposed_communication_ms", Unit::kMs, [](Row r) { return r.parts.communication; },
-      "It communicates, and no compute overlaps that."},
-     {"copy_ms", Unit::kMs, [](Row r) { return r.parts.copy; }, "It only copies or fills memory."},
+      "Time in which the device communicates and does not compute."},
+     {"copy_ms", Unit::kMs, [](Row r) { return r.parts.copy; },
+      "Time in which the device only copies or fills memory."},
      {"clock_offset_ms", Unit::kMs, Clock<&ClockOffset::ms>,
       "How far its host's clock is ahead of the hosts' mean, by the ends of shared collectives. "
       "Null without any. Times are shown as recorded, not corrected by it.",
       kDetail},
      {"clock_uncertainty_ms", Unit::kMs, Clock<&ClockOffset::uncertainty_ms>,
-      "The median distance of one collective's estimate from that.", kDetail}},
+      "The median distance between clock_offset_ms and the offset that a single collective "
+      "suggests.",
+      kDetail}},
     kLaunchFields};
 
 const Schema<DeviceRow> kStreams{
     "streams",
-    "The same for each GPU stream on its own.",
-    {{"host", Unit::kText, &DeviceRow::host, "The file's stem, or its rank."},
-     {"device", Unit::kText, &DeviceRow::device, "Its device."},
-     {"stream", Unit::kText, &DeviceRow::stream, "As the profile names it."},
-     {"span_ms", Unit::kMs, &DeviceRow::span, "From its first work to its last."},
-     {"busy_ms", Unit::kMs, &DeviceRow::busy, "It runs anything."}},
+    "One row for each GPU stream with work.",
+    {{"host", Unit::kText, &DeviceRow::host, kHostMeaning},
+     {"device", Unit::kText, &DeviceRow::device, "The stream's device."},
+     {"stream", Unit::kText, &DeviceRow::stream, "The stream's name in the profile."},
+     {"span_ms", Unit::kMs, &DeviceRow::span, "The time from the stream's first work to its last."},
+     {"busy_ms", Unit::kMs, &DeviceRow::busy, "Time in which the stream runs anything."}},
     kLaunchFields};
 
-// A pause between two stretches belongs to steps that were left out, so each is measured alone.
+// A pause between two windows belongs to steps that were left out, so each is measured alone.
 LaunchTimes LaunchTimesIn(const Trace& trace, std::span<const EventId> work,
                           const IntervalSet& windows) {
   LaunchTimes times = MeasureLaunches(trace, work);
@@ -166,7 +173,7 @@ class Devices {
   }
 
  private:
-  // The stretches of time that a row covers: all of its span, or the selected steps' part of that.
+  // The windows that a row covers: all of its span, or the selected steps' part of that.
   IntervalSet WindowsOf(TimeRange span, const SelectedSteps& selected, DeviceId device) const {
     const IntervalSet whole({span});
     return steps_.active() ? whole.Intersection(selected.OnDevice(device)) : whole;

@@ -3,8 +3,7 @@
 
 #include "analysis/analysis.h"
 #include "analysis/common/breakdown.h"
-#include "analysis/common/selection.h"
-#include "table/schema.h"
+#include "analysis/common/rows.h"
 #include "trace/work.h"
 
 namespace stepscope {
@@ -31,21 +30,22 @@ const Schema<StageRow> kStages{
     "stages",
     "One row for each part of the input pipeline, the most waited for first. Stages nest and run "
     "side by side, so waits need not add up.",
-    {{"stage", Unit::kText, [](Row r) { return std::string_view(r.key.second); }, "Its name."},
+    {{"stage", Unit::kText, [](Row r) { return std::string_view(r.key.second); },
+      "The stage's name."},
      {"kind", Unit::kText, [](Row r) { return r.key.first; },
       "loader (an annotation, function or call that fetches a batch), stage (a tf.data iterator or "
       "a declared stage), infeed or host-to-device."},
      {"count", Unit::kInteger, [](Row r) { return r.stage.count; },
-      "In the whole capture, like the next two."},
+      "How often the stage ran in the whole capture."},
      {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.stage.total); },
-      "Summed over threads and hosts."},
+      "Its time in the whole capture, summed over threads and hosts."},
      {"self_ms", Unit::kMs, [](Row r) { return ToMs(r.stage.self); },
-      "Outside the stages that it calls."},
+      "total_ms without the stages that it calls."},
      {"wait_ms", Unit::kMs, [](Row r) { return r.stage.waited / r.steps; },
-      "In a steady step and its gap, how long it runs while a device waits for a batch or, for a "
-      "copy, does not compute."},
+      "How long the stage runs while a device waits for a batch, in a steady step and its gap. For "
+      "a copy, how long it runs while the device does not compute."},
      {"wait_share", Unit::kFraction, [](Row r) { return r.stage.waited / r.cycles_ms; },
-      "Of the step and its gap."}}};
+      "wait_ms as a share of the step and its gap."}}};
 
 std::string_view KindOf(const Label& label, const Track& track) {
   const bool on_host = track.kind == TrackKind::kThread;
@@ -156,11 +156,10 @@ class InputPipeline {
     rows.reserve(merged_.stages.size());
     for (const auto& [key, stage] : merged_.stages)
       rows.push_back({key, stage, merged_.steps, merged_.cycles_ms});
-    const auto rank = [](Row r) { return std::pair(Known(r.stage.waited), r.stage.total); };
-    std::stable_sort(rows.begin(), rows.end(), [&](Row a, Row b) { return rank(a) > rank(b); });
+    SortLargestFirst(rows, [](Row r) { return std::pair(Known(r.stage.waited), r.stage.total); });
     result.tables.push_back(kStages.Fill(rows));
-    const bool any_loader = std::any_of(rows.begin(), rows.end(),
-                                        [](Row r) { return r.key.first != "host-to-device"; });
+    const bool any_loader =
+        std::ranges::any_of(rows, [](Row r) { return r.key.first != "host-to-device"; });
     result.caveats.Add("no-loader",
                        "No loader shows in the profile. Wrap the call that fetches a batch in an "
                        "annotation named load_batch: jax.profiler.TraceAnnotation, "

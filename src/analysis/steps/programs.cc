@@ -4,13 +4,13 @@
 
 #include "analysis/analysis.h"
 #include "analysis/common/program_names.h"
-#include "table/schema.h"
+#include "analysis/common/rows.h"
 
 namespace stepscope {
 namespace {
 
-// Durations, summarized so that hosts can merge.
-struct Runs {
+// Statistics of a program's executions, in a form that can be merged across hosts.
+struct Durations {
   int64_t count = 0;
   PicoSum total = 0;
   Picos min = std::numeric_limits<Picos>::max();
@@ -19,7 +19,7 @@ struct Runs {
 
   double mean_ms() const { return ToMs(total) / static_cast<double>(count); }
 
-  void Add(const Runs& more) {
+  void Add(const Durations& more) {
     if (count > 0 && more.count > 0) {
       squared_deviations += std::pow(mean_ms() - more.mean_ms(), 2) * static_cast<double>(count) *
                             static_cast<double>(more.count) /
@@ -35,9 +35,9 @@ struct Runs {
 
 struct ProgramRow {
   ProgramKey program;
-  Runs all;
-  Runs steady;
-  Runs warmup;
+  Durations all;
+  Durations steady;
+  Durations warmup;
   int64_t devices = 0;
   bool compiled = false;
   bool autotuning = false;
@@ -53,7 +53,7 @@ struct ProgramRow {
   }
 };
 
-template <Picos Runs::*bound>
+template <Picos Durations::*bound>
 std::optional<double> SteadyBound(const ProgramRow& row) {
   return row.steady.count > 0 ? std::optional(ToMs(row.steady.*bound)) : std::nullopt;
 }
@@ -66,35 +66,44 @@ std::optional<double> SteadyDeviation(const ProgramRow& row) {
 using Row = const ProgramRow&;
 const Schema<ProgramRow> kPrograms{
     "programs",
-    "One row for each compiled program that ran, most steady time first. A run lasts from its "
-    "first work on a device to its last, and runs are summed over devices.",
-    {{"program", Unit::kText, [](Row r) { return std::string_view(r.program.name); }, "Its name."},
+    "One row for each compiled program that ran, most steady time first. An execution lasts from "
+    "its first work on a device to its last, and executions are summed over devices.",
+    {{"program", Unit::kText, [](Row r) { return std::string_view(r.program.name); },
+      "The program's name."},
      {"program_id", Unit::kText, [](Row r) { return std::string_view(r.program.id); },
       "Tells programs of one name apart. Null if hosts number it differently."},
-     {"runs", Unit::kInteger, [](Row r) { return r.all.count; }, "In all phases."},
+     {"runs", Unit::kInteger, [](Row r) { return r.all.count; },
+      "The number of executions, in all phases."},
      {"steady_runs", Unit::kInteger, [](Row r) { return r.steady.count; },
-      "Neither warm-up nor cut by the capture's edge."},
-     {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.all.total); }, "Of all runs."},
-     {"steady_ms", Unit::kMs, [](Row r) { return ToMs(r.steady.total); }, "Of steady runs."},
-     {"share", Unit::kFraction, &ProgramRow::share, "Of all programs' steady time."},
-     {"mean_ms", Unit::kMs, [](Row r) { return r.steady.mean_ms(); }, "Of a steady run."},
-     {"min_ms", Unit::kMs, SteadyBound<&Runs::min>, "The shortest steady run."},
-     {"max_ms", Unit::kMs, SteadyBound<&Runs::max>, "The longest steady run."},
-     {"stddev_ms", Unit::kMs, SteadyDeviation, "Sample deviation of steady runs.", kDetail},
-     {"warmup_runs", Unit::kInteger, [](Row r) { return r.warmup.count; }, "Its first runs.",
+      "The number of executions that are neither warm-up nor cut by the capture's edge."},
+     {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.all.total); },
+      "The time of all executions."},
+     {"steady_ms", Unit::kMs, [](Row r) { return ToMs(r.steady.total); },
+      "The time of the steady executions."},
+     {"share", Unit::kFraction, &ProgramRow::share, "Its share of all programs' steady time."},
+     {"mean_ms", Unit::kMs, [](Row r) { return r.steady.mean_ms(); }, "The mean steady execution."},
+     {"min_ms", Unit::kMs, SteadyBound<&Durations::min>, "The shortest steady execution."},
+     {"max_ms", Unit::kMs, SteadyBound<&Durations::max>, "The longest steady execution."},
+     {"stddev_ms", Unit::kMs, SteadyDeviation,
+      "The sample standard deviation of the steady executions.", kDetail},
+     {"warmup_runs", Unit::kInteger, [](Row r) { return r.warmup.count; },
+      "The number of warm-up executions.", kDetail},
+     {"warmup_ms", Unit::kMs, [](Row r) { return ToMs(r.warmup.total); },
+      "The time of the warm-up executions.", kDetail},
+     {"devices", Unit::kInteger, &ProgramRow::devices, "The number of devices that ran it.",
       kDetail},
-     {"warmup_ms", Unit::kMs, [](Row r) { return ToMs(r.warmup.total); }, "Of warm-up runs.",
-      kDetail},
-     {"devices", Unit::kInteger, &ProgramRow::devices, "How many ran it.", kDetail},
      {"compiled", Unit::kFlag, &ProgramRow::compiled, "Whether its compilation was captured.",
       kDetail}}};
 
-const Schema<ProgramRow> kTrials{
+const Schema<ProgramRow> kAutotuning{
     "autotuning",
     "Candidates that XLA timed while it compiled. They are in no other figure of this analysis.",
-    {{"program", Unit::kText, [](Row r) { return std::string_view(r.program.name); }, "Its name."},
-     {"runs", Unit::kInteger, [](Row r) { return r.all.count; }, "On all devices."},
-     {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.all.total); }, "Of those runs."}}};
+    {{"program", Unit::kText, [](Row r) { return std::string_view(r.program.name); },
+      "The candidate's name."},
+     {"runs", Unit::kInteger, [](Row r) { return r.all.count; },
+      "The number of executions on all devices."},
+     {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.all.total); },
+      "The time of those executions."}}};
 
 class Programs {
  public:
@@ -111,7 +120,7 @@ class Programs {
         if (!selected.Has(execution.step)) continue;
         ProgramRow& row = rows[execution.program];
         const Picos duration = execution.time.duration();
-        const Runs one{1, duration, duration, duration};
+        const Durations one{1, duration, duration, duration};
         row.all.Add(one);
         if (execution.phase == Phase::kSteady) row.steady.Add(one);
         if (execution.phase == Phase::kWarmup) row.warmup.Add(one);
@@ -138,19 +147,18 @@ class Programs {
 
   void Finish(Result& result) {
     std::map<ProgramKey, ProgramRow> paired;
-    std::vector<ProgramRow> trials;
+    std::vector<ProgramRow> candidates;
     for (auto& [key, row] : by_key_) {
       row.program = key;
       if (row.autotuning) {
-        trials.push_back(row);
+        candidates.push_back(row);
       } else {
         paired[pairing_.Paired(key)].Add(row);
       }
     }
-    std::stable_sort(trials.begin(), trials.end(),
-                     [](Row a, Row b) { return a.all.total > b.all.total; });
-    const bool any_steady = std::any_of(paired.begin(), paired.end(),
-                                        [](auto& entry) { return entry.second.steady.count > 0; });
+    SortLargestFirst(candidates, [](Row r) { return r.all.total; });
+    const bool any_steady =
+        std::ranges::any_of(paired, [](auto& entry) { return entry.second.steady.count > 0; });
     std::vector<ProgramRow> rows;
     PicoSum steady_time = 0;
     for (auto& [key, row] : paired) {
@@ -160,9 +168,7 @@ class Programs {
       rows.push_back(row);
     }
     for (ProgramRow& row : rows) row.share = ToMs(row.steady.total) / ToMs(steady_time);
-    std::stable_sort(rows.begin(), rows.end(), [](Row a, Row b) {
-      return std::pair(a.steady.total, a.all.total) > std::pair(b.steady.total, b.all.total);
-    });
+    SortLargestFirst(rows, [](Row r) { return std::pair(r.steady.total, r.all.total); });
     if (rows.empty()) {
       result.caveats.Add(
           "no-programs",
@@ -174,7 +180,7 @@ class Programs {
                          "later or longer window for typical times.");
     }
     result.tables.push_back(kPrograms.Fill(rows));
-    result.tables.push_back(kTrials.Fill(trials));
+    result.tables.push_back(kAutotuning.Fill(candidates));
     pairing_.WarnIfInDoubt(result.caveats);
   }
 
@@ -188,9 +194,9 @@ class Programs {
 
 Command DeclarePrograms() {
   return {"programs",
-          "Compiled programs, with their runs and time.",
+          "Compiled programs, with their executions and time.",
           {},
-          {kPrograms.spec(), kTrials.spec()},
+          {kPrograms.spec(), kAutotuning.spec()},
           Start<Programs>};
 }
 

@@ -1,9 +1,6 @@
-#include <algorithm>
-
 #include "analysis/analysis.h"
 #include "analysis/common/breakdown.h"
-#include "analysis/common/selection.h"
-#include "table/schema.h"
+#include "analysis/common/rows.h"
 
 namespace stepscope {
 namespace {
@@ -29,33 +26,38 @@ auto Part(double Breakdown::*part) {
 }
 
 const Schema<StepRow>::Fields kBreakdownFields{
-    {"compute_ms", Unit::kMs, Part(&Breakdown::compute), "The device computes."},
+    {"compute_ms", Unit::kMs, Part(&Breakdown::compute), "Time in which the device computes."},
     {"communication_ms", Unit::kMs, Part(&Breakdown::communication),
-     "It communicates, and no compute overlaps that."},
-    {"copy_ms", Unit::kMs, Part(&Breakdown::copy), "It only copies or fills memory."},
-    {"input_ms", Unit::kMs, Part(&Breakdown::input), "It waits for a batch."},
+     "Time in which the device communicates and does not compute."},
+    {"copy_ms", Unit::kMs, Part(&Breakdown::copy),
+     "Time in which the device only copies or fills memory."},
+    {"input_ms", Unit::kMs, Part(&Breakdown::input), "Time in which the device waits for a batch."},
     {"compile_ms", Unit::kMs, Part(&Breakdown::compile),
-     "It is idle while the host traces or compiles."},
+     "Time in which the device is idle while the host traces or compiles."},
     {"other_ms", Unit::kMs, Part(&Breakdown::other),
-     "The rest: idle for any other reason, or work of unknown kind."},
+     "Time in which the device is idle for any other reason, or runs work of an unknown kind."},
     {"hidden_communication_ms", Unit::kMs, Part(&Breakdown::hidden_communication),
-     "Communication under compute. Not a part of the sum.", kDetail},
+     "Communication that compute overlaps. It is not one of the six parts.", kDetail},
     {"idle_ms", Unit::kMs, Part(&Breakdown::idle),
-     "The device runs nothing. Not a part of the sum.", kDetail},
-    {"start_ms", Unit::kMs, &StepRow::start, "From the host's first event.", kDetail},
+     "Time in which the device runs nothing. It is not one of the six parts.", kDetail},
+    {"start_ms", Unit::kMs, &StepRow::start, "The step's start, from the host's first event.",
+     kDetail},
     {"start_unix_ns", Unit::kText, &StepRow::start_unix_ns,
-     "On the host's wall clock, for comparing hosts. Null if that was not recorded.", kDetail},
+     "The step's start on the host's wall clock, for comparing hosts. Null if that clock was not "
+     "recorded.",
+     kDetail},
 };
 
 const Schema<StepRow> kSteps{
     "steps",
-    "One row for each host and step. The six parts from compute_ms add up to duration_ms.",
-    {{"host", Unit::kText, &StepRow::host, "The file's stem, or its rank."},
+    "One row for each host and step. The six parts from compute_ms to other_ms add up to "
+    "duration_ms.",
+    {{"host", Unit::kText, &StepRow::host, kHostMeaning},
      {"kind", Unit::kText, &StepRow::kind, "The marker's name, or the program's if inferred."},
      {"step", Unit::kInteger, &StepRow::number, "The marker's number, or a count from 0."},
      {"phase", Unit::kText, &StepRow::phase, "warmup, steady, or partial if the capture cut it."},
      {"duration_ms", Unit::kMs, &StepRow::duration, "The step's length."},
-     {"gap_ms", Unit::kMs, &StepRow::gap, "From its end to the next step's start."},
+     {"gap_ms", Unit::kMs, &StepRow::gap, "The time from the step's end to the next step's start."},
      {"marker_ms", Unit::kMs, &StepRow::marker,
       "The length of the host's marker, even where the step is timed by its device work.", kDetail},
      {"device", Unit::kText, &StepRow::device,
@@ -66,8 +68,8 @@ const Schema<StepRow> kSteps{
 
 const Schema<StepRow> kDeviceSteps{
     "device_steps",
-    "The same for each device that took part in a step.",
-    {{"host", Unit::kText, &StepRow::host, "The file's stem, or its rank."},
+    "One row for each step and each device that took part in it.",
+    {{"host", Unit::kText, &StepRow::host, kHostMeaning},
      {"device", Unit::kText, &StepRow::device, "The device."},
      {"kind", Unit::kText, &StepRow::kind, "The step's kind."},
      {"step", Unit::kInteger, &StepRow::number, "The step's number."},

@@ -2,16 +2,16 @@
 
 namespace stepscope::diagnosis {
 
-Unchecked FindExposedCommunication(Case& in) {
-  // What a host spends beyond the quickest is waiting for the others.
-  Loss loss = Loss::Of(in.hosts[0], kCommunication);
-  for (HostFacts& host : in.hosts) {
-    if (const Loss own = Loss::Of(host, kCommunication); own.mean < loss.mean) loss = own;
+Unchecked FindExposedCommunication(JobFacts& job) {
+  // Use the host with the least. What another spends beyond that is waiting, not transfer.
+  PartCost cost = CostOn(job.hosts[0], kCommunication);
+  for (const HostFacts& host : job.hosts) {
+    if (const PartCost own = CostOn(host, kCommunication); own.mean < cost.mean) cost = own;
   }
-  if (!in.IsNotable(loss.mean)) return {};
-  const HostFacts& host = *loss.host;
-  const OpRow* top = in.TopOp(Activity::kCommunication);
-  const bool alone = in.hosts.size() == 1 && host.devices.size() == 1;
+  if (!job.IsNotable(cost.mean)) return {};
+  const HostFacts& host = *cost.host;
+  const OpRow* top = job.TopOp(Activity::kCommunication);
+  const bool alone = job.hosts.size() == 1 && host.devices.size() == 1;
   std::string advice = "Overlap it with compute, or shard so that less is sent.";
   if (host.device_kind == DeviceKind::kCpu) {
     advice = "Send less or less often: accumulate gradients, or give each device a larger batch.";
@@ -26,22 +26,19 @@ Unchecked FindExposedCommunication(Case& in) {
                  : "Keep the busiest mesh axes within a slice, turn on XLA's asynchronous "
                    "collectives, or raise the batch for each chip.";
   }
-  if (host.barriers > loss.mean / 2)
+  if (host.barriers > cost.mean / 2)  // Most of the time is spent at barriers.
     advice = "Look for the worker that comes late: compare the hosts' input and step times.";
-  in.findings.push_back(FindingOf(
-      in, loss, top ? top->key.name : host.host,
-      fmt::format(
-          "Communication that no compute overlaps takes {} a step on {}{}.{}{}",
-          FormatMs(loss.mean), host.host,
-          top ? fmt::format("; the longest op is {}{}", top->key.name,
-                            top->key.scope.empty() ? "" : " in " + top->key.scope)
-              : "",
-          alone ? " Part of that may be waiting for ranks that are not in the capture." : "",
-          in.IsNotable(host.barriers)
-              ? fmt::format(" {} of it is spent at barriers, waiting for other workers.",
-                            FormatMs(host.barriers))
-              : ""),
-      advice + " `stepscope collectives` has sizes and bandwidths."));
+  std::string evidence = fmt::format("Communication that no compute overlaps takes {} a step on {}",
+                                     FormatMs(cost.mean), host.host);
+  if (top) evidence += "; the longest op is " + top->key.name;
+  if (top && !top->key.scope.empty()) evidence += " in " + top->key.scope;
+  evidence += '.';
+  if (alone) evidence += " Part of that may be waiting for ranks that are not in the capture.";
+  if (job.IsNotable(host.barriers))
+    evidence += fmt::format(" {} of it is spent at barriers, waiting for other workers.",
+                            FormatMs(host.barriers));
+  job.Add(cost, {top ? top->key.name : host.host, evidence,
+                 advice + " `stepscope collectives` has sizes and bandwidths."});
   return {};
 }
 

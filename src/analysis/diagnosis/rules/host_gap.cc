@@ -2,11 +2,14 @@
 
 namespace stepscope::diagnosis {
 
-Unchecked FindHostGap(Case& in) {
-  const Loss loss = Loss::Largest(in, kGap);
-  const HostFacts& host = *loss.host;
-  if (!in.IsNotable(loss.mean)) return {};
-  const std::string range = BusiestRange(host, loss.mean);
+// A range that covers only this share of the idle time is mentioned, but not blamed.
+constexpr double kMentionedShare = 0.25;
+
+Unchecked FindHostGap(JobFacts& job) {
+  const PartCost cost = job.LargestCost(kHostGap);
+  const HostFacts& host = *cost.host;
+  if (!job.IsNotable(cost.mean)) return {};
+  const std::string range = RangeCovering(host, cost.mean);
   const std::string annotation =
       ByFramework(host, {"jax.profiler.TraceAnnotation", "torch.profiler.record_function",
                          "tf.profiler.experimental.Trace", "an NVTX range"});
@@ -16,7 +19,7 @@ Unchecked FindHostGap(Case& in) {
       "inside it, wrap its parts in {}.",
       annotation);
   if (range.empty()) {
-    const std::string part = BusiestRange(host, loss.mean, 0.25);
+    const std::string part = RangeCovering(host, cost.mean, kMentionedShare);
     where =
         part.empty()
             ? ", and no range in the profile says why"
@@ -29,12 +32,11 @@ Unchecked FindHostGap(Case& in) {
   } else if (ContainsAny(Lowercase(range), {"waitfor", "wait_for", "_block", "synchron"})) {
     advice = "If it waits for the step to finish, send the next step before that.";
   }
-  in.findings.push_back(
-      FindingOf(in, loss, range.empty() ? host.host : range,
-                fmt::format("Devices on {} are idle {} a step, waiting for the host{}.", host.host,
-                            FormatMs(loss.mean), where),
-                advice));
-  in.Claim(host, kGap);
+  job.Add(cost, {range.empty() ? host.host : range,
+                 fmt::format("Devices on {} are idle {} a step, waiting for the host{}.", host.host,
+                             FormatMs(cost.mean), where),
+                 advice});
+  job.Claim(host, kHostGap);
   return {};
 }
 

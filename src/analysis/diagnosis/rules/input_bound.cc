@@ -2,15 +2,15 @@
 
 namespace stepscope::diagnosis {
 
-Unchecked FindInputBound(Case& in) {
-  const Loss loss = Loss::Largest(in, kInput);
-  const HostFacts& host = *loss.host;
-  if (!in.IsNotable(loss.mean)) return host.host_recorded ? Unchecked() : kNoHostEvents;
-  // A TPU's infeed waits with no event on the host.
+Unchecked FindInputBound(JobFacts& job) {
+  const PartCost cost = job.LargestCost(kInput);
+  const HostFacts& host = *cost.host;
+  if (!job.IsNotable(cost.mean)) return host.host_recorded ? Unchecked() : kNoHostEvents;
+  // A TPU that waits in an infeed op has no loader's event on the host to name.
   const std::string loader = host.loader.empty() ? "infeed" : host.loader;
-  Finding finding = FindingOf(
-      in, loss, loader,
-      fmt::format("Devices wait {} a step for {} on {}.", FormatMs(loss.mean), loader, host.host),
+  const std::string evidence =
+      fmt::format("Devices wait {} a step for {} on {}.", FormatMs(cost.mean), loader, host.host);
+  const std::string advice =
       ByFramework(host, {"Load and device_put the next batches on a background thread, or give the "
                          "loader more workers.",
                          host.device_kind == DeviceKind::kCpu
@@ -20,12 +20,11 @@ Unchecked FindInputBound(Case& in) {
                                "pin_memory and persistent_workers.",
                          "End the dataset with prefetch(AUTOTUNE), and set num_parallel_calls on "
                          "map and interleave.",
-                         "Prefetch batches, or add loader workers."}));
+                         "Prefetch batches, or add loader workers."});
+  Finding& finding = job.Add(cost, {loader, evidence, advice});
   // A loader with workers stalls every few steps, and a stall longer than a step is not noise.
-  finding.high =
-      finding.high || (in.IsHigh(loss.mean) && loss.worst->parts[kInput] > in.cycle - loss.mean);
-  in.findings.push_back(finding);
-  in.Claim(host, kInput);
+  if (cost.worst->parts[kInput] > job.mean_cycle - cost.mean) finding.high = job.IsHigh(cost.mean);
+  job.Claim(host, kInput);
   return {};
 }
 

@@ -5,7 +5,12 @@
 namespace stepscope::diagnosis {
 namespace {
 
-constexpr double kAttainable = 0.6;
+constexpr double kAttainableEfficiency = 0.6;  // What a well-tuned op reaches of its roof.
+constexpr double kShortestOpMs = 0.02;  // A shorter kernel cannot fill a device, however tuned.
+constexpr double kMuchPadding = 0.25;   // Less is not worth changing a model's shapes for.
+constexpr double kSavedBy16Bits = 0.5;  // Matrix units are at least twice as fast in 16 bits.
+// If launches cost more than this share of the cycle, faster ops would mostly add idle time.
+constexpr double kLaunchBoundShare = 0.25;
 
 // The share of a TPU op's result that is padding, from "%name = f32[8,100]{1,0:T(8,128)} ...".
 double PaddedShare(std::string_view expression) {
@@ -31,27 +36,26 @@ enum Waste : uint8_t { kRematerialized, kPadded, kFullPrecision, kUnderRoof, kWa
 
 struct Wasted {
   Waste waste;
-  double part;   // Of the op's time. An operator may run on inputs of many shapes and types.
-  double share;  // Of that part, which could be saved.
+  double part;   // The share of the op's time that has this waste. Its inputs may vary.
+  double share;  // The share of that part that could be saved.
 };
 
-// Each op's time goes to the first that fits.
+// An op counts only under the first kind of waste that fits it.
 Wasted WasteOf(const OpRow& op, DeviceKind device) {
-  // Shorter kernels cannot fill a device, and are the launch-bound rule's.
-  constexpr double kShortestMs = 0.02;
   if (Contains(op.key.name, ".remat") || Contains(op.key.framework_op, "rematted_computation"))
     return {kRematerialized, 1, 1};
   const bool product = op.total.precision != Precision::kNoProduct;
-  if (const double padded = PaddedShare(op.total.expression); product && padded >= 0.25)
+  if (const double padded = PaddedShare(op.total.expression); product && padded >= kMuchPadding)
     return {kPadded, 1, padded};
   const CostTotal& cost = op.total.typical_cost;
   if (cost.working_ms == 0) return {kUnderRoof, 0, 0};
   if (device == DeviceKind::kGpu && cost.wide_product_ms > cost.working_ms / 2)
-    return {kFullPrecision, cost.wide_product_ms / cost.working_ms, 0.5};
+    return {kFullPrecision, cost.wide_product_ms / cost.working_ms, kSavedBy16Bits};
   const double efficiency = cost.Efficiency().value_or(1);
-  const bool long_enough = ToMs(op.total.self) > kShortestMs * static_cast<double>(op.total.count);
-  if (efficiency == 0 || efficiency >= kFarUnderTheRoof || !long_enough) return {kUnderRoof, 0, 0};
-  return {kUnderRoof, cost.roofed_ms / cost.working_ms, 1 - efficiency / kAttainable};
+  const bool long_enough =
+      ToMs(op.total.self) > kShortestOpMs * static_cast<double>(op.total.count);
+  if (efficiency == 0 || efficiency >= kLowEfficiency || !long_enough) return {kUnderRoof, 0, 0};
+  return {kUnderRoof, cost.roofed_ms / cost.working_ms, 1 - efficiency / kAttainableEfficiency};
 }
 
 struct Tally {
@@ -89,7 +93,7 @@ std::pair<std::string, std::string> Explain(const HostFacts& host, Waste waste, 
     default:
       return {fmt::format("Ops that take {} a step reach under {:.0f}% of their roof. The "
                           "costliest, {} in {}, reaches {:.0f}% and is bound by {}.",
-                          time, kFarUnderTheRoof * 100, tally.top->key.name, place,
+                          time, kLowEfficiency * 100, tally.top->key.name, place,
                           cost.Efficiency().value_or(0) * 100,
                           cost.compute_ms > cost.memory_ms ? "compute" : "memory bandwidth"),
               "Give them larger or better aligned shapes, or a fused kernel. `stepscope roofline` "
@@ -99,12 +103,12 @@ std::pair<std::string, std::string> Explain(const HostFacts& host, Waste waste, 
 
 }  // namespace
 
-Unchecked FindLowUtilization(Case& in) {
-  const HostFacts& host = in.hosts[0];
+Unchecked FindLowUtilization(JobFacts& job) {
+  const HostFacts& host = job.hosts[0];
   std::array<Tally, kWastes> tallies;
   double all = 0;
   double roofed = 0;
-  for (const OpRow& op : in.ops) {
+  for (const OpRow& op : job.ops) {
     if (op.total.activity != Activity::kCompute) continue;
     all += op.per_step.value_or(0);
     if (const CostTotal& cost = op.total.typical_cost; cost.working_ms > 0)
@@ -117,32 +121,27 @@ Unchecked FindLowUtilization(Case& in) {
     if (time * share > tally.top_saving)
       std::tie(tally.top_saving, tally.top) = std::pair(time * share, &op);
   }
-  // Ops that run side by side add up to more than the time that they take.
-  const double scale = std::min(1.0, Loss::Of(in.hosts[0], kCompute).mean / all);
+  const double scale = job.OpTimeScale();
+  const bool launch_bound = std::ranges::any_of(job.findings, [&](const Finding& earlier) {
+    return earlier.code == "launch-bound" && earlier.cost > job.mean_cycle * kLaunchBoundShare;
+  });
   for (size_t waste = 0; waste < kWastes; ++waste) {
     Tally& tally = tallies[waste];
     tally.time *= scale;
-    if (!in.IsNotable(tally.saving * scale)) continue;
+    if (!job.IsNotable(tally.saving * scale)) continue;
     const OpKey& top = tally.top->key;
     const std::string subject = top.scope.empty() ? top.name : top.scope;
     const auto [evidence, advice] = Explain(
         host, static_cast<Waste>(waste), tally,
         top.source.empty() ? subject : fmt::format("{} ({})", subject, AfterLast(top.source, "/")));
-    // Rematerialisation buys memory, and a device that waits for its host gains little from speed.
-    const bool host_bound = std::ranges::any_of(in.findings, [&](const Finding& earlier) {
-      return earlier.code == "launch-bound" && earlier.cost > in.cycle / 4;
-    });
-    Finding finding{{},
-                    waste != kRematerialized && !host_bound && in.IsHigh(tally.saving * scale),
-                    tally.saving * scale,
-                    subject,
-                    evidence,
-                    advice};
-    finding.PointAt(host, host.cycles[0]);
-    in.findings.push_back(finding);
+    Finding& finding =
+        job.Add(tally.saving * scale, host, host.cycles[0], {subject, evidence, advice});
+    // Rematerialisation is usually a choice, because it saves memory.
+    if (waste == kRematerialized || launch_bound) finding.high = false;
   }
-  if (roofed > all / 2) return {};
-  if (in.peaks.headline() == 0 || in.peaks.bandwidth == 0) return "the device's peaks are unknown";
+  if (roofed > all / 2) return {};  // Most of the compute time was checked.
+  if (job.peaks.flops_16_bit() == 0 || job.peaks.bandwidth == 0)
+    return "the device's peaks are unknown";
   return roofed > 0 ? "most of the compute time has no known cost" : "no op's cost is known";
 }
 

@@ -4,25 +4,26 @@
 
 namespace stepscope::diagnosis {
 
-// It costs no time until it ends the job, so it is never high.
-Unchecked FindMemoryPressure(Case& in) {
-  constexpr double kNearlyFull = 0.9;
-  constexpr double kStepsAhead = 100'000;
-  if (in.allocators.empty()) return "the profile has no allocator's events";
+constexpr double kNearlyFull = 0.9;  // Above this, a longer batch or fragmentation can end the job.
+constexpr double kLeastGrowth = 0.001;   // As a share of the peak. Less in a step may be noise.
+constexpr double kStepsAhead = 100'000;  // A leak matters if it fills the memory in a long job.
+
+// Memory costs no time until it runs out, so this finding is never high.
+Unchecked FindMemoryPressure(JobFacts& job) {
+  if (job.allocators.empty()) return "the profile has no allocator's events";
   const auto bytes = [](double amount) { return FormatValue(amount, Unit::kBytes); };
   const auto leaks = [&](const AllocatorFacts& a) {
-    return a.growth > a.peak / 1000 &&
+    return a.growth > a.peak * kLeastGrowth &&
            (a.capacity == 0 || a.peak + a.growth * kStepsAhead > a.capacity);
   };
   const auto rank = [&](const AllocatorFacts& a) {
     return std::pair(leaks(a), a.capacity > 0 ? a.peak / a.capacity : 0);
   };
-  const auto worst = std::max_element(in.allocators.begin(), in.allocators.end(),
-                                      [&](auto& a, auto& b) { return rank(a) < rank(b); });
+  const auto worst = std::ranges::max_element(job.allocators, {}, rank);
   const auto [leaking, fullness] = rank(*worst);
   if (!leaking && fullness < kNearlyFull) return {};
   Finding finding{.subject = worst->name,
-                  .host = in.allocator_hosts[worst - in.allocators.begin()],
+                  .host = worst->host,
                   .start = worst->peak_time,
                   .end = worst->peak_time};
   finding.evidence = fmt::format(
@@ -34,7 +35,7 @@ Unchecked FindMemoryPressure(Case& in) {
                          "`stepscope memory --table live` shows who made them."
                        : "A longer batch or fragmentation may end the job. Rematerialise, shard "
                          "more or shrink the batch; `stepscope memory` shows what fills it.";
-  in.findings.push_back(finding);
+  job.findings.push_back(finding);
   return {};
 }
 

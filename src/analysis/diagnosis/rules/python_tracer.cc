@@ -4,20 +4,19 @@
 
 namespace stepscope::diagnosis {
 
-Unchecked FindPythonTracer(Case& in) {
-  // docs/diagnosis.md has the measurement.
-  constexpr double kMsPerCall = 0.0003;
-  HostFacts& host = *std::max_element(in.hosts.begin(), in.hosts.end(), [](auto& a, auto& b) {
-    return a.idle_python_calls < b.idle_python_calls;
-  });
+// What a tracer adds to each Python call. docs/diagnosis.md has the measurement.
+constexpr double kMsPerCall = 0.0003;
+
+Unchecked FindPythonTracer(JobFacts& job) {
+  const HostFacts& host = *std::ranges::max_element(job.hosts, {}, &HostFacts::idle_python_calls);
   const double overhead = host.idle_python_calls * kMsPerCall;
-  if (!in.IsNotable(overhead)) return {};
-  // What it adds to a loader stays with the loader's finding.
+  if (!job.IsNotable(overhead)) return {};
+  // Only launch pauses and host gaps are claimed. Overhead inside a loader stays in input-bound.
   double claimed = 0;
-  for (HostFacts& each : in.hosts) {
+  for (HostFacts& each : job.hosts) {
     for (Cycle& cycle : each.cycles) {
       double left = each.idle_python_calls * kMsPerCall;
-      for (const Part part : {kLaunch, kGap}) {
+      for (const Part part : {kLaunch, kHostGap}) {
         const double taken = std::min(left, cycle.parts[part]);
         cycle.parts[part] -= taken;
         left -= taken;
@@ -25,21 +24,14 @@ Unchecked FindPythonTracer(Case& in) {
       }
     }
   }
-  Finding finding{
-      {},
-      in.IsHigh(claimed),
-      claimed,
-      "Python tracer",
-      fmt::format(
-          "The profiler logged {:.0f} Python calls a step while the devices of {} were idle, which "
-          "by itself takes about {}. Waits for the host look longer than they are.",
-          host.idle_python_calls, host.host, FormatMs(overhead)),
-      ByFramework(
-          host,
-          {"Capture again with python_tracer_level = 0.", "Capture again with with_stack=False.",
-           "Capture again with python_tracer_level=0.", "Capture again without Python tracing."})};
-  finding.PointAt(host, host.cycles[0]);
-  in.findings.push_back(finding);
+  const std::string evidence = fmt::format(
+      "The profiler logged {:.0f} Python calls a step while the devices of {} were idle, which "
+      "by itself takes about {}. Waits for the host look longer than they are.",
+      host.idle_python_calls, host.host, FormatMs(overhead));
+  const std::string advice = ByFramework(
+      host, {"Capture again with python_tracer_level = 0.", "Capture again with with_stack=False.",
+             "Capture again with python_tracer_level=0.", "Capture again without Python tracing."});
+  job.Add(claimed, host, host.cycles[0], {"Python tracer", evidence, advice});
   return {};
 }
 

@@ -7,14 +7,25 @@
 namespace stepscope::diagnosis {
 namespace {
 
-constexpr size_t kFewestCycles = 3;
+constexpr size_t kFewestCycles = 3;  // With fewer, the median does not say which is the odd one.
+constexpr double kSlowExcess = 0.3;  // A cycle is slow if it is this much longer than the median.
+// With no known cause, a slow cycle must also be this many median deviations from the median.
+constexpr double kOutlierDeviations = 6;
+// A cause must account for this share of a slow cycle's excess time.
+constexpr double kCauseShare = 0.5;
+// A slow cycle is a stall if the devices wait for the host in this share of its excess time.
+constexpr double kStallShare = 0.7;
+// A range blocks the devices if they are idle for this share of it.
+constexpr double kBlockingShare = 0.8;
+// A range idles a cycle if the devices are idle in it for this share of the median cycle.
+constexpr double kIdlingShare = 0.1;
 
 struct Outlier {
   const HostFacts* host;
   const Cycle* cycle;
   double excess;
   std::string cause;  // Empty if it ran the same work as the others.
-  bool idle;
+  bool idle;          // Whether it is a stall.
 };
 
 template <typename Value>
@@ -24,62 +35,56 @@ double MedianOver(const HostFacts& host, Value value_of) {
   return *Median(std::move(values));
 }
 
-// A range that most steps lack, or else one that held the devices up in this step alone. The first
-// is named by its outermost, which is the user's own.
+// Names the outermost range that most cycles lack, because that one is the user's own. Failing
+// that, names the innermost range that blocks the devices in this cycle but not in most others.
 std::string WhatRanIn(const Cycle& cycle, double excess,
                       const std::map<std::string_view, size_t>& idling_cycles, size_t cycles) {
-  for (const Occupant& occupant : cycle.occupants) {
-    if (occupant.rare && occupant.time > excess / 2) return occupant.name;
+  for (const NamedTime& named : cycle.named_times) {
+    if (named.rare && named.time > excess * kCauseShare) return named.name;
   }
-  const Occupant* innermost = nullptr;
-  for (const Occupant& occupant : cycle.occupants) {
-    const bool stalls = occupant.idle > excess / 2 && occupant.idle > 0.8 * occupant.time &&
-                        idling_cycles.at(occupant.name) * 2 < cycles;
-    if (stalls && (innermost == nullptr || occupant.time < innermost->time)) innermost = &occupant;
+  const NamedTime* innermost = nullptr;
+  for (const NamedTime& named : cycle.named_times) {
+    const bool stalls = named.idle > excess * kCauseShare &&
+                        named.idle > kBlockingShare * named.time &&
+                        idling_cycles.at(named.name) * 2 < cycles;
+    if (stalls && (innermost == nullptr || named.time < innermost->time)) innermost = &named;
   }
   return innermost ? innermost->name : "";
 }
 
-Ledger UsualParts(const HostFacts& host) {
-  Ledger usual{};
-  for (size_t part = 0; part < kParts; ++part)
-    usual[part] = MedianOver(host, [&](const Cycle& c) { return c.parts[part]; });
-  return usual;
-}
-
 std::vector<Outlier> OutliersOf(const HostFacts& host) {
-  constexpr double kDeviationsOfTheMedian = 6;
   const double usual = MedianOver(host, [](const Cycle& c) { return c.parts.Total(); });
   const double spread =
       MedianOver(host, [&](const Cycle& c) { return std::abs(c.parts.Total() - usual); });
   const double usual_flops = MedianOver(host, [](const Cycle& c) { return c.flops; });
-  const Ledger usual_parts = UsualParts(host);
+  const PartTimes usual_parts = MedianParts(host);
   std::map<std::string_view, size_t> idling_cycles;
   for (const Cycle& cycle : host.cycles) {
-    for (const Occupant& occupant : cycle.occupants)
-      idling_cycles[occupant.name] += occupant.idle > usual / 10 ? 1 : 0;
+    for (const NamedTime& named : cycle.named_times)
+      idling_cycles[named.name] += named.idle > usual * kIdlingShare ? 1 : 0;
   }
   std::vector<Outlier> outliers;
   for (const Cycle& cycle : host.cycles) {
     double excess = cycle.parts.Total() - usual;
-    if (excess < usual * 0.3) continue;
+    if (excess < usual * kSlowExcess) continue;
     std::string cause = WhatRanIn(cycle, excess, idling_cycles, host.cycles.size());
-    if (cause.empty() && usual_flops > 0 && cycle.flops / usual_flops - 1 > excess / usual / 2)
+    if (cause.empty() && usual_flops > 0 &&
+        cycle.flops / usual_flops - 1 > excess / usual * kCauseShare)
       cause = fmt::format("{:.1f} times the FLOPs", cycle.flops / usual_flops);
-    if (cause.empty() && excess < kDeviationsOfTheMedian * spread) continue;
+    if (cause.empty() && excess < kOutlierDeviations * spread) continue;
 
     const double stalled =
-        cycle.parts[kGap] + cycle.parts[kSync] - usual_parts[kGap] - usual_parts[kSync];
-    // The stall is what would be saved; the rest of the excess may be the machine's.
-    // Among hosts, time usually spent waiting for the others absorbs a part of it.
-    if (stalled > 0.7 * excess)
-      excess = usual_parts[kCommunication] > 0 ? std::min(stalled, excess) : stalled;
-    outliers.push_back({&host, &cycle, excess, cause, stalled > 0.7 * excess});
+        cycle.parts[kHostGap] + cycle.parts[kSync] - usual_parts[kHostGap] - usual_parts[kSync];
+    // Only the stall itself would be saved, since the rest of the excess may be noise. If hosts
+    // usually wait for each other, that wait absorbs a part of the stall.
+    const bool is_stall = stalled > kStallShare * excess;
+    if (is_stall) excess = usual_parts[kCommunication] > 0 ? std::min(stalled, excess) : stalled;
+    outliers.push_back({&host, &cycle, excess, cause, is_stall});
   }
   return outliers;
 }
 
-// Stalls that recur are the host's own doing, and are left to the rules for that.
+// Unnamed stalls that recur are a habit of the host's code, so host-gap and host-sync report them.
 void DropRecurringStalls(std::map<int64_t, Outlier>& by_step) {
   const auto is_bare_stall = [](const Outlier& o) { return o.cause.empty() && o.idle; };
   std::map<const HostFacts*, int> stalls;
@@ -91,16 +96,15 @@ void DropRecurringStalls(std::map<int64_t, Outlier>& by_step) {
 }
 
 void ClaimSteps(HostFacts& host, const std::map<int64_t, Outlier>& by_step) {
-  const Ledger usual = UsualParts(host);
+  const PartTimes usual = MedianParts(host);
   for (Cycle& cycle : host.cycles) {
     for (size_t part = 0; by_step.contains(cycle.number) && part < kParts; ++part)
       cycle.parts[part] = std::min(cycle.parts[part], usual[part]);
   }
 }
 
-Finding Report(const Case& in, const std::vector<Outlier>& outliers, double cost) {
-  const Outlier& worst = *std::max_element(outliers.begin(), outliers.end(),
-                                           [](auto& a, auto& b) { return a.excess < b.excess; });
+void AddFinding(JobFacts& job, const std::vector<Outlier>& outliers, double cost) {
+  const Outlier& worst = *std::ranges::max_element(outliers, {}, &Outlier::excess);
   const std::string others =
       outliers.size() > 1
           ? fmt::format(" {} of {} steps are like it.", outliers.size(), worst.host->cycles.size())
@@ -108,7 +112,7 @@ Finding Report(const Case& in, const std::vector<Outlier>& outliers, double cost
   const std::string lead =
       fmt::format("Step {} on {} took {} longer than usual, which is {} a step",
                   worst.cycle->number, worst.host->host, FormatMs(worst.excess), FormatMs(cost));
-  Finding finding{.high = in.IsHigh(cost), .cost = cost, .subject = worst.cause};
+  Finding& finding = job.Add(cost, *worst.host, *worst.cycle, {.subject = worst.cause});
   if (worst.cause.empty()) {
     finding.high = false;
     finding.subject = fmt::format("step {}", worst.cycle->number);
@@ -140,17 +144,15 @@ Finding Report(const Case& in, const std::vector<Outlier>& outliers, double cost
     }
     finding.advice += " The cost holds if it is as frequent outside this capture.";
   }
-  finding.PointAt(*worst.host, *worst.cycle);
-  return finding;
 }
 
 }  // namespace
 
-Unchecked FindSlowStep(Case& in) {
+Unchecked FindSlowStep(JobFacts& job) {
   // A step that is slow on one host is slow on those that wait for it, and counts once.
   std::map<int64_t, Outlier> by_step;
   size_t cycles = 0;
-  for (HostFacts& host : in.hosts) {
+  for (HostFacts& host : job.hosts) {
     if (host.cycles.size() < kFewestCycles) continue;
     cycles = std::max(cycles, host.cycles.size());
     for (const Outlier& outlier : OutliersOf(host)) {
@@ -163,15 +165,15 @@ Unchecked FindSlowStep(Case& in) {
   }
   if (cycles == 0) return "it takes three steady steps";
   DropRecurringStalls(by_step);
-  for (HostFacts& host : in.hosts) ClaimSteps(host, by_step);
+  for (HostFacts& host : job.hosts) ClaimSteps(host, by_step);
   std::map<std::string, std::vector<Outlier>> by_cause;
   for (const auto& [number, outlier] : by_step)
     by_cause[outlier.cause.ends_with(" FLOPs") ? "FLOPs" : outlier.cause].push_back(outlier);
   for (const auto& [cause, outliers] : by_cause) {
     double cost = 0;
     for (const Outlier& outlier : outliers) cost += outlier.excess / static_cast<double>(cycles);
-    if (cause.empty() ? in.IsNotable(cost) : cost >= in.cycle / 100)
-      in.findings.push_back(Report(in, outliers, cost));
+    if (cause.empty() ? job.IsNotable(cost) : cost >= job.mean_cycle * kRareEventShare)
+      AddFinding(job, outliers, cost);
   }
   return {};
 }

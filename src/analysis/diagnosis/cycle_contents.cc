@@ -1,4 +1,4 @@
-#include "analysis/diagnosis/occupants.h"
+#include "analysis/diagnosis/cycle_contents.h"
 
 #include <algorithm>
 #include <map>
@@ -8,9 +8,12 @@
 namespace stepscope::diagnosis {
 namespace {
 
-constexpr Picos kNotableFraction = 100;
+// A range that takes under a hundredth of its cycle cannot explain that cycle.
+constexpr Picos kShortestRangeDivisor = 100;
+// A range that lasts over this many cycles surrounds the training loop.
+constexpr Picos kLongestRangeCycles = 2;
 
-// Finds the window of times that come in order.
+// Finds the window that holds a time. The times must come in order.
 class WindowCursor {
  public:
   explicit WindowCursor(const std::vector<TimeRange>& windows) : windows_(windows) {}
@@ -26,15 +29,16 @@ class WindowCursor {
   size_t next_ = 0;
 };
 
-// Counts the cycles that have a name.
+// Counts the cycles in which one name occurs.
 struct Presence {
   size_t cycles = 0;
   size_t last = SIZE_MAX;
 
   void See(size_t cycle) { cycles += std::exchange(last, cycle) == cycle ? 0 : 1; }
+  bool IsRare(size_t all_cycles) const { return cycles * 2 < all_cycles; }
 };
 
-// What merely marks a step, or starts or awaits its work, says nothing about it.
+// An event that only marks a step, or starts or awaits its work, does not say why it was slow.
 bool CanExplain(const Label& label) {
   const Role role = label.role;
   return role != Role::kStep && role != Role::kImplicitStep && role != Role::kDispatch &&
@@ -73,23 +77,22 @@ void AddHostRanges(const Trace& trace, const std::vector<TimeRange>& windows,
       if (!at) continue;
       seen->See(*at);
       const Picos length = windows[*at].duration();
-      if (time.duration() < length / kNotableFraction || time.duration() / 2 > length ||
-          InsideRuntime(trace, event))
+      if (time.duration() < length / kShortestRangeDivisor ||
+          time.duration() / kLongestRangeCycles > length || InsideRuntime(trace, event))
         continue;
-      std::vector<Occupant>& occupants = cycles[*at].occupants;
+      std::vector<NamedTime>& named_times = cycles[*at].named_times;
       const std::string_view name = trace.label(event).name;
-      auto occupant = std::find_if(occupants.begin(), occupants.end(),
-                                   [&](const Occupant& o) { return o.name == name; });
-      if (occupant == occupants.end()) {
-        added.emplace_back(*at, occupants.size(), seen);
-        occupant = occupants.insert(occupant, {std::string(name)});
+      auto named = std::ranges::find(named_times, name, &NamedTime::name);
+      if (named == named_times.end()) {
+        added.emplace_back(*at, named_times.size(), seen);
+        named = named_times.insert(named, {std::string(name)});
       }
-      occupant->time += ToMs(time.duration());
-      occupant->idle += ToMs(idle_time.Covered(time));
+      named->time += ToMs(time.duration());
+      named->idle += ToMs(idle_time.Covered(time));
     }
   }
   for (const auto& [cycle, index, seen] : added)
-    cycles[cycle].occupants[index].rare = seen->cycles * 2 < cycles.size();
+    cycles[cycle].named_times[index].rare = seen->IsRare(cycles.size());
 }
 
 void AddEvaluations(const Trace& trace, const std::vector<TimeRange>& windows,
@@ -98,9 +101,9 @@ void AddEvaluations(const Trace& trace, const std::vector<TimeRange>& windows,
   for (const TimeRange time : trace.evaluations) {
     const std::optional<size_t> at = cursor.At(time.middle());
     if (!at) continue;
-    cycles[*at].occupants.push_back({std::string(kEvaluation), ToMs(time.duration()),
-                                     ToMs(idle.Covered(time)),
-                                     trace.evaluations.size() * 2 <= cycles.size()});
+    cycles[*at].named_times.push_back({std::string(kEvaluation), ToMs(time.duration()),
+                                       ToMs(idle.Covered(time)),
+                                       trace.evaluations.size() * 2 <= cycles.size()});
   }
 }
 
@@ -116,15 +119,15 @@ void AddPrograms(const Trace& trace, const Device& device, const std::vector<Tim
   WindowCursor timing(windows);
   for (const Execution& execution : device.executions) {
     const std::optional<size_t> at = timing.At(execution.time.start);
-    if (at && presence[execution.program].cycles * 2 < cycles.size())
+    if (at && presence[execution.program].IsRare(cycles.size()))
       times[{*at, execution.program}] += ToMs(execution.time.duration());
   }
   for (const auto& [key, time] : times)
-    cycles[key.first].occupants.push_back(
+    cycles[key.first].named_times.push_back(
         {std::string(trace.programs[key.second].name), time, 0, true});
 }
 
-// By the step that launched it: work that runs late would otherwise move between cycles.
+// FLOPs count for the step that launched them, so that late work does not move between cycles.
 void AddFlops(const Trace& trace, const Device& device, const std::vector<TimeRange>& windows,
               std::vector<Cycle>& cycles) {
   std::vector<double> by_step(trace.steps.size());
@@ -145,10 +148,9 @@ void AddFlops(const Trace& trace, const Device& device, const std::vector<TimeRa
 
 }  // namespace
 
-void FindOccupants(const Trace& trace, const std::vector<TimeRange>& windows,
-                   const IntervalSet& idle, std::vector<Cycle>& cycles) {
-  const Device& device = *std::find_if(trace.devices.begin(), trace.devices.end(),
-                                       [](const Device& d) { return d.times_steps(); });
+void FindCycleContents(const Trace& trace, const std::vector<TimeRange>& windows,
+                       const IntervalSet& idle, std::vector<Cycle>& cycles) {
+  const Device& device = *std::ranges::find_if(trace.devices, &Device::times_steps);
   AddEvaluations(trace, windows, idle, cycles);
   AddHostRanges(trace, windows, idle, cycles);
   AddPrograms(trace, device, windows, cycles);

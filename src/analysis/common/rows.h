@@ -1,0 +1,36 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <string_view>
+
+#include "table/schema.h"
+
+// What analyses share to make their tables.
+namespace stepscope {
+
+constexpr std::string_view kHostMeaning =
+    "The host: its rank if the profile records one, or else its file's name without the suffix.";
+
+// A table whose rows are the lines of a text.
+inline Schema<std::string> DocumentSchema(std::string_view name, std::string_view meaning) {
+  const auto text = [](const std::string& line) { return std::string_view(line); };
+  return Schema<std::string>(name, meaning, {{"line", Unit::kText, text, "One line."}}).Document();
+}
+
+// Rows with equal keys keep their order. The key is a function or a member pointer.
+template <typename Rows, typename Key>
+void SortLargestFirst(Rows& rows, Key key) {
+  std::stable_sort(rows.begin(), rows.end(), [&](const auto& a, const auto& b) {
+    return std::invoke(key, a) > std::invoke(key, b);
+  });
+}
+
+// The first key with the largest value, or an empty key if the map is empty.
+template <typename Map>
+typename Map::key_type KeyOfLargest(const Map& map) {
+  const auto largest = std::ranges::max_element(map, {}, &Map::value_type::second);
+  return largest == map.end() ? typename Map::key_type() : largest->first;
+}
+
+}  // namespace stepscope
