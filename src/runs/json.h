@@ -14,9 +14,9 @@ namespace stepscope::runs {
 // A value in one of a run's JSON files, which may be damaged. A missing key or a value of the wrong
 // type reads as null or empty. Copies share the document, and its text lasts as long as any does.
 //
-// This is a view of simdjson's DOM, because nlohmann-json would slow `runs list` down. For 3,000
-// runs with 200 settings each, it took 570 ms of CPU time to parse what simdjson parsed in 80 ms,
-// and the rest of the command took about 380 ms.
+// This is a view of simdjson's DOM, because nlohmann-json would slow `runs list` down. To parse the
+// records of 3,000 runs, each with 200 settings and two processes, nlohmann-json took 365 ms of CPU
+// time and this class took 65 ms.
 class JsonValue {
  public:
   // Throws Error with a message to put after a file's name.
