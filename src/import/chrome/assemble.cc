@@ -20,7 +20,6 @@ enum Place : uint8_t { kThread, kStream, kShown, kAsync, kCounters, kPlaces, kNo
 struct Slot {
   size_t count = 0;
   std::optional<int64_t> device;
-  DeviceId device_id = kNone;
   TrackId track = kNone;
   EventId next = 0;
 };
@@ -32,7 +31,7 @@ class IdSet {
   void Add(uint64_t id) { words_[id / 64] |= uint64_t{1} << id % 64; }
   bool Has(uint64_t id) const { return (FindOr(words_, id / 64, 0) >> id % 64 & 1) != 0; }
   bool HasAll(const IdSet& other) const {
-    return std::all_of(other.words_.begin(), other.words_.end(), [&](const auto& word) {
+    return std::ranges::all_of(other.words_, [&](const auto& word) {
       return (word.second & ~FindOr(words_, word.first, 0)) == 0;
     });
   }
@@ -103,7 +102,7 @@ class Assembler {
     if (from_kineto) PlaceSlicesOfUnknownType();
     for (size_t i = 0; i < meanings_.size(); ++i) {
       if (of_slice[i])
-        meanings_[i] = Interpret(Described(i), meanings_[i].category, dialect, builder_);
+        meanings_[i].label = Interpret(Described(i), dialect, builder_, meanings_[i]);
     }
   }
 
@@ -112,17 +111,15 @@ class Assembler {
   // reported as unread. The same test decides whether a library's record of a collective is device
   // work.
   void PlaceSlicesOfUnknownType() {
-    const auto is_unplaced = [](const Meaning& meaning) {
-      return meaning.category == Category::kUnknown || meaning.category == Category::kCollective;
-    };
     std::vector<bool> on_host(lanes_.size());
     std::vector<const Item*> unplaced;
     ForEachItem(document_, [&](const Item& item) {
       if (!IsSlice(item)) return;
-      const Meaning& meaning = meanings_[item.description];
-      if (is_unplaced(meaning)) unplaced.push_back(&item);
-      if (meaning.category == Category::kOperator || meaning.category == Category::kRuntime ||
-          meaning.category == Category::kAnnotation || meaning.category == Category::kPython) {
+      using enum Category;
+      const Category category = meanings_[item.description].category;
+      if (category == kUnknown || category == kCollective) unplaced.push_back(&item);
+      if (category == kOperator || category == kRuntime || category == kAnnotation ||
+          category == kPython) {
         on_host[item.lane] = true;
       }
     });
@@ -212,7 +209,6 @@ class Assembler {
         // Any other slice on a stream is a copy of a range on the host.
         TrackKind kind = place == kThread && !on_device ? TrackKind::kThread : TrackKind::kOther;
         if (place == kStream) kind = TrackKind::kStream;
-        slot.device_id = device;
         slot.track = static_cast<TrackId>(builder_.trace().tracks.size());
         slot.next =
             builder_.AddTrack(lanes_[lane].name + kSuffixes[place], kind, device, slot.count);
@@ -249,7 +245,8 @@ class Assembler {
     events.label[event] = start ? LabelOf(item) : kDropped;
     if (builder_.keeps_records()) events.record[event] = batch << 32 | item.args;
     if (!start) {
-      hints_.untimed.push_back({LabelOf(item), slot.device_id, 1, events.duration[event]});
+      const DeviceId device = builder_.trace().tracks[slot.track].device;
+      hints_.untimed.push_back({LabelOf(item), device, 1, events.duration[event]});
     } else if (IsSlice(item)) {
       AddLinks(item, place, event);
     } else if (item.shape == Shape::kInstant && item.id != kNoId) {

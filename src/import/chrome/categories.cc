@@ -1,53 +1,12 @@
 #include "import/chrome/categories.h"
 
-#include <array>
+#include <algorithm>
 
 #include "base/text.h"
 #include "import/chrome/parse/json.h"
 
 namespace stepscope::chrome {
 namespace {
-
-struct Spelling {
-  std::string_view name;  // One that starts with "_" is a suffix, which any vendor's prefix takes.
-  Category category;
-};
-
-// Every type in pytorch/kineto's libkineto/include/ActivityType.h, with those of earlier versions.
-constexpr auto kSpellings = std::to_array<Spelling>({
-    {"cpu_op", Category::kOperator},
-    {"operator", Category::kOperator},
-    {"user_annotation", Category::kAnnotation},
-    {"cpu_instant_event", Category::kAnnotation},
-    {"python_function", Category::kPython},
-    // Of cuda, mtia, xpu, glow and privateuse1.
-    {"_runtime", Category::kRuntime},
-    {"_driver", Category::kRuntime},
-    {"runtime", Category::kRuntime},
-    {"hpu_op", Category::kRuntime},
-    {"kernel", Category::kKernel},
-    {"_kernel", Category::kKernel},
-    {"_memcpy", Category::kTransfer},
-    {"_memset", Category::kTransfer},
-    {"memcpy", Category::kTransfer},
-    {"memset", Category::kTransfer},
-    {"collective_comm", Category::kCollective},
-    {"_user_annotation", Category::kOnDevice},
-    {"_sync", Category::kOnDevice},
-    {"cuda_event", Category::kOnDevice},
-    {"_profiler_range", Category::kOnDevice},
-    {"xpu_scope_profiler", Category::kOnDevice},
-    {"gpu_pm_counter", Category::kOnDevice},
-    {"mtia_counters", Category::kOnDevice},
-    {"mtia_insight", Category::kOnDevice},
-    {"ac2g", Category::kLaunchFlow},
-    {"async_gpu", Category::kLaunchFlow},
-    {"async_cpu_to_gpu", Category::kLaunchFlow},
-    {"trace", Category::kBookkeeping},
-    {"overhead", Category::kBookkeeping},
-    {"external_correlation", Category::kBookkeeping},
-    {"mtia_workloadd", Category::kBookkeeping},
-});
 
 // An MTIA logs its copies and waits under the same type as its kernels.
 Category MtiaCategory(std::string_view name) {
@@ -58,12 +17,31 @@ Category MtiaCategory(std::string_view name) {
 
 }  // namespace
 
+// Knows every type in pytorch/kineto's libkineto/include/ActivityType.h, and those of earlier
+// versions.
 Category CategoryOf(const RawEvent& event) {
   const std::string name = Lowercase(Unquoted(event.category));
-  if (name == "mtia_ccp_events") return MtiaCategory(Unquoted(event.name));
-  for (const auto& [spelling, category] : kSpellings) {
-    if (spelling.starts_with('_') ? name.ends_with(spelling) : name == spelling) return category;
-  }
+  // A spelling that starts with "_" is a suffix, which takes any vendor's prefix: cuda, mtia, xpu,
+  // glow or privateuse1.
+  const auto is = [&](Words spellings) {
+    return std::ranges::any_of(spellings, [&](std::string_view spelling) {
+      return spelling.starts_with('_') ? name.ends_with(spelling) : name == spelling;
+    });
+  };
+  if (is({"mtia_ccp_events"})) return MtiaCategory(Unquoted(event.name));
+  if (is({"cpu_op", "operator"})) return Category::kOperator;
+  if (is({"user_annotation", "cpu_instant_event"})) return Category::kAnnotation;
+  if (is({"python_function"})) return Category::kPython;
+  if (is({"_runtime", "_driver", "runtime", "hpu_op"})) return Category::kRuntime;
+  if (is({"kernel", "_kernel"})) return Category::kKernel;
+  if (is({"_memcpy", "_memset", "memcpy", "memset"})) return Category::kTransfer;
+  if (is({"collective_comm"})) return Category::kCollective;
+  if (is({"_user_annotation", "_sync", "cuda_event", "_profiler_range", "xpu_scope_profiler",
+          "gpu_pm_counter", "mtia_counters", "mtia_insight"}))
+    return Category::kOnDevice;
+  if (is({"ac2g", "async_gpu", "async_cpu_to_gpu"})) return Category::kLaunchFlow;
+  if (is({"trace", "overhead", "external_correlation", "mtia_workloadd"}))
+    return Category::kBookkeeping;
   // The profiler before Kineto wrote no categories.
   const bool aten = name.empty() && Unquoted(event.name).starts_with("aten::");
   return aten ? Category::kOperator : Category::kUnknown;

@@ -78,7 +78,7 @@ std::vector<Argument> ReadArguments(const std::vector<std::string>& args, uint64
   ForEachMember(at, [&](std::string_view key, std::string_view value) {
     arguments.push_back({TextOf({key.data() - 1, key.size() + 2}), Compact(value)});
   });
-  std::sort(arguments.begin(), arguments.end(), [](auto& a, auto& b) { return a.name < b.name; });
+  std::ranges::sort(arguments, {}, &Argument::name);
   return arguments;
 }
 

@@ -19,8 +19,8 @@ std::optional<uint32_t> SmallCount(std::string_view value) {
 
 std::array<uint32_t, 3> Dimensions(std::string_view value) {
   std::string numbers = TextOf(value);
-  std::replace_if(
-      numbers.begin(), numbers.end(), [](char c) { return !IsDigit(c); }, ' ');
+  std::ranges::replace_if(
+      numbers, [](char c) { return !IsDigit(c); }, ' ');
   const std::vector<std::string_view> parts = Split(numbers, ' ');
   std::array<uint32_t, 3> size{};
   for (size_t i = 0; parts.size() == size.size() && i < size.size(); ++i) {
@@ -115,27 +115,25 @@ LabelId AddPythonFrame(std::string_view name, TraceBuilder& builder) {
        .subject = source});
 }
 
-void InterpretHostSlice(std::string_view name, const RawEvent& event, bool plain_slices_are_work,
-                        TraceBuilder& builder, Meaning& meaning) {
+LabelId AddHostSlice(std::string_view name, const RawEvent& event, bool plain_slices_are_work,
+                     TraceBuilder& builder, Meaning& meaning) {
   const Category category = meaning.category;
-  if (std::string_view module = name; ConsumePrefix(module, "nn.Module: ")) {
-    meaning.label = builder.AddLabel({.name = name, .role = Role::kScope, .subject = module});
-  } else if (category == Category::kPython) {
-    meaning.label = AddPythonFrame(name, builder);
-  } else if (category == Category::kRuntime) {
+  if (std::string_view module = name; ConsumePrefix(module, "nn.Module: "))
+    return builder.AddLabel({.name = name, .role = Role::kScope, .subject = module});
+  if (category == Category::kPython) return AddPythonFrame(name, builder);
+  if (category == Category::kRuntime) {
     meaning.launches_kernel = Contains(name, "Launch") && !Contains(name, "HostFunc");
     const bool launches =
         meaning.launches_kernel || ContainsAny(name, {"Memcpy", "Memset", "runFunction", "launch"});
-    meaning.label = builder.AddLabel({.name = name,
-                                      .role = launches ? Role::kLaunch : Role::kOther,
-                                      .op = builder.AddOp({.name = name, .category = "runtime"})});
-  } else if (name.starts_with("gloo:") ||
-             (category == Category::kOperator && !IsAnnotation(name, event) && !IsCompiler(name)) ||
-             (category == Category::kUnknown && plain_slices_are_work && !NamesLoader(name))) {
-    meaning.label = AddOperator(name, event, builder);
-  } else {
-    meaning.label = AddAnnotation(name, builder);
+    return builder.AddLabel({.name = name,
+                             .role = launches ? Role::kLaunch : Role::kOther,
+                             .op = builder.AddOp({.name = name, .category = "runtime"})});
   }
+  const bool is_operator =
+      name.starts_with("gloo:") ||
+      (category == Category::kOperator && !IsAnnotation(name, event) && !IsCompiler(name)) ||
+      (category == Category::kUnknown && plain_slices_are_work && !NamesLoader(name));
+  return is_operator ? AddOperator(name, event, builder) : AddAnnotation(name, builder);
 }
 
 // Kineto records a collective's arguments on its kernels, which is better evidence than their
@@ -171,29 +169,25 @@ bool MarksStepWithKind(const RawEvent& event) {
   return Unquoted(event.name).starts_with(kStepWithKind);
 }
 
-Meaning Interpret(const RawEvent& event, Category category, Dialect dialect,
-                  TraceBuilder& builder) {
+LabelId Interpret(const RawEvent& event, Dialect dialect, TraceBuilder& builder, Meaning& meaning) {
   const std::string name = TextOf(event.name);
   const std::optional<std::string_view> step_kind = StepKindOf(name);
-  if (step_kind && IsDeviceWork(category)) category = Category::kOnDevice;
-  Meaning meaning{.category = category, .device = IntegerOf(event[Arg::kDevice])};
-
+  if (step_kind && IsDeviceWork(meaning.category)) meaning.category = Category::kOnDevice;
+  const Category category = meaning.category;
   if (category == Category::kOnDevice || category == Category::kBookkeeping ||
       (step_kind && dialect.steps_have_kinds && !MarksStepWithKind(event))) {
-    meaning.label = builder.AddLabel({.name = name});
-  } else if (step_kind) {
-    meaning.step_number = ParseNumber<int64_t>(AfterLast(name, "#"));
-    meaning.label = builder.AddLabel({.name = name, .role = Role::kStep, .subject = *step_kind});
-  } else if (category == Category::kTransfer) {
-    meaning.label = builder.AddLabel({name, Role::kTransfer, Activity::kCopy});
-  } else if (category == Category::kUnknownWork) {
-    meaning.label = builder.AddLabel({name, Role::kOp, Activity::kUnknown});
-  } else if (IsDeviceWork(category)) {
-    meaning.label = AddKernel(name, event, category, builder);
-  } else {
-    InterpretHostSlice(name, event, dialect.plain_slices_are_work, builder, meaning);
+    return builder.AddLabel({.name = name});
   }
-  return meaning;
+  if (step_kind) {
+    meaning.step_number = ParseNumber<int64_t>(AfterLast(name, "#"));
+    return builder.AddLabel({.name = name, .role = Role::kStep, .subject = *step_kind});
+  }
+  if (category == Category::kTransfer)
+    return builder.AddLabel({name, Role::kTransfer, Activity::kCopy});
+  if (category == Category::kUnknownWork)
+    return builder.AddLabel({name, Role::kOp, Activity::kUnknown});
+  if (IsDeviceWork(category)) return AddKernel(name, event, category, builder);
+  return AddHostSlice(name, event, dialect.plain_slices_are_work, builder, meaning);
 }
 
 }  // namespace stepscope::chrome

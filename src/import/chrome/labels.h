@@ -26,6 +26,7 @@ struct Dialect {
 
 bool MarksStepWithKind(const RawEvent& event);
 
-Meaning Interpret(const RawEvent& event, Category category, Dialect dialect, TraceBuilder& builder);
+// Returns a slice's label. `meaning` must have its category, and gets what else the name tells.
+LabelId Interpret(const RawEvent& event, Dialect dialect, TraceBuilder& builder, Meaning& meaning);
 
 }  // namespace stepscope::chrome

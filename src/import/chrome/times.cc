@@ -46,8 +46,7 @@ void PairBeginsWithEnds(Document& document, Caveats& caveats) {
   uint64_t unpaired = 0;
   for (auto stack = by_stack.begin(); stack != by_stack.end(); ++stack) {
     std::vector<Item*>& items = stack.value();
-    std::stable_sort(items.begin(), items.end(),
-                     [](const Item* a, const Item* b) { return a->start() < b->start(); });
+    std::ranges::stable_sort(items, {}, &Item::start);
     std::vector<Item*> open;
     for (Item* item : items) {
       if (item->shape == Shape::kBegin || item->shape == Shape::kAsyncBegin) {

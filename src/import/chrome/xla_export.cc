@@ -23,13 +23,16 @@ struct Slice {
   std::vector<std::pair<std::string, std::string>> stats;
 
   bool Has(std::string_view stat) const {
-    return std::any_of(stats.begin(), stats.end(),
-                       [&](auto& entry) { return entry.first == stat; });
+    return std::ranges::any_of(stats, [&](auto& entry) { return entry.first == stat; });
   }
+  PicoSum start() const { return item->start(); }
   PicoSum end() const { return item->start() + item->duration; }
 };
 
+// Threads can share a name, so a line's key is its name, a zero byte and its id.
 using Lines = std::map<std::string, std::vector<Slice>>;
+
+std::string_view LineName(const Lines::value_type& line) { return line.first.c_str(); }
 
 // "/device:TPU:0", from "host /device:TPU:0 (pid 3)" in some versions.
 std::string_view PlaneName(std::string_view process) {
@@ -69,8 +72,7 @@ void LinkEndMarkers(Lines& lines) {
   }
   uint64_t flow = 0;
   for (auto& [op, slices] : by_op) {
-    std::stable_sort(slices.begin(), slices.end(),
-                     [](Slice* a, Slice* b) { return a->item->start() < b->item->start(); });
+    std::ranges::stable_sort(slices, {}, &Slice::start);
     std::deque<Slice*> waiting;
     for (Slice* slice : slices) {
       if (!slice->name.starts_with("end: ")) {
@@ -81,8 +83,7 @@ void LinkEndMarkers(Lines& lines) {
       constexpr ptrdiff_t kMostAtOnce = 1024;
       const auto recent = waiting.end() - std::min(std::ssize(waiting), kMostAtOnce);
       auto owner = std::find_if(recent, waiting.end(), [&](Slice* candidate) {
-        return candidate->item->lane == slice->item->lane &&
-               candidate->end() >= slice->item->start();
+        return candidate->item->lane == slice->item->lane && candidate->end() >= slice->start();
       });
       if (owner == waiting.end()) owner = waiting.begin();
       const std::string id = std::to_string(++flow);
@@ -95,19 +96,14 @@ void LinkEndMarkers(Lines& lines) {
 
 // The export drops a TPU op's program id, but the name of the execution around the op has it.
 void AddPrograms(Lines& lines) {
-  const auto named = [&](std::string_view name) {
-    return std::find_if(lines.begin(), lines.end(), [&](auto& line) {
-      return Before(line.first, std::string_view("\0", 1)) == name;
-    });
-  };
-  const auto executions = named("XLA Modules");
-  const auto ops = named("XLA Ops");
+  const auto executions = std::ranges::find(lines, "XLA Modules", LineName);
+  const auto ops = std::ranges::find(lines, "XLA Ops", LineName);
   if (executions == lines.end() || ops == lines.end()) return;
   for (Slice& op : ops->second) {
-    const PicoSum middle = op.item->start() + op.item->duration / 2;
+    const PicoSum middle = op.start() + op.item->duration / 2;
     const auto after =
         std::partition_point(executions->second.begin(), executions->second.end(),
-                             [&](auto& execution) { return execution.item->start() <= middle; });
+                             [&](auto& execution) { return execution.start() <= middle; });
     if (after == executions->second.begin() || after[-1].end() < middle || op.Has("hlo_module"))
       continue;
     op.stats.emplace_back("hlo_module", after[-1].name);
@@ -128,11 +124,11 @@ void WritePlane(std::string_view name, const Lines& lines, int64_t origin_ns, Wr
   plane.add_string(XPlane::kName, std::string(name));
   Dictionary event_names;
   Dictionary stat_names;
-  for (const auto& [key, slices] : lines) {
+  for (const auto& entry : lines) {
     Writer line(plane, XPlane::kLines);
-    line.add_string(XLine::kName, std::string(Before(key, std::string_view("\0", 1))));
-    for (const Slice& slice : slices) {
-      const PicoSum start = slice.item->start() - PicoSum{origin_ns} * kNanosecond;
+    line.add_string(XLine::kName, std::string(LineName(entry)));
+    for (const Slice& slice : entry.second) {
+      const PicoSum start = slice.start() - PicoSum{origin_ns} * kNanosecond;
       Writer event(line, XLine::kEvents);
       event.add_uint64(XEvent::kMetadataId, event_names.Add(slice.name));
       event.add_int64(XEvent::kOffsetPs, slice.item->timed ? static_cast<Picos>(std::clamp<PicoSum>(
@@ -157,14 +153,13 @@ void WritePlane(std::string_view name, const Lines& lines, int64_t origin_ns, Wr
 }  // namespace
 
 bool IsXlaExport(const Document& document) {
-  return std::any_of(document.lane_names.begin(), document.lane_names.end(), [](auto& named) {
+  return std::ranges::any_of(document.lane_names, [](auto& named) {
     return !named.names_thread && !PlaneName(named.name).empty();
   });
 }
 
 Column<char> ToXSpace(const Document& document) {
   const std::vector<Lane> lanes = DescribeLanes(document);
-  // Threads can share a name, so a line's key is its name and its id.
   std::map<std::string_view, Lines> planes;
   for (size_t batch = 0; batch < document.items.size(); ++batch) {
     for (const Item& item : document.items[batch]) {
@@ -178,10 +173,7 @@ Column<char> ToXSpace(const Document& document) {
   Writer space(bytes);
   const int64_t origin_ns = ChooseOrigin(document);
   for (auto& [name, lines] : planes) {
-    for (auto& [key, slices] : lines) {
-      std::stable_sort(slices.begin(), slices.end(),
-                       [](auto& a, auto& b) { return a.item->start() < b.item->start(); });
-    }
+    for (auto& [key, slices] : lines) std::ranges::stable_sort(slices, {}, &Slice::start);
     if (name.starts_with("/host:")) LinkEndMarkers(lines);
     if (name.starts_with("/device:TPU")) AddPrograms(lines);
     WritePlane(name, lines, origin_ns, space);

@@ -16,44 +16,25 @@ std::optional<Shape> ShapeOf(const RawEvent& event) {
   if (phase.size() != 1) {
     return event.duration.empty() ? std::nullopt : std::optional(Shape::kSlice);
   }
-  switch (phase[0]) {
-    case 'X':
-      return Shape::kSlice;
-    case 'B':
-      return Shape::kBegin;
-    case 'E':
-      return Shape::kEnd;
-    case 'i':
-    case 'I':
-    case 'R':
-      return Shape::kInstant;
-    case 'C':
-      return Shape::kCounter;
-    case 'b':
-    case 'S':
-      return Shape::kAsyncBegin;
-    case 'e':
-    case 'F':
-      return Shape::kAsyncEnd;
-    case 'n':
-    case 'T':
-    case 'p':
-      return Shape::kAsyncInstant;
-    case 's':
-      return Shape::kFlowStart;
-    case 't':
-      return Shape::kFlowStep;
-    case 'f':
-      return Unquoted(event.binding) == "e" ? Shape::kFlowEndInside : Shape::kFlowEnd;
-    default:
-      return std::nullopt;
-  }
+  const char c = phase[0];
+  if (c == 'X') return Shape::kSlice;
+  if (c == 'B') return Shape::kBegin;
+  if (c == 'E') return Shape::kEnd;
+  if (c == 'i' || c == 'I' || c == 'R') return Shape::kInstant;
+  if (c == 'C') return Shape::kCounter;
+  if (c == 'b' || c == 'S') return Shape::kAsyncBegin;
+  if (c == 'e' || c == 'F') return Shape::kAsyncEnd;
+  if (c == 'n' || c == 'T' || c == 'p') return Shape::kAsyncInstant;
+  if (c == 's') return Shape::kFlowStart;
+  if (c == 't') return Shape::kFlowStep;
+  if (c == 'f') return Unquoted(event.binding) == "e" ? Shape::kFlowEndInside : Shape::kFlowEnd;
+  return std::nullopt;
 }
 
 void SetTimes(const RawEvent& event, Item& item) {
   constexpr PicoSum kLatest = PicoSum{INT64_MAX / 2} * kNanosecond;
   const std::optional<PicoSum> start = ScaledNumber(event.start, kPicosPerMicrosecond);
-  item.timed = start && *start<kLatest&& * start> - kLatest;
+  item.timed = start && -kLatest < *start && *start < kLatest;
   if (item.timed) {
     // Dividing 128 bits is slow, and most clocks count from boot.
     const bool small = *start >= 0 && *start <= INT64_MAX;

@@ -9,19 +9,6 @@ namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
 
-struct Gap {
-  size_t end;
-  int commas = 0;
-};
-
-Gap GapAt(std::string_view text, size_t at) {
-  Gap gap{at};
-  for (; gap.end < text.size() && (IsSpace(text[gap.end]) || text[gap.end] == ','); ++gap.end) {
-    gap.commas += text[gap.end] == ',' ? 1 : 0;
-  }
-  return gap;
-}
-
 // Where the list closes at the very end of the text, if it does: "} ]" or "} ] }".
 size_t FinalBracket(std::string_view text) {
   const std::string_view kBlank(" \t\r\n,\0", 6);
@@ -58,17 +45,18 @@ class ListReader {
       return is_last_ ? Stopped{Stop::kInputEndedInEvent, text_.size()}
                       : Stopped{Stop::kNeedsMore, at};
     }
-    const Gap gap = GapAt(text_, end - text_.data());
-    if (gap.end == text_.size() && !is_last_) return Stopped{Stop::kNeedsMore, at};
-    const char next = text_.data()[gap.end];
+    // The padding after the text stops this loop.
+    int commas = 0;
+    for (; IsSpace(*end) || *end == ','; ++end) commas += *end == ',' ? 1 : 0;
+    if (end == text_.data() + text_.size() && !is_last_) return Stopped{Stop::kNeedsMore, at};
+    const char next = *end;
     // A stray brace can end an event early.
     const bool may_be_part = event_.phase.empty() || event_.start.empty() || next == '"';
     if (next != '{' && next != ']' && next != '\0' && may_be_part) return Repair(at);
     batch_.Add(event_, keep_args_);
-    if ((next == '{' || next == ']') && gap.commas != (next == '{' ? 1 : 0)) {
+    if ((next == '{' || next == ']') && commas != (next == '{' ? 1 : 0))
       ++batch_.repairs.punctuation;
-    }
-    at = gap.end;
+    at = end - text_.data();
     return std::nullopt;
   }
 

@@ -55,6 +55,13 @@ bool StandsInAList(std::string_view text, size_t at) {
          (new_line && text[at - 1] != ':');
 }
 
+// A key that stands beside traceEvents and never inside an event.
+bool IsDocumentKey(std::string_view key) {
+  return IsAnyOf(key, {"traceEvents", "traceName", "displayTimeUnit", "baseTimeNanoseconds",
+                       "distributedInfo", "deviceProperties", "schemaVersion", "stackFrames",
+                       "otherData", "systemTraceEvents", "INFO", "WARNING", "ERROR"});
+}
+
 }  // namespace
 
 std::optional<KeyAt> FindKeyAt(std::string_view text, size_t at) {
@@ -88,12 +95,6 @@ bool IsEventKey(std::string_view key) {
   return IsAnyOf(key, {"ph",    "cat",   "name", "pid",   "tid",     "ts",      "dur",
                        "args",  "id",    "id2",  "bp",    "s",       "tts",     "tdur",
                        "cname", "scope", "sf",   "stack", "bind_id", "flow_in", "flow_out"});
-}
-
-bool IsDocumentKey(std::string_view key) {
-  return IsAnyOf(key, {"traceEvents", "traceName", "displayTimeUnit", "baseTimeNanoseconds",
-                       "distributedInfo", "deviceProperties", "schemaVersion", "stackFrames",
-                       "otherData", "systemTraceEvents", "INFO", "WARNING", "ERROR"});
 }
 
 std::optional<bool> IsEventStart(std::string_view text, size_t at) {

@@ -17,8 +17,6 @@ struct KeyAt {
 std::optional<KeyAt> FindKeyAt(std::string_view text, size_t at);
 
 bool IsEventKey(std::string_view key);
-// A key that stands beside traceEvents and never inside an event.
-bool IsDocumentKey(std::string_view key);
 
 // Whether an object that has a phase opens here. Empty if the text ends too soon to tell.
 std::optional<bool> IsEventStart(std::string_view text, size_t at);

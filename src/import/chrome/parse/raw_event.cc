@@ -7,56 +7,51 @@
 namespace stepscope::chrome {
 namespace {
 
+using NamedArg = std::pair<std::string_view, Arg>;
+
+const auto kArgsByLength = [] {
+  const std::vector<NamedArg> args{{"device", Arg::kDevice},
+                                   {"grid", Arg::kGrid},
+                                   {"block", Arg::kBlock},
+                                   {"registers per thread", Arg::kRegisters},
+                                   {"shared memory", Arg::kSharedMemory},
+                                   {"est. achieved occupancy %", Arg::kOccupancy},
+                                   {"Input Dims", Arg::kInputDims},
+                                   {"Input dims", Arg::kInputDims},
+                                   {"Input type", Arg::kInputTypes},
+                                   {"Input Strides", Arg::kInputStrides},
+                                   {"Call stack", Arg::kCallStack},
+                                   {"Module Hierarchy", Arg::kModuleHierarchy},
+                                   {"Collective name", Arg::kCollective},
+                                   {"In msg nelems", Arg::kInElements},
+                                   {"Out msg nelems", Arg::kOutElements},
+                                   {"dtype", Arg::kElementType},
+                                   {"Group size", Arg::kGroupSize},
+                                   {"Process Group Name", Arg::kGroupName},
+                                   {"correlation", Arg::kCorrelation},
+                                   {"External id", Arg::kExternalId},
+                                   {"external id", Arg::kExternalId},
+                                   {"Concrete Inputs", Arg::kConcreteInputs},
+                                   {"Addr", Arg::kAddress},
+                                   {"Bytes", Arg::kBytes},
+                                   {"Total Allocated", Arg::kTotalAllocated},
+                                   {"Total Reserved", Arg::kTotalReserved},
+                                   {"Device Type", Arg::kDeviceType},
+                                   {"Device Id", Arg::kDeviceId},
+                                   {"name", Arg::kName}};
+  std::array<std::vector<NamedArg>, 32> by_length;
+  for (const NamedArg& arg : args) by_length[arg.first.size()].push_back(arg);
+  return by_length;
+}();
+
 // Finds a key among the few of its length.
-class ArgsByName {
- public:
-  ArgsByName() {
-    const std::vector<Entry> entries{{"device", Arg::kDevice},
-                                     {"grid", Arg::kGrid},
-                                     {"block", Arg::kBlock},
-                                     {"registers per thread", Arg::kRegisters},
-                                     {"shared memory", Arg::kSharedMemory},
-                                     {"est. achieved occupancy %", Arg::kOccupancy},
-                                     {"Input Dims", Arg::kInputDims},
-                                     {"Input dims", Arg::kInputDims},
-                                     {"Input type", Arg::kInputTypes},
-                                     {"Input Strides", Arg::kInputStrides},
-                                     {"Call stack", Arg::kCallStack},
-                                     {"Module Hierarchy", Arg::kModuleHierarchy},
-                                     {"Collective name", Arg::kCollective},
-                                     {"In msg nelems", Arg::kInElements},
-                                     {"Out msg nelems", Arg::kOutElements},
-                                     {"dtype", Arg::kElementType},
-                                     {"Group size", Arg::kGroupSize},
-                                     {"Process Group Name", Arg::kGroupName},
-                                     {"correlation", Arg::kCorrelation},
-                                     {"External id", Arg::kExternalId},
-                                     {"external id", Arg::kExternalId},
-                                     {"Concrete Inputs", Arg::kConcreteInputs},
-                                     {"Addr", Arg::kAddress},
-                                     {"Bytes", Arg::kBytes},
-                                     {"Total Allocated", Arg::kTotalAllocated},
-                                     {"Total Reserved", Arg::kTotalReserved},
-                                     {"Device Type", Arg::kDeviceType},
-                                     {"Device Id", Arg::kDeviceId},
-                                     {"name", Arg::kName}};
-    for (const Entry& entry : entries) by_length_[entry.first.size()].push_back(entry);
+Arg ArgNamed(std::string_view key) {
+  if (key.size() >= kArgsByLength.size()) return Arg::kCount;
+  for (const auto& [name, arg] : kArgsByLength[key.size()]) {
+    if (name[0] == key[0] && name == key) return arg;
   }
-
-  Arg Find(std::string_view key) const {
-    if (key.size() >= by_length_.size()) return Arg::kCount;
-    for (const auto& [name, arg] : by_length_[key.size()]) {
-      if (name[0] == key[0] && name == key) return arg;
-    }
-    return Arg::kCount;
-  }
-
- private:
-  using Entry = std::pair<std::string_view, Arg>;
-  std::array<std::vector<Entry>, 32> by_length_;
-};
-
-const ArgsByName kArgsByName;
+  return Arg::kCount;
+}
 
 std::string_view* FieldOf(std::string_view key, RawEvent& event) {
   if (key == "ph") return &event.phase;
@@ -74,7 +69,7 @@ std::string_view* FieldOf(std::string_view key, RawEvent& event) {
 bool ReadArgs(const char*& at, RawEvent& event) {
   const char* start = at;
   const bool valid = ReadObject(at, [&](std::string_view key, const char*& value) {
-    const Arg arg = kArgsByName.Find(key);
+    const Arg arg = ArgNamed(key);
     std::string_view ignored;
     return ReadValue(value,
                      arg == Arg::kCount ? ignored : event.known_args[static_cast<size_t>(arg)]);

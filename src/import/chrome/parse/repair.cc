@@ -69,9 +69,7 @@ class Repairer {
   }
 
  private:
-  bool Seen(std::string_view key) const {
-    return std::find(seen_.begin(), seen_.end(), key) != seen_.end();
-  }
+  bool Seen(std::string_view key) const { return std::ranges::find(seen_, key) != seen_.end(); }
 
   // Returns the position at which to continue.
   size_t AddMember(const KeyAt& key) {
@@ -183,8 +181,7 @@ class Repairer {
     std::string_view value = text_.substr(start, end - start);
     if (value.starts_with('"')) value = value.substr(0, value.rfind('"'));
     const auto balanced = [&](char open, char close) {
-      return std::count(value.begin(), value.end(), open) <=
-             std::count(value.begin(), value.end(), close);
+      return std::ranges::count(value, open) <= std::ranges::count(value, close);
     };
     return balanced('[', ']') && balanced('(', ')') && balanced('{', '}');
   }

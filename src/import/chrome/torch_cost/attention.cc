@@ -8,7 +8,6 @@
 namespace stepscope::chrome {
 namespace {
 
-constexpr size_t kAbsent = SIZE_MAX;
 // The lengths of packed sequences are in a tensor, so only bounds on their cost are known. Its
 // middle is taken if the upper bound is at most this many times the lower.
 constexpr double kWidestBounds = 1.25;

@@ -24,10 +24,6 @@ void Formulas::Add(std::string_view names, const Formula& formula) {
   for (const std::string_view name : Split(names, ' ')) by_name_[name] = formula;
 }
 
-const Formula* Formulas::Find(std::string_view name) const {
-  return stepscope::Find(by_name_, name);
-}
-
 Cost CostFrom(double flops, double bytes, Basis basis) {
   return Known(flops) ? Cost{.flops = flops, .bytes = Known(bytes), .basis = basis} : Cost();
 }

@@ -10,6 +10,9 @@
 // native_functions.yaml, or of a library's own registration.
 namespace stepscope::chrome {
 
+constexpr size_t kAbsent = SIZE_MAX;  // The position of an argument that an operator lacks.
+constexpr double kIndexBytes = 8;
+
 struct Formula {
   std::function<Cost(const Call&)> cost;
   bool reads_scalars = false;
@@ -21,7 +24,7 @@ class Formulas {
  public:
   // Takes names with spaces between them, which must outlive the table.
   void Add(std::string_view names, const Formula& formula);
-  const Formula* Find(std::string_view name) const;
+  const Formula* Find(std::string_view name) const { return stepscope::Find(by_name_, name); }
 
  private:
   HashMap<std::string_view, Formula> by_name_;

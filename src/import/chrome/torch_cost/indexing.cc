@@ -6,8 +6,6 @@
 namespace stepscope::chrome {
 namespace {
 
-constexpr double kIndexBytes = 8;
-
 Cost Estimate(double flops, double bytes) {
   return Known(bytes) ? CostFrom(flops, bytes, Basis::kEstimated) : Cost();
 }

@@ -9,8 +9,6 @@
 namespace stepscope::chrome {
 namespace {
 
-constexpr size_t kAbsent = SIZE_MAX;
-
 // Inputs of different types are multiplied in the wider one.
 Cost ProductCost(double flops, double bytes, const Operand& left, const Operand& right) {
   const auto precision = [](const ElementType& type) {

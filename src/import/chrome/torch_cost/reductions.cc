@@ -9,8 +9,6 @@
 namespace stepscope::chrome {
 namespace {
 
-constexpr double kIndexBytes = 8;
-
 struct ReductionForm {
   std::string_view names;
   double flops;       // For each element of the input.
