@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "import/names/communication.h"
-#include "import/names/kernels.h"
 #include "import/names/loaders.h"
 #include "trace/user_words.h"
 #include "trace/work.h"
@@ -40,6 +39,30 @@ void ClassifyHostEvent(const Label& label, NameTraits& traits) {
   // inside "autograd::engine::evaluate_function".
   const std::string_view own = label.role == Role::kPythonFrame ? AfterLast(name, " ") : name;
   traits.in_evaluation = NamesEvaluation(own) && !Contains(Lowercase(own), "autograd");
+}
+
+// Whether a kernel uses tensor cores (on AMD, matrix cores), as far as its name tells. Empty for a
+// matrix product whose name does not say.
+std::optional<bool> UsesTensorCores(std::string_view kernel) {
+  const std::string name = Lowercase(kernel);
+  if (ContainsAny(name, {"_ffma", "simt"})) return false;
+  const bool instruction_shape =
+      ContainsAny(name, {"h884", "s884", "d884", "h1688", "s1688", "c1688", "s16816", "h16816",
+                         "s161616", "i8816", "i16832", "_mi4x", "_mi16x", "_mi32x"});
+  if (instruction_shape ||
+      ContainsAny(name, {"hmma", "imma", "wmma", "gmma", "tensorop", "xmma_", "nvjet", "mfma",
+                         "xdl", "flash_fwd_kernel", "flash_bwd_dq_dk_dv"})) {
+    return true;
+  }
+  if (ContainsAny(name, {"_sgemm", "_scudnn", "_dgemm", "gemv"})) return false;
+  const bool convolves = ContainsAny(
+      name, {"convol", "conv_", "conv1d", "conv2d", "conv3d", "fprop", "dgrad", "wgrad"});
+  if (convolves ||
+      ContainsAny(name, {"gemm", "matmul", "dot", "cijk_", "cutlass", "cudnn", "fmha", "attention",
+                         "attn", "flash", "triton", "mosaic", "pallas"})) {
+    return std::nullopt;
+  }
+  return false;
 }
 
 NameTraits TraitsOf(const Label& label) {

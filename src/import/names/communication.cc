@@ -61,8 +61,10 @@ class Spelling {
     letters_ = Lowercase(letters_);
   }
 
-  bool StartsWith(std::string_view letters) const { return letters_.starts_with(letters); }
+  // Takes lower-case letters and digits that begin at a word, or after "^" at the start of the
+  // name. A colon ends a namespace.
   bool Has(std::string_view letters) const {
+    if (ConsumePrefix(letters, "^")) return letters_.starts_with(letters);
     for (size_t at = 0; (at = letters_.find(letters, at)) != std::string::npos; ++at) {
       if (begins_word_[at]) return true;
     }
@@ -75,9 +77,7 @@ class Spelling {
 };
 
 struct NameRule {
-  // Lower-case letters and digits that begin at a word, or after "^" at the start of the name. A
-  // colon ends a namespace.
-  std::string_view pattern;
+  std::vector<std::string_view> patterns;  // For Spelling::Has. Any one may match.
   Activity activity;
   std::string_view kind;  // If empty, the rest of the name decides.
 };
@@ -87,73 +87,53 @@ constexpr Activity kCommunicates = Activity::kCommunication;
 
 // The first row that matches decides. Each comment names the project and file that define the
 // names.
-constexpr auto kKernelRules = std::to_array<NameRule>({
+const std::vector<NameRule> kKernelRules{
     // Inductor names a kernel after every op that it was fused from, a neighbouring collective
     // included (pytorch, torch/_inductor/codegen/triton.py).
-    {"^tritonpoi", kComputes},
-    {"^tritonred", kComputes},
-    {"^tritonper", kComputes},
-    {"^tritontem", kComputes},
-    {"^tritonfor", kComputes},
-    {"^tritonunk", kComputes},
+    {{"^tritonpoi", "^tritonred", "^tritonper", "^tritontem", "^tritonfor", "^tritonunk"},
+     kComputes},
     // A kernel that fuses a product with its collective mostly computes.
-    {"gemm", kComputes},
-    {"matmul", kComputes},
-    {"megamoe", kComputes},
+    {{"gemm", "matmul", "megamoe"}, kComputes},
     // The runtimes' own copy and fill kernels.
-    {"^amdrocclrcopy", Activity::kCopy},
-    {"^amdrocclrfill", Activity::kCopy},
-    {"^memcpy", Activity::kCopy},
-    {"^memset", Activity::kCopy},
+    {{"^amdrocclrcopy", "^amdrocclrfill", "^memcpy", "^memset"}, Activity::kCopy},
 
     // NVIDIA/nccl and ROCm/rccl, src/device: ncclDevKernel_*, ncclKernel_*, ncclSymkDevKernel_*,
     // rccl_main_kernel and mscclKernel_*. microsoft/mscclpp, src/ext: the namespace mscclpp.
-    {"^nccl", kCommunicates},
-    {"^rccl", kCommunicates},
-    {"^msccl", kCommunicates},
+    {{"^nccl", "^rccl", "^msccl"}, kCommunicates},
     // NVIDIA/nvshmem, src/device: nvshmemi_* and barrier_on_stream_kernel and its siblings.
     // pytorch, symm_mem/nvshmem_extension.cu: c10d::nvshmem_extension::allToAllV.
-    {"nvshmem", kCommunicates},
-    {"rocshmem", kCommunicates},
-    {"onstreamkernel", kCommunicates},
+    {{"nvshmem", "rocshmem", "onstreamkernel"}, kCommunicates},
     // pytorch, torch/csrc/distributed/c10d/symm_mem.
-    {"c10d:symmetricmemory", kCommunicates},
-    {"multimem", kCommunicates},
+    {{"c10d:symmetricmemory", "multimem"}, kCommunicates},
 
     // deepseek-ai/DeepEP, csrc/kernels and csrc/hybrid_ep. DeepSeek's own traces have the namespace
     // dpsk::ep. Working out the layout and permuting tokens are local.
-    {"getdispatchlayout", kComputes},
-    {"hybridep:permute", kComputes},
-    {"hybridep:unpermute", kComputes},
-    {"deepep:", kCommunicates, "all-to-all"},
-    {"dpsk:ep:", kCommunicates, "all-to-all"},
-    {"hybridep:", kCommunicates, "all-to-all"},
+    {{"getdispatchlayout", "hybridep:permute", "hybridep:unpermute"}, kComputes},
+    {{"deepep:", "dpsk:ep:", "hybridep:"}, kCommunicates, "all-to-all"},
     // ROCm/mori, mori/ops/dispatch_combine: EpDispatchIntraNodeKernel, EpCombineInterNodeKernel.
-    {"epdispatchint", kCommunicates, "all-to-all"},
-    {"epcombineint", kCommunicates, "all-to-all"},
+    {{"epdispatchint", "epcombineint"}, kCommunicates, "all-to-all"},
 
     // NVIDIA/TransformerEngine, userbuffers/userbuffers.cu. TensorRT-LLM has a copy.
-    {"userbuffersfp16suminplacegpurrrs", kCommunicates, "reduce-scatter"},
-    {"userbuffersfp16suminplacegpumcrs", kCommunicates, "reduce-scatter"},
-    {"userbuffersfp16suminplacegpurrag", kCommunicates, "all-gather"},
-    {"userbuffersfp16suminplacegpurwag", kCommunicates, "all-gather"},
-    {"userbuffersfp16suminplacegpumcag", kCommunicates, "all-gather"},
-    {"userbuffersfp16sum", kCommunicates, "all-reduce"},
-    {"kuserbuffers", kCommunicates, "send-recv"},
+    {{"userbuffersfp16suminplacegpurrrs", "userbuffersfp16suminplacegpumcrs"},
+     kCommunicates,
+     "reduce-scatter"},
+    {{"userbuffersfp16suminplacegpurrag", "userbuffersfp16suminplacegpurwag",
+      "userbuffersfp16suminplacegpumcag"},
+     kCommunicates,
+     "all-gather"},
+    {{"userbuffersfp16sum"}, kCommunicates, "all-reduce"},
+    {{"kuserbuffers"}, kCommunicates, "send-recv"},
 
     // vllm-project/vllm, csrc/custom_all_reduce.cuh and csrc/quickreduce. SGLang, AITER and
     // FlashInfer have copies.
-    {"crossdevicereduce", kCommunicates, "all-reduce"},
-    {"quickreduce", kCommunicates, "all-reduce"},
+    {{"crossdevicereduce", "quickreduce"}, kCommunicates, "all-reduce"},
     // NVIDIA/TensorRT-LLM, kernels/communicationKernels, and flashinfer-ai/flashinfer,
     // include/flashinfer/comm. Their other kernels, and SGLang's, are named for their collective.
-    {"moea2a", kCommunicates, "all-to-all"},
-    {"ulyssesa2a", kCommunicates, "all-to-all"},
-    {"rmsnormlamport", kCommunicates, "all-reduce"},
-    {"arrmsnorm", kCommunicates, "all-reduce"},
-    {"pcieipc", kCommunicates},
-    {"rsag", kCommunicates, "all-reduce"},
-});
+    {{"moea2a", "ulyssesa2a"}, kCommunicates, "all-to-all"},
+    {{"rmsnormlamport", "arrmsnorm"}, kCommunicates, "all-reduce"},
+    {{"pcieipc"}, kCommunicates},
+    {{"rsag"}, kCommunicates, "all-reduce"},
+};
 
 struct KindName {
   std::string_view letters;
@@ -181,8 +161,8 @@ constexpr auto kAmbiguousWords =
                              {"scatter", "scatter"}});
 
 std::string_view FirstKind(const Spelling& name, const auto& words) {
-  const auto found = std::find_if(words.begin(), words.end(),
-                                  [&](const KindName& word) { return name.Has(word.letters); });
+  const auto found =
+      std::ranges::find_if(words, [&](const KindName& word) { return name.Has(word.letters); });
   return found == words.end() ? "" : found->kind;
 }
 
@@ -192,8 +172,7 @@ KernelClass ClassifyKernel(std::string_view kernel) {
   const Spelling name(FunctionName(kernel));
   std::string_view kind = FirstKind(name, kCollectiveWords);
   for (const NameRule& rule : kKernelRules) {
-    std::string_view pattern = rule.pattern;
-    if (!(ConsumePrefix(pattern, "^") ? name.StartsWith(pattern) : name.Has(pattern))) continue;
+    if (std::ranges::none_of(rule.patterns, [&](auto each) { return name.Has(each); })) continue;
     if (rule.activity != kCommunicates) return {rule.activity, {}, true};
     if (kind.empty()) kind = rule.kind.empty() ? FirstKind(name, kAmbiguousWords) : rule.kind;
     return {kCommunicates, kind, true};

@@ -13,8 +13,7 @@ bool IsTensorFlowOp(std::string_view text) {
   const auto is_word = [](char c) { return IsUpper(c) || IsLower(c) || IsDigit(c) || c == '_'; };
   const auto is_path = [&](char c) { return is_word(c) || Contains("./->", {&c, 1}); };
   return !name.empty() && !type.empty() && (IsUpper(type[0]) || type[0] == '_') &&
-         std::all_of(type.begin(), type.end(), is_word) &&
-         std::all_of(name.begin(), name.end(), is_path);
+         std::ranges::all_of(type, is_word) && std::ranges::all_of(name, is_path);
 }
 
 }  // namespace stepscope
