@@ -32,8 +32,8 @@ std::map<ProgramId, std::vector<Graph>> FindGraphs(const Trace& trace) {
   if (std::find(in_graph.begin(), in_graph.end(), true) == in_graph.end()) return graphs;
   std::map<OpId, HashMap<uint64_t, Replay>> replays;
   for (const Track& track : trace.tracks) {
-    for (EventId event = track.first; track.kind == TrackKind::kStream && event < track.end;
-         ++event) {
+    if (track.kind != TrackKind::kStream) continue;
+    for (EventId event = track.first; event < track.end; ++event) {
       if (!in_graph[trace.events.label[event]]) continue;
       const uint64_t launch = uint64_t{track.device} << 32 | trace.events.cause[event];
       replays[trace.label(event).op][launch].push_back(event);
@@ -43,9 +43,7 @@ std::map<ProgramId, std::vector<Graph>> FindGraphs(const Trace& trace) {
     Graph& graph = graphs[trace.ops[op].program].emplace_back(Graph{trace.ops[op].name});
     for (auto entry = by_launch.begin(); entry != by_launch.end(); ++entry) {
       Replay& replay = graph.replays.emplace_back(std::move(entry.value()));
-      std::stable_sort(replay.begin(), replay.end(), [&](EventId a, EventId b) {
-        return trace.events.start[a] < trace.events.start[b];
-      });
+      std::ranges::stable_sort(replay, {}, [&](EventId e) { return trace.events.start[e]; });
     }
     std::sort(graph.replays.begin(), graph.replays.end());
   }
@@ -59,8 +57,7 @@ class ProgramGraphs {
 
   void Attribute(const Graph& graph) {
     // The longest replay is the reference, since the edge of the capture may have cut others.
-    const Replay& whole = *std::max_element(graph.replays.begin(), graph.replays.end(),
-                                            [](auto& a, auto& b) { return a.size() < b.size(); });
+    const Replay& whole = *std::ranges::max_element(graph.replays, {}, &Replay::size);
     std::vector<std::string_view> kernels;
     for (const EventId event : whole) kernels.push_back(trace_.label(event).name);
     const std::vector<const hlo::Instruction*> placed = order_.Place(kernels);
@@ -161,8 +158,7 @@ void AttributeGraphKernels(Draft& draft) {
   for (auto& [program, graphs] : FindGraphs(draft.trace)) {
     const std::optional<hlo::Module> module = hlo::Module::Parse(draft.trace.programs[program].hlo);
     if (!module) continue;
-    std::sort(graphs.begin(), graphs.end(),
-              [](const Graph& a, const Graph& b) { return NaturalLess(a.name, b.name); });
+    std::ranges::sort(graphs, NaturalLess, &Graph::name);
     ProgramGraphs attribution(draft, program, *module);
     for (const Graph& graph : graphs) attribution.Attribute(graph);
     attribution.NoteGuesses();

@@ -97,10 +97,7 @@ void Pair(std::span<const Group> kernels, std::span<const Group> instructions, S
   if (kernels.size() > instructions.size()) return;
   if (side == Side::kBeforeAll) instructions = instructions.last(kernels.size());
   if (side == Side::kAfterAll) instructions = instructions.first(kernels.size());
-  if (!std::equal(kernels.begin(), kernels.end(), instructions.begin(), instructions.end(),
-                  [](const Group& a, const Group& b) { return a.source == b.source; })) {
-    return;
-  }
+  if (!std::ranges::equal(kernels, instructions, {}, &Group::source, &Group::source)) return;
   for (size_t i = 0; i < kernels.size(); ++i) {
     const std::vector<size_t>& candidates = instructions[i].members;
     if (candidates.size() > 1) continue;

@@ -7,6 +7,7 @@
 
 #include "base/csv.h"
 #include "base/error.h"
+#include "base/hash_map.h"
 #include "import/nsight/projection.h"
 #include "import/nsight/raw_report.h"
 #include "import/nsight/sqlite_export.h"
@@ -45,11 +46,10 @@ RangeLabels::FindHlo HloFinder(const Archive& archive, const Members& members) {
 
 ProjectionTables ReadTables(const Archive& archive, const Members& members) {
   const auto parquet = [&](const std::string& name, Words columns) {
-    const auto member = members.find(name);
-    if (member == members.end()) return std::string();
+    if (!members.contains(name)) return std::string();
     std::string job = "parquet.read";
     for (const std::string_view column : columns) (job += '\n') += column;
-    return AskCompanion(job, archive.Content(member->second)->bytes());
+    return AskCompanion(job, archive.Content(members.at(name))->bytes());
   };
   const auto csv = members.find("report_nvtx_pushpop_trace.csv.xz");
   const bool has_csv = csv != members.end();
@@ -89,18 +89,16 @@ Archive::Archive(std::shared_ptr<const Input> input) : zip_(std::move(input)) {
 }
 
 std::map<std::string, std::string> Archive::MembersOf(const std::string& part) const {
-  const auto own = own_.find(part);
-  Members members = own == own_.end() ? Members() : own->second;
+  Members members = FindOr(own_, part, {});
   members.insert(shared_.begin(), shared_.end());
   return members;
 }
 
 std::map<std::string, std::string> Archive::ManifestOf(const std::string& part) const {
-  const Members members = MembersOf(part);
-  const auto member = members.find(std::string(kManifestMember));
+  const std::string member = FindOr(MembersOf(part), std::string(kManifestMember), "");
   std::map<std::string, std::string> manifest;
-  if (member == members.end()) return manifest;
-  const auto content = Content(member->second);
+  if (member.empty()) return manifest;
+  const auto content = Content(member);
   for (CsvReader rows(content->bytes()); rows.Next();)
     manifest[std::string(rows.Text(0))] = rows.Text(1);
   if (ParseNumber<int>(manifest["format"]).value_or(0) > kArchiveFormat) {

@@ -22,25 +22,17 @@ std::string_view DatabaseRow::Text(int column) const {
   return text == nullptr ? "" : std::string_view(text, sqlite3_value_bytes(values_[column]));
 }
 
-Database::Database() : handle_(nullptr, sqlite3_close) {}
-
-Database Database::OpenToWrite(const std::string& path) {
-  Database database;
+Database::Database(const char* path, int flags) : handle_(nullptr, sqlite3_close) {
   sqlite3* handle = nullptr;
-  const int opened = sqlite3_open_v2(path.c_str(), &handle, SQLITE_OPEN_READWRITE, nullptr);
-  database.handle_.reset(handle);
+  const int opened = sqlite3_open_v2(path, &handle, SQLITE_OPEN_READWRITE | flags, nullptr);
+  handle_.reset(handle);
   if (opened != SQLITE_OK) Fail(handle);
-  return database;
 }
 
-Database::Database(std::string_view bytes) : Database() {
-  sqlite3* handle = nullptr;
-  const int opened =
-      sqlite3_open_v2(":memory:", &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
-  handle_.reset(handle);
+Database::Database(std::string_view bytes) : Database(":memory:", SQLITE_OPEN_NOMUTEX) {
+  sqlite3* handle = handle_.get();
   auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
-  if (opened != SQLITE_OK ||
-      sqlite3_deserialize(handle, "main", data, std::ssize(bytes), std::ssize(bytes),
+  if (sqlite3_deserialize(handle, "main", data, std::ssize(bytes), std::ssize(bytes),
                           SQLITE_DESERIALIZE_READONLY) != SQLITE_OK) {
     Fail(handle);
   }
@@ -63,19 +55,14 @@ void Database::Query(const std::string& sql,
   if (status != SQLITE_DONE) Fail(handle_.get());
 }
 
-bool Database::Has(std::string_view table) const {
+bool Database::Exists(const std::string& rows) const {
   bool found = false;
-  Query(fmt::format("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = '{}'", table),
-        [&](const DatabaseRow&) { found = true; });
+  Query("SELECT 1 FROM " + rows + " LIMIT 1", [&](const DatabaseRow&) { found = true; });
   return found;
 }
 
-bool Database::HasRows(std::string_view table) const {
-  bool found = false;
-  if (Has(table))
-    Query(fmt::format("SELECT 1 FROM {} LIMIT 1", table),
-          [&](const DatabaseRow&) { found = true; });
-  return found;
+bool Database::Has(std::string_view table) const {
+  return Exists(fmt::format("sqlite_master WHERE type = 'table' AND name = '{}'", table));
 }
 
 std::string Database::RowsOf(std::string_view table, Share share) const {

@@ -39,20 +39,21 @@ class Database {
   explicit Database(std::string_view bytes);
 
   // Opens a file to change it in place.
-  static Database OpenToWrite(const std::string& path);
+  static Database OpenToWrite(const std::string& path) { return {path.c_str(), 0}; }
   // Runs one SQL statement, and visits each row of its result.
   void Query(const std::string& sql,
              const std::function<void(const DatabaseRow&)>& visit = nullptr) const;
 
   bool Has(std::string_view table) const;
-  bool HasRows(std::string_view table) const;
+  bool HasRows(std::string_view table) const { return Has(table) && Exists(std::string(table)); }
   // Exports differ by version and omit empty tables, so a missing table has no rows and a missing
   // column is null.
   void ForEach(std::string_view table, Words columns,
                const std::function<void(const DatabaseRow&)>& visit, Share share = {0, 1}) const;
 
  private:
-  Database();
+  Database(const char* path, int flags);
+  bool Exists(const std::string& rows) const;
   std::string RowsOf(std::string_view table, Share share) const;
 
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;

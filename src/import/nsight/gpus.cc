@@ -1,8 +1,10 @@
 #include "import/nsight/gpus.h"
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 
+#include "base/hash_map.h"
 #include "base/intervals.h"
 
 namespace stepscope::nsight {
@@ -40,25 +42,17 @@ class Machine {
   size_t gpu_count() const { return models_.size(); }
 
   const Mapping* MappingOf(Ordinal ordinal) const {
-    auto found = mappings_.find(ordinal);
-    if (found == mappings_.end()) found = mappings_.find({ordinal.device, kAnyProcess});
-    return found == mappings_.end() ? nullptr : &found->second;
+    const Mapping* own = Find(mappings_, ordinal);
+    return own ? own : Find(mappings_, Ordinal{ordinal.device, kAnyProcess});
   }
 
   // The GPU that an ordinal means in a process that sees every GPU.
-  int64_t GpuOf(int64_t ordinal) const {
-    const auto found = by_ordinal_.find(ordinal);
-    return found == by_ordinal_.end() ? ordinal : found->second;
-  }
-
-  Model ModelOf(int64_t gpu) const {
-    const auto found = models_.find(gpu);
-    return found == models_.end() ? Model() : found->second;
-  }
+  int64_t GpuOf(int64_t ordinal) const { return FindOr(by_ordinal_, ordinal, ordinal); }
+  Model ModelOf(int64_t gpu) const { return FindOr(models_, gpu, {}); }
 
   // The model that all of the machine's GPUs share, or an empty one if they differ.
   Model CommonModel() const {
-    const bool alike = std::all_of(models_.begin(), models_.end(), [&](const auto& entry) {
+    const bool alike = std::ranges::all_of(models_, [&](const auto& entry) {
       return entry.second.name == models_.begin()->second.name;
     });
     return alike && !models_.empty() ? models_.begin()->second : Model();
@@ -115,7 +109,7 @@ std::vector<Ordinal> OnGpusOfTheirOwn(const std::vector<Ordinal>& sharers,
   }
   if (ranks.size() > 1) return ranks;
   ranks.clear();
-  const double most = *std::max_element(busy.begin(), busy.end());
+  const double most = std::ranges::max(busy);
   double sum = 0;
   for (size_t i = 0; i < sharers.size(); ++i) {
     sum += busy[i];
@@ -128,7 +122,7 @@ std::vector<Ordinal> OnGpusOfTheirOwn(const std::vector<Ordinal>& sharers,
 // keeps the export's own number, or gets the next free one.
 void Number(std::vector<Gpu>& gpus) {
   std::set<int64_t> taken;
-  const bool by_ordinal = std::all_of(gpus.begin(), gpus.end(), [&](const Gpu& gpu) {
+  const bool by_ordinal = std::ranges::all_of(gpus, [&](const Gpu& gpu) {
     return taken.insert(gpu.ordinals[0].device).second &&
            gpu.ordinals[0].device == gpu.ordinals.back().device;
   });
@@ -143,7 +137,7 @@ void Number(std::vector<Gpu>& gpus) {
     while (!taken.insert(next).second) ++next;
     gpu->number = next;
   }
-  std::sort(gpus.begin(), gpus.end(), [](auto& a, auto& b) { return a.number < b.number; });
+  std::ranges::sort(gpus, {}, &Gpu::number);
 }
 
 }  // namespace
@@ -178,15 +172,9 @@ std::vector<Gpu> FindGpus(const Database& database, const std::vector<Ordinal>& 
       guessed.push_back({device, common.name, common.hardware, {ordinal}, true});
     const int64_t id = machine.GpuOf(device);
     const Model model = machine.ModelOf(id);
-    Gpu& rest = apart.empty() ? known
-                                    .try_emplace({id, ""}, Gpu{has_mappings ? id : device,
-                                                               model.name, model.hardware})
-                                    .first->second
-                              : guessed[first];
-    for (const Ordinal ordinal : sharers) {
-      if (!std::binary_search(apart.begin(), apart.end(), ordinal))
-        rest.ordinals.push_back(ordinal);
-    }
+    const Gpu usual{has_mappings ? id : device, model.name, model.hardware};
+    Gpu& rest = apart.empty() ? known.try_emplace({id, ""}, usual).first->second : guessed[first];
+    std::ranges::set_difference(sharers, apart, std::back_inserter(rest.ordinals));
   }
   std::vector<Gpu> gpus;
   gpus.reserve(known.size() + guessed.size());

@@ -31,8 +31,8 @@ struct Gpu {
   bool guessed = false;
 };
 
-// Returns the GPUs that the ordinals refer to, sorted by number. `use_of` is called only if the
-// export does not record the mapping.
+// Returns the GPUs that the sorted ordinals refer to, in order of number. `use_of` is called only
+// if the export does not record the mapping.
 std::vector<Gpu> FindGpus(const Database& database, const std::vector<Ordinal>& ordinals,
                           const std::function<GpuUse(Ordinal)>& use_of);
 

@@ -32,6 +32,7 @@ struct Thread {
   int64_t process = 0;
   std::vector<Projected> projected;
   std::vector<Range> ranges;
+  HashMap<std::string_view, int64_t> host_counts;  // By text, if ranges are linked in order.
 };
 
 // "TSL:Thunk:#...", or ":Step_1" in the default domain.
@@ -55,9 +56,9 @@ class ProjectionReader {
     ReadProjected(tables.projected);
     ReadHostRanges(ParquetTable(tables.host_ranges));
     ReadHostRanges(CsvReader(tables.host_ranges_csv));
-    UseProjectedHostTimes();
     ReadLaunchers(tables.threads);
     for (auto& [id, thread] : threads_) {
+      if (thread.ranges.empty()) UseProjectedHostTimes(thread);
       FindModules(thread.projected);
       ChooseRows(thread.projected);
       AddHostTrack(id, thread);
@@ -128,12 +129,9 @@ class ProjectionReader {
   }
 
   // Without the table of host ranges, a projected range may still have its time on the host.
-  void UseProjectedHostTimes() {
-    for (auto& [id, each] : threads_) {
-      if (!each.ranges.empty()) continue;
-      for (const Projected& row : each.projected) {
-        if (row.on_host) each.ranges.push_back({*row.on_host, row.text});
-      }
+  static void UseProjectedHostTimes(Thread& thread) {
+    for (const Projected& row : thread.projected) {
+      if (row.on_host) thread.ranges.push_back({*row.on_host, row.text});
     }
   }
 
@@ -145,8 +143,8 @@ class ProjectionReader {
       const std::optional<int64_t> device = ParseNumber<int64_t>(name.Last("global"));
       const int64_t process = rows.Integer(rows.Column({"PID"})).value_or(0);
       // The table lists every process on the machine.
-      const bool ours = std::any_of(threads_.begin(), threads_.end(),
-                                    [&](auto& entry) { return entry.second.process == process; });
+      const bool ours = std::ranges::any_of(
+          threads_, [&](auto& entry) { return entry.second.process == process; });
       if (name.head != "XlaLauncher" || !device || !ours) continue;
       device_of_thread_[rows.Integer(rows.Column({"TID"})).value_or(0)] = *device;
       int64_t& first = device_of_process_.try_emplace(process, *device).first.value();
@@ -220,12 +218,10 @@ class ProjectionReader {
     const std::vector<Meaning> meanings = labels_.InterpretThread(thread.ranges);
     EventId event =
         builder_.AddTrack(fmt::format("thread {}", id), TrackKind::kThread, kNone, meanings.size());
-    HashMap<std::string_view, int64_t>& seen = host_counts_[id];
     for (size_t i = 0; i < meanings.size(); ++i) {
       const Range& range = thread.ranges[i];
-      hints_.producers.push_back(
-          {LinkKey(id, range.text, nested_on_host_ ? range.time.start : seen[range.text]++),
-           event});
+      const int64_t which = nested_on_host_ ? range.time.start : thread.host_counts[range.text]++;
+      hints_.producers.push_back({LinkKey(id, range.text, which), event});
       event = Put(event, range.time, meanings[i].label, meanings[i]);
     }
   }
@@ -259,6 +255,8 @@ class ProjectionReader {
     std::map<int64_t, std::map<Role, std::vector<Placed>>> devices;
     bool all_linked = true;
     for (const auto& [id, thread] : threads_) {
+      const int64_t gpu =
+          FindOr(device_of_thread_, id, FindOr(device_of_process_, thread.process, 0));
       HashMap<std::string_view, int64_t> counts;
       HashMap<std::string_view, int64_t> seen;
       for (const Projected& row : thread.projected) ++counts[row.text];
@@ -266,13 +264,11 @@ class ProjectionReader {
         const int64_t order = seen[row.text]++;
         if (!row.shown) continue;
         const bool linked =
-            row.on_host || FindOr(host_counts_[id], row.text, 0) == counts[row.text];
+            row.on_host || FindOr(thread.host_counts, row.text, 0) == counts[row.text];
         all_linked = all_linked && (linked || !IsModule(row));
-        devices[FindOr(device_of_thread_, id,
-                       FindOr(device_of_process_, thread.process, 0))][row.meaning.role]
-            .push_back({&row, linked ? std::optional(LinkKey(
-                                           id, row.text, row.on_host ? row.on_host->start : order))
-                                     : std::nullopt});
+        const uint64_t link = LinkKey(id, row.text, row.on_host ? row.on_host->start : order);
+        devices[gpu][row.meaning.role].push_back(
+            {&row, linked ? std::optional(link) : std::nullopt});
       }
     }
     for (auto& [ordinal, by_role] : devices) {
@@ -296,7 +292,6 @@ class ProjectionReader {
   TraceBuilder& builder_;
   RangeLabels labels_;
   std::map<int64_t, Thread> threads_;
-  std::map<int64_t, HashMap<std::string_view, int64_t>> host_counts_;
   HashMap<int64_t, int64_t> device_of_thread_;
   HashMap<int64_t, int64_t> device_of_process_;
   HashMap<LabelId, LabelId> device_labels_;
