@@ -91,7 +91,7 @@ void MoveCpuOpsToDevices(const std::vector<Decoded>& chunks, TraceBuilder& build
     const DeviceId device =
         builder.AddDevice("CPU:" + std::to_string(ordinal), DeviceKind::kCpu, "");
     const bool has_markers =
-        std::any_of(ops.begin(), ops.end(), [](auto* op) { return op->flow.has_value(); });
+        std::ranges::any_of(ops, [](auto* op) { return op->flow.has_value(); });
     trace.devices[device].ops_miss_work = !has_markers;
     builder.AddCaveat("op-ends-missing",
                       "This version of XLA does not log when CPU ops end, so those that use a "
@@ -99,9 +99,7 @@ void MoveCpuOpsToDevices(const std::vector<Decoded>& chunks, TraceBuilder& build
                       has_markers ? 0 : ops.size());
     EventId event = builder.AddTrack("XLA Ops", TrackKind::kConcurrentOps, device, ops.size());
     for (const CpuOp* op : ops) {
-      events.start[event] = events.start[op->event];
-      events.duration[event] = events.duration[op->event];
-      events.label[event] = events.label[op->event];
+      events.Set(event, events.time(op->event), events.label[op->event]);
       if (builder.keeps_records()) events.record[event] = events.record[op->event];
       if (op->flow) extend_to_marker(*op, *op->flow, event);
       if (op->run_id) hints.execution_ids.push_back({*op->run_id, event});

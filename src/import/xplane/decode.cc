@@ -125,8 +125,10 @@ class ChunkDecoder {
                            stats_.IntegerOr(Key::kRunId, 0)),
            events_.time(event).end, event});
     }
-    if (labelled.signal == Signal::kLoaderFunction || labelled.signal == Signal::kExecutor)
-      AddCall(event, labelled.signal);
+    if (labelled.signal == Signal::kLoaderFunction && stats_.HasInteger(Key::kId))
+      decoded_.loader_calls.push_back(stats_.IntegerOr(Key::kId, 0));
+    if (labelled.signal == Signal::kExecutor && stats_.HasInteger(Key::kId))
+      decoded_.executors.push_back({stats_.IntegerOr(Key::kId, 0), event});
     if (stats_.HasInteger(Key::kCorrelationId)) {
       // A launch may also be in a flow of its own, but an event has only one cause.
       const uint64_t flow = FlowKey(kCorrelation, stats_.IntegerOr(Key::kCorrelationId, 0));
@@ -152,12 +154,6 @@ class ChunkDecoder {
     }
     if (produces != kNoFlow) hints_.producers.emplace_back(produces, event);
     if (consumes != kNoFlow) hints_.consumers.emplace_back(consumes, event);
-  }
-
-  void AddCall(EventId event, Signal signal) {
-    const std::optional<uint64_t> call = stats_.Integer(Key::kId);
-    if (call && signal == Signal::kLoaderFunction) decoded_.loader_calls.push_back(*call);
-    if (call && signal == Signal::kExecutor) decoded_.executors.push_back({*call, event});
   }
 
   void AddAllocation(EventId event, bool frees) {

@@ -45,7 +45,7 @@ LaunchShape ParseLaunchShape(const Stats& stats) {
   return shape;
 }
 
-Label GpuLabel(const Described& event, Programs& programs, TraceBuilder& builder) {
+Label GpuLabel(const Described& event) {
   const Stats& stats = event.stats;
   Label label{.name = event.metadata.name};
   if (stats.Has(Key::kNotWork)) return label;
@@ -60,19 +60,18 @@ Label GpuLabel(const Described& event, Programs& programs, TraceBuilder& builder
   std::string_view framework_op = stats.Text(Key::kTfOp);
   if (framework_op.empty()) framework_op = stats.Text(Key::kLevel0);
   if (const std::string_view hlo_op = stats.Text(Key::kHloOp); !hlo_op.empty()) {
-    const auto [op, activity, collective, generated] =
-        AddXlaOp(AfterLast(hlo_op, "::"), event, programs, builder);
-    label.op = op;
-    label.collective = collective;
-    if (activity == Activity::kCommunication) {
-      label.activity = activity;
+    const auto [xla, generated] = AddXlaOp(AfterLast(hlo_op, "::"), event);
+    label.op = xla.op;
+    label.collective = xla.collective;
+    if (xla.activity == Activity::kCommunication) {
+      label.activity = xla.activity;
     } else if (generated && !by_name.certain && !transfer) {
       label.activity = Activity::kCompute;
     }
   } else if (!framework_op.empty() && !framework_op.starts_with("XlaModule")) {
-    label.op = AddFrameworkOp(framework_op, builder);
+    label.op = AddFrameworkOp(framework_op, event.builder);
   } else if (label.activity != Activity::kCopy) {
-    label.op = builder.AddOp({.name = label.name, .category = "kernel"});
+    label.op = event.builder.AddOp({.name = label.name, .category = "kernel"});
   }
   return label;
 }
@@ -90,30 +89,26 @@ std::string_view TpuOpName(const EventMetadata& metadata) {
 
 }  // namespace
 
-Label DeviceLabel(LineKind line, const Described& event, Programs& programs,
-                  TraceBuilder& builder) {
+Label DeviceLabel(LineKind line, const Described& event) {
   const std::string_view name = event.metadata.name;
   const bool holds_work = line == LineKind::kGpuStream || line == LineKind::kTpuOps;
   if (holds_work && name.empty() && event.metadata.display_name.empty()) {
     return {.role = Role::kOp, .activity = Activity::kUnknown};
   }
-  if (line == LineKind::kGpuStream) return GpuLabel(event, programs, builder);
+  if (line == LineKind::kGpuStream) return GpuLabel(event);
   if ((line == LineKind::kTpuOps && name != "IDLE") || line == LineKind::kTpuAsyncOps) {
     const std::string_view op_name = TpuOpName(event.metadata);
-    const XlaOp found = AddXlaOp(op_name, event, programs, builder);
-    const bool in_flight =
-        line == LineKind::kTpuAsyncOps || event.stats.IntegerOr(Key::kAsync, 0) != 0;
-    return {.name = op_name,
-            .role = in_flight ? Role::kInFlight : Role::kOp,
-            .activity = found.activity,
-            .op = found.op,
-            .collective = found.collective};
+    Label label = AddXlaOp(op_name, event).label;
+    label.name = op_name;
+    if (line == LineKind::kTpuAsyncOps || event.stats.IntegerOr(Key::kAsync, 0) != 0)
+      label.role = Role::kInFlight;
+    return label;
   }
   if (line == LineKind::kTpuPrograms) {
     ProgramName program = ParseProgramName(name);
     if (!program.id) program.id = event.stats.Integer(Key::kProgramId);
-    return {
-        .name = name, .role = Role::kProgramExecution, .program = programs.Find(program).program};
+    const ProgramId id = event.programs.Find(program).program;
+    return {.name = name, .role = Role::kProgramExecution, .program = id};
   }
   if (line == LineKind::kSteps) {
     const std::string_view step_name = event.stats.Text(Key::kStepName);

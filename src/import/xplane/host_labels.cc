@@ -21,46 +21,31 @@ bool IsTracingOrLowering(std::string_view name) {
                         "lower_mesh_computation", "lower_xla_callable"});
 }
 
-bool AsStepMarker(const Stats& stats, Label& label) {
-  const std::string_view name = label.name;
+std::optional<Label> StepMarkerLabel(std::string_view name, const Stats& stats) {
   const bool root = stats.IntegerOr(Key::kRoot, 0) != 0;
-  if (IsAnyOf(name, {"FunctionRun", "SessionRun", "RunGraph", "ExecutorState::Process"})) {
-    if (root) label.role = Role::kImplicitStep;
-    label.subject = name;
-    return true;
-  }
-  if (root || name == "TraceContext" || stats.Has(Key::kStepName)) {
-    label.role = Role::kStep;
-  } else if (stats.Has(Key::kStepNum)) {
-    label.role = Role::kImplicitStep;
-  } else {
-    return false;
-  }
-  label.subject = stats.Text(Key::kGraphType);
-  if (label.subject.empty()) label.subject = ParseStepName(name).kind;
-  return true;
+  if (IsAnyOf(name, {"FunctionRun", "SessionRun", "RunGraph", "ExecutorState::Process"}))
+    return Label{.name = name, .role = root ? Role::kImplicitStep : Role::kOther, .subject = name};
+  const bool marked = root || name == "TraceContext" || stats.Has(Key::kStepName);
+  if (!marked && !stats.Has(Key::kStepNum)) return std::nullopt;
+  const std::string_view type = stats.Text(Key::kGraphType);
+  return Label{.name = name,
+               .role = marked ? Role::kStep : Role::kImplicitStep,
+               .subject = type.empty() ? ParseStepName(name).kind : type};
 }
 
 // "$loader.py:12 next_batch"
-void AsPythonFrame(Label& label) {
-  label.role = Role::kPythonFrame;
-  const std::string_view file = Before(label.name.substr(1), ":");
-  if (IsLoaderFrame(file, AfterLast(label.name, " "))) label.activity = Activity::kInput;
+Label PythonFrameLabel(std::string_view name) {
+  const bool loads = IsLoaderFrame(Before(name.substr(1), ":"), AfterLast(name, " "));
+  return {name, Role::kPythonFrame, loads ? Activity::kInput : Activity::kNone};
 }
 
-void AsTensorFlowOp(Label& label, TraceBuilder& builder) {
-  const std::string_view type = hlo::ParseFrameworkName(label.name).type;
-  label.op = AddFrameworkOp(label.name, builder);
-  if (type.starts_with("IteratorGetNext")) {
-    label.role = Role::kInputWait;
-    label.activity = Activity::kInput;
-  } else if (type == "Dataset") {
-    label.role = Role::kInputStage;
-    label.activity = Activity::kInput;
-  } else {
-    label.role = Role::kOperator;
-    label.activity = type.starts_with("Collective") ? Activity::kCommunication : Activity::kCompute;
-  }
+Label TensorFlowOpLabel(std::string_view name, TraceBuilder& builder) {
+  const std::string_view type = hlo::ParseFrameworkName(name).type;
+  const OpId op = AddFrameworkOp(name, builder);
+  if (type.starts_with("IteratorGetNext")) return {name, Role::kInputWait, Activity::kInput, op};
+  if (type == "Dataset") return {name, Role::kInputStage, Activity::kInput, op};
+  const bool communicates = type.starts_with("Collective");
+  return {name, Role::kOperator, communicates ? Activity::kCommunication : Activity::kCompute, op};
 }
 
 }  // namespace
@@ -74,54 +59,43 @@ StepName ParseStepName(std::string_view text) {
   return {text, number};
 }
 
-Label HostLabel(const Described& event, Programs& programs, TraceBuilder& builder) {
+Label HostLabel(const Described& event) {
   const Stats& stats = event.stats;
-  Label label{.name = event.metadata.name};
-  std::string_view inner = label.name;
-  if (stats.Has(Key::kCorrelationId)) {
-    label.role = Role::kLaunch;
-  } else if (IsAnyOf(inner, {"MemoryAllocation", "MemoryDeallocation"})) {
-    label.subject = stats.Text(Key::kAllocator);
-    label.owner = stats.Text(Key::kTfOp);
+  const std::string_view name = event.metadata.name;
+  if (stats.Has(Key::kCorrelationId)) return {name, Role::kLaunch};
+  if (IsAnyOf(name, {"MemoryAllocation", "MemoryDeallocation"})) {
+    Label label{
+        .name = name, .subject = stats.Text(Key::kAllocator), .owner = stats.Text(Key::kTfOp)};
     if (!label.subject.empty()) label.tensor = stats.Text(Key::kShape);
-  } else if (AsStepMarker(stats, label)) {
     return label;
-  } else if (stats.Has(Key::kHloOp) && !StartsWithAny(inner, {"Thunk", "XlaAutotuner"}) &&
-             (stats.Has(Key::kHloModule) || stats.Has(Key::kProgramId))) {
-    const XlaOp found = AddXlaOp(stats.Text(Key::kHloOp), event, programs, builder);
-    label = {.name = label.name,
-             .role = Role::kOp,
-             .activity = found.activity,
-             .op = found.op,
-             .collective = found.collective};
-  } else if (inner.starts_with('$')) {
-    AsPythonFrame(label);
-  } else if (ConsumePrefix(inner, "PjitFunction(") || ConsumePrefix(inner, "PmapFunction(") ||
-             ConsumePrefix(inner, "JaxCompiledFunction(")) {
-    ConsumeSuffix(inner, ")");
-    label = {.name = label.name, .role = Role::kDispatch, .subject = inner};
-  } else if (ConsumeSuffix(inner, ":XLA GPU module")) {
-    label = {.name = label.name, .role = Role::kEnqueue, .subject = inner};
-  } else if (IsCompilerBackend(inner)) {
-    label.role = Role::kCompile;
-    label.activity = Activity::kCompile;
-    label.subject = stats.Text(stats.Has(Key::kModule) ? Key::kModule : Key::kName);
-  } else if (IsTracingOrLowering(inner)) {
-    label.activity = Activity::kCompile;
-  } else if (IsTensorFlowOp(inner)) {
-    AsTensorFlowOp(label, builder);
-  } else if (inner.starts_with("IteratorGetNext") && inner.ends_with("::DoCompute")) {
-    label.role = Role::kInputWait;
-    label.activity = Activity::kInput;
-  } else if (stats.Has(Key::kLoaderStage) || inner.starts_with("InstantiatedCapturedFunction::")) {
-    label.role = Role::kInputStage;
-    label.activity = Activity::kInput;
-  } else if (stats.IntegerOr(Key::kAsync, 0) != 0) {
-    label.role = Role::kInFlight;
-  } else if (NamesLoader(inner)) {
-    label.activity = Activity::kInput;
   }
-  return label;
+  if (const std::optional<Label> marker = StepMarkerLabel(name, stats)) return *marker;
+  if (stats.Has(Key::kHloOp) && !StartsWithAny(name, {"Thunk", "XlaAutotuner"}) &&
+      (stats.Has(Key::kHloModule) || stats.Has(Key::kProgramId))) {
+    return AddXlaOp(stats.Text(Key::kHloOp), event).label;
+  }
+  if (name.starts_with('$')) return PythonFrameLabel(name);
+  std::string_view function = name;
+  if (ConsumePrefix(function, "PjitFunction(") || ConsumePrefix(function, "PmapFunction(") ||
+      ConsumePrefix(function, "JaxCompiledFunction(")) {
+    ConsumeSuffix(function, ")");
+    return {.name = name, .role = Role::kDispatch, .subject = function};
+  }
+  if (ConsumeSuffix(function, ":XLA GPU module"))
+    return {.name = name, .role = Role::kEnqueue, .subject = function};
+  if (IsCompilerBackend(name)) {
+    const auto program = stats.Text(stats.Has(Key::kModule) ? Key::kModule : Key::kName);
+    return {
+        .name = name, .role = Role::kCompile, .activity = Activity::kCompile, .subject = program};
+  }
+  if (IsTracingOrLowering(name)) return {.name = name, .activity = Activity::kCompile};
+  if (IsTensorFlowOp(name)) return TensorFlowOpLabel(name, event.builder);
+  if (name.starts_with("IteratorGetNext") && name.ends_with("::DoCompute"))
+    return {name, Role::kInputWait, Activity::kInput};
+  if (stats.Has(Key::kLoaderStage) || name.starts_with("InstantiatedCapturedFunction::"))
+    return {name, Role::kInputStage, Activity::kInput};
+  if (stats.IntegerOr(Key::kAsync, 0) != 0) return {name, Role::kInFlight};
+  return {.name = name, .activity = NamesLoader(name) ? Activity::kInput : Activity::kNone};
 }
 
 }  // namespace stepscope::xplane

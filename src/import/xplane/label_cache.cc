@@ -38,8 +38,8 @@ Labelled PlaneLabels::Make(LineKind line, uint32_t metadata, std::string_view ev
     if (in.field() == XEvent::kStats) stats.Add(in.Bytes());
   }
   const bool on_host = line == LineKind::kThread;
-  const Label label = on_host ? HostLabel({entry, stats}, programs_, builder_)
-                              : DeviceLabel(line, {entry, stats}, programs_, builder_);
+  const Described described{entry, stats, programs_, builder_};
+  const Label label = on_host ? HostLabel(described) : DeviceLabel(line, described);
   return {builder_.AddLabel(label), label.role, label.activity == Activity::kCompute,
           on_host ? SignalOf(entry.name) : Signal::kNone};
 }

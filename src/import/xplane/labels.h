@@ -21,26 +21,24 @@ enum class LineKind : uint8_t {
   kCount
 };
 
-// What decides an event's label: its metadata, and the metadata's stats overlaid with the event's
-// own.
+// What decides an event's label, and where its op and program are added.
 struct Described {
   const EventMetadata& metadata;
-  const Stats& stats;
+  const Stats& stats;  // Those of the metadata, overlaid with the event's own.
+  Programs& programs;
+  TraceBuilder& builder;
 };
 
-Label HostLabel(const Described& event, Programs& programs, TraceBuilder& builder);
-Label DeviceLabel(LineKind line, const Described& event, Programs& programs, TraceBuilder& builder);
+Label HostLabel(const Described& event);
+Label DeviceLabel(LineKind line, const Described& event);
 
 // The op of an event that has an hlo_op stat or is on a TPU's op line.
 struct XlaOp {
-  OpId op = kNone;
-  Activity activity = Activity::kCompute;
-  Collective collective;
+  Label label;  // It has the event's name and the role kOp.
   // The HLO shows that XLA generated the op's kernels, and named them after the op.
   bool generated = false;
 };
-XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs,
-               TraceBuilder& builder);
+XlaOp AddXlaOp(std::string_view name, const Described& event);
 // Takes TensorFlow's "name:Type".
 OpId AddFrameworkOp(std::string_view text, TraceBuilder& builder);
 

@@ -65,8 +65,7 @@ std::string_view UsersSource(const Stats& stats, std::string_view from_hlo) {
   if (!from_hlo.empty() && !hlo::IsFrameworkFile(from_hlo)) return from_hlo;
   // Each frame is "file:line:column". Versions differ in which end is the innermost.
   std::vector<std::string_view> frames = Split(stats.Text(Key::kSourceStack), '\n');
-  if (!frames.empty() && !frames[0].starts_with(recorded))
-    std::reverse(frames.begin(), frames.end());
+  if (!frames.empty() && !frames[0].starts_with(recorded)) std::ranges::reverse(frames);
   for (const std::string_view frame : frames) {
     if (hlo::IsFrameworkFile(frame)) continue;
     const std::string_view line = frame.substr(0, frame.rfind(':'));
@@ -77,9 +76,8 @@ std::string_view UsersSource(const Stats& stats, std::string_view from_hlo) {
 
 }  // namespace
 
-XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs,
-               TraceBuilder& builder) {
-  const Stats& stats = event.stats;
+XlaOp AddXlaOp(std::string_view name, const Described& event) {
+  const auto& [metadata, stats, programs, builder] = event;
   ProgramName program_name = ParseProgramName(stats.Text(Key::kHloModule));
   if (stats.Has(Key::kProgramId)) program_name.id = stats.Integer(Key::kProgramId);
   const auto [program, module] = programs.Find(program_name);
@@ -97,7 +95,7 @@ XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs
       .source = UsersSource(stats, hlo.source),
       .framework_op = framework.name,
       .framework_type = FirstKnown({framework.type, hlo.op_type}),
-      .expression = Contains(event.metadata.name, " = ") ? event.metadata.name : "",
+      .expression = Contains(metadata.name, " = ") ? metadata.name : "",
       .caller = hlo.caller,
   };
   op.cost = RecordedCost(stats, hlo.cost, op.category);
@@ -121,7 +119,8 @@ XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs
   if (activity == Activity::kCompute && !instruction && !Contains(op.category, "convolution")) {
     activity = hlo::ActivityOf(name);
   }
-  Collective collective = CollectiveOf(hlo);
+  Label label{metadata.name, Role::kOp, activity, builder.AddOp(op)};
+  label.collective = CollectiveOf(hlo);
   if (stats.Has(Key::kCrossSliceGroups)) {
     // Either pairs of devices, or groups of them.
     const hlo::Message groups{stats.Text(Key::kCrossSliceGroups)};
@@ -129,9 +128,9 @@ XlaOp AddXlaOp(std::string_view name, const Described& event, Programs& programs
         groups.Has(DcnCollectiveInfo::kOneToOneGroups)
             ? 2
             : groups.Child(DcnCollectiveInfo::kEndpointGroups).All(kOnlyField).size();
-    if (size > 0) collective.group_size = size;
+    if (size > 0) label.collective.group_size = size;
   }
-  return {builder.AddOp(op), activity, collective, hlo::IsGeneratedFusion(hlo.category)};
+  return {label, hlo::IsGeneratedFusion(hlo.category)};
 }
 
 OpId AddFrameworkOp(std::string_view text, TraceBuilder& builder) {

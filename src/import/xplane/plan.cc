@@ -12,7 +12,7 @@ namespace {
 enum class PlaneKind : uint8_t { kHost, kGpu, kTpu, kSparseCore, kOther };
 
 PlaneKind KindOf(std::string_view name) {
-  if (ConsumePrefix(name, "/device:GPU:")) return PlaneKind::kGpu;
+  if (name.starts_with("/device:GPU:")) return PlaneKind::kGpu;
   if (ConsumePrefix(name, "/device:TPU:")) {
     if (Contains(name, "SparseCore")) return PlaneKind::kSparseCore;
     return ParseNumber<int>(Before(name, " ")) ? PlaneKind::kTpu : PlaneKind::kOther;
@@ -31,22 +31,14 @@ bool IsDerived(const Line& line) {
 }
 
 LineKind KindOf(PlaneKind plane, const Line& line) {
-  switch (plane) {
-    case PlaneKind::kHost:
-      return line.name == "_counters_" ? LineKind::kOther : LineKind::kThread;
-    case PlaneKind::kGpu:
-      if (line.name == "Steps") return LineKind::kSteps;
-      return IsDerived(line) ? LineKind::kOther : LineKind::kGpuStream;
-    case PlaneKind::kTpu:
-    case PlaneKind::kSparseCore:
-      if (IsAnyOf(line.name, {"XLA Ops", "Sparse Core Ops"})) return LineKind::kTpuOps;
-      if (IsAnyOf(line.name, {"XLA Modules", "Sparse Core Modules"})) return LineKind::kTpuPrograms;
-      if (line.name == "Async XLA Ops") return LineKind::kTpuAsyncOps;
-      return line.name == "Steps" ? LineKind::kSteps : LineKind::kOther;
-    case PlaneKind::kOther:
-      break;
-  }
-  return LineKind::kOther;
+  if (plane == PlaneKind::kOther) return LineKind::kOther;
+  if (plane == PlaneKind::kHost)
+    return line.name == "_counters_" ? LineKind::kOther : LineKind::kThread;
+  if (line.name == "Steps") return LineKind::kSteps;
+  if (plane == PlaneKind::kGpu) return IsDerived(line) ? LineKind::kOther : LineKind::kGpuStream;
+  if (IsAnyOf(line.name, {"XLA Ops", "Sparse Core Ops"})) return LineKind::kTpuOps;
+  if (IsAnyOf(line.name, {"XLA Modules", "Sparse Core Modules"})) return LineKind::kTpuPrograms;
+  return line.name == "Async XLA Ops" ? LineKind::kTpuAsyncOps : LineKind::kOther;
 }
 
 TrackKind TrackKindOf(LineKind line) {
@@ -159,16 +151,14 @@ Plan PlanTracks(const Space& space, Programs& programs, TraceBuilder& builder) {
     PlaneLabels& labels = plan.labels.emplace_back(plane, programs, builder);
     for (const Line& line : plane.lines) {
       if (line.event_count == 0) continue;
-      const LineKind line_kind = KindOf(kind, line);
       plan.lines.push_back(
           {.plane = &plane,
            .line = &line,
            .labels = &labels,
-           .kind = line_kind,
+           .kind = KindOf(kind, line),
            .device = device,
            .device_ordinal = ParseNumber<uint64_t>(AfterLast(plane.name, ":")).value_or(0),
            .process = stats.IntegerOr(Key::kProcessId, 0),
-
            .origin = origins.Of(line),
            .device_times = Column<TimeRange>(on_tpu ? line.event_count : 0)});
     }

@@ -8,7 +8,7 @@
 namespace stepscope::xplane {
 namespace {
 
-const HashMap<std::string_view, Key>& KeysByName() {
+Key KeyNamed(std::string_view name) {
   static const HashMap<std::string_view, Key> kKeys{
       {"hlo_op", Key::kHloOp},
       {"hlo_module", Key::kHloModule},
@@ -79,7 +79,7 @@ const HashMap<std::string_view, Key>& KeysByName() {
       {"allocation_bytes", Key::kAllocationBytes},
       {"addr", Key::kAddress},
   };
-  return kKeys;
+  return FindOr(kKeys, name, Key::kIgnored);
 }
 
 }  // namespace
@@ -87,7 +87,7 @@ const HashMap<std::string_view, Key>& KeysByName() {
 void StatNames::Add(uint64_t id, std::string_view name) {
   constexpr uint64_t kDenseIds = 4096;
   names_[id] = name;
-  const Key key = FindOr(KeysByName(), name, Key::kIgnored);
+  const Key key = KeyNamed(name);
   if (id < kDenseIds) {
     if (id >= dense_keys_.size()) dense_keys_.resize(id + 1, Key::kIgnored);
     dense_keys_[id] = key;

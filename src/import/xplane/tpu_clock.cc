@@ -147,9 +147,7 @@ void CorrectSteps(const LinePlan& line, ClockMap& clock, TraceBuilder& builder) 
 
 void UseDeviceClock(std::span<LinePlan> lines, TraceBuilder& builder) {
   Events& events = builder.trace().events;
-  const auto ops = std::find_if(lines.begin(), lines.end(), [](const LinePlan& line) {
-    return line.kind == LineKind::kTpuOps;
-  });
+  const auto ops = std::ranges::find(lines, LineKind::kTpuOps, &LinePlan::kind);
   if (ops == lines.end()) return;
   ClockMap clock(*ops, events);
   if (clock.empty()) return;
