@@ -21,9 +21,8 @@ std::string_view NameOf(Phase phase) {
 }
 
 TrackId Trace::TrackOf(EventId event) const {
-  const auto track = std::partition_point(tracks.begin(), tracks.end(),
-                                          [&](const Track& t) { return t.end <= event; });
-  return static_cast<TrackId>(track - tracks.begin());
+  const auto ended = [&](const Track& track) { return track.end <= event; };
+  return std::ranges::partition_point(tracks, ended) - tracks.begin();
 }
 
 const Track* Trace::FindTrack(DeviceId device, TrackKind kind) const {

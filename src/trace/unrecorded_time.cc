@@ -39,8 +39,8 @@ IntervalSet UnrecordedGpuTime(const Trace& trace) {
   if (waits.empty()) return {};
   const IntervalSet idle = IntervalSet(std::move(waits)).Without(BusyOnAnyDevice(trace));
   std::vector<TimeRange> long_idle;
-  std::copy_if(idle.ranges().begin(), idle.ranges().end(), std::back_inserter(long_idle),
-               [](TimeRange time) { return time.duration() > kLongestLatency; });
+  std::ranges::copy_if(idle.ranges(), std::back_inserter(long_idle),
+                       [](TimeRange time) { return time.duration() > kLongestLatency; });
   return IntervalSet(std::move(long_idle));
 }
 

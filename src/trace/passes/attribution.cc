@@ -36,9 +36,7 @@ std::string BackwardScope(std::string_view own, std::string_view forward) {
   const std::vector<std::string_view> own_parts = Split(own, '/');
   const std::vector<std::string_view> parts = Split(forward, '/');
   std::string scope(own);
-  for (auto part =
-           std::mismatch(parts.begin(), parts.end(), own_parts.begin(), own_parts.end()).first;
-       part != parts.end(); ++part) {
+  for (auto part = std::ranges::mismatch(parts, own_parts).in1; part != parts.end(); ++part) {
     if (!NamesForwardPass(*part)) scope = Joined(scope, *part);
   }
   return scope;
@@ -66,10 +64,9 @@ class Attribution {
         for (EventId event = track.first; event < track.end; ++event) Enter(event, serves[id]);
       }
     }
-    for (const Track& track : trace_.tracks) {
-      if (track.kind != TrackKind::kStream) continue;
-      for (EventId event = track.first; event < track.end; ++event) AttributeKernel(event);
-    }
+    ForEachEvent(trace_, TrackKind::kStream, [&](const Track&, EventId event) {
+      events_.label[event] = LabelWithOp(events_.label[event], ContextOf(events_.cause[event]));
+    });
   }
 
  private:
@@ -77,6 +74,8 @@ class Attribution {
     ContextId context;
     LabelId label;
   };
+
+  ContextId ContextOf(EventId event) const { return event == kNone ? 0 : context_of_[event]; }
 
   bool IsOperator(EventId event) const {
     return event != kNone && trace_.label(event).role == Role::kOperator;
@@ -102,9 +101,8 @@ class Attribution {
   void Enter(EventId event, TrackId served) {
     EventId outer = events_.parent[event];
     if (outer == kNone && served != kNone) outer = trace_.At(served, events_.start[event]);
-    const ContextId context = outer == kNone ? 0 : context_of_[outer];
-    const EventId forward = FindOr(forward_of_, event, kNone);
-    const ContextId forward_context = forward == kNone ? 0 : context_of_[forward];
+    const ContextId context = ContextOf(outer);
+    const ContextId forward_context = ContextOf(FindOr(forward_of_, event, kNone));
     const LabelId label = events_.label[event];
     const auto [entry, added] = outcomes_.try_emplace(HashOf(context, label, forward_context));
     if (added) entry.value() = Derive(context, label, forward_context);
@@ -153,12 +151,6 @@ class Attribution {
 
   // Gives a kernel the op that launched it. A kernel that no operator launched, as from a CUDA
   // graph or Triton, becomes an op of its own.
-  void AttributeKernel(EventId event) {
-    const EventId launch = events_.cause[event];
-    const ContextId context = launch == kNone ? 0 : context_of_[launch];
-    events_.label[event] = LabelWithOp(events_.label[event], context);
-  }
-
   LabelId LabelWithOp(LabelId id, ContextId launched_in) {
     const auto [entry, added] = kernel_labels_.try_emplace(uint64_t{launched_in} << 32 | id, id);
     if (!added) return entry->second;

@@ -24,9 +24,7 @@ void NestByCaller(const Trace& trace, Work& work) {
     const Picos start = trace.events.start[work.event[item]];
     while (!control_flow.empty() && !encloses(control_flow.back(), start)) control_flow.pop_back();
     uint32_t parent = kNone;
-    if (!op.caller.empty()) {
-      parent = FindOr(latest_by_name, HashOf(op.program, op.caller), kNone);
-    }
+    if (!op.caller.empty()) parent = FindOr(latest_by_name, HashOf(op.program, op.caller), kNone);
     // The caller may have been inlined, and then never shows as an op.
     const bool has_caller = !op.in_loop || !op.caller.empty();
     if (parent == kNone && has_caller && !control_flow.empty()) parent = control_flow.back();
@@ -47,7 +45,7 @@ void CollectDevice(const Trace& trace, DeviceId id, Work& work) {
   work = GatherWork(
       trace, [&](const Track& track) { return track.device == id && HoldsWork(track); },
       IsDeviceWork);
-  const bool concurrent = std::any_of(trace.tracks.begin(), trace.tracks.end(), [&](auto& track) {
+  const bool concurrent = std::ranges::any_of(trace.tracks, [&](const Track& track) {
     return track.device == id && track.kind == TrackKind::kConcurrentOps;
   });
   if (concurrent) NestByCaller(trace, work);
@@ -105,7 +103,7 @@ void CollectWork(Draft& draft) {
     if (untimed.device == kNone) continue;
     trace.device_kind = std::max(trace.device_kind, trace.devices[untimed.device].kind);
   }
-  const bool launched = std::any_of(trace.labels.begin(), trace.labels.end(), [](auto& label) {
+  const bool launched = std::ranges::any_of(trace.labels, [](const Label& label) {
     return label.role == Role::kLaunch || label.role == Role::kEnqueue;
   });
   if (launched && trace.device_kind == DeviceKind::kCpu) {

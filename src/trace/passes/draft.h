@@ -39,6 +39,15 @@ struct Draft {
   HashMap<uint64_t, std::vector<LabelId>> labels_by_hash_;
 };
 
+// Calls visit(track, event) for each event on the tracks of one kind.
+template <typename Visit>
+void ForEachEvent(const Trace& trace, TrackKind kind, Visit visit) {
+  for (const Track& track : trace.tracks) {
+    if (track.kind != kind) continue;
+    for (EventId event = track.first; event < track.end; ++event) visit(track, event);
+  }
+}
+
 // The passes, in the order that they run.
 void SortAndNest(Draft& draft);
 void LinkCauses(Draft& draft);
@@ -69,8 +78,9 @@ void WindowsFromWork(Trace& trace);
 // Whether the host ran ahead of the devices or waited for earlier work, so that its markers do not
 // time the steps. The steps must have their windows from work.
 bool HostRunsAhead(const Trace& trace);
-// These two are parts of SetStepPhases.
-void MarkStepsWithLostWork(Draft& draft, const std::vector<uint64_t>& work_per_step);
+// These three are parts of SetStepPhases. `counts` has the number of work items in each step.
+void MarkStepsWithLostLaunches(Draft& draft, const std::vector<uint64_t>& counts);
+void MarkStepsWithLostReplays(Trace& trace);
 void MarkSlowFirstSteps(Trace& trace);
 // Moves each step to its new id, or drops it if that is kNone. If several steps get the same id,
 // the last of them is kept.

@@ -21,17 +21,6 @@ EventsByName OutermostByProgram(const Draft& draft, Role role) {
   return by_name;
 }
 
-// For each program, the host events with the role that name it.
-std::vector<std::vector<EventId>> ByProgram(const Draft& draft, Role role) {
-  const EventsByName by_name = OutermostByProgram(draft, role);
-  std::vector<std::vector<EventId>> lists;
-  lists.reserve(draft.trace.programs.size());
-  for (const Program& program : draft.trace.programs) {
-    lists.push_back(FindOr(by_name, program.function, {}));
-  }
-  return lists;
-}
-
 bool ReadRecordedExecutions(const Trace& trace, DeviceId id, Device& device,
                             Column<uint32_t>& execution_of) {
   const Track* track = trace.FindTrack(id, TrackKind::kPrograms);
@@ -121,8 +110,8 @@ class ExecutionSplitter {
     if (enclosing != kNone) return enclosing;
     const Picos time = trace_.events.start[launch];
     const std::vector<EventId>& list = enqueues_[program];
-    const auto after = std::partition_point(
-        list.begin(), list.end(), [&](EventId e) { return trace_.events.start[e] <= time; });
+    const auto after = std::ranges::partition_point(
+        list, [&](EventId e) { return trace_.events.start[e] <= time; });
     if (after == list.begin()) return kNone;
     const TimeRange found = trace_.events.time(after[-1]);
     const bool shared =
@@ -157,7 +146,7 @@ class ExecutionSplitter {
 
   const Trace& trace_;
   const HashMap<EventId, uint64_t>& execution_ids_;
-  const std::vector<std::vector<EventId>>& enqueues_;
+  const std::vector<std::vector<EventId>>& enqueues_;  // By program.
   Device& device_;
   std::vector<uint32_t> latest_execution_;
   std::vector<Seen> seen_;
@@ -177,10 +166,9 @@ void LinkDispatches(const Trace& trace, const EventsByName& dispatches,
     const std::vector<EventId>* calls =
         Find(dispatches, trace.programs[unlinked[0]->program].function);
     if (calls == nullptr) continue;
-    const bool paired = std::equal(calls->begin(), calls->end(), unlinked.begin(), unlinked.end(),
-                                   [&](EventId call, Execution* execution) {
-                                     return trace.events.start[call] <= execution->time.start;
-                                   });
+    const bool paired = std::ranges::equal(*calls, unlinked, [&](EventId call, auto* execution) {
+      return trace.events.start[call] <= execution->time.start;
+    });
     for (size_t i = 0; paired && i < unlinked.size(); ++i) unlinked[i]->launch = (*calls)[i];
   }
 }
@@ -190,7 +178,10 @@ void LinkDispatches(const Trace& trace, const EventsByName& dispatches,
 void FindExecutions(Draft& draft) {
   Trace& trace = draft.trace;
   const HashMap<EventId, uint64_t> execution_ids = draft.Collect(&Hints::execution_ids);
-  const std::vector<std::vector<EventId>> enqueues = ByProgram(draft, Role::kEnqueue);
+  const EventsByName enqueues_by_name = OutermostByProgram(draft, Role::kEnqueue);
+  std::vector<std::vector<EventId>> enqueues(trace.programs.size());
+  for (ProgramId id = 0; id < enqueues.size(); ++id)
+    enqueues[id] = FindOr(enqueues_by_name, trace.programs[id].function, {});
   const EventsByName dispatches = OutermostByProgram(draft, Role::kDispatch);
   std::vector<uint64_t> guessed(trace.devices.size());
   draft.execution_of_work.resize(trace.devices.size());

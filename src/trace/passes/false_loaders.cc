@@ -15,77 +15,63 @@ bool IsCertainLoader(const Label& label) {
          (label.role == Role::kInputStage || label.traits.known_loader);
 }
 
-class ModelWorkFinder {
- public:
-  explicit ModelWorkFinder(const Trace& trace)
-      : trace_(trace), runs_model_(trace.labels.size()), products_(trace.labels.size()) {}
+bool IsDoubtfulLoader(const Label& label) {
+  return label.activity == Activity::kInput && !IsCertainLoader(label);
+}
 
-  // For each label, whether a range with it holds the model's work.
-  std::vector<bool> Run() && {
-    std::vector<bool> is_gradient(trace_.labels.size());
-    std::vector<bool> is_product(trace_.labels.size());
-    for (size_t id = 0; id < trace_.labels.size(); ++id) {
-      const Label& label = trace_.labels[id];
-      is_gradient[id] = label.role == Role::kOperator && trace_.ops[label.op].is_gradient();
-      is_product[id] = label.role == Role::kOperator && trace_.ops[label.op].is_product();
-    }
-    for (const Track& track : trace_.tracks) {
-      for (EventId e = track.first; track.kind == TrackKind::kThread && e < track.end; ++e) {
-        const LabelId label = trace_.events.label[e];
-        const Role role = trace_.labels[label].role;
-        if (role == Role::kStep || role == Role::kOptimizerStep || is_gradient[label]) {
-          Note(e, /*is_product=*/false);
-          // A gradient's cause is its forward op, which is therefore the model's work too.
-          if (is_gradient[label] && trace_.events.cause[e] != kNone)
-            Note(trace_.events.cause[e], /*is_product=*/false);
-        } else if (is_product[label]) {
-          Note(e, /*is_product=*/true);
-        }
-      }
-    }
-    for (size_t id = 0; id < products_.size(); ++id) {
-      if (products_[id] * 2 > all_products_) runs_model_[id] = true;
-    }
-    return std::move(runs_model_);
-  }
-
- private:
+// For each label of a doubtful loader, whether a range with it holds the model's work.
+std::vector<bool> RunsModel(const Trace& trace) {
+  std::vector<bool> runs_model(trace.labels.size());
+  std::vector<uint64_t> products(trace.labels.size());
+  uint64_t all_products = 0;
+  std::vector<std::pair<LabelId, bool>> suspects;
   // Records model work inside the ranges that enclose the event. A matrix product is proof only if
   // it is inside a module, since a loader may use one to augment its data.
-  void Note(EventId event, bool is_product) {
-    suspects_.clear();
-    bool proves = !is_product;
-    for (EventId outer = event; outer != kNone; outer = trace_.events.parent[outer]) {
-      const Label& label = trace_.label(outer);
-      if (is_product && IsCertainLoader(label)) return;
+  const auto note = [&](EventId event, bool product) {
+    suspects.clear();
+    bool proves = !product;
+    for (EventId outer = event; outer != kNone; outer = trace.events.parent[outer]) {
+      const Label& label = trace.label(outer);
+      if (product && IsCertainLoader(label)) return;
       proves = proves || (label.role == Role::kScope && label.op == kNone);
-      if (label.activity == Activity::kInput && !IsCertainLoader(label)) {
-        suspects_.emplace_back(trace_.events.label[outer], proves);
-      }
+      if (IsDoubtfulLoader(label)) suspects.emplace_back(trace.events.label[outer], proves);
     }
-    all_products_ += is_product ? 1 : 0;
-    for (const auto& [label, proven] : suspects_) {
-      if (proven) runs_model_[label] = true;
-      products_[label] += is_product ? 1 : 0;
+    all_products += product ? 1 : 0;
+    for (const auto& [label, proven] : suspects) {
+      if (proven) runs_model[label] = true;
+      products[label] += product ? 1 : 0;
     }
+  };
+  std::vector<bool> is_gradient(trace.labels.size());
+  std::vector<bool> is_product(trace.labels.size());
+  for (size_t id = 0; id < trace.labels.size(); ++id) {
+    const Label& label = trace.labels[id];
+    is_gradient[id] = label.role == Role::kOperator && trace.ops[label.op].is_gradient();
+    is_product[id] = label.role == Role::kOperator && trace.ops[label.op].is_product();
   }
-
-  const Trace& trace_;
-  std::vector<bool> runs_model_;
-  std::vector<uint64_t> products_;
-  uint64_t all_products_ = 0;
-  std::vector<std::pair<LabelId, bool>> suspects_;
-};
+  ForEachEvent(trace, TrackKind::kThread, [&](const Track&, EventId event) {
+    const LabelId label = trace.events.label[event];
+    const Role role = trace.labels[label].role;
+    if (role == Role::kStep || role == Role::kOptimizerStep || is_gradient[label]) {
+      note(event, /*product=*/false);
+      // A gradient's cause is its forward op, which is therefore the model's work too.
+      if (is_gradient[label]) note(trace.events.cause[event], /*product=*/false);
+    } else if (is_product[label]) {
+      note(event, /*product=*/true);
+    }
+  });
+  for (size_t id = 0; id < products.size(); ++id) {
+    if (products[id] * 2 > all_products) runs_model[id] = true;
+  }
+  return runs_model;
+}
 
 }  // namespace
 
 void ClearFalseLoaders(Draft& draft) {
   std::vector<Label>& labels = draft.trace.labels;
-  const auto is_guess = [](const Label& label) {
-    return label.activity == Activity::kInput && !IsCertainLoader(label);
-  };
-  if (std::none_of(labels.begin(), labels.end(), is_guess)) return;
-  const std::vector<bool> runs_model = ModelWorkFinder(draft.trace).Run();
+  if (std::ranges::none_of(labels, IsDoubtfulLoader)) return;
+  const std::vector<bool> runs_model = RunsModel(draft.trace);
   for (size_t id = 0; id < labels.size(); ++id) {
     if (runs_model[id]) labels[id].activity = Activity::kNone;
   }

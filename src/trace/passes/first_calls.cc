@@ -49,13 +49,11 @@ IntervalSet TimeInCalls(const Trace& trace) {
   calls.reserve(trace.labels.size());
   for (const Label& label : trace.labels) calls.push_back(CallOf(trace, label));
   std::array<std::vector<TimeRange>, 4> times;
-  for (const Track& track : trace.tracks) {
-    for (EventId e = track.first; track.kind == TrackKind::kThread && e < track.end; ++e) {
-      const Call call = calls[trace.events.label[e]];
-      if (call == Call::kNone || (call == Call::kWaits && !track.drives)) continue;
-      times[static_cast<size_t>(call)].push_back(trace.events.time(e));
-    }
-  }
+  ForEachEvent(trace, TrackKind::kThread, [&](const Track& track, EventId event) {
+    const Call call = calls[trace.events.label[event]];
+    if (call == Call::kNone || (call == Call::kWaits && !track.drives)) return;
+    times[static_cast<size_t>(call)].push_back(trace.events.time(event));
+  });
   // The first collective takes seconds to connect to its peers, while the host only waits. A
   // shorter wait is more likely for a late peer, which must stay visible as a finding.
   for (const Device& device : trace.devices) {
@@ -84,47 +82,39 @@ std::vector<double> FlopsByStep(const Trace& trace) {
   return flops;
 }
 
-class FirstCalls {
- public:
-  explicit FirstCalls(const Trace& trace) : trace_(trace) {}
-
-  // Whether each of the first steps is much slower than the later ones, with the extra time inside
-  // calls.
-  bool Explain(std::span<const StepId> first, std::span<const StepId> later) {
-    std::vector<double> cycles;
-    for (const StepId id : later) {
-      const Step& step = trace_.steps[id];
-      cycles.push_back(ToMs(step.cycle().duration()));
-    }
-    const double usual = MedianInPlace(cycles);
-    const double factor = trace_.device_kind == DeviceKind::kCpu ? kSlowFactorOnCpu : kSlowFactor;
-    const double slow = std::max(factor * usual, usual + kLeastExcessMs);
-    const auto length = [&](StepId id) { return ToMs(trace_.steps[id].time.duration()); };
-    if (std::any_of(first.begin(), first.end(), [&](StepId id) { return length(id) < slow; }))
-      return false;
-    if (!calls_) {
-      calls_ = TimeInCalls(trace_);
-      flops_ = FlopsByStep(trace_);
-    }
-    const auto in_calls = [&](StepId id) { return ToMs(calls_->Covered(trace_.steps[id].time)); };
-    double most_in_calls = 0;
-    double most_flops = 0;
-    for (const StepId id : later) {
-      most_in_calls = std::max(most_in_calls, in_calls(id));
-      most_flops = std::max(most_flops, flops_[id]);
-    }
-    return std::all_of(first.begin(), first.end(), [&](StepId id) {
-      const double extra = in_calls(id) - most_in_calls;
-      return extra > std::max((length(id) - usual) * kLeastShareInCalls, (slow - usual) / 2) &&
-             flops_[id] <= kSlowFactor * most_flops;
-    });
-  }
-
- private:
-  const Trace& trace_;
-  std::optional<IntervalSet> calls_;
-  std::vector<double> flops_;
+// What the steps did. It is costly to find, and few captures need it.
+struct Evidence {
+  IntervalSet calls;
+  std::vector<double> flops;
 };
+
+// Whether each of the first steps is much slower than the later ones, with the extra time inside
+// calls.
+bool AreSlowInCalls(const Trace& trace, std::span<const StepId> first,
+                    std::span<const StepId> later, std::optional<Evidence>& evidence) {
+  std::vector<double> cycles;
+  for (const StepId id : later) cycles.push_back(ToMs(trace.steps[id].cycle().duration()));
+  const double usual = MedianInPlace(cycles);
+  const double factor = trace.device_kind == DeviceKind::kCpu ? kSlowFactorOnCpu : kSlowFactor;
+  const double slow = std::max(factor * usual, usual + kLeastExcessMs);
+  const auto length = [&](StepId id) { return ToMs(trace.steps[id].time.duration()); };
+  if (std::ranges::any_of(first, [&](StepId id) { return length(id) < slow; })) return false;
+  if (!evidence) evidence = Evidence{TimeInCalls(trace), FlopsByStep(trace)};
+  const auto in_calls = [&](StepId id) {
+    return ToMs(evidence->calls.Covered(trace.steps[id].time));
+  };
+  double most_in_calls = 0;
+  double most_flops = 0;
+  for (const StepId id : later) {
+    most_in_calls = std::max(most_in_calls, in_calls(id));
+    most_flops = std::max(most_flops, evidence->flops[id]);
+  }
+  return std::ranges::all_of(first, [&](StepId id) {
+    const double extra = in_calls(id) - most_in_calls;
+    return extra > std::max((length(id) - usual) * kLeastShareInCalls, (slow - usual) / 2) &&
+           evidence->flops[id] <= kSlowFactor * most_flops;
+  });
+}
 
 }  // namespace
 
@@ -140,10 +130,10 @@ void MarkSlowFirstSteps(Trace& trace) {
     interrupted = interrupted || !same_kind;
     leading += interrupted ? 0 : 1;
   }
-  FirstCalls first_calls(trace);
+  std::optional<Evidence> evidence;
   const std::span<const StepId> steps(steady);
   for (size_t count = std::min({kMostSteps, leading, steady.size() / 2}); count > 0; --count) {
-    if (!first_calls.Explain(steps.first(count), steps.subspan(count))) continue;
+    if (!AreSlowInCalls(trace, steps.first(count), steps.subspan(count), evidence)) continue;
     for (const StepId id : steps.first(count)) trace.steps[id].phase = Phase::kWarmup;
     trace.caveats.Add("first-calls",
                       "The capture begins with steps that are slow inside calls which later steps "

@@ -26,8 +26,8 @@ void FindCompilations(Draft& draft) {
     if (dispatch != kNone) {
       found.program = trace.label(dispatch).subject;
       found.function = trace.label(dispatch).traits.function;
-      found.time.start = std::max(trace.events.start[dispatch],
-                                  last ? last->time.end : trace.events.start[dispatch]);
+      found.time.start = trace.events.start[dispatch];
+      if (last != nullptr) found.time.start = std::max(found.time.start, last->time.end);
     }
     trace.compilations.push_back(found);
   }
@@ -36,25 +36,23 @@ void FindCompilations(Draft& draft) {
   }
 }
 
-// For each track, whether it is a thread that runs the training loop. A loader on any other thread
-// is prefetching, so no device waits for it directly.
-std::vector<bool> DrivingThreads(const Draft& draft) {
-  const Trace& trace = draft.trace;
-  std::vector<bool> drives(trace.tracks.size());
+// Marks the threads that run the training loop. A loader on any other thread is prefetching, so no
+// device waits for it directly.
+void MarkDrivingThreads(Draft& draft) {
+  Trace& trace = draft.trace;
   for (const Role role : {Role::kStep, Role::kDispatch, Role::kOptimizerStep}) {
     const std::vector<EventId> events = draft.KeyEvents(role);
-    for (const EventId event : events) drives[trace.TrackOf(event)] = true;
-    if (!events.empty()) return drives;
+    for (const EventId event : events) trace.tracks[trace.TrackOf(event)].drives = true;
+    if (!events.empty()) return;
   }
   for (const Device& device : trace.devices) {
     for (const EventId event : device.work.event) {
       const Label& label = trace.label(event);
       if (label.activity != Activity::kCompute) continue;
       const EventId on_host = label.role == Role::kOperator ? event : trace.events.cause[event];
-      if (on_host != kNone) drives[trace.TrackOf(on_host)] = true;
+      if (on_host != kNone) trace.tracks[trace.TrackOf(on_host)].drives = true;
     }
   }
-  return drives;
 }
 
 bool InsideSameActivity(const Trace& trace, EventId event) {
@@ -77,22 +75,19 @@ std::vector<EventId> StepCalls(const Draft& draft) {
   }
   if (time.empty()) return calls;
   const std::string_view main =
-      trace.programs[std::max_element(time.begin(), time.end()) - time.begin()].function;
+      trace.programs[std::ranges::max_element(time) - time.begin()].function;
   for (const EventId call : draft.KeyEvents(Role::kDispatch)) {
     if (trace.label(call).traits.function == main) calls.push_back(call);
   }
-  std::stable_sort(calls.begin(), calls.end(), [&](EventId a, EventId b) {
-    return trace.events.start[a] < trace.events.start[b];
-  });
+  std::ranges::stable_sort(calls, {}, [&](EventId call) { return trace.events.start[call]; });
   return calls;
 }
 
 // Whether a range contains a whole step. If so, it is not a wait for input, whatever its name.
 bool HoldsStep(const Trace& trace, const std::vector<EventId>& markers, EventId event) {
   const TimeRange time = trace.events.time(event);
-  const auto next = std::partition_point(markers.begin(), markers.end(), [&](EventId marker) {
-    return trace.events.start[marker] < time.start;
-  });
+  const auto next = std::ranges::partition_point(
+      markers, [&](EventId marker) { return trace.events.start[marker] < time.start; });
   return next != markers.end() && trace.events.time(*next).end <= time.end &&
          trace.TrackOf(*next) == trace.TrackOf(event);
 }
@@ -102,15 +97,14 @@ bool HoldsStep(const Trace& trace, const std::vector<EventId>& markers, EventId 
 void FindHostWaits(Draft& draft) {
   Trace& trace = draft.trace;
   FindCompilations(draft);
-  const std::vector<bool> drives = DrivingThreads(draft);
-  for (TrackId id = 0; id < drives.size(); ++id) trace.tracks[id].drives = drives[id];
+  MarkDrivingThreads(draft);
   const std::vector<EventId> markers = StepCalls(draft);
   // TensorFlow's graph executor has no dispatch events, and waits for input on its own threads.
   const bool graph_executor = draft.KeyEvents(Role::kDispatch).empty();
   for (const EventId event : draft.key_events) {
     const Label& label = trace.label(event);
-    const bool waits =
-        drives[trace.TrackOf(event)] || (graph_executor && label.role == Role::kInputWait);
+    const bool waits = trace.tracks[trace.TrackOf(event)].drives ||
+                       (graph_executor && label.role == Role::kInputWait);
     if (!waits || label.role == Role::kCompile) continue;
     if (label.activity == Activity::kCompile && !InsideSameActivity(trace, event)) {
       const EventId dispatch = trace.Enclosing(event, Role::kDispatch);

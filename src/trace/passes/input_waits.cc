@@ -44,14 +44,11 @@ std::vector<ModelCall> ModelCalls(const Trace& trace) {
     }
   }
   std::vector<ModelCall> calls;
-  for (const Track& track : trace.tracks) {
-    for (EventId e = track.first; track.kind == TrackKind::kThread && e < track.end; ++e) {
-      const std::optional<bool> role = trains[trace.events.label[e]];
-      if (role && (*role || track.drives)) calls.push_back({trace.events.time(e), *role});
-    }
-  }
-  std::sort(calls.begin(), calls.end(),
-            [](auto& a, auto& b) { return a.time.start < b.time.start; });
+  ForEachEvent(trace, TrackKind::kThread, [&](const Track& track, EventId event) {
+    const std::optional<bool> role = trains[trace.events.label[event]];
+    if (role && (*role || track.drives)) calls.push_back({trace.events.time(event), *role});
+  });
+  std::ranges::sort(calls, {}, [](const ModelCall& call) { return call.time.start; });
   return calls;
 }
 
@@ -143,8 +140,7 @@ bool JobTrains(const Trace& trace, const std::vector<Fetch>& fetches) {
     other_waits += fetch.evaluates ? 0 : fetch.waits.size();
   }
   return other_waits * 2 > trace.steps.size() ||
-         std::any_of(trace.steps.begin(), trace.steps.end(),
-                     [](const Step& step) { return NamesTraining(step.kind); });
+         std::ranges::any_of(trace.steps, NamesTraining, &Step::kind);
 }
 
 // Makes the operators inside an evaluation's loader count as compute. On a CPU they are the

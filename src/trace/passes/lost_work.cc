@@ -14,30 +14,6 @@ namespace {
 // A step is partial if it lost more than 1/N of its kernels or of its time.
 constexpr int kToleratedLoss = 10;
 
-void MarkStepsWithLostLaunches(Draft& draft, const std::vector<uint64_t>& counts) {
-  std::vector<Step>& steps = draft.trace.steps;
-  const std::vector<Picos>& lost = draft.lost_launches;
-  const auto last = std::find_if(counts.rbegin(), counts.rend(), [](uint64_t n) { return n > 0; });
-  if (last == counts.rend()) return;
-  const size_t last_with_work = counts.rend() - last - 1;
-  uint64_t most_lost = 0;
-  for (size_t i = 0; i < steps.size(); ++i) {
-    const TimeRange time = steps[i].host_time();
-    const auto inside =
-        static_cast<uint64_t>(std::lower_bound(lost.begin(), lost.end(), time.end) -
-                              std::lower_bound(lost.begin(), lost.end(), time.start));
-    // If the capture stopped before the last step's work ended, that work cannot time the step.
-    const bool cut_short =
-        i > 0 && i == last_with_work && steps[i].timed_by != kNone && inside > most_lost;
-    if (inside * kToleratedLoss > counts[i] || cut_short) steps[i].phase = Phase::kPartial;
-    most_lost = std::max(most_lost, inside);
-  }
-  // If only the first step of a cut file has any work, there is no other step to show that it is
-  // complete.
-  if (draft.conventions.cut && steps.size() > 1 && last_with_work == 0)
-    steps[0].phase = Phase::kPartial;
-}
-
 StepId StepOnHostAt(const Trace& trace, Picos time) {
   const StepId step = HostStepFrom(trace, time);
   return step < trace.steps.size() && trace.steps[step].host_time().Contains(time) ? step : kNone;
@@ -54,12 +30,10 @@ std::map<EventId, Replay> ReplaysByLaunch(const Trace& trace) {
   std::map<EventId, Replay> replays;
   if (std::ranges::none_of(trace.labels, [](auto& label) { return label.traits.launches_graph; }))
     return replays;
-  for (const Track& track : trace.tracks) {
-    for (EventId e = track.first; track.kind == TrackKind::kThread && e < track.end; ++e) {
-      if (trace.label(e).traits.launches_graph && trace.label(e).role == Role::kLaunch)
-        replays[e].step = StepOnHostAt(trace, trace.events.start[e]);
-    }
-  }
+  ForEachEvent(trace, TrackKind::kThread, [&](const Track&, EventId event) {
+    if (trace.label(event).traits.launches_graph && trace.label(event).role == Role::kLaunch)
+      replays[event].step = StepOnHostAt(trace, trace.events.start[event]);
+  });
   for (const Device& device : trace.devices) {
     for (size_t item = 0; item < device.work.size(); ++item) {
       const EventId event = device.work.event[item];
@@ -71,7 +45,7 @@ std::map<EventId, Replay> ReplaysByLaunch(const Trace& trace) {
       replay.kernels.push_back(trace.events.label[event]);
     }
   }
-  for (auto& [launch, replay] : replays) std::sort(replay.kernels.begin(), replay.kernels.end());
+  for (auto& [launch, replay] : replays) std::ranges::sort(replay.kernels);
   return replays;
 }
 
@@ -98,11 +72,9 @@ void AddTimeMissingFromReplays(const Trace& trace, const std::map<EventId, Repla
       continue;
     }
     const Replay& full = *fullest.at(replay.kernels.front());
-    const auto in_full = [&](LabelId kernel) {
-      return std::binary_search(full.kernels.begin(), full.kernels.end(), kernel);
-    };
+    const auto in_full = [&](LabelId id) { return std::ranges::binary_search(full.kernels, id); };
     if (replay.step == kNone || replay.kernels.size() * 2 > full.kernels.size() ||
-        !std::all_of(replay.kernels.begin(), replay.kernels.end(), in_full)) {
+        !std::ranges::all_of(replay.kernels, in_full)) {
       continue;
     }
     const TimeRange expected{replay.time.start, replay.time.start + full.time.duration()};
@@ -111,12 +83,35 @@ void AddTimeMissingFromReplays(const Trace& trace, const std::map<EventId, Repla
   }
 }
 
+}  // namespace
+
+void MarkStepsWithLostLaunches(Draft& draft, const std::vector<uint64_t>& counts) {
+  std::vector<Step>& steps = draft.trace.steps;
+  const std::vector<Picos>& lost = draft.lost_launches;
+  const auto last = std::find_if(counts.rbegin(), counts.rend(), [](uint64_t n) { return n > 0; });
+  if (last == counts.rend()) return;
+  const size_t last_with_work = counts.rend() - last - 1;
+  uint64_t most_lost = 0;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const TimeRange time = steps[i].host_time();
+    const uint64_t inside =
+        std::ranges::lower_bound(lost, time.end) - std::ranges::lower_bound(lost, time.start);
+    // If the capture stopped before the last step's work ended, that work cannot time the step.
+    const bool cut_short =
+        i > 0 && i == last_with_work && steps[i].timed_by != kNone && inside > most_lost;
+    if (inside * kToleratedLoss > counts[i] || cut_short) steps[i].phase = Phase::kPartial;
+    most_lost = std::max(most_lost, inside);
+  }
+  // If only the first step of a cut file has any work, there is no other step to show that it is
+  // complete.
+  if (draft.conventions.cut && steps.size() > 1 && last_with_work == 0)
+    steps[0].phase = Phase::kPartial;
+}
+
 void MarkStepsWithLostReplays(Trace& trace) {
   const std::map<EventId, Replay> replays = ReplaysByLaunch(trace);
   // If no GPU has any work, the whole capture failed, and another caveat says so.
-  if (replays.empty() ||
-      std::none_of(trace.devices.begin(), trace.devices.end(), std::mem_fn(&Device::times_steps)))
-    return;
+  if (replays.empty() || std::ranges::none_of(trace.devices, &Device::times_steps)) return;
   std::vector<Picos> missing(trace.steps.size());
   AddTimeMissingFromReplays(trace, replays, missing);
   std::vector<bool> has_replay(trace.steps.size());
@@ -139,13 +134,6 @@ void MarkStepsWithLostReplays(Trace& trace) {
                     "partial, and the GPU was busier than it seems. Try a newer tracer, or capture "
                     "without graphs.",
                     incomplete);
-}
-
-}  // namespace
-
-void MarkStepsWithLostWork(Draft& draft, const std::vector<uint64_t>& work_per_step) {
-  MarkStepsWithLostLaunches(draft, work_per_step);
-  MarkStepsWithLostReplays(draft.trace);
 }
 
 }  // namespace stepscope

@@ -59,22 +59,20 @@ TimeRange PlausibleTimes(const Trace& trace, bool compact) {
 // count as untimed, so that the GPU does not look idle.
 void SetAsideTimelessKernels(Trace& trace) {
   Events& events = trace.events;
-  std::vector<EventId> kernels;
+  size_t kernels = 0;
   for (const Track& track : trace.tracks) {
     for (EventId e = track.first; track.kind == TrackKind::kStream && e < track.end; ++e) {
       if (events.label[e] == kDropped || trace.label(e).role != Role::kKernel) continue;
       if (events.duration[e] > 0) return;
-      kernels.push_back(e);
+      ++kernels;
     }
   }
-  if (kernels.size() < 2) return;
-  for (const Track& track : trace.tracks) {
-    for (EventId e = track.first; track.kind == TrackKind::kStream && e < track.end; ++e) {
-      if (events.label[e] == kDropped) continue;
-      trace.untimed.push_back(
-          {std::exchange(events.label[e], kDropped), track.device, 1, events.duration[e]});
-    }
-  }
+  if (kernels < 2) return;
+  ForEachEvent(trace, TrackKind::kStream, [&](const Track& track, EventId event) {
+    const LabelId label = std::exchange(events.label[event], kDropped);
+    if (label != kDropped)
+      trace.untimed.push_back({label, track.device, 1, events.duration[event]});
+  });
   trace.caveats.Add("device-events-missing",
                     "Every kernel was recorded with no duration: the GPU capture failed, and the "
                     "GPU was not idle. Check that the tracer supports this GPU and driver.");
@@ -216,9 +214,7 @@ void Renumber(List& list, const std::vector<Track>& tracks,
   size_t track = 0;
   for (auto& entry : list) {
     if (entry.event < tracks[track].first || entry.event >= tracks[track].end) {
-      track = std::partition_point(tracks.begin(), tracks.end(),
-                                   [&](const Track& t) { return t.end <= entry.event; }) -
-              tracks.begin();
+      track = std::ranges::upper_bound(tracks, entry.event, {}, &Track::end) - tracks.begin();
     }
     const std::vector<EventId>& new_ids = outcomes[track].new_ids;
     if (!new_ids.empty()) entry.event = new_ids[entry.event - tracks[track].first];
@@ -238,8 +234,7 @@ void SortAndNest(Draft& draft) {
   const std::vector<Track> unsorted = trace.tracks;
   std::vector<TrackOutcome> outcomes(trace.tracks.size());
   std::vector<std::vector<EventId>> markers(trace.tracks.size());
-  const bool marked =
-      std::any_of(traits.begin(), traits.end(), [](NestingTraits t) { return t.marks_step; });
+  const bool marked = std::ranges::any_of(traits, &NestingTraits::marks_step);
   ParallelFor(trace.tracks.size(), [&](size_t i) {
     Track& track = trace.tracks[i];
     if (!SetAsideBadTimes(events, track, plausible, outcomes[i])) Sort(events, track, outcomes[i]);

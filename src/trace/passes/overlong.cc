@@ -53,9 +53,8 @@ class Clipper {
       const Picos end = events_.time(event).end;
       if (role == Role::kStep) {
         for (const EventId call : overrunning) {
-          const EventId next = call + 1;
           if (events_.time(call).end >= end)
-            Clip(call, std::min(events_.start[next], events_.time(step).end));
+            Clip(call, std::min(events_.start[call + 1], events_.time(step).end));
         }
         overrunning.clear();
         step = event;
@@ -102,11 +101,9 @@ class Clipper {
   // The median for its name on all streams; empty if it ran only once.
   std::optional<Picos> UsualDuration(EventId event) {
     if (durations_.empty()) {
-      for (const Track& track : trace_.tracks) {
-        for (EventId e = track.first; track.kind == TrackKind::kStream && e < track.end; ++e) {
-          durations_[NameKey(e)].list.push_back(events_.duration[e]);
-        }
-      }
+      ForEachEvent(trace_, TrackKind::kStream, [&](const Track&, EventId e) {
+        durations_[NameKey(e)].list.push_back(events_.duration[e]);
+      });
     }
     auto& [list, ordered] = durations_[NameKey(event)];
     if (list.size() < 2) return std::nullopt;
@@ -153,8 +150,7 @@ class Clipper {
 
 void ClipOverlongEvents(Trace& trace, const std::vector<std::vector<EventId>>& markers) {
   const auto has = [&](Role role) {
-    return std::any_of(trace.labels.begin(), trace.labels.end(),
-                       [&](const Label& label) { return label.role == role; });
+    return std::ranges::find(trace.labels, role, &Label::role) != trace.labels.end();
   };
   const bool operators_in_steps = has(Role::kStep) && has(Role::kOperator);
   Clipper clipper(trace);

@@ -13,24 +13,23 @@ void MarkCompiledPrograms(Trace& trace) {
   std::vector<Picos> first_execution(trace.programs.size(), kTimeLimit);
   for (const Device& device : trace.devices) {
     for (const Execution& execution : device.executions) {
-      first_execution[execution.program] =
-          std::min(first_execution[execution.program], execution.time.start);
+      Picos& first = first_execution[execution.program];
+      first = std::min(first, execution.time.start);
     }
   }
   std::vector<ProgramId> order(trace.programs.size());
   std::iota(order.begin(), order.end(), 0);
   std::erase_if(order, [&](ProgramId id) { return trace.programs[id].autotuning; });
-  std::sort(order.begin(), order.end(),
-            [&](ProgramId a, ProgramId b) { return first_execution[a] < first_execution[b]; });
+  const auto start_of = [&](ProgramId id) { return first_execution[id]; };
+  std::ranges::sort(order, {}, start_of);
   HashMap<std::string_view, std::vector<ProgramId>> by_function;
   for (const ProgramId id : order) by_function[trace.programs[id].function].push_back(id);
   for (Compilation& compilation : trace.compilations) {
     const std::vector<ProgramId>* candidates =
         compilation.program.empty() ? &order : Find(by_function, compilation.function);
     if (candidates == nullptr) continue;
-    auto next = std::partition_point(candidates->begin(), candidates->end(), [&](ProgramId id) {
-      return first_execution[id] < compilation.time.middle();
-    });
+    const auto next =
+        std::ranges::lower_bound(*candidates, compilation.time.middle(), {}, start_of);
     if (next == candidates->end()) continue;
     trace.programs[*next].compiled_in_capture = true;
     compilation.result = *next;
@@ -43,19 +42,18 @@ bool HasCommunication(const Trace& trace) {
   for (size_t i = 0; i < trace.labels.size(); ++i) {
     communicates[i] = trace.labels[i].activity == Activity::kCommunication;
   }
-  return std::any_of(trace.devices.begin(), trace.devices.end(), [&](const Device& device) {
-    return std::any_of(device.work.event.begin(), device.work.event.end(),
-                       [&](EventId event) { return communicates[trace.events.label[event]]; });
+  return std::ranges::any_of(trace.devices, [&](const Device& device) {
+    return std::ranges::any_of(
+        device.work.event, [&](EventId event) { return communicates[trace.events.label[event]]; });
   });
 }
 
 // Whether an amount of work at the edge of the capture is below the others by more than they vary.
 bool FallsShort(uint64_t amount, const std::vector<uint64_t>& others) {
   if (others.empty()) return false;
-  const auto [least, most] = std::minmax_element(others.begin(), others.end());
-  const auto usual = std::count(others.begin(), others.end(), *least);
-  const bool mostly_least = static_cast<size_t>(usual) * 2 > others.size();
-  return amount + (mostly_least ? 0 : std::min(*most - *least, *least / 2)) < *least;
+  const auto [least, most] = std::ranges::minmax(others);
+  const bool mostly_least = std::ranges::count(others, least) * 2 > std::ssize(others);
+  return amount + (mostly_least ? 0 : std::min(most - least, least / 2)) < least;
 }
 
 void MarkCutExecutions(std::vector<Execution>& executions) {
@@ -122,7 +120,8 @@ void MarkCutSteps(Draft& draft) {
     if (is_short) steps[i].phase = Phase::kPartial;
     return is_short;
   };
-  MarkStepsWithLostWork(draft, counts);
+  MarkStepsWithLostLaunches(draft, counts);
+  MarkStepsWithLostReplays(draft.trace);
   MarkStepsPastTheWindow(draft.trace);
   mark_if_short(0, false);
   // The host can be several steps ahead of the device when the capture stops.
@@ -152,11 +151,10 @@ void MarkWarmupSteps(Trace& trace) {
   HashSet<ProgramId> earlier_programs;
   for (size_t i = 0; i < trace.steps.size(); ++i) {
     Step& step = trace.steps[i];
-    bool warm = i == 0 && std::any_of(trace.compilations.begin(), trace.compilations.end(),
-                                      [&](const Compilation& compilation) {
-                                        return compilation.time.ClippedTo(step.time).exists() ||
-                                               compilation.time.ClippedTo(step.marker).exists();
-                                      });
+    bool warm =
+        i == 0 && std::ranges::any_of(trace.compilations, [&](const Compilation& c) {
+          return c.time.ClippedTo(step.time).exists() || c.time.ClippedTo(step.marker).exists();
+        });
     for (const Execution* execution : warmup_executions[i]) {
       warm = warm || earlier_programs.contains(execution->program) ||
              !earlier_names.contains(trace.programs[execution->program].name);
@@ -181,10 +179,9 @@ void SetExecutionPhases(Draft& draft) {
   for (Device& device : trace.devices) {
     std::vector<int> earlier_executions(trace.programs.size());
     for (Execution& execution : device.executions) {
-      const int warmup =
-          executions_to_connect + (trace.programs[execution.program].compiled_in_capture ? 1 : 0);
-      if (earlier_executions[execution.program]++ < warmup ||
-          trace.programs[execution.program].autotuning)
+      const Program& program = trace.programs[execution.program];
+      const int warmup = executions_to_connect + (program.compiled_in_capture ? 1 : 0);
+      if (earlier_executions[execution.program]++ < warmup || program.autotuning)
         execution.phase = Phase::kWarmup;
     }
     MarkCutExecutions(device.executions);

@@ -24,10 +24,9 @@ void AssignDevice(const Trace& trace, const MarkerIndex& index,
                   const Column<uint32_t>& execution_of, Device& device) {
   Work& work = device.work;
   const auto has_launch = [&](const Execution& execution) { return execution.launch != kNone; };
-  const bool linked = std::any_of(device.executions.begin(), device.executions.end(), has_launch) ||
-                      std::any_of(work.event.begin(), work.event.end(), [&](EventId event) {
-                        return trace.events.cause[event] != kNone;
-                      });
+  const auto has_cause = [&](EventId event) { return trace.events.cause[event] != kNone; };
+  const bool linked = std::ranges::any_of(device.executions, has_launch) ||
+                      std::ranges::any_of(work.event, has_cause);
   const bool by_time = !linked || device.kind == DeviceKind::kCpu;
   for (Execution& execution : device.executions) {
     if (has_launch(execution)) {

@@ -12,8 +12,7 @@ std::vector<StepId> InOrderOfStart(const std::vector<TimeRange>& windows) {
   for (StepId step = 0; step < windows.size(); ++step) {
     if (windows[step].exists()) order.push_back(step);
   }
-  std::stable_sort(order.begin(), order.end(),
-                   [&](StepId a, StepId b) { return windows[a].start < windows[b].start; });
+  std::ranges::stable_sort(order, {}, [&](StepId step) { return windows[step].start; });
   return order;
 }
 
@@ -21,9 +20,8 @@ std::vector<StepId> InOrderOfStart(const std::vector<TimeRange>& windows) {
 // counts twice.
 void RemoveOverlaps(const std::vector<Step>& steps, std::vector<TimeRange>& windows) {
   std::vector<StepId> order = InOrderOfStart(windows);
-  const auto by_end = [&](StepId a, StepId b) { return windows[a].end < windows[b].end; };
-  if (!std::is_sorted(order.begin(), order.end(), by_end))
-    std::stable_sort(order.begin(), order.end(), by_end);
+  const auto end_of = [&](StepId step) { return windows[step].end; };
+  if (!std::ranges::is_sorted(order, {}, end_of)) std::ranges::stable_sort(order, {}, end_of);
   HashMap<StepId, Picos> end_by_outer;
   for (const StepId step : order) {
     Picos& end = end_by_outer.try_emplace(steps[step].outer, windows[step].start).first.value();
@@ -70,8 +68,7 @@ void TimeByOneDevice(Trace& trace) {
     for (const TimeRange window : trace.devices[id].step_windows) totals[id] += window.duration();
   }
   if (totals.empty()) return;
-  const auto slowest =
-      static_cast<DeviceId>(std::max_element(totals.begin(), totals.end()) - totals.begin());
+  const auto slowest = static_cast<DeviceId>(std::ranges::max_element(totals) - totals.begin());
   for (size_t i = 0; i < trace.steps.size(); ++i) {
     const TimeRange window = trace.devices[slowest].step_windows[i];
     if (window.exists())
@@ -82,10 +79,7 @@ void TimeByOneDevice(Trace& trace) {
 // If other steps are timed by their device work, a step with no work keeps only the part of its
 // marker that lies between its neighbours.
 void FitStepsWithoutWork(std::vector<Step>& steps) {
-  if (std::all_of(steps.begin(), steps.end(), IsOnDevice) ||
-      std::none_of(steps.begin(), steps.end(), IsOnDevice)) {
-    return;
-  }
+  if (std::ranges::all_of(steps, IsOnDevice) || std::ranges::none_of(steps, IsOnDevice)) return;
   HashMap<StepId, StepId> neighbour_by_outer;
   for (StepId i = 0; i < steps.size(); ++i) {
     const StepId before = FindOr(neighbour_by_outer, steps[i].outer, kNone);
@@ -165,10 +159,9 @@ void TimeSteps(Draft& draft) {
   TimeBySlowestDevice(trace);
   // The cores of a TPU have clocks of their own, so one's start cannot follow another's end.
   const bool one_clock = trace.device_kind != DeviceKind::kTpu;
-  const bool recorded =
-      std::any_of(trace.tracks.begin(), trace.tracks.end(), [](const Track& track) {
-        return track.kind == TrackKind::kSteps && track.first < track.end;
-      });
+  const bool recorded = std::ranges::any_of(trace.tracks, [](const Track& track) {
+    return track.kind == TrackKind::kSteps && track.first < track.end;
+  });
   if (!recorded && (!one_clock || AnyOverlap(steps))) TimeByOneDevice(trace);
 
   const std::vector<TimeRange> times = TimesOf(steps, [](const Step&) { return true; });
@@ -184,9 +177,8 @@ void TimeSteps(Draft& draft) {
   }
 
   // Markers on the host are in order already, and a step without device work must keep its place.
-  const bool all_on_devices = std::all_of(steps.begin(), steps.end(), IsOnDevice);
   const std::vector<StepId> order = InOrderOfStart(times);
-  if (!all_on_devices || std::is_sorted(order.begin(), order.end())) return;
+  if (!std::ranges::all_of(steps, IsOnDevice) || std::ranges::is_sorted(order)) return;
   std::vector<StepId> new_ids(order.size());
   for (StepId i = 0; i < order.size(); ++i) new_ids[order[i]] = i;
   RenumberSteps(trace, new_ids);

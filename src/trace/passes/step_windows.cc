@@ -31,8 +31,8 @@ class WindowFinder {
     windows_.assign(trace_.steps.size(), TimeRange::Nothing());
     GroupByStream();
     SetCores();
-    if (has_side_work_) FollowStreamThatFallsBehind();
     if (has_side_work_ && !order_.empty()) {
+      FollowStreamThatFallsBehind();
       AddSideWork(/*after_core=*/true);
       AddSideWork(/*after_core=*/false);
     }
@@ -79,9 +79,7 @@ class WindowFinder {
       if (encloses[step]) {
         for (const StreamWork& stream : list) windows_[step].Include(stream.time);
       } else if (!list.empty()) {
-        windows_[step] = std::max_element(list.begin(), list.end(), [](auto& a, auto& b) {
-                           return a.compute_and_all < b.compute_and_all;
-                         })->time;
+        windows_[step] = std::ranges::max_element(list, {}, &StreamWork::compute_and_all)->time;
         order_.push_back(step);
       }
     }
@@ -89,8 +87,7 @@ class WindowFinder {
   }
 
   void SortByEnd() {
-    std::stable_sort(order_.begin(), order_.end(),
-                     [&](StepId a, StepId b) { return windows_[a].end < windows_[b].end; });
+    std::ranges::stable_sort(order_, {}, [&](StepId step) { return windows_[step].end; });
   }
 
   TimeRange TimeOn(StepId step, TrackId stream) const {
@@ -184,9 +181,8 @@ class WindowFinder {
 void IncludeBarriers(const Trace& trace, DeviceId id, Device& device) {
   for (const EventId event : BarriersOf(trace, id)) {
     const TimeRange barrier = trace.events.time(event);
-    const auto after = std::partition_point(
-        device.executions.begin(), device.executions.end(),
-        [&](auto& execution) { return execution.time.start <= barrier.middle(); });
+    const auto after = std::ranges::partition_point(
+        device.executions, [&](const Execution& e) { return e.time.start <= barrier.middle(); });
     if (after == device.executions.begin() || !after[-1].time.Contains(barrier.middle())) continue;
     if (after[-1].step != kNone) device.step_windows[after[-1].step].Include(barrier);
   }

@@ -45,12 +45,10 @@ std::vector<Step> StepsOf(const Trace& trace, const std::vector<EventId>& marker
   HashMap<uint64_t, int64_t> earlier;
   HashMap<EventId, StepId> step_of;
   for (const EventId marker : markers) {
-    const std::string_view subject = trace.label(marker).subject;
-    const std::string_view kind = subject.empty() ? kUnnamedKind : subject;
-    const auto number = static_cast<int64_t>(
-        FindOr(numbers, marker,
-               earlier[HashOf(
-                   kind, trace.label(marker).role == Role::kStep ? trace.TrackOf(marker) : 0)]++));
+    const Label& label = trace.label(marker);
+    const std::string_view kind = label.subject.empty() ? kUnnamedKind : label.subject;
+    const uint64_t series = HashOf(kind, label.role == Role::kStep ? trace.TrackOf(marker) : 0);
+    const auto number = static_cast<int64_t>(FindOr(numbers, marker, earlier[series]++));
     const EventId outer = trace.Enclosing(trace.events.parent[marker], Role::kStep);
     step_of[marker] = static_cast<StepId>(steps.size());
     steps.push_back(
@@ -159,16 +157,13 @@ class DeviceMarkers {
   // the host step that launched it.
   void AssignWithin(DeviceId id, const std::vector<Marked>& marked) {
     Device& device = trace_.devices[id];
-    const auto step_at = [&](TimeRange time, StepId host_step) {
-      if (marked.empty()) return FindOr(by_key_, Key{host_step, 0, 0}, kNone);
-      const auto after = std::partition_point(marked.begin(), marked.end(), [&](const Marked& m) {
-        return m.time.start <= time.middle();
-      });
+    const auto translate = [&](TimeRange time, StepId host_step) {
+      if (marked.empty())
+        return host_step == kNone ? kNone : FindOr(by_key_, Key{host_step, 0, 0}, kNone);
+      const auto after = std::ranges::partition_point(
+          marked, [&](const Marked& m) { return m.time.start <= time.middle(); });
       const bool inside = after != marked.begin() && time.middle() <= after[-1].time.end;
       return inside ? after[-1].step : kNone;
-    };
-    const auto translate = [&](TimeRange time, StepId host_step) {
-      return marked.empty() && host_step == kNone ? kNone : step_at(time, host_step);
     };
     for (Execution& execution : device.executions)
       execution.step = translate(execution.time, execution.step);

@@ -15,17 +15,14 @@ namespace {
 std::vector<EventId> EndsOfCycles(const Trace& trace, const std::vector<EventId>& ends) {
   constexpr size_t kMostOptimizers = 4;
   std::vector<uint64_t> products(ends.size() + 1);
-  for (const Track& track : trace.tracks) {
-    for (EventId e = track.first; track.kind == TrackKind::kThread && e < track.end; ++e) {
-      const Label& label = trace.label(e);
-      if (label.role != Role::kOperator || !trace.ops[label.op].is_product()) continue;
-      ++products[std::partition_point(ends.begin(), ends.end(),
-                                      [&](EventId end) {
-                                        return trace.events.time(end).end <= trace.events.start[e];
-                                      }) -
-                 ends.begin()];
-    }
-  }
+  ForEachEvent(trace, TrackKind::kThread, [&](const Track&, EventId event) {
+    const Label& label = trace.label(event);
+    if (label.role != Role::kOperator || !trace.ops[label.op].is_product()) return;
+    const auto ended = [&](EventId e) {
+      return trace.events.time(e).end <= trace.events.start[event];
+    };
+    ++products[std::ranges::partition_point(ends, ended) - ends.begin()];
+  });
   products.pop_back();
   for (size_t cycle = 2; cycle <= kMostOptimizers && 2 * cycle <= ends.size(); ++cycle) {
     const auto second = products.begin() + static_cast<ptrdiff_t>(cycle);
@@ -53,11 +50,10 @@ std::vector<Marker> BetweenOptimizerSteps(const Draft& draft) {
   }
   std::erase_if(by_name, [](const auto& entry) { return entry.second.size() < 2; });
   if (by_name.empty()) return {};
-  const std::vector<EventId>& ends =
-      std::min_element(by_name.begin(), by_name.end(), [&](auto& a, auto& b) {
-        return std::pair(a.second.size(), -trace.events.start[a.second.back()]) <
-               std::pair(b.second.size(), -trace.events.start[b.second.back()]);
-      })->second;
+  const auto rank = [&](const auto& entry) {
+    return std::pair(entry.second.size(), -trace.events.start[entry.second.back()]);
+  };
+  const std::vector<EventId>& ends = std::ranges::min_element(by_name, {}, rank)->second;
   std::vector<Marker> markers;
   Picos start = trace.extent.start;
   for (const EventId event : EndsOfCycles(trace, ends)) {
@@ -76,8 +72,7 @@ struct Launched {
 // The busiest device's outermost work, in the order that the host asked for it.
 std::vector<Launched> LaunchOrder(const Trace& trace) {
   const auto busiest =
-      std::max_element(trace.devices.begin(), trace.devices.end(),
-                       [](auto& a, auto& b) { return a.work.size() < b.work.size(); });
+      std::ranges::max_element(trace.devices, {}, [](auto& d) { return d.work.size(); });
   std::vector<Launched> order;
   if (busiest == trace.devices.end() || !busiest->executions.empty()) return order;
   const Work& work = busiest->work;
@@ -88,7 +83,7 @@ std::vector<Launched> LaunchOrder(const Trace& trace) {
     const EventId cause = label.role == Role::kOperator ? kNone : trace.events.cause[event];
     order.push_back({trace.events.start[cause == kNone ? event : cause], label.name.data()});
   }
-  std::stable_sort(order.begin(), order.end(), [](auto& a, auto& b) { return a.time < b.time; });
+  std::ranges::stable_sort(order, {}, &Launched::time);
   return order;
 }
 

@@ -181,8 +181,7 @@ ProgramId FindUpdate(const Trace& trace, const Device& device, const std::vector
 // partial.
 void JoinAccumulatedSteps(Trace& trace, const std::vector<bool>& dominant) {
   const Device& device =
-      *std::max_element(trace.devices.begin(), trace.devices.end(),
-                        [](auto& a, auto& b) { return a.executions.size() < b.executions.size(); });
+      *std::ranges::max_element(trace.devices, {}, [](auto& d) { return d.executions.size(); });
   const ProgramId update = FindUpdate(trace, device, dominant);
   if (update == kNone) return;
   std::vector<StepId> new_ids(trace.steps.size(), kNone);
@@ -194,7 +193,7 @@ void JoinAccumulatedSteps(Trace& trace, const std::vector<bool>& dominant) {
     ++parts.back();
   }
   RenumberSteps(trace, new_ids);
-  const size_t whole = *std::max_element(parts.begin(), parts.end());
+  const size_t whole = std::ranges::max(parts);
   for (size_t i = 0; i < trace.steps.size(); ++i) {
     trace.steps[i].number = static_cast<int64_t>(i);
     if (parts[i] < whole || i + 1 == parts.size()) trace.steps[i].phase = Phase::kPartial;
@@ -236,8 +235,7 @@ bool InferStepsFromPrograms(Draft& draft) {
   for (Device& device : trace.devices) {
     if (device.times_steps()) groupings.emplace_back(device.executions, dominant);
   }
-  const Grouping& fullest = *std::max_element(groupings.begin(), groupings.end(),
-                                              [](auto& a, auto& b) { return a.size() < b.size(); });
+  const Grouping& fullest = *std::ranges::max_element(groupings, {}, &Grouping::size);
   for (Grouping& grouping : groupings) {
     if (grouping.size() > 0) grouping.Assign(FirstStep(grouping, fullest));
   }

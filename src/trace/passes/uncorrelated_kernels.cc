@@ -2,6 +2,7 @@
 // collectives. Only the launches that remain unmatched have really lost their kernel.
 
 #include <algorithm>
+#include <span>
 
 #include "trace/passes/draft.h"
 
@@ -13,9 +14,8 @@ std::vector<EventId> InOrderOfStart(const Draft& draft, std::vector<EventValue> 
   for (const Hints& hints : draft.hints) {
     for (const EventValue& entry : hints.*list) events.push_back(entry.event);
   }
-  const Column<Picos>& start = draft.trace.events.start;
-  std::sort(events.begin(), events.end(),
-            [&](EventId a, EventId b) { return std::pair(start[a], a) < std::pair(start[b], b); });
+  std::ranges::sort(events, {},
+                    [&](EventId e) { return std::pair(draft.trace.events.start[e], e); });
   return events;
 }
 
@@ -38,17 +38,17 @@ void MatchByOperator(const Trace& trace, std::vector<EventId>& kernels,
 }
 
 // Kernels run in the order of their launches, and after them. If there are more kernels than
-// launches, the first were launched before the capture began. Returns the unmatched launches.
-std::vector<EventId> MatchInOrder(Events& events, const std::vector<EventId>& kernels,
-                                  std::vector<EventId> launches) {
+// launches, the first were launched before the capture began. Unmatched launches are noted as lost.
+void MatchInOrder(Draft& draft, std::span<const EventId> kernels,
+                  std::span<const EventId> launches) {
+  Events& events = draft.trace.events;
   size_t matched = 0;
-  for (size_t i = kernels.size() - std::min(kernels.size(), launches.size()); i < kernels.size();
-       ++i) {
-    if (events.start[launches[matched]] <= events.time(kernels[i]).middle())
-      events.cause[kernels[i]] = launches[matched++];
+  for (const EventId kernel : kernels.last(std::min(kernels.size(), launches.size()))) {
+    if (events.start[launches[matched]] <= events.time(kernel).middle())
+      events.cause[kernel] = launches[matched++];
   }
-  launches.erase(launches.begin(), launches.begin() + static_cast<ptrdiff_t>(matched));
-  return launches;
+  for (const EventId lost : launches.subspan(matched))
+    draft.lost_launches.push_back(events.start[lost]);
 }
 
 }  // namespace
@@ -68,14 +68,11 @@ void MatchUncorrelatedKernels(Draft& draft) {
   const auto others = std::stable_partition(launches.begin(), launches.end(), [&](EventId launch) {
     return communicates(trace.Enclosing(launch, Role::kOperator));
   });
-  std::vector<EventId> lost = MatchInOrder(trace.events, collectives, {launches.begin(), others});
+  MatchInOrder(draft, collectives, {launches.begin(), others});
   if (others != launches.begin()) std::erase_if(kernels, communicates);
-  const std::vector<EventId> more = MatchInOrder(trace.events, kernels, {others, launches.end()});
-  lost.insert(lost.end(), more.begin(), more.end());
-
-  for (const EventId launch : lost) draft.lost_launches.push_back(trace.events.start[launch]);
-  std::sort(draft.lost_launches.begin(), draft.lost_launches.end());
-  trace.caveats.Add("kernels-missing", kKernelsMissingMessage, lost.size());
+  MatchInOrder(draft, kernels, {others, launches.end()});
+  std::ranges::sort(draft.lost_launches);
+  trace.caveats.Add("kernels-missing", kKernelsMissingMessage, draft.lost_launches.size());
 }
 
 }  // namespace stepscope
