@@ -49,16 +49,15 @@ class Planner {
       std::vector<Message> events = trace.All(kOnlyField);
       const size_t allocation =
           events.empty() ? SIZE_MAX : buffers_[events[0].Integer(HeapEvent::kBufferId)].allocation;
-      if (allocation == SIZE_MAX || KindOf(allocations_[allocation]) != "temporary") continue;
+      if (!IsTemporary(allocation)) continue;
       std::vector<Message>& longest =
           traces[allocations_[allocation].Integer(BufferAllocation::kColor)];
       if (events.size() > longest.size()) longest = std::move(events);
     }
     for (const auto& [space, events] : traces) {
       for (const Message event : events) {
-        if (const size_t allocation = buffers_[event.Integer(HeapEvent::kBufferId)].allocation;
-            allocation != SIZE_MAX)
-          traced[allocation] = true;
+        const size_t allocation = buffers_[event.Integer(HeapEvent::kBufferId)].allocation;
+        if (allocation != SIZE_MAX) traced[allocation] = true;
       }
     }
     std::map<int64_t, MemoryPlan> plans;
@@ -68,21 +67,24 @@ class Planner {
       MemoryPlan& plan = plans[allocation.Integer(BufferAllocation::kColor)];
       plan.space = allocation.Integer(BufferAllocation::kColor);
       plan.allocated += bytes;
-      if (traced[i] && KindOf(allocation) == "temporary") continue;
+      if (traced[i] && IsTemporary(i)) continue;
       plan.peak += bytes;
       plan.at_peak.push_back(Describe(KindOf(allocation), NamingBuffer(allocation), bytes));
     }
     std::vector<MemoryPlan> list;
     for (auto& [space, plan] : plans) {
       Replay(traces[space], plan);
-      std::stable_sort(plan.at_peak.begin(), plan.at_peak.end(),
-                       [](auto& a, auto& b) { return a.bytes > b.bytes; });
+      std::ranges::stable_sort(plan.at_peak, std::greater(), &Buffer::bytes);
       list.push_back(std::move(plan));
     }
     return list;
   }
 
  private:
+  bool IsTemporary(size_t allocation) const {
+    return allocation != SIZE_MAX && KindOf(allocations_[allocation]) == "temporary";
+  }
+
   const Instruction* InstructionOf(const Logical& buffer) const {
     const std::string_view name = buffer.defined_at.Text(BufferLocation::kInstructionName);
     return name.empty()
@@ -138,10 +140,8 @@ class Planner {
       const int64_t root_id = buffers_[id].root;
       Logical& root = buffers_[root_id];
       // Outputs take part in the trace, but are counted already.
-      const bool counted =
-          root.allocation == SIZE_MAX || KindOf(allocations_[root.allocation]) != "temporary";
-      if (counted ||
-          (kind == kFree ? root.references == 0 || --root.references > 0 : root.references++ > 0))
+      if (!IsTemporary(root.allocation)) continue;
+      if (kind == kFree ? root.references == 0 || --root.references > 0 : root.references++ > 0)
         continue;
       in_use += kind == kFree ? -root.bytes : root.bytes;
       changes.push_back({root_id, id, kind != kFree});

@@ -83,9 +83,8 @@ class Model {
     if (opcode == "fusion") return FusionBytes(instruction);
     if (IsAnyOf(opcode, {"call", "async-start", "while"}))
       return Repeats(instruction) * Sum(instruction, 0, &Model::Bytes);
-    if (opcode == "dynamic-update-slice") return 2 * module_.OperandShape(instruction, 1).Bytes();
-    if (opcode == "scatter")
-      return 3 * module_.OperandShape(instruction, instruction.operands.size() - 1).Bytes();
+    if (opcode == "dynamic-update-slice") return 2 * UpdateShape(instruction).Bytes();
+    if (opcode == "scatter") return 3 * UpdateShape(instruction).Bytes();
     Shape result = instruction.shape();
     if (opcode == "custom-call") {
       if (const double stated = StatedCost(instruction, "bytes_accessed"); stated >= 0)
@@ -122,6 +121,12 @@ class Model {
     return entry->second = sum;
   }
 
+  // The shape of what a scatter or a dynamic-update-slice writes.
+  Shape UpdateShape(const Instruction& update) const {
+    return module_.OperandShape(update,
+                                update.opcode == "scatter" ? update.operands.size() - 1 : 1);
+  }
+
   double Repeats(const Instruction& instruction) const {
     if (instruction.opcode != "while") return 1;
     return NumberAt(After(After(module_.BackendConfig(instruction), "known_trip_count"), "n"))
@@ -149,8 +154,7 @@ class Model {
     const double outputs = instruction.shape().First().Elements();
     if (opcode == "reduce") return each * (inputs - outputs);
     if (opcode == "map") return each * outputs;
-    if (opcode == "scatter")
-      return each * module_.OperandShape(instruction, instruction.operands.size() - 1).Elements();
+    if (opcode == "scatter") return each * UpdateShape(instruction).Elements();
     double window = 1;
     for (const Message dimension :
          instruction.message.Child(InstructionProto::kWindow).All(kOnlyField))
@@ -182,27 +186,17 @@ class Model {
       if (result == nullptr) return NAN;
       const bool in_place = IsAnyOf(result->opcode, {"dynamic-update-slice", "scatter"});
       if (in_place) updates.push_back(result);
-      bytes +=
-          (in_place ? module_.OperandShape(
-                          *result, result->opcode == "scatter" ? result->operands.size() - 1 : 1)
-                    : result->shape())
-              .Bytes();
+      bytes += (in_place ? UpdateShape(*result) : result->shape()).Bytes();
     }
     std::map<const Instruction*, double> read;
-    const auto read_whole = [&](const Instruction* source) {
-      if (source != nullptr && source->opcode == "parameter") read[source] = INFINITY;
-    };
     for (const Instruction& user : module_.Body(*fused)) {
       for (size_t i = 0; user.opcode != "bitcast" && i < user.operands.size(); ++i) {
         const Instruction* source = ThroughBitcasts(module_.Operand(user, i));
         if (source == nullptr || source->opcode != "parameter" ||
-            (i == 0 && std::count(updates.begin(), updates.end(), &user) > 0))
+            (i == 0 && std::ranges::count(updates, &user) > 0))
           continue;
-        if (i == 0 && KindOf(user.opcode) == Kind::kReadsPart) {
-          read[source] += user.shape().Bytes();
-        } else {
-          read_whole(source);
-        }
+        const bool reads_part = i == 0 && KindOf(user.opcode) == Kind::kReadsPart;
+        read[source] = reads_part ? read[source] + user.shape().Bytes() : INFINITY;
       }
     }
     for (const auto& [parameter, wanted] : read)

@@ -5,12 +5,13 @@
 
 #include "base/text.h"
 #include "hlo/cost.h"
+#include "hlo/products.h"
 
 namespace stepscope::hlo {
 namespace {
 
 bool IsMatrixProduct(const Instruction* instruction) {
-  return IsAnyOf(instruction->opcode, {"dot", "convolution", "ragged-dot", "scaled-dot"});
+  return instruction->opcode != "custom-call" && IsProduct(*instruction);
 }
 
 bool Communicates(const Instruction* instruction) {
@@ -57,7 +58,7 @@ std::vector<const Instruction*> Held(const Module& module, const Instruction& in
 bool IsOpaqueCollective(const Instruction& instruction,
                         const std::vector<const Instruction*>& held) {
   return (IsAsyncPart(instruction) && ActivityOf(instruction.name) == Activity::kCommunication) ||
-         std::any_of(held.begin(), held.end(), [](const Instruction* inner) {
+         std::ranges::any_of(held, [](const Instruction* inner) {
            return inner->opcode == "custom-call" &&
                   inner->custom_call_target().starts_with("AsyncCollective");
          });
@@ -66,17 +67,15 @@ bool IsOpaqueCollective(const Instruction& instruction,
 // The number of devices in a collective's group. XLA has stored groups as lists, as a formula, and
 // as axes of a mesh.
 std::optional<uint32_t> GroupSize(const Instruction& collective) {
-  const Message instruction = collective.message;
   const std::vector<Message> listed = collective.listed_groups();
   double size = listed.empty() ? 0 : static_cast<double>(listed[0].Integers(kOnlyField).size());
   if (size == 0) size = static_cast<double>(collective.iota_groups().Integer(IotaGroups::kSize));
-  if (instruction.Has(InstructionProto::kMeshGroups)) {
+  if (collective.message.Has(InstructionProto::kMeshGroups)) {
     // The product of the chosen axes of a mesh, or of parts of them.
-    const std::vector<Message> axes =
-        instruction.Child(InstructionProto::kMeshGroups).Child(MeshGroups::kMesh).All(kOnlyField);
+    const Message groups = collective.message.Child(InstructionProto::kMeshGroups);
+    const std::vector<Message> axes = groups.Child(MeshGroups::kMesh).All(kOnlyField);
     size = 1;
-    for (const Message axis :
-         instruction.Child(InstructionProto::kMeshGroups).All(MeshGroups::kAxes)) {
+    for (const Message axis : groups.All(MeshGroups::kAxes)) {
       const auto index = static_cast<size_t>(axis.Integer(AxisRef::kIndex));
       const Message sized = axis.Has(AxisRef::kSubAxis) || index >= axes.size()
                                 ? axis.Child(AxisRef::kSubAxis)
@@ -116,13 +115,12 @@ Description Describe(const Module& module, const Instruction& instruction) {
   if (const Instruction* caller = module.Caller(instruction)) description.caller = caller->name;
 
   const std::vector<const Instruction*> wrapped = module.Wrapped(instruction);
-  const auto product = std::find_if(wrapped.begin(), wrapped.end(), IsMatrixProduct);
+  const auto product = std::ranges::find_if(wrapped, IsMatrixProduct);
   const std::vector<const Instruction*> held =
       IsAsyncPart(instruction) ? Held(module, instruction) : wrapped;
-  const auto collective = std::find_if(held.begin(), held.end(), Communicates);
+  const auto collective = std::ranges::find_if(held, Communicates);
   const bool holds_collective = collective != held.end() || IsOpaqueCollective(instruction, held);
-  description.fuses_collective =
-      holds_collective && std::any_of(held.begin(), held.end(), ComputesProduct);
+  description.fuses_collective = holds_collective && std::ranges::any_of(held, ComputesProduct);
   if (holds_collective && !description.fuses_collective) {
     description.activity = Activity::kCommunication;
     description.collective_op = instruction.name;

@@ -148,10 +148,9 @@ void Module::Link() {
     for (uint32_t i = computation.first; i < computation.end; ++i) {
       instruction_by_name_[instructions_[i].name] = i;
       for (int64_t& operand : instructions_[i].operands) {
-        const auto found =
-            std::lower_bound(by_id.begin(), by_id.end(), std::pair(LocalId(operand), 0U));
-        operand =
-            found != by_id.end() && found->first == LocalId(operand) ? int64_t{found->second} : -1;
+        const uint32_t id = LocalId(operand);
+        const auto found = std::ranges::lower_bound(by_id, std::pair(id, 0U));
+        operand = found != by_id.end() && found->first == id ? int64_t{found->second} : -1;
       }
       for (int64_t& called : instructions_[i].called) {
         called = FindOr(computation_by_id, called, -1);
@@ -166,9 +165,8 @@ std::vector<const Instruction*> Module::Parameters() const {
   for (const Instruction& instruction : Body(entry())) {
     if (instruction.opcode == "parameter") parameters.push_back(&instruction);
   }
-  std::sort(parameters.begin(), parameters.end(), [](auto* a, auto* b) {
-    return a->message.Integer(InstructionProto::kParameterNumber) <
-           b->message.Integer(InstructionProto::kParameterNumber);
+  std::ranges::sort(parameters, {}, [](const Instruction* parameter) {
+    return parameter->message.Integer(InstructionProto::kParameterNumber);
   });
   return parameters;
 }

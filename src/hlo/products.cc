@@ -64,16 +64,6 @@ double ConvolutionFlops(Message instruction, const Shape& input, const Shape& ke
   return flops;
 }
 
-// A cuDNN call for a gradient describes the forward convolution, so its operands and result have
-// swapped roles.
-double LibraryConvolutionFlops(const Instruction& call, const Shape& a, const Shape& b,
-                               const Shape& result) {
-  const std::string_view target = call.custom_call_target();
-  if (Contains(target, "BackwardInput")) return ConvolutionFlops(call.message, result, b, a);
-  if (Contains(target, "BackwardFilter")) return ConvolutionFlops(call.message, a, result, b);
-  return ConvolutionFlops(call.message, a, b, result);
-}
-
 double CudnnAttentionFlops(const Module& module, const Instruction& call) {
   const std::string_view config = module.BackendConfig(call);
   const std::vector<int64_t> scores =
@@ -154,10 +144,15 @@ double ProductFlops(const Module& module, const Instruction& instruction) {
   const Shape whole = instruction.shape();
   const Shape& result = whole.First();
   const std::string_view target = instruction.custom_call_target();
-  if (instruction.opcode == "convolution")
-    return ConvolutionFlops(instruction.message, left, right, result);
-  if (target.starts_with("__cudnn$conv"))
-    return LibraryConvolutionFlops(instruction, left, right, result);
+  const Message message = instruction.message;
+  if (instruction.opcode == "convolution") return ConvolutionFlops(message, left, right, result);
+  if (target.starts_with("__cudnn$conv")) {
+    // A cuDNN call for a gradient describes the forward convolution, so its operands and result
+    // have swapped roles.
+    if (Contains(target, "BackwardInput")) return ConvolutionFlops(message, result, right, left);
+    if (Contains(target, "BackwardFilter")) return ConvolutionFlops(message, left, result, right);
+    return ConvolutionFlops(message, left, right, result);
+  }
   if (target.starts_with("__cudnn$fmha")) return CudnnAttentionFlops(module, instruction);
   if (target.starts_with("te_")) return TransformerEngineAttentionFlops(module, instruction);
   const double rows = result.Elements() / result.Size(std::ssize(result.dimensions) - 1);
@@ -167,12 +162,12 @@ double ProductFlops(const Module& module, const Instruction& instruction) {
         After(module.BackendConfig(instruction), "lhs_contracting_dimensions");
     return contracted.empty() ? NAN : 2 * result.Elements() * Product(left, ListAt(contracted));
   }
-  if (instruction.opcode != "ragged-dot")
-    return 2 * result.Elements() *
-           Product(left, instruction.message.Child(InstructionProto::kDotDimensions)
-                             .Integers(DotDimensions::kLhsContracting));
+  if (instruction.opcode != "ragged-dot") {
+    const Message numbers = message.Child(InstructionProto::kDotDimensions);
+    return 2 * result.Elements() * Product(left, numbers.Integers(DotDimensions::kLhsContracting));
+  }
   // Where the contracted dimension is the ragged one, the groups share it.
-  const Message ragged = instruction.message.Child(InstructionProto::kRaggedDotDimensions);
+  const Message ragged = message.Child(InstructionProto::kRaggedDotDimensions);
   const std::vector<int64_t> contracted =
       ragged.Child(RaggedDotDimensions::kDot).Integers(DotDimensions::kLhsContracting);
   const bool shared =

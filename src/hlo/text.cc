@@ -98,28 +98,26 @@ class Attributes {
 
   std::string Text() && {
     const std::string_view opcode = instruction_.opcode;
-    if (message_.Has(InstructionProto::kChannelId))
-      Add("channel_id", std::to_string(message_.Integer(InstructionProto::kChannelId)));
+    if (message_.Has(Field::kChannelId)) Number("channel_id", message_, Field::kChannelId);
     AddGroups();
     if (opcode == "iota") {
       Add("iota_dimension",
-          fmt::format("{}", fmt::join(message_.Integers(InstructionProto::kDimensions), "")));
-    } else if (opcode == "broadcast" || message_.Has(InstructionProto::kDimensions)) {
-      Add("dimensions", Braced(message_.Integers(InstructionProto::kDimensions)));
+          fmt::format("{}", fmt::join(message_.Integers(Field::kDimensions), "")));
+    } else {
+      List("dimensions", message_, Field::kDimensions, opcode == "broadcast");
     }
-    if (opcode == "get-tuple-element")
-      Add("index", std::to_string(message_.Integer(InstructionProto::kTupleIndex)));
-    Add("direction", message_.Text(InstructionProto::kComparisonDirection));
+    if (opcode == "get-tuple-element") Number("index", message_, Field::kTupleIndex);
+    Add("direction", message_.Text(Field::kComparisonDirection));
     AddGeometry();
     if (opcode == "dot" || opcode == "scaled-dot") {
-      const Message numbers = message_.Child(InstructionProto::kDotDimensions);
+      const Message numbers = message_.Child(Field::kDotDimensions);
       List("lhs_batch_dims", numbers, DotDimensions::kLhsBatch);
       List("lhs_contracting_dims", numbers, DotDimensions::kLhsContracting, true);
       List("rhs_batch_dims", numbers, DotDimensions::kRhsBatch);
       List("rhs_contracting_dims", numbers, DotDimensions::kRhsContracting, true);
     }
     AddIndexing();
-    if (message_.Has(InstructionProto::kCustomCallTarget))
+    if (message_.Has(Field::kCustomCallTarget))
       Add("custom_call_target", fmt::format("\"{}\"", instruction_.custom_call_target()));
     Add("kind", instruction_.fusion_kind());
     AddCalls();
@@ -127,8 +125,13 @@ class Attributes {
   }
 
  private:
+  using Field = InstructionProto;
+
   void Add(std::string_view key, std::string_view value) {
     if (!value.empty()) text_ += fmt::format(", {}={}", key, value);
+  }
+  void Number(std::string_view key, Message from, uint32_t field) {
+    Add(key, std::to_string(from.Integer(field)));
   }
   void List(std::string_view key, Message from, uint32_t field, bool even_if_empty = false) {
     if (even_if_empty || from.Has(field)) Add(key, Braced(from.Integers(field)));
@@ -138,68 +141,57 @@ class Attributes {
     const std::vector<Message> groups = instruction_.listed_groups();
     const Message iota = instruction_.iota_groups();
     if (!groups.empty()) {
-      Add("replica_groups", '{' + Joined(groups, ",", [](Message group) {
-                              return Braced(group.Integers(kOnlyField));
-                            }) + '}');
+      const auto members = [](Message group) { return Braced(group.Integers(kOnlyField)); };
+      Add("replica_groups", '{' + Joined(groups, ",", members) + '}');
     } else if (iota.Has(IotaGroups::kSize)) {
-      const std::string order =
-          iota.Integers(IotaGroups::kTranspose).size() > 1
-              ? fmt::format("T({})", fmt::join(iota.Integers(IotaGroups::kTranspose), ","))
-              : "";
+      const std::vector<int64_t> order = iota.Integers(IotaGroups::kTranspose);
       Add("replica_groups",
           fmt::format("[{},{}]<=[{}]{}", iota.Integer(IotaGroups::kCount),
                       iota.Integer(IotaGroups::kSize),
-                      fmt::join(iota.Integers(IotaGroups::kReshape), ","), order));
+                      fmt::join(iota.Integers(IotaGroups::kReshape), ","),
+                      order.size() > 1 ? fmt::format("T({})", fmt::join(order, ",")) : ""));
     }
-    if (message_.Has(InstructionProto::kSourceTargetPairs))
-      Add("source_target_pairs",
-          '{' + Joined(message_.All(InstructionProto::kSourceTargetPairs), ",", [](Message pair) {
-            return Braced(
-                {pair.Integer(SourceTarget::kSource), pair.Integer(SourceTarget::kTarget)});
-          }) + '}');
+    if (!message_.Has(Field::kSourceTargetPairs)) return;
+    const std::string pairs = Joined(message_.All(Field::kSourceTargetPairs), ",", [](Message p) {
+      return Braced({p.Integer(SourceTarget::kSource), p.Integer(SourceTarget::kTarget)});
+    });
+    Add("source_target_pairs", '{' + pairs + '}');
   }
 
   void AddGeometry() {
-    const std::vector<Message> slice = message_.All(InstructionProto::kSliceDimensions);
-    const bool strided = std::any_of(slice.begin(), slice.end(), [](Message d) {
-      return d.Integer(SliceDimension::kStride) != 1;
-    });
-    if (!slice.empty()) {
-      Add("slice", '{' + Joined(slice, ", ", [&](Message d) {
-                     return fmt::format(
-                         "[{}:{}{}]", d.Integer(SliceDimension::kStart),
+    const std::vector<Message> slice = message_.All(Field::kSliceDimensions);
+    const bool strided = std::ranges::any_of(
+        slice, [](Message d) { return d.Integer(SliceDimension::kStride) != 1; });
+    const std::string ranges = Joined(slice, ", ", [&](Message d) {
+      return fmt::format("[{}:{}{}]", d.Integer(SliceDimension::kStart),
                          d.Integer(SliceDimension::kLimit),
                          strided ? fmt::format(":{}", d.Integer(SliceDimension::kStride)) : "");
-                   }) + '}');
-    }
-    List("dynamic_slice_sizes", message_, InstructionProto::kDynamicSliceSizes);
-    const std::vector<Message> padding =
-        message_.Child(InstructionProto::kPaddingConfig).All(kOnlyField);
-    const bool interior = std::any_of(padding.begin(), padding.end(), [](Message d) {
-      return d.Integer(PaddingDimension::kInterior) != 0;
     });
+    if (!slice.empty()) Add("slice", '{' + ranges + '}');
+    List("dynamic_slice_sizes", message_, Field::kDynamicSliceSizes);
+    const std::vector<Message> padding = message_.Child(Field::kPaddingConfig).All(kOnlyField);
+    const bool interior = std::ranges::any_of(
+        padding, [](Message d) { return d.Integer(PaddingDimension::kInterior) != 0; });
     Add("padding", Joined(padding, "x", [&](Message d) {
           return fmt::format(
               "{}_{}{}", d.Integer(PaddingDimension::kLow), d.Integer(PaddingDimension::kHigh),
               interior ? fmt::format("_{}", d.Integer(PaddingDimension::kInterior)) : "");
         }));
-    if (message_.Child(InstructionProto::kWindow).Has(kOnlyField))
-      Add("window", WindowText(message_.Child(InstructionProto::kWindow).All(kOnlyField)));
-    if (message_.Has(InstructionProto::kConvolutionDimensions))
-      Add("dim_labels", DimensionLabels(message_.Child(InstructionProto::kConvolutionDimensions)));
-    if (message_.Integer(InstructionProto::kFeatureGroupCount) > 1)
-      Add("feature_group_count",
-          std::to_string(message_.Integer(InstructionProto::kFeatureGroupCount)));
-    if (message_.Integer(InstructionProto::kBatchGroupCount) > 1)
-      Add("batch_group_count",
-          std::to_string(message_.Integer(InstructionProto::kBatchGroupCount)));
+    if (message_.Child(Field::kWindow).Has(kOnlyField))
+      Add("window", WindowText(message_.Child(Field::kWindow).All(kOnlyField)));
+    if (message_.Has(Field::kConvolutionDimensions))
+      Add("dim_labels", DimensionLabels(message_.Child(Field::kConvolutionDimensions)));
+    if (message_.Integer(Field::kFeatureGroupCount) > 1)
+      Number("feature_group_count", message_, Field::kFeatureGroupCount);
+    if (message_.Integer(Field::kBatchGroupCount) > 1)
+      Number("batch_group_count", message_, Field::kBatchGroupCount);
   }
 
   void AddIndexing() {
-    const bool gathers = message_.Has(InstructionProto::kGatherDimensions);
-    if (!gathers && !message_.Has(InstructionProto::kScatterDimensions)) return;
-    const Message numbers = message_.Child(gathers ? InstructionProto::kGatherDimensions
-                                                   : InstructionProto::kScatterDimensions);
+    const bool gathers = message_.Has(Field::kGatherDimensions);
+    if (!gathers && !message_.Has(Field::kScatterDimensions)) return;
+    const Message numbers =
+        message_.Child(gathers ? Field::kGatherDimensions : Field::kScatterDimensions);
     List(gathers ? "offset_dims" : "update_window_dims", numbers, IndexingDimensions::kWindow,
          true);
     List(gathers ? "collapsed_slice_dims" : "inserted_window_dims", numbers,
@@ -210,8 +202,8 @@ class Attributes {
          IndexingDimensions::kOperandBatching);
     List(gathers ? "start_indices_batching_dims" : "scatter_indices_batching_dims", numbers,
          IndexingDimensions::kIndicesBatching);
-    Add("index_vector_dim", std::to_string(numbers.Integer(IndexingDimensions::kIndexVector)));
-    List("slice_sizes", message_, InstructionProto::kGatherSliceSizes);
+    Number("index_vector_dim", numbers, IndexingDimensions::kIndexVector);
+    List("slice_sizes", message_, Field::kGatherSliceSizes);
   }
 
   void AddCalls() {
