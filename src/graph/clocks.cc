@@ -33,8 +33,7 @@ std::string KindKey(const Trace& trace, const Label& label) {
 
 CollectiveEnds FindCollectiveEnds(const Trace& trace) {
   CollectiveEnds found{.on_wall_clock = trace.origin_unix_ns.has_value()};
-  const auto device = std::find_if(trace.devices.begin(), trace.devices.end(),
-                                   [](const Device& d) { return d.times_steps(); });
+  const auto device = std::ranges::find_if(trace.devices, &Device::times_steps);
   if (device == trace.devices.end()) return found;
   std::vector<std::string> kinds;
   kinds.reserve(trace.labels.size());
@@ -72,7 +71,7 @@ std::vector<std::optional<ClockOffset>> AlignClocks(const std::vector<Collective
   // An offset between a wall clock and a clock that counts from the start of its capture would mean
   // nothing.
   const auto on_wall_clock = [&](size_t i) { return hosts[i].on_wall_clock; };
-  if (std::any_of(members.begin(), members.end(), on_wall_clock))
+  if (std::ranges::any_of(members, on_wall_clock))
     std::erase_if(members, std::not_fn(on_wall_clock));
   if (members.size() < 2) return offsets;
   std::vector<std::vector<double>> skews(members.size());

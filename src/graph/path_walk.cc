@@ -14,6 +14,8 @@ constexpr Picos kLongestDevicePause = kMillisecond;
 // A peer's part in a collective is looked for 1/N of the collective's duration before its end.
 constexpr Picos kPeerEndDivisor = 100;
 
+constexpr auto kEndOf = [](const auto& piece) { return piece.time.end; };
+
 }  // namespace
 
 PathWalk::PathWalk(const Trace& trace) : trace_(trace), pieces_(trace.devices.size()) {
@@ -29,8 +31,7 @@ PathWalk::PathWalk(const Trace& trace) : trace_(trace), pieces_(trace.devices.si
       range.end = std::min(range.end, trace.ActiveTime(event).end);
       if (!on_host && range.duration() > 0) pieces_[id].push_back({range, event});
     });
-    std::sort(pieces_[id].begin(), pieces_[id].end(),
-              [](const Piece& a, const Piece& b) { return a.time.end < b.time.end; });
+    std::ranges::sort(pieces_[id], {}, kEndOf);
   }
   for (TrackId id = 0; id < works.size(); ++id) {
     const Track& track = trace.tracks[id];
@@ -44,15 +45,13 @@ PathWalk::PathWalk(const Trace& trace) : trace_(trace), pieces_(trace.devices.si
 
 const PathWalk::Piece* PathWalk::LastEnded(DeviceId device, Picos time) const {
   const std::vector<Piece>& pieces = pieces_[device];
-  const auto after = std::partition_point(pieces.begin(), pieces.end(),
-                                          [&](const Piece& p) { return p.time.end <= time; });
+  const auto after = std::ranges::upper_bound(pieces, time, {}, kEndOf);
   return after == pieces.begin() ? nullptr : &after[-1];
 }
 
 const PathWalk::Piece* PathWalk::Running(DeviceId device, Picos time) const {
   const std::vector<Piece>& pieces = pieces_[device];
-  const auto first = std::partition_point(pieces.begin(), pieces.end(),
-                                          [&](const Piece& p) { return p.time.end < time; });
+  const auto first = std::ranges::lower_bound(pieces, time, {}, kEndOf);
   const auto end = first + std::min(kNearby, pieces.end() - first);
   const auto found = std::find_if(first, end, [&](const Piece& p) { return p.time.start < time; });
   return found == end ? nullptr : &*found;
@@ -61,9 +60,8 @@ const PathWalk::Piece* PathWalk::Running(DeviceId device, Picos time) const {
 EventId PathWalk::LaunchOf(DeviceId device, const Piece& piece) const {
   if (trace_.devices[device].kind == DeviceKind::kGpu) return trace_.events.cause[piece.event];
   const std::vector<Execution>& executions = trace_.devices[device].executions;
-  const auto after = std::partition_point(
-      executions.begin(), executions.end(),
-      [&](const Execution& execution) { return execution.time.start <= piece.time.middle(); });
+  const auto after = std::ranges::partition_point(
+      executions, [&](const Execution& e) { return e.time.start <= piece.time.middle(); });
   const Piece* earlier = LastEnded(device, piece.time.start);
   const bool is_first = after != executions.begin() &&
                         (earlier == nullptr || earlier->time.end <= after[-1].time.start);
@@ -112,10 +110,8 @@ PathWalk::Place PathWalk::BackOnDevice(Place place) {
   DeviceId device = place.device;
   const Label& label = trace_.label(piece->event);
   for (DeviceId id = 0; label.activity == Activity::kCommunication && id < pieces_.size(); ++id) {
-    const Piece* peer =
-        id == place.device
-            ? nullptr
-            : Running(id, piece->time.end - piece->time.duration() / kPeerEndDivisor - 1);
+    if (id == place.device) continue;
+    const Piece* peer = Running(id, piece->time.end - piece->time.duration() / kPeerEndDivisor - 1);
     if (peer == nullptr || trace_.label(peer->event).name != label.name ||
         peer->time.start <= piece->time.start || peer->time.start >= place.time)
       continue;
@@ -166,17 +162,14 @@ PathWalk::Place PathWalk::BackOnHost(Place place) {
   if (passive || (waits && label->role != Role::kLaunch))
     next = AwaitedPlace({since, place.time}, place.thread, waits || waits_unseen_);
   // Outside all of its events, a helper thread is waiting for the one that drives it.
-  if (!next && label == nullptr && driver_ != kNone && place.thread != driver_)
-    next = AwaitedPlace({since, place.time}, kNone, false);
+  const bool idle_helper = label == nullptr && driver_ != kNone && place.thread != driver_;
+  if (!next && idle_helper) next = AwaitedPlace({since, place.time}, kNone, false);
   if (next && next->time == place.time && next->thread != kNone && next->thread <= place.thread)
     next.reset();
-  if (!next && label == nullptr && driver_ != kNone && place.thread != driver_ &&
-      since < window_.start)
-    next = Place{place.time - 1, kNone, driver_};
+  if (!next && idle_helper && since < window_.start) next = Place{place.time - 1, kNone, driver_};
   Add({next ? next->time : since, place.time}, place.thread,
       label != nullptr && label->role == Role::kStep ? kNone : event);
-  if (next) return *next;
-  return Place{since, kNone, place.thread};
+  return next.value_or(Place{since, kNone, place.thread});
 }
 
 std::vector<Link> PathWalk::Through(TimeRange window, DeviceId timed_by) {

@@ -44,8 +44,8 @@ class PathWalk {
   void Add(TimeRange time, TrackId track, EventId event);
 
   const Trace& trace_;
-  std::vector<std::vector<Piece>>
-      pieces_;  // For each device, the self time of its work, in order of end.
+  // For each device, the self time of its work, in order of end.
+  std::vector<std::vector<Piece>> pieces_;
   std::vector<TrackId> working_threads_;
   TrackId driver_ = kNone;
   bool waits_unseen_ = false;
