@@ -35,16 +35,14 @@ std::vector<Row> AllocatorRows(const Trace& trace, Picos shift) {
   std::vector<Row> rows;
   for (Allocator& allocator : FindAllocators(trace)) {
     const bool numbered = ParseNumber<int>(allocator.name).has_value();
-    rows.push_back(CounterRow((numbered ? "Device " : "") + allocator.name,
-                              [&trace, shift, events = std::move(allocator.events)] {
-                                std::vector<Sample> samples;
-                                samples.reserve(events.size());
-                                for (const Allocation* allocation : events) {
-                                  samples.push_back({trace.events.start[allocation->event] + shift,
-                                                     static_cast<double>(allocation->in_use)});
-                                }
-                                return samples;
-                              }));
+    auto read = [&trace, shift, events = std::move(allocator.events)] {
+      std::vector<Sample> samples;
+      samples.reserve(events.size());
+      for (const Allocation* a : events)
+        samples.push_back({trace.events.start[a->event] + shift, static_cast<double>(a->in_use)});
+      return samples;
+    };
+    rows.push_back(CounterRow((numbered ? "Device " : "") + allocator.name, std::move(read)));
     rows.back().counts_bytes = true;
   }
   return rows;

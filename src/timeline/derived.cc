@@ -76,8 +76,7 @@ Derived DeriveSteps(const Trace& trace) {
   for (const Step& step : trace.steps) {
     if (step.time.exists()) steps.push_back(&step);
   }
-  std::stable_sort(steps.begin(), steps.end(),
-                   [](auto* a, auto* b) { return a->time.start < b->time.start; });
+  std::ranges::stable_sort(steps, {}, [](const Step* step) { return step->time.start; });
   Derived derived;
   for (const Step* step : steps) {
     std::string name = fmt::format("{} {}", step->kind, step->number);
@@ -95,8 +94,7 @@ Derived DeriveExecutions(const Trace& trace, const Device& device) {
                      {.role = Role::kProgramExecution, .program = id});
   }
   for (const Execution& execution : device.executions) {
-    if (execution.program != kNone && execution.time.exists())
-      derived.Add(execution.time, execution.program);
+    if (execution.time.exists()) derived.Add(execution.time, execution.program);
   }
   return derived;
 }

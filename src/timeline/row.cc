@@ -34,12 +34,8 @@ std::string_view Row::Title(const Label& label) const {
 }
 
 size_t Row::LaneOf(EventId event) const {
-  return std::find_if(lanes.begin(), lanes.end(),
-                      [&](const Lane& lane) {
-                        return std::binary_search(lane.events().begin(), lane.events().end(),
-                                                  event);
-                      }) -
-         lanes.begin();
+  const auto holds = [&](const Lane& l) { return std::ranges::binary_search(l.events(), event); };
+  return std::ranges::find_if(lanes, holds) - lanes.begin();
 }
 
 }  // namespace stepscope::timeline

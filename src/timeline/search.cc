@@ -4,20 +4,6 @@
 #include "base/text.h"
 
 namespace stepscope::timeline {
-namespace {
-
-constexpr size_t kDensityBins = 400;
-
-using Key = std::pair<Picos, std::optional<Place>>;
-
-void KeepLeast(std::optional<Key>& least, const Key& key) {
-  if (!least || key < *least) least = key;
-}
-void KeepMost(std::optional<Key>& most, const Key& key) {
-  if (!most || key > *most) most = key;
-}
-
-}  // namespace
 
 bool Pattern::Matches(const Row& row, const Label& label) const {
   if (!lower_text.empty()) return Contains(Lowercase(row.Title(label)), lower_text);
@@ -29,15 +15,14 @@ bool Pattern::Matches(const Row& row, const Label& label) const {
 }
 
 Found Search(const Timeline& timeline, const Pattern& pattern, const Cursor& from, bool backward) {
-  const Key cursor(from.time, from.place);
+  constexpr size_t kDensityBins = 400;
   const Picos bin_width = timeline.end() / kDensityBins + 1;
   Found found{.density = std::vector<uint32_t>(kDensityBins)};
-  std::optional<Key> first;
-  std::optional<Key> last;
-  std::optional<Key> next;
-  std::optional<Key> previous;
-  uint64_t before = 0;
-  uint64_t after = 0;
+  // "First" and "ahead" are in the direction of the search.
+  const auto precedes = [&](const Cursor& a, const Cursor& b) { return backward ? b < a : a < b; };
+  std::optional<Cursor> first;
+  std::optional<Cursor> first_ahead;
+  uint64_t ahead = 0;
   enum class Verdict : uint8_t { kUnknown, kNo, kYes };
   std::vector<Verdict> verdicts;
   for (size_t id = 0; id < timeline.rows().size(); ++id) {
@@ -50,27 +35,19 @@ Found Search(const Timeline& timeline, const Pattern& pattern, const Cursor& fro
       if (verdict == Verdict::kUnknown)
         verdict = pattern.Matches(row, row.label(event)) ? Verdict::kYes : Verdict::kNo;
       if (verdict == Verdict::kNo) continue;
-      const Key key(row.spans.start(event), Place{id, event});
+      const Cursor match{row.spans.start(event), Place{id, event}};
       ++found.total;
-      ++found.density[std::clamp<Picos>(key.first / bin_width, 0, kDensityBins - 1)];
-      KeepLeast(first, key);
-      KeepMost(last, key);
-      if (key < cursor) {
-        ++before;
-        KeepMost(previous, key);
-      } else if (key > cursor) {
-        ++after;
-        KeepLeast(next, key);
-      }
+      ++found.density[std::clamp<Picos>(match.time / bin_width, 0, kDensityBins - 1)];
+      if (!first || precedes(match, *first)) first = match;
+      if (!precedes(from, match)) continue;
+      ++ahead;
+      if (!first_ahead || precedes(match, *first_ahead)) first_ahead = match;
     }
   }
   if (found.total == 0) return found;
-  found.place = (backward ? previous.value_or(*last) : next.value_or(*first)).second;
-  if (backward) {
-    found.rank = previous ? before : found.total;
-  } else {
-    found.rank = next ? found.total - after + 1 : 1;
-  }
+  found.place = first_ahead.value_or(*first).place;
+  const uint64_t remaining = first_ahead ? ahead : found.total;
+  found.rank = backward ? remaining : found.total - remaining + 1;
   return found;
 }
 

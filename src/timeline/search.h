@@ -30,6 +30,7 @@ struct Cursor {
   Picos time = 0;
   // Without a place, the cursor is before all events that start at the time.
   std::optional<Place> place;
+  auto operator<=>(const Cursor&) const = default;
 };
 
 // The nearest match after the cursor, or before it. It wraps around.

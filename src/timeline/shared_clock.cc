@@ -32,9 +32,8 @@ std::vector<std::optional<ClockOffset>> Corrections(const Hosts& hosts) {
 
 std::vector<HostClock> ShareClock(const Hosts& hosts, Caveats& caveats) {
   const std::vector<std::optional<ClockOffset>> offsets = Corrections(hosts);
-  const bool any_wall_clock = std::any_of(hosts.begin(), hosts.end(), [](const auto& host) {
-    return host->origin_unix_ns && host->extent.exists();
-  });
+  const bool any_wall_clock = std::ranges::any_of(
+      hosts, [](const auto& host) { return host->origin_unix_ns && host->extent.exists(); });
   std::vector<HostClock> clocks(hosts.size());
   std::vector<std::optional<PicoSum>> starts(hosts.size());
   std::vector<PicoSum> known;

@@ -8,24 +8,11 @@ namespace stepscope::timeline {
 namespace {
 
 RowKind KindOf(TrackKind kind) {
-  switch (kind) {
-    case TrackKind::kThread:
-      return RowKind::kThread;
-    case TrackKind::kStream:
-      return RowKind::kStream;
-    case TrackKind::kOps:
-    case TrackKind::kConcurrentOps:
-      return RowKind::kOps;
-    case TrackKind::kPrograms:
-      return RowKind::kPrograms;
-    case TrackKind::kSteps:
-      return RowKind::kSteps;
-    case TrackKind::kInFlight:
-      return RowKind::kInFlight;
-    case TrackKind::kOther:
-      break;
-  }
-  return RowKind::kOther;
+  using enum RowKind;
+  constexpr std::array kByTrackKind{kThread,   kStream, kOps,      kOps,
+                                    kPrograms, kSteps,  kInFlight, kOther};
+  static_assert(kByTrackKind.size() == static_cast<size_t>(TrackKind::kOther) + 1);
+  return kByTrackKind[static_cast<size_t>(kind)];
 }
 
 void Append(std::vector<Row>& rows, std::vector<Row> more, const std::string& group) {
@@ -53,9 +40,7 @@ std::vector<Row> GroupRows(const Trace& trace, DeviceId id, Picos shift) {
     (track.holds_counters ? counters : own)
         .push_back({.name = std::string(track.name), .kind = KindOf(track.kind), .track = number});
   }
-  const auto has = [&](RowKind kind) {
-    return std::any_of(own.begin(), own.end(), [&](const Row& row) { return row.kind == kind; });
-  };
+  const auto has = [&](RowKind kind) { return std::ranges::count(own, kind, &Row::kind) > 0; };
   if (id != kNone) {
     const Device& device = trace.devices[id];
     if (!has(RowKind::kPrograms))
@@ -64,10 +49,9 @@ std::vector<Row> GroupRows(const Trace& trace, DeviceId id, Picos shift) {
     AddDerived(own, "Scopes", RowKind::kScopes, DeriveScopes(trace, device));
     AddDerived(own, "Source", RowKind::kSources, DeriveSources(trace, device));
   }
-  const auto rank = [&](const Row& row) {
+  std::ranges::stable_sort(own, {}, [&](const Row& row) {
     return std::pair(row.kind, row.track != kNone && !trace.tracks[row.track].drives);
-  };
-  std::stable_sort(own.begin(), own.end(), [&](auto& a, auto& b) { return rank(a) < rank(b); });
+  });
   const std::string group(id == kNone ? "Host" : trace.devices[id].name);
   std::vector<Row> rows;
   Append(rows, std::move(own), group);
@@ -88,8 +72,7 @@ std::vector<Row> HostRows(const Trace& trace, Picos shift) {
   std::vector<Row> rows;
   AddDerived(rows, trace.steps_inferred ? "Steps (inferred)" : "Steps", RowKind::kSteps,
              DeriveSteps(trace));
-  for (std::vector<Row>& group : groups)
-    std::move(group.begin(), group.end(), std::back_inserter(rows));
+  for (std::vector<Row>& group : groups) std::ranges::move(group, std::back_inserter(rows));
   return rows;
 }
 

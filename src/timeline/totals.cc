@@ -119,8 +119,7 @@ Result Totals(const Timeline& timeline, const std::vector<size_t>& rows, TimeRan
   std::vector<NameRow> names;
   names.reserve(by_name.size());
   for (const auto& [key, sum] : by_name) names.push_back({key.first, key.second, sum});
-  std::stable_sort(names.begin(), names.end(),
-                   [](auto& a, auto& b) { return a.sum.self > b.sum.self; });
+  std::ranges::stable_sort(names, std::greater(), [](const NameRow& r) { return r.sum.self; });
   return {"timeline/totals", {kNames.Fill(names), kRows.Fill(busy_rows)}};
 }
 
