@@ -151,15 +151,12 @@ Result Show(const Request& request, Context& /*context*/) {
   const Run run = ReadRun(request.paths[0]);
   const std::vector<CaptureRecord> captures = CapturesOf(run);
   Result result{.caveats = run.caveats};
-  const std::vector<Attempt> attempts = ReadAttempts(run, result.caveats);
-  result.tables = {RunTable(run, captures),           ProcessesTable(run),
-                   CapturesTable(captures),           ProblemsTable(run),
-                   ConfigTable({run}, true),          AttemptsTable(attempts),
-                   EarlierConfigTable(run, attempts), Table(*kAverages.spec())};
+  result.tables = RunTables(run, captures, ReadAttempts(run, result.caveats));
+  Table& averages = result.tables.emplace_back(*kAverages.spec());
   const int64_t process =
       request.options.Get(kProcess).value_or(run.processes.empty() ? 0 : run.processes[0].index);
   const std::vector<Series> all = ReadMetrics(run.path, {.process = process}, result.caveats);
-  for (const Series& series : all) kAverages.Append(result.tables.back(), Average(series, all));
+  for (const Series& series : all) kAverages.Append(averages, Average(series, all));
   return result;
 }
 

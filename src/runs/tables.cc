@@ -11,18 +11,20 @@
 namespace stepscope {
 namespace {
 
+using runs::Attempt;
 using runs::CaptureRecord;
 using runs::JsonValue;
 using runs::Process;
 
-// A column's getter must return text that outlives the call, so rows hold their formatted times.
-std::string IsoTime(std::optional<double> unix_seconds) {
+// A column's getter must return text that outlives the call. This text lasts until the thread's
+// next call, which is enough because a table copies each cell before it asks for the next.
+std::string_view IsoTime(std::optional<double> unix_seconds) {
   constexpr double kYear9999 = 2.5e11;
   if (!unix_seconds || *unix_seconds <= 0 || *unix_seconds > kYear9999) return "";
   const auto whole = static_cast<std::time_t>(*unix_seconds);
   std::tm parts{};
   gmtime_r(&whole, &parts);
-  std::array<char, 32> text{};
+  thread_local std::array<char, 32> text;
   return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &parts)};
 }
 
@@ -30,17 +32,13 @@ struct RunRow {
   const runs::Run* run;
   int64_t captures = 0;
   int64_t problems = 0;
-  std::string created;
-  std::string updated;
 };
 
 RunRow MakeRunRow(const runs::Run& run, const std::vector<CaptureRecord>& captures) {
   RunRow row{&run,
-             std::count_if(captures.begin(), captures.end(),
-                           [](auto& c) { return c.state == runs::CaptureState::kComplete; }),
-             0, IsoTime(run.created), IsoTime(run.updated)};
+             std::ranges::count(captures, runs::CaptureState::kComplete, &CaptureRecord::state)};
   for (const Process& process : run.processes)
-    row.problems += static_cast<int64_t>(process.record["problems"].Items().size());
+    row.problems += std::ssize(process.record["problems"].Items());
   return row;
 }
 
@@ -56,8 +54,9 @@ Schema<RunRow>::Fields RunFields() {
       {"processes", Unit::kInteger, [](R r) { return r.run->processes.size(); },
        "Processes that have written to it."},
       {"problems", Unit::kInteger, &RunRow::problems, "Failures that the SDK met and noted."},
-      {"created", Unit::kText, &RunRow::created, "When it first started.", kDetail},
-      {"updated", Unit::kText, &RunRow::updated, "Its last heartbeat."},
+      {"created", Unit::kText, [](R r) { return IsoTime(r.run->created); },
+       "When it first started.", kDetail},
+      {"updated", Unit::kText, [](R r) { return IsoTime(r.run->updated); }, "Its last heartbeat."},
       {"path", Unit::kText, [](R r) -> auto& { return r.run->path; }, "Its folder.", kDetail},
   };
 }
@@ -65,64 +64,48 @@ Schema<RunRow>::Fields RunFields() {
 const Schema<RunRow> kRuns("runs", "One row for each run, newest first.", RunFields());
 const Schema<RunRow> kRun("run", "The run.", RunFields());
 
-struct ProcessRow {
-  const Process* process;
-  std::string heartbeat;
-};
-
 auto ProcessText(std::string_view key) {
-  return [key](const ProcessRow& row) { return row.process->record[key].Text(); };
+  return [key](const Process& process) { return process.record[key].Text(); };
 }
 auto ProcessInteger(std::string_view key) {
-  return [key](const ProcessRow& row) { return row.process->record[key].Integer(); };
+  return [key](const Process& process) { return process.record[key].Integer(); };
 }
 
-const Schema<ProcessRow> kProcesses(
+const Schema<Process> kProcesses(
     "processes", "One row for each process.",
     {
-        {"process", Unit::kInteger, [](auto& r) { return r.process->index; }, "Its rank."},
+        {"process", Unit::kInteger, &Process::index, "Its rank."},
         {"host", Unit::kText, ProcessText("host"), "Its machine's name."},
-        {"phase", Unit::kText, [](auto& r) { return PhaseName(r.process->phase); }, "As a run's."},
-        {"step", Unit::kInteger, ProcessInteger("step"), "The last step that it began."},
+        {"phase", Unit::kText, [](auto& r) { return PhaseName(r.phase); }, "As a run's."},
+        {"step", Unit::kInteger, &Process::step, "The last step that it began."},
         {"attempt", Unit::kInteger, ProcessInteger("attempt"), "1, and one more for each restart."},
-        {"device", Unit::kText,
-         [](auto& r) { return r.process->record["hardware"]["device_kind"].Text(); },
+        {"device", Unit::kText, [](auto& r) { return r.record["hardware"]["device_kind"].Text(); },
          "The model of its devices."},
         {"devices", Unit::kInteger,
-         [](auto& r) { return r.process->record["hardware"]["local_devices"].Integer(); },
+         [](auto& r) { return r.record["hardware"]["local_devices"].Integer(); },
          "How many it has."},
         {"pid", Unit::kInteger, ProcessInteger("pid"), "Its process id.", kDetail},
-        {"heartbeat", Unit::kText, &ProcessRow::heartbeat, "When it last wrote."},
+        {"heartbeat", Unit::kText, [](auto& r) { return IsoTime(r.heartbeat); },
+         "When it last wrote."},
         {"reason", Unit::kText, ProcessText("reason"), "Why it ended."},
     });
 
-struct AttemptRow {
-  const runs::Attempt* attempt;
-  std::string started;
-  std::string updated;
-};
-
-const Schema<AttemptRow> kAttempts(
+const Schema<Attempt> kAttempts(
     "attempts", "One row for each start of the job, oldest first.",
     {
-        {"attempt", Unit::kInteger, [](auto& r) { return r.attempt->number; }, "From 1."},
-        {"phase", Unit::kText,
-         [](auto& r) { return r.attempt->phase ? PhaseName(*r.attempt->phase) : ""; },
+        {"attempt", Unit::kInteger, &Attempt::number, "From 1."},
+        {"phase", Unit::kText, [](auto& r) { return r.phase ? PhaseName(*r.phase) : ""; },
          "As a run's."},
-        {"step", Unit::kInteger, [](auto& r) { return r.attempt->step; },
-         "The last step that it began."},
-        {"processes", Unit::kInteger, [](auto& r) { return r.attempt->processes; },
-         "Processes that wrote to the run."},
-        {"started", Unit::kText, &AttemptRow::started, "When it began."},
-        {"updated", Unit::kText, &AttemptRow::updated, "Its last heartbeat."},
-        {"reason", Unit::kText, [](auto& r) -> auto& { return r.attempt->reason; },
-         "Why it ended."},
+        {"step", Unit::kInteger, &Attempt::step, "The last step that it began."},
+        {"processes", Unit::kInteger, &Attempt::processes, "Processes that wrote to the run."},
+        {"started", Unit::kText, [](auto& r) { return IsoTime(r.started); }, "When it began."},
+        {"updated", Unit::kText, [](auto& r) { return IsoTime(r.updated); }, "Its last heartbeat."},
+        {"reason", Unit::kText, &Attempt::reason, "Why it ended."},
     });
 
 struct ProblemRow {
   int64_t process;
   JsonValue problem;
-  std::string last;
 };
 
 const Schema<ProblemRow> kProblems(
@@ -132,44 +115,35 @@ const Schema<ProblemRow> kProblems(
         {"code", Unit::kText, [](auto& r) { return r.problem["code"].Text(); }, "What failed."},
         {"count", Unit::kInteger, [](auto& r) { return r.problem["count"].Integer(); },
          "How often."},
-        {"last", Unit::kText, &ProblemRow::last, "When it last did."},
+        {"last", Unit::kText, [](auto& r) { return IsoTime(r.problem["last"].Number()); },
+         "When it last did."},
         {"message", Unit::kText, [](auto& r) { return r.problem["message"].Text(); }, "The cause."},
     });
 
-struct CaptureRow {
-  const CaptureRecord* capture;
-  std::string started;
-};
-
 auto ReceiptText(std::string_view key) {
-  return [key](const CaptureRow& row) -> std::string_view {
-    if (row.capture->receipts.empty()) return {};
-    return row.capture->receipts[0][key].Text();
+  return [key](const CaptureRecord& capture) {
+    return capture.receipts.empty() ? "" : capture.receipts[0][key].Text();
   };
 }
 
-const Schema<CaptureRow> kCaptures(
+const Schema<CaptureRecord> kCaptures(
     "captures", "One row for each capture, newest first.",
     {
-        {"capture", Unit::kText, [](auto& r) -> auto& { return r.capture->name; }, "Its name."},
-        {"state", Unit::kText, [](auto& r) { return StateName(r.capture->state); },
+        {"capture", Unit::kText, &CaptureRecord::name, "Its name."},
+        {"state", Unit::kText, [](auto& r) { return StateName(r.state); },
          "complete, partial, incomplete, failed or external."},
         {"source", Unit::kText, ReceiptText("source"),
          "code, schedule, request, sample or trigger."},
         {"kind", Unit::kText, ReceiptText("kind"), "The kind of its steps.", kDetail},
-        {"first_step", Unit::kInteger, [](auto& r) { return r.capture->first_step; },
-         "Its first step."},
-        {"last_step", Unit::kInteger, [](auto& r) { return r.capture->last_step; }, "Its last."},
-        {"files", Unit::kInteger, [](auto& r) { return r.capture->files; }, "Files stored."},
-        {"bytes", Unit::kBytes, [](auto& r) { return static_cast<double>(r.capture->bytes); },
+        {"first_step", Unit::kInteger, &CaptureRecord::first_step, "Its first step."},
+        {"last_step", Unit::kInteger, &CaptureRecord::last_step, "Its last."},
+        {"files", Unit::kInteger, &CaptureRecord::files, "Files stored."},
+        {"bytes", Unit::kBytes, [](auto& r) { return static_cast<double>(r.bytes); },
          "Their size."},
-        {"started", Unit::kText, &CaptureRow::started, "When it began."},
-        {"time", Unit::kNumber, [](auto& r) { return r.capture->started; },
-         "The same in Unix seconds.", kDetail},
-        {"note", Unit::kText, [](auto& r) -> auto& { return r.capture->note; },
-         "What is missing, and why."},
-        {"path", Unit::kText, [](auto& r) -> auto& { return r.capture->path; }, "Its folder.",
-         kDetail},
+        {"started", Unit::kText, [](auto& r) { return IsoTime(r.started); }, "When it began."},
+        {"time", Unit::kNumber, &CaptureRecord::started, "The same in Unix seconds.", kDetail},
+        {"note", Unit::kText, &CaptureRecord::note, "What is missing, and why."},
+        {"path", Unit::kText, &CaptureRecord::path, "Its folder.", kDetail},
     });
 
 struct SettingRow {
@@ -258,45 +232,9 @@ void AppendSection(Table& table, std::string_view section, const std::vector<run
   }
 }
 
-}  // namespace
-
-const TableSpec* RunsSpec() { return kRuns.spec(); }
-const TableSpec* CapturesSpec() { return kCaptures.spec(); }
-const TableSpec* ConfigSpec() { return kConfig.spec(); }
-
-std::vector<const TableSpec*> RunSpecs() {
-  return {kRun.spec(),    kProcesses.spec(), kCaptures.spec(),     kProblems.spec(),
-          kConfig.spec(), kAttempts.spec(),  kEarlierConfig.spec()};
-}
-
-Table RunsTable(const std::vector<runs::Run>& runs,
-                const std::vector<std::vector<CaptureRecord>>& captures) {
-  Table table(*kRuns.spec());
-  for (size_t i = 0; i < runs.size(); ++i) kRuns.Append(table, MakeRunRow(runs[i], captures[i]));
-  return table;
-}
-
-Table RunTable(const runs::Run& run, const std::vector<CaptureRecord>& captures) {
-  return kRun.Fill({MakeRunRow(run, captures)});
-}
-
-Table ProcessesTable(const runs::Run& run) {
-  Table table(*kProcesses.spec());
-  for (const Process& process : run.processes)
-    kProcesses.Append(table, {&process, IsoTime(process.heartbeat)});
-  return table;
-}
-
-Table AttemptsTable(const std::vector<runs::Attempt>& attempts) {
-  Table table(*kAttempts.spec());
-  for (const runs::Attempt& attempt : attempts)
-    kAttempts.Append(table, {&attempt, IsoTime(attempt.started), IsoTime(attempt.updated)});
-  return table;
-}
-
-Table EarlierConfigTable(const runs::Run& run, const std::vector<runs::Attempt>& attempts) {
+Table EarlierConfigTable(const runs::Run& run, const std::vector<Attempt>& attempts) {
   Table table(*kEarlierConfig.spec());
-  for (const runs::Attempt& attempt : attempts) {
+  for (const Attempt& attempt : attempts) {
     if (!attempt.record.IsObject()) continue;
     for (const std::string_view section : kSections) {
       Settings then;
@@ -319,17 +257,41 @@ Table ProblemsTable(const runs::Run& run) {
   Table table(*kProblems.spec());
   for (const Process& process : run.processes) {
     for (const JsonValue& problem : process.record["problems"].Items())
-      kProblems.Append(table, {process.index, problem, IsoTime(problem["last"].Number())});
+      kProblems.Append(table, {process.index, problem});
   }
   return table;
 }
 
-Table CapturesTable(const std::vector<CaptureRecord>& captures) {
-  Table table(*kCaptures.spec());
-  for (const CaptureRecord& capture : captures)
-    kCaptures.Append(table, {&capture, IsoTime(capture.started)});
+}  // namespace
+
+const TableSpec* RunsSpec() { return kRuns.spec(); }
+const TableSpec* CapturesSpec() { return kCaptures.spec(); }
+const TableSpec* ConfigSpec() { return kConfig.spec(); }
+
+std::vector<const TableSpec*> RunSpecs() {
+  return {kRun.spec(),    kProcesses.spec(), kCaptures.spec(),     kProblems.spec(),
+          kConfig.spec(), kAttempts.spec(),  kEarlierConfig.spec()};
+}
+
+std::vector<Table> RunTables(const runs::Run& run, const std::vector<CaptureRecord>& captures,
+                             const std::vector<Attempt>& attempts) {
+  return {kRun.Fill({MakeRunRow(run, captures)}),
+          kProcesses.Fill(run.processes),
+          kCaptures.Fill(captures),
+          ProblemsTable(run),
+          ConfigTable({run}, /*with_equal=*/true),
+          kAttempts.Fill(attempts),
+          EarlierConfigTable(run, attempts)};
+}
+
+Table RunsTable(const std::vector<runs::Run>& runs,
+                const std::vector<std::vector<CaptureRecord>>& captures) {
+  Table table(*kRuns.spec());
+  for (size_t i = 0; i < runs.size(); ++i) kRuns.Append(table, MakeRunRow(runs[i], captures[i]));
   return table;
 }
+
+Table CapturesTable(const std::vector<CaptureRecord>& captures) { return kCaptures.Fill(captures); }
 
 Table ConfigTable(const std::vector<runs::Run>& runs, bool with_equal) {
   Table table(*kConfig.spec());
