@@ -11,20 +11,17 @@ namespace {
 int64_t NumberOf(const JsonValue& record) { return record["attempt"].Integer().value_or(1); }
 
 void AddProcesses(Attempt& attempt, const std::map<int64_t, Process>& processes) {
-  const Process* decisive = nullptr;
+  // One process's failure brings the others down, so the first to stop has the cause.
+  const auto rank = [](auto& e) { return std::pair(e.second.phase, -e.second.heartbeat); };
+  const Process& decisive = std::ranges::max_element(processes, {}, rank)->second;
   for (const auto& [index, process] : processes) {
-    // One process's failure brings the others down, so the first to stop has the cause.
-    if (decisive == nullptr || process.phase > decisive->phase ||
-        (process.phase == decisive->phase && process.heartbeat < decisive->heartbeat))
-      decisive = &process;
     attempt.step = std::max(attempt.step, process.step);
     attempt.started = std::min(attempt.started.value_or(process.started), process.started);
     attempt.updated = std::max(attempt.updated, std::optional(process.heartbeat));
   }
-  if (decisive == nullptr) return;
-  attempt.processes = static_cast<int64_t>(processes.size());
-  attempt.phase = decisive->phase;
-  attempt.reason = decisive->record["reason"].Text();
+  attempt.processes = std::ssize(processes);
+  attempt.phase = decisive.phase;
+  attempt.reason = decisive.record["reason"].Text();
 }
 
 }  // namespace

@@ -38,10 +38,9 @@ std::set<int64_t> ExpectedProcesses(const std::vector<JsonValue>& receipts) {
 }
 
 bool HoldsFileOf(const storage::Entries& files, const JsonValue& receipt) {
-  const auto found =
-      std::lower_bound(files.begin(), files.end(), receipt["file"].Text(),
-                       [](const storage::Entry& file, auto& name) { return file.name() < name; });
-  if (found == files.end() || found->name() != receipt["file"].Text()) return false;
+  const std::string_view name = receipt["file"].Text();
+  const auto found = std::ranges::lower_bound(files, name, {}, &storage::Entry::name);
+  if (found == files.end() || found->name() != name) return false;
   // A bucket lists an object with a gzip encoding by its compressed size.
   return static_cast<int64_t>(found->size) == receipt["bytes"].Integer() ||
          found->version.ends_with(" gzip");
@@ -183,7 +182,7 @@ std::vector<std::vector<CaptureRecord>> ReadCaptures(const std::vector<std::stri
   for (size_t i = 0; i < inspected.size(); ++i)
     captures[owners[i]].push_back(std::move(inspected[i]));
   for (std::vector<CaptureRecord>& list : captures) {
-    std::sort(list.begin(), list.end(), [](const CaptureRecord& a, const CaptureRecord& b) {
+    std::ranges::sort(list, [](const CaptureRecord& a, const CaptureRecord& b) {
       return a.started != b.started ? a.started > b.started : NaturalLess(b.name, a.name);
     });
   }

@@ -24,7 +24,7 @@ namespace {
 struct Segment {
   storage::Entry file;
   int64_t process = 0;
-  uint32_t attempt = 0;
+  uint32_t attempt = 1;
 };
 
 double FirstTime(const Segment& segment) {
@@ -38,8 +38,8 @@ double FirstTime(const Segment& segment) {
 
 // Keeps the segment that covers the time, the one before it and the two after it.
 void KeepNear(std::vector<Segment>& segments, double time) {
-  const auto later = std::partition_point(segments.begin(), segments.end(),
-                                          [&](const Segment& s) { return FirstTime(s) <= time; });
+  const auto later = std::ranges::partition_point(
+      segments, [&](const Segment& s) { return FirstTime(s) <= time; });
   const ptrdiff_t earlier = std::max<ptrdiff_t>(later - segments.begin() - 2, 0);
   if (segments.end() - later > 2) segments.erase(later + 2, segments.end());
   segments.erase(segments.begin(), segments.begin() + earlier);
@@ -55,16 +55,15 @@ std::vector<Segment> FindSegments(const std::string& run, const MetricFilter& fi
     if (process && file.name().ends_with(".jsonl") && !file.name().starts_with('.'))
       segments.push_back({std::move(file), *process});
   }
-  std::sort(segments.begin(), segments.end(), [](const Segment& a, const Segment& b) {
+  std::ranges::sort(segments, [](const Segment& a, const Segment& b) {
     return a.process != b.process ? a.process < b.process
                                   : NaturalLess(a.file.name(), b.file.name());
   });
-  for (size_t i = 0; i < segments.size(); ++i) {
-    const Segment* before =
-        i > 0 && segments[i - 1].process == segments[i].process ? &segments[i - 1] : nullptr;
-    const bool restarts =
-        !before || Before(before->file.name(), "-") != Before(segments[i].file.name(), "-");
-    segments[i].attempt = (before ? before->attempt : 0) + (restarts ? 1 : 0);
+  for (size_t i = 1; i < segments.size(); ++i) {
+    const Segment& before = segments[i - 1];
+    if (before.process != segments[i].process) continue;
+    const bool restarts = Before(before.file.name(), "-") != Before(segments[i].file.name(), "-");
+    segments[i].attempt = before.attempt + (restarts ? 1 : 0);
   }
   if (filter.near_time) KeepNear(segments, *filter.near_time);
   return segments;
@@ -159,10 +158,10 @@ class SegmentReader {
     key_.assign(name).append(1, '\0').append(kind);
     if (const auto found = indices_.find(key_); found != indices_.end()) return found->second;
     const std::string text(name);
-    const bool wanted = filter_.names.empty() ||
-                        std::any_of(filter_.names.begin(), filter_.names.end(), [&](auto& pattern) {
-                          return pattern == text || fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
-                        });
+    const bool wanted =
+        filter_.names.empty() || std::ranges::any_of(filter_.names, [&](auto& pattern) {
+          return pattern == text || fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+        });
     metrics.push_back({{segment_.process, text, std::string(kind)}, {}, wanted, IsTiming(name)});
     return indices_[key_] = metrics.size() - 1;
   }
@@ -175,14 +174,6 @@ class SegmentReader {
 
 // By process, name and kind.
 using SeriesMap = std::map<std::tuple<int64_t, std::string, std::string>, Series>;
-
-void Append(Series& whole, Series part) {
-  if (whole.points.empty()) {
-    whole = std::move(part);
-  } else {
-    whole.points.insert(whole.points.end(), part.points.begin(), part.points.end());
-  }
-}
 
 // Values that are logged before the first step have no step kind. They are moved to the training
 // series of the same metric, or else to its longest series.
@@ -237,7 +228,11 @@ std::vector<Series> ReadMetrics(const std::string& run, const MetricFilter& filt
       restarts[part.process].Add(segments[i].attempt, part.name, part.kind, metric.extent);
       if (part.points.empty()) continue;
       Series& whole = merged[{part.process, part.name, part.kind}];
-      Append(whole, std::move(part));
+      if (whole.points.empty()) {
+        whole = std::move(part);
+      } else {
+        whole.points.insert(whole.points.end(), part.points.begin(), part.points.end());
+      }
     }
     readers[i].metrics.clear();
   }
@@ -247,11 +242,8 @@ std::vector<Series> ReadMetrics(const std::string& run, const MetricFilter& filt
   std::vector<Series> all;
   for (auto& [key, series] : merged) {
     // The SDK writes a value late if it has to wait for a device, so lines can be out of order.
-    const auto earlier = [](const Point& a, const Point& b) {
-      return std::tie(a.attempt, a.time) < std::tie(b.attempt, b.time);
-    };
-    if (!std::is_sorted(series.points.begin(), series.points.end(), earlier))
-      std::stable_sort(series.points.begin(), series.points.end(), earlier);
+    if (!std::ranges::is_sorted(series.points, {}, &Point::order))
+      std::ranges::stable_sort(series.points, {}, &Point::order);
     ApplyStarts(starts[series.process], series);
     if (!series.points.empty()) all.push_back(std::move(series));
   }

@@ -54,12 +54,10 @@ Phase PhaseOf(const JsonValue& record, double now) {
   return last;
 }
 
-// Files of an earlier attempt remain if a restart has fewer processes, or some have not started
-// yet.
+// Files of an earlier attempt remain if a restart has fewer processes, or some are yet to start.
 void DropEarlierAttempts(std::vector<Process>& processes) {
   if (processes.empty()) return;
-  const Process newest = *std::max_element(processes.begin(), processes.end(),
-                                           [](auto& a, auto& b) { return a.started < b.started; });
+  const Process newest = *std::ranges::max_element(processes, {}, &Process::started);
   std::erase_if(processes, [&](const Process& process) {
     return process.phase != Phase::kActive && process.heartbeat < newest.started &&
            process.record["attempt"].Integer() < newest.record["attempt"].Integer();
@@ -67,8 +65,7 @@ void DropEarlierAttempts(std::vector<Process>& processes) {
 }
 
 void Summarize(Run& run) {
-  std::sort(run.processes.begin(), run.processes.end(),
-            [](auto& a, auto& b) { return a.index < b.index; });
+  std::ranges::sort(run.processes, {}, &Process::index);
   DropEarlierAttempts(run.processes);
   run.name = AfterLast(storage::Absolute(run.path), "/");
   run.group = run.record["group"].Text();
@@ -84,7 +81,7 @@ void Summarize(Run& run) {
 
 bool LooksLikeRun(const storage::Entries& children) {
   const auto has = [&](std::string_view name) {
-    return std::any_of(children.begin(), children.end(), [&](auto& c) { return c.name() == name; });
+    return std::ranges::count(children, name, &storage::Entry::name) > 0;
   };
   return has("run.json") || (has("processes") && has("metrics"));
 }

@@ -15,10 +15,7 @@ namespace {
 // Finds the duration of the step at which a rate was logged. Step numbers can repeat, so only the
 // durations logged just before and after the rate are searched.
 const Point* TimeOf(const Point& rate, const std::vector<Point>& times) {
-  const auto next =
-      std::lower_bound(times.begin(), times.end(), rate, [](const Point& a, const Point& b) {
-        return std::tie(a.attempt, a.time) < std::tie(b.attempt, b.time);
-      });
+  const auto next = std::ranges::lower_bound(times, rate.order(), {}, &Point::order);
   const auto fits = [&](const Point& p) {
     return p.attempt == rate.attempt && p.step == rate.step;
   };
@@ -59,7 +56,7 @@ std::optional<double> OverallRate(const Series& rate, const std::vector<Series>&
   const std::string_view measure = AfterLast(rate.name, "/");
   if (!IsAnyOf(measure, {"throughput", "tflops", "mfu"})) return std::nullopt;
   const std::string name = rate.name.substr(0, rate.name.size() - measure.size()) + "step_time";
-  const auto times = std::find_if(all.begin(), all.end(), [&](const Series& series) {
+  const auto times = std::ranges::find_if(all, [&](const Series& series) {
     return series.process == rate.process && series.kind == rate.kind && series.name == name;
   });
   if (times == all.end()) return std::nullopt;
@@ -78,8 +75,8 @@ std::optional<double> OverallRate(const Series& rate, const std::vector<Series>&
 std::vector<Point> Thin(const std::vector<Point>& points, size_t most) {
   most = std::max(most, kFewestThinnedPoints);
   if (points.size() <= most) return points;
-  const bool all_finite = std::all_of(points.begin(), points.end(),
-                                      [](const Point& p) { return std::isfinite(p.value); });
+  const bool all_finite =
+      std::ranges::all_of(points, [](auto& p) { return std::isfinite(p.value); });
   const size_t buckets = (most - 2) / (all_finite ? 2 : 3);
   const size_t inner = points.size() - 2;
   std::vector<Point> kept{points.front()};

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace stepscope::runs {
@@ -21,6 +22,8 @@ struct Point {
   bool superseded = false;  // A later attempt went back to this step or an earlier one.
   bool initial = false;     // From an evaluation that came before any training step.
 
+  // What a series is sorted by.
+  std::pair<uint32_t, double> order() const { return {attempt, time}; }
   // Whether averages include it, provided that it is finite.
   bool counts() const { return !disturbed && !warmup && !superseded; }
 };

@@ -30,8 +30,7 @@ std::vector<double> NearestTimes(Iterator at, const Iterator& end, uint32_t atte
 std::optional<UnprofiledSteps> Around(const Series& series, const JsonValue& receipt) {
   const double started = receipt["started"].Number().value_or(0);
   const std::vector<Point>& points = series.points;
-  const auto first = std::find_if(points.begin(), points.end(),
-                                  [&](const Point& point) { return point.time >= started; });
+  const auto first = std::ranges::find_if(points, [&](auto& p) { return p.time >= started; });
   // If the first step after the start was not profiled, the capture has no step of this kind.
   if (first == points.end() || !first->disturbed) return std::nullopt;
   UnprofiledSteps around{series.kind, series.kind == receipt["kind"].Text()};
@@ -59,7 +58,7 @@ std::vector<UnprofiledSteps> Find(const std::string& capture) {
   if (place == std::string::npos) return {};
   const std::string folder = path.substr(0, path.find('/', place + kProfiles.size()));
   const std::vector<JsonValue> receipts = std::move(InspectCaptures({folder})[0].receipts);
-  const auto receipt = std::find_if(receipts.begin(), receipts.end(), [](const JsonValue& each) {
+  const auto receipt = std::ranges::find_if(receipts, [](const JsonValue& each) {
     return each["state"].Text() == "stored" && each["first_step"].Integer();
   });
   if (receipt == receipts.end() || (*receipt)["source"].Text() == "trigger") return {};
@@ -71,8 +70,7 @@ std::vector<UnprofiledSteps> Find(const std::string& capture) {
   std::vector<UnprofiledSteps> all;
   for (const Series& series : ReadMetrics(path.substr(0, place), filter, ignored)) {
     if (series.name != MeasureName(series.kind, "step_time")) continue;
-    if (const std::optional<UnprofiledSteps> around = Around(series, *receipt))
-      all.push_back(*around);
+    if (const auto around = Around(series, *receipt)) all.push_back(*around);
   }
   return all;
 }
