@@ -45,8 +45,7 @@ Identity Identify(const Trace& trace, std::map<std::string, std::string> manifes
         steady_time[trace.programs[execution.program].name] += execution.time.duration();
     }
   }
-  const auto main = std::max_element(steady_time.begin(), steady_time.end(),
-                                     [](auto& a, auto& b) { return a.second < b.second; });
+  const auto main = std::ranges::max_element(steady_time, {}, [](auto& e) { return e.second; });
   if (main != steady_time.end()) identity.main_program = main->first;
   for (const Label& label : trace.labels)
     identity.widest_group =
@@ -112,34 +111,23 @@ void CheckRanks(const std::vector<Process>& processes, Caveats& caveats) {
   }
 }
 
-void DropPrivateMembers(const CombineOptions& options, std::vector<Process>& processes) {
+void DropPrivateMembers(const CombineOptions& options, bool is_first, Process& process) {
   using Reports = CombineOptions::Reports;
-  for (Process& process : processes) {
-    const bool has_events = process.members.contains(std::string(nsight::kExportMember)) ||
-                            process.members.contains(std::string(nsight::kProjectionMember));
-    const bool keeps_report = !has_events || options.reports == Reports::kAll ||
-                              (options.reports == Reports::kFirst && &process == processes.data());
-    std::erase_if(process.members, [&](const auto& entry) {
-      return entry.first.ends_with(kReportSuffix)
-                 ? !keeps_report
-                 : entry.first == "system-metadata.parquet" && !options.keep_environment;
-    });
-  }
+  const bool has_events = process.members.contains(std::string(nsight::kExportMember)) ||
+                          process.members.contains(std::string(nsight::kProjectionMember));
+  const bool keeps_report = !has_events || options.reports == Reports::kAll ||
+                            (options.reports == Reports::kFirst && is_first);
+  std::erase_if(process.members, [&](const auto& entry) {
+    return entry.first.ends_with(kReportSuffix)
+               ? !keeps_report
+               : entry.first == "system-metadata.parquet" && !options.keep_environment;
+  });
 }
 
 // Such a name could make another tool write outside the folder that it unpacks to.
 bool LeavesItsFolder(std::string_view name) {
   return name.starts_with('/') || Contains('/' + std::string(name) + '/', "/../") ||
          Contains(name, "\\");
-}
-
-void DropEscapingMembers(std::vector<Process>& processes, Caveats& caveats) {
-  for (Process& process : processes) {
-    caveats.Add("members-dropped",
-                "Members whose names lead out of the archive's folder are left out.",
-                std::erase_if(process.members,
-                              [](const auto& entry) { return LeavesItsFolder(entry.first); }));
-  }
 }
 
 // A member that is not the same in all processes becomes a folder with a file for each.
@@ -212,8 +200,12 @@ Caveats Combine(const CombineOptions& options) {
   }
   CheckOneJob(processes, caveats);
   CheckRanks(processes, caveats);
-  DropPrivateMembers(options, processes);
-  DropEscapingMembers(processes, caveats);
+  for (Process& process : processes) {
+    DropPrivateMembers(options, /*is_first=*/&process == processes.data(), process);
+    caveats.Add("members-dropped",
+                "Members whose names lead out of the archive's folder are left out.",
+                std::erase_if(process.members, [](auto& m) { return LeavesItsFolder(m.first); }));
+  }
   Write(processes, options.output);
   return caveats;
 }

@@ -22,8 +22,6 @@ namespace {
 // A message comes after a byte that says whether it is compressed, and its big-endian length.
 constexpr size_t kPrefixBytes = 5;
 
-std::string Cause(int number) { return std::generic_category().message(number); }
-
 // Returns the socket, or a negated errno.
 int Connect(const addrinfo& address, double timeout_seconds) {
   const int descriptor = socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -178,7 +176,7 @@ GrpcCall::GrpcCall(const std::string& address, double timeout_seconds) : address
   if (socket_ < 0) {
     throw Error(fmt::format(
         "does not answer ({}); check that the job is running and calls jax.profiler.start_server",
-        Cause(-socket_)));
+        std::generic_category().message(-socket_)));
   }
 }
 

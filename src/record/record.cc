@@ -42,9 +42,7 @@ int RunForwardingSignals(const std::vector<std::string>& command) {
 }
 
 bool IsChosen(const RecordOptions& options) {
-  if (options.ranks &&
-      std::count(options.ranks->begin(), options.ranks->end(), OwnRank().value_or(0)) == 0)
-    return false;
+  if (options.ranks && std::ranges::count(*options.ranks, OwnRank().value_or(0)) == 0) return false;
   if (options.condition.empty()) return true;
   const int status =
       WaitFor(StartProgram({"bash", "-c", fmt::format("[[ {} ]]", options.condition)}));
@@ -111,9 +109,8 @@ std::vector<std::string> FilesIn(const std::string& folder, std::string_view ext
 
 // A repeated capture range gives a report for each time, and each gets an archive.
 std::string NumberedName(const std::string& archive, size_t index) {
-  return index == 0
-             ? archive
-             : fs::path(archive).replace_extension(fmt::format(".{}.zip", index + 1)).string();
+  if (index == 0) return archive;
+  return fs::path(archive).replace_extension(fmt::format(".{}.zip", index + 1));
 }
 
 // A recording may be impossible to repeat, so its raw report is kept if packing fails.

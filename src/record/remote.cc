@@ -48,6 +48,10 @@ struct TerminateField {
   static constexpr uint32_t kSessionId = 1;
 };
 
+bool StoresFiles(Action action) {
+  return action == Action::kProfile || action == Action::kSnapshot;
+}
+
 std::string Method(std::string_view name) {
   return fmt::format("/tensorflow.ProfilerService/{}", name);
 }
@@ -105,8 +109,7 @@ class ProfilerClient {
         connected_(static_cast<std::ptrdiff_t>(request_.hosts.size())) {}
 
   RemoteCapture CallAll() {
-    const bool stores = request_.action == Action::kProfile || request_.action == Action::kSnapshot;
-    if (stores) OpenFolder();
+    if (StoresFiles(request_.action)) OpenFolder();
     RemoteCapture capture{folder_, std::vector<HostOutcome>(request_.hosts.size())};
     {
       std::vector<std::jthread> threads;
@@ -115,7 +118,7 @@ class ProfilerClient {
         threads.emplace_back([this, &outcome = capture.hosts[i]] { CallHost(outcome); });
       }
     }
-    if (stores) CloseFolder(capture);
+    if (StoresFiles(request_.action)) CloseFolder(capture);
     return capture;
   }
 
@@ -299,17 +302,14 @@ RemoteCapture CallProfilers(RemoteRequest request, const std::atomic<bool>& end_
   CheckCaptureName(request.name);
   std::vector<std::string> hosts;
   for (const std::string& host : request.hosts) {
-    if (std::count(hosts.begin(), hosts.end(), WithPort(host)) == 0)
-      hosts.push_back(WithPort(host));
+    if (std::ranges::count(hosts, WithPort(host)) == 0) hosts.push_back(WithPort(host));
   }
   if (hosts.empty()) throw UsageError("--hosts needs at least one HOST:PORT");
-  if (request.output.empty() &&
-      (request.action == Action::kProfile || request.action == Action::kSnapshot))
+  if (request.output.empty() && StoresFiles(request.action))
     throw UsageError("a capture from --hosts needs -o DIR");
   request.hosts = std::move(hosts);
   RemoteCapture capture = ProfilerClient(std::move(request), end_early).CallAll();
-  if (std::all_of(capture.hosts.begin(), capture.hosts.end(),
-                  [](const HostOutcome& host) { return !host.failure.empty(); })) {
+  if (std::ranges::none_of(capture.hosts, [](auto& host) { return host.failure.empty(); })) {
     const size_t others = capture.hosts.size() - 1;
     throw Error(fmt::format("{}: {}{}", capture.hosts[0].host, capture.hosts[0].failure,
                             others > 0 ? fmt::format(" (all {} hosts failed)", others + 1) : ""));

@@ -82,8 +82,8 @@ class CaptureRequester {
       const RequestFile file(fmt::format("{}/requests/{}.json", run_, name),
                              RequestJson(processes, 1 << (attempt - 1)));
       CaptureRecord capture = Await(name, processes, caveats);
-      const bool worth_retrying = std::any_of(capture.receipts.begin(), capture.receipts.end(),
-                                              [](auto& r) { return r["retry"].Flag(); });
+      const bool worth_retrying =
+          std::ranges::any_of(capture.receipts, [](auto& r) { return r["retry"].Flag(); });
       if (!worth_retrying || attempt == kTries) return capture;
     }
   }
@@ -105,11 +105,11 @@ class CaptureRequester {
     for (Process& process : run.processes) {
       const auto& wanted = request_.processes;
       if (process.phase == runs::Phase::kActive &&
-          (wanted.empty() || std::count(wanted.begin(), wanted.end(), process.index) > 0))
+          (wanted.empty() || std::ranges::count(wanted, process.index) > 0))
         chosen.push_back(std::move(process));
     }
     for (const int64_t index : request_.processes) {
-      if (std::none_of(chosen.begin(), chosen.end(), [&](auto& p) { return p.index == index; }))
+      if (std::ranges::count(chosen, index, &Process::index) == 0)
         throw Error(fmt::format("{}: has no active process {}", run_, index));
     }
     if (chosen.empty()) {
@@ -129,9 +129,10 @@ class CaptureRequester {
     const double give_up_at =
         UnixNow() + (request_.steps ? kWaitSecondsIfStepsGiven : kWaitSeconds);
     while (true) {
-      const std::vector<Process> processes = ActiveProcesses();
-      if (std::any_of(processes.begin(), processes.end(),
-                      [](auto& p) { return !p.record["kinds"].Members().empty(); })) {
+      const auto marks_steps = [](const Process& p) {
+        return !p.record["kinds"].Members().empty();
+      };
+      if (std::ranges::any_of(ActiveProcesses(), marks_steps)) {
         request_.steps = request_.steps.value_or(kDefaultSteps);
         return;
       }
@@ -195,22 +196,21 @@ class CaptureRequester {
       const runs::Run run = runs::ReadRun(run_);
       CaptureRecord capture = Inspect(name);
       if (!capture.receipts.empty() && capture.state != CaptureState::kIncomplete) {
-        if (capture.state == CaptureState::kComplete) {
+        if (capture.state == CaptureState::kComplete)
           caveats.Add("host-missing", "Processes that are not active were left out.", left_out_);
-        }
         return capture;
       }
-      const bool any_to_come = std::any_of(asked.begin(), asked.end(), [&](const Process& one) {
-        return std::any_of(run.processes.begin(), run.processes.end(),
-                           [&](const Process& p) {
-                             return p.index == one.index && p.phase == runs::Phase::kActive;
-                           }) &&
-               std::none_of(capture.receipts.begin(), capture.receipts.end(), [&](auto& receipt) {
-                 return receipt["index"].Integer() == one.index &&
-                        receipt["state"].Text() != "recording";
-               });
-      });
-      if (!any_to_come) {
+      const auto is_to_come = [&](const Process& one) {
+        const auto is_active = [&](const Process& now) {
+          return now.index == one.index && now.phase == runs::Phase::kActive;
+        };
+        const auto is_done = [&](const runs::JsonValue& receipt) {
+          return receipt["index"].Integer() == one.index && receipt["state"].Text() != "recording";
+        };
+        return std::ranges::any_of(run.processes, is_active) &&
+               std::ranges::none_of(capture.receipts, is_done);
+      };
+      if (std::ranges::none_of(asked, is_to_come)) {
         // Files are listed before receipts, so the last file may have arrived in between.
         capture = Inspect(name);
         if (capture.files > 0) return capture;
@@ -246,11 +246,10 @@ class CaptureRequester {
 
 void CheckCaptureName(const std::string& name) {
   constexpr size_t kLongest = 90;
-  const bool plain = std::all_of(name.begin(), name.end(), [](char c) {
-    return IsLower(c) || IsUpper(c) || IsDigit(c) || c == '_' || c == '-' || c == '.';
-  });
-  const bool valid_ends = name.empty() || !(Contains(".-", name.substr(0, 1)) ||
-                                            Contains(".-", name.substr(name.size() - 1)));
+  const auto is_word = [](char c) { return IsLower(c) || IsUpper(c) || IsDigit(c) || c == '_'; };
+  const bool plain =
+      std::ranges::all_of(name, [&](char c) { return is_word(c) || c == '-' || c == '.'; });
+  const bool valid_ends = name.empty() || (is_word(name.front()) && is_word(name.back()));
   if (!plain || !valid_ends || name.size() > kLongest) {
     throw UsageError(
         fmt::format("a capture's name is up to {} letters, digits, '_', '-' and '.', with neither "

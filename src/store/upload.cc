@@ -40,12 +40,6 @@ const Schema<Batch> kUploads(
         {"source", Unit::kText, &Batch::source, "Where it came from.", kDetail},
     });
 
-storage::Entries VisibleFiles(storage::Entries entries) {
-  std::erase_if(entries,
-                [](auto& entry) { return entry.is_folder || entry.name().starts_with('.'); });
-  return entries;
-}
-
 using Sizes = std::map<std::string, uint64_t>;
 
 Sizes SizesIn(const std::string& folder) {
@@ -198,7 +192,8 @@ void PlanCaptures(const std::string& source, const std::string& destination,
     throw Error(source + ": holds no complete profile; give the folder that the profiler wrote to");
   std::reverse(found.begin(), found.end());
   for (const std::string& path : found) {
-    const storage::Entries files = VisibleFiles(storage::List(path, Depth::kChildren));
+    storage::Entries files = storage::List(path, Depth::kChildren);
+    std::erase_if(files, [](auto& file) { return file.is_folder || file.name().starts_with('.'); });
     if (files.empty()) throw Error(path + ": no such file or folder; check the path");
     const std::string folder = storage::Parent(storage::Absolute(files[0].path));
     // A tar in a folder is a capture, and goes where that folder would.
@@ -208,8 +203,7 @@ void PlanCaptures(const std::string& source, const std::string& destination,
         destination + (Contains(below, "/plugins/profile/")
                            ? below
                            : fmt::format("/plugins/profile/{}", AfterLast(folder, "/")));
-    const auto same = std::find_if(batches.begin(), batches.end(),
-                                   [&](const Batch& b) { return b.destination == target; });
+    const auto same = std::ranges::find(batches, target, &Batch::destination);
     Batch& batch = same != batches.end() ? *same : batches.emplace_back(folder, target);
     if (batch.source != folder) {
       throw Error(fmt::format("{} and {} would both go to {}; upload them to different folders",
@@ -225,7 +219,7 @@ const auto kOverwrite =
 Result Upload(const Request& request, Context& /*context*/) {
   if (request.paths.size() < 2) throw UsageError("upload takes a SOURCE and a DESTINATION");
   const std::vector<std::string> sources(request.paths.begin(), request.paths.end() - 1);
-  const std::string& destination = request.paths.back();
+  const std::string destination = storage::Trimmed(request.paths.back());
   const bool overwrite = request.options.Get(kOverwrite);
   Result result;
   std::vector<Batch> whole_runs;
@@ -233,9 +227,9 @@ Result Upload(const Request& request, Context& /*context*/) {
   for (const std::string& given : sources) {
     const std::string source = storage::Trimmed(given);
     if (IsRun(source)) {
-      whole_runs.push_back(PlanRun(source, storage::Trimmed(destination)));
+      whole_runs.push_back(PlanRun(source, destination));
     } else {
-      PlanCaptures(source, storage::Trimmed(destination), captures, result.caveats);
+      PlanCaptures(source, destination, captures, result.caveats);
     }
   }
   CheckSourcesStay(whole_runs, captures, overwrite);

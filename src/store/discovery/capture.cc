@@ -41,8 +41,7 @@ std::vector<HostFile> NameHosts(const Found& found) {
     const uintmax_t size = fs::file_size(file.Location(), error);
     file.size = error ? 0 : size;
   }
-  std::sort(files.begin(), files.end(),
-            [](const HostFile& a, const HostFile& b) { return NaturalLess(a.host, b.host); });
+  std::ranges::sort(files, NaturalLess, &HostFile::host);
   return files;
 }
 
@@ -182,9 +181,8 @@ Capture FindCapture(const std::vector<std::string>& paths) {
   std::set<fs::path> seen;
   std::erase_if(found.files, [&](const fs::path& file) {
     std::error_code error;
-    return !seen.insert(fs::weakly_canonical(fs::absolute(file).parent_path(), error) /
-                        file.filename())
-                .second;
+    const fs::path folder = fs::weakly_canonical(fs::absolute(file).parent_path(), error);
+    return !seen.insert(folder / file.filename()).second;
   });
   DropDuplicates(found.files);
   capture.files = SplitArchives(NameHosts(found));

@@ -14,13 +14,11 @@ namespace {
 bool IsComplete(const CaptureFolder& folder) {
   if (folder.packed) return true;  // Only unpacking it would tell.
   return folder.record.state == runs::CaptureState::kComplete &&
-         std::all_of(folder.files.begin(), folder.files.end(), LooksWhole) &&
-         std::none_of(folder.objects.begin(), folder.objects.end(),
-                      [](auto& object) { return object.second.size == 0; });
+         std::ranges::all_of(folder.files, LooksWhole) &&
+         std::ranges::none_of(folder.objects, [](auto& object) { return object.second.size == 0; });
 }
 
-// A capture without receipts may have been cut before it was uploaded, so it is downloaded to
-// check.
+// A capture without receipts may have been cut before its upload, so it is downloaded to check.
 bool VerifyComplete(CaptureFolder& folder) {
   if (IsComplete(folder) && folder.record.receipts.empty()) Download(folder);
   return IsComplete(folder);

@@ -79,7 +79,7 @@ bool IsZipOfProfiles(const std::shared_ptr<const Input>& input) {
   // A checkpoint has thousands of members, so only this many are opened to see their first bytes.
   int likely_left = 256;
   int others_left = 4;
-  return std::any_of(zip.members().begin(), zip.members().end(), [&](const auto& member) {
+  return std::ranges::any_of(zip.members(), [&](const auto& member) {
     const std::string& name = member.first;
     if (IsNamedLikeProfile(name)) return true;
     return --(MayBeNamedLikeProfile(name) ? likely_left : others_left) >= 0 &&
@@ -157,8 +157,7 @@ class Unpacker {
       const std::optional<fs::path> place = PlaceOf(target);
       std::error_code error;
       if (place && fs::is_regular_file(root_ / *place, error)) {
-        const std::optional<fs::path> path =
-            PlaceOf(name) == place ? std::nullopt : MakeRoomFor(name);
+        const auto path = PlaceOf(name) == place ? std::nullopt : MakeRoomFor(name);
         if (path) fs::create_hard_link(root_ / *place, *path, error);
         if (path && error) NoteDropped(name);
       } else if (IsNamedLikeProfile(name)) {

@@ -132,15 +132,12 @@ size_t DropOtherWindows(std::vector<fs::path>& files) {
                                     [](auto& window) { return LooksWhole(window.second); });
     if (whole != windows.rend()) shared = std::min(shared, whole->first);
   }
-  const auto distance = [&](uint64_t time) {
-    return std::max(time, shared) - std::min(time, shared);
+  const auto distance = [&](const auto& window) {
+    return std::max(window.first, shared) - std::min(window.first, shared);
   };
   std::set<fs::path> dropped;
   for (const auto& [worker, windows] : by_worker) {
-    const fs::path& nearest =
-        std::min_element(windows.begin(), windows.end(), [&](auto& a, auto& b) {
-          return distance(a.first) < distance(b.first);
-        })->second;
+    const fs::path& nearest = std::ranges::min_element(windows, {}, distance)->second;
     for (const auto& [timestamp, file] : windows) {
       if (file != nearest) dropped.insert(file);
     }

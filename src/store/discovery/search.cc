@@ -175,12 +175,10 @@ void SortNewestFirst(std::vector<CaptureFolder>& folders) {
         latest = std::max(latest, entry.modified);
     }
   }
-  std::stable_sort(folders.begin(), folders.end(),
-                   [&](const CaptureFolder& a, const CaptureFolder& b) {
-                     if (written[a.path] != written[b.path])
-                       return written[a.path] > written[b.path];
-                     return NaturalLess(b.path.filename().string(), a.path.filename().string());
-                   });
+  std::ranges::stable_sort(folders, [&](const CaptureFolder& a, const CaptureFolder& b) {
+    if (written[a.path] != written[b.path]) return written[a.path] > written[b.path];
+    return NaturalLess(b.path.filename().string(), a.path.filename().string());
+  });
 }
 
 }  // namespace
