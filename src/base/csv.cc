@@ -15,7 +15,7 @@ size_t CsvReader::Column(Words names) const {
     const auto found = std::find(header_.begin(), header_.end(), name);
     if (found != header_.end()) return found - header_.begin();
   }
-  return kAbsent;
+  return SIZE_MAX;
 }
 
 bool CsvReader::Next() {

@@ -15,7 +15,6 @@ class CsvReader {
 
   // The index of the first of these names in the header. A missing column reads as empty cells.
   size_t Column(Words names) const;
-  bool Has(std::string_view name) const { return Column({name}) != kAbsent; }
   bool Next();
   // Valid until the next row.
   std::string_view Text(size_t column) const {
@@ -25,8 +24,6 @@ class CsvReader {
   std::optional<int64_t> Integer(size_t column) const;
 
  private:
-  static constexpr size_t kAbsent = SIZE_MAX;
-
   std::string_view rest_;
   std::vector<std::string> header_;
   std::vector<std::string> cells_;

@@ -32,8 +32,7 @@ IntervalSet::IntervalSet(std::vector<TimeRange> ranges) : ranges_(std::move(rang
 
 IntervalSet IntervalSet::Union(const IntervalSet& other) const {
   std::vector<TimeRange> both(ranges_.size() + other.ranges_.size());
-  std::merge(ranges_.begin(), ranges_.end(), other.ranges_.begin(), other.ranges_.end(),
-             both.begin(), kByStart);
+  std::ranges::merge(ranges_, other.ranges_, both.begin(), kByStart);
   return IntervalSet(std::move(both));
 }
 

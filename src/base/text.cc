@@ -9,12 +9,11 @@ bool IsAnyOf(std::string_view text, Words candidates) {
 }
 
 bool ContainsAny(std::string_view text, Words parts) {
-  return std::any_of(parts.begin(), parts.end(), [&](auto part) { return Contains(text, part); });
+  return std::ranges::any_of(parts, [&](auto part) { return Contains(text, part); });
 }
 
 bool StartsWithAny(std::string_view text, Words prefixes) {
-  return std::any_of(prefixes.begin(), prefixes.end(),
-                     [&](auto prefix) { return text.starts_with(prefix); });
+  return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
 }
 
 bool ConsumePrefix(std::string_view& text, std::string_view prefix) {

@@ -13,10 +13,9 @@ namespace {
 // Keeps only the characters that XLA uses in names, which are safe in file names and in quotes.
 std::string Plain(std::string_view name) {
   std::string plain(name);
-  std::replace_if(
-      plain.begin(), plain.end(),
-      [](char c) { return !IsLower(c) && !IsUpper(c) && !IsDigit(c) && c != '.' && c != '-'; },
-      '_');
+  for (char& c : plain) {
+    if (!IsLower(c) && !IsUpper(c) && !IsDigit(c) && c != '.' && c != '-') c = '_';
+  }
   return plain;
 }
 

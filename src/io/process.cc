@@ -34,8 +34,7 @@ std::string NewFolderIn(const std::string& parent) {
 
 std::optional<std::string> FindProgram(const std::string& name) {
   std::error_code error;
-  const fs::path own_folder = fs::read_symlink("/proc/self/exe", error).parent_path();
-  std::vector<fs::path> folders{own_folder};
+  std::vector<fs::path> folders{fs::read_symlink("/proc/self/exe", error).parent_path()};
   const std::string path = Environment("PATH");
   for (const std::string_view folder : Split(path, ':')) folders.emplace_back(folder);
   for (const fs::path& folder : folders) {

@@ -19,10 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // The companion takes and gives lists of fields, each ended by a zero byte.
-void AddField(std::string& fields, std::string_view field) {
-  fields += field;
-  fields += '\0';
-}
+std::string Field(std::string_view text) { return std::string(text) + '\0'; }
 
 std::vector<std::string> SplitFields(std::string_view fields) {
   std::vector<std::string> split;
@@ -93,7 +90,7 @@ std::string_view Entry::name() const { return AfterLast(path, "/"); }
 bool IsBucket(std::string_view path) {
   const std::string_view scheme = Before(path, "://");
   return scheme.size() < path.size() && !scheme.empty() &&
-         std::all_of(scheme.begin(), scheme.end(), [](char c) { return IsLower(c) || IsDigit(c); });
+         std::ranges::all_of(scheme, [](char c) { return IsLower(c) || IsDigit(c); });
 }
 
 std::string Trimmed(std::string_view path) {
@@ -133,7 +130,7 @@ std::vector<Entries> List(const std::vector<std::string>& folders, Depth depth) 
   for (size_t i = 0; i < folders.size(); ++i) {
     if (!IsBucket(folders[i])) continue;
     remote.push_back(i);
-    AddField(request, Trimmed(folders[i]));
+    request += Field(Trimmed(folders[i]));
   }
   if (!remote.empty()) {
     const std::vector<std::string> fields = SplitFields(AskBucket(
@@ -147,8 +144,7 @@ std::vector<Entries> List(const std::vector<std::string>& folders, Depth depth) 
                       ParseNumber<double>(fields[at + 4]).value_or(0), fields[at + 5]});
     }
   }
-  for (Entries& list : lists)
-    std::sort(list.begin(), list.end(), [](auto& a, auto& b) { return a.path < b.path; });
+  for (Entries& list : lists) std::ranges::sort(list, {}, &Entry::path);
   return lists;
 }
 
@@ -163,8 +159,7 @@ std::vector<std::string> LocalCopies(const Entries& files) {
   for (const Entry& file : files) {
     if (IsBucket(file.path)) {
       remote.push_back(paths.size());
-      for (const std::string& field : {file.path, std::to_string(file.size), file.version})
-        AddField(request, field);
+      request += Field(file.path) + Field(std::to_string(file.size)) + Field(file.version);
     }
     paths.push_back(file.path);
   }
@@ -178,7 +173,7 @@ std::vector<std::string> LocalCopies(const Entries& files) {
 std::vector<std::string> Heads(const Entries& files) {
   if (files.empty()) return {};
   std::string request;
-  for (const Entry& file : files) AddField(request, file.path);
+  for (const Entry& file : files) request += Field(file.path);
   const std::string reply = AskBucket("heads", request, files[0].path);
   // The reply has each head's length as a field, followed by its bytes.
   std::vector<std::string> heads;
@@ -192,9 +187,7 @@ std::vector<std::string> Heads(const Entries& files) {
 
 void Put(const std::string& path, std::string_view bytes) {
   if (IsBucket(path)) {
-    std::string request;
-    AddField(request, path);
-    AskBucket("put", request.append(bytes), path);
+    AskBucket("put", Field(path).append(bytes), path);
     return;
   }
   MakeFolderOf(path);
@@ -205,8 +198,7 @@ void Copy(const std::vector<std::pair<std::string, std::string>>& from_and_to) {
   std::string request;
   for (const auto& [from, to] : from_and_to) {
     if (IsBucket(to)) {
-      AddField(request, from);
-      AddField(request, to);
+      request += Field(from) + Field(to);
       continue;
     }
     MakeFolderOf(to);
@@ -224,9 +216,7 @@ void Copy(const std::vector<std::pair<std::string, std::string>>& from_and_to) {
 
 void Remove(const std::string& path) {
   if (IsBucket(path)) {
-    std::string request;
-    AddField(request, path);
-    AskBucket("remove", request, path);
+    AskBucket("remove", Field(path), path);
     return;
   }
   std::error_code error;

@@ -1,30 +1,16 @@
 #include "table/table.h"
 
+#include <array>
 #include <cmath>
 #include <stdexcept>
 
 namespace stepscope {
 
 std::string_view UnitName(Unit unit) {
-  switch (unit) {
-    case Unit::kText:
-      return "text";
-    case Unit::kFlag:
-      return "flag";
-    case Unit::kInteger:
-      return "integer";
-    case Unit::kMs:
-      return "ms";
-    case Unit::kFraction:
-      return "0 to 1";
-    case Unit::kFlops:
-      return "FLOPs";
-    case Unit::kBytes:
-      return "bytes";
-    case Unit::kNumber:
-      break;
-  }
-  return "number";
+  constexpr std::array kNames{"text",   "flag",  "integer", "ms",
+                              "0 to 1", "FLOPs", "bytes",   "number"};
+  static_assert(kNames.size() == static_cast<size_t>(Unit::kNumber) + 1);
+  return kNames[static_cast<size_t>(unit)];
 }
 
 Table::Table(const TableSpec& spec) : spec_(&spec), columns_(spec.columns.size()) {}

@@ -16,9 +16,7 @@ constexpr size_t kNarrowestText = 16;
 
 bool StartsCharacter(char byte) { return (byte & 0xc0) != 0x80; }
 
-size_t Width(std::string_view text) {
-  return std::count_if(text.begin(), text.end(), StartsCharacter);
-}
+size_t Width(std::string_view text) { return std::ranges::count_if(text, StartsCharacter); }
 
 size_t ByteOffset(std::string_view text, size_t characters) {
   for (size_t i = 0; i < text.size(); ++i) {
@@ -63,8 +61,7 @@ struct TextColumn {
 std::vector<TextColumn> ChooseColumns(const TableSpec& table, bool wide) {
   const bool declared = !table.verbatim;
   const bool is_tree =
-      declared && std::any_of(table.columns.begin(), table.columns.end(),
-                              [](const ColumnSpec& spec) { return spec.name == "depth"; });
+      declared && std::ranges::count(table.columns, "depth", &ColumnSpec::name) > 0;
   std::vector<TextColumn> columns;
   for (size_t i = 0; i < table.columns.size(); ++i) {
     const ColumnSpec& spec = table.columns[i];
@@ -121,9 +118,8 @@ void NarrowToFit(std::vector<TextColumn>& columns, size_t limit) {
   for (; total > limit + kColumnGap; --total) {
     TextColumn* widest = nullptr;
     for (TextColumn& column : columns) {
-      if (column.is_text && column.width > (widest ? widest->width : kNarrowestText)) {
+      if (column.is_text && column.width > (widest ? widest->width : kNarrowestText))
         widest = &column;
-      }
     }
     if (widest == nullptr) return;
     --widest->width;
