@@ -16,6 +16,7 @@
 #include "io/file_version.h"
 #include "io/output_file.h"
 #include "store/discovery/packed_folder.h"
+#include "store/hosts.h"
 #include "trace/trace.h"
 
 namespace stepscope {
@@ -202,11 +203,7 @@ void CacheAnswer(const std::string& key, const Result& result) {
   for (const Table& table : result.tables) {
     cells += (table.rows() + table.rows_left_out()) * table.spec().columns.size();
   }
-  // What keeps a host from being read, such as a missing nsys, may pass.
-  const auto& caveats = result.caveats.list();
-  const bool partial = std::any_of(caveats.begin(), caveats.end(),
-                                   [](const Caveat& c) { return c.code == "host-unreadable"; });
-  if (key.empty() || partial || cells > kMostCells) return;
+  if (key.empty() || LacksAHost(result.caveats) || cells > kMostCells) return;
   WriteEntry("answers", key, [&](Encoder& out) { out(EncodeAnswer(result)); });
   if (Hash()(key) % kAnswersPerTrim == 0) TrimCache();
 }

@@ -139,6 +139,10 @@ std::vector<std::shared_ptr<OpenCapture>> CaptureStore::Open(const std::vector<P
 void CaptureStore::Release(std::shared_ptr<Entry> entry) {
   std::unique_lock lock(mutex_);
   const bool was_read = --entry->users == 0 && entry->reserved > 0;
+  // SQL loads even a capture that is too large to keep, and a host that failed may work next time.
+  if (settings_.holding == Holding::kWhatFits &&
+      (entry->expected_bytes == 0 || entry->capture.lacks_a_host()))
+    entry->outdated = true;
   entry.reset();  // The list still holds it.
   Trim(std::move(lock));
   // Reading leaves much behind in the heap of the thread that did it.

@@ -19,6 +19,8 @@
 namespace stepscope {
 namespace {
 
+constexpr std::string_view kHostUnreadable = "host-unreadable";
+
 // Small files are read side by side; a large one gets every core to itself.
 size_t BatchSize(std::span<const HostFile> files) {
   constexpr uint64_t kBatchBytes = uint64_t{16} << 20;
@@ -130,7 +132,7 @@ std::string HostList::Add(const HostFile& file, const HostIdentity& host) {
 
 void HostList::AddFailure(const std::string& failure) {
   failures_.push_back(failure);
-  caveats_.Add("host-unreadable", failure + ". That host is left out.");
+  caveats_.Add(kHostUnreadable, failure + ". That host is left out.");
 }
 
 Caveats HostList::Close() && {
@@ -139,6 +141,10 @@ Caveats HostList::Close() && {
                   ? failures_[0]
                   : fmt::format("{} (no other of the {} files can be read either)", failures_[0],
                                 failures_.size()));
+}
+
+bool LacksAHost(const Caveats& caveats) {
+  return std::ranges::count(caveats.list(), kHostUnreadable, &Caveat::code) > 0;
 }
 
 Caveats ReadBatches(const Capture& capture, const ReadOptions& options, Progress& progress,

@@ -53,6 +53,10 @@ class HostList {
   HashSet<uint64_t> fingerprints_;
 };
 
+// Whether these caveats of a capture say that a host could not be read. The cause, such as a
+// missing nsys or too little memory, may pass, so such a result must not be kept.
+bool LacksAHost(const Caveats& caveats);
+
 // Hands over the hosts that can be read, in order, a batch at a time. Throws Error if none can.
 Caveats ReadBatches(const Capture& capture, const ReadOptions& options, Progress& progress,
                     const std::function<void(const Hosts&)>& take);

@@ -109,6 +109,7 @@ Capture OpenCapture::Load(const ReadOptions& options, Progress& progress) {
   loaded_ = capture;
   reads_ = options.reads;
   host_bytes_ = bytes;
+  lacks_a_host_ = LacksAHost(capture.caveats);
   return capture;
 }
 

@@ -34,6 +34,7 @@ class OpenCapture {
   // An estimate of the memory that it holds.
   size_t bytes() const { return host_bytes_ + timeline_bytes_ + answer_bytes_; }
   bool has_hosts() const { return host_bytes_ > 0; }
+  bool lacks_a_host() const { return lacks_a_host_; }
 
  private:
   // Waits while another request reads, and shows that one's progress.
@@ -50,6 +51,7 @@ class OpenCapture {
   std::mutex indexing_;
   std::shared_ptr<const timeline::Timeline> timeline_;
   std::atomic<bool> indexed_ = false;
+  std::atomic<bool> lacks_a_host_ = false;
   std::atomic<size_t> host_bytes_ = 0;
   std::atomic<size_t> timeline_bytes_ = 0;
   std::atomic<size_t> answer_bytes_ = 0;
