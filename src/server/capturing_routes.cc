@@ -46,7 +46,8 @@ HttpReply FromRun(const Call& call) {
     if (!request.options.texts().empty()) throw UsageError("give steps or seconds, not both");
     request.options.Add("steps", std::to_string(call.request.Integer("steps", 1, kMostSteps)));
   }
-  request.paths = {call.roots.ResolveRun(call.request.Text("path"))};
+  request.paths = {call.roots.Resolve(call.request.Text("path"))};
+  call.roots.RequireRun(request.paths[0]);
   call.roots.Require(request.paths[0] + "/requests");
   return call.Run(*FindCommand(Commands(), "capture"), request);
 }

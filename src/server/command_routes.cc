@@ -15,25 +15,15 @@ namespace stepscope::server {
 namespace {
 
 std::vector<std::string> PathsOf(const Command& command, const Call& call) {
-  std::vector<std::string> paths = call.request.All("path");
-  switch (command.input) {
-    case InputKind::kTwoCaptures:
-      paths.clear();
-      for (const std::string_view name : {"before", "path", "after"}) {
-        for (const std::string& path : call.request.All(name))
-          paths.push_back(call.roots.Resolve(path));
-      }
-      return paths;
-    case InputKind::kRun:
-      return {call.roots.ResolveRun(call.request.Text("path"))};
-    case InputKind::kRuns:
-      for (std::string& path : paths) path = call.roots.ResolveRun(path);
-      return paths;
-    case InputKind::kRunFolders:
-      return call.request.Text("path").empty() ? call.roots.Folders() : call.CapturePaths();
-    default:
-      return call.CapturePaths();
+  if (command.input == InputKind::kRunFolders && call.request.Text("path").empty())
+    return call.roots.Folders();
+  if (command.input != InputKind::kTwoCaptures) return call.Paths();
+  std::vector<std::string> paths;
+  for (const std::string_view name : {"before", "path", "after"}) {
+    for (const std::string& path : call.request.All(name))
+      paths.push_back(call.roots.Resolve(path));
   }
+  return paths;
 }
 
 Request RequestOf(const Command& command, const Call& call) {

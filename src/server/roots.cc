@@ -101,24 +101,17 @@ std::string Roots::Resolve(const std::string& path) const {
   throw Refusal(kNotFound, path + ": no such file or folder; check the path");
 }
 
-bool Roots::HoldsRun(const std::string& run) const {
-  if (IsUrl(run)) return Holds(run);
+void Roots::RequireRun(const std::string& run) const {
+  if (IsUrl(run)) return Require(run);
   for (const char* part : {"run.json", "processes", "metrics", "captures", "attempts"}) {
     const fs::path place = fs::path(run) / part;
-    if (!Holds(place)) return false;
+    Require(place);
     std::error_code error;
     for (fs::recursive_directory_iterator at(place, error), end; !error && at != end;
          at.increment(error)) {
-      if (std::error_code gone; at->is_symlink(gone) && !Holds(at->path())) return false;
+      if (std::error_code gone; at->is_symlink(gone)) Require(at->path());
     }
   }
-  return true;
-}
-
-std::string Roots::ResolveRun(const std::string& path) const {
-  std::string run = Resolve(path);
-  if (!HoldsRun(run)) RefuseOutside("a file of " + run);
-  return run;
 }
 
 Capture Roots::Find(const std::vector<std::string>& paths) const {

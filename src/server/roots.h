@@ -28,10 +28,8 @@ class Roots {
   // Throws Refusal, alike for all outside paths whether or not they exist.
   std::string Resolve(const std::string& path) const;
 
-  // Whether none of a run's records is a link out of the roots.
-  bool HoldsRun(const std::string& run) const;
-  // As Resolve, and it also refuses a run that is not held whole.
-  std::string ResolveRun(const std::string& path) const;
+  // Throws Refusal if any of a run's records is a link that leads out of the roots.
+  void RequireRun(const std::string& run) const;
 
   // These take resolved paths, and follow no link out of the roots.
   Capture Find(const std::vector<std::string>& paths) const;

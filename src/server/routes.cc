@@ -6,7 +6,7 @@
 
 namespace stepscope::server {
 
-std::vector<std::string> Call::CapturePaths() const {
+std::vector<std::string> Call::Paths() const {
   std::vector<std::string> paths = request.All("path");
   if (paths.empty()) paths.emplace_back();
   for (std::string& path : paths) path = roots.Resolve(path);

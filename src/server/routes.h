@@ -24,9 +24,9 @@ struct Call {
 
   // Of the parameters named `path`, or else the first root. Throws Refusal for one outside the
   // roots.
-  std::vector<std::string> CapturePaths() const;
+  std::vector<std::string> Paths() const;
   // The capture there. This may wait for other requests to end.
-  std::shared_ptr<OpenCapture> Open() const { return store.Open({CapturePaths()})[0]; }
+  std::shared_ptr<OpenCapture> Open() const { return store.Open({Paths()})[0]; }
   // Runs the command within a server's limits, and replies with the command line's JSON.
   HttpReply Run(const Command& command, Request asked) const;
 };

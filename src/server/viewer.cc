@@ -49,7 +49,7 @@ Viewer::Viewer(Roots roots, ViewerSettings settings)
               .budget_bytes = settings_.memory_bytes,
               .find = [this](const auto& paths) { return roots_.Find(paths); },
               .may_read = [this](const std::string& path) { return roots_.Holds(path); },
-              .may_read_run = [this](const std::string& run) { return roots_.HoldsRun(run); }}) {}
+              .check_run = [this](const std::string& run) { roots_.RequireRun(run); }}) {}
 
 HttpReply Viewer::Answer(const HttpRequest& request) {
   HttpReply reply;

@@ -24,8 +24,8 @@ struct StoreSettings {
   // A front end may restrict what is read, or give a capture that is in no file.
   std::function<Capture(const std::vector<std::string>&)> find = FindCapture;
   std::function<bool(const std::string&)> may_read = [](const std::string&) { return true; };
-  // The same for all of a run's records, which takes longer to tell.
-  std::function<bool(const std::string&)> may_read_run = may_read;
+  // Throws Error unless all of a run's files may be read.
+  std::function<void(const std::string&)> check_run = [](const std::string&) {};
 };
 
 // Finds, loads, holds and caches captures, and runs commands on them, for every front end. A

@@ -28,8 +28,8 @@ class Invocation final : public Context {
   Result Run(const Command& command, Request request) override {
     CheckRequest(command, request);
     request.use_cache = outer_.use_cache;
-    if (command.input == InputKind::kRun && !store_.settings().may_read_run(request.paths[0]))
-      throw Error(request.paths[0] + ": has a link that leads out of the served paths");
+    if (command.input == InputKind::kRun || command.input == InputKind::kRuns)
+      std::ranges::for_each(request.paths, store_.settings().check_run);
     Result result = command.is_analysis() ? Analyze(command, std::move(request))
                                           : std::get<Command::Answer>(command.work)(request, *this);
     result.analysis = command.name;
