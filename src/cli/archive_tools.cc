@@ -39,7 +39,7 @@ int RunRecord(const Request& request) { return Record(ParseRecordOptions(request
 
 }  // namespace
 
-// It parses its own options, because those of nsys stand among them.
+// `record` parses its own options, because they are mixed with those of nsys.
 Command DeclareRecord() {
   return {
       .name = "record",

@@ -23,9 +23,7 @@ Request ParseArguments(std::string_view command, std::vector<std::string> words,
       if (spec.type != OptionType::kList) return request.options.Add(spec.name, text);
       if (text.empty())
         throw UsageError("--" + std::string(spec.name) + " takes at least one item");
-      for (const std::string_view item : Split(text, ',')) {
-        if (!item.empty()) request.options.Add(spec.name, item);
-      }
+      for (const std::string_view item : Split(text, ',')) request.options.Add(spec.name, item);
     };
     if (spec.type == OptionType::kFlag) {
       parser.add_flag_callback(spellings, [add] { add(""); });

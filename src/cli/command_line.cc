@@ -50,7 +50,7 @@ const Command& TakeSecondWord(const std::vector<const Command*>& group,
       fmt::format("{} takes one of {}", Before(group[0]->name, " "), fmt::join(verbs, ", ")));
 }
 
-// Leaves the command's own arguments. A path alone stands for `report`.
+// Removes the command's name from the words. A path alone stands for `report`.
 const Command& TakeCommand(std::vector<std::string>& words) {
   const std::string first = words.empty() ? "-" : words[0];
   const Command* named = FindCommand(TerminalCommands(), first);

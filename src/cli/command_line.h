@@ -33,7 +33,7 @@ struct Failure {
   int status;
   std::string message;
 };
-// For the exception that is being handled.
+// The exit status and message for the exception that is being handled.
 Failure CaughtFailure();
 
 }  // namespace stepscope

@@ -1,4 +1,4 @@
-// The shell asks the program at each Tab, so its script holds no list that could grow old.
+// The shell asks the program at each Tab, so its script holds no list that could go out of date.
 
 #include <fmt/format.h>
 

@@ -27,8 +27,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Whether it lies in the folder as a profile, read this time or not, or as one of a run's own
-// files.
+// Whether the file is inside the folder and is either a profile or one of a run's own records.
 bool BelongsTo(const fs::path& folder, const std::string& file) {
   std::error_code error;
   if (!fs::is_directory(folder, error) || !fs::is_regular_file(file, error)) return false;
@@ -44,7 +43,7 @@ bool BelongsTo(const fs::path& folder, const std::string& file) {
   return IsProfile(real) || IsPackedCapture(real);
 }
 
-// Throws UsageError for an output that is part of the input. Empty is standard output.
+// Throws UsageError for an output that is part of the input. An empty one is standard output.
 void CheckOutput(const std::string& output, const std::vector<std::string>& paths,
                  const Capture& capture) {
   const std::string file = output.empty() ? "/dev/stdout" : output;
@@ -55,29 +54,24 @@ void CheckOutput(const std::string& output, const std::vector<std::string>& path
 }
 
 void Deliver(const std::string& output, std::string_view bytes) {
-  if (output.empty()) {
-    Print(bytes);
-  } else {
-    WriteFile(output, bytes);
-  }
+  output.empty() ? Print(bytes) : WriteFile(output, bytes);
 }
 
 void ExportPgle(const Table& latencies, const std::string& output,
                 const std::vector<std::string>& paths, const Capture& capture) {
   const std::vector<LatencyFile> files = ToPgle(latencies);
   if (files.empty())
-    throw Error(paths[0] + ": holds no run of an XLA program, so there are no latencies to export");
+    throw Error(paths[0] +
+                ": holds no execution of an XLA program, so there are no latencies to export");
   std::error_code error;
-  if (output.empty() || (fs::path(output).has_extension() && !fs::is_directory(output, error))) {
-    Deliver(output, files[0].text);
-    return;
-  }
+  if (output.empty() || (fs::path(output).has_extension() && !fs::is_directory(output, error)))
+    return Deliver(output, files[0].text);
   for (const LatencyFile& file : files) CheckOutput(fs::path(output) / file.name, paths, capture);
   fs::create_directories(output, error);
   for (const LatencyFile& file : files) WriteFile(fs::path(output) / file.name, file.text);
 }
 
-// It can be larger than memory, so it is written as it is made.
+// The trace can be larger than memory, so it is written as it is made.
 void ExportPerfetto(const timeline::Timeline& timeline, const std::string& output) {
   if (output.empty()) return WritePerfetto(timeline, Print);
   WriteFile(output, [&](const Sink& write) { WritePerfetto(timeline, write); });
@@ -117,7 +111,7 @@ int Export(const Request& given) {
       isatty(STDOUT_FILENO) != 0)
     throw UsageError(format + " is not for a terminal; give a file with -o");
   Progress progress;
-  std::optional<ProgressLine> line(std::in_place, progress);
+  std::jthread progress_line = ShowProgress(progress);
   if (format == "parquet" && output.empty())
     throw UsageError("parquet is written to a file; give one with -o");
   Capture capture;
@@ -141,13 +135,13 @@ int Export(const Request& given) {
     const Caveats caveats = format == "parquet"
                                 ? ExportParquet(in_batches, output)
                                 : ExportWhole(open->Load(whole, progress), format, output);
-    line.reset();
+    progress_line = {};
     std::fputs(CaveatsText(caveats).c_str(), stderr);
     return 0;
   }
   const Result result = store.Run(
       *FindCommand(Commands(), format == "pgle" ? "latencies" : "stacks"), request, progress);
-  line.reset();
+  progress_line = {};
   const Table& table = result.tables[0];
   if (format == "pgle") {
     ExportPgle(table, output, request.paths, capture);

@@ -50,9 +50,9 @@ std::string Usage(const Command& command) {
                      command.usage);
 }
 
-// Those of any analysis, without the names of one's tables.
-std::vector<OptionSpec> CommonOptions() {
-  std::vector<OptionSpec> options = OutputOptions(TerminalCommands()[0]);
+// The command's output options, without the names of its own tables.
+std::vector<OptionSpec> CommonOptions(const Command& command = TerminalCommands()[0]) {
+  std::vector<OptionSpec> options = OutputOptions(command);
   for (OptionSpec& option : options) option.choices.clear();
   return options;
 }
@@ -95,9 +95,7 @@ std::string GroupHelp(const std::vector<const Command*>& group) {
   for (const Command* command : group)
     out +=
         fmt::format("\n{}: {}\n{}", command->name, command->summary, OptionList(command->options));
-  std::vector<OptionSpec> output = OutputOptions(*group[0]);
-  for (OptionSpec& option : output) option.choices.clear();
-  return out + "\nOutput:\n" + OptionList(output);
+  return out + "\nOutput:\n" + OptionList(CommonOptions(*group[0]));
 }
 
 std::string CommandHelp(const Command& command) {

@@ -13,8 +13,8 @@ Result Answer(const CommandLine& line) {
   StoreSettings settings;
   if (line.demo) settings.find = [](const CaptureStore::Paths&) { return DemoCapture(); };
   Progress progress;
-  std::optional<ProgressLine> shown;
-  if (line.command->reads_capture()) shown.emplace(progress);
+  const std::jthread shown =
+      line.command->reads_capture() ? ShowProgress(progress) : std::jthread();
   return CaptureStore(settings).Run(*line.command, line.request, progress);
 }
 

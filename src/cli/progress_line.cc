@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <condition_variable>
 #include <cstdio>
+#include <mutex>
 
 #include "table/text_writer.h"
 
@@ -13,27 +15,13 @@ namespace {
 
 void Redraw(const std::string& line) { std::fputs(("\r" + line + "\x1b[K").c_str(), stderr); }
 
-}  // namespace
-
-ProgressLine::ProgressLine(const Progress& progress) {
-  if (isatty(STDERR_FILENO) != 0) thread_ = std::thread([this, &progress] { Show(progress); });
-}
-
-ProgressLine::~ProgressLine() {
-  if (!thread_.joinable()) return;
-  {
-    const std::lock_guard lock(mutex_);
-    finished_ = true;
-  }
-  wake_.notify_one();
-  thread_.join();
-}
-
-void ProgressLine::Show(const Progress& progress) {
+void RedrawUntil(const std::stop_token& stop, const Progress& progress) {
   constexpr std::chrono::milliseconds kInterval(250);
   bool shown = false;
-  std::unique_lock lock(mutex_);
-  while (!wake_.wait_for(lock, kInterval, [this] { return finished_; })) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any wake;
+  while (!wake.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); })) {
     const auto total = static_cast<double>(progress.total);
     const double done = std::min(static_cast<double>(progress.done), total);
     Redraw(total == 0 ? "Reading…"
@@ -42,6 +30,13 @@ void ProgressLine::Show(const Progress& progress) {
     shown = true;
   }
   if (shown) Redraw("");
+}
+
+}  // namespace
+
+std::jthread ShowProgress(const Progress& progress) {
+  return isatty(STDERR_FILENO) == 0 ? std::jthread()
+                                    : std::jthread(RedrawUntil, std::cref(progress));
 }
 
 }  // namespace stepscope

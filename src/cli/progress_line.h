@@ -1,26 +1,13 @@
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 
 #include "base/progress.h"
 
 namespace stepscope {
 
-// While it lives, shows progress on standard error, if that is a terminal and the work is long.
-class ProgressLine {
- public:
-  explicit ProgressLine(const Progress& progress);
-  ~ProgressLine();
-
- private:
-  void Show(const Progress& progress);
-
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  bool finished_ = false;
-  std::thread thread_;
-};
+// Until the result is destroyed or replaced, shows progress on standard error, if that is a
+// terminal and the work is long.
+std::jthread ShowProgress(const Progress& progress);
 
 }  // namespace stepscope

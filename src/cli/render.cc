@@ -42,7 +42,7 @@ std::string TablesText(const Result& result, const CommandLine& line, const Text
   return out.empty() ? ToText(result.tables[0], style) : out;
 }
 
-// With its caveats.
+// The result for a terminal, followed by its caveats.
 std::string AnalysisText(const Result& result, const CommandLine& line) {
   const TextStyle style{ScreenWidth(/*of_a_pipe=*/140), line.wide};
   const size_t prose_width = std::min<size_t>(style.width, 110);

@@ -11,6 +11,7 @@
 namespace stepscope {
 namespace {
 
+// One row of a table, read by the names of its columns.
 struct Cells {
   const Table& table;
   size_t row = 0;
@@ -25,6 +26,12 @@ struct Cells {
   }
   std::string Ms(std::string_view column) const { return FormatMs(Get<double>(column)); }
 };
+
+std::vector<Cells> RowsOf(const Table& table) {
+  std::vector<Cells> rows;
+  while (rows.size() < table.rows()) rows.push_back({table, rows.size()});
+  return rows;
+}
 
 std::string Counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
@@ -49,12 +56,10 @@ std::string Bars(const Table& breakdown, std::string_view column, double hidden_
   constexpr int kBarWidth = 20;
   constexpr double kSmallestShare = 0.0005;
   double total = 0;
-  for (size_t row = 0; row < breakdown.rows(); ++row) {
-    total += Cells{breakdown, row}.Get<double>(column);
-  }
+  for (const Cells& part : RowsOf(breakdown)) total += part.Get<double>(column);
+  if (total <= 0) return "";
   std::string out;
-  for (size_t row = 0; total > 0 && row < breakdown.rows(); ++row) {
-    const Cells part{breakdown, row};
+  for (const Cells& part : RowsOf(breakdown)) {
     const double share = part.Get<double>(column) / total;
     const bool hides = part.Text("part") == "communication" && hidden_ms / total >= kSmallestShare;
     if (share < kSmallestShare && !hides) continue;
@@ -134,8 +139,7 @@ std::string TopOpsSection(const Table& ops, const TextStyle& style) {
                                      {"scope", Unit::kText, &TopOp::scope, ""},
                                      {"source", Unit::kText, &TopOp::source, ""}}};
   std::vector<TopOp> rows;
-  for (size_t row = 0; row < ops.rows(); ++row) {
-    const Cells op{ops, row};
+  for (const Cells& op : RowsOf(ops)) {
     TopOp& shown =
         rows.emplace_back(TopOp{.op = "  " + op.Text("op"),
                                 .category = op.Text("category"),
@@ -153,32 +157,28 @@ std::string TopOpsSection(const Table& ops, const TextStyle& style) {
 }  // namespace
 
 std::string FindingsText(const Result& result, size_t width) {
-  const Table& findings = *result.Find("findings");
   const Table& checks = *result.Find("checks");
   std::string out;
-
-  for (size_t row = 0; row < findings.rows(); ++row) {
-    const Cells finding{findings, row};
-
+  for (const Cells& finding : RowsOf(*result.Find("findings"))) {
     out += fmt::format(
-        "{}. {}\n", row + 1,
+        "{}. {}\n", finding.row + 1,
         Wrap(fmt::format("{} ({}): {} {}", finding.Text("code"), finding.Text("severity"),
                          finding.Text("evidence"), finding.Text("advice")),
              width, 3));
   }
   std::map<std::string, std::string> codes_by_reason;
   size_t unchecked = 0;
-  for (size_t row = 0; row < checks.rows(); ++row) {
-    const Cells check{checks, row};
+  for (const Cells& check : RowsOf(checks)) {
     if (check.Text("outcome") != "unchecked") continue;
     std::string& codes = codes_by_reason[check.Text("reason")];
     codes += (codes.empty() ? "" : ", ") + check.Text("code");
     ++unchecked;
   }
   const bool judged = unchecked + 1 < checks.rows();
-  if (Cells{*result.Find("summary")}.Text("verdict") == "healthy")
+  const std::string verdict = Cells{*result.Find("summary")}.Text("verdict");
+  if (verdict == "healthy")
     out = "Healthy: nothing that was checked would gain a tenth of the step.\n" + out;
-  if (Cells{*result.Find("summary")}.Text("verdict") == "unknown" && judged)
+  if (verdict == "unknown" && judged)
     out = "No verdict: the findings and notes below say what could not be judged.\n" + out;
   std::string gaps;
   for (const auto& [reason, codes] : codes_by_reason) {

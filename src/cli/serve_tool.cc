@@ -58,7 +58,7 @@ server::Access AccessOf(const Options& options, const std::string& address) {
   const auto fits_a_link = [](char c) {
     return IsDigit(c) || IsLower(c) || IsUpper(c) || Contains("-._~", {&c, 1});
   };
-  if (!std::all_of(access.token.begin(), access.token.end(), fits_a_link))
+  if (!std::ranges::all_of(access.token, fits_a_link))
     throw UsageError("a token may hold only letters, digits and - . _ ~");
   access.allowed_hosts = options.All(kAllowHost);
   return access;
@@ -106,7 +106,8 @@ void OpenBrowser(const std::string& link) {
   close(nowhere);
 }
 
-// Each connection is an open file, and the usual limit is near their own.
+// Each connection is an open file, and the usual limit on files is close to the limit on
+// connections.
 void RaiseFileLimit() {
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 8192));
@@ -141,7 +142,6 @@ int Serve(const Request& given) {
     });
   const std::string link = LinkTo(address, http.port(), settings);
   Print(fmt::format("Stepscope is at {}\nPress Ctrl+C to stop it.\n", link));
-  std::fflush(stdout);
   if (!options.Get(kNoBrowser) && settings.access.token.empty()) OpenBrowser(link);
   http.Serve([](const server::HttpRequest& request) { return viewer->Answer(request); });
   return 0;

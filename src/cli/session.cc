@@ -71,7 +71,6 @@ int Serve(const Request& /*request*/) {
     const auto [status, reply] = Answer(*store, std::move(*words));
     Print(fmt::format("{} {}\n", status, reply.size()));
     Print(reply);
-    std::fflush(stdout);
     if (pollfd next{STDIN_FILENO, POLLIN, 0}; poll(&next, 1, kIdleMilliseconds) == 0)
       store.emplace(settings);
   }

@@ -33,7 +33,7 @@ def test_pgle_takes_the_slowest_collective_and_the_quickest_compute(tmp_path):
 
 
 def test_pgle_needs_an_xla_program(tmp_path):
-    assert "no run of an XLA program" in refusal(
+    assert "no execution of an XLA program" in refusal(
         "export", torch_job().write(tmp_path), "--to", "pgle"
     )
 
