@@ -15,7 +15,7 @@ std::string WithoutPort(std::string_view authority) {
   return Lowercase(ConsumePrefix(authority, "[") ? Before(authority, "]") : Before(authority, ":"));
 }
 
-// Takes the same time wherever they differ.
+// Compares in constant time, so that the time of a reply does not reveal the secret.
 bool SameSecret(std::string_view given, std::string_view secret) {
   size_t difference = given.size() ^ secret.size();
   for (size_t i = 0; i < given.size(); ++i)
@@ -32,12 +32,12 @@ bool HasToken(const HttpRequest& request, const Access& access) {
     ConsumePrefix(cookie, " ");
     if (ConsumePrefix(cookie, access.cookie_name + '=')) given.emplace_back(cookie);
   }
-  return std::any_of(given.begin(), given.end(),
-                     [&](const std::string& text) { return SameSecret(text, access.token); });
+  return std::ranges::any_of(
+      given, [&](const std::string& text) { return SameSecret(text, access.token); });
 }
 
 bool IsAllowed(const std::string& host, const Access& access) {
-  return std::any_of(access.allowed_hosts.begin(), access.allowed_hosts.end(), [&](auto& allowed) {
+  return std::ranges::any_of(access.allowed_hosts, [&](auto& allowed) {
     const std::string name = WithoutPort(allowed);
     return name.starts_with("*.") ? host.ends_with(name.substr(1)) : host == name;
   });

@@ -7,8 +7,8 @@ namespace stepscope::server {
 bool IsLoopback(std::string_view host);
 std::string NewToken();
 
-// Who may ask. Without a token, only pages that reached this machine by a name that it knows: any
-// web site can point a name of its own at the loopback address.
+// Decides which requests are answered. Without a token, the Host header must be a known name,
+// because any web site can point a name of its own at the loopback address (DNS rebinding).
 struct Access {
   std::string token;
   std::vector<std::string> allowed_hosts;

@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Its place under the root, without the folders that every capture has.
+// A capture's path below the root, without the plugins/profile folders.
 std::string ShortName(std::string_view path, std::string_view root) {
   ConsumeSuffix(root, "/");
   ConsumeSuffix(path, "/");

@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kMostSteps = 10'000;
 constexpr double kMostSeconds = 600;
 
-// Checks what both routes share, and takes `seconds`.
+// Refuses parameters other than those listed, and turns `seconds` into the option --duration.
 Request StartRequest(const Call& call, Words parameters) {
   if (!call.capturing.enabled)
     throw Refusal(kForbidden, "capturing is off, as this server was started with --no-capture");

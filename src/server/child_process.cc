@@ -20,32 +20,23 @@ namespace stepscope::server {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-constexpr std::chrono::milliseconds kLookEvery(50);
+constexpr std::chrono::milliseconds kPollInterval(50);
 
-// Together, children may take a quarter of the machine's memory.
-class Turn {
- public:
-  Turn() {
-    while (!Turns().try_acquire_for(kLookEvery)) ThrowIfCancelled();
-  }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() { Turns().release(); }
-
- private:
-  static std::counting_semaphore<>& Turns() {
-    static std::counting_semaphore<> turns(
-        std::clamp<ptrdiff_t>(DefaultMemoryBudget() / 2 / (sql::kWorkingMib << 20), 2, 8));
-    return turns;
-  }
-};
+// Limits how many children there are, so that together they take a quarter of the machine's memory.
+std::counting_semaphore<>& ChildSlots() {
+  static std::counting_semaphore<> slots(
+      std::clamp<ptrdiff_t>(DefaultMemoryBudget() / 2 / (sql::kWorkingMib << 20), 2, 8));
+  return slots;
+}
 
 [[noreturn]] void RunAsChild(const std::function<std::string()>& work, int pipe) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  // It must not keep the server's connections open, or the pipes of other children.
+  // The child must not keep the server's connections open, or the pipes of other children.
   dup2(pipe, STDOUT_FILENO);
   closefrom(STDERR_FILENO + 1);
-  const CancellationScope killed_instead(nullptr);
+  // Checking for cancellation takes one of the parent's locks, so the parent kills the child
+  // instead.
+  const CancellationScope not_cancellable(nullptr);
   std::string message;
   try {
     message = Encode(kOk, work());
@@ -85,7 +76,7 @@ class Child {
   // Waits a moment for more of the message. Returns false at its end.
   bool Receive(std::string& message) const {
     pollfd waiting{pipe_, POLLIN, 0};
-    if (poll(&waiting, 1, static_cast<int>(kLookEvery.count())) <= 0) return true;
+    if (poll(&waiting, 1, static_cast<int>(kPollInterval.count())) <= 0) return true;
     std::array<char, 64 << 10> buffer;
     const ssize_t count = read(pipe_, buffer.data(), buffer.size());
     message.append(buffer.data(), std::max<ssize_t>(count, 0));
@@ -102,7 +93,8 @@ class Child {
 
 std::optional<std::string> AnswerInChild(const std::function<std::string()>& work,
                                          std::chrono::seconds time_limit) {
-  const Turn turn;
+  while (!ChildSlots().try_acquire_for(kPollInterval)) ThrowIfCancelled();
+  const std::shared_ptr<void> free_slot(nullptr, [](void*) { ChildSlots().release(); });
   Child child(work);
   const Clock::time_point deadline = Clock::now() + time_limit;
   std::string message;

@@ -37,10 +37,6 @@ std::string HttpRequest::Header(std::string_view name) const {
   return found == headers.end() ? "" : found->second;
 }
 
-HttpReply ErrorReply(Status status, std::string_view message) {
-  return {Dump({{"error", message}}) + '\n', kJsonType, status};
-}
-
 Refusal CaughtRefusal() {
   try {
     throw;
@@ -53,15 +49,15 @@ Refusal CaughtRefusal() {
   } catch (const Error& error) {
     return {kCannotAnswer, error.what()};
   } catch (const std::bad_alloc&) {
-    return {kBroken, "the server ran out of memory; ask for less, or lower --memory"};
+    return {kInternalError, "the server ran out of memory; ask for less, or lower --memory"};
   } catch (const std::exception& error) {
-    return {kBroken, error.what()};
+    return {kInternalError, error.what()};
   }
 }
 
 HttpReply CaughtErrorReply() {
   const Refusal refusal = CaughtRefusal();
-  return ErrorReply(refusal.status(), refusal.what());
+  return {Dump({{"error", refusal.what()}}) + '\n', kJsonType, refusal.status()};
 }
 
 }  // namespace stepscope::server

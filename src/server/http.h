@@ -20,10 +20,11 @@ enum Status : uint16_t {
   kWrongMethod = 405,
   kOutOfDate = 409,
   kCannotAnswer = 422,
-  kBroken = 500,
+  kInternalError = 500,
   kBusy = 503,
 };
 
+// An error that has an HTTP status of its own.
 class Refusal : public Error {
  public:
   Refusal(Status status, const std::string& message) : Error(message), status_(status) {}
@@ -40,7 +41,7 @@ struct HttpRequest {
   std::multimap<std::string, std::string, std::less<>> parameters;
   std::map<std::string, std::string, std::less<>> headers;  // Names are in lower case.
   std::string body;
-  // Only for the thread of its connection.
+  // Only the thread of the request's connection may call this.
   std::function<bool()> client_has_gone = [] { return false; };
 
   // Empty if absent, like Header.
@@ -61,9 +62,7 @@ struct HttpReply {
   std::map<std::string, std::string> headers;
 };
 
-// {"error": message}
-HttpReply ErrorReply(Status status, std::string_view message);
-// For the exception that is being handled.
+// These describe the exception that is being handled. The reply is {"error": message}.
 Refusal CaughtRefusal();
 HttpReply CaughtErrorReply();
 

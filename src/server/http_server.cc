@@ -99,7 +99,7 @@ class BoundedStream final : public httplib::Stream {
 };
 
 // In a pool, the idle connections of a few browsers would hold every thread.
-class ThreadForEach final : public httplib::TaskQueue {
+class ThreadPerConnection final : public httplib::TaskQueue {
  public:
   void enqueue(std::function<void()> task) override {
     while (*running_ >= kMostConnections) std::this_thread::sleep_for(std::chrono::milliseconds(5));
@@ -178,12 +178,12 @@ class HttpServer::Listener final : public httplib::Server {
 
 HttpServer::HttpServer(const std::string& address, int port)
     : listener_(std::make_unique<Listener>()), port_(port) {
-  listener_->new_task_queue = [] { return new ThreadForEach; };
+  listener_->new_task_queue = [] { return new ThreadPerConnection; };
   listener_->set_tcp_nodelay(true);
   listener_->set_payload_max_length(kMostBodyBytes);
   listener_->set_keep_alive_max_count(INT32_MAX);
   listener_->set_keep_alive_timeout(kIdleLimit.count());
-  // The default, SO_REUSEPORT, would let two servers share a port without a word.
+  // The default, SO_REUSEPORT, would let two servers share a port silently.
   listener_->set_socket_options([](socket_t socket) {
     const int yes = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));

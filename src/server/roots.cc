@@ -23,24 +23,24 @@ bool IsWithin(std::string_view path, std::string_view root) {
                                 "it to `stepscope serve` too");
 }
 
+// Empty if it cannot be told where the path leads.
+std::string RealPath(const std::string& path) {
+  if (path.empty() || path.find('\0') != std::string::npos) return {};
+  std::error_code error;
+  const bool climbs = Contains('/' + path + '/', "/../");
+  if (IsUrl(path)) return climbs ? "" : path;
+  // Past a part that is missing, ".." would be undone as text, and links after it not followed.
+  const fs::path real =
+      climbs ? fs::canonical(path, error) : fs::weakly_canonical(fs::absolute(path, error), error);
+  return error ? "" : real.string();
+}
+
 }  // namespace
 
 bool IsUrl(std::string_view path) {
   const std::string_view scheme = Before(path, "://");
   return scheme.size() < path.size() && !scheme.empty() && !Contains(scheme, "/") &&
          !Contains(scheme, ".");
-}
-
-std::string RealPath(const std::string& path) {
-  if (path.empty() || path.find('\0') != std::string::npos) return {};
-  std::error_code error;
-  const std::vector<std::string_view> parts = Split(path, '/');
-  const bool climbs = std::count(parts.begin(), parts.end(), "..") > 0;
-  if (IsUrl(path)) return climbs ? "" : path;
-  // Past a part that is missing, ".." would be undone as text, and links after it not followed.
-  const fs::path real =
-      climbs ? fs::canonical(path, error) : fs::weakly_canonical(fs::absolute(path, error), error);
-  return error ? "" : real.string();
 }
 
 Roots::Roots(const std::vector<std::string>& paths) {
@@ -74,8 +74,7 @@ std::vector<std::string> Roots::Folders() const {
 bool Roots::Holds(const std::string& path) const {
   if (built_in_) return path == built_in_->name;
   const std::string real = RealPath(path);
-  return std::any_of(roots_.begin(), roots_.end(),
-                     [&](const Root& root) { return IsWithin(real, root.real); });
+  return std::ranges::any_of(roots_, [&](const Root& root) { return IsWithin(real, root.real); });
 }
 
 void Roots::Require(const std::string& path) const {
@@ -119,7 +118,7 @@ Capture Roots::Find(const std::vector<std::string>& paths) const {
   Capture capture = FindCapture(paths);
   for (HostFile& file : capture.files) file.read_from_copy = true;
   // The files of a bucket are read from copies elsewhere.
-  if (std::all_of(paths.begin(), paths.end(), IsUrl)) return capture;
+  if (std::ranges::all_of(paths, IsUrl)) return capture;
   for (const HostFile& file : capture.files) {
     Require(file.path);
     std::error_code error;

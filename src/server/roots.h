@@ -7,22 +7,20 @@
 namespace stepscope::server {
 
 bool IsUrl(std::string_view path);
-// Empty if it cannot be told where the path leads.
-std::string RealPath(const std::string& path);
 
 // The files and folders given at the start. Nothing outside them is served.
 class Roots {
  public:
   // Throws Error for one that does not exist.
   explicit Roots(const std::vector<std::string>& paths);
-  // One capture that is in no file, under its name.
+  // Serves only a capture that is built into the program. Its name is its path.
   explicit Roots(Capture built_in);
 
   std::vector<std::string> paths() const;
-  // Those that are folders or in buckets.
+  // The roots that are folders or in buckets.
   std::vector<std::string> Folders() const;
   bool Holds(const std::string& path) const;
-  // Throws Refusal unless it is held. It need not exist.
+  // Throws Refusal unless the path is inside a root. It need not exist.
   void Require(const std::string& path) const;
   // The path as given or, if it is relative to a root, joined to that; for none, the first root.
   // Throws Refusal, alike for all outside paths whether or not they exist.

@@ -22,10 +22,9 @@ struct Call {
   bool use_cache;
   Job& job;
 
-  // Of the parameters named `path`, or else the first root. Throws Refusal for one outside the
-  // roots.
+  // The parameters named `path`, or else the first root. Throws Refusal for one outside the roots.
   std::vector<std::string> Paths() const;
-  // The capture there. This may wait for other requests to end.
+  // The capture at those paths. This may wait for other requests to end.
   std::shared_ptr<OpenCapture> Open() const { return store.Open({Paths()})[0]; }
   // Runs the command within a server's limits, and replies with the command line's JSON.
   HttpReply Run(const Command& command, Request asked) const;
@@ -47,6 +46,6 @@ std::vector<Route> CapturingRoutes();
 std::vector<Route> TimelineRoutes();
 // The commands that the server offers, with their options and tables, as JSON.
 std::string CatalogJson();
-HttpReply AnswerTile(const Call& call);
+std::string TileBytes(const timeline::Timeline& timeline, const HttpRequest& request);
 
 }  // namespace stepscope::server

@@ -17,13 +17,7 @@ namespace {
 // No `<` is left to end the script element or to start a comment in it.
 std::string ForScriptElement(std::string_view json) {
   std::string safe;
-  for (const char c : json) {
-    if (c == '<') {
-      safe += "\\u003c";
-    } else {
-      safe += c;
-    }
-  }
+  for (const char c : json) safe += c == '<' ? "\\u003c" : std::string_view(&c, 1);
   return safe;
 }
 

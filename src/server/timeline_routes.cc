@@ -146,27 +146,30 @@ std::string AddUp(const Timeline& timeline, const HttpRequest& request) {
   const std::string wanted = request.Text("rows");
   for (size_t id = 0; wanted.empty() && id < timeline.rows().size(); ++id) rows.insert(id);
   for (const std::string_view part : Split(wanted, ',')) {
-    if (part.empty()) continue;
     const auto [first, last] = ParseIndexes(part, timeline.rows().size());
     for (size_t id = first; id <= last; ++id) rows.insert(id);
   }
   return ToJson(Totals(timeline, {rows.begin(), rows.end()}, WindowOf(request, timeline)));
 }
 
-Route OnTimeline(std::string name, std::string (*answer)(const Timeline&, const HttpRequest&)) {
-  return {std::move(name), [answer](const Call& call) {
+Route OnTimeline(std::string name, std::string (*answer)(const Timeline&, const HttpRequest&),
+                 std::string_view type = kJsonType) {
+  return {std::move(name), [=](const Call& call) {
             const std::shared_ptr<OpenCapture> capture = call.Open();
-            return HttpReply{
-                answer(capture->Timeline(call.use_cache, call.job.progress()), call.request)};
+            const Timeline& timeline = capture->Timeline(call.use_cache, call.job.progress());
+            return HttpReply{answer(timeline, call.request), type};
           }};
 }
 
 }  // namespace
 
 std::vector<Route> TimelineRoutes() {
-  return {OnTimeline("timeline", Layout),        {"timeline/tile", AnswerTile},
-          OnTimeline("timeline/event", Details), OnTimeline("timeline/flows", Arrows),
-          OnTimeline("timeline/search", Find),   OnTimeline("timeline/totals", AddUp)};
+  return {OnTimeline("timeline", Layout),
+          OnTimeline("timeline/tile", TileBytes, "application/octet-stream"),
+          OnTimeline("timeline/event", Details),
+          OnTimeline("timeline/flows", Arrows),
+          OnTimeline("timeline/search", Find),
+          OnTimeline("timeline/totals", AddUp)};
 }
 
 }  // namespace stepscope::server

@@ -24,7 +24,7 @@ struct PieceRecord {
   float busy_ps;
   uint32_t count;
   EventId longest;
-  uint32_t label;  // Into the header's list.
+  uint32_t label;  // An index into the header's list of labels.
 };
 
 struct SwingRecord {
@@ -109,7 +109,7 @@ class Tile {
   const TimeRange window_;
   const double pixels_;
   const double scale_;
-  const int level_;  // A bucket is from one pixel to two.
+  const int level_;  // A bucket lasts 2^level picoseconds, and is one to two pixels wide.
   const timeline::Pattern pattern_;
   std::vector<timeline::Piece> pieces_;
   HashMap<uint64_t, uint32_t> numbers_;
@@ -120,15 +120,13 @@ class Tile {
 
 }  // namespace
 
-HttpReply AnswerTile(const Call& call) {
-  const std::shared_ptr<OpenCapture> capture = call.Open();
-  const timeline::Timeline& timeline = capture->Timeline(call.use_cache, call.job.progress());
-  if (call.request.Integer("version", 0, UINT32_MAX, timeline.version()) != timeline.version())
+std::string TileBytes(const timeline::Timeline& timeline, const HttpRequest& request) {
+  if (request.Integer("version", 0, UINT32_MAX, timeline.version()) != timeline.version())
     throw Refusal(kOutOfDate, "the capture's files have changed since this timeline was opened");
-  Tile tile(WindowOf(call.request, timeline), call.request.Integer("pixels", 1, kMostPixels),
-            PatternOf(call.request));
+  Tile tile(WindowOf(request, timeline), request.Integer("pixels", 1, kMostPixels),
+            PatternOf(request));
   // "ROW:FIRST-LAST,..."
-  const std::string wanted = call.request.Text("lanes");
+  const std::string wanted = request.Text("lanes");
   for (const std::string_view part : Split(wanted, ',')) {
     const size_t id = ParseIndexes(Before(part, ":"), timeline.rows().size()).first;
     const Row& row = timeline.rows()[id];
@@ -139,7 +137,7 @@ HttpReply AnswerTile(const Call& call) {
     if (row.counter) tile.AddCounter(id, row.counter->series());
     for (size_t lane = first; !row.counter && lane <= last; ++lane) tile.AddLane(id, row, lane);
   }
-  return {tile.Bytes(), "application/octet-stream"};
+  return tile.Bytes();
 }
 
 }  // namespace stepscope::server

@@ -30,7 +30,8 @@ HttpReply StillWorking(Job& job, Status status) {
   return {Dump(body), kJsonType, status, {{"Retry-After", "1"}}};
 }
 
-// For those who work through a tunnel. Tiles are exempt, since a zoom cannot spare the time.
+// Compression helps over a slow link, such as an SSH tunnel. It would delay a zoom, so the
+// timeline's tiles are sent as they are.
 void Compress(HttpReply& reply, const HttpRequest& request) {
   constexpr size_t kWorthCompressing = 256 << 10;
   if (reply.body.size() < kWorthCompressing || reply.body.size() > INT32_MAX ||
@@ -94,7 +95,7 @@ HttpReply Viewer::RunRoute(const Route& route, const HttpRequest& request) {
         return route.answer(
             {request, roots_, settings_.capturing, store_, settings_.use_cache, own});
       });
-  // RFC 7240. The viewer asks so, to show progress between its tries.
+  // The viewer sends this header (RFC 7240), so that it can show progress between its tries.
   const bool polls = Contains(request.Header("prefer"), "respond-async");
   std::optional<HttpReply> reply = job->Await(
       polls ? std::chrono::milliseconds(400) : settings_.time_limit, request.client_has_gone);
