@@ -59,7 +59,7 @@ enum class InputKind : uint8_t {
   kRunIfAny,    // One run, unless an option names the input.
   kRuns,        // Two or more.
   kRunFolders,  // Folders that hold runs.
-  kOther,       // The command's usage says.
+  kOther,       // Described by the command's `usage`.
   kUnparsed,    // All the words of the command line, options included.
 };
 
@@ -82,7 +82,7 @@ class Reduction {
   // The same, in two halves that different machines can run.
   virtual std::string Pack(const Trace& host) = 0;
   virtual void MergePacked(std::string summary) = 0;
-  // Between the two captures of an analysis that compares.
+  // Called between the two captures of an analysis that compares.
   virtual void NextCapture() = 0;
   virtual void Finish(Result& result) = 0;
 };
@@ -92,7 +92,7 @@ class Context {
  public:
   virtual ~Context() = default;
   virtual const std::vector<Command>& commands() const = 0;
-  // A capture that both commands read is found only once.
+  // Runs another command. If it reads a capture, that is the capture of the outer request.
   virtual Result Run(const Command& command, Request request) = 0;
   // Every host of the request's capture at once, with the events' arguments.
   virtual Hosts LoadHosts(Caveats& caveats) = 0;
@@ -104,8 +104,8 @@ class Context {
 struct Screen {
   enum class Layout : uint8_t {
     kTables,    // The first few tables that have rows, with three digits.
-    kReport,    // The first screen.
-    kFindings,  // Sentences.
+    kReport,    // The summary, bars, findings and top ops of `report`.
+    kFindings,  // The findings, as sentences.
     kVerdict,   // The summary's verdict, and then as kTables.
     kRecords,   // Every table, with six digits. Caveats go to standard error.
     kLinks,     // As kRecords, but no cell is shortened.

@@ -1,5 +1,5 @@
 // The events, straight from the traces' columns. Conditions on id, host, device, track, name and
-// time choose stretches of a track, or of the list of events with a name.
+// time choose slices of a track, or of the list of events with a name.
 
 #include <algorithm>
 #include <numeric>
@@ -27,14 +27,12 @@ class HostIndex {
  public:
   explicit HostIndex(const Trace& trace) : trace_(trace), longest_(trace.tracks.size(), -1) {}
 
-  // In order of id.
+  // The events whose name meets the condition, in order of id.
   const std::vector<EventId>& Named(const Condition& condition) {
     if (by_name_.empty()) ListByName();
     const std::string pattern(TextOf(condition.value));
-    const std::vector<EventId>* exact = condition.op == SQLITE_INDEX_CONSTRAINT_EQ
-                                            ? Find(by_name_, std::string_view(pattern))
-                                            : nullptr;
-    if (exact != nullptr) return *exact;
+    const std::vector<EventId>* exact = Find(by_name_, std::string_view(pattern));
+    if (exact != nullptr && condition.op == SQLITE_INDEX_CONSTRAINT_EQ) return *exact;
     const auto [entry, added] = by_pattern_.try_emplace({condition.op, pattern});
     std::vector<EventId>& events = entry->second;
     if (!added || condition.op == SQLITE_INDEX_CONSTRAINT_EQ) return events;
@@ -54,6 +52,7 @@ class HostIndex {
 
  private:
   void ListByName() {
+    // Inserting moves the lists, so all names go in before any list's address is taken.
     for (const Label& label : trace_.labels) by_name_[label.name];
     std::vector<std::vector<EventId>*> lists;
     lists.reserve(trace_.labels.size());
@@ -121,8 +120,8 @@ class EventsTable final : public VirtualTable {
   std::unique_ptr<Cursor> Open() override { return std::make_unique<Events>(*this); }
 
  private:
-  // Positions in a list of events or, without one, events.
-  struct Stretch {
+  // A range of positions in `list` or, if that is null, a range of event ids.
+  struct Slice {
     size_t host;
     const Track* track;
     const EventId* list;
@@ -143,7 +142,7 @@ class EventsTable final : public VirtualTable {
     caveats_.AddNew(no_match);
   }
 
-  std::vector<Stretch> WithId(int64_t id) const {
+  std::vector<Slice> WithId(int64_t id) const {
     const auto host = static_cast<size_t>(id >> Cells::kEventBits);
     const auto event = static_cast<EventId>(id);
     for (size_t i = 0; host < hosts_.size() && i < hosts_[host]->tracks.size(); ++i) {
@@ -155,16 +154,14 @@ class EventsTable final : public VirtualTable {
   }
 
   void AddHost(size_t host, const std::vector<Condition>& texts, const Bounds& bounds,
-               std::vector<Stretch>& out) {
+               std::vector<Slice>& out) {
     const Trace& trace = *hosts_[host];
     const auto passes = [&](int column, std::string_view text) {
-      return std::all_of(texts.begin(), texts.end(), [&](const Condition& c) {
-        return c.column != column || Matches(c, text);
-      });
+      return std::ranges::all_of(
+          texts, [&](const Condition& c) { return c.column != column || Matches(c, text); });
     };
     if (!passes(Cells::kHost, trace.host)) return;
-    const auto name = std::find_if(texts.begin(), texts.end(),
-                                   [](const Condition& c) { return c.column == Cells::kName; });
+    const auto name = std::ranges::find(texts, int{Cells::kName}, &Condition::column);
     const std::vector<EventId>* named =
         name == texts.end() ? nullptr : &indexes_[host].Named(*name);
     const Picos* starts = trace.events.start.begin();
@@ -187,14 +184,14 @@ class EventsTable final : public VirtualTable {
       const double reach = std::isfinite(bounds.first_end)
                                ? static_cast<double>(indexes_[host].Longest(id)) * (1 + 1e-15)
                                : 0;
-      const Stretch stretch{host, &track, named == nullptr ? nullptr : named->data(),
-                            from(std::max(bounds.first_start, bounds.first_end - reach)),
-                            from(bounds.last_start)};
-      if (stretch.first < stretch.end) out.push_back(stretch);
+      const Slice slice{host, &track, named == nullptr ? nullptr : named->data(),
+                        from(std::max(bounds.first_start, bounds.first_end - reach)),
+                        from(bounds.last_start)};
+      if (slice.first < slice.end) out.push_back(slice);
     }
   }
 
-  std::vector<Stretch> Choose(std::span<const Condition> conditions) {
+  std::vector<Slice> Choose(std::span<const Condition> conditions) {
     Load();
     std::vector<Condition> texts;
     Bounds bounds;
@@ -209,9 +206,9 @@ class EventsTable final : public VirtualTable {
           (type == SQLITE_INTEGER || type == SQLITE_FLOAT))
         bounds.Narrow(condition);
     }
-    std::vector<Stretch> stretches;
-    for (size_t host = 0; host < hosts_.size(); ++host) AddHost(host, texts, bounds, stretches);
-    return stretches;
+    std::vector<Slice> slices;
+    for (size_t host = 0; host < hosts_.size(); ++host) AddHost(host, texts, bounds, slices);
+    return slices;
   }
 
   class Events final : public Cursor {
@@ -226,14 +223,14 @@ class EventsTable final : public VirtualTable {
       while (true) {
         if (!rest_.empty() && rest_.back().first == rest_.back().end) rest_.pop_back();
         if (rest_.empty()) return false;
-        Stretch& now = rest_.back();
+        Slice& now = rest_.back();
         event_ = now.list == nullptr ? static_cast<EventId>(now.first) : now.list[now.first];
         ++now.first;
         if (table_.selected_[now.host].HasEvent(*now.track, event_)) return true;
       }
     }
     Value Get(int column) override {
-      const Stretch& now = rest_.back();
+      const Slice& now = rest_.back();
       return cells_.Get(*table_.hosts_[now.host], now.host, *now.track, event_,
                         static_cast<Cells::Column>(column));
     }
@@ -241,7 +238,7 @@ class EventsTable final : public VirtualTable {
 
    private:
     EventsTable& table_;
-    std::vector<Stretch> rest_;
+    std::vector<Slice> rest_;
     EventId event_ = kNone;
     Cells cells_;
   };

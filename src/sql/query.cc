@@ -51,7 +51,7 @@ void AddMedian(sqlite3* database) {
 }
 
 // A database that holds nothing, and can reach no file.
-Database OpenSealed() {
+Database OpenSandbox() {
   sqlite3* opened = nullptr;
   const int status =
       sqlite3_open_v2(":memory:", &opened, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
@@ -64,7 +64,8 @@ Database OpenSealed() {
        {SQLITE_DBCONFIG_ENABLE_LOAD_EXTENSION, SQLITE_DBCONFIG_ENABLE_FTS3_TOKENIZER})
     sqlite3_db_config(opened, feature, 0, nullptr);
   sqlite3_limit(opened, SQLITE_LIMIT_ATTACHED, 0);
-  // These pass for read-only, and some pragmas act while they are only being prepared.
+  // SQLite counts these statements as read-only, and some pragmas act while they are only being
+  // prepared.
   const auto authorize = [](void*, int action, const char*, const char*, const char*, const char*) {
     const bool refused = action == SQLITE_ATTACH || action == SQLITE_DETACH ||
                          action == SQLITE_PRAGMA || action == SQLITE_TRANSACTION ||
@@ -130,7 +131,7 @@ Result Answer(const Request& request, Context& context) {
   if (query.empty()) throw UsageError("sql takes a PATH and a QUERY");
   Catalog catalog(request, context);
   Clock::time_point deadline = Clock::now() + kLongestQuery;
-  const Database database = OpenSealed();
+  const Database database = OpenSandbox();
   for (const auto& [name, table] : catalog.tables()) Register(database.get(), name, *table);
   if (request.limited) Limit(database.get(), deadline);
   const Statement statement = Prepare(database.get(), query, catalog);

@@ -10,7 +10,7 @@ namespace stepscope::sql {
 constexpr std::chrono::seconds kLongestQuery(10);
 constexpr int64_t kWorkingMib = 1024;
 
-// Only what a query reads is worked out. Its errors have SQLite's own words if it is at fault.
+// The command `sql`. It computes only the tables that the query reads.
 Command DeclareSql();
 
 [[noreturn]] void FailForTime();

@@ -10,7 +10,8 @@
 
 namespace stepscope::sql {
 
-// SQLite types each value and a table each column, so the rows are all gathered first.
+// Gathers a query's rows. In SQLite each value has a type of its own, so a column's type is known
+// only after the last row.
 class ResultRows {
  public:
   explicit ResultRows(sqlite3_stmt* statement);

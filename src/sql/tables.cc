@@ -11,7 +11,7 @@
 namespace stepscope::sql {
 namespace {
 
-// Rows that are worked out whole when first read. Equal values are looked up, for joins.
+// A command's table, computed in full when it is first read. Text columns get an index for joins.
 class RowsTable final : public VirtualTable {
  public:
   using Read = std::function<const Table&(std::string_view options)>;
@@ -48,7 +48,7 @@ class RowsTable final : public VirtualTable {
       const auto is_argument = [&](const Condition& c) {
         return c.column == std::ssize(owner_.spec_.columns);
       };
-      const auto argument = std::find_if(conditions.begin(), conditions.end(), is_argument);
+      const auto argument = std::ranges::find_if(conditions, is_argument);
       table_ = &owner_.read_(argument == conditions.end() ? "" : TextOf(argument->value));
       chosen_ = nullptr;
       next_ = 0;
@@ -103,8 +103,8 @@ std::string Identifier(std::string_view name) {
 
 }  // namespace
 
-// A main table goes by its command's name, and every table by both names. One also goes by its own
-// name alone, if no earlier table took it.
+// A command's main table is named COMMAND, and each of its tables COMMAND_TABLE. A table also gets
+// the short name TABLE, if no earlier one has taken it.
 Catalog::Catalog(const Request& request, Context& context) : request_(request), context_(context) {
   tables_["events"] = MakeEventsTable(request, context, caveats_);
   std::vector<std::pair<std::string, std::shared_ptr<VirtualTable>>> short_names;

@@ -7,7 +7,7 @@
 
 namespace stepscope::sql {
 
-// Reading it adds the capture's caveats.
+// Reading the table adds the capture's caveats.
 std::unique_ptr<VirtualTable> MakeEventsTable(const Request& request, Context& context,
                                               Caveats& caveats);
 
@@ -17,7 +17,7 @@ class Catalog {
   Catalog(const Request& request, Context& context);
 
   const std::map<std::string, std::shared_ptr<VirtualTable>>& tables() const { return tables_; }
-  // Of what has been read.
+  // The caveats of the tables that have been read.
   const Caveats& caveats() const { return caveats_; }
 
  private:

@@ -45,7 +45,7 @@ int Connect(sqlite3* database, void* own, int /*count*/, const char* const* /*ar
   return status;
 }
 
-// The plan is a pair of letters for each condition: its column and its operator.
+// The plan is a pair of bytes for each condition: its column and its operator.
 int Plan(sqlite3_vtab* handle, sqlite3_index_info* index) {
   const VirtualTable& table = TableOf(handle);
   std::string plan;

@@ -95,7 +95,8 @@ std::shared_ptr<const Input> ReadEntry(std::string_view kind, const std::string&
   }
 }
 
-// The binding fails to compile once Trace gains a field.
+// Encodes or decodes a trace. The binding fails to compile once Trace gains a field, so that none
+// is forgotten.
 template <typename Codec, typename AnyTrace>
 void Transfer(Codec& codec, AnyTrace& trace) {
   auto& [host, origin, process, kind, framework, extent, count, inferred, unread, events, tracks,
@@ -197,7 +198,7 @@ std::optional<Result> CachedAnswer(const std::string& key, const Command& analys
 }
 
 void CacheAnswer(const std::string& key, const Result& result) {
-  constexpr size_t kMostCells = 100'000;  // A millisecond's writing.
+  constexpr size_t kMostCells = 100'000;  // About a millisecond to write.
   constexpr size_t kAnswersPerTrim = 32;
   size_t cells = 0;
   for (const Table& table : result.tables) {

@@ -11,7 +11,7 @@
 // and an entry that is damaged is a miss. A key is empty if there must be no entry.
 namespace stepscope {
 
-// It changes with the file and with this program. Take it before reading the file.
+// The key changes with the file and with this program. Take it before reading the file.
 std::string TraceKey(const HostFile& file);
 std::optional<Trace> CachedTrace(const std::string& key);
 bool FitsInCache(const Trace& trace);

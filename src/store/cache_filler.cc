@@ -21,7 +21,7 @@ namespace {
 
 // The task must take neither time nor memory from the user's next command, nor hold a terminal or a
 // pipe that someone waits on.
-void StepAside() {
+void MoveToBackground() {
   constexpr unsigned kLongestTaskSeconds = 900;
   setsid();
   closefrom(STDERR_FILENO + 1);
@@ -58,7 +58,7 @@ void CacheFiller::Start() {
 }
 
 void DoCacheTask() {
-  StepAside();
+  MoveToBackground();
   const auto task = Input::Open("/dev/stdin");
   std::vector<HostAddress> addresses;
   Decoder in(task->bytes());

@@ -15,18 +15,14 @@
 namespace stepscope {
 namespace {
 
-std::vector<std::string> FilesOf(const Capture& capture) {
-  std::vector<std::string> files;
+std::string VersionsOf(const Capture& capture) {
+  std::string versions;
+  std::string_view previous;  // The hosts of one archive share a path.
   for (const HostFile& file : capture.files) {
-    if (files.empty() || files.back() != file.path) files.push_back(file.path);
+    if (std::exchange(previous, file.path) != file.path)
+      versions += file.path + ' ' + SettledVersionOf(file.path) + ';';
   }
-  return files;
-}
-
-std::string VersionsOf(const std::vector<std::string>& files) {
-  std::string version;
-  for (const std::string& file : files) version += file + ' ' + SettledVersionOf(file) + ';';
-  return version;
+  return versions;
 }
 
 // An archive may have changed since it was unpacked, and which members are read may change too.
@@ -40,25 +36,22 @@ std::string MembersOf(const Capture& capture) {
 
 }  // namespace
 
-CaptureStore::Entry::Entry(Paths paths, Capture found)
-    : paths(std::move(paths)), files(FilesOf(found)), capture(std::move(found)) {}
-
 std::shared_ptr<CaptureStore::Entry> CaptureStore::Current(const Paths& paths) const {
-  const auto found = std::find_if(entries_.begin(), entries_.end(), [&](const auto& entry) {
-    return !entry->outdated && entry->paths == paths;
-  });
+  const auto found = std::ranges::find_if(
+      entries_, [&](const auto& entry) { return !entry->outdated && entry->paths == paths; });
   return found == entries_.end() ? nullptr : *found;
 }
 
 std::shared_ptr<CaptureStore::Entry> CaptureStore::Find(const Paths& paths) {
-  // Searching a folder takes longer than a zoom may, so only its known files are checked each time.
+  // Searching a folder would delay every zoom, so between searches the viewer checks only the files
+  // that it already knows.
   const bool for_viewer = settings_.holding == Holding::kEverything;
   const std::chrono::seconds search_every(storage::IsBucket(paths[0]) ? 30 : 1);
   std::unique_lock lock(mutex_);
   std::shared_ptr<Entry> held = Current(paths);
   const bool is_recent = for_viewer && held && Clock::now() - held->searched < search_every;
   lock.unlock();
-  if (is_recent && VersionsOf(held->files) == held->version) return held;
+  if (is_recent && VersionsOf(held->capture.found()) == held->version) return held;
 
   const Capture found = settings_.find(paths);
   // A pipe's bytes can be read only once, and the next request gets others.
@@ -66,7 +59,7 @@ std::shared_ptr<CaptureStore::Entry> CaptureStore::Find(const Paths& paths) {
     return VersionOf(file.path).id.empty();
   });
   const auto fresh = std::make_shared<Entry>(paths, found);
-  fresh->version = VersionsOf(fresh->files);
+  fresh->version = VersionsOf(found);
   fresh->identity = MembersOf(found);
   // The viewer does not read a capture again merely because a newer one has begun beside it.
   if (!for_viewer) fresh->identity += Encode(found.name, found.caveats);
@@ -78,7 +71,7 @@ std::shared_ptr<CaptureStore::Entry> CaptureStore::Find(const Paths& paths) {
   if (!is_current()) {
     lock.unlock();
     fresh->expected_bytes = is_pipe ? 0 : ExpectedBytes(found);
-    // It will be read a batch at a time, and must not push others out.
+    // A capture beyond the budget is read a batch at a time, and must not push others out.
     if (!for_viewer && fresh->expected_bytes > settings_.budget_bytes) fresh->expected_bytes = 0;
     lock.lock();
   }
@@ -97,8 +90,7 @@ bool CaptureStore::HasRoomFor(const Entries& wanted) const {
   size_t in_use = 0;
   size_t largest = 0;
   for (const auto& entry : entries_) {
-    if (entry->users == 0 || std::find(wanted.begin(), wanted.end(), entry) != wanted.end())
-      continue;
+    if (entry->users == 0 || std::ranges::count(wanted, entry) > 0) continue;
     in_use += entry->bytes();
     largest = std::max(largest, entry->bytes());
   }
@@ -123,7 +115,7 @@ std::vector<std::shared_ptr<OpenCapture>> CaptureStore::Open(const std::vector<P
   for (const std::shared_ptr<Entry>& entry : wanted) {
     if (entry->users++ == 0)
       entry->reserved = !entry->capture.has_hosts() ? entry->expected_bytes : 0;
-    // It may have been dropped during the wait, and found again by another request.
+    // The entry may have been dropped during the wait, and found again by another request.
     entries_.remove(entry);
     entry->outdated = entry->outdated || Current(entry->paths) != nullptr;
     entries_.push_front(entry);
@@ -145,7 +137,7 @@ void CaptureStore::Release(std::shared_ptr<Entry> entry) {
     entry->outdated = true;
   entry.reset();  // The list still holds it.
   Trim(std::move(lock));
-  // Reading leaves much behind in the heap of the thread that did it.
+  // Reading frees much memory, which malloc would otherwise keep for the thread that did it.
   if (was_read) malloc_trim(0);
   released_.notify_all();
 }
@@ -154,7 +146,8 @@ void CaptureStore::Trim(std::unique_lock<std::mutex> lock) {
   constexpr size_t kMostEntries = 256;
   size_t total = 0;
   for (const auto& entry : entries_) total += entry->bytes();
-  // Half of what reading takes is soon given back, and for one capture that is not worth another.
+  // Half of the memory reserved for reading is freed once the read ends, so no other capture is
+  // dropped to make room for that half.
   if (const Entry& latest = *entries_.front(); !latest.capture.has_hosts())
     total -= latest.bytes() / 2;
   Entries dropped;

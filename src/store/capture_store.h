@@ -48,20 +48,19 @@ class CaptureStore {
   bool ShouldHold(const OpenCapture& capture);
 
   const StoreSettings& settings() const { return settings_; }
-  // Each one's first path and bytes, the most recently used first.
+  // The first path and the size of each capture in memory, the most recently used first.
   std::vector<std::pair<std::string, size_t>> Held();
 
  private:
   using Clock = std::chrono::steady_clock;
   struct Entry {
-    Entry(Paths paths, Capture found);
-    // While it is in use, it may be in the middle of being read.
+    Entry(Paths paths, Capture found) : paths(std::move(paths)), capture(std::move(found)) {}
+    // A capture that is in use may be half read, so what was reserved for it counts.
     size_t bytes() const { return std::max(capture.bytes(), users > 0 ? reserved : 0); }
 
     const Paths paths;
-    const std::vector<std::string> files;
-    std::string version;
-    std::string identity;
+    std::string version;        // Of its files.
+    std::string identity;       // Whatever else must be unchanged for the entry to be reused.
     size_t expected_bytes = 0;  // Zero if it is not to be held.
     OpenCapture capture;
     // These are guarded by the store's mutex.

@@ -16,7 +16,7 @@ namespace {
 struct Task {
   std::string analysis;
   Request request;
-  std::string folder;  // That a relative path starts from.
+  std::string folder;  // The working folder, for relative paths.
   HostAddress file;
   std::string rename;
 };
@@ -27,43 +27,14 @@ struct Reply {
   std::string summary;
 };
 
-class Cluster {
- public:
-  Cluster(const Command& analysis, const Request& request)
-      : analysis_(analysis), request_(request) {
-    std::error_code error;
-    folder_ = std::filesystem::current_path(error);
-    Ask(fmt::format("cluster.connect\n{}\n{}", request.ray_address,
-                    std::filesystem::read_symlink("/proc/self/exe", error).string()));
+std::string AskCluster(const Request& request, const std::string& job,
+                       const std::string& input = {}) {
+  try {
+    return AskCompanion(job, input);
+  } catch (const Error& error) {
+    throw Error(fmt::format("--ray {}: {}", request.ray_address, error.what()));
   }
-
-  void Submit(size_t number, const HostFile& file, const std::string& rename = {}) const {
-    Ask(fmt::format("cluster.submit\n{}", number),
-        BuildId() + Encode(Task{std::string(analysis_.name), request_, folder_,
-                                HostAddress::Of(file), rename}));
-  }
-
-  Reply Take(size_t number, const HostFile& file) const {
-    const std::string bytes = Ask(fmt::format("cluster.take\n{}\n{}", number, file.path));
-    Reply reply;
-    Decoder in(bytes);
-    in(reply);
-    return reply;
-  }
-
- private:
-  std::string Ask(const std::string& job, const std::string& input = {}) const {
-    try {
-      return AskCompanion(job, input);
-    } catch (const Error& error) {
-      throw Error(fmt::format("--ray {}: {}", request_.ray_address, error.what()));
-    }
-  }
-
-  const Command& analysis_;
-  const Request& request_;
-  std::string folder_;
-};
+}
 
 }  // namespace
 
@@ -73,16 +44,31 @@ Caveats ReduceOnCluster(const Command& analysis, const Request& request, const C
   constexpr size_t kMostAhead = 2048;
   const std::vector<HostFile>& files = capture.files;
   if (files[0].input) throw UsageError("--ray needs files that the cluster's workers can open");
-  const Cluster cluster(analysis, request);
+  std::error_code error;
+  const std::string folder = std::filesystem::current_path(error);
+  const std::string program = std::filesystem::read_symlink("/proc/self/exe", error);
+  AskCluster(request, fmt::format("cluster.connect\n{}\n{}", request.ray_address, program));
+  const auto submit = [&](size_t i, const std::string& rename) {
+    const Task task{std::string(analysis.name), request, folder, HostAddress::Of(files[i]), rename};
+    AskCluster(request, fmt::format("cluster.submit\n{}", i), BuildId() + Encode(task));
+  };
+  const auto take = [&](size_t i) {
+    const std::string bytes =
+        AskCluster(request, fmt::format("cluster.take\n{}\n{}", i, files[i].path));
+    Reply reply;
+    Decoder in(bytes);
+    in(reply);
+    return reply;
+  };
   HostList host_list(capture);
   for (size_t i = 0, submitted = 0; i < files.size(); ++i) {
-    for (; submitted < std::min(files.size(), i + kMostAhead); ++submitted)
-      cluster.Submit(submitted, files[submitted]);
-    Reply reply = cluster.Take(i, files[i]);
+    for (; submitted < std::min(files.size(), i + kMostAhead); ++submitted) submit(submitted, "");
+    Reply reply = take(i);
     const std::string name = reply.failure.empty() ? host_list.Add(files[i], reply.identity) : "";
+    // A summary holds its host's name, so a host that had to be renamed is summarised again.
     if (name != reply.identity.host) {
-      cluster.Submit(i, files[i], name);
-      reply = cluster.Take(i, files[i]);
+      submit(i, name);
+      reply = take(i);
     }
     if (reply.failure.empty()) {
       reduction.MergePacked(std::move(reply.summary));
@@ -103,7 +89,7 @@ std::string DoClusterTask(std::string_view bytes) {
   std::error_code error;
   std::filesystem::current_path(task.folder, error);
   const HostFile file = task.file.Open();
-  // A host that only this node lacks is no damaged file, and must not be left out as one.
+  // A file that only this node cannot see must fail the command, and not be left out as damaged.
   if (std::filesystem::file_size(file.Location(), error) != file.size && file.part.empty() &&
       file.size > 0)
     throw Error(

@@ -63,7 +63,7 @@ std::shared_ptr<const Input> OpenFile(const HostFile& file) {
 Host ReadHost(const HostFile& file, const ReadOptions& options, Progress& progress) {
   constexpr uint64_t kLargeFile = uint64_t{16} << 20;
   constexpr std::chrono::milliseconds kSlowRead(250);
-  // Arguments stay in the file, so an entry would not spare reading it.
+  // Arguments stay in the file, so a cache entry would not spare reading it.
   const bool arguments = options.reads == Reads::kArguments;
   const std::string key = options.use_cache && !arguments ? TraceKey(file) : "";
   try {
@@ -84,7 +84,7 @@ Host ReadHost(const HostFile& file, const ReadOptions& options, Progress& progre
     if (!file.read_from_copy) check_unchanged();
     const auto elapsed = std::chrono::steady_clock::now() - started;
     if (key.empty() || (file.size < kLargeFile && elapsed < kSlowRead)) return host;
-    // Nobody should wait for the cache, unless that costs next to nothing beside reading again.
+    // The trace is cached now only if that takes a small share of the time that reading it took.
     constexpr int kNegligible = 20;
     if (options.reads == Reads::kAllEvents && TimeToCache(*host.trace) * kNegligible < elapsed) {
       CacheTrace(key, *host.trace);
@@ -102,8 +102,8 @@ Host ReadHost(const HostFile& file, const ReadOptions& options, Progress& progre
 
 HostIdentity IdentityOf(const HostFile& file, const Trace& trace) {
   HostIdentity host{trace.host, trace.caveats};
-  if (std::any_of(trace.devices.begin(), trace.devices.end(),
-                  [](const Device& device) { return device.work.size() > 0; })) {
+  if (std::ranges::any_of(trace.devices,
+                          [](const Device& device) { return device.work.size() > 0; })) {
     host.fingerprint =
         HashOf(file.size, trace.event_count, trace.extent.start, trace.extent.end,
                trace.origin_unix_ns.value_or(0), trace.host == file.host ? "" : trace.host);

@@ -63,7 +63,7 @@ class Invocation final : public Context {
     const std::string question = QuestionOf(analysis, request);
     OpenCapture* memory =
         found.size() == 1 && store_.ShouldHold(*opened_[0]) ? opened_[0].get() : nullptr;
-    if (const auto known = memory != nullptr ? memory->Recall(question) : std::nullopt)
+    if (const auto known = memory != nullptr ? memory->FindAnswer(question) : std::nullopt)
       return DecodeAnswer(*known, analysis);
     // Hosts that are in memory may have been read before their files changed.
     const bool is_held = std::ranges::any_of(opened_, &OpenCapture::has_hosts);
@@ -72,7 +72,7 @@ class Invocation final : public Context {
     Result result = Compute(analysis, request);
     // On a server, another request may have begun to read the files before they changed.
     if (store_.settings().holding != Holding::kEverything) CacheAnswer(key, result);
-    if (memory != nullptr) memory->Remember(question, EncodeAnswer(result));
+    if (memory != nullptr) memory->KeepAnswer(question, EncodeAnswer(result));
     return result;
   }
 

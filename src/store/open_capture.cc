@@ -27,15 +27,15 @@ size_t BytesOf(const Trace& trace) {
 // Estimates the memory of events' arguments, which is none if they are read from mapped files.
 size_t ArgumentBytes(const Capture& capture) {
   constexpr size_t kBytesPerEvent = 160;
-  size_t mapped = 0;
-  for (const HostFile& file : capture.files)
-    mapped += HasSuffix(file.path, Suffix::kArgumentsInFile) ? 1 : 0;
+  const auto is_mapped = [](const HostFile& file) {
+    return HasSuffix(file.path, Suffix::kArgumentsInFile);
+  };
   size_t events = 0;
   for (const auto& host : capture.hosts) events += host->event_count;
-  return mapped == capture.files.size() ? 0 : events * kBytesPerEvent;
+  return std::ranges::all_of(capture.files, is_mapped) ? 0 : events * kBytesPerEvent;
 }
 
-// Judged by its start.
+// How many times larger a file is once it is decompressed, estimated from its first megabyte.
 double ExpansionOf(const HostFile& file) {
   constexpr double kUsualInAZip = 10;
   try {
@@ -125,13 +125,13 @@ const timeline::Timeline& OpenCapture::Timeline(bool use_cache, Progress& progre
   return *timeline_;
 }
 
-std::optional<std::string> OpenCapture::Recall(const std::string& question) {
+std::optional<std::string> OpenCapture::FindAnswer(const std::string& question) {
   const std::lock_guard lock(mutex_);
   const auto known = answers_.find(question);
   return known == answers_.end() ? std::nullopt : std::optional(known->second);
 }
 
-void OpenCapture::Remember(const std::string& question, std::string answer) {
+void OpenCapture::KeepAnswer(const std::string& question, std::string answer) {
   constexpr size_t kMostAnswerBytes = 64 << 20;
   const size_t size = question.size() + answer.size();
   if (size > kMostAnswerBytes) return;

@@ -21,15 +21,16 @@ class OpenCapture {
 
   // Its files, before they are read.
   const Capture& found() const { return found_; }
-  // Whether at least that much of its hosts is in memory.
+  // Whether its hosts are in memory, with at least this level of detail.
   bool Holds(Reads reads);
   // The reading is cancelled only once no request waits for it. Throws Error if no host can be
   // read.
   Capture Load(const ReadOptions& options, Progress& progress);
   const timeline::Timeline& Timeline(bool use_cache, Progress& progress);
 
-  std::optional<std::string> Recall(const std::string& question);
-  void Remember(const std::string& question, std::string answer);
+  // Encoded answers, by the result of QuestionOf.
+  std::optional<std::string> FindAnswer(const std::string& question);
+  void KeepAnswer(const std::string& question, std::string answer);
 
   // An estimate of the memory that it holds.
   size_t bytes() const { return host_bytes_ + timeline_bytes_ + answer_bytes_; }
@@ -57,7 +58,7 @@ class OpenCapture {
   std::atomic<size_t> answer_bytes_ = 0;
 };
 
-// An estimate of the most memory that reading it will take.
+// An estimate of the most memory that reading the capture will take.
 size_t ExpectedBytes(const Capture& capture);
 
 }  // namespace stepscope
