@@ -1,18 +1,19 @@
 // The process behind `stepscope.open` in Python. It answers one command line after another, and
 // keeps captures in memory between them. python/stepscope/reading/program.py is the other side.
 //
-// A question is the line "LENGTH" and then that many bytes: the words, each followed by a NUL.
+// A question is its length as a native 32-bit integer, and then its words, separated by NULs.
 // A reply is the line "STATUS LENGTH" and then that many bytes: the JSON, or an error's message.
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include <cstdio>
-#include <iostream>
 #include <thread>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "cli/command_line.h"
 #include "cli/console.h"
 #include "cli/tools.h"
@@ -28,9 +29,9 @@ namespace {
 constexpr int kIdleMilliseconds = 10 * 60 * 1000;
 
 // Python closes the pipe when it ends, or when it no longer wants the answer.
-void EndWithTheClient() {
-  std::thread([] {
-    pollfd hung_up{STDIN_FILENO, 0, 0};
+void EndWithTheClient(int pipe) {
+  std::thread([pipe] {
+    pollfd hung_up{pipe, 0, 0};
     while (poll(&hung_up, 1, -1) <= 0) {
     }
     RemoveUnfinished();
@@ -38,14 +39,13 @@ void EndWithTheClient() {
   }).detach();
 }
 
-std::optional<std::vector<std::string>> ReadQuestion() {
-  size_t length = 0;
-  if (!(std::cin >> length) || std::cin.get() != '\n') return std::nullopt;
-  std::vector<std::string> words;
-  for (size_t read = 0; read < length; read += words.back().size() + 1) {
-    if (!std::getline(std::cin, words.emplace_back(), '\0')) return std::nullopt;
-  }
-  return words;
+std::optional<std::vector<std::string>> ReadQuestion(FILE* questions) {
+  uint32_t length = 0;
+  if (std::fread(&length, sizeof length, 1, questions) != 1) return std::nullopt;
+  std::string bytes(length, '\0');
+  if (std::fread(bytes.data(), 1, length, questions) != length) return std::nullopt;
+  const std::vector<std::string_view> words = Split(bytes, '\0');
+  return std::vector<std::string>(words.begin(), words.end());
 }
 
 std::pair<int, std::string> Answer(CaptureStore& store, std::vector<std::string> words) {
@@ -63,15 +63,20 @@ std::pair<int, std::string> Answer(CaptureStore& store, std::vector<std::string>
 }
 
 int Serve(const Request& /*request*/) {
-  EndWithTheClient();
+  // A question about the path /dev/stdin must not wait for the questions after it.
+  const int pipe = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+  FILE* questions = fdopen(pipe, "rb");
+  if (questions == nullptr || std::freopen("/dev/null", "rb", stdin) == nullptr)
+    throw Error("a session reads its questions from standard input");
+  EndWithTheClient(pipe);
   // It runs beside the user's own program, so it takes half of what a server would.
   const StoreSettings settings{Holding::kWhatFits, DefaultMemoryBudget() / 2};
   std::optional<CaptureStore> store(settings);
-  while (auto words = ReadQuestion()) {
+  while (auto words = ReadQuestion(questions)) {
     const auto [status, reply] = Answer(*store, std::move(*words));
     Print(fmt::format("{} {}\n", status, reply.size()));
     Print(reply);
-    if (pollfd next{STDIN_FILENO, POLLIN, 0}; poll(&next, 1, kIdleMilliseconds) == 0)
+    if (pollfd next{pipe, POLLIN, 0}; poll(&next, 1, kIdleMilliseconds) == 0)
       store.emplace(settings);
   }
   return 0;

@@ -93,5 +93,6 @@ def test_what_writes_or_calls_out_is_no_query(sweep):
     with serve(sweep) as server:
         # GET /api/capture only says whether the capture button is on.
         assert {server.get(name).status for name in writers if name != "capture"} == {404}
+        assert b"is not a run" in server.get("runs/latest", path=sweep).body
         assert server.get("ops", ray="127.0.0.1:1").status == 400
     assert not any(hasattr(stepscope.open(sweep), name) for name in writers)

@@ -114,3 +114,17 @@ def test_forked_workers_do_not_share_a_session(tmp_path):
     paths = [gpu_job(count).write(tmp_path / str(count)) for count in (3, 5)]
     with python(script, *paths) as client:
         assert client.stdout.read() == f"{[3, 5] * 4} 5\n"
+
+
+def test_standard_input_is_not_the_sessions_own():
+    with pytest.raises(stepscope.Error, match="is empty"):
+        stepscope.open("/dev/stdin").steps()
+
+
+def test_a_host_that_could_not_be_read_is_tried_again(tmp_path):
+    gpu_job().write(tmp_path, "a")
+    (tmp_path / "b.xplane.pb").write_bytes(b"")
+    capture = stepscope.open(tmp_path)
+    assert "host-unreadable" in [caveat.code for caveat in capture.steps().caveats]
+    (session,) = sessions()
+    assert not [m for m in session.memory_maps() if m.path.startswith(str(tmp_path))]

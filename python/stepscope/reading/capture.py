@@ -23,7 +23,9 @@ def _answer(command: str, options: Mapping[str, object], paths: Sequence[str]) -
         for name, value in options.items()
         if value is not None and value is not False and value not in ("", [], ())
     ]
-    answer, gate_failed = ask([*command.split(), "--json", *flags, "--", *paths])
+    words = [*command.split(), "--json", *flags, "--", *paths]
+    # A process stays connected to its first cluster, which the next question may not be for.
+    answer, gate_failed = ask(words, keep_session=not options.get("ray"))
     tables = [
         Table(
             spec["name"],

@@ -69,9 +69,9 @@ class _Session:
         encoded = [os.fsencode(word) for word in words]
         if any(b"\0" in word for word in encoded):
             raise UsageError("a path or an option holds a NUL character")
-        question = b"".join(word + b"\0" for word in encoded)
+        question = b"\0".join(encoded)
         with contextlib.suppress(BrokenPipeError):
-            self._questions.write(b"%d\n%b" % (len(question), question))
+            self._questions.write(len(question).to_bytes(4, sys.byteorder) + question)
             self._questions.flush()
         if header := self._replies.readline():
             status, length = map(int, header.split())
@@ -131,15 +131,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_after_fork)
 
 
-def ask(words: list[str]) -> tuple[Any, bool]:
+def ask(words: list[str], keep_session: bool) -> tuple[Any, bool]:
     """Returns a command line's JSON, and whether a gate failed."""
-    session = _take()
+    session = _take() if keep_session else _Session()
     try:
         status, reply = session.ask(words)
     except BaseException:
         session.end()  # This cancels the work, as after Ctrl-C.
         raise
-    _keep(session)
+    if keep_session:
+        _keep(session)
+    else:
+        session.end()
     if status in (0, _GATE_FAILED):
         return json.loads(reply), status == _GATE_FAILED
     said = reply.decode()
