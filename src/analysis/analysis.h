@@ -3,6 +3,7 @@
 #include <list>
 #include <utility>
 
+#include "analysis/common/add_up.h"
 #include "analysis/common/selection.h"
 #include "base/codec.h"
 #include "command/command.h"
@@ -13,8 +14,35 @@ namespace stepscope {
 // Every analysis. Each takes --steps, --kind, --phase and --top besides its own options.
 std::vector<Command> Analyses();
 
-// Makes a command's work from a class with a constructor that takes the Request, and with
-//   Summary Summarize(const Trace&) const;  void Merge(Summary);  void Finish(Result&);
+// An analysis derives from this and has three methods:
+//   Summary Summarize(const Trace&) const;  reduces one host, on any thread or machine
+//   void Merge(Summary);                    takes the hosts' summaries, in order
+//   void Finish(Result&);                   makes the tables
+// It reads its own options from request_, where it declares the members that hold them.
+class Analysis {
+ public:
+  explicit Analysis(const Request& request) : request_(request), steps_(request), text_(request) {}
+
+ protected:
+  const Request request_;
+  const StepFilter steps_;
+  const TextFilter text_;  // It keeps everything unless the command declares a FilterOption.
+};
+
+// Most analyses need no Merge of their own, because their summaries add up as AddUp describes.
+template <typename HostSummary>
+class SummingAnalysis : public Analysis {
+ public:
+  using Summary = HostSummary;
+  using Analysis::Analysis;
+
+  void Merge(Summary host) { AddUp(merged_, std::move(host)); }
+
+ protected:
+  Summary merged_;
+};
+
+// Makes a command's work from an analysis.
 template <typename Reducer>
 std::unique_ptr<Reduction> Start(const Request& request) {
   class Adapter final : public Reduction {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/picos.h"
 #include "table/table.h"
 
 namespace stepscope {
@@ -15,8 +16,9 @@ inline Value ToValue(const std::string& text) { return std::string_view(text); }
 inline Value ToValue(std::string&&) = delete;  // The value would outlive it.
 inline Value ToValue(double number) { return number; }
 inline Value ToValue(std::same_as<bool> auto flag) { return flag; }
+inline Value ToValue(std::same_as<PicoSum> auto time) { return ToMs(time); }
 template <std::integral Integer>
-  requires(!std::same_as<Integer, bool>)
+  requires(!std::same_as<Integer, bool> && !std::same_as<Integer, PicoSum>)
 Value ToValue(Integer integer) {
   return static_cast<int64_t>(integer);
 }
@@ -27,7 +29,8 @@ Value ToValue(const std::optional<T>& value) {
 
 constexpr bool kDetail = true;
 
-// A column's description, with how to read it from a row: a member pointer or a function.
+// A column's description, with how to read it from a row: a member pointer or a function. The
+// member may be of a base of Row, or of what Row points to. A PicoSum is shown in milliseconds.
 template <typename Row>
 struct Field {
   template <typename Getter>
@@ -44,6 +47,7 @@ struct Field {
 template <typename Row>
 class Schema {
  public:
+  using RowType = Row;
   using Fields = std::vector<Field<Row>>;
 
   Schema(std::string_view name, std::string_view meaning, Fields fields, const Fields& more = {})
@@ -77,6 +81,15 @@ class Schema {
  private:
   TableSpec spec_;
   Fields fields_;
+};
+
+// A table that starts empty and takes the rows of one schema. It copies their text.
+template <const auto& kSchema>
+struct TableOf : Table {
+  TableOf() : Table(*kSchema.spec()) {}
+  void Append(const typename std::remove_cvref_t<decltype(kSchema)>::RowType& row) {
+    kSchema.Append(*this, row);
+  }
 };
 
 }  // namespace stepscope

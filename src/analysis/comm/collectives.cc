@@ -44,8 +44,7 @@ struct Series {
   }
 };
 
-struct CollectiveRow {
-  Message message;
+struct Totals {
   int64_t count = 0;
   PicoSum exposed = 0;
   PicoSum hidden = 0;
@@ -53,6 +52,7 @@ struct CollectiveRow {
   double rate_sum = 0;  // The sum of 1 / seconds over the quickest device's executions.
   int64_t timed = 0;
 };
+using CollectiveRow = Keyed<Message, Totals>;
 
 // How nccl-tests measures each kind of collective. For any other kind, such as a broadcast, a
 // reduce or a send, both bandwidths are the message over the time.
@@ -74,7 +74,7 @@ const Traffic* TrafficOf(std::string_view kind) {
 }
 
 std::optional<double> AlgorithmBandwidth(const CollectiveRow& row) {
-  const auto& [kind, bytes, group_size] = row.message;
+  const auto& [kind, bytes, group_size] = row.key;
   const Traffic* traffic = TrafficOf(kind);
   const bool shared = traffic != nullptr && traffic->message_is_a_share;
   if (!bytes || (shared && !group_size) || row.timed == 0) return std::nullopt;
@@ -84,10 +84,10 @@ std::optional<double> AlgorithmBandwidth(const CollectiveRow& row) {
 // NCCL's measure, which can be compared with a link's speed whatever the kind and group.
 std::optional<double> BusBandwidth(const CollectiveRow& row) {
   const std::optional<double> algorithm = AlgorithmBandwidth(row);
-  const Traffic* traffic = TrafficOf(row.message.kind);
+  const Traffic* traffic = TrafficOf(row.key.kind);
   if (!algorithm || traffic == nullptr) return algorithm;
-  if (!row.message.group_size) return std::nullopt;
-  const double size = *row.message.group_size;
+  if (!row.key.group_size) return std::nullopt;
+  const double size = *row.key.group_size;
   return Known(*algorithm * traffic->crossings * (size - 1) / size);
 }
 
@@ -96,18 +96,16 @@ const Schema<CollectiveRow> kCollectives{
     "collectives",
     "One row for each kind, message size and group size, most exposed time first. Only steady "
     "executions and steps count. Times and counts are summed over devices.",
-    {{"kind", Unit::kText, [](Row r) { return std::string_view(r.message.kind); },
+    {{"kind", Unit::kText, [](Row r) { return std::string_view(r.key.kind); },
       "all-reduce, all-gather, reduce-scatter, all-to-all and so on."},
-     {"message_bytes", Unit::kBytes, [](Row r) { return r.message.bytes; },
+     {"message_bytes", Unit::kBytes, [](Row r) { return r.key.bytes; },
       "One device's share of the data, from the HLO or from NCCL's arguments."},
-     {"group_size", Unit::kInteger, [](Row r) { return r.message.group_size; },
+     {"group_size", Unit::kInteger, [](Row r) { return r.key.group_size; },
       "The number of devices in a group."},
-     {"count", Unit::kInteger, &CollectiveRow::count, "The number of executions."},
-     {"exposed_ms", Unit::kMs, [](Row r) { return ToMs(r.exposed); },
-      "Time that no compute overlaps."},
-     {"hidden_ms", Unit::kMs, [](Row r) { return ToMs(r.hidden); }, "Time that compute overlaps."},
-     {"wait_ms", Unit::kMs,
-      [](Row r) { return r.waiting ? std::optional(ToMs(*r.waiting)) : std::nullopt; },
+     {"count", Unit::kInteger, &Totals::count, "The number of executions."},
+     {"exposed_ms", Unit::kMs, &Totals::exposed, "Time that no compute overlaps."},
+     {"hidden_ms", Unit::kMs, &Totals::hidden, "Time that compute overlaps."},
+     {"wait_ms", Unit::kMs, &Totals::waiting,
       "The part of exposed_ms and hidden_ms beyond the quickest device's time, which is spent "
       "waiting for the last device to arrive. Null with only one device in the capture."},
      {"algorithm_gb_per_s", Unit::kNumber, AlgorithmBandwidth,
@@ -117,15 +115,15 @@ const Schema<CollectiveRow> kCollectives{
       "The bandwidth that each link carries, as nccl-tests defines it. It can be compared with a "
       "link's speed."}}};
 
-class Collectives {
- public:
-  using SeriesByKey = std::map<SeriesKey, Series>;
-  struct Summary {
-    SeriesByKey series;
-    int64_t devices = 0;
-  };
+using SeriesByKey = std::map<SeriesKey, Series>;
+struct Exchanges {
+  SeriesByKey series;
+  int64_t devices = 0;
+};
 
-  explicit Collectives(const Request& request) : steps_(request) {}
+class Collectives : public SummingAnalysis<Exchanges> {
+ public:
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
@@ -143,38 +141,27 @@ class Collectives {
     return summary;
   }
 
-  void Merge(const Summary& host) {
-    for (const auto& [key, series] : host.series) merged_[key].Add(series);
-    devices_ += host.devices;
-  }
-
   void Finish(Result& result) {
     const bool any_steady =
-        std::ranges::any_of(merged_, [](auto& entry) { return entry.first.steady; });
-    std::map<Message, CollectiveRow> by_message;
-    for (const auto& [key, series] : merged_) {
-      if (key.steady == any_steady) AddSeries(series, by_message[key.message]);
-    }
-    std::vector<CollectiveRow> rows;
-    uint64_t unsized = 0;
+        std::ranges::any_of(merged_.series, [](auto& entry) { return entry.first.steady; });
+    std::map<Message, Totals> by_message;
     uint32_t widest = 0;
-    for (const auto& [key, series] : merged_) {
+    for (const auto& [key, series] : merged_.series) {
+      if (key.steady == any_steady) AddSeries(series, by_message[key.message]);
       widest = std::max(widest, key.message.group_size.value_or(0));
     }
-
-    for (auto& [message, row] : by_message) {
-      row.message = message;
-      rows.push_back(row);
+    uint64_t unsized = 0;
+    for (const auto& [message, row] : by_message)
       unsized += (message.bytes && message.group_size) || message.kind == "barrier" ? 0 : row.count;
-    }
-    SortLargestFirst(rows, [](Row r) { return r.exposed; });
+    std::vector<CollectiveRow> rows = KeyedRows(by_message);
+    SortLargestFirst(rows, &Totals::exposed);
     result.tables.push_back(kCollectives.Fill(rows));
     result.caveats.Add(
         "ranks-missing",
         fmt::format("Collectives span {} devices and the capture has {}. Waiting for the others "
                     "looks like slow transfer, so bandwidths may be too low.",
-                    widest, devices_),
-        widest > devices_ ? 1 : 0);
+                    widest, merged_.devices),
+        widest > merged_.devices ? 1 : 0);
     result.caveats.Add("no-collectives", steps_.Absence("No device communicated in the capture."),
                        rows.empty() ? 1 : 0);
     result.caveats.Add("no-steady-runs",
@@ -233,7 +220,7 @@ class Collectives {
     return found;
   }
 
-  static void AddSeries(const Series& series, CollectiveRow& row) {
+  static void AddSeries(const Series& series, Totals& row) {
     row.count += series.devices * std::ssize(series.quickest);
     row.exposed += series.exposed;
     row.hidden += series.hidden;
@@ -247,10 +234,6 @@ class Collectives {
     if (series.devices < 2) return;
     row.waiting = row.waiting.value_or(0) + series.exposed + series.hidden - least * series.devices;
   }
-
-  StepFilter steps_;
-  SeriesByKey merged_;
-  int64_t devices_ = 0;
 };
 
 }  // namespace

@@ -25,39 +25,36 @@ struct Transfers {
   }
 };
 
-using TransferRow = std::pair<std::string, Transfers>;
+using TransferRow = Keyed<std::string, Transfers>;
 using Row = const TransferRow&;
 
 template <PicoSum Transfers::*time>
 double Mean(Row row) {
-  return ToMs(row.second.*time) / static_cast<double>(row.second.count);
+  return ToMs(row.*time) / static_cast<double>(row.count);
 }
 
 const Schema<TransferRow> kTransfers{
     "transfers",
     "One row for each collective between TPU slices, over all devices. The most stall comes first.",
-    {{"rendezvous", Unit::kText, &TransferRow::first,
+    {{"rendezvous", Unit::kText, &TransferRow::key,
       "The name that pairs the collective's sends and receives."},
-     {"type", Unit::kText, [](Row r) { return std::string_view(r.second.type); },
-      "ALL_REDUCE, ALL_GATHER and so on."},
-     {"count", Unit::kInteger, [](Row r) { return r.second.count; },
+     {"type", Unit::kText, &Transfers::type, "ALL_REDUCE, ALL_GATHER and so on."},
+     {"count", Unit::kInteger, &Transfers::count,
       "The number of transfers, each from a send to its recv-done."},
-     {"total_stall_ms", Unit::kMs, [](Row r) { return ToMs(r.second.stall); },
+     {"total_stall_ms", Unit::kMs, &Transfers::stall,
       "The time in its send, recv and their done ops."},
      {"stall_ms", Unit::kMs, Mean<&Transfers::stall>, "The mean stall of one transfer."},
      {"slack_ms", Unit::kMs, Mean<&Transfers::slack>,
       "The mean time between send and recv-done that other work fills."},
      {"observed_ms", Unit::kMs, Mean<&Transfers::observed>,
       "The mean time from the start of send to the end of recv-done."},
-     {"bytes", Unit::kBytes, [](Row r) { return r.second.bytes; },
+     {"bytes", Unit::kBytes, &Transfers::bytes,
       "The bytes that one transfer sends over the network."},
      {"needed_gbit_per_s", Unit::kNumber,
-      [](Row r) { return r.second.bytes.value_or(NAN) * 8 / Mean<&Transfers::slack>(r) / 1e6; },
+      [](Row r) { return r.bytes.value_or(NAN) * 8 / Mean<&Transfers::slack>(r) / 1e6; },
       "The network speed at which a transfer would fit in its slack."},
-     {"send_op", Unit::kText, [](Row r) { return std::string_view(r.second.send); },
-      "The op that starts a transfer.", kDetail},
-     {"recv_op", Unit::kText, [](Row r) { return std::string_view(r.second.receive); },
-      "The op that ends a transfer.", kDetail}}};
+     {"send_op", Unit::kText, &Transfers::send, "The op that starts a transfer.", kDetail},
+     {"recv_op", Unit::kText, &Transfers::receive, "The op that ends a transfer.", kDetail}}};
 
 // Works out the bytes that a device sends from the bytes that it receives.
 std::optional<double> BytesSent(std::string_view type, double received,
@@ -69,11 +66,9 @@ std::optional<double> BytesSent(std::string_view type, double received,
   return Known(received * (type == "ALL_REDUCE" ? 2 : 1) * (size - 1) / size);
 }
 
-class Megascale {
+class Megascale : public SummingAnalysis<std::map<std::string, Transfers>> {
  public:
-  using Summary = std::map<std::string, Transfers>;
-
-  explicit Megascale(const Request& request) : steps_(request) {}
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
@@ -83,13 +78,9 @@ class Megascale {
     return summary;
   }
 
-  void Merge(const Summary& host) {
-    for (const auto& [name, transfers] : host) merged_[name].Add(transfers);
-  }
-
   void Finish(Result& result) {
-    std::vector<TransferRow> rows(merged_.begin(), merged_.end());
-    SortLargestFirst(rows, [](Row r) { return r.second.stall; });
+    std::vector<TransferRow> rows = KeyedRows(merged_);
+    SortLargestFirst(rows, &Transfers::stall);
     result.tables.push_back(kTransfers.Fill(rows));
     result.caveats.Add(
         "no-megascale",
@@ -149,9 +140,6 @@ class Megascale {
       stalled += time.duration();
     }
   }
-
-  StepFilter steps_;
-  Summary merged_;
 };
 
 }  // namespace

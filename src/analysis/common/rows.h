@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <string_view>
 
 #include "table/schema.h"
@@ -16,6 +17,20 @@ constexpr std::string_view kHostMeaning =
 inline Schema<std::string> DocumentSchema(std::string_view name, std::string_view meaning) {
   const auto text = [](const std::string& line) { return std::string_view(line); };
   return Schema<std::string>(name, meaning, {{"line", Unit::kText, text, "One line."}}).Document();
+}
+
+// A map's entry as a row, whose columns can be pointers to the members of its value.
+template <typename Key, typename Total>
+struct Keyed : Total {
+  Key key;
+};
+
+template <typename Key, typename Total>
+std::vector<Keyed<Key, Total>> KeyedRows(const std::map<Key, Total>& totals) {
+  std::vector<Keyed<Key, Total>> rows;
+  rows.reserve(totals.size());
+  for (const auto& [key, total] : totals) rows.push_back({total, key});
+  return rows;
 }
 
 // Rows with equal keys keep their order. The key is a function or a member pointer.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/common/rows.h"
+
 namespace stepscope {
 namespace {
 
@@ -134,9 +136,7 @@ TypicalSteps FindTypicalSteps(const Trace& trace, const std::vector<bool>& candi
   }
   TypicalSteps typical{.used = std::vector<bool>(trace.steps.size())};
   if (time_by_kind.empty()) return typical;
-  typical.kind = std::max_element(time_by_kind.begin(), time_by_kind.end(), [](auto& a, auto& b) {
-                   return a.second < b.second;
-                 })->first;
+  typical.kind = KeyOfLargest(time_by_kind);
   for (const Phase phase : {Phase::kSteady, Phase::kWarmup, Phase::kPartial}) {
     for (size_t i = 0; i < trace.steps.size(); ++i) {
       const Step& step = trace.steps[i];

@@ -15,40 +15,32 @@ const Schema<Verdict> kSummary =
                       diagnosis::kOverheadMeaning}})
         .Indivisible();
 
-class Diagnose {
- public:
-  struct Summary {
-    diagnosis::HostFacts facts;
-    OpTotals ops;
-  };
+struct Evidence {
+  std::vector<diagnosis::HostFacts> hosts;
+  OpTotals ops;
+};
 
-  explicit Diagnose(const Request& request)
-      : filter_(request), peaks_(request), unprofiled_(request.unprofiled) {}
+class Diagnose : public SummingAnalysis<Evidence> {
+ public:
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
-    return {diagnosis::GatherFacts(trace, ActivityOfDevices(trace), filter_),
-            {trace, filter_, {.peaks = peaks_}}};
-  }
-
-  void Merge(Summary host) {
-    hosts_.push_back(std::move(host.facts));
-    ops_.Merge(host.ops);
+    Summary summary{.ops = {trace, steps_, {.peaks = peaks_}}};
+    summary.hosts.push_back(diagnosis::GatherFacts(trace, ActivityOfDevices(trace), steps_));
+    return summary;
   }
 
   void Finish(Result& result) {
+    auto& [hosts, ops] = merged_;
     const Verdict verdict =
-        diagnosis::MakeVerdict(std::move(hosts_), ops_.Rows(), ops_.peaks(), unprofiled_);
+        diagnosis::MakeVerdict(std::move(hosts), ops.Rows(), ops.peaks(), request_.unprofiled);
     result.tables = {verdict.findings, verdict.checks, kSummary.Fill({verdict})};
     result.caveats.Add(verdict.caveats);
-    WarnIfRatesWithheld(ops_, result.caveats, kNotableDoubtShare);
+    WarnIfRatesWithheld(ops, result.caveats, kNotableDoubtShare);
   }
 
  private:
-  StepFilter filter_;
-  PeakFinder peaks_;
-  std::vector<UnprofiledSteps> unprofiled_;
-  std::vector<diagnosis::HostFacts> hosts_;
-  OpTotals ops_;
+  PeakFinder peaks_{request_};
 };
 
 }  // namespace

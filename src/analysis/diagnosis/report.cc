@@ -123,7 +123,7 @@ class MeanBreakdown {
   double count_ = 0;
 };
 
-class Report {
+class Report : public Analysis {
  public:
   struct Summary {
     DeviceKind device_kind;
@@ -137,13 +137,7 @@ class Report {
     diagnosis::HostFacts facts;
   };
 
-  explicit Report(const Request& request)
-      : filter_(request),
-        peaks_(request),
-        unprofiled_(request.unprofiled),
-        top_ops_(request.options.Get(kTopOption).value_or(kTopOps)) {
-    overview_.capture = request.capture;
-  }
+  using Analysis::Analysis;
 
   Summary Summarize(const Trace& trace) const {
     Summary summary{trace.device_kind, {}, trace.event_count, trace.extent, trace.origin_unix_ns};
@@ -154,9 +148,9 @@ class Report {
       summary.devices.push_back(activities[id].During(activities[id].span()));
     }
     const std::array<std::function<void()>, 3> tasks{
-        [&] { summary.facts = diagnosis::GatherFacts(trace, activities, filter_); },
-        [&] { summary.steps = SummarizeSteps(trace, activities, filter_); },
-        [&] { summary.ops = OpTotals(trace, filter_, {.peaks = peaks_}); }};
+        [&] { summary.facts = diagnosis::GatherFacts(trace, activities, steps_); },
+        [&] { summary.steps = SummarizeSteps(trace, activities, steps_); },
+        [&] { summary.ops = OpTotals(trace, steps_, {.peaks = peaks_}); }};
     ParallelFor(tasks.size(), [&](size_t i) { tasks[i](); });
     return summary;
   }
@@ -169,7 +163,7 @@ class Report {
     models_.merge(host.models);
     for (const Breakdown& device : host.devices) capture_.Add(device);
     ExtendSpan(host);
-    ops_.Merge(host.ops);
+    ops_.Add(host.ops);
     facts_.push_back(std::move(host.facts));
     if (host.steps.count > 0) hosts_.push_back(std::move(host.steps));
   }
@@ -185,7 +179,7 @@ class Report {
     if (span > 0) overview_.busy_fraction = 1 - capture_.Of(&Breakdown::idle).value_or(0) / span;
 
     diagnosis::Verdict verdict =
-        diagnosis::MakeVerdict(std::move(facts_), ops_.Rows(), ops_.peaks(), unprofiled_);
+        diagnosis::MakeVerdict(std::move(facts_), ops_.Rows(), ops_.peaks(), request_.unprofiled);
     overview_.profiler = verdict.profiler;
     DescribeCost();
     overview_.verdict = verdict.name;
@@ -193,7 +187,7 @@ class Report {
     result.tables.push_back(kSummary.Fill({overview_}));
     result.tables.push_back(std::move(verdict.findings));
     result.tables.push_back(kBreakdown.Fill(parts));
-    result.tables.push_back(TopOps(ops_, top_ops_));
+    result.tables.push_back(TopOps(ops_, request_.options.Get(kTopOption).value_or(kTopOps)));
     result.tables.push_back(std::move(verdict.checks));
     const double median = overview_.step.median.value_or(0);
     if (overview_.step.max > kUnevenStepRatio * median ||
@@ -202,7 +196,7 @@ class Report {
                          "Some steps take over twice or under half the median, so the mean step "
                          "may be like none of them. `stepscope steps` shows each.");
     }
-    if (hosts_.empty() && !filter_.active() && overview_.devices > 0) {
+    if (hosts_.empty() && !steps_.active() && overview_.devices > 0) {
       result.caveats.Add("no-steps", kNoStepsMessage);
     }
     WarnIfRatesWithheld(ops_, result.caveats, kNotableDoubtShare);
@@ -278,11 +272,8 @@ class Report {
     overview_.uncosted = ops_.UncostedShare();
   }
 
-  StepFilter filter_;
-  PeakFinder peaks_;
-  std::vector<UnprofiledSteps> unprofiled_;
-  size_t top_ops_;
-  Overview overview_;
+  PeakFinder peaks_{request_};
+  Overview overview_{.capture = request_.capture};
   std::set<std::string> models_;
   MeanBreakdown capture_;
   std::vector<HostSteps> hosts_;

@@ -164,13 +164,12 @@ void RollUp(const std::map<std::string, Scope>& scopes, const BlameTest& test,
 double NoiseOfMedian(const std::vector<double>& samples) {
   // These turn a median deviation into a standard deviation, and a mean's error into a median's.
   constexpr double kForANormalDistribution = 1.4826 * 1.2533;
-  const double median = Median(samples).value_or(0);
-  std::vector<double> deviations(samples.size());
-  std::transform(samples.begin(), samples.end(), deviations.begin(),
-                 [&](double sample) { return std::abs(sample - median); });
-  return samples.empty() ? 0
-                         : kForANormalDistribution * *Median(deviations) /
-                               std::sqrt(static_cast<double>(samples.size()));
+  if (samples.empty()) return 0;
+  const double median = *Median(samples);
+  std::vector<double> deviations = samples;
+  for (double& sample : deviations) sample = std::abs(sample - median);
+  return kForANormalDistribution * MedianInPlace(deviations) /
+         std::sqrt(static_cast<double>(samples.size()));
 }
 
 Blame FindBlame(const DiffSide& before, const DiffSide& after) {

@@ -196,17 +196,12 @@ const auto kFailOnWork = PercentOption(
     "fail-on-work", "Exit 3 if FLOPs, memory traffic or peak memory grew by more than this.");
 const auto kMarkdown = FlagOption("markdown", "Print a pull-request comment.");
 
-class Diff {
+class Diff : public SummingAnalysis<DiffSide> {
  public:
-  explicit Diff(const Request& request)
-      : filter_(request),
-        time_limit_(request.options.Get(kFailAbove)),
-        work_limit_(request.options.Get(kFailOnWork)),
-        markdown_(request.options.Get(kMarkdown)) {}
+  using SummingAnalysis::SummingAnalysis;
 
-  DiffSide Summarize(const Trace& trace) const { return {trace, filter_}; }
-  void Merge(DiffSide host) { after_.Merge(std::move(host)); }
-  void NextCapture() { before_ = std::exchange(after_, {}); }
+  DiffSide Summarize(const Trace& trace) const { return {trace, steps_}; }
+  void NextCapture() { before_ = std::exchange(merged_, {}); }
 
   void Finish(Result& result) {
     before_.Finish();
@@ -254,15 +249,17 @@ class Diff {
         "One capture's steps are timed by their markers and the other's by their device work, so "
         "only the step with its gap can be compared.",
         overview.step.known() && !overview.timed_alike ? 1 : 0);
-    result.tables.push_back(
-        kComment.Fill(markdown_ ? Comment(overview, result) : std::vector<std::string>()));
+    result.tables.push_back(kComment.Fill(
+        request_.options.Get(kMarkdown) ? Comment(overview, result) : std::vector<std::string>()));
   }
 
  private:
   // A gate that cannot be checked must not pass.
   void ApplyGates(Overview& overview) const {
-    const auto apply = [&](std::optional<double> limit, std::string_view option,
+    const auto apply = [&](const Option<double>& gate,
                            std::initializer_list<const Measure*> measures) {
+      const std::string_view option = gate.name;
+      const std::optional<double> limit = request_.options.Get(gate);
       if (!limit) return;
       if (std::ranges::none_of(measures, &Measure::known)) {
         throw Error(fmt::format(
@@ -281,10 +278,9 @@ class Diff {
       if (failed != measures.end()) outcome = "failed: " + (*failed)->Text();
       overview.verdict += fmt::format(" --{} {:g}% {}.", option, *limit * 100, outcome);
     };
-    apply(time_limit_, "fail-above",
-          {overview.timed_alike ? &overview.step : &overview.cycle, &overview.mean_cycle,
-           &overview.cycle});
-    apply(work_limit_, "fail-on-work", {&overview.flops, &overview.bytes, &overview.memory});
+    apply(kFailAbove, {overview.timed_alike ? &overview.step : &overview.cycle,
+                       &overview.mean_cycle, &overview.cycle});
+    apply(kFailOnWork, {&overview.flops, &overview.bytes, &overview.memory});
   }
 
   static std::vector<std::string> Comment(const Overview& overview, const Result& result) {
@@ -304,12 +300,8 @@ class Diff {
     return lines;
   }
 
-  StepFilter filter_;
-  std::optional<double> time_limit_;
-  std::optional<double> work_limit_;
-  bool markdown_;
   DiffSide before_;
-  DiffSide after_;
+  DiffSide& after_ = merged_;
 };
 
 }  // namespace

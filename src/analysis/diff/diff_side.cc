@@ -60,8 +60,7 @@ void Amount::Add(const Amount& more) {
 }
 
 DiffSide::DiffSide(const Trace& trace, const StepFilter& filter)
-    : inferred(trace.steps_inferred),
-      on_cpu(trace.device_kind == DeviceKind::kCpu),
+    : on_cpu(trace.device_kind == DeviceKind::kCpu),
       totals_(trace, filter, {.by_shape = true, .open_fusions = true}) {
   HostSteps host = SummarizeSteps(trace, ActivityOfDevices(trace), filter);
   kind = host.kind;
@@ -129,7 +128,7 @@ void DiffSide::AddLaunches(const Trace& trace, const std::vector<bool>& typical)
   }
 }
 
-void DiffSide::Merge(DiffSide host) {
+void DiffSide::Add(DiffSide host) {
   // A host without steps counts only if no host has any.
   if (samples_ == 0 || (steps.empty() && !host.steps.empty())) {
     *this = std::move(host);
@@ -140,7 +139,7 @@ void DiffSide::Merge(DiffSide host) {
   // Kinds of step are never mixed.
   if (host.kind != kind) return;
   steps.insert(steps.end(), host.steps.begin(), host.steps.end());
-  totals_.Merge(host.totals_);
+  totals_.Add(host.totals_);
   devices_ += host.devices_;
   for (const auto& [name, amount] : host.kernels) kernels[name].Add(amount);
   for (const auto& [name, amount] : host.collectives) collectives[name].Add(amount);

@@ -34,16 +34,15 @@ class DiffSide {
  public:
   DiffSide() = default;
   DiffSide(const Trace& trace, const StepFilter& filter);
-  void Merge(DiffSide host);
-  // Call this after the last Merge.
+  void Add(DiffSide host);
+  // Call this after the last Add.
   void Finish();
   auto Tie() {
-    return std::tie(kind, inferred, timed_on_device, on_cpu, steps, scopes, scope_samples, ops,
-                    kernels, collectives, memory_peaks, totals_, samples_, devices_);
+    return std::tie(kind, timed_on_device, on_cpu, steps, scopes, scope_samples, ops, kernels,
+                    collectives, memory_peaks, totals_, samples_, devices_);
   }
 
   std::string kind;
-  bool inferred = false;
   bool timed_on_device = false;
   bool on_cpu = false;
   std::vector<TypicalStep> steps;

@@ -9,10 +9,10 @@ namespace stepscope {
 namespace {
 
 struct Reading {
-  std::string host;
-  std::string device;
-  std::string sample;
-  std::string name;
+  std::string_view host;
+  std::string_view device;
+  std::string_view sample;
+  std::string_view name;
   double value = 0;
   std::string detail;
   double peak = 0;
@@ -102,21 +102,21 @@ std::vector<Reading> UnitsOf(std::span<const Reading> sample) {
         }
       }
       if (achieved && cycles > 0)
-        rows.push_back({sample[0].host, sample[0].device, sample[0].sample, std::string(unit.name),
-                        *achieved, die, cycles * unit.per_cycle});
+        rows.push_back({sample[0].host, sample[0].device, sample[0].sample, unit.name, *achieved,
+                        die, cycles * unit.per_cycle});
     }
   }
   return rows;
 }
 
-class Counters {
- public:
-  struct Summary {
-    std::vector<Reading> counters;
-    std::vector<Reading> units;
-  };
+struct Readings {
+  TableOf<kCounters> counters;
+  TableOf<kUnits> units;
+};
 
-  explicit Counters(const Request& request) : steps_(request), text_(request) {}
+class Counters : public SummingAnalysis<Readings> {
+ public:
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
@@ -127,21 +127,17 @@ class Counters {
         if (trace.label(event).role != Role::kOther || !selected.HasEvent(track, event)) continue;
         const EventArguments arguments(trace, event);
         if (const std::optional<double> value = arguments.Number("counter_value")) {
-          sample.push_back({trace.host, std::string(trace.devices[track.device].name),
-                            std::string(track.name), std::string(trace.label(event).name), *value,
+          sample.push_back({trace.host, trace.devices[track.device].name, track.name,
+                            trace.label(event).name, *value,
                             arguments.Text("performance_counter_description")});
         }
       }
-      for (Reading& unit : UnitsOf(sample)) summary.units.push_back(std::move(unit));
-      std::copy_if(sample.begin(), sample.end(), std::back_inserter(summary.counters),
-                   [&](const Reading& r) { return text_.KeepsAny({r.name}); });
+      for (const Reading& unit : UnitsOf(sample)) summary.units.Append(unit);
+      for (const Reading& reading : sample) {
+        if (text_.KeepsAny({reading.name})) summary.counters.Append(reading);
+      }
     }
     return summary;
-  }
-
-  void Merge(const Summary& host) {
-    for (const Reading& row : host.counters) kCounters.Append(counters_, row);
-    for (const Reading& row : host.units) kUnits.Append(units_, row);
   }
 
   void Finish(Result& result) {
@@ -149,15 +145,9 @@ class Counters {
         "no-counters",
         steps_.Absence("No hardware counter is in the profile. Set tpu_perf_counters or "
                        "gpu_pm_sample_counters in the profiler's advanced_configuration."),
-        counters_.rows() + units_.rows() == 0 ? 1 : 0);
-    result.tables = {std::move(counters_), std::move(units_)};
+        merged_.counters.rows() + merged_.units.rows() == 0 ? 1 : 0);
+    result.tables = {std::move(merged_.counters), std::move(merged_.units)};
   }
-
- private:
-  StepFilter steps_;
-  TextFilter text_;
-  Table counters_{*kCounters.spec()};
-  Table units_{*kUnits.spec()};
 };
 
 }  // namespace

@@ -8,15 +8,15 @@ namespace stepscope {
 namespace {
 
 struct EventRow {
-  std::string host;
-  std::string device;
-  std::string track;
-  std::string name;
+  std::string_view host;
+  std::string_view device;
+  std::string_view track;
+  std::string_view name;
   Picos start = 0;
   Picos duration = 0;
   std::string_view activity;
-  std::string parent;
-  std::string cause;
+  std::string_view parent;
+  std::string_view cause;
   std::optional<Picos> cause_start;
   std::string arguments;
 };
@@ -45,13 +45,11 @@ const Schema<EventRow> kEvents{
 
 EventRow RowOf(const Trace& trace, const Track& track, EventId event) {
   const Events& events = trace.events;
-  const auto name_of = [&](EventId e) {
-    return std::string(e == kNone ? "" : trace.label(e).name);
-  };
+  const auto name_of = [&](EventId e) { return e == kNone ? "" : trace.label(e).name; };
   const EventId cause = events.cause[event];
   return {trace.host,
-          std::string(track.device == kNone ? "" : trace.devices[track.device].name),
-          std::string(track.name),
+          track.device == kNone ? "" : trace.devices[track.device].name,
+          track.name,
           name_of(event),
           events.start[event] - trace.extent.start,
           events.duration[event],
@@ -62,15 +60,9 @@ EventRow RowOf(const Trace& trace, const Track& track, EventId event) {
           ArgumentsJson(trace, event)};
 }
 
-class EventList {
+class EventList : public SummingAnalysis<TableOf<kEvents>> {
  public:
-  struct Summary {
-    std::vector<EventRow> rows;
-    size_t left_out = 0;
-  };
-
-  explicit EventList(const Request& request)
-      : steps_(request), text_(request), top_(RowsWanted(request)) {}
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
     std::vector<bool> wanted(trace.labels.size());
@@ -81,28 +73,20 @@ class EventList {
     for (const Track& track : trace.tracks) {
       for (EventId event = track.first; event < track.end; ++event) {
         if (!wanted[trace.events.label[event]] || !selected.HasEvent(track, event)) continue;
-        if (summary.rows.size() < top_) {
-          summary.rows.push_back(RowOf(trace, track, event));
+        if (summary.rows() < top_) {
+          summary.Append(RowOf(trace, track, event));
         } else {
-          ++summary.left_out;
+          summary.NoteLeftOut(1);
         }
       }
     }
     return summary;
   }
 
-  void Merge(const Summary& host) {
-    for (const EventRow& row : host.rows) kEvents.Append(table_, row);
-    table_.NoteLeftOut(host.left_out);
-  }
-
-  void Finish(Result& result) { result.tables.push_back(std::move(table_)); }
+  void Finish(Result& result) { result.tables.push_back(std::move(merged_)); }
 
  private:
-  StepFilter steps_;
-  TextFilter text_;
-  size_t top_;
-  Table table_{*kEvents.spec()};
+  size_t top_ = RowsWanted(request_);
 };
 
 }  // namespace

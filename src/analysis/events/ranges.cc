@@ -14,34 +14,23 @@ struct RangeTotal {
   PicoSum span = 0;
   int64_t launched = 0;
   PicoSum work = 0;
-
-  void Add(const RangeTotal& more) {
-    count += more.count;
-    host += more.host;
-    projected += more.projected;
-    span += more.span;
-    launched += more.launched;
-    work += more.work;
-  }
 };
 
-using RangeRow = std::pair<std::string, RangeTotal>;
-using Row = const RangeRow&;
+using RangeRow = Keyed<std::string, RangeTotal>;
 
 const Schema<RangeRow> kRanges{
     "ranges",
     "One row for each name of an NVTX range, annotation or operator on the host, over the whole "
     "capture or the selected steps. Most device time comes first.",
-    {{"range", Unit::kText, &RangeRow::first, "The range's name."},
-     {"count", Unit::kInteger, [](Row r) { return r.second.count; }, "How often it was opened."},
-     {"host_ms", Unit::kMs, [](Row r) { return ToMs(r.second.host); }, "How long it was open."},
-     {"projected", Unit::kInteger, [](Row r) { return r.second.projected; },
-      "How often it launched device work."},
-     {"device_span_ms", Unit::kMs, [](Row r) { return ToMs(r.second.span); },
+    {{"range", Unit::kText, &RangeRow::key, "The range's name."},
+     {"count", Unit::kInteger, &RangeTotal::count, "How often it was opened."},
+     {"host_ms", Unit::kMs, &RangeTotal::host, "How long it was open."},
+     {"projected", Unit::kInteger, &RangeTotal::projected, "How often it launched device work."},
+     {"device_span_ms", Unit::kMs, &RangeTotal::span,
       "The time from the start of the work that it launched to the end, pauses included."},
-     {"launched", Unit::kInteger, [](Row r) { return r.second.launched; },
+     {"launched", Unit::kInteger, &RangeTotal::launched,
       "The number of kernels, copies and memsets that it launched."},
-     {"device_ms", Unit::kMs, [](Row r) { return ToMs(r.second.work); },
+     {"device_ms", Unit::kMs, &RangeTotal::work,
       "The sum of the durations of the work that it launched."}}};
 
 struct Projection {
@@ -62,11 +51,9 @@ bool IsRange(const Trace& trace, const Label& label) {
   return label.role != Role::kLaunch && label.role != Role::kPythonFrame && !calls_driver;
 }
 
-class Ranges {
+class Ranges : public SummingAnalysis<std::map<std::string, RangeTotal>> {
  public:
-  using Summary = std::map<std::string, RangeTotal>;
-
-  explicit Ranges(const Request& request) : steps_(request), text_(request) {}
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
@@ -86,34 +73,25 @@ class Ranges {
         const Projection& own = projections[event];
         if (events.parent[event] != kNone) projections[events.parent[event]].Add(own);
         if (own.launched == 0 && !selected.HasHostTime(events.time(event))) continue;
-        by_label[events.label[event]].Add({1, selected.HostTimeIn(events.time(event)),
-                                           own.launched > 0 ? 1 : 0, own.span.duration(),
-                                           own.launched, own.work});
+        AddUp(by_label[events.label[event]],
+              {1, selected.HostTimeIn(events.time(event)), own.launched > 0 ? 1 : 0,
+               own.span.duration(), own.launched, own.work});
       }
     }
     Summary summary;
     for (LabelId id = 0; id < by_label.size(); ++id) {
       const Label& label = trace.labels[id];
       if (by_label[id].count > 0 && IsRange(trace, label) && text_.KeepsAny({label.name}))
-        summary[std::string(label.name)].Add(by_label[id]);
+        AddUp(summary[std::string(label.name)], by_label[id]);
     }
     return summary;
   }
 
-  void Merge(const Summary& host) {
-    for (const auto& [name, total] : host) merged_[name].Add(total);
-  }
-
   void Finish(Result& result) {
-    std::vector<RangeRow> rows(merged_.begin(), merged_.end());
-    SortLargestFirst(rows, [](Row r) { return std::pair(r.second.span, r.second.host); });
+    std::vector<RangeRow> rows = KeyedRows(merged_);
+    SortLargestFirst(rows, [](const RangeRow& r) { return std::pair(r.span, r.host); });
     result.tables.push_back(kRanges.Fill(rows));
   }
-
- private:
-  StepFilter steps_;
-  TextFilter text_;
-  Summary merged_;
 };
 
 }  // namespace

@@ -98,7 +98,7 @@ const Schema<UseRow> kUse{
 
 struct StepRow {
   AllocatorKey key;
-  std::string kind;
+  std::string_view kind;
   int64_t number = 0;
   StepUse use;
 };
@@ -158,35 +158,35 @@ std::vector<LiveRow> AliveAtPeak(const Trace& trace, const Allocator& allocator,
   if (unexplained > 0)
     rows.push_back({key, "(earlier)", "", "", 0, static_cast<double>(unexplained)});
   for (const auto& [owner, row] : by_owner) rows.push_back(row);
-  SortLargestFirst(rows, [](auto& r) { return r.bytes; });
+  SortLargestFirst(rows, &LiveRow::bytes);
   return rows;
 }
 
-class Memory {
- public:
-  struct Summary {
-    std::vector<MemoryPlans::Plan> plans;
-    std::vector<AllocatorRow> allocators;
-    std::vector<LiveRow> live;
-    std::vector<UseRow> use;
-    std::vector<StepRow> steps;
-  };
+struct MemoryUse {
+  std::vector<MemoryPlans::Plan> plans;
+  TableOf<kAllocators> allocators;
+  TableOf<kLive> live;
+  TableOf<kUse> use;
+  TableOf<kSteps> steps;
+};
 
-  explicit Memory(const Request& request) : filter_(request), text_(request) {}
+class Memory : public SummingAnalysis<MemoryUse> {
+ public:
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
-    const SelectedSteps selected(trace, filter_);
+    const SelectedSteps selected(trace, steps_);
     Summary summary{MemoryPlans::Of(trace)};
     std::set<ProgramKey> executed;
     for (const Device& device : trace.devices) {
       for (const Execution& execution : device.executions) {
-        if (filter_.active() && selected.Has(execution.step))
+        if (steps_.active() && selected.Has(execution.step))
           executed.insert(KeyOf(trace, execution.program));
       }
     }
     std::erase_if(summary.plans, [&](const auto& plan) {
       return !text_.KeepsAny({plan.program.name}) ||
-             (filter_.active() && !executed.contains(plan.program));
+             (steps_.active() && !executed.contains(plan.program));
     });
     const auto time_of = [&](const Allocation& event) {
       return ToMs(trace.events.start[event.event] - trace.extent.start);
@@ -202,55 +202,45 @@ class Memory {
       const Allocation& peak = *std::ranges::max(events, {}, &Allocation::in_use);
       std::vector<StepUse> steps = UseByStep(trace, allocator);
       std::erase_if(steps, [&](const StepUse& use) { return !selected.Has(use.step); });
-      summary.allocators.push_back(
+      summary.allocators.Append(
           {key, peak, time_of(peak), events.back()->lifetime_peak, GrowthPerStep(trace, steps)});
-      for (LiveRow& row : AliveAtPeak(trace, allocator, peak, key))
-        summary.live.push_back(std::move(row));
+      for (const LiveRow& row : AliveAtPeak(trace, allocator, peak, key)) summary.live.Append(row);
       for (const size_t i : DownsampleByMax(
                events.size(), [&](size_t at) { return static_cast<double>(events[at]->in_use); })) {
-        summary.use.push_back({key, time_of(*events[i]), static_cast<double>(events[i]->in_use),
-                               events[i]->fragmentation});
+        summary.use.Append({key, time_of(*events[i]), static_cast<double>(events[i]->in_use),
+                            events[i]->fragmentation});
       }
       for (const StepUse& use : steps)
-        summary.steps.push_back(
-            {key, std::string(trace.steps[use.step].kind), trace.steps[use.step].number, use});
+        summary.steps.Append({key, trace.steps[use.step].kind, trace.steps[use.step].number, use});
     }
     return summary;
   }
 
   void Merge(Summary host) {
-    plans_.Merge(std::move(host.plans));
-    for (const AllocatorRow& row : host.allocators) kAllocators.Append(allocators_, row);
-    for (const LiveRow& row : host.live) kLive.Append(live_, row);
-    for (const UseRow& row : host.use) kUse.Append(use_, row);
-    for (const StepRow& row : host.steps) kSteps.Append(steps_, row);
+    plans_.Merge(std::exchange(host.plans, {}));
+    SummingAnalysis::Merge(std::move(host));
   }
 
   void Finish(Result& result) {
     result.tables = plans_.Tables();
     result.caveats.Add(
         "no-memory-plans",
-        filter_.Absence("No program's memory plan is in the profile. Plans come with XLA's HLO: "
-                        "enable_hlo_proto, or `stepscope record`."),
+        steps_.Absence("No program's memory plan is in the profile. Plans come with XLA's HLO: "
+                       "enable_hlo_proto, or `stepscope record`."),
         result.tables[1].rows() == 0 ? 1 : 0);
     result.caveats.Add(
         "no-allocations",
-        filter_.Absence("No allocator's events are in the profile. They need profile_memory=True "
-                        "in PyTorch, or "
-                        "host_tracer_level 2 in JAX and TensorFlow; JAX on CPU has none."),
-        allocators_.rows() == 0 ? 1 : 0);
-    result.tables.insert(result.tables.begin() + 1, std::move(allocators_));
-    for (Table* table : {&live_, &use_, &steps_}) result.tables.push_back(std::move(*table));
+        steps_.Absence(
+            "No allocator's events are in the profile. They need profile_memory=True "
+            "in PyTorch, or host_tracer_level 2 in JAX and TensorFlow; JAX on CPU has none."),
+        merged_.allocators.rows() == 0 ? 1 : 0);
+    result.tables.insert(result.tables.begin() + 1, std::move(merged_.allocators));
+    for (Table* table : std::array<Table*, 3>{&merged_.live, &merged_.use, &merged_.steps})
+      result.tables.push_back(std::move(*table));
   }
 
  private:
-  StepFilter filter_;
-  TextFilter text_;
   MemoryPlans plans_;
-  Table allocators_{*kAllocators.spec()};
-  Table live_{*kLive.spec()};
-  Table use_{*kUse.spec()};
-  Table steps_{*kSteps.spec()};
 };
 
 }  // namespace

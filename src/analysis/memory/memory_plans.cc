@@ -11,19 +11,20 @@ namespace stepscope {
 namespace {
 
 using Plan = MemoryPlans::Plan;
+using Buffer = MemoryPlans::Buffer;
+using Curve = MemoryPlans::Curve;
 
 auto BytesOfKind(std::string_view kind) {
   return [kind](const Plan& plan) {
     double bytes = 0;
-    for (const MemoryPlans::Buffer& buffer : plan.buffers)
-      bytes += buffer.kind == kind ? buffer.bytes : 0;
+    for (const Buffer& buffer : plan.buffers) bytes += buffer.kind == kind ? buffer.bytes : 0;
     return bytes;
   };
 }
 
 double Padding(const Plan& plan) {
   double padding = 0;
-  for (const MemoryPlans::Buffer& buffer : plan.buffers) padding += buffer.padding;
+  for (const Buffer& buffer : plan.buffers) padding += buffer.padding;
   return padding;
 }
 
@@ -61,6 +62,8 @@ template <typename Item>
 struct InPlan {
   const Plan* plan;
   const Item* item;
+
+  const Item& operator*() const { return *item; }
 };
 
 template <typename Item>
@@ -73,41 +76,31 @@ typename Schema<InPlan<Item>>::Fields KeyFields() {
           {"space", Unit::kInteger, [](Row r) { return r.plan->space; }, "Its memory space."}};
 }
 
-using BufferRow = const InPlan<MemoryPlans::Buffer>&;
-const Schema<InPlan<MemoryPlans::Buffer>> kBuffers{
+const Schema<InPlan<Buffer>> kBuffers{
     "buffers",
     "The buffers that are in use at each plan's peak, largest first. The rows add up to the peak.",
-    KeyFields<MemoryPlans::Buffer>(),
-    {{"instruction", Unit::kText, [](BufferRow r) { return std::string_view(r.item->instruction); },
-      "The instruction that makes the buffer."},
-     {"kind", Unit::kText, [](BufferRow r) { return r.item->kind; },
-      "argument, output, constant, thread-local or temporary."},
-     {"shape", Unit::kText, [](BufferRow r) { return std::string_view(r.item->shape); },
-      "Its type and dimensions."},
-     {"bytes", Unit::kBytes, [](BufferRow r) { return r.item->bytes; },
-      "The buffer's size, with padding."},
-     {"padding_bytes", Unit::kBytes, [](BufferRow r) { return r.item->padding; },
-      "The bytes beyond what its shape needs."},
-     {"scope", Unit::kText, [](BufferRow r) { return std::string_view(r.item->scope); },
-      "Its path in the model, or an argument's name."},
-     {"source", Unit::kText, [](BufferRow r) { return std::string_view(r.item->source); },
-      "The file and line that made it."}}};
+    KeyFields<Buffer>(),
+    {{"instruction", Unit::kText, &Buffer::instruction, "The instruction that makes the buffer."},
+     {"kind", Unit::kText, &Buffer::kind, "argument, output, constant, thread-local or temporary."},
+     {"shape", Unit::kText, &Buffer::shape, "Its type and dimensions."},
+     {"bytes", Unit::kBytes, &Buffer::bytes, "The buffer's size, with padding."},
+     {"padding_bytes", Unit::kBytes, &Buffer::padding, "The bytes beyond what its shape needs."},
+     {"scope", Unit::kText, &Buffer::scope, "Its path in the model, or an argument's name."},
+     {"source", Unit::kText, &Buffer::source, "The file and line that made it."}}};
 
-using CurveRow = const InPlan<MemoryPlans::Curve>&;
-const Schema<InPlan<MemoryPlans::Curve>> kCurve{
+const Schema<InPlan<Curve>> kCurve{
     "curve",
     "Each plan's memory use in program order. It is thinned to at most 500 points, each the "
     "largest of its neighbours.",
-    KeyFields<MemoryPlans::Curve>(),
-    {{"position", Unit::kInteger, [](CurveRow r) { return r.item->position; },
+    KeyFields<Curve>(),
+    {{"position", Unit::kInteger, &Curve::position,
       "The number of allocations and releases so far."},
-     {"bytes", Unit::kBytes, [](CurveRow r) { return r.item->bytes; },
-      "The memory in use at this position."},
-     {"instruction", Unit::kText, [](CurveRow r) { return std::string_view(r.item->instruction); },
+     {"bytes", Unit::kBytes, &Curve::bytes, "The memory in use at this position."},
+     {"instruction", Unit::kText, &Curve::instruction,
       "The instruction that runs at this position."}}};
 
-MemoryPlans::Buffer Described(const hlo::Module& module, const hlo::Buffer& buffer) {
-  MemoryPlans::Buffer row{
+Buffer Described(const hlo::Module& module, const hlo::Buffer& buffer) {
+  Buffer row{
       .kind = buffer.kind, .shape = buffer.shape, .bytes = buffer.bytes, .padding = buffer.padding};
   if (buffer.instruction == nullptr) return row;
   const hlo::Description description = hlo::Describe(module, *buffer.instruction);

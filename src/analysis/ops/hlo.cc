@@ -34,10 +34,9 @@ const Schema<ProgramRow> kPrograms{
       "The number of executions, summed over devices."},
      {"total_ms", Unit::kMs, &ProgramRow::total, "The time of those executions."}}};
 
-struct InstructionRow {
+struct InstructionRow : hlo::Description {
   int64_t node;
-  const hlo::Instruction* instruction;
-  hlo::Description description;
+  std::string_view name;
   std::string scope;
   std::string text;
   std::optional<Measured> time;
@@ -48,25 +47,22 @@ const Schema<InstructionRow> kInstructions{
     "instructions",
     "With --op, the instructions around that op. With only --program, every instruction that is "
     "not inside a fusion.",
-    {{"instruction", Unit::kText, [](Row r) { return r.instruction->name; },
-      "The instruction's name."},
+    {{"instruction", Unit::kText, &InstructionRow::name, "The instruction's name."},
      {"node", Unit::kInteger, &InstructionRow::node,
       "Its number in the DOT graph, where node 12 is named n12.", kDetail},
-     {"category", Unit::kText, [](Row r) { return std::string_view(r.description.category); },
-      "Its opcode or kind of fusion."},
+     {"category", Unit::kText, &InstructionRow::category, "Its opcode or kind of fusion."},
      {"count", Unit::kInteger,
       [](Row r) { return r.time ? std::optional(r.time->count) : std::nullopt; },
       "Executions on all devices."},
      {"self_ms", Unit::kMs,
       [](Row r) { return r.time ? std::optional(r.time->self_ms) : std::nullopt; },
       "The self time of all its executions."},
-     {"flops", Unit::kFlops, [](Row r) { return r.description.cost.flops; },
+     {"flops", Unit::kFlops, [](Row r) { return r.cost.flops; },
       "The FLOPs of one execution, counted from the HLO."},
-     {"bytes", Unit::kBytes, [](Row r) { return r.description.cost.bytes; },
+     {"bytes", Unit::kBytes, [](Row r) { return r.cost.bytes; },
       "The memory traffic of one execution, counted from the HLO."},
      {"scope", Unit::kText, &InstructionRow::scope, "Its path in the model."},
-     {"source", Unit::kText, [](Row r) { return std::string_view(r.description.source); },
-      "The file and line that made it."},
+     {"source", Unit::kText, &InstructionRow::source, "The file and line that made it."},
      {"text", Unit::kText, &InstructionRow::text, "The instruction in XLA's notation.", kDetail}}};
 
 const auto kLines = DocumentSchema(
@@ -82,7 +78,7 @@ const auto kDepth = IntegerOption("depth",
 const auto kOpenFusions = FlagOption("open-fusions", "Show what is inside each fusion.");
 const auto kDot = FlagOption("dot", "Print a Graphviz graph, coloured by time.");
 
-class Hlo {
+class Hlo : public Analysis {
  public:
   struct Summary {
     std::vector<ProgramRow> programs;
@@ -91,14 +87,7 @@ class Hlo {
     std::map<ProgramKey, TimesByName> times;
   };
 
-  explicit Hlo(const Request& request)
-      : steps_(request),
-        capture_(request.capture),
-        program_(request.options.Text(kProgram)),
-        op_(request.options.Text(kOp)),
-        depth_(request.options.Get(kDepth).value_or(2)),
-        dot_(request.options.Get(kDot)),
-        open_(request.options.Get(kOpenFusions)) {
+  explicit Hlo(const Request& request) : Analysis(request) {
     if (op_.starts_with('%')) op_.erase(0, 1);
     if (op_.empty() && (dot_ || open_ || request.options.Has(kDepth)))
       throw UsageError("--dot, --depth and --open-fusions go with --op");
@@ -120,8 +109,7 @@ class Hlo {
     if (summary.chosen_hlo.empty()) return summary;
     for (const OpRow& row : OpTotals(trace, steps_, {}).Rows()) {
       if (!summary.chosen_hlo.contains(row.key.program)) continue;
-      Measured& time = summary.times[row.key.program][row.key.name];
-      time = {time.count + row.total.count, time.self_ms + ToMs(row.total.self)};
+      AddUp(summary.times[row.key.program][row.key.name], {row.total.count, ToMs(row.total.self)});
     }
     return summary;
   }
@@ -133,19 +121,14 @@ class Hlo {
                 merged.total + row.total, merged.chosen || row.chosen};
     }
     hlo_.merge(host.chosen_hlo);
-    for (const auto& [program, times] : host.times) {
-      for (const auto& [name, more] : times) {
-        Measured& time = times_[program][name];
-        time = {time.count + more.count, time.self_ms + more.self_ms};
-      }
-    }
+    AddUp(times_, std::move(host.times));
   }
 
   void Finish(Result& result) {
     std::vector<ProgramRow> rows;
     rows.reserve(programs_.size());
     for (const auto& [key, row] : programs_) rows.push_back(row);
-    SortLargestFirst(rows, [](auto& r) { return r.total; });
+    SortLargestFirst(rows, &ProgramRow::total);
     result.tables = {kPrograms.Fill(rows), Table(*kInstructions.spec()), Table(*kLines.spec())};
     result.caveats.Add(
         "hlo-missing",
@@ -156,7 +139,8 @@ class Hlo {
     if (chosen == rows.end()) {
       throw Error(fmt::format(
           "{}: has no {}{}{}; `stepscope hlo` lists its programs and `stepscope ops` their ops",
-          capture_, op_.empty() ? "" : "op " + op_, op_.empty() || program_.empty() ? "" : " in a ",
+          request_.capture, op_.empty() ? "" : "op " + op_,
+          op_.empty() || program_.empty() ? "" : " in a ",
           program_.empty() ? "" : "program " + program_));
     }
     result.caveats.Add("program-chosen",
@@ -201,19 +185,17 @@ class Hlo {
       const auto time = times.find(instruction->name);
       kInstructions.Append(
           result.tables[1],
-          {instruction - module.instructions().data(), instruction, description,
+          {description, instruction - module.instructions().data(), instruction->name,
            hlo::ParseFrameworkName(description.op_name).scope, hlo::ToText(module, *instruction),
            time == times.end() ? std::nullopt : std::optional(time->second)});
     }
   }
 
-  StepFilter steps_;
-  std::string capture_;
-  std::string program_;
-  std::string op_;
-  size_t depth_;
-  bool dot_;
-  bool open_;
+  std::string program_{request_.options.Text(kProgram)};
+  std::string op_{request_.options.Text(kOp)};
+  size_t depth_ = request_.options.Get(kDepth).value_or(2);
+  bool dot_ = request_.options.Get(kDot);
+  bool open_ = request_.options.Get(kOpenFusions);
   std::map<ProgramKey, ProgramRow> programs_;
   std::map<ProgramKey, std::string> hlo_;
   std::map<ProgramKey, TimesByName> times_;

@@ -41,41 +41,32 @@ struct Times {
   }
 };
 
-struct KernelRow {
-  Launch launch;
-  Times times;
+struct KernelRow : Launch, Times {
   double share = 0;
   int64_t shapes = 0;
 };
 
 using Row = const KernelRow&;
 const Schema<KernelRow>::Fields kKernelFields{
-    {"kernel", Unit::kText, [](Row r) { return std::string_view(r.launch.kernel); },
-     "The kernel's name."},
-    {"count", Unit::kInteger, [](Row r) { return r.times.count; }, "Launches on all devices."},
-    {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.times.total); },
-     "The sum of their durations as recorded."},
+    {"kernel", Unit::kText, &Launch::kernel, "The kernel's name."},
+    {"count", Unit::kInteger, &Times::count, "Launches on all devices."},
+    {"total_ms", Unit::kMs, &Times::total, "The sum of their durations as recorded."},
     {"share", Unit::kFraction, &KernelRow::share,
      "Its share of all kernel time, before --filter is applied."},
-    {"mean_ms", Unit::kMs,
-     [](Row r) { return ToMs(r.times.total) / static_cast<double>(r.times.count); },
+    {"mean_ms", Unit::kMs, [](Row r) { return ToMs(r.total) / static_cast<double>(r.count); },
      "The mean time of one launch."},
-    {"min_ms", Unit::kMs, [](Row r) { return ToMs(r.times.min); },
-     "The time of the shortest launch.", kDetail},
-    {"max_ms", Unit::kMs, [](Row r) { return ToMs(r.times.max); },
-     "The time of the longest launch.", kDetail},
-    {"grid", Unit::kText, [](Row r) { return std::string_view(r.launch.grid); },
-     "The number of blocks, as x,y,z."},
-    {"block", Unit::kText, [](Row r) { return std::string_view(r.launch.block); },
-     "The number of threads in a block, as x,y,z."},
-    {"registers", Unit::kInteger, [](Row r) { return r.launch.registers; },
-     "The number of registers for each thread."},
-    {"shared_bytes", Unit::kBytes,
-     [](Row r) { return std::optional<double>(r.launch.shared_bytes); },
+    {"min_ms", Unit::kMs, [](Row r) { return ToMs(r.min); }, "The time of the shortest launch.",
+     kDetail},
+    {"max_ms", Unit::kMs, [](Row r) { return ToMs(r.max); }, "The time of the longest launch.",
+     kDetail},
+    {"grid", Unit::kText, &Launch::grid, "The number of blocks, as x,y,z."},
+    {"block", Unit::kText, &Launch::block, "The number of threads in a block, as x,y,z."},
+    {"registers", Unit::kInteger, &Launch::registers, "The number of registers for each thread."},
+    {"shared_bytes", Unit::kBytes, [](Row r) { return std::optional<double>(r.shared_bytes); },
      "Shared memory for each block.", kDetail},
-    {"occupancy", Unit::kFraction, [](Row r) { return r.launch.occupancy; },
+    {"occupancy", Unit::kFraction, &Launch::occupancy,
      "The recorder's estimate of the share of warp slots in use."},
-    {"tensor_cores", Unit::kFlag, [](Row r) { return r.launch.tensor_cores; },
+    {"tensor_cores", Unit::kFlag, &Launch::tensor_cores,
      "Whether its name shows tensor or matrix cores. Null for a product whose name does not say."},
 };
 
@@ -90,14 +81,13 @@ const Schema<KernelRow> kLaunches{
     "launches",
     "One row for each combination of kernel, launch shape, op and message size.",
     kKernelFields,
-    {{"op", Unit::kText, [](Row r) { return std::string_view(r.launch.op); },
-      "The op that it ran for."},
-     {"collective", Unit::kText, [](Row r) { return std::string_view(r.launch.collective); },
+    {{"op", Unit::kText, &Launch::op, "The op that it ran for."},
+     {"collective", Unit::kText, &Launch::collective,
       "The kind of collective, from NCCL's arguments or the kernel's name (PyTorch).", kDetail},
-     {"message_bytes", Unit::kBytes, [](Row r) { return r.launch.message_bytes; },
-      "One rank's share of that collective.", kDetail},
-     {"group_size", Unit::kInteger, [](Row r) { return r.launch.group_size; },
-      "The ranks that take part in it.", kDetail}}};
+     {"message_bytes", Unit::kBytes, &Launch::message_bytes, "One rank's share of that collective.",
+      kDetail},
+     {"group_size", Unit::kInteger, &Launch::group_size, "The ranks that take part in it.",
+      kDetail}}};
 
 std::string Dimensions(const std::array<uint32_t, 3>& size) {
   return size[0] == 0 ? "" : fmt::format("{},{},{}", size[0], size[1], size[2]);
@@ -109,30 +99,29 @@ std::vector<KernelRow> ByName(const std::vector<KernelRow>& launches) {
   PicoSum shape_time = 0;
   PicoSum best_time = 0;
   for (size_t i = 0; i < launches.size(); ++i) {
-    const Launch& launch = launches[i].launch;
-    const bool new_kernel = i == 0 || launch.kernel != launches[i - 1].launch.kernel;
+    const Launch& launch = launches[i];
+    const bool new_kernel = i == 0 || launch.kernel != launches[i - 1].kernel;
     if (new_kernel) {
       kernels.push_back({launch});
       best_time = 0;
     }
     KernelRow& kernel = kernels.back();
-    if (new_kernel || launch.shape() != launches[i - 1].launch.shape()) {
+    if (new_kernel || launch.shape() != launches[i - 1].shape()) {
       ++kernel.shapes;
       shape_time = 0;
     }
-    kernel.times.Add(launches[i].times);
+    kernel.Add(launches[i]);
     kernel.share += launches[i].share;
-    shape_time += launches[i].times.total;
-    if (shape_time > best_time) std::tie(best_time, kernel.launch) = std::tie(shape_time, launch);
+    shape_time += launches[i].total;
+    if (shape_time > best_time) static_cast<Launch&>(kernel) = launch;
+    best_time = std::max(best_time, shape_time);
   }
   return kernels;
 }
 
-class Kernels {
+class Kernels : public SummingAnalysis<std::map<Launch, Times>> {
  public:
-  using Summary = std::map<Launch, Times>;
-
-  explicit Kernels(const Request& request) : steps_(request), text_(request) {}
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
@@ -166,10 +155,6 @@ class Kernels {
     return summary;
   }
 
-  void Merge(const Summary& host) {
-    for (const auto& [launch, times] : host) merged_[launch].Add(times);
-  }
-
   void Finish(Result& result) {
     PicoSum all = 0;
     for (const auto& [launch, times] : merged_) all += times.total;
@@ -179,8 +164,7 @@ class Kernels {
       launches.push_back({launch, times, ToMs(times.total) / ToMs(all)});
     }
     std::vector<KernelRow> kernels = ByName(launches);
-    for (auto* rows : {&kernels, &launches})
-      SortLargestFirst(*rows, [](Row r) { return r.times.total; });
+    for (auto* rows : {&kernels, &launches}) SortLargestFirst(*rows, &Times::total);
     result.tables.push_back(kKernels.Fill(kernels));
     result.tables.push_back(kLaunches.Fill(launches));
     if (merged_.empty() && !steps_.active()) {
@@ -189,11 +173,6 @@ class Kernels {
                          "nsys-jax archives.");
     }
   }
-
- private:
-  StepFilter steps_;
-  TextFilter text_;
-  Summary merged_;
 };
 
 }  // namespace

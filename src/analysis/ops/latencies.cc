@@ -62,11 +62,11 @@ struct OpExecution {
   bool steady = false;
 };
 
-class Latencies {
+class Latencies : public Analysis {
  public:
   using Summary = std::map<ProgramKey, ProgramCosts>;
 
-  explicit Latencies(const Request& request) : steps_(request) {}
+  using Analysis::Analysis;
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
@@ -128,12 +128,12 @@ class Latencies {
     SortLargestFirst(programs, [](auto& r) { return r.second.steady_time; });
     // A first execution's collectives wait for connections, which would mislead the scheduler.
     const size_t phase = !programs.empty() && programs[0].second.costs[0].empty() ? 1 : 0;
-    Table table(*kLatencies.spec());
+    TableOf<kLatencies> table;
     for (auto& [key, program] : programs) {
       if (program.fingerprints.empty()) program.fingerprints.emplace();
       for (const std::string& fingerprint : program.fingerprints) {
         for (const auto& [name, cost] : program.costs[phase])
-          kLatencies.Append(table, {key.name, key.id, fingerprint, name, ToMs(cost.time)});
+          table.Append({key.name, key.id, fingerprint, name, ToMs(cost.time)});
       }
     }
     result.caveats.Add("no-steady-runs", "No run is steady, so the costs come from first runs.",
@@ -145,7 +145,6 @@ class Latencies {
   }
 
  private:
-  StepFilter steps_;
   Summary merged_;
   ProgramPairing pairing_;
 };

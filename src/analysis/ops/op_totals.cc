@@ -187,6 +187,12 @@ void OpTotal::Add(const OpTotal& more) {
   if (expression < more.expression) expression = more.expression;
 }
 
+void OpRow::Add(const OpRow& more) {
+  total.Add(more.total);
+  share += more.share;
+  if (more.per_step) per_step = per_step.value_or(0) + *more.per_step;
+}
+
 Schema<OpRow>::Fields OpFields() {
   using Row = const OpRow&;
 
@@ -288,7 +294,7 @@ OpTotals::OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions
                 std::ranges::count(trace.tracks, TrackKind::kConcurrentOps, &Track::kind) > 0;
 }
 
-void OpTotals::Merge(const OpTotals& host) {
+void OpTotals::Add(const OpTotals& host) {
   for (const auto& [key, total] : host.ops_) ops_[key].Add(total);
   for (const auto& [name, total] : host.unclaimed_) unclaimed_[name].Add(total);
   pairing_.AddHost(host.programs_);

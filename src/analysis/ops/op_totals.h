@@ -60,6 +60,9 @@ struct OpRow {
   OpTotal total;
   std::optional<double> per_step;
   double share = 0;
+
+  // Adds all but the key.
+  void Add(const OpRow& more);
 };
 
 // Reads a column of text from an op's key.
@@ -84,7 +87,7 @@ class OpTotals {
   OpTotals() = default;
   OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions& options);
 
-  void Merge(const OpTotals& host);
+  void Add(const OpTotals& host);
 
   // The rows come in no particular order.
   std::vector<OpRow> Rows() const;
@@ -96,7 +99,7 @@ class OpTotals {
   CostTotal StepCost() const;
   // The share of op time, in typical steps if there are any, whose cost is unknown.
   std::optional<double> UncostedShare() const;
-  // Indexed by the OpIds of the one host that these totals were made from. Merge ignores them.
+  // Indexed by the OpIds of the one host that these totals were made from. Add ignores them.
   const std::vector<CostDoubt>& doubts() const { return doubts_; }
   // The cost of all ops, in all phases.
   CostTotal AllCost() const;

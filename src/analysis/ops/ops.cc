@@ -15,15 +15,13 @@ const Schema<OpRow> kOps{
     "instructions.",
     OpFields()};
 
-using Unclaimed = std::pair<std::string, OpTotal>;
+using Unclaimed = Keyed<std::string, OpTotal>;
 const Schema<Unclaimed> kUnclaimed{
     "unclaimed",
     "Device work that belongs to no op: the runtime's own copies, and events with no name.",
-    {{"event", Unit::kText, &Unclaimed::first, "The event's name."},
-     {"count", Unit::kInteger, [](const Unclaimed& r) { return r.second.count; },
-      "The number of such events."},
-     {"total_ms", Unit::kMs, [](const Unclaimed& r) { return ToMs(r.second.self); },
-      "Their time, summed over devices."}}};
+    {{"event", Unit::kText, &Unclaimed::key, "The event's name."},
+     {"count", Unit::kInteger, &OpTotal::count, "The number of such events."},
+     {"total_ms", Unit::kMs, &OpTotal::self, "Their time, summed over devices."}}};
 
 std::string FirstParts(const std::string& scope, size_t depth) {
   size_t end = 0;
@@ -43,14 +41,9 @@ const auto kSide = TextOption(
     "Work on the devices (the default), or the framework's ops and annotations on host threads.",
     {"device", "host"});
 
-class Ops {
+class Ops : public SummingAnalysis<OpTotals> {
  public:
-  explicit Ops(const Request& request)
-      : steps_(request),
-        text_(request),
-        by_(request.options.Text(kBy, "op")),
-        depth_(request.options.Get(kDepth)),
-        side_(request.options.Text(kSide) == "host" ? Side::kHost : Side::kDevice) {
+  explicit Ops(const Request& request) : SummingAnalysis(request) {
     if (depth_ && by_ != "scope") throw UsageError("--depth goes with --by scope");
   }
 
@@ -58,10 +51,8 @@ class Ops {
     return {trace, steps_, {side_, by_ == "shape", by_ == "scope"}};
   }
 
-  void Merge(const OpTotals& host) { totals_.Merge(host); }
-
   void Finish(Result& result) {
-    std::vector<OpRow> rows = WithCostsInTheirScopes(totals_.Rows());
+    std::vector<OpRow> rows = WithCostsInTheirScopes(merged_.Rows());
     std::erase_if(rows, [&](const OpRow& row) {
       const OpKey& key = row.key;
       return !text_.KeepsAny(
@@ -69,13 +60,13 @@ class Ops {
     });
     if (by_ != "op") rows = Group(rows);
     SortLargestFirst(rows, [](const OpRow& row) { return row.total.self; });
-    std::vector<Unclaimed> unclaimed(totals_.unclaimed().begin(), totals_.unclaimed().end());
-    std::erase_if(unclaimed, [&](const Unclaimed& row) { return !text_.KeepsAny({row.first}); });
-    SortLargestFirst(unclaimed, [](auto& r) { return r.second.self; });
+    std::vector<Unclaimed> unclaimed = KeyedRows(merged_.unclaimed());
+    std::erase_if(unclaimed, [&](const Unclaimed& row) { return !text_.KeepsAny({row.key}); });
+    SortLargestFirst(unclaimed, &OpTotal::self);
     result.tables.push_back(kOps.Fill(rows));
     result.tables.push_back(kUnclaimed.Fill(unclaimed));
-    WarnIfRefuted(totals_, result.caveats);
-    WarnIfConcurrent(totals_, result.caveats);
+    WarnIfRefuted(merged_, result.caveats);
+    WarnIfConcurrent(merged_, result.caveats);
   }
 
  private:
@@ -99,10 +90,8 @@ class Ops {
       const OpKey key = GroupOf(row.key);
       OpRow& group = groups[key];
       group.key = key;
-      group.total.Add(row.total);
+      group.Add(row);
       group.total.expression.clear();
-      group.share += row.share;
-      if (row.per_step) group.per_step = group.per_step.value_or(0) + *row.per_step;
       if (by_ != "framework-op" || row.key.program.name.empty()) continue;
       int64_t& most = most_in_program[{key, row.key.program}];
       group.total.count -= std::min(most, row.total.count);
@@ -114,12 +103,9 @@ class Ops {
     return grouped;
   }
 
-  StepFilter steps_;
-  TextFilter text_;
-  std::string by_;
-  std::optional<size_t> depth_;
-  Side side_;
-  OpTotals totals_;
+  std::string by_{request_.options.Text(kBy, "op")};
+  std::optional<size_t> depth_ = request_.options.Get(kDepth);
+  Side side_ = request_.options.Text(kSide) == "host" ? Side::kHost : Side::kDevice;
 };
 
 }  // namespace

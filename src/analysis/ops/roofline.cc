@@ -83,12 +83,11 @@ const Schema<OpRow> kRoofline{
      {"step_saving_ms", Unit::kMs, StepSaving,
       "The time that it would save at an efficiency of 1, on one device in a steady step."}}};
 
-struct StepRow {
-  std::string host;
-  std::string kind;
+struct StepRow : CostTotal {
+  std::string_view host;
+  std::string_view kind;
   int64_t number = 0;
   std::string_view phase;
-  CostTotal cost;
   std::optional<double> flop_utilization;
   std::optional<double> bandwidth_utilization;
 };
@@ -100,9 +99,8 @@ const Schema<StepRow> kSteps{
      {"kind", Unit::kText, &StepRow::kind, "The step's kind."},
      {"step", Unit::kInteger, &StepRow::number, "The step's number."},
      {"phase", Unit::kText, &StepRow::phase, "The step's phase."},
-     {"flops", Unit::kFlops, [](const StepRow& r) { return r.cost.flops; },
-      "The FLOPs of the ops whose cost is known."},
-     {"bytes", Unit::kBytes, [](const StepRow& r) { return r.cost.bytes; },
+     {"flops", Unit::kFlops, &CostTotal::flops, "The FLOPs of the ops whose cost is known."},
+     {"bytes", Unit::kBytes, &CostTotal::bytes,
       "The memory traffic of the ops whose cost is known."},
      {"flop_utilization", Unit::kFraction, &StepRow::flop_utilization,
       "The FLOP rate as a share of the 16-bit peak, during the step without its gap."},
@@ -151,42 +149,36 @@ std::vector<CostTotal> CostOfSteps(const Trace& trace, const std::vector<CostDou
   return costs;
 }
 
-class Roofline {
- public:
-  struct Summary {
-    OpTotals ops;
-    std::vector<StepRow> steps;
-  };
+struct Costs {
+  OpTotals ops;
+  TableOf<kSteps> steps;
+};
 
-  explicit Roofline(const Request& request) : filter_(request), text_(request), peaks_(request) {}
+class Roofline : public SummingAnalysis<Costs> {
+ public:
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
-    Summary summary{{trace, filter_, {.by_shape = true, .peaks = peaks_}}};
+    Summary summary{{trace, steps_, {.by_shape = true, .peaks = peaks_}}};
     const Peaks& peaks = summary.ops.peaks();
     const std::vector<CostTotal> costs = CostOfSteps(trace, summary.ops.doubts());
     for (size_t i = 0; i < costs.size(); ++i) {
       const Step& step = trace.steps[i];
-      const auto devices = std::count_if(
-          trace.devices.begin(), trace.devices.end(),
-          [&](const Device& d) { return d.times_steps() && d.step_windows[i].exists(); });
-      if (!filter_.Keeps(step) || devices == 0) continue;
+      const auto devices = std::ranges::count_if(trace.devices, [&](const Device& d) {
+        return d.times_steps() && d.step_windows[i].exists();
+      });
+      if (!steps_.Keeps(step) || devices == 0) continue;
       CostTotal mean;
       mean.Add(costs[i], 1 / static_cast<double>(devices));
       const double ms = ToMs(step.time.duration());
-      summary.steps.push_back({trace.host, std::string(step.kind), step.number, NameOf(step.phase),
-                               mean, mean.FlopUtilization(ms, peaks),
-                               mean.BandwidthUtilization(ms, peaks)});
+      summary.steps.Append({mean, trace.host, step.kind, step.number, NameOf(step.phase),
+                            mean.FlopUtilization(ms, peaks), mean.BandwidthUtilization(ms, peaks)});
     }
     return summary;
   }
 
-  void Merge(const Summary& host) {
-    ops_.Merge(host.ops);
-    for (const StepRow& row : host.steps) kSteps.Append(steps_, row);
-  }
-
   void Finish(Result& result) {
-    std::vector<OpRow> rows = ops_.Rows();
+    std::vector<OpRow> rows = merged_.ops.Rows();
     std::erase_if(rows, [&](Row r) {
       return !text_.KeepsAny(
           {r.key.name, r.key.program.name, r.key.category, r.key.scope, r.key.source});
@@ -197,32 +189,28 @@ class Roofline {
       rows.clear();
     SortLargestFirst(
         rows, [](Row r) { return std::tuple(StepSaving(r), r.total.cost.Saving(), r.total.self); });
-    const Peaks& peaks = ops_.peaks();
-    Table roofs(*kPeaks.spec());
+    const Peaks& peaks = merged_.ops.peaks();
+    TableOf<kPeaks> roofs;
     for (size_t i = 0; i < peaks.flops.size(); ++i) {
       if (peaks.flops[i] > 0)
-        kPeaks.Append(
-            roofs, {i == 0 ? "vector" : NameOf(static_cast<Precision>(i)), peaks.flops[i], &peaks});
+        roofs.Append(
+            {i == 0 ? "vector" : NameOf(static_cast<Precision>(i)), peaks.flops[i], &peaks});
     }
-    result.tables = {kRoofline.Fill(rows), std::move(steps_), std::move(roofs)};
-    WarnIfUncosted(ops_, result.caveats);
+    result.tables = {kRoofline.Fill(rows), std::move(merged_.steps), std::move(roofs)};
+    WarnIfUncosted(merged_.ops, result.caveats);
     result.caveats.Add("cost-estimated",
                        "Some efficiencies rest on an estimate or on a kernel's own claim, and may "
                        "be too high or too low. The `basis` column tells which.",
                        std::ranges::count_if(rows, [](Row r) {
                          return r.total.basis != Basis::kCounted && r.total.cost.Efficiency();
                        }));
-    WarnIfRatesWithheld(ops_, result.caveats);
-    WarnIfNoPeaks(ops_, result.caveats);
-    WarnIfConcurrent(ops_, result.caveats);
+    WarnIfRatesWithheld(merged_.ops, result.caveats);
+    WarnIfNoPeaks(merged_.ops, result.caveats);
+    WarnIfConcurrent(merged_.ops, result.caveats);
   }
 
  private:
-  StepFilter filter_;
-  TextFilter text_;
-  PeakFinder peaks_;
-  OpTotals ops_;
-  Table steps_{*kSteps.spec()};
+  PeakFinder peaks_{request_};
 };
 
 }  // namespace

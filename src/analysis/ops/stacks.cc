@@ -80,13 +80,14 @@ class StackFinder {
 const auto kBy =
     TextOption("by", "KEY", "What the frames are; the default is scope.", {"scope", "source"});
 
-class Stacks {
- public:
-  // Time by stack: first of steady or selected work, and then of the rest.
-  using Summary = std::array<std::map<std::string, double>, 2>;
+struct StackTimes {
+  std::map<std::string, double> steady;  // Or, if steps are selected, all of their work.
+  std::map<std::string, double> rest;
+};
 
-  explicit Stacks(const Request& request)
-      : steps_(request), by_source_(request.options.Text(kBy) == "source") {}
+class Stacks : public SummingAnalysis<StackTimes> {
+ public:
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
     const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
@@ -116,34 +117,26 @@ class Stacks {
       const std::set<std::string> stacks =
           by_source_ ? finder.BySource(label, frame) : finder.ByScope(label);
       const std::string_view leaf = label.op == kNone ? label.name : trace.ops[label.op].name;
+      auto& by_stack = unsteady ? summary.rest : summary.steady;
       for (std::string stack : stacks) {
         Push(stack, leaf.empty() ? "(unnamed)" : leaf);
-        if (time > 0)
-          summary[unsteady ? 1 : 0][stack] += ToMs(time) / static_cast<double>(stacks.size());
+        if (time > 0) by_stack[stack] += ToMs(time) / static_cast<double>(stacks.size());
       }
     }
     return summary;
   }
 
-  void Merge(const Summary& host) {
-    for (size_t i = 0; i < host.size(); ++i) {
-      for (const auto& [stack, ms] : host[i]) merged_[i][stack] += ms;
-    }
-  }
-
   void Finish(Result& result) {
-    const auto& chosen = merged_[merged_[0].empty() ? 1 : 0];
+    const auto& chosen = merged_.steady.empty() ? merged_.rest : merged_.steady;
     std::vector<StackRow> rows(chosen.begin(), chosen.end());
-    SortLargestFirst(rows, [](auto& r) { return r.second; });
+    SortLargestFirst(rows, &StackRow::second);
     result.tables.push_back(kStacks.Fill(rows));
     result.caveats.Add("no-steady-runs", "No work is in a steady run or step, so all is counted.",
-                       merged_[0].empty() && !rows.empty() ? 1 : 0);
+                       merged_.steady.empty() && !rows.empty() ? 1 : 0);
   }
 
  private:
-  StepFilter steps_;
-  bool by_source_;
-  Summary merged_;
+  bool by_source_ = request_.options.Text(kBy) == "source";
 };
 
 }  // namespace

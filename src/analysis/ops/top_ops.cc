@@ -62,9 +62,7 @@ OpRow Joined(const std::vector<const OpRow*>& rows) {
   OpRow joined = *rows[0];
   OpKey& key = joined.key;
   for (const OpRow* row : std::span(rows).subspan(1)) {
-    joined.total.Add(row->total);
-    joined.share += row->share;
-    if (row->per_step) joined.per_step = joined.per_step.value_or(0) + *row->per_step;
+    joined.Add(*row);
     if (NameHoldsScope(row->key)) key.name = StarNumbers(key.name, row->key.name);
     key.scope = StarNumbers(key.scope, row->key.scope);
     key.framework_op = StarNumbers(key.framework_op, row->key.framework_op);

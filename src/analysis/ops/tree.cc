@@ -30,6 +30,8 @@ struct NodeRow {
   const Node* node;
   double share;
   const Peaks* peaks;
+
+  const Node& operator*() const { return *node; }
 };
 
 using Row = const NodeRow&;
@@ -40,15 +42,14 @@ const Schema<NodeRow> kTree{
     "time.",
     {{"node", Unit::kText, &NodeRow::name,
       "The name of the program, category, scope, op or fused instruction."},
-     {"level", Unit::kText, [](Row r) { return r.node->level; },
-      "program, category, scope, op or fused."},
+     {"level", Unit::kText, &Node::level, "program, category, scope, op or fused."},
      {"depth", Unit::kInteger, &NodeRow::depth, "How many levels are above the node.", kDetail},
      {"parent", Unit::kInteger, &NodeRow::parent, "The row of the node's parent, counted from 0.",
       kDetail},
-     {"time_ms", Unit::kMs, [](Row r) { return r.node->time; },
+     {"time_ms", Unit::kMs, &Node::time,
       "The self time of the ops in it, summed over devices. A fused instruction has none."},
      {"share", Unit::kFraction, &NodeRow::share, "The node's share of all ops' time."},
-     {"wasted_ms", Unit::kMs, [](Row r) { return r.node->wasted; },
+     {"wasted_ms", Unit::kMs, &Node::wasted,
       "The time that its ops would save if they ran at the device's peak rates."},
      {"flops", Unit::kFlops, [](Row r) { return r.node->cost.flops; },
       "The FLOPs of its ops whose cost is known."},
@@ -60,7 +61,7 @@ const Schema<NodeRow> kTree{
      {"bandwidth_utilization", Unit::kFraction,
       [](Row r) { return r.node->cost.BandwidthUtilization(r.node->time.value_or(0), *r.peaks); },
       "Its main memory traffic as a share of the peak bandwidth."},
-     {"source", Unit::kText, [](Row r) { return std::string_view(r.node->detail); },
+     {"source", Unit::kText, &Node::detail,
       "An op's file and line, or a fused instruction's opcode and scope.", kDetail}}};
 
 const auto kBy =
@@ -69,30 +70,24 @@ const auto kDepth = IntegerOption("depth", "Keep N levels. A terminal's default 
 const auto kChildren =
     IntegerOption("children", "Keep the first N children of each node. A terminal's default is 4.");
 
-class Tree {
+class Tree : public SummingAnalysis<OpTotals> {
  public:
-  explicit Tree(const Request& request)
-      : filter_(request),
-        peaks_(request),
-        by_scope_(request.options.Text(kBy) == "scope"),
-        depth_(request.options.Get(kDepth).value_or(INT64_MAX)),
-        most_children_(request.options.Get(kChildren).value_or(INT64_MAX)) {}
+  using SummingAnalysis::SummingAnalysis;
 
   OpTotals Summarize(const Trace& trace) const {
-    return {trace, filter_, {.open_fusions = true, .peaks = peaks_}};
+    return {trace, steps_, {.open_fusions = true, .peaks = peaks_}};
   }
-  void Merge(const OpTotals& host) { ops_.Merge(host); }
 
   void Finish(Result& result) {
-    for (const OpRow& row : by_scope_ ? WithCostsInTheirScopes(ops_.Rows()) : ops_.Rows())
+    for (const OpRow& row : by_scope_ ? WithCostsInTheirScopes(merged_.Rows()) : merged_.Rows())
       Insert(row);
     Table table(*kTree.spec());
     Write(root_, 0, std::nullopt, table);
     result.tables.push_back(std::move(table));
-    WarnIfUncosted(ops_, result.caveats);
-    WarnIfRatesWithheld(ops_, result.caveats);
-    WarnIfNoPeaks(ops_, result.caveats);
-    WarnIfConcurrent(ops_, result.caveats);
+    WarnIfUncosted(merged_, result.caveats);
+    WarnIfRatesWithheld(merged_, result.caveats);
+    WarnIfNoPeaks(merged_, result.caveats);
+    WarnIfConcurrent(merged_, result.caveats);
   }
 
  private:
@@ -143,17 +138,15 @@ class Tree {
     for (size_t i = 0; depth < depth_ && i < std::min(children.size(), most_children_); ++i) {
       const auto& [name, node] = children[i];
       kTree.Append(table, {name, static_cast<int64_t>(depth), parent_row, node,
-                           node->time.value_or(NAN) / root_.time.value_or(0), &ops_.peaks()});
+                           node->time.value_or(NAN) / root_.time.value_or(0), &merged_.peaks()});
       Write(*node, depth + 1, static_cast<int64_t>(table.rows()) - 1, table);
     }
   }
 
-  StepFilter filter_;
-  PeakFinder peaks_;
-  bool by_scope_;
-  size_t depth_;
-  size_t most_children_;
-  OpTotals ops_;
+  PeakFinder peaks_{request_};
+  bool by_scope_ = request_.options.Text(kBy) == "scope";
+  size_t depth_ = request_.options.Get(kDepth).value_or(INT64_MAX);
+  size_t most_children_ = request_.options.Get(kChildren).value_or(INT64_MAX);
   Node root_;
 };
 

@@ -9,9 +9,9 @@ namespace stepscope {
 namespace {
 
 struct ServedRow {
-  std::string host;
+  std::string_view host;
   std::string_view level;
-  std::string model;
+  std::string_view model;
   double start = 0;
   double latency = 0;
   std::optional<double> device;
@@ -34,46 +34,55 @@ const Schema<ServedRow>::Fields kServedFields{
 const Schema<ServedRow> kRequests{"requests", "One row for each request.", kServedFields};
 const Schema<ServedRow> kBatches{"batches", "One row for each batch.", kServedFields};
 
-struct GroupRow {
-  std::tuple<std::string_view, std::string, std::optional<int64_t>> key;
-  std::vector<double> latencies;
-};
+using Group = std::tuple<std::string_view, std::string, std::optional<int64_t>>;
+using GroupRow = std::pair<Group, std::vector<double>>;  // With its latencies.
 
 using Row = const GroupRow&;
 auto At(double share) {
-  return [share](Row row) { return Percentile(row.latencies, share); };
+  return [share](Row row) { return Percentile(row.second, share); };
 }
 
 const Schema<GroupRow> kLatency{
     "latency",
     "For each model, over all requests and then by batch size. Where a profile has no requests, "
     "its steady steps stand in, by kind.",
-    {{"level", Unit::kText, [](Row r) { return std::get<0>(r.key); }, "request, batch or step."},
-     {"model", Unit::kText, [](Row r) { return std::string_view(std::get<1>(r.key)); },
+    {{"level", Unit::kText, [](Row r) { return std::get<0>(r.first); }, "request, batch or step."},
+     {"model", Unit::kText, [](Row r) { return std::string_view(std::get<1>(r.first)); },
       "Its id, or the steps' kind."},
-     {"batch_size", Unit::kInteger, [](Row r) { return std::get<2>(r.key); },
+     {"batch_size", Unit::kInteger, [](Row r) { return std::get<2>(r.first); },
       "Null in the row for all sizes."},
-     {"count", Unit::kInteger, [](Row r) { return r.latencies.size(); }, "How many."},
-     {"mean_ms", Unit::kMs, [](Row r) { return Describe(r.latencies).mean; },
-      "Their mean latency."},
+     {"count", Unit::kInteger, [](Row r) { return r.second.size(); }, "How many."},
+     {"mean_ms", Unit::kMs, [](Row r) { return Describe(r.second).mean; }, "Their mean latency."},
      {"p50_ms", Unit::kMs, At(0.5), "The latency that half of them do not exceed."},
-     {"p75_ms", Unit::kMs, At(0.75), "Likewise."},
-     {"p90_ms", Unit::kMs, At(0.9), "Likewise."},
-     {"p99_ms", Unit::kMs, At(0.99), "Likewise."},
-     {"p999_ms", Unit::kMs, At(0.999), "Likewise, for 99.9%."}}};
+     {"p75_ms", Unit::kMs, At(0.75), "The latency that 75% of them do not exceed."},
+     {"p90_ms", Unit::kMs, At(0.9), "The latency that 90% of them do not exceed."},
+     {"p99_ms", Unit::kMs, At(0.99), "The latency that 99% of them do not exceed."},
+     {"p999_ms", Unit::kMs, At(0.999), "The latency that 99.9% of them do not exceed."}}};
 
-class Inference {
+struct Latencies {
+  TableOf<kRequests> requests;
+  TableOf<kBatches> batches;
+  std::map<Group, std::vector<double>> groups;
+
+  void Append(const ServedRow& row) {
+    if (row.level == "request") requests.Append(row);
+    if (row.level == "batch") batches.Append(row);
+    const std::string model(row.model);
+    groups[{row.level, model, std::nullopt}].push_back(row.latency);
+    if (row.batch_size) groups[{row.level, model, row.batch_size}].push_back(row.latency);
+  }
+};
+
+class Inference : public SummingAnalysis<Latencies> {
  public:
-  using Summary = std::vector<ServedRow>;
-
-  explicit Inference(const Request& request) : steps_(request) {}
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
     const auto in_ms = [](std::optional<Picos> time) {
       return time ? std::optional(ToMs(*time)) : std::nullopt;
     };
-    Summary served;
+    std::vector<ServedRow> served;
     for (const Served& each : trace.served) {
       const TimeRange time = trace.events.time(each.event);
       if (!selected.HasHostTime(time)) continue;
@@ -82,46 +91,28 @@ class Inference {
                         in_ms(each.device_time), in_ms(each.batching_delay), each.batch_size,
                         each.padding});
     }
-    std::stable_sort(served.begin(), served.end(),
-                     [](auto& a, auto& b) { return a.start < b.start; });
-    if (!trace.served.empty()) return served;
+    std::ranges::stable_sort(served, {}, &ServedRow::start);
+    Summary summary;
+    for (const ServedRow& row : served) summary.Append(row);
+    if (!trace.served.empty()) return summary;
     for (const Step& step : trace.steps) {
       if (step.phase == Phase::kSteady && steps_.Keeps(step))
-        served.push_back({.level = "step",
-                          .model = std::string(step.kind),
-                          .latency = ToMs(step.time.duration())});
+        summary.Append(
+            {.level = "step", .model = step.kind, .latency = ToMs(step.time.duration())});
     }
-    return served;
-  }
-
-  void Merge(const Summary& host) {
-    for (const ServedRow& row : host) {
-      if (row.level == "request") kRequests.Append(requests_, row);
-      if (row.level == "batch") kBatches.Append(batches_, row);
-      groups_[{row.level, row.model, std::nullopt}].push_back(row.latency);
-      if (row.batch_size) groups_[{row.level, row.model, row.batch_size}].push_back(row.latency);
-    }
+    return summary;
   }
 
   void Finish(Result& result) {
-    std::vector<GroupRow> rows;
-    rows.reserve(groups_.size());
-    for (auto& [key, latencies] : groups_) rows.push_back({key, std::move(latencies)});
-    std::stable_partition(rows.begin(), rows.end(),
-                          [](Row r) { return std::get<0>(r.key) == "request"; });
+    std::vector<GroupRow> rows(merged_.groups.begin(), merged_.groups.end());
+    std::ranges::stable_partition(rows, [](Row r) { return std::get<0>(r.first) == "request"; });
     result.caveats.Add(
         "no-requests",
         steps_.Absence("No request of TensorFlow Serving is in the profile; they need "
                        "host_tracer_level 2. With another server, mark each request as a step."),
-        requests_.rows() + batches_.rows() == 0 ? 1 : 0);
-    result.tables = {kLatency.Fill(rows), std::move(requests_), std::move(batches_)};
+        merged_.requests.rows() + merged_.batches.rows() == 0 ? 1 : 0);
+    result.tables = {kLatency.Fill(rows), std::move(merged_.requests), std::move(merged_.batches)};
   }
-
- private:
-  StepFilter steps_;
-  std::map<decltype(GroupRow::key), std::vector<double>> groups_;
-  Table requests_{*kRequests.spec()};
-  Table batches_{*kBatches.spec()};
 };
 
 }  // namespace

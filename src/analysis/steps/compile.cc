@@ -10,11 +10,11 @@ namespace stepscope {
 namespace {
 
 struct CompilationRow {
-  std::string host;
-  std::string program;
+  std::string_view host;
+  std::string_view program;
   double start = 0;
   double duration = 0;
-  std::string reason;
+  std::string_view reason;
 };
 
 const Schema<CompilationRow> kCompilations{
@@ -118,14 +118,14 @@ std::map<std::string, double> TimeByPass(const Trace& trace, const SelectedSteps
   return by_name;
 }
 
-class Compile {
- public:
-  struct Summary {
-    std::vector<CompilationRow> compilations;
-    std::map<std::string, double> passes;
-  };
+struct CompileTimes {
+  TableOf<kCompilations> compilations;
+  std::map<std::string, double> passes;
+};
 
-  explicit Compile(const Request& request) : steps_(request) {}
+class Compile : public SummingAnalysis<CompileTimes> {
+ public:
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
@@ -134,36 +134,26 @@ class Compile {
     for (size_t i = 0; i < reasons.size(); ++i) {
       const Compilation& compilation = trace.compilations[i];
       if (!selected.HasHostTime(compilation.time)) continue;
-      summary.compilations.push_back({trace.host, std::string(compilation.program),
-                                      ToMs(compilation.time.start - trace.extent.start),
-                                      ToMs(compilation.time.duration()), reasons[i]});
+      summary.compilations.Append({trace.host, compilation.program,
+                                   ToMs(compilation.time.start - trace.extent.start),
+                                   ToMs(compilation.time.duration()), reasons[i]});
     }
     return summary;
   }
 
-  void Merge(const Summary& host) {
-    for (const CompilationRow& row : host.compilations) kCompilations.Append(compilations_, row);
-    for (const auto& [name, ms] : host.passes) passes_[name] += ms;
-  }
-
   void Finish(Result& result) {
     double all = 0;
-    for (const auto& [name, ms] : passes_) all += ms;
+    for (const auto& [name, ms] : merged_.passes) all += ms;
     std::vector<PassRow> passes;
-    passes.reserve(passes_.size());
-    for (const auto& [name, ms] : passes_) passes.push_back({name, ms, ms / all});
-    SortLargestFirst(passes, [](auto& r) { return r.self; });
+    passes.reserve(merged_.passes.size());
+    for (const auto& [name, ms] : merged_.passes) passes.push_back({name, ms, ms / all});
+    SortLargestFirst(passes, &PassRow::self);
     result.caveats.Add("no-compilations",
                        steps_.Absence("Nothing was compiled while the profiler was on."),
-                       compilations_.rows() == 0 ? 1 : 0);
-    result.tables.push_back(std::move(compilations_));
+                       merged_.compilations.rows() == 0 ? 1 : 0);
+    result.tables.push_back(std::move(merged_.compilations));
     result.tables.push_back(kPasses.Fill(passes));
   }
-
- private:
-  StepFilter steps_;
-  Table compilations_{*kCompilations.spec()};
-  std::map<std::string, double> passes_;
 };
 
 }  // namespace

@@ -93,6 +93,7 @@ struct StepPath {
   bool legs_match = true;
 
   void Add(StepPath other) {
+    if (legs.empty()) return std::swap(*this, other);  // The first host.
     legs_match = legs_match && legs.size() == other.legs.size();
     const bool other_is_later = other.whole.communication < whole.communication;
     for (size_t i = 0; legs_match && i < legs.size(); ++i) {
@@ -118,14 +119,12 @@ double LengthOf(const std::vector<Segment>& segments) {
   return length;
 }
 
-class CriticalPath {
+class CriticalPath : public SummingAnalysis<std::map<std::pair<std::string, int64_t>, StepPath>> {
  public:
-  using Summary = std::map<std::pair<std::string, int64_t>, StepPath>;
-
-  explicit CriticalPath(const Request& request) : filter_(request) {}
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
-    const TypicalSteps typical = FindTypicalSteps(trace, filter_.Kept(trace));
+    const TypicalSteps typical = FindTypicalSteps(trace, steps_.Kept(trace));
     PathWalk walk(trace);
     Summary summary;
     for (size_t i = 0; i < trace.steps.size() && summary.size() < kMostSteps; ++i) {
@@ -148,17 +147,11 @@ class CriticalPath {
     return summary;
   }
 
-  void Merge(const Summary& host) {
-    for (const auto& [step, path] : host) {
-      if (!steps_.try_emplace(step, path).second) steps_[step].Add(path);
-    }
-  }
-
   void Finish(Result& result) {
     std::vector<std::vector<Segment>> paths;
     std::map<std::tuple<std::string, std::string_view, std::string, std::string>, double> totals;
     double all = 0;
-    for (const auto& [step, path] : steps_) {
+    for (const auto& [step, path] : merged_) {
       for (const Segment& segment : paths.emplace_back(path.Segments()))
         totals[{segment.name, segment.side, segment.host, segment.scope}] += segment.duration;
       all += LengthOf(paths.back());
@@ -169,16 +162,12 @@ class CriticalPath {
       rows.push_back(
           {{host, "", side, name, scope, 0, time / static_cast<double>(paths.size())}, time / all});
     }
-    SortLargestFirst(rows, [](auto& r) { return r.share; });
+    SortLargestFirst(rows, &ShareRow::share);
     std::ranges::sort(paths, {}, LengthOf);
     result.tables = {kPath.Fill(rows),
                      kChain.Fill(paths.empty() ? std::vector<Segment>() : paths[paths.size() / 2])};
-    if (paths.empty() && !filter_.active()) result.caveats.Add("no-steps", kNoStepsMessage);
+    if (paths.empty() && !steps_.active()) result.caveats.Add("no-steps", kNoStepsMessage);
   }
-
- private:
-  StepFilter filter_;
-  Summary steps_;
 };
 
 }  // namespace

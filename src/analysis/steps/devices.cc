@@ -115,20 +115,23 @@ LaunchTimes LaunchTimesIn(const Trace& trace, std::span<const EventId> work,
   return times;
 }
 
-class Devices {
- public:
-  struct Summary {
-    std::vector<DeviceRow> devices;
-    std::vector<DeviceRow> streams;
-    CollectiveEnds collectives;
-  };
+struct DeviceTimes {
+  // These two lists have an item for each host.
+  std::vector<std::vector<DeviceRow>> devices;
+  std::vector<CollectiveEnds> collectives;
+  TableOf<kStreams> streams;
+};
 
-  explicit Devices(const Request& request) : steps_(request) {}
+class Devices : public SummingAnalysis<DeviceTimes> {
+ public:
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
     const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
-    Summary summary{.collectives = FindCollectiveEnds(trace)};
+    Summary summary;
+    summary.collectives.push_back(FindCollectiveEnds(trace));
+    std::vector<DeviceRow>& rows = summary.devices.emplace_back();
     for (DeviceId id = 0; id < trace.devices.size(); ++id) {
       const Device& device = trace.devices[id];
       std::vector<EventId> work;
@@ -143,9 +146,9 @@ class Devices {
         busy += activities[id].busy().Covered(window);
         parts.Add(activities[id].During(window));
       }
-      summary.devices.push_back({trace.host, std::string(device.name), std::string(device.model),
-                                 "", ToMs(windows.total()), ToMs(busy),
-                                 LaunchTimesIn(trace, work, windows), parts});
+      rows.push_back({trace.host, std::string(device.name), std::string(device.model), "",
+                      ToMs(windows.total()), ToMs(busy), LaunchTimesIn(trace, work, windows),
+                      parts});
     }
     for (const Track& track : trace.tracks) {
       if (track.kind == TrackKind::kStream) AddStream(trace, selected, track, summary.streams);
@@ -153,23 +156,17 @@ class Devices {
     return summary;
   }
 
-  void Merge(Summary host) {
-    for (const DeviceRow& row : host.streams) kStreams.Append(streams_, row);
-    devices_by_host_.push_back(std::move(host.devices));
-    collectives_.push_back(std::move(host.collectives));
-  }
-
   void Finish(Result& result) {
-    const std::vector<std::optional<ClockOffset>> clocks = AlignClocks(collectives_);
-    Table devices(*kDevices.spec());
+    const std::vector<std::optional<ClockOffset>> clocks = AlignClocks(merged_.collectives);
+    TableOf<kDevices> devices;
     for (size_t host = 0; host < clocks.size(); ++host) {
-      for (DeviceRow& row : devices_by_host_[host]) {
+      for (DeviceRow& row : merged_.devices[host]) {
         row.clock = clocks[host];
-        kDevices.Append(devices, row);
+        devices.Append(row);
       }
     }
     result.tables.push_back(std::move(devices));
-    result.tables.push_back(std::move(streams_));
+    result.tables.push_back(std::move(merged_.streams));
   }
 
  private:
@@ -180,7 +177,7 @@ class Devices {
   }
 
   void AddStream(const Trace& trace, const SelectedSteps& selected, const Track& track,
-                 std::vector<DeviceRow>& rows) const {
+                 TableOf<kStreams>& streams) const {
     std::vector<EventId> work;
     std::vector<TimeRange> times;
     TimeRange span = TimeRange::Nothing();
@@ -192,7 +189,7 @@ class Devices {
     if (work.empty()) return;
     const IntervalSet windows = WindowsOf(span, selected, track.device);
     const Picos busy = IntervalSet(std::move(times)).total();
-    rows.push_back({trace.host,
+    streams.Append({trace.host,
                     std::string(trace.devices[track.device].name),
                     "",
                     std::string(track.name),
@@ -201,11 +198,6 @@ class Devices {
                     LaunchTimesIn(trace, work, windows),
                     {.idle = ToMs(windows.total() - busy)}});
   }
-
-  StepFilter steps_;
-  std::vector<std::vector<DeviceRow>> devices_by_host_;
-  std::vector<CollectiveEnds> collectives_;
-  Table streams_{*kStreams.spec()};
 };
 
 }  // namespace

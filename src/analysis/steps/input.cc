@@ -18,9 +18,8 @@ struct Stage {
 
 using StageKey = std::pair<std::string_view, std::string>;  // Its kind and its name.
 
-struct StageRow {
+struct StageRow : Stage {
   StageKey key;
-  Stage stage;
   double steps;
   double cycles_ms;
 };
@@ -35,16 +34,14 @@ const Schema<StageRow> kStages{
      {"kind", Unit::kText, [](Row r) { return r.key.first; },
       "loader (an annotation, function or call that fetches a batch), stage (a tf.data iterator or "
       "a declared stage), infeed or host-to-device."},
-     {"count", Unit::kInteger, [](Row r) { return r.stage.count; },
-      "How often the stage ran in the whole capture."},
-     {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.stage.total); },
+     {"count", Unit::kInteger, &Stage::count, "How often the stage ran in the whole capture."},
+     {"total_ms", Unit::kMs, &Stage::total,
       "Its time in the whole capture, summed over threads and hosts."},
-     {"self_ms", Unit::kMs, [](Row r) { return ToMs(r.stage.self); },
-      "total_ms without the stages that it calls."},
-     {"wait_ms", Unit::kMs, [](Row r) { return r.stage.waited / r.steps; },
+     {"self_ms", Unit::kMs, &Stage::self, "total_ms without the stages that it calls."},
+     {"wait_ms", Unit::kMs, [](Row r) { return r.waited / r.steps; },
       "How long the stage runs while a device waits for a batch, in a steady step and its gap. For "
       "a copy, how long it runs while the device does not compute."},
-     {"wait_share", Unit::kFraction, [](Row r) { return r.stage.waited / r.cycles_ms; },
+     {"wait_share", Unit::kFraction, [](Row r) { return r.waited / r.cycles_ms; },
       "wait_ms as a share of the step and its gap."}}};
 
 std::string_view KindOf(const Label& label, const Track& track) {
@@ -88,19 +85,19 @@ std::map<StageKey, Found> FindStages(const Trace& trace) {
   return stages;
 }
 
-class InputPipeline {
- public:
-  struct Summary {
-    std::map<StageKey, Stage> stages;
-    double steps = 0;
-    double cycles_ms = 0;
-  };
+struct StageTimes {
+  std::map<StageKey, Stage> stages;
+  double steps = 0;
+  double cycles_ms = 0;
+};
 
-  explicit InputPipeline(const Request& request) : filter_(request) {}
+class InputPipeline : public SummingAnalysis<StageTimes> {
+ public:
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
     Summary summary;
-    const TypicalSteps typical = FindTypicalSteps(trace, filter_.Kept(trace));
+    const TypicalSteps typical = FindTypicalSteps(trace, steps_.Kept(trace));
     std::vector<TimeRange> cycle_list;
     for (size_t i = 0; i < trace.steps.size(); ++i) {
       if (typical.used[i]) cycle_list.push_back(trace.steps[i].cycle());
@@ -141,22 +138,12 @@ class InputPipeline {
     return summary;
   }
 
-  void Merge(const Summary& host) {
-    for (const auto& [key, more] : host.stages) {
-      Stage& stage = merged_.stages[key];
-      stage = {stage.count + more.count, stage.total + more.total, stage.self + more.self,
-               stage.waited + more.waited};
-    }
-    merged_.steps += host.steps;
-    merged_.cycles_ms += host.cycles_ms;
-  }
-
   void Finish(Result& result) {
     std::vector<StageRow> rows;
     rows.reserve(merged_.stages.size());
     for (const auto& [key, stage] : merged_.stages)
-      rows.push_back({key, stage, merged_.steps, merged_.cycles_ms});
-    SortLargestFirst(rows, [](Row r) { return std::pair(Known(r.stage.waited), r.stage.total); });
+      rows.push_back({stage, key, merged_.steps, merged_.cycles_ms});
+    SortLargestFirst(rows, [](Row r) { return std::pair(Known(r.waited), r.total); });
     result.tables.push_back(kStages.Fill(rows));
     const bool any_loader =
         std::ranges::any_of(rows, [](Row r) { return r.key.first != "host-to-device"; });
@@ -165,12 +152,8 @@ class InputPipeline {
                        "annotation named load_batch: jax.profiler.TraceAnnotation, "
                        "torch.profiler.record_function or an NVTX range.",
                        any_loader ? 0 : 1);
-    if (merged_.steps == 0 && !filter_.active()) result.caveats.Add("no-steps", kNoStepsMessage);
+    if (merged_.steps == 0 && !steps_.active()) result.caveats.Add("no-steps", kNoStepsMessage);
   }
-
- private:
-  StepFilter filter_;
-  Summary merged_;
 };
 
 }  // namespace

@@ -105,11 +105,11 @@ const Schema<ProgramRow> kAutotuning{
      {"total_ms", Unit::kMs, [](Row r) { return ToMs(r.all.total); },
       "The time of those executions."}}};
 
-class Programs {
+class Programs : public Analysis {
  public:
   using Summary = std::vector<ProgramRow>;
 
-  explicit Programs(const Request& request) : steps_(request) {}
+  using Analysis::Analysis;
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
@@ -185,7 +185,6 @@ class Programs {
   }
 
  private:
-  StepFilter steps_;
   ProgramPairing pairing_;
   std::map<ProgramKey, ProgramRow> by_key_;
 };

@@ -6,9 +6,9 @@ namespace stepscope {
 namespace {
 
 struct StepRow {
-  std::string host;
-  std::string device;
-  std::string kind;
+  std::string_view host;
+  std::string_view device;
+  std::string_view kind;
   int64_t number = 0;
   std::string_view phase;
   double start = 0;
@@ -77,14 +77,14 @@ const Schema<StepRow> kDeviceSteps{
      {"duration_ms", Unit::kMs, &StepRow::duration, "The step's length on this device."}},
     kBreakdownFields};
 
-class Steps {
- public:
-  struct Summary {
-    std::vector<StepRow> steps;
-    std::vector<StepRow> device_steps;
-  };
+struct StepTables {
+  TableOf<kSteps> steps;
+  TableOf<kDeviceSteps> device_steps;
+};
 
-  explicit Steps(const Request& request) : filter_(request) {}
+class Steps : public SummingAnalysis<StepTables> {
+ public:
+  using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
     const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
@@ -92,12 +92,12 @@ class Steps {
     Summary summary;
     for (size_t i = 0; i < trace.steps.size(); ++i) {
       const Step& step = trace.steps[i];
-      if (!filter_.Keeps(step)) continue;
+      if (!steps_.Keeps(step)) continue;
       const auto row = [&](DeviceId device, TimeRange time, std::optional<Breakdown> parts) {
         return StepRow{
             trace.host,
-            std::string(device == kNone ? "" : trace.devices[device].name),
-            std::string(step.kind),
+            device == kNone ? "" : trace.devices[device].name,
+            step.kind,
             step.number,
             NameOf(step.phase),
             ToMs(time.start - trace.extent.start),
@@ -108,31 +108,22 @@ class Steps {
                                  : "",
             step.marker.exists() ? std::optional(ToMs(step.marker.duration())) : std::nullopt};
       };
-      summary.steps.push_back(row(step.timed_by, step.time, breakdowns.Of(step, step.time)));
+      summary.steps.Append(row(step.timed_by, step.time, breakdowns.Of(step, step.time)));
       for (DeviceId id = 0; id < trace.devices.size(); ++id) {
         const TimeRange window = trace.devices[id].step_windows[i];
         if (!window.exists()) continue;
-        summary.device_steps.push_back(row(id, window, breakdowns.On(id, window)));
+        summary.device_steps.Append(row(id, window, breakdowns.On(id, window)));
       }
     }
     return summary;
   }
 
-  void Merge(const Summary& summary) {
-    for (const StepRow& row : summary.steps) kSteps.Append(steps_, row);
-    for (const StepRow& row : summary.device_steps) kDeviceSteps.Append(device_steps_, row);
-  }
-
   void Finish(Result& result) {
-    if (steps_.rows() == 0 && !filter_.active()) result.caveats.Add("no-steps", kNoStepsMessage);
-    result.tables.push_back(std::move(steps_));
-    result.tables.push_back(std::move(device_steps_));
+    if (merged_.steps.rows() == 0 && !steps_.active())
+      result.caveats.Add("no-steps", kNoStepsMessage);
+    result.tables.push_back(std::move(merged_.steps));
+    result.tables.push_back(std::move(merged_.device_steps));
   }
-
- private:
-  StepFilter filter_;
-  Table steps_{*kSteps.spec()};
-  Table device_steps_{*kDeviceSteps.spec()};
 };
 
 }  // namespace
