@@ -18,7 +18,7 @@ std::vector<Command> Analyses();
 //   Summary Summarize(const Trace&) const;  reduces one host, on any thread or machine
 //   void Merge(Summary);                    takes the hosts' summaries, in order
 //   void Finish(Result&);                   makes the tables
-// It reads its own options from request_, where it declares the members that hold them.
+// A member that holds one of its own options can take its initial value from request_.
 class Analysis {
  public:
   explicit Analysis(const Request& request) : request_(request), steps_(request), text_(request) {}

@@ -12,13 +12,6 @@ ProgramKey KeyOf(const Trace& trace, ProgramId program) {
   return program == kNone ? ProgramKey() : KeyOf(trace.programs[program]);
 }
 
-std::vector<ProgramKey> KeysOfPrograms(const Trace& trace) {
-  std::vector<ProgramKey> keys;
-  keys.reserve(trace.programs.size());
-  for (ProgramId id = 0; id < trace.programs.size(); ++id) keys.push_back(KeyOf(trace, id));
-  return keys;
-}
-
 void ProgramPairing::AddHost(const std::vector<ProgramKey>& programs) {
   ++hosts_;
   for (const ProgramKey& program : programs) {

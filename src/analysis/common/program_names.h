@@ -17,7 +17,6 @@ struct ProgramKey {
 
 ProgramKey KeyOf(const Program& program);
 ProgramKey KeyOf(const Trace& trace, ProgramId program);
-std::vector<ProgramKey> KeysOfPrograms(const Trace& trace);
 
 // Finds which programs on different hosts are the same. Ids can differ between processes, so
 // programs are paired by name. If a host has several programs of one name, the id must match too.

@@ -7,7 +7,7 @@
 
 #include "table/schema.h"
 
-// What analyses share to make their tables.
+// What analyses share to make their rows and tables.
 namespace stepscope {
 
 constexpr std::string_view kHostMeaning =
@@ -17,6 +17,20 @@ constexpr std::string_view kHostMeaning =
 inline Schema<std::string> DocumentSchema(std::string_view name, std::string_view meaning) {
   const auto text = [](const std::string& line) { return std::string_view(line); };
   return Schema<std::string>(name, meaning, {{"line", Unit::kText, text, "One line."}}).Document();
+}
+
+// The result of a function or member pointer for each item, in order.
+template <typename Items, typename Function>
+auto Collect(const Items& items, Function function) {
+  std::vector<std::decay_t<decltype(std::invoke(function, *items.begin()))>> results;
+  results.reserve(items.size());
+  for (const auto& item : items) results.push_back(std::invoke(function, item));
+  return results;
+}
+
+template <typename Map>
+auto ValuesOf(const Map& map) {
+  return Collect(map, &Map::value_type::second);
 }
 
 // A map's entry as a row, whose columns can be pointers to the members of its value.

@@ -10,9 +10,7 @@ namespace {
 
 // When the host began each step: at its marker or, without one, at its first launch.
 std::vector<Picos> HostStarts(const Trace& trace) {
-  std::vector<Picos> starts;
-  starts.reserve(trace.steps.size());
-  for (const Step& step : trace.steps) starts.push_back(step.host_time().start);
+  std::vector<Picos> starts = Collect(trace.steps, [](auto& s) { return s.host_time().start; });
   for (const Device& device : trace.devices) {
     for (size_t item = 0; item < device.work.size(); ++item) {
       const StepId step = device.work.step[item];
@@ -79,10 +77,7 @@ bool StepFilter::KeepsAnyStep(const Trace& trace) const {
 }
 
 std::vector<bool> StepFilter::Kept(const Trace& trace) const {
-  std::vector<bool> kept;
-  kept.reserve(trace.steps.size());
-  for (const Step& step : trace.steps) kept.push_back(Keeps(step));
-  return kept;
+  return Collect(trace.steps, [&](const Step& step) { return Keeps(step); });
 }
 
 void StepFilter::WarnOfNoMatch(Caveats& caveats) const {

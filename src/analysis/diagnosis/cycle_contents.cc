@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/common/rows.h"
 #include "analysis/ops/op_cost.h"
 
 namespace stepscope::diagnosis {
@@ -62,10 +63,9 @@ void AddHostRanges(const Trace& trace, const std::vector<TimeRange>& windows,
                    const IntervalSet& idle, std::vector<Cycle>& cycles) {
   // Names are interned, so their addresses tell them apart.
   std::map<const char*, Presence> by_name;
-  std::vector<Presence*> presence;
-  presence.reserve(trace.labels.size());
-  for (const Label& label : trace.labels)
-    presence.push_back(CanExplain(label) ? &by_name[label.name.data()] : nullptr);
+  const std::vector<Presence*> presence = Collect(trace.labels, [&](const Label& label) {
+    return CanExplain(label) ? &by_name[label.name.data()] : nullptr;
+  });
   std::vector<std::tuple<size_t, size_t, const Presence*>> added;
   for (const Track& track : trace.tracks) {
     WindowCursor cursor(windows);

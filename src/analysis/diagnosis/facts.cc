@@ -62,11 +62,9 @@ PartTimes UsualGap(const Trace& trace, const std::vector<StepId>& steps, PartTim
     for (size_t part = 0; part < kParts; ++part) parts[part].push_back(gap[part]);
   }
   PartTimes usual{};
-  for (size_t part = 0; part < kParts && !parts[part].empty(); ++part) {
-    // The lower median, so that one stall in two gaps is not taken to recur.
-    std::sort(parts[part].begin(), parts[part].end());
-    usual[part] = parts[part][(parts[part].size() - 1) / 2];
-  }
+  // This is the lower median, so that one stall in two gaps is not taken to recur.
+  for (size_t part = 0; part < kParts; ++part)
+    usual[part] = Percentile(parts[part], 0.5).value_or(0);
   return usual;
 }
 

@@ -81,10 +81,8 @@ class LaunchCursor {
 }  // namespace
 
 HostActivity::HostActivity(const Trace& trace) {
+  waits = IntervalSet(Collect(trace.host_waits, &HostWait::time)).Union(UnrecordedGpuTime(trace));
   std::vector<TimeRange> times;
-  times.reserve(trace.host_waits.size());
-  for (const HostWait& wait : trace.host_waits) times.push_back(wait.time);
-  waits = IntervalSet(std::exchange(times, {})).Union(UnrecordedGpuTime(trace));
   for (const Track& track : trace.tracks) {
     for (EventId event = track.first;
          (track.drives || track.kind == TrackKind::kStream) && event < track.end; ++event) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "analysis/common/rows.h"
 #include "base/statistics.h"
 
 namespace stepscope::diagnosis {
@@ -56,9 +57,7 @@ ProfilerCost DiscountProfiler(JobFacts& job, const std::vector<UnprofiledSteps>&
                               Caveats& caveats) {
   const UnprofiledSteps* steps = job.hosts.empty() ? nullptr : Matching(job.hosts[0], unprofiled);
   if (steps == nullptr) return {};
-  std::vector<double> cycles;
-  cycles.reserve(job.hosts.size());
-  for (const HostFacts& host : job.hosts) cycles.push_back(UsualCycle(host));
+  const std::vector<double> cycles = Collect(job.hosts, UsualCycle);
   const double profiled = Median(cycles).value_or(0);
   const double added = profiled - steps->usual;
   if (!job.IsNotable(added) || profiled <= steps->slow) return {steps->usual, 0.0};

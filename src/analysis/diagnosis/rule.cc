@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/common/rows.h"
 #include "base/statistics.h"
 
 namespace stepscope::diagnosis {
@@ -78,9 +79,7 @@ void JobFacts::Claim(const HostFacts& host, Part part) {
 }
 
 PartCost CostOn(const HostFacts& host, Part part) {
-  std::vector<double> values;
-  values.reserve(host.cycles.size());
-  for (const Cycle& cycle : host.cycles) values.push_back(cycle.parts[part]);
+  const auto values = Collect(host.cycles, [&](const Cycle& cycle) { return cycle.parts[part]; });
   const double mean = Mean(values);
   const double error =
       Deviation(values).value_or(0) / std::sqrt(static_cast<double>(values.size()));
@@ -88,12 +87,8 @@ PartCost CostOn(const HostFacts& host, Part part) {
           mean - error};
 }
 
-PartCost JobFacts::LargestCost(Part part) const {
-  PartCost largest = CostOn(hosts[0], part);
-  for (const HostFacts& host : hosts) {
-    if (const PartCost cost = CostOn(host, part); cost.mean > largest.mean) largest = cost;
-  }
-  return largest;
+std::vector<PartCost> JobFacts::Costs(Part part) const {
+  return Collect(hosts, [&](const HostFacts& host) { return CostOn(host, part); });
 }
 
 std::string RangeCovering(const HostFacts& host, double idle_per_cycle, double share) {

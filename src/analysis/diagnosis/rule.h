@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "analysis/diagnosis/facts.h"
 #include "analysis/ops/op_totals.h"
 #include "table/text_writer.h"
@@ -52,8 +54,11 @@ struct JobFacts {
 
   bool IsNotable(double cost) const { return cost > 0 && cost >= mean_cycle * kNotableShare; }
   bool IsHigh(double cost) const { return cost >= mean_cycle * kHighShare; }
-  // The part's cost on the host that spends the most in it.
-  PartCost LargestCost(Part part) const;
+  // The part's cost on each host, and on the host that spends the most in it.
+  std::vector<PartCost> Costs(Part part) const;
+  PartCost LargestCost(Part part) const {
+    return std::ranges::max(Costs(part), {}, &PartCost::mean);
+  }
   // For each step that all hosts have, its cycle on each host.
   std::vector<std::vector<Cycle*>> SharedCycles();
   // The op of this activity with the most time in a step, or null.

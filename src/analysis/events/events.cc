@@ -65,9 +65,8 @@ class EventList : public SummingAnalysis<TableOf<kEvents>> {
   using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
-    std::vector<bool> wanted(trace.labels.size());
-    std::transform(trace.labels.begin(), trace.labels.end(), wanted.begin(),
-                   [&](const Label& label) { return text_.KeepsAny({label.name}); });
+    const std::vector<bool> wanted =
+        Collect(trace.labels, [&](const Label& label) { return text_.KeepsAny({label.name}); });
     const SelectedSteps selected(trace, steps_);
     Summary summary;
     for (const Track& track : trace.tracks) {

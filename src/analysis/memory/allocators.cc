@@ -6,6 +6,7 @@
 #include "analysis/common/selection.h"
 #include "base/search.h"
 #include "base/sort.h"
+#include "base/statistics.h"
 
 namespace stepscope {
 
@@ -25,9 +26,6 @@ std::vector<Allocator> FindAllocators(const Trace& trace) {
       return std::pair(trace.events.start[a->event], a->event) <
              std::pair(trace.events.start[b->event], b->event);
     });
-    allocator.peak = std::max_element(events.begin(), events.end(),
-                                      [](auto* a, auto* b) { return a->in_use < b->in_use; }) -
-                     events.begin();
     allocators.push_back(std::move(allocator));
   }
   return allocators;
@@ -64,9 +62,8 @@ std::optional<double> GrowthPerStep(const Trace& trace, const std::vector<StepUs
     last = &use;
   }
   if (changes.size() < 2) return std::nullopt;
-  // The lower median, so that one rise in two is no trend.
-  std::sort(changes.begin(), changes.end());
-  return changes[(changes.size() - 1) / 2];
+  // This is the lower median, so that one rise in two is no trend.
+  return Percentile(changes, 0.5);
 }
 
 }  // namespace stepscope

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -11,9 +12,8 @@ namespace stepscope {
 struct Allocator {
   std::string name;
   std::vector<const Allocation*> events;
-  size_t peak = 0;  // An index into events.
 
-  const Allocation& at_peak() const { return *events[peak]; }
+  const Allocation& at_peak() const { return *std::ranges::max(events, {}, &Allocation::in_use); }
 };
 
 std::vector<Allocator> FindAllocators(const Trace& trace);

@@ -125,9 +125,7 @@ class Hlo : public Analysis {
   }
 
   void Finish(Result& result) {
-    std::vector<ProgramRow> rows;
-    rows.reserve(programs_.size());
-    for (const auto& [key, row] : programs_) rows.push_back(row);
+    std::vector<ProgramRow> rows = ValuesOf(programs_);
     SortLargestFirst(rows, &ProgramRow::total);
     result.tables = {kPrograms.Fill(rows), Table(*kInstructions.spec()), Table(*kLines.spec())};
     result.caveats.Add(

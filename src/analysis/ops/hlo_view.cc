@@ -14,9 +14,8 @@ namespace stepscope {
 namespace {
 
 std::string TimeOf(const TimesByName& times, const hlo::Instruction& instruction) {
-  const auto found = times.find(instruction.name);
-  if (found == times.end() || found->second.count == 0) return "";
-  const auto& [count, self_ms] = found->second;
+  const auto [count, self_ms] = FindOr(times, instruction.name, {});
+  if (count == 0) return "";
   return fmt::format("{} x {}", count, FormatMs(self_ms / static_cast<double>(count)));
 }
 
@@ -43,10 +42,8 @@ std::string Escaped(std::string_view text) {
 class DotWriter {
  public:
   DotWriter(const HloView& view, const Selection& selection) : view_(view) {
-    for (const hlo::Instruction* instruction : selection) {
-      const auto found = view.times.find(instruction->name);
-      if (found != view.times.end()) longest_ = std::max(longest_, found->second.self_ms);
-    }
+    for (const hlo::Instruction* instruction : selection)
+      longest_ = std::max(longest_, FindOr(view.times, instruction->name, {}).self_ms);
     lines_ = {"digraph hlo {",
               R"(  node [shape=box, style="rounded,filled", fontname="Helvetica", fontsize=10];)"};
     AddGroup(selection, view.open_fusions);
@@ -68,10 +65,9 @@ class DotWriter {
           hlo::ParseFrameworkName(description.op_name).scope, TimeOf(view_.times, instruction)}) {
       if (!line.empty()) label += "\\n" + Escaped(line);
     }
-    const auto found = view_.times.find(instruction.name);
-    const double heat = found == view_.times.end() || longest_ == 0
-                            ? 0
-                            : 0.1 + 0.6 * std::min(1.0, found->second.self_ms / longest_);
+    const Measured* time = Find(view_.times, instruction.name);
+    const double heat =
+        time && longest_ != 0 ? 0.1 + 0.6 * std::min(1.0, time->self_ms / longest_) : 0;
     lines_.push_back(fmt::format(
         R"(  n{0} [id="n{0}", label="{1}", fillcolor="0.08 {2:.2f} 1"{3}];)", Id(&instruction),
         label, heat, &instruction == view_.centre ? ", penwidth=3" : ""));

@@ -112,13 +112,9 @@ class Latencies : public Analysis {
     return summary;
   }
 
-  void Merge(const Summary& host) {
-    std::vector<ProgramKey> keys;
-    for (const auto& [key, costs] : host) {
-      keys.push_back(key);
-      merged_[key].Add(costs);
-    }
-    pairing_.AddHost(keys);
+  void Merge(Summary host) {
+    pairing_.AddHost(Collect(host, &Summary::value_type::first));
+    AddUp(merged_, std::move(host));
   }
 
   void Finish(Result& result) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/common/modules.h"
+#include "analysis/common/rows.h"
 #include "analysis/ops/fusion.h"
 #include "base/parallel.h"
 #include "hlo/cost.h"
@@ -244,7 +245,8 @@ Schema<OpRow>::Fields OpFields() {
 }
 
 OpTotals::OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions& options)
-    : programs_(KeysOfPrograms(trace)), peaks_(options.peaks.Of(trace)) {
+    : programs_(Collect(trace.programs, [](const Program& program) { return KeyOf(program); })),
+      peaks_(options.peaks.Of(trace)) {
   const Side side = options.side;
   const SelectedSteps selected(trace, filter);
   std::vector<bool> typical = FindTypicalSteps(trace, filter.Kept(trace)).used;

@@ -97,10 +97,7 @@ class Ops : public SummingAnalysis<OpTotals> {
       group.total.count -= std::min(most, row.total.count);
       most = std::max(most, row.total.count);
     }
-    std::vector<OpRow> grouped;
-    grouped.reserve(groups.size());
-    for (auto& [key, group] : groups) grouped.push_back(std::move(group));
-    return grouped;
+    return ValuesOf(groups);
   }
 
   std::string by_{request_.options.Text(kBy, "op")};

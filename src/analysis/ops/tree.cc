@@ -129,17 +129,15 @@ class Tree : public SummingAnalysis<OpTotals> {
 
   void Write(const Node& parent, size_t depth, std::optional<int64_t> parent_row,
              Table& table) const {
-    std::vector<std::pair<std::string_view, const Node*>> children;
-    children.reserve(parent.children.size());
-    for (const auto& [name, child] : parent.children) children.emplace_back(name, &child);
-    SortLargestFirst(children, [](const auto& child) {
-      return std::tie(child.second->wasted, child.second->time, child.second->cost.flops);
+    auto children = Collect(parent.children, [](const auto& entry) { return &entry; });
+    SortLargestFirst(children, [](const auto* child) {
+      return std::tie(child->second.wasted, child->second.time, child->second.cost.flops);
     });
     for (size_t i = 0; depth < depth_ && i < std::min(children.size(), most_children_); ++i) {
-      const auto& [name, node] = children[i];
-      kTree.Append(table, {name, static_cast<int64_t>(depth), parent_row, node,
-                           node->time.value_or(NAN) / root_.time.value_or(0), &merged_.peaks()});
-      Write(*node, depth + 1, static_cast<int64_t>(table.rows()) - 1, table);
+      const auto& [name, node] = *children[i];
+      kTree.Append(table, {name, static_cast<int64_t>(depth), parent_row, &node,
+                           node.time.value_or(NAN) / root_.time.value_or(0), &merged_.peaks()});
+      Write(node, depth + 1, static_cast<int64_t>(table.rows()) - 1, table);
     }
   }
 

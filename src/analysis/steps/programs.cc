@@ -137,12 +137,10 @@ class Programs : public Analysis {
   }
 
   void Merge(const Summary& rows) {
-    std::vector<ProgramKey> keys;
     for (const ProgramRow& row : rows) {
-      keys.push_back(row.program);
       if (row.all.count > 0) by_key_[row.program].Add(row);
     }
-    pairing_.AddHost(keys);
+    pairing_.AddHost(Collect(rows, &ProgramRow::program));
   }
 
   void Finish(Result& result) {

@@ -4,10 +4,7 @@ namespace stepscope::diagnosis {
 
 Unchecked FindExposedCommunication(JobFacts& job) {
   // Use the host with the least. What another spends beyond that is waiting, not transfer.
-  PartCost cost = CostOn(job.hosts[0], kCommunication);
-  for (const HostFacts& host : job.hosts) {
-    if (const PartCost own = CostOn(host, kCommunication); own.mean < cost.mean) cost = own;
-  }
+  const PartCost cost = std::ranges::min(job.Costs(kCommunication), {}, &PartCost::mean);
   if (!job.IsNotable(cost.mean)) return {};
   const HostFacts& host = *cost.host;
   const OpRow* top = job.TopOp(Activity::kCommunication);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/common/rows.h"
 #include "analysis/diagnosis/rule.h"
 #include "base/statistics.h"
 
@@ -30,9 +31,7 @@ struct Outlier {
 
 template <typename Value>
 double MedianOver(const HostFacts& host, Value value_of) {
-  std::vector<double> values(host.cycles.size());
-  std::transform(host.cycles.begin(), host.cycles.end(), values.begin(), value_of);
-  return *Median(std::move(values));
+  return *Median(Collect(host.cycles, value_of));
 }
 
 // Names the outermost range that most cycles lack, because that one is the user's own. Failing
