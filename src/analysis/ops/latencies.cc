@@ -43,6 +43,8 @@ struct ProgramCosts {
   std::set<std::string> fingerprints;
   PicoSum steady_time = 0;
 
+  // GCC 12 crashes if Boost.PFR counts the members of this struct.
+  auto Tie() { return std::tie(costs, fingerprints, steady_time); }
   void Add(size_t phase, const std::string& name, Cost cost) {
     Picos& time = costs[phase].try_emplace(name, cost).first->second.time;
     time = cost.communicates ? std::max(time, cost.time) : std::min(time, cost.time);
