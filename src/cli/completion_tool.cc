@@ -1,7 +1,5 @@
 // The shell asks the program at each Tab, so its script holds no list that could go out of date.
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "base/error.h"

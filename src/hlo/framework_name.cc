@@ -110,6 +110,15 @@ FrameworkName ParseFrameworkName(std::string_view text) {
 }
 
 // A model that is installed as a package, such as one of Transformers, still counts as the user's.
+bool IsRematerialized(std::string_view instruction, std::string_view framework_name) {
+  return Contains(instruction, ".remat") || Contains(framework_name, "rematted_computation");
+}
+
+std::string_view JittedFunction(std::string_view program) {
+  ConsumePrefix(program, "jit_");
+  return program;
+}
+
 bool IsFrameworkFile(std::string_view path) {
   const std::string_view installed = AfterLast(path, "-packages/");
   return (installed.size() < path.size() &&

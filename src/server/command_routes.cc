@@ -1,7 +1,5 @@
 // A route for each command that only reads: /api/ops for `ops`, and /api/runs/show for `runs show`.
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "base/text.h"

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "base/cancellation.h"
 #include "base/text.h"
 #include "io/gzip.h"

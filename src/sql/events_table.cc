@@ -2,7 +2,6 @@
 // time choose slices of a track, or of the list of events with a name.
 
 #include <algorithm>
-#include <numeric>
 
 #include "analysis/common/selection.h"
 #include "analysis/events/event_table.h"

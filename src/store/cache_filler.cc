@@ -10,7 +10,6 @@
 #include <thread>
 
 #include "base/codec.h"
-#include "base/error.h"
 #include "io/cache_folder.h"
 #include "io/process.h"
 #include "store/cache.h"

@@ -10,7 +10,6 @@
 #include "base/codec.h"
 #include "io/file_version.h"
 #include "io/storage.h"
-#include "store/discovery/packed_folder.h"
 
 namespace stepscope {
 namespace {

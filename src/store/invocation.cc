@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "analysis/diagnosis/verdict.h"
-#include "base/error.h"
 #include "base/parallel.h"
 #include "runs/unprofiled.h"
 #include "store/cache.h"

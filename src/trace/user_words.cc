@@ -16,6 +16,10 @@ bool NamesEvaluation(std::string_view name) {
   return evaluates;
 }
 
+bool NamesWait(std::string_view name) {
+  return ContainsAny(Lowercase(name), {"waitfor", "wait_for", "_block", "synchron"});
+}
+
 bool NamesForwardPass(std::string_view name) {
   std::string letters = Lowercase(name);
   std::erase_if(letters, [](char c) { return !IsLower(c); });

@@ -5,7 +5,6 @@
 #include "analysis/analysis.h"
 #include "analysis/common/breakdown.h"
 #include "analysis/common/rows.h"
-#include "base/text.h"
 #include "trace/work.h"
 
 namespace stepscope {

@@ -7,7 +7,6 @@
 #include "analysis/memory/allocators.h"
 #include "analysis/memory/memory_plans.h"
 #include "base/statistics.h"
-#include "table/text_writer.h"
 #include "trace/work.h"
 
 namespace stepscope {

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "analysis/analysis.h"
 #include "analysis/common/rows.h"
 #include "analysis/events/event_table.h"

@@ -156,9 +156,9 @@ class Hlo : public Analysis {
     if (!module) return;
     row.key = KeyOf(program);
     row.instructions = std::ssize(module->instructions());
-    const bool named = IsAnyOf(program_, {row.key.name, row.key.id,
-                                          fmt::format("{}({})", row.key.name, row.key.id)}) ||
-                       "jit_" + program_ == row.key.name;
+    const bool named = IsAnyOf(
+        program_, {row.key.name, row.key.id, fmt::format("{}({})", row.key.name, row.key.id),
+                   hlo::JittedFunction(row.key.name)});
     row.chosen =
         (program_.empty() ? !op_.empty() : named) && (op_.empty() || module->Find(op_) != nullptr);
     if (row.chosen) summary.chosen_hlo[row.key] = program.hlo;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <memory>
 
 #include "analysis/analysis.h"
 #include "analysis/ops/op_totals.h"

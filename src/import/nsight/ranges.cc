@@ -1,7 +1,5 @@
 #include "import/nsight/ranges.h"
 
-#include <algorithm>
-
 #include "base/sort.h"
 #include "base/text.h"
 #include "hlo/describe.h"

@@ -2,7 +2,6 @@
 // look like an idle device.
 
 #include <algorithm>
-#include <functional>
 #include <map>
 
 #include "trace/passes/draft.h"

@@ -1,4 +1,5 @@
 #include "analysis/diagnosis/rule.h"
+#include "trace/user_words.h"
 
 namespace stepscope::diagnosis {
 
@@ -29,7 +30,7 @@ Unchecked FindHostGap(JobFacts& job) {
         "again; name the loader's load_batch. Host work is free while the "
         "device has work queued, so do not wait for each step's result.",
         annotation);
-  } else if (ContainsAny(Lowercase(range), {"waitfor", "wait_for", "_block", "synchron"})) {
+  } else if (NamesWait(range)) {
     advice = "If it waits for the step to finish, send the next step before that.";
   }
   job.Add(cost, {range.empty() ? host.host : range,

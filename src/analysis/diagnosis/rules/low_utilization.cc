@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/diagnosis/rule.h"
+#include "hlo/framework_name.h"
 
 namespace stepscope::diagnosis {
 namespace {
@@ -42,8 +43,7 @@ struct Wasted {
 
 // An op counts only under the first kind of waste that fits it.
 Wasted WasteOf(const OpRow& op, DeviceKind device) {
-  if (Contains(op.key.name, ".remat") || Contains(op.key.framework_op, "rematted_computation"))
-    return {kRematerialized, 1, 1};
+  if (hlo::IsRematerialized(op.key.name, op.key.framework_op)) return {kRematerialized, 1, 1};
   const bool product = op.total.precision != Precision::kNoProduct;
   if (const double padded = PaddedShare(op.total.expression); product && padded >= kMuchPadding)
     return {kPadded, 1, padded};
