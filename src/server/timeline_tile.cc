@@ -98,10 +98,10 @@ class Tile {
         numbers_.try_emplace(reinterpret_cast<uintptr_t>(&label), labels_.size());
     if (added) {
       const std::string_view name = row.Title(label);
-      labels_.push_back(Json::array(
-          {OrNull(name.size() > kLongestName ? std::string(name.substr(0, kLongestName)) + "…"
-                                             : std::string(name)),
-           OrNull(NameOf(label.activity)), pattern_.empty() || pattern_.Matches(row, label)}));
+      std::string shown(name.substr(0, kLongestName));
+      if (name.size() > kLongestName) shown += "…";
+      labels_.push_back(Json::array({OrNull(shown), OrNull(NameOf(label.activity)),
+                                     pattern_.empty() || pattern_.Matches(row, label)}));
     }
     return entry->second;
   }

@@ -15,6 +15,7 @@
 #include "io/cache_folder.h"
 #include "io/file_version.h"
 #include "io/output_file.h"
+#include "store/discovery/packed_folder.h"
 #include "store/hosts.h"
 #include "trace/trace.h"
 

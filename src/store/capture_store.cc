@@ -10,6 +10,7 @@
 #include "base/codec.h"
 #include "io/file_version.h"
 #include "io/storage.h"
+#include "store/discovery/packed_folder.h"
 
 namespace stepscope {
 namespace {

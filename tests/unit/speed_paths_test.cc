@@ -81,13 +81,15 @@ struct Mixed {
   std::string_view again;
   std::map<std::pair<std::string, int>, std::optional<double>> map;
   std::vector<bool> flags;
-  std::array<std::set<int>, 2> sets;
+  std::vector<std::set<int>> sets;
+  std::array<int, 2> pair;
   bool operator==(const Mixed&) const = default;
 };
 
 TEST(Codec, KeepsValuesAndSharedTextAndNoticesAnEarlyEnd) {
   const std::string_view text = "shared";
-  const Mixed given{text, text, {{{"a", 1}, 2.5}, {{"", 0}, {}}}, {true, false}, {{{1, 2}, {}}}};
+  const Mixed given{text,          text,         {{{"a", 1}, 2.5}, {{"", 0}, {}}},
+                    {true, false}, {{1, 2}, {}}, {3, 4}};
   const std::string bytes = Encode(given);
   Mixed taken;
   Decoder whole(bytes);
