@@ -20,12 +20,10 @@ from stepscope.reading.results import Result
 
 class Analyses(ABC):
     @abstractmethod
-    def _run(
-        self, command: str, options: Mapping[str, object], after: object = None, local: bool = False
-    ) -> Result: ...'''
+    def _run(self, command: str, arguments: Mapping[str, object]) -> Result: ...'''
 RUN_COMMANDS = """class RunCommands(ABC):
     @abstractmethod
-    def _run(self, command: str, options: Mapping[str, object]) -> Result: ..."""
+    def _run(self, command: str, arguments: Mapping[str, object]) -> Result: ..."""
 TYPES = {"integer": "int", "quantity": "float | str", "text": "str", "list": "Sequence[str]"}
 
 
@@ -45,11 +43,8 @@ def parameter(option: Row) -> str:
 def method(command: Row, options: list[Row], tables: list[str]) -> str:
     positional = [f"{keyword(o['name'])}: str" for o in options if o["positional"]]
     keywords = [parameter(option) for option in options if not option["positional"]]
-    extra = ""
     if command["input"] == "two captures":
-        positional, extra = ['after: "Analyses | str | os.PathLike[str]"'], ", after"
-    elif command["input"] == "capture or runs":
-        extra = ", local=True"  # Only an analysis can run on a cluster.
+        positional = ['after: "Analyses | str | os.PathLike[str]"']
     parameters = ["self", *positional, *(["*", *keywords] if keywords else [])]
     notes = [
         command["meaning"],
@@ -57,16 +52,14 @@ def method(command: Row, options: list[Row], tables: list[str]) -> str:
         *(f"{keyword(o['name'])}: {o['meaning']}" for o in options),
     ]
     text = [line for note in notes for line in textwrap.wrap(note, 88, subsequent_indent="  ")]
-    values = ", ".join(f'"{o["name"]}": {keyword(o["name"])}' for o in options)
     lines = [
         f"def {keyword(command['name'])}({', '.join(parameters)}) -> Result:",
         f'    """{text[0]}',
         *(f"    {line}" for line in text[1:]),
         '    """',
-        f"    options = {{{values}}}" if options else "",
-        f'    return self._run("{command["name"]}", {"options" if options else "{}"}{extra})',
+        f'    return self._run("{command["name"]}", locals())',
     ]
-    return textwrap.indent("\n".join(filter(None, lines)), "    ")
+    return textwrap.indent("\n".join(lines), "    ")
 
 
 def main() -> None:

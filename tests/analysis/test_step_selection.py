@@ -4,7 +4,17 @@ import pytest
 
 from support.gpu_jobs import NCCL, job
 from support.kineto import Trace
-from support.program import ROOT, ask, by, exactly, plain_analyses, refusal, total
+from support.program import (
+    ROOT,
+    SAMPLES,
+    ask,
+    by,
+    exactly,
+    needs_samples,
+    plain_analyses,
+    refusal,
+    total,
+)
 from support.xplane import Space
 
 DEMO = ROOT / "examples" / "demo.xplane.pb.zst"
@@ -113,3 +123,11 @@ def test_one_parser_refuses_a_wrong_range(steps):
     run = ROOT / "tests" / "fixtures" / "run-format-1"
     for command in (["devices", DEMO], ["runs", "metrics", run], ["sql", DEMO, "SELECT 1"]):
         assert "a range like 10:15" in refusal(*command, "--steps", steps, status=2)
+
+
+@needs_samples
+def test_busy_and_idle_add_up_where_a_barrier_lies_outside_the_span():
+    devices = ask("devices", SAMPLES / "xplane" / "tpu-v6e-4chip").devices
+    assert [d["busy_ms"] + d["idle_ms"] for d in devices] == [
+        exactly(d["span_ms"]) for d in devices
+    ]

@@ -154,5 +154,7 @@ def test_the_reference_is_current():
 def test_every_caveat_code_is_in_the_manual():
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.cc"))
     raised = set(re.findall(r'(?:[cC]aveats_?\.Add|AddCaveat)\(\s*"([a-z0-9-]+)"', source))
+    for constant in re.findall(r"[cC]aveats_?\.Add\(\s*(k\w+)", source):
+        raised |= set(re.findall(rf'{constant} = "([a-z0-9-]+)"', source))
     listed = re.findall(r"^\| `([a-z0-9-]+)` \|", (ROOT / "docs" / "caveats.md").read_text(), re.M)
     assert raised == set(listed)

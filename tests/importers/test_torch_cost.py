@@ -127,7 +127,7 @@ def test_on_a_cpu_nested_operators_count_once(tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 def test_senseless_arguments_cost_only_their_costs(tmp_path, seed):
     rng, job = random.Random(seed), Job(H100)
-    sources = "".join(path.read_text() for path in (ROOT / "src/import").rglob("*torch*.cc"))
+    sources = "".join(path.read_text() for path in (ROOT / "src").rglob("torch_cost/*.cc"))
     names = sorted(set(re.findall(r"[\w:]+", " ".join(re.findall(r'"[\w: ]+"', sources)))))
     assert len(names) > 200, "the sources of the cost formulas have moved"
     names += ["triton_poi_fused_add_0", "triton_red_fused_sum_0", "triton_tem_fused_bmm_0"]

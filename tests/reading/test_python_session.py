@@ -117,7 +117,7 @@ def test_forked_workers_do_not_share_a_session(tmp_path):
 
 
 def test_standard_input_is_not_the_sessions_own():
-    with pytest.raises(stepscope.Error, match="is empty"):
+    with pytest.raises(stepscope.Error, match="is a device"):
         stepscope.open("/dev/stdin").steps()
 
 

@@ -8,13 +8,13 @@ import os
 import random
 import shutil
 import subprocess
+import sys
 import tarfile
 import zipfile
 
 import pytest
 import zstandard
 
-import stepscope
 from support.kineto import torch_job
 from support.nsight import jax_archive, xla_job
 from support.program import ROOT, ask, column, refusal, run, summary
@@ -139,7 +139,10 @@ def test_on_every_surface(tmp_path):
                 server.json("sql", path=listed["path"], query=query)["tables"]["result"] == counts
             )
             assert server.json("timeline")["rows"]
-    assert list(stepscope.open(archive).steps()) == list(stepscope.open(folder).steps())
+    # Python keeps what it has unpacked until it ends, so it gets a process of its own.
+    script = "import stepscope, sys; print(list(stepscope.open(sys.argv[1]).steps()))"
+    shown = subprocess.check_output([sys.executable, "-c", script, archive], text=True)
+    assert shown == f"{ask('steps', folder).steps}\n"
     assert ask("diff", archive, folder).tables["changes"] == ask("diff", folder, folder).changes
     exported = [run("export", path, "--to", "folded").stdout for path in (archive, folder)]
     assert exported[0] == exported[1] != ""

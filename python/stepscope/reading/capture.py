@@ -11,21 +11,22 @@ from stepscope.reading.results import Caveat, Result, Table
 Location = str | os.PathLike[str]
 
 
-def _flag(name: str, value: object) -> str:
+def _flag(keyword: str, value: object) -> str:
+    name = keyword.replace("_", "-")
     if isinstance(value, list | tuple):
         value = ",".join(map(str, value))
     return f"--{name}" if value is True else f"--{name}={value}"
 
 
-def _answer(command: str, options: Mapping[str, object], paths: Sequence[str]) -> Result:
+def _answer(command: str, arguments: Mapping[str, object], paths: Sequence[str]) -> Result:
     flags = [
         _flag(name, value)
-        for name, value in options.items()
-        if value is not None and value is not False and value not in ("", [], ())
+        for name, value in arguments.items()
+        if name != "self" and value is not None and value is not False and value not in ("", [], ())
     ]
     words = [*command.split(), "--json", *flags, "--", *paths]
     # A process stays connected to its first cluster, which the next question may not be for.
-    answer, gate_failed = ask(words, keep_session=not options.get("ray"))
+    answer, gate_failed = ask(words, keep_session=not arguments.get("ray"))
     tables = [
         Table(
             spec["name"],
@@ -44,8 +45,8 @@ class Runs(RunCommands):
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths = paths
 
-    def _run(self, command: str, options: Mapping[str, object]) -> Result:
-        return _answer(command, options, self._paths)
+    def _run(self, command: str, arguments: Mapping[str, object]) -> Result:
+        return _answer(command, arguments, self._paths)
 
 
 class Capture(Analyses):
@@ -59,17 +60,17 @@ class Capture(Analyses):
     def __repr__(self) -> str:
         return f"stepscope.open({', '.join(map(repr, self.paths))})"
 
-    def _run(
-        self, command: str, options: Mapping[str, object], after: object = None, local: bool = False
-    ) -> Result:
+    def _run(self, command: str, arguments: Mapping[str, object]) -> Result:
+        options = {**self._settings, **arguments}
         paths = list(self.paths)
+        after = options.pop("after", None)
         if isinstance(after, Capture):
             paths += after.paths
         elif isinstance(after, str | os.PathLike):
             paths.append(os.fspath(after))
-        return _answer(
-            command, {**self._settings, **options} | ({"ray": None} if local else {}), paths
-        )
+        if "query" in options:
+            del options["ray"]  # SQL runs on this machine alone.
+        return _answer(command, options, paths)
 
 
 def open(*paths: Location, cache: bool = True, ray: str | None = None) -> Capture:

@@ -1,4 +1,4 @@
-"""One method for each command that answers a question. `make docs` writes this file."""
+"""One method for each command that only reads. `make docs` writes this file."""
 
 import os
 from abc import ABC, abstractmethod
@@ -10,9 +10,7 @@ from stepscope.reading.results import Result
 
 class Analyses(ABC):
     @abstractmethod
-    def _run(
-        self, command: str, options: Mapping[str, object], after: object = None, local: bool = False
-    ) -> Result: ...
+    def _run(self, command: str, arguments: Mapping[str, object]) -> Result: ...
 
     def report(
         self,
@@ -27,21 +25,13 @@ class Analyses(ABC):
         """Where the step time went: breakdown, findings and top ops.
         Tables: summary, findings, breakdown, top_ops, checks.
         peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
-        peak_bandwidth: Its memory's bytes per second: 1555G.
+        peak_bandwidth: One device's memory bandwidth in bytes per second: 1555G.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "peak-flops": peak_flops,
-            "peak-bandwidth": peak_bandwidth,
-            "steps": steps,
-            "kind": kind,
-            "phase": phase,
-            "top": top,
-        }
-        return self._run("report", options)
+        return self._run("report", locals())
 
     def diagnose(
         self,
@@ -56,21 +46,13 @@ class Analyses(ABC):
         """Why the step is slow: each cause with its cost, evidence and advice.
         Tables: findings, checks, summary.
         peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
-        peak_bandwidth: Its memory's bytes per second: 1555G.
+        peak_bandwidth: One device's memory bandwidth in bytes per second: 1555G.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "peak-flops": peak_flops,
-            "peak-bandwidth": peak_bandwidth,
-            "steps": steps,
-            "kind": kind,
-            "phase": phase,
-            "top": top,
-        }
-        return self._run("diagnose", options)
+        return self._run("diagnose", locals())
 
     def diff(
         self,
@@ -95,16 +77,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "fail-above": fail_above,
-            "fail-on-work": fail_on_work,
-            "markdown": markdown,
-            "steps": steps,
-            "kind": kind,
-            "phase": phase,
-            "top": top,
-        }
-        return self._run("diff", options, after)
+        return self._run("diff", locals())
 
     def critical_path(
         self,
@@ -121,8 +94,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("critical-path", options)
+        return self._run("critical-path", locals())
 
     def steps(
         self,
@@ -139,8 +111,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("steps", options)
+        return self._run("steps", locals())
 
     def devices(
         self,
@@ -157,8 +128,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("devices", options)
+        return self._run("devices", locals())
 
     def programs(
         self,
@@ -168,15 +138,14 @@ class Analyses(ABC):
         phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
-        """Compiled programs, with their runs and time.
+        """Compiled programs, with their executions and time.
         Tables: programs, autotuning.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("programs", options)
+        return self._run("programs", locals())
 
     def ops(
         self,
@@ -194,7 +163,7 @@ class Analyses(ABC):
         """Time by op, or by scope, category, framework op or source line.
         Tables: ops, unclaimed.
         by: Group ops by this. `name` joins ops of one name across programs and scopes, and
-          `shape` parts those by their inputs.
+          `shape` splits those groups by the shapes of their inputs.
         depth: With --by scope, keep the first N levels of each scope.
         filter: Only ops with this text, in any case, in their name, program, category, scope,
           source or framework op.
@@ -205,17 +174,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "by": by,
-            "depth": depth,
-            "filter": filter,
-            "side": side,
-            "steps": steps,
-            "kind": kind,
-            "phase": phase,
-            "top": top,
-        }
-        return self._run("ops", options)
+        return self._run("ops", locals())
 
     def kernels(
         self,
@@ -234,8 +193,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"filter": filter, "steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("kernels", options)
+        return self._run("kernels", locals())
 
     def collectives(
         self,
@@ -252,8 +210,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("collectives", options)
+        return self._run("collectives", locals())
 
     def compile(
         self,
@@ -270,8 +227,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("compile", options)
+        return self._run("compile", locals())
 
     def roofline(
         self,
@@ -289,22 +245,13 @@ class Analyses(ABC):
         filter: Only ops with this text, in any case, in their name, program, category, scope or
           source.
         peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
-        peak_bandwidth: Its memory's bytes per second: 1555G.
+        peak_bandwidth: One device's memory bandwidth in bytes per second: 1555G.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "filter": filter,
-            "peak-flops": peak_flops,
-            "peak-bandwidth": peak_bandwidth,
-            "steps": steps,
-            "kind": kind,
-            "phase": phase,
-            "top": top,
-        }
-        return self._run("roofline", options)
+        return self._run("roofline", locals())
 
     def tree(
         self,
@@ -325,24 +272,13 @@ class Analyses(ABC):
         depth: Keep N levels. A terminal's default is 3.
         children: Keep the first N children of each node. A terminal's default is 4.
         peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
-        peak_bandwidth: Its memory's bytes per second: 1555G.
+        peak_bandwidth: One device's memory bandwidth in bytes per second: 1555G.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "by": by,
-            "depth": depth,
-            "children": children,
-            "peak-flops": peak_flops,
-            "peak-bandwidth": peak_bandwidth,
-            "steps": steps,
-            "kind": kind,
-            "phase": phase,
-            "top": top,
-        }
-        return self._run("tree", options)
+        return self._run("tree", locals())
 
     def memory(
         self,
@@ -361,8 +297,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"filter": filter, "steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("memory", options)
+        return self._run("memory", locals())
 
     def hlo(
         self,
@@ -381,7 +316,8 @@ class Analyses(ABC):
         Tables: programs, instructions, lines.
         program: Print this program, by name or id.
         op: Print this instruction with its operands and users.
-        depth: How far from it to go; the default is 2. At most 300 instructions are shown.
+        depth: How many operands or users away from --op to go; the default is 2. At most 300
+          instructions are shown.
         open_fusions: Show what is inside each fusion.
         dot: Print a Graphviz graph, coloured by time.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
@@ -389,18 +325,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {
-            "program": program,
-            "op": op,
-            "depth": depth,
-            "open-fusions": open_fusions,
-            "dot": dot,
-            "steps": steps,
-            "kind": kind,
-            "phase": phase,
-            "top": top,
-        }
-        return self._run("hlo", options)
+        return self._run("hlo", locals())
 
     def input(
         self,
@@ -417,8 +342,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("input", options)
+        return self._run("input", locals())
 
     def megascale(
         self,
@@ -435,8 +359,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("megascale", options)
+        return self._run("megascale", locals())
 
     def inference(
         self,
@@ -453,8 +376,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("inference", options)
+        return self._run("inference", locals())
 
     def counters(
         self,
@@ -473,8 +395,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"filter": filter, "steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("counters", options)
+        return self._run("counters", locals())
 
     def ranges(
         self,
@@ -493,8 +414,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"filter": filter, "steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("ranges", options)
+        return self._run("ranges", locals())
 
     def stacks(
         self,
@@ -513,8 +433,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"by": by, "steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("stacks", options)
+        return self._run("stacks", locals())
 
     def latencies(
         self,
@@ -531,8 +450,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("latencies", options)
+        return self._run("latencies", locals())
 
     def events(
         self,
@@ -551,8 +469,7 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"filter": filter, "steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("events", options)
+        return self._run("events", locals())
 
     def sql(
         self,
@@ -572,29 +489,26 @@ class Analyses(ABC):
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
-        options = {"query": query, "steps": steps, "kind": kind, "phase": phase, "top": top}
-        return self._run("sql", options, local=True)
+        return self._run("sql", locals())
 
 
 class RunCommands(ABC):
     @abstractmethod
-    def _run(self, command: str, options: Mapping[str, object]) -> Result: ...
+    def _run(self, command: str, arguments: Mapping[str, object]) -> Result: ...
 
     def list(self, *, group: str | None = None) -> Result:
         """The runs that the SDK recorded, newest first.
         Tables: runs.
         group: Only the runs of this group.
         """
-        options = {"group": group}
-        return self._run("runs list", options)
+        return self._run("runs list", locals())
 
     def show(self, *, process: int | None = None) -> Result:
         """One run: its processes, captures, problems, configuration and average metrics.
         Tables: run, processes, captures, problems, config, attempts, earlier_config, averages.
         process: Average the metrics of this process. The default is the first.
         """
-        options = {"process": process}
-        return self._run("runs show", options)
+        return self._run("runs show", locals())
 
     def metrics(
         self,
@@ -618,41 +532,30 @@ class RunCommands(ABC):
         points: For a chart: thin each series to N points, keeping its spikes, and leave out
           what a restart superseded.
         """
-        options = {
-            "name": name,
-            "process": process,
-            "kind": kind,
-            "steps": steps,
-            "first-step": first_step,
-            "last-step": last_step,
-            "points": points,
-        }
-        return self._run("runs metrics", options)
+        return self._run("runs metrics", locals())
 
     def captures(self) -> Result:
         """A run's captures, newest first.
         Tables: captures.
         """
-        return self._run("runs captures", {})
+        return self._run("runs captures", locals())
 
     def urls(self, *, viewer: str | None = None) -> Result:
         """Links to a run and its captures in the viewer.
         Tables: urls.
         viewer: The viewer. The default is $STEPSCOPE_VIEWER or localhost:8791.
         """
-        options = {"viewer": viewer}
-        return self._run("runs urls", options)
+        return self._run("runs urls", locals())
 
     def diff(self, *, all: bool = False) -> Result:
         """The settings in which runs differ.
         Tables: config.
         all: Also the keys on which the runs agree.
         """
-        options = {"all": all}
-        return self._run("runs diff", options)
+        return self._run("runs diff", locals())
 
     def latest(self) -> Result:
         """The folder of the newest complete capture of a run, or of any folder.
         Tables: captures.
         """
-        return self._run("runs latest", {})
+        return self._run("runs latest", locals())
