@@ -4,9 +4,7 @@
 
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
 #include <new>
-#include <vector>
 
 namespace stepscope {
 namespace {
@@ -19,55 +17,11 @@ bool IsMapped(size_t /*size*/) { return false; }  // Sanitizers follow malloc, b
 bool IsMapped(size_t size) { return size >= kHugePage; }
 #endif
 
-// Loading frees large blocks and soon needs others, and the kernel clears every new page.
-class Spares {
- public:
-  void Give(std::span<char> block) {
-    constexpr size_t kMostKept = size_t{96} << 20;
-    // A forked child may find the lock held for ever.
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    const size_t kept = lock ? std::min(block.size(), kMostKept - bytes_) : 0;
-    if (kept < block.size()) munmap(block.data() + kept, block.size() - kept);
-    if (kept == 0) return;
-    blocks_.push_back(block.first(kept));
-    bytes_ += kept;
-  }
-
-  // At most that size, and perhaps empty.
-  std::span<char> Take(size_t size) {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock || blocks_.empty()) return {};
-    std::span<char>& last = blocks_.back();
-    const std::span<char> taken = last.first(std::min(size, last.size()));
-    last = last.subspan(taken.size());
-    if (last.empty()) blocks_.pop_back();
-    bytes_ -= taken.size();
-    return taken;
-  }
-
- private:
-  std::mutex mutex_;
-  std::vector<std::span<char>> blocks_;
-  size_t bytes_ = 0;
-};
-
-Spares& TheSpares() {
-  static auto* spares = new Spares;  // Blocks are freed until the very end.
-  return *spares;
-}
-
-void* Map(size_t size) {
-  const std::span<char> spare = TheSpares().Take(size);
-  if (!spare.empty()) return mremap(spare.data(), spare.size(), size, MREMAP_MAYMOVE);
-  return mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
-              -1, 0);
-}
-
 }  // namespace
 
 Block::~Block() {
   if (IsMapped(size_)) {
-    TheSpares().Give({static_cast<char*>(data_), size_});
+    munmap(data_, size_);
   } else if (size_ > 0) {
     std::free(data_);
   }
@@ -82,7 +36,9 @@ void Block::Grow(size_t size) {
     return;
   }
   size = (size + kHugePage - 1) / kHugePage * kHugePage;
-  void* grown = IsMapped(size_) ? mremap(data_, size_, size, MREMAP_MAYMOVE) : Map(size);
+  void* grown = IsMapped(size_) ? mremap(data_, size_, size, MREMAP_MAYMOVE)
+                                : mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (grown == MAP_FAILED) throw std::bad_alloc();
   madvise(grown, size, MADV_HUGEPAGE);
   if (!IsMapped(size_) && data_ != nullptr) {
