@@ -11,7 +11,7 @@ namespace stepscope {
 // Adds `more` to `sum`. A type with an Add method decides how. Otherwise numbers are summed, lists
 // and tables are appended, maps add up by key, and plain structs add up member by member.
 template <typename T>
-void AddUp(T& sum, T more) {
+void AddUp(T& sum, T more) {  // NOLINT(performance-unnecessary-value-param): most types move it.
   if constexpr (requires { sum.Add(std::move(more)); }) {
     sum.Add(std::move(more));
   } else if constexpr (std::is_arithmetic_v<T> && !std::same_as<T, bool>) {

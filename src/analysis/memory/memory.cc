@@ -170,9 +170,10 @@ struct MemoryUse {
   TableOf<kSteps> steps;
 };
 
-class Memory : public SummingAnalysis<MemoryUse> {
+class Memory : public Analysis {
  public:
-  using SummingAnalysis::SummingAnalysis;
+  using Summary = MemoryUse;
+  using Analysis::Analysis;
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
@@ -218,7 +219,7 @@ class Memory : public SummingAnalysis<MemoryUse> {
 
   void Merge(Summary host) {
     plans_.Merge(std::exchange(host.plans, {}));
-    SummingAnalysis::Merge(std::move(host));
+    AddUp(merged_, std::move(host));
   }
 
   void Finish(Result& result) {
@@ -241,6 +242,7 @@ class Memory : public SummingAnalysis<MemoryUse> {
 
  private:
   MemoryPlans plans_;
+  MemoryUse merged_;
 };
 
 }  // namespace

@@ -32,7 +32,9 @@ struct Slice {
 // Threads can share a name, so a line's key is its name, a zero byte and its id.
 using Lines = std::map<std::string, std::vector<Slice>>;
 
-std::string_view LineName(const Lines::value_type& line) { return line.first.c_str(); }
+std::string_view LineName(const Lines::value_type& line) {
+  return std::string_view(line.first).substr(0, line.first.find('\0'));
+}
 
 // "/device:TPU:0", from "host /device:TPU:0 (pid 3)" in some versions.
 std::string_view PlaneName(std::string_view process) {
