@@ -39,6 +39,7 @@ bool IsHelp(const std::string& word) { return word == "--help" || word == "-h"; 
 const Command& TakeSecondWord(const std::vector<const Command*>& group,
                               std::vector<std::string>& words) {
   std::vector<std::string_view> verbs;
+  verbs.reserve(group.size());
   for (const Command* command : group) verbs.push_back(AfterLast(command->name, " "));
   for (auto word = words.begin(); word != words.end(); ++word) {
     const auto verb = std::ranges::find(verbs, *word);

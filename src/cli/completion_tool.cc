@@ -1,5 +1,7 @@
 // The shell asks the program at each Tab, so its script holds no list that could go out of date.
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "base/error.h"

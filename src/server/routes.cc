@@ -20,7 +20,8 @@ HttpReply Call::Run(const Command& command, Request asked) const {
   for (const Table& table : result.tables) {
     size_t rows = 0;
     result.RowsOf(table)([&](const Table& piece) {
-      if ((rows += piece.rows()) <= kMostServedRows) return;
+      rows += piece.rows();
+      if (rows <= kMostServedRows) return;
       throw Error(fmt::format("the table {} has more than {} rows; {}, or use the command line",
                               table.spec().name, kMostServedRows,
                               result.long_rows ? "narrow it, add points=N" : "add top=N"));

@@ -19,7 +19,8 @@ class Invocation final : public Context {
  public:
   Invocation(CaptureStore& store, const Request& request, Progress& progress)
       : store_(store), outer_(request), progress_(progress) {}
-  ~Invocation() override { filler_.Start(); }
+
+  void FillCache() { filler_.Start(); }
 
   const std::vector<Command>& commands() const override { return Commands(); }
   bool MayRead(const std::string& path) const override { return store_.settings().may_read(path); }
@@ -122,7 +123,10 @@ class Invocation final : public Context {
 }  // namespace
 
 Result CaptureStore::Run(const Command& command, const Request& request, Progress& progress) {
-  return Invocation(*this, request, progress).Run(command, request);
+  Invocation invocation(*this, request, progress);
+  Result result = invocation.Run(command, request);
+  invocation.FillCache();
+  return result;
 }
 
 }  // namespace stepscope

@@ -8,10 +8,12 @@
 namespace stepscope::diagnosis {
 
 // Each rule is defined in its own file in rules/.
+// NOLINTBEGIN(readability-redundant-declaration): clang-tidy reads several files as one.
 using RuleFunction = Unchecked(JobFacts&);
 RuleFunction FindRecompile, FindStraggler, FindInputBound, FindSlowStep, FindHostSync,
     FindPythonTracer, FindHostGap, FindExposedCommunication, FindLaunchBound, FindCopyBound,
     FindUnfusedOps, FindLowUtilization, FindMemoryPressure;
+// NOLINTEND(readability-redundant-declaration)
 
 namespace {
 
