@@ -42,6 +42,10 @@ const Command& TakeSecondWord(const std::vector<const Command*>& group,
   verbs.reserve(group.size());
   for (const Command* command : group) verbs.push_back(AfterLast(command->name, " "));
   for (auto word = words.begin(); word != words.end(); ++word) {
+    if (*word == "--table" && word + 1 != words.end()) {
+      ++word;  // A table may be named like a command.
+      continue;
+    }
     const auto verb = std::ranges::find(verbs, *word);
     if (verb == verbs.end()) continue;
     words.erase(word);

@@ -96,3 +96,10 @@ def test_what_writes_or_calls_out_is_no_query(sweep):
         assert b"is not a run" in server.get("runs/latest", path=sweep).body
         assert server.get("ops", ray="127.0.0.1:1").status == 400
     assert not any(hasattr(stepscope.open(sweep), name) for name in writers)
+
+
+def test_options_may_come_before_the_second_word():
+    assert (
+        ask("runs", "--table", "captures", "show", RUN).tables
+        == ask("runs", "captures", RUN).tables
+    )
