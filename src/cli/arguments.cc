@@ -20,13 +20,15 @@ Request ParseArguments(std::string_view command, std::vector<std::string> words,
     const std::string spellings =
         (spec.letter == 0 ? "" : std::string{'-', spec.letter, ','}) + "--" + name;
     const auto add = [&request, &spec](const std::string& text) {
-      if (spec.type != OptionType::kList) return request.options.Add(spec.name, text);
+      if (!spec.splits_at_commas) return request.options.Add(spec.name, text);
       if (text.empty())
         throw UsageError("--" + std::string(spec.name) + " takes at least one item");
       for (const std::string_view item : Split(text, ',')) request.options.Add(spec.name, item);
     };
     if (spec.type == OptionType::kFlag) {
       parser.add_flag_callback(spellings, [add] { add(""); });
+    } else if (spec.type == OptionType::kList) {
+      parser.add_option_function<std::string>(spellings, add)->trigger_on_parse();
     } else {
       parser.add_option_function<std::string>(spellings, add);
     }

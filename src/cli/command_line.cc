@@ -92,7 +92,7 @@ void CompletePaths(const Command& command, bool demo, Request& request) {
     paths.assign(command.input == InputKind::kTwoCaptures ? 2 : 1, "demo");
   } else if (command.input == InputKind::kRunFolders) {
     if (paths.empty()) paths.push_back(runs::DefaultRoot());
-  } else if (command.input >= InputKind::kRun && command.input <= InputKind::kRuns) {
+  } else if (TraitsOf(command.input).names_runs) {
     std::ranges::transform(paths, paths.begin(), RunPath);
   } else if (command.reads_capture() && paths.empty()) {
     throw UsageError("a PATH is required");

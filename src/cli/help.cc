@@ -41,11 +41,9 @@ std::string OptionTable(const std::vector<OptionSpec>& options) {
 }
 
 std::string Usage(const Command& command) {
-  constexpr std::array kPaths{"PATH...", "BEFORE AFTER", "PATH...",  "RUN",
-                              "[RUN]",   "RUN RUN...",   "[ROOT...]"};
-  const auto input = static_cast<size_t>(command.input);
-  if (command.usage.empty() && input < kPaths.size())
-    return fmt::format("stepscope {} {} [options]", command.name, kPaths[input]);
+  const std::string_view paths = TraitsOf(command.input).usage;
+  if (command.usage.empty() && !paths.empty())
+    return fmt::format("stepscope {} {} [options]", command.name, paths);
   return fmt::format("stepscope {}{}{}", command.name, command.usage.empty() ? "" : " ",
                      command.usage);
 }

@@ -57,7 +57,7 @@ const Schema<CommandRow> kCommands{
     "commands",
     "Every command.",
     kCommandFields,
-    {{"input", Unit::kText, [](auto& r) { return NameOf(r.command->input); },
+    {{"input", Unit::kText, [](auto& r) { return TraitsOf(r.command->input).name; },
       "What its paths stand for."},
      {"query", Unit::kFlag, [](auto& r) { return r.command->is_query(); },
       "Whether HTTP and Python offer it too."},

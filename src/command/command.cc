@@ -8,26 +8,6 @@
 #include "base/error.h"
 
 namespace stepscope {
-namespace {
-
-// What the command takes, if it was given another number of paths.
-std::string_view PathsWanted(InputKind input, size_t given) {
-  switch (input) {
-    case InputKind::kCapture:
-    case InputKind::kCaptureOrRuns:
-      return given > 0 ? "" : "a PATH";
-    case InputKind::kTwoCaptures:
-      return given == 2 ? "" : "two paths, BEFORE and AFTER";
-    case InputKind::kRun:
-      return given == 1 ? "" : "one RUN";
-    case InputKind::kRuns:
-      return given >= 2 ? "" : "two runs or more";
-    default:
-      return "";
-  }
-}
-
-}  // namespace
 
 const Option<int64_t> kTopOption = IntegerOption("top", "Keep the first N rows of each table.");
 
@@ -36,10 +16,20 @@ size_t RowsWanted(const Request& request) {
   return request.limited ? std::min(top, kMostServedRows + 1) : top;
 }
 
-std::string_view NameOf(InputKind input) {
-  constexpr std::array kNames{"capture", "two captures", "capture or runs", "run",  "run",
-                              "runs",    "run folders",  "other",           "other"};
-  return kNames[static_cast<size_t>(input)];
+const InputTraits& TraitsOf(InputKind input) {
+  using enum InputKind;
+  static constexpr std::array<InputTraits, 9> kInputs{{
+      {kCapture, "capture", "PATH...", "a PATH", 1, SIZE_MAX, /*is_capture=*/true},
+      {kTwoCaptures, "two captures", "BEFORE AFTER", "two paths, BEFORE and AFTER", 2, 2, true},
+      {kCaptureOrRuns, "capture or runs", "PATH...", "a PATH", 1, SIZE_MAX, true},
+      {kRun, "run", "RUN", "one RUN", 1, 1, false, /*names_runs=*/true},
+      {kRunIfAny, "run", "[RUN]", "", 0, SIZE_MAX, false, true},
+      {kRuns, "runs", "RUN RUN...", "two runs or more", 2, SIZE_MAX, false, true},
+      {kRunFolders, "run folders", "[ROOT...]"},
+      {kOther, "other"},
+      {kUnparsed, "other"},
+  }};
+  return *std::ranges::find(kInputs, input, &InputTraits::kind);
 }
 
 const Command* FindCommand(const std::vector<Command>& commands, std::string_view name) {
@@ -49,8 +39,9 @@ const Command* FindCommand(const std::vector<Command>& commands, std::string_vie
 
 void CheckRequest(const Command& command, const Request& request) {
   request.options.Check(command.name, command.options);
-  if (const auto wanted = PathsWanted(command.input, request.paths.size()); !wanted.empty())
-    throw UsageError(fmt::format("{} takes {}", command.name, wanted));
+  const InputTraits& input = TraitsOf(command.input);
+  if (request.paths.size() < input.fewest_paths || request.paths.size() > input.most_paths)
+    throw UsageError(fmt::format("{} takes {}", command.name, input.wanted));
   if (command.is_analysis()) {
     command.Start(request);  // Its constructor refuses options that do not go together.
   } else if (!request.ray_address.empty()) {

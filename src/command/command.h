@@ -63,7 +63,19 @@ enum class InputKind : uint8_t {
   kUnparsed,    // All the words of the command line, options included.
 };
 
-std::string_view NameOf(InputKind input);
+// All that follows from a kind of input.
+struct InputTraits {
+  InputKind kind;
+  std::string_view name;
+  std::string_view usage;   // What follows the command's name, unless the command says.
+  std::string_view wanted;  // Completes "COMMAND takes ...", for a wrong number of paths.
+  size_t fewest_paths = 0;
+  size_t most_paths = SIZE_MAX;
+  bool is_capture = false;
+  bool names_runs = false;  // Each path is one run.
+};
+
+const InputTraits& TraitsOf(InputKind input);
 
 // How much of a profile an analysis needs. Each level includes those before it.
 enum class Reads : uint8_t {
@@ -107,13 +119,21 @@ struct Screen {
     kReport,    // The summary, bars, findings and top ops of `report`.
     kFindings,  // The findings, as sentences.
     kVerdict,   // The summary's verdict, and then as kTables.
-    kRecords,   // Every table, with six digits. Caveats go to standard error.
-    kLinks,     // As kRecords, but no cell is shortened.
-    kPath,      // The folder of one capture, for use in a pipeline.
+    // The prediction of `what-if` as sentences, and then its levers.
+    kPrediction,
+    kRecords,  // Every table, with six digits. Caveats go to standard error.
+    kLinks,    // As kRecords, but no cell is shortened.
+    kPath,     // The folder of one capture, for use in a pipeline.
   };
   Layout layout = Layout::kTables;
   size_t tables = 1;
   Options defaults;
+  // For kPath, the folder that the first table names. If that is empty, the tables are shown.
+  std::string_view (*folder_of)(const Table&) = nullptr;
+
+  bool shows_records() const {
+    return layout == Layout::kRecords || layout == Layout::kLinks || layout == Layout::kPath;
+  }
 };
 
 struct Command {
@@ -144,7 +164,7 @@ struct Command {
   bool is_raw = false;
 
   bool is_analysis() const { return std::holds_alternative<Analyze>(work); }
-  bool reads_capture() const { return input <= InputKind::kCaptureOrRuns; }
+  bool reads_capture() const { return TraitsOf(input).is_capture; }
   // Whether it only answers a question, so that every front end may offer it.
   bool is_query() const { return !writes && !std::holds_alternative<Main>(work); }
   std::unique_ptr<Reduction> Start(const Request& request) const {

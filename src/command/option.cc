@@ -118,6 +118,7 @@ Option<int64_t> IntegerOption(std::string_view name, std::string_view meaning, i
 Option<std::string> ListOption(std::string_view name, std::string_view meaning) {
   Option<std::string> option = TextOption(name, "LIST", meaning);
   option.type = OptionType::kList;
+  option.splits_at_commas = true;
   return option;
 }
 
@@ -125,6 +126,16 @@ Option<int64_t> IndexListOption(std::string_view name, std::string_view meaning)
   Option<int64_t> option = IntegerOption(name, meaning, 0, INT32_MAX);
   option.value_name = "LIST";
   option.type = OptionType::kList;
+  option.splits_at_commas = true;
+  return option;
+}
+
+Option<std::string> RepeatedOption(std::string_view name, std::string_view value_name,
+                                   std::string_view meaning,
+                                   std::function<void(std::string_view)> check) {
+  Option<std::string> option = TextOption(name, value_name, meaning);
+  option.type = OptionType::kList;
+  option.check = std::move(check);
   return option;
 }
 

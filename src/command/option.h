@@ -27,6 +27,7 @@ struct OptionSpec {
   char letter = 0;                        // Its short form, if it has one.
   // Throws UsageError unless the text is a value of this option.
   std::function<void(std::string_view)> check;
+  bool splits_at_commas = false;  // On a terminal, one value may hold several items of a list.
 };
 
 // An option whose value is a T. A command declares each as a constant, lists it among its options,
@@ -61,6 +62,11 @@ Option<int64_t> IntegerOption(std::string_view name, std::string_view meaning, i
 // A terminal separates the items with commas, and a URL repeats the option. See Options::All.
 Option<std::string> ListOption(std::string_view name, std::string_view meaning);
 Option<int64_t> IndexListOption(std::string_view name, std::string_view meaning);
+// A list whose items may hold commas, so a terminal repeats the option too. `check` throws
+// UsageError for a wrong item.
+Option<std::string> RepeatedOption(std::string_view name, std::string_view value_name,
+                                   std::string_view meaning,
+                                   std::function<void(std::string_view)> check);
 // "500ms", "2s", "1m" or "1h", in seconds.
 Option<double> SecondsOption(std::string_view name, std::string_view meaning);
 // "512M" or "8GiB", in bytes.

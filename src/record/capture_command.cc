@@ -140,6 +140,10 @@ Result Capture(const Request& request, Context& /*context*/) {
                     : FromRun(request.paths[0], request.options, interrupted);
 }
 
+std::string_view CaptureFolder(const Table& table) {
+  return table.Get<std::string_view>(0, &table.spec() == kHosts.spec() ? "capture" : "path");
+}
+
 }  // namespace
 
 Command DeclareCapture() {
@@ -152,7 +156,7 @@ Command DeclareCapture() {
           .tables = {CapturesSpec(), kHosts.spec()},
           .work = Capture,
           .input = InputKind::kRunIfAny,
-          .screen = {Screen::Layout::kPath},
+          .screen = {.layout = Screen::Layout::kPath, .folder_of = CaptureFolder},
           .usage = "RUN [--steps N | --duration TIME] | --hosts LIST [--duration TIME] -o DIR",
           .writes = true};
 }

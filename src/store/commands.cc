@@ -23,6 +23,10 @@ Result LatestCapture(const Request& request, Context& context) {
   return result;
 }
 
+std::string_view CaptureFolder(const Table& captures) {
+  return captures.Get<std::string_view>(0, "path");
+}
+
 }  // namespace
 
 const std::vector<Command>& Commands() {
@@ -36,7 +40,7 @@ const std::vector<Command>& Commands() {
          .tables = {CapturesSpec()},
          .work = LatestCapture,
          .input = InputKind::kRun,
-         .screen = {Screen::Layout::kPath}});
+         .screen = {.layout = Screen::Layout::kPath, .folder_of = CaptureFolder}});
     all.insert(all.end(), {DeclareCapture(), DeclareUpload()});
     return all;
   }();

@@ -11,19 +11,17 @@ from stepscope.reading.results import Caveat, Result, Table
 Location = str | os.PathLike[str]
 
 
-def _flag(keyword: str, value: object) -> str:
+def _flags(keyword: str, value: object) -> list[str]:
     name = keyword.replace("_", "-")
-    if isinstance(value, list | tuple):
-        value = ",".join(map(str, value))
-    return f"--{name}" if value is True else f"--{name}={value}"
+    return [
+        f"--{name}" if item is True else f"--{name}={item}"
+        for item in (value if isinstance(value, list | tuple) else [value])
+        if item is not None and item is not False and item != ""
+    ]
 
 
 def _answer(command: str, arguments: Mapping[str, object], paths: Sequence[str]) -> Result:
-    flags = [
-        _flag(name, value)
-        for name, value in arguments.items()
-        if name != "self" and value is not None and value is not False and value not in ("", [], ())
-    ]
+    flags = [flag for name in arguments if name != "self" for flag in _flags(name, arguments[name])]
     words = [*command.split(), "--json", *flags, "--", *paths]
     # A process stays connected to its first cluster, which the next question may not be for.
     answer, gate_failed = ask(words, keep_session=not arguments.get("ray"))
