@@ -1,24 +1,19 @@
 """Plants causes of random kind and size in real jobs, and counts the right verdicts."""
 
-import json
+import functools
 import os
 import random
-import shutil
-import socket
 import statistics
-import subprocess
-import sys
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 
-from measure import PROGRAM, WORK, check
-from planted.plan import Plan
+from captures import make_or_reuse, run_jobs
+from measure import WORK, ask, check
+from planted.plan import Plan, read_plans
 
 MODELS = ["perceptron", "attention", "recurrent", "convolution"]
 COMMON = ["input-bound", "host-gap", "slow-step", "recompile", "healthy", "healthy"]
 HIDEABLE = ["input-bound", "host-gap", "healthy"]
-TORCH = WORK.parent / "torch" / "bin" / "python"
 # Framework, processes, captures, causes. PyTorch on a CPU never runs ahead, so it has no host-sync.
 GROUPS = [
     ("jax", 1, 84, [*COMMON, "host-sync"]),
@@ -48,34 +43,20 @@ def draw_plans(
     return plans
 
 
-def capture(framework: str, processes: int, plans: list[Plan], folder: Path, on_gpu: bool) -> None:
-    folder.mkdir(parents=True)
-    (folder / "plans").write_text(json.dumps([asdict(plan) for plan in plans]))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    python = TORCH if framework == "torch" and not on_gpu else sys.executable
-    command = [python, "-m", f"planted.{framework}_jobs", folder / "plans"]
-    settings = {"JAX_PLATFORMS": "cuda" if on_gpu else "cpu", "GLOO_SOCKET_IFNAME": "lo"}
-    settings |= {} if on_gpu else {"CUDA_VISIBLE_DEVICES": ""}
-    with (folder / "log").open("w") as log:
-        jobs = [
-            subprocess.Popen(
-                [*command, str(rank), str(processes), str(port)],
-                cwd=Path(__file__).parent,
-                env=os.environ | settings,
-                stdout=log,
-                stderr=log,
-            )
-            for rank in range(processes)
-        ]
-        if any(job.wait() for job in jobs):
-            sys.exit(f"A job failed; see {folder / 'log'}")
+def capture(home: Path, choose: random.Random, on_gpu: bool) -> None:
+    share = float(os.environ.get("SHARE", 1))
+    for framework, processes, count, causes in GPU_GROUPS if on_gpu else GROUPS:
+        folder = home / f"{framework}-{processes}"
+        plans = draw_plans(folder, count, causes, choose, on_gpu)[: round(share * count)]
+        run_jobs(f"planted.{framework}_jobs", processes, plans, folder, on_gpu)
 
 
 def judge(plan: Plan, processes: int) -> tuple[bool, float | None]:
     """Whether the verdict is right, and the relative error of its cost."""
-    answer = subprocess.check_output([PROGRAM, "diagnose", plan.folder, "--json", "--no-cache"])
-    findings = json.loads(answer)["tables"]["findings"]
+    tables = ask("diagnose", plan.folder)
+    if not tables:
+        return False, None
+    findings = tables["findings"]
     if processes > 1:
         # Two processes on a CPU truly spend much of a step communicating.
         findings = [f for f in findings if f["code"] != "exposed-communication"]
@@ -96,21 +77,14 @@ def judge(plan: Plan, processes: int) -> tuple[bool, float | None]:
 
 def accuracy(on_gpu: bool = False) -> bool:
     """On a GPU, this interpreter must have both frameworks."""
-    seed = int(os.environ.get("SEED", random.randrange(10**6)))
+    home = WORK / ("planted-gpu" if on_gpu else "planted")
+    seed = make_or_reuse(home, functools.partial(capture, on_gpu=on_gpu))
     print(f"\nThe verdict on planted causes (SEED={seed})")
-    choose = random.Random(seed)
-    shutil.rmtree(WORK / "planted", ignore_errors=True)
     tried, right = Counter[str](), Counter[str]()
     errors = []
-    for framework, processes, count, causes in GPU_GROUPS if on_gpu else GROUPS:
-        if framework == "torch" and not on_gpu and not TORCH.exists():
-            print("PyTorch is left out; `make build/torch` installs it.")
-            continue
-        folder = WORK / "planted" / f"{framework}-{processes}"
-        plans = draw_plans(folder, count, causes, choose, on_gpu)
-        capture(framework, processes, plans, folder, on_gpu)
-        for plan in plans:
-            is_right, error = judge(plan, processes)
+    for plans in sorted(home.glob("*/plans")):
+        for plan in read_plans(str(plans)):
+            is_right, error = judge(plan, processes=int(plans.parent.name.split("-")[1]))
             tried[plan.cause] += 1
             right[plan.cause] += is_right
             errors += [] if error is None else [error]

@@ -1,19 +1,22 @@
-"""Times whole commands side by side."""
+"""Runs the program, and times whole commands side by side."""
 
+import json
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-WORK = ROOT / "build" / "bench"
+WORK = Path(os.environ.get("WORK", ROOT / "build" / "bench")).absolute()
 SAMPLES = ROOT.parent / "shared" / "samples"
-PROGRAM = Path(sys.executable).parent / "stepscope"
+PROGRAM = Path(os.environ.get("PROGRAM", Path(sys.executable).parent / "stepscope")).absolute()
 
 
 @dataclass
@@ -84,3 +87,13 @@ def install_peer(requirement: str, *pins: str) -> Path:
         subprocess.run([home / "bin" / "pip", "install", "--quiet", requirement, *pins], check=True)
         (home / "installed").touch()
     return home / "bin"
+
+
+def ask(analysis: str, *arguments: str | Path) -> dict[str, list[dict[str, Any]]]:
+    """Returns the tables of the program's answer, or none if it could not answer."""
+    command = [PROGRAM, analysis, *arguments, "--json", "--no-cache"]
+    answer = subprocess.run(command, capture_output=True, text=True)
+    if answer.returncode != 0:
+        print(f"  {analysis} {arguments[0]}: status {answer.returncode}, {answer.stderr.strip()}")
+        return defaultdict(list)
+    return defaultdict(list, json.loads(answer.stdout)["tables"])

@@ -8,8 +8,11 @@ import scale
 import sdk
 import viewer
 from accuracy import accuracy
+from accuracy_edited import accuracy_edited
 from growth import growth
 from measure import WORK
+from predictions import predictions
+from replay import replay
 
 BENCHMARKS: dict[str, Callable[[], bool]] = {
     "large-xplane": reading.large_xplane,
@@ -21,7 +24,9 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "nsight": scale.large_nsight,
     "hosts": scale.many_hosts,
     "growth": growth,
-    "accuracy": accuracy,
+    "accuracy": lambda: all([accuracy(), accuracy_edited()]),
+    "replay": replay,
+    "predictions": predictions,
     "viewer-start": viewer.viewer_start,
     "viewer-zoom": viewer.viewer_zoom,
     "viewer-zoom-tenfold": viewer.viewer_zoom_tenfold,
@@ -35,11 +40,16 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "many-runs": sdk.many_runs,
     "many-points": sdk.many_points,
 }
-NEED_A_GPU: dict[str, Callable[[], bool]] = {"accuracy-gpu": lambda: accuracy(on_gpu=True)}
+# These run only when they are named: one needs a GPU, and the others are parts of "accuracy".
+BY_NAME: dict[str, Callable[[], bool]] = {
+    "accuracy-gpu": lambda: accuracy(on_gpu=True),
+    "accuracy-jobs": accuracy,
+    "accuracy-edited": accuracy_edited,
+}
 
 if __name__ == "__main__":
     names = sys.argv[1:] or list(BENCHMARKS)
-    known = BENCHMARKS | NEED_A_GPU
+    known = BENCHMARKS | BY_NAME
     if unknown := set(names) - set(known):
         sys.exit(f"No benchmark {', '.join(unknown)}; there are: {', '.join(known)}")
     WORK.mkdir(parents=True, exist_ok=True)

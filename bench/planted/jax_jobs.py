@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import jax
@@ -69,28 +69,25 @@ def make_job(name: str, graphs: bool, rank: int, ranks: int) -> Job:
         weights, loss = step(weights, x)
         return jnp.asarray(loss)
 
-    @contextmanager
-    def capture(folder: str) -> Iterator[None]:
-        options = jax.profiler.ProfileOptions()
-        options.python_tracer_level = 0
-        own = Path(folder) / f".{rank}"
-        with jax.profiler.trace(own, profiler_options=options):
-            yield
-        next(own.rglob("*.xplane.pb")).rename(own.parent / f"rank {rank}.xplane.pb")
-
-    return Job(
-        jax.profiler.TraceAnnotation,
-        lambda kind, number: jax.profiler.StepTraceAnnotation(kind, step_num=number),
-        capture,
-        train,
-        jax.block_until_ready,
-        rank,
-        ranks,
-    )
+    annotate, capture = jax.profiler.TraceAnnotation, functools.partial(capture_rank, rank)
+    return Job(annotate, mark_step, capture, train, jax.block_until_ready, rank, ranks)
 
 
-def main() -> None:
-    rank, ranks, port = map(int, sys.argv[2:] or (0, 1, 0))
+def mark_step(kind: str, number: int) -> AbstractContextManager[object]:
+    return jax.profiler.StepTraceAnnotation(kind, step_num=number)
+
+
+@contextmanager
+def capture_rank(rank: int, folder: str) -> Iterator[None]:
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0
+    own = Path(folder) / f".{rank}"
+    with jax.profiler.trace(own, profiler_options=options):
+        yield
+    next(own.rglob("*.xplane.pb")).rename(own.parent / f"rank {rank}.xplane.pb")
+
+
+def join_ranks(rank: int, ranks: int, port: int) -> None:
     if ranks > 1:
         address = f"127.0.0.1:{port}"
         jax.distributed.initialize(
@@ -100,6 +97,11 @@ def main() -> None:
             coordinator_bind_address=address,
             cluster_detection_method="deactivate",
         )
+
+
+def main() -> None:
+    rank, ranks, port = map(int, sys.argv[2:] or (0, 1, 0))
+    join_ranks(rank, ranks, port)
     job_of = functools.cache(make_job)
     for plan in read_plans(sys.argv[1]):
         run(plan, job_of(plan.model, plan.graphs, rank, ranks))

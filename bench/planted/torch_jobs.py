@@ -41,6 +41,26 @@ def graphed(train: Callable[[int], Any]) -> Callable[[int], Any]:
     return replay
 
 
+class Profiler:
+    def __init__(self, rank: int) -> None:
+        self.rank = rank
+
+    @contextmanager
+    def capture(self, folder: str) -> Iterator[None]:
+        torch.compiler.reset()
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        with torch.profiler.profile(
+            schedule=lambda _: torch.profiler.ProfilerAction.RECORD, record_shapes=True
+        ) as self.profile:
+            yield
+        self.profile.export_chrome_trace(f"{folder}/{self.rank}.json")
+
+    @contextmanager
+    def mark_step(self, _kind: str, _number: int) -> Iterator[None]:
+        yield
+        self.profile.step()
+
+
 def make_job(name: str, graphs: bool, rank: int, ranks: int) -> Job:
     model = MODELS[name]().to(**PLACE)
     if ranks > 1:
@@ -48,7 +68,6 @@ def make_job(name: str, graphs: bool, rank: int, ranks: int) -> Job:
     optimizer = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9)
     compiled = torch.compile(model, backend="aot_eager", dynamic=False)
     batch = torch.randn(ROWS, 128, WIDTH, **PLACE)
-    profiler: Any = None
 
     def train(longer: int) -> Any:
         optimizer.zero_grad()
@@ -61,37 +80,26 @@ def make_job(name: str, graphs: bool, rank: int, ranks: int) -> Job:
         optimizer.step()
         return loss
 
-    @contextmanager
-    def mark_step(_kind: str, _number: int) -> Iterator[None]:
-        yield
-        profiler.step()
-
-    @contextmanager
-    def capture(folder: str) -> Iterator[None]:
-        nonlocal profiler
-        torch.compiler.reset()
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        with torch.profiler.profile(
-            schedule=lambda _: torch.profiler.ProfilerAction.RECORD, record_shapes=True
-        ) as profiler:
-            yield
-        profiler.export_chrome_trace(f"{folder}/{rank}.json")
-
     def wait(_loss: Any) -> None:
         if ON_GPU:
             torch.cuda.synchronize()
 
-    annotate = torch.profiler.record_function
-    return Job(annotate, mark_step, capture, graphed(train) if graphs else train, wait, rank, ranks)
+    annotate, profiler = torch.profiler.record_function, Profiler(rank)
+    step = graphed(train) if graphs else train
+    return Job(annotate, profiler.mark_step, profiler.capture, step, wait, rank, ranks)
+
+
+def join_ranks(rank: int, ranks: int, port: int) -> None:
+    if ranks > 1:
+        address = f"tcp://127.0.0.1:{port}"
+        torch.distributed.init_process_group("gloo", address, rank=rank, world_size=ranks)
 
 
 def main() -> None:
     rank, ranks, port = map(int, sys.argv[2:] or (0, 1, 0))
     torch.set_num_threads(1)
     torch._dynamo.config.recompile_limit = 100
-    if ranks > 1:
-        address = f"tcp://127.0.0.1:{port}"
-        torch.distributed.init_process_group("gloo", address, rank=rank, world_size=ranks)
+    join_ranks(rank, ranks, port)
     job_of = functools.cache(make_job)
     for plan in read_plans(sys.argv[1]):
         run(plan, job_of(plan.model, plan.graphs, rank, ranks))

@@ -1,0 +1,1 @@
+"""Real training jobs, each before and after a fix, for the predictions benchmark."""
