@@ -48,8 +48,7 @@ def test_step_times_cover_the_devices_work(jobs, donated):
     )
     seconds = values(jobs.root / "a", "step_time")
     assert list(seconds) == list(values(jobs.root / "a", "throughput")) == list(range(20))
-    # If the warm-up step's end is seen late, its time also covers steps that have their own.
-    assert sum(seconds.values()) >= at_least and sum(seconds.values()) - seconds[0] <= at_most
+    assert at_least <= sum(seconds.values()) <= at_most
     assert list(values(jobs.root / "a", "loss").values()) == losses
 
 

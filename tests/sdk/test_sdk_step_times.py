@@ -128,3 +128,26 @@ def test_whichever_completions_are_seen_work_and_time_add_up(seed):
     assert sum(row["step_time"] for row in rows) == pytest.approx(device - 1)
     assert sum(row["throughput"] * row["step_time"] for row in rows) == pytest.approx(tokens)
     assert 0.05 < statistics.median(row["step_time"] for row in rows) < 0.101
+
+
+@pytest.mark.parametrize(
+    ("idle_at", "expected"), [(3.31, [2.11, 0.1, 0.1]), (3.03, [2.01] + [0.01] * 2)]
+)
+def test_a_warmup_whose_end_is_seen_late_overlaps_no_later_step(idle_at, expected):
+    """Step 0 compiles for 2 s, and each step takes the host 10 ms. The reader wakes at 3.5 s."""
+    problems = Problems("a")
+    log = MetricLog(1 << 20, problems)
+    times = StepTimes(log, Workload(), problems)
+    ends = [1, 3.01, 3.02, 3.03]
+    for number, seen in enumerate([3.5, 3.501, idle_at]):
+        step = Timing()
+        step.kind, step.number, step.disturbed, step.ahead = "train", number, False, True
+        step.tokens = step.flops = None
+        step.since = step.begin = ends[number]
+        step.end = ends[number + 1]
+        times.add(step)
+        times.complete(seen, waited=False)
+    times.flush()
+    rows = [json.loads(line) for line in log.rows]
+    assert [row["values"]["step_time"] for row in rows] == pytest.approx(expected)
+    assert [row.get("warmup", False) for row in rows] == [True, False, False]

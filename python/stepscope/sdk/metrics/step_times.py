@@ -63,6 +63,7 @@ class StepTimes:
         self._known = 0
         self._done = 0.0
         self._start = 0.0
+        self._warmup = 0  # How many of the known steps are a warm-up whose end was seen late.
         self._prefixes: dict[str, tuple[str, str, str]] = {}
         self._recent: deque[float] = deque(maxlen=_MOST_FOR_MEDIAN)
         self._new_since_median = 0
@@ -84,9 +85,10 @@ class StepTimes:
             return
         # If these steps may have ended before the previous completion was seen, it was seen late.
         seen_late = not waited and steps[-1].end < self._done
-        is_warmup = steps[0].kind not in self._prefixes
-        if not seen_late or is_warmup or done - steps[0].end > _LONGEST_HOLD_SECONDS:
+        if not seen_late or done - steps[0].end > _LONGEST_HOLD_SECONDS:
             self._log_batch()
+        elif steps[0].kind not in self._prefixes:
+            self._warmup = self._warmup or self._known
         self._known, self._done = len(steps), done
 
     def log_if_old(self, now: float) -> None:
@@ -104,15 +106,24 @@ class StepTimes:
             self.median, self._new_since_median = statistics.median(self._recent), 0
 
     def _log_batch(self) -> None:
-        if not self._known:
-            return
-        steps = self._steps[: self._known]
-        del self._steps[: self._known]
-        self._known = 0
+        if warmup := self._warmup:
+            # It keeps its time on the host, which includes compilation, and shares the rest. The
+            # later steps get at least their own time on the host.
+            end, last_end = self._steps[warmup - 1].end, self._steps[self._known - 1].end
+            share = min((self._done - end) * warmup / self._known, self._done - last_end)
+            self._warmup = 0
+            self._log_first(warmup, end + share)
+        if self._known:
+            self._log_first(self._known, self._done)
+
+    def _log_first(self, count: int, done: float) -> None:
+        steps = self._steps[:count]
+        del self._steps[:count]
+        self._known -= count
         first, last = steps[0], steps[-1]
         # A step cannot have started before the device was done with the one before it.
-        elapsed = self._done - max(self._start, first.since)
-        self._start = max(self._start, self._done)
+        elapsed = done - max(self._start, first.since)
+        self._start = max(self._start, done)
         seconds = (elapsed if elapsed > 0 else last.end - first.since) / len(steps)
         flags = DISTURBED if any(step.disturbed for step in steps) else ""
         if first.kind not in self._prefixes:
