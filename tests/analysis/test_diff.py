@@ -163,3 +163,14 @@ def test_kernels_collectives_and_breakdown_in_every_format(tmp_path, form):
 def test_real_captures(after, expected):
     cases = SAMPLES / "jax-cpu"
     assert blamed(ask("diff", cases / "baseline", cases / after)) == expected
+
+
+def test_the_order_of_kernels_changes_no_digit(tmp_path):
+    """In floating point, 0.1 + 0.2 + 0.3 is not 0.3 + 0.2 + 0.1."""
+    for side, order in {"before": (1, 2, 3), "after": (3, 2, 1)}.items():
+        space = Space()
+        for at, number in enumerate(order):
+            space.kernel(f"fusion_{number}", at, number / 10)
+        space.write(tmp_path / side)
+    (row,) = ask("diff", tmp_path / "before", tmp_path / "after").kernels
+    assert pick(row, "kernel", "change_ms") == ("fusion", 0) and row["before_ms"] == 0.6

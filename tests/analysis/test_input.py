@@ -17,11 +17,13 @@ def test_a_step_waits_only_for_what_holds_the_device_up(tmp_path):
         space.kernel("gemm", at + 4, 6, launched=at + 3.5)
     stages = by(ask("input", space.write(tmp_path), "--steps", "0:2").stages, "stage")
     assert {name: pick(s, "kind", "self_ms", "wait_ms") for name, s in stages.items()} == {
-        "IteratorGetNext:IteratorGetNext": ("loader", 4, 3),
-        "Iterator::Prefetch": ("stage", 8, 2),
-        "decode": ("stage", 32, 2),
-        "MemcpyH2D": ("host-to-device", 8, 1),
+        "IteratorGetNext:IteratorGetNext": ("loader", 3, 3),
+        "Iterator::Prefetch": ("stage", 6, 2),
+        "decode": ("stage", 24, 2),
+        "MemcpyH2D": ("host-to-device", 6, 1),
     }
+    assert {stage["count"] for stage in stages.values()} == {3}
+    assert {stage["count"] for stage in ask("input", space.write(tmp_path)).stages} == {4}
 
 
 def test_a_dataloader_and_an_infeed(tmp_path):

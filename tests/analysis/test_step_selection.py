@@ -114,7 +114,7 @@ def test_every_analysis_says_when_no_step_matches():
         for code in {"no-programs", "no-collectives", "no-compilations"} & answer.caveats.keys():
             assert "selected steps" in answer.caveats[code]["message"]
         # These also have rows that describe the whole capture.
-        if name not in ("report", "diagnose", "hlo", "input"):
+        if name not in ("report", "diagnose", "hlo"):
             assert next(iter(answer.tables.values())) == [], name
 
 

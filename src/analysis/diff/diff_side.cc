@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/common/add_up.h"
 #include "analysis/memory/allocators.h"
 #include "analysis/memory/memory_plans.h"
 #include "base/statistics.h"
@@ -104,27 +105,36 @@ void DiffSide::SampleScopes(const Trace& trace, const std::vector<bool>& typical
 }
 
 void DiffSide::AddLaunches(const Trace& trace, const std::vector<bool>& typical) {
-  std::vector<Amount> by_label(trace.labels.size());
+  // The order of labels varies with the threads that read them, so times are added as integers.
+  struct Launches {
+    PicoSum time = 0;
+    int64_t count = 0;
+  };
+  std::vector<Launches> by_label(trace.labels.size());
   for (const Device& device : trace.devices) {
     for (size_t item = 0; item < device.work.size(); ++item) {
       const StepId step = device.work.step[item];
       const EventId event = device.work.event[item];
       if (steps.empty() || (step != kNone && typical[step]))
-        by_label[trace.events.label[event]].Add({ToMs(trace.events.duration[event]), 1});
+        AddUp(by_label[trace.events.label[event]], {trace.events.duration[event], 1});
     }
   }
+  std::map<Amount*, Launches> totals;
   for (LabelId id = 0; id < by_label.size(); ++id) {
     const Label& label = trace.labels[id];
     if (by_label[id].count == 0) continue;
-    if (label.role == Role::kKernel) kernels[WithoutNumbering(label.name)].Add(by_label[id]);
+    if (label.role == Role::kKernel)
+      AddUp(totals[&kernels[WithoutNumbering(label.name)]], by_label[id]);
     if (label.activity != Activity::kCommunication) continue;
     const std::string_view kind_of = label.collective_kind;
     const auto& [unused_kind, group, size, bytes] = label.collective;
-    collectives[fmt::format("{}{}{}", kind_of.empty() ? "other" : kind_of,
-                            bytes ? fmt::format(" of {:.0f} bytes", *bytes) : "",
-                            size ? fmt::format(" among {}", *size) : "")]
-        .Add(by_label[id]);
+    const std::string name = fmt::format("{}{}{}", kind_of.empty() ? "other" : kind_of,
+                                         bytes ? fmt::format(" of {:.0f} bytes", *bytes) : "",
+                                         size ? fmt::format(" among {}", *size) : "");
+    AddUp(totals[&collectives[name]], by_label[id]);
   }
+  for (const auto& [amount, total] : totals)
+    *amount = {ToMs(total.time), static_cast<double>(total.count)};
 }
 
 void DiffSide::Add(DiffSide host) {

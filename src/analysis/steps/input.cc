@@ -34,9 +34,10 @@ const Schema<StageRow> kStages{
      {"kind", Unit::kText, [](Row r) { return r.key.first; },
       "loader (an annotation, function or call that fetches a batch), stage (a tf.data iterator or "
       "a declared stage), infeed or host-to-device."},
-     {"count", Unit::kInteger, &Stage::count, "How often the stage ran in the whole capture."},
+     {"count", Unit::kInteger, &Stage::count,
+      "How often the stage ran in the whole capture or the selected steps."},
      {"total_ms", Unit::kMs, &Stage::total,
-      "Its time in the whole capture, summed over threads and hosts."},
+      "Its time in the whole capture or the selected steps, summed over threads and hosts."},
      {"self_ms", Unit::kMs, &Stage::self, "total_ms without the stages that it calls."},
      {"wait_ms", Unit::kMs, [](Row r) { return r.waited / r.steps; },
       "How long the stage runs while a device waits for a batch, in a steady step and its gap. For "
@@ -59,7 +60,7 @@ struct Found {
   std::map<DeviceId, std::vector<TimeRange>> times;
 };
 
-std::map<StageKey, Found> FindStages(const Trace& trace) {
+std::map<StageKey, Found> FindStages(const Trace& trace, const SelectedSteps& selected) {
   std::map<StageKey, Found> stages;
   for (const Track& track : trace.tracks) {
     HashMap<LabelId, Found*> by_label;
@@ -73,13 +74,12 @@ std::map<StageKey, Found> FindStages(const Trace& trace) {
       Found* found = stage_of(event);
       if (found == nullptr) continue;
       const Picos duration = trace.events.duration[event];
-      ++found->stage.count;
-      found->stage.total += duration;
-      found->stage.self += duration;
+      if (selected.HasEvent(track, event)) AddUp(found->stage, {1, duration, duration});
       found->times[track.device].push_back(trace.events.time(event));
       EventId outer = trace.events.parent[event];
       while (outer != kNone && stage_of(outer) == nullptr) outer = trace.events.parent[outer];
-      if (outer != kNone) stage_of(outer)->stage.self -= duration;
+      if (outer != kNone && selected.HasEvent(track, outer))
+        stage_of(outer)->stage.self -= duration;
     }
   }
   return stages;
@@ -119,7 +119,7 @@ class InputPipeline : public SummingAnalysis<StageTimes> {
         stepping.push_back(id);
     }
     const auto devices = static_cast<double>(stepping.size());
-    for (auto& [key, found] : FindStages(trace)) {
+    for (auto& [key, found] : FindStages(trace, SelectedSteps(trace, steps_))) {
       for (auto& [own_device, list] : found.times) {
         const bool holds_up = own_device != kNone || key.first == "host-to-device";
         const IntervalSet running =
@@ -132,6 +132,7 @@ class InputPipeline : public SummingAnalysis<StageTimes> {
               devices;
         }
       }
+      if (found.stage.count == 0 && found.stage.waited == 0) continue;
       if (devices == 0) found.stage.waited = NAN;
       summary.stages[key] = found.stage;
     }
@@ -147,11 +148,12 @@ class InputPipeline : public SummingAnalysis<StageTimes> {
     result.tables.push_back(kStages.Fill(rows));
     const bool any_loader =
         std::ranges::any_of(rows, [](Row r) { return r.key.first != "host-to-device"; });
-    result.caveats.Add("no-loader",
-                       "No loader shows in the profile. Wrap the call that fetches a batch in an "
+    result.caveats.Add(
+        "no-loader",
+        steps_.Absence("No loader shows in the profile. Wrap the call that fetches a batch in an "
                        "annotation named load_batch: jax.profiler.TraceAnnotation, "
-                       "torch.profiler.record_function or an NVTX range.",
-                       any_loader ? 0 : 1);
+                       "torch.profiler.record_function or an NVTX range."),
+        any_loader ? 0 : 1);
     if (merged_.steps == 0 && !steps_.active()) result.caveats.Add("no-steps", kNoStepsMessage);
   }
 };
