@@ -12,21 +12,21 @@ import os
 import signal
 import struct
 import sys
-from typing import BinaryIO
+from typing import IO
 
 from stepscope.jobs import JobError
 
 _LENGTH = struct.Struct("<Q")
 
 
-def send(stream: BinaryIO, *parts: bytes) -> None:
+def send(stream: IO[bytes], *parts: bytes) -> None:
     """One frame."""
     stream.write(_LENGTH.pack(sum(map(len, parts))))
     stream.writelines(filter(None, parts))  # The reader may leave once it knows that none follow.
     stream.flush()
 
 
-def receive(stream: BinaryIO) -> bytes | None:
+def receive(stream: IO[bytes]) -> bytes | None:
     """None if the other end has gone, even in the middle of a frame."""
     header = stream.read(_LENGTH.size)
     if len(header) < _LENGTH.size:
@@ -36,7 +36,7 @@ def receive(stream: BinaryIO) -> bytes | None:
     return frame if len(frame) == size else None
 
 
-def _serve(requests: BinaryIO, replies: BinaryIO) -> None:
+def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     while (request := receive(requests)) and (data := receive(requests)) is not None:
         name, *arguments = request.decode().split("\n")
         module, function = name.split(".")

@@ -42,7 +42,6 @@ Request ParseArguments(std::string_view command, std::vector<std::string> words,
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }
-  request.options.Check(command, specs);
   return request;
 }
 

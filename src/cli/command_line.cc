@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -39,11 +40,17 @@ bool IsHelp(const std::string& word) { return word == "--help" || word == "-h"; 
 const Command& TakeSecondWord(const std::vector<const Command*>& group,
                               std::vector<std::string>& words) {
   std::vector<std::string_view> verbs;
-  verbs.reserve(group.size());
-  for (const Command* command : group) verbs.push_back(AfterLast(command->name, " "));
+  std::set<std::string> takes_a_value;
+  for (const Command* command : group) {
+    verbs.push_back(AfterLast(command->name, " "));
+    for (const OptionSpec& option : AllOptions(*command)) {
+      if (option.type != OptionType::kFlag)
+        takes_a_value.insert({fmt::format("--{}", option.name), {'-', option.letter}});
+    }
+  }
   for (auto word = words.begin(); word != words.end(); ++word) {
-    if (*word == "--table" && word + 1 != words.end()) {
-      ++word;  // A table may be named like a command.
+    if (takes_a_value.contains(*word) && word + 1 != words.end()) {
+      ++word;  // The value may be named like a command.
       continue;
     }
     const auto verb = std::ranges::find(verbs, *word);
@@ -139,6 +146,12 @@ std::vector<OptionSpec> OutputOptions(const Command& command) {
   return options;
 }
 
+std::vector<OptionSpec> AllOptions(const Command& command) {
+  std::vector<OptionSpec> options = command.options;
+  for (OptionSpec& option : OutputOptions(command)) options.push_back(std::move(option));
+  return options;
+}
+
 std::vector<const Command*> CommandsOfGroup(std::string_view group) {
   std::vector<const Command*> members;
   for (const Command& command : TerminalCommands()) {
@@ -176,9 +189,7 @@ CommandLine ParseCommandLine(std::vector<std::string> words) {
     line.request.paths = std::move(words);
     return line;
   }
-  std::vector<OptionSpec> specs = OutputOptions(command);
-  specs.insert(specs.end(), command.options.begin(), command.options.end());
-  line.request = ParseArguments(command.name, std::move(words), specs);
+  line.request = ParseArguments(command.name, std::move(words), AllOptions(command));
   CompletePaths(command, line.demo, line.request);
   if (!command.tables.empty()) TakeOutputOptions(line);
   return line;

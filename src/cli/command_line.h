@@ -25,6 +25,8 @@ CommandLine ParseCommandLine(std::vector<std::string> words);
 
 // What a terminal offers for the command besides its own options.
 std::vector<OptionSpec> OutputOptions(const Command& command);
+// Its own options, and then those.
+std::vector<OptionSpec> AllOptions(const Command& command);
 
 // The commands whose names are two words, the first of which is this one.
 std::vector<const Command*> CommandsOfGroup(std::string_view group);

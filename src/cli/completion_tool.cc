@@ -60,9 +60,7 @@ Candidates CandidatesFor(const std::vector<std::string>& words) {
   }
   if (command == nullptr) command = FindCommand(TerminalCommands(), "report");
   if (words.size() == 2) found.insert(found.end(), command->words.begin(), command->words.end());
-  std::vector<OptionSpec> options = command->options;
-  for (OptionSpec& option : OutputOptions(*command)) options.push_back(std::move(option));
-  for (const OptionSpec& option : options) {
+  for (const OptionSpec& option : AllOptions(*command)) {
     const std::string flag = fmt::format("--{}", option.name);
     if (!option.value_name.empty() && words.size() > 1 && words[words.size() - 2] == flag)
       return {option.choices.begin(), option.choices.end()};

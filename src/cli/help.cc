@@ -97,7 +97,7 @@ std::string GroupHelp(const std::vector<const Command*>& group) {
 }
 
 std::string CommandHelp(const Command& command) {
-  const std::string options = OptionList(command.options) + OptionList(OutputOptions(command));
+  const std::string options = OptionList(AllOptions(command));
   std::string out = fmt::format("{}\n\nUsage: {}\n{}", command.summary, Usage(command),
                                 options.empty() ? "" : "\nOptions:\n" + options);
   for (const TableSpec* table : command.tables) {

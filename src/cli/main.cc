@@ -23,8 +23,10 @@ int Execute(const CommandLine& line) {
     Print(line.message);
     return 0;
   }
-  if (const auto* program = std::get_if<Command::Main>(&line.command->work))
+  if (const auto* program = std::get_if<Command::Main>(&line.command->work)) {
+    CheckRequest(*line.command, line.request);
     return (*program)(line.request);
+  }
   Result result = Answer(line);
   const int status = result.gate_failed ? kGateFailed : 0;
   Render(std::move(result), line);

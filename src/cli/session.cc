@@ -1,11 +1,10 @@
 // The process behind `stepscope.open` in Python. It answers one command line after another, and
 // keeps captures in memory between them. python/stepscope/reading/program.py is the other side.
 //
-// A question is its length as a native 32-bit integer, and then its words, separated by NULs.
-// A reply is the line "STATUS LENGTH" and then that many bytes: the JSON, or an error's message.
+// It uses the frames of python/stepscope/companion.py. A question is one frame, with its words
+// separated by NULs. A reply is two: the exit status, and the JSON or an error's message.
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -17,6 +16,7 @@
 #include "cli/command_line.h"
 #include "cli/console.h"
 #include "cli/tools.h"
+#include "io/companion.h"
 #include "io/signals.h"
 #include "store/capture_store.h"
 #include "table/data_writers.h"
@@ -40,7 +40,7 @@ void EndWithTheClient(int pipe) {
 }
 
 std::optional<std::vector<std::string>> ReadQuestion(FILE* questions) {
-  uint32_t length = 0;
+  uint64_t length = 0;
   if (std::fread(&length, sizeof length, 1, questions) != 1) return std::nullopt;
   std::string bytes(length, '\0');
   if (std::fread(bytes.data(), 1, length, questions) != length) return std::nullopt;
@@ -48,11 +48,23 @@ std::optional<std::vector<std::string>> ReadQuestion(FILE* questions) {
   return std::vector<std::string>(words.begin(), words.end());
 }
 
+void PrintFrame(std::string_view bytes) {
+  const uint64_t length = bytes.size();
+  Print({reinterpret_cast<const char*>(&length), sizeof length});
+  Print(bytes);
+}
+
 std::pair<int, std::string> Answer(CaptureStore& store, std::vector<std::string> words) {
   try {
-    const CommandLine line = ParseCommandLine(std::move(words));
+    CommandLine line = ParseCommandLine(std::move(words));
     if (line.command == nullptr || !line.command->is_query())
       throw UsageError("a session only answers questions");
+    // Python names its cluster once for all questions, and only an analysis can use one.
+    if (!line.command->is_analysis()) line.request.ray_address.clear();
+    // The companion stays connected to its first cluster, which the next question may not be for.
+    const std::shared_ptr<void> disconnect(nullptr, [&](void*) {
+      if (!line.request.ray_address.empty()) EndCompanion();
+    });
     Progress unwatched;
     const Result result = store.Run(*line.command, line.request, unwatched);
     return {result.gate_failed ? kGateFailed : 0, ToJson(result, /*describe=*/true)};
@@ -74,8 +86,8 @@ int Serve(const Request& /*request*/) {
   std::optional<CaptureStore> store(settings);
   while (auto words = ReadQuestion(questions)) {
     const auto [status, reply] = Answer(*store, std::move(*words));
-    Print(fmt::format("{} {}\n", status, reply.size()));
-    Print(reply);
+    PrintFrame(std::to_string(status));
+    PrintFrame(reply);
     if (pollfd next{pipe, POLLIN, 0}; poll(&next, 1, kIdleMilliseconds) == 0)
       store.emplace(settings);
   }

@@ -10,6 +10,7 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #include "base/error.h"
@@ -106,6 +107,10 @@ class Pool {
     return answer;
   }
 
+  void EndOne() {
+    std::thread([ending = std::move(Lease(*this).companion)] {}).detach();
+  }
+
  private:
   struct Lease {
     explicit Lease(Pool& pool) : pool(pool) {
@@ -149,6 +154,8 @@ Pools& OwnPools() {
 std::string AskCompanion(std::string_view job, std::string_view input) {
   return OwnPools().main.Ask(job, input);
 }
+
+void EndCompanion() { OwnPools().main.EndOne(); }
 
 std::string AskSpareCompanion(std::string_view job, std::string_view input) {
   return OwnPools().spare.Ask(job, input);

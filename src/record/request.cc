@@ -1,9 +1,8 @@
 #include "record/request.h"
 
-#include <fmt/core.h>
+#include <fmt/chrono.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <ctime>
 #include <random>
@@ -259,11 +258,7 @@ void CheckCaptureName(const std::string& name) {
 }
 
 std::string NameFromTime() {
-  const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  localtime_r(&now, &parts);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y_%m_%d_%H_%M_%S", &parts)};
+  return fmt::format("{:%Y_%m_%d_%H_%M_%S}", fmt::localtime(std::time(nullptr)));
 }
 
 CaptureRecord AskRun(const std::string& run, CaptureRequest request,

@@ -1,6 +1,9 @@
+#include <fmt/core.h>
+
 #include <cmath>
 #include <utility>
 
+#include "base/error.h"
 #include "runs/commands.h"
 #include "runs/metrics.h"
 #include "runs/run_folder.h"
@@ -85,19 +88,25 @@ Result Metrics(const Request& request, Context& /*context*/) {
     if (point.step == Point::kNoStep) return steps.bounded() || ends.bounded();
     return !steps.Contains(point.step) || !ends.Contains(point.step);
   };
-  size_t thinned = 0;
+  size_t selected = 0;
+  size_t rows = 0;
   for (Series& series : *all) {
     std::erase_if(series.points, is_left_out);
-    if (!points) continue;
-    thinned += series.points.size();
-    series.points = Thin(series.points, *points);
-    thinned -= series.points.size();
+    selected += series.points.size();
+    if (points) series.points = Thin(series.points, *points);
+    rows += series.points.size();
+  }
+  // A server cannot count generated rows without making them.
+  if (request.limited && rows > kMostServedRows) {
+    throw Error(fmt::format(
+        "the table metrics has more than {} rows; narrow it, add points=N, or use the command line",
+        kMostServedRows));
   }
   result.long_rows = [all](const auto& take) { StreamRows(*all, take); };
   result.caveats.Add("metrics-thinned",
                      "Points were left out for a chart, keeping the highest and lowest of each "
                      "stretch. Do not average the rest.",
-                     thinned);
+                     selected - rows);
   return result;
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "io/storage.h"
 #include "server/routes.h"
 #include "store/discovery/packed_folder.h"
 #include "table/json.h"
@@ -21,7 +22,8 @@ std::string ShortName(std::string_view path, std::string_view root) {
   if (path != root && ConsumePrefix(path, root)) {
     name = path;
   } else {
-    const std::string whole = IsUrl(path) ? std::string(path) : fs::weakly_canonical(path).string();
+    const std::string whole =
+        storage::IsBucket(path) ? std::string(path) : fs::weakly_canonical(path).string();
     const std::string_view run = Before(whole, "/plugins/profile/");
     name = '/' + std::string(AfterLast(run, "/")) + whole.substr(run.size());
   }
@@ -38,7 +40,7 @@ Json Describe(const Roots& roots, const std::string& path, const std::string& na
   std::string problem;
   try {
     // Finding a bucket's capture would download it, and finding a tar's would unpack it.
-    const bool is_costly = IsUrl(path) || (!is_root && IsPackedFolder(path));
+    const bool is_costly = storage::IsBucket(path) || (!is_root && IsPackedFolder(path));
     for (const HostFile& file : is_costly ? std::vector<HostFile>() : roots.Find({path}).files) {
       hosts = hosts.value_or(0) + 1;
       bytes = bytes.value_or(0) + file.size;

@@ -29,7 +29,7 @@ std::counting_semaphore<>& ChildSlots() {
   return slots;
 }
 
-[[noreturn]] void RunAsChild(const std::function<std::string()>& work, int pipe) {
+[[noreturn]] void RunAsChild(const std::function<ChildAnswer()>& work, int pipe) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // The child must not keep the server's connections open, or the pipes of other children.
   dup2(pipe, STDOUT_FILENO);
@@ -42,7 +42,7 @@ std::counting_semaphore<>& ChildSlots() {
     message = Encode(kOk, work());
   } catch (...) {
     const Refusal refusal = CaughtRefusal();
-    message = Encode(refusal.status(), std::string(refusal.what()));
+    message = Encode(refusal.status(), ChildAnswer{refusal.what()});
   }
   for (std::string_view rest = message; !rest.empty();) {
     const ssize_t count = write(STDOUT_FILENO, rest.data(), rest.size());
@@ -54,7 +54,7 @@ std::counting_semaphore<>& ChildSlots() {
 
 class Child {
  public:
-  explicit Child(const std::function<std::string()>& work) {
+  explicit Child(const std::function<ChildAnswer()>& work) {
     std::array<int, 2> ends{-1, -1};
     if (pipe2(ends.data(), O_CLOEXEC) == 0) id_ = sql::ForkBesideSqlite();
     if (id_ == 0) RunAsChild(work, ends[1]);
@@ -91,25 +91,24 @@ class Child {
 
 }  // namespace
 
-std::optional<std::string> AnswerInChild(const std::function<std::string()>& work,
-                                         std::chrono::seconds time_limit) {
+ChildAnswer AnswerInChild(const std::function<ChildAnswer()>& work) {
   while (!ChildSlots().try_acquire_for(kPollInterval)) ThrowIfCancelled();
   const std::shared_ptr<void> free_slot(nullptr, [](void*) { ChildSlots().release(); });
   Child child(work);
-  const Clock::time_point deadline = Clock::now() + time_limit;
+  const Clock::time_point deadline = Clock::now() + sql::kLongestQuery;
   std::string message;
   while (child.Receive(message)) {
     ThrowIfCancelled();
-    if (message.empty() && Clock::now() > deadline) return std::nullopt;
+    if (message.empty() && Clock::now() > deadline) sql::FailForTime();
   }
   if (!child.Succeeded())
     throw Error("the query's process was ended, perhaps for want of memory; narrow the query");
   Status status = kOk;
-  std::string text;
+  ChildAnswer answer;
   Decoder in(message);
-  in(status, text);
-  if (status != kOk) throw Refusal(status, text);
-  return text;
+  in(status, answer);
+  if (status != kOk) throw Refusal(status, answer.json);
+  return answer;
 }
 
 }  // namespace stepscope::server

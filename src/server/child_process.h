@@ -1,17 +1,19 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
-#include <optional>
 
 #include "server/http.h"
 
 namespace stepscope::server {
 
+struct ChildAnswer {
+  std::string json;
+  bool may_be_kept = false;  // It holds for as long as the capture is unchanged.
+};
+
 // Does the work in a forked copy of the server, which sees the loaded captures, has limits on
 // memory of its own, and can be stopped at any instruction. A few run at once, and the others wait.
-// Empty if it passed the time limit. Throws what the work throws, as a Refusal, and Cancelled.
-std::optional<std::string> AnswerInChild(const std::function<std::string()>& work,
-                                         std::chrono::seconds time_limit);
+// Throws what the work throws, as a Refusal; Error past a query's time limit; and Cancelled.
+ChildAnswer AnswerInChild(const std::function<ChildAnswer()>& work);
 
 }  // namespace stepscope::server

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "base/codec.h"
 #include "base/text.h"
+#include "runs/unprofiled.h"
 #include "server/child_process.h"
 #include "server/routes.h"
-#include "sql/query.h"
 #include "store/commands.h"
 #include "table/json.h"
 
@@ -32,19 +33,14 @@ Request RequestOf(const Command& command, const Call& call) {
     if (!is_path && !IsAnyOf(name, {"token", "describe"}))
       request.options.AddParameter(name, value, command.options);
   }
-  CheckRequest(command, request);
   return request;
 }
 
 // SQLite can be interrupted only between rows, and its limit on memory is the whole process's. The
 // child sees what the server has loaded, but must take none of its locks, so it has its own store.
-HttpReply RunInChild(const Command& command, const Request& request, const Call& call) {
+HttpReply RunInChild(const Command& command, Request request, const Call& call) {
   std::shared_ptr<OpenCapture> capture;
   std::optional<Capture> loaded;
-  const auto load = [&] {
-    capture = call.Open();
-    loaded = capture->Load({Reads::kArguments, call.use_cache}, call.job.progress());
-  };
   const auto work = [&] {
     StoreSettings settings = call.store.settings();
     settings.holding = Holding::kNothing;
@@ -53,23 +49,30 @@ HttpReply RunInChild(const Command& command, const Request& request, const Call&
       return *loaded;
     };
     CaptureStore store(settings);
-    return Call{call.request, call.roots, call.capturing, store, call.use_cache, call.job}
-        .Run(command, request)
-        .body;
+    const Call own{call.request, call.roots, call.capturing, store, call.use_cache, call.job};
+    std::string json = own.Run(command, request).body;
+    return ChildAnswer{std::move(json), /*may_be_kept=*/!store.has_read_runs()};
   };
   // A query on runs alone needs no capture, so one is loaded only once the child has asked for it.
-  const auto held = call.store.Held();
-  if (std::ranges::any_of(held, [&](const auto& entry) { return entry.first == request.paths[0]; }))
-    load();
-  while (true) {
+  bool needs_capture = std::ranges::any_of(
+      call.store.Held(), [&](const auto& entry) { return entry.first == request.paths[0]; });
+  for (;; needs_capture = true) {
+    std::string question;
+    if (needs_capture) {
+      capture = call.Open();
+      request.unprofiled = runs::FindUnprofiledSteps(capture->found().name);
+      question = Encode(request.unprofiled, call.request.path, call.request.query);
+      if (std::optional<std::string> known = capture->FindAnswer(question))
+        return {*std::move(known)};
+      loaded = capture->Load({Reads::kArguments, call.use_cache}, call.job.progress());
+    }
     try {
-      std::optional<std::string> answer = AnswerInChild(work, sql::kLongestQuery);
-      if (!answer) sql::FailForTime();
-      return {*std::move(answer)};
+      ChildAnswer answer = AnswerInChild(work);
+      if (capture && answer.may_be_kept) capture->KeepAnswer(question, answer.json);
+      return {std::move(answer.json)};
     } catch (const Refusal& refusal) {
       if (loaded || refusal.status() != kOutOfDate) throw;
     }
-    load();
   }
 }
 

@@ -40,7 +40,6 @@ struct HttpRequest {
   std::string query;  // As it was sent.
   std::multimap<std::string, std::string, std::less<>> parameters;
   std::map<std::string, std::string, std::less<>> headers;  // Names are in lower case.
-  std::string body;
   // Only the thread of the request's connection may call this.
   std::function<bool()> client_has_gone = [] { return false; };
 

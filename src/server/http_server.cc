@@ -130,7 +130,6 @@ HttpRequest Translate(const httplib::Request& from) {
                       mark == std::string::npos ? "" : from.target.substr(mark + 1),
                       {},
                       {},
-                      from.body,
                       ClientHasGone};
   // The library drops a repeated parameter, and cuts a value at a second equals sign.
   for (const std::string_view pair : Split(request.query, '&')) {

@@ -4,6 +4,8 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "io/storage.h"
+#include "runs/run_folder.h"
 #include "server/http.h"
 #include "store/discovery/packed_folder.h"
 
@@ -28,7 +30,7 @@ std::string RealPath(const std::string& path) {
   if (path.empty() || path.find('\0') != std::string::npos) return {};
   std::error_code error;
   const bool climbs = Contains('/' + path + '/', "/../");
-  if (IsUrl(path)) return climbs ? "" : path;
+  if (storage::IsBucket(path)) return climbs ? "" : path;
   // Past a part that is missing, ".." would be undone as text, and links after it not followed.
   const fs::path real =
       climbs ? fs::canonical(path, error) : fs::weakly_canonical(fs::absolute(path, error), error);
@@ -37,16 +39,10 @@ std::string RealPath(const std::string& path) {
 
 }  // namespace
 
-bool IsUrl(std::string_view path) {
-  const std::string_view scheme = Before(path, "://");
-  return scheme.size() < path.size() && !scheme.empty() && !Contains(scheme, "/") &&
-         !Contains(scheme, ".");
-}
-
 Roots::Roots(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
     std::error_code error;
-    if (RealPath(path).empty() || (!IsUrl(path) && !fs::exists(path, error)))
+    if (RealPath(path).empty() || (!storage::IsBucket(path) && !fs::exists(path, error)))
       throw Error(path + ": no such file or folder; check the path");
     roots_.push_back({path, RealPath(path)});
   }
@@ -65,7 +61,7 @@ std::vector<std::string> Roots::paths() const {
 std::vector<std::string> Roots::Folders() const {
   std::vector<std::string> folders;
   for (const Root& root : roots_) {
-    if (std::error_code error; IsUrl(root.real) || fs::is_directory(root.real, error))
+    if (std::error_code error; storage::IsBucket(root.real) || fs::is_directory(root.real, error))
       folders.push_back(root.given);
   }
   return folders;
@@ -84,7 +80,7 @@ void Roots::Require(const std::string& path) const {
 std::string Roots::Resolve(const std::string& path) const {
   if (path.empty()) return paths()[0];
   std::vector<std::string> candidates{path};
-  if (!IsUrl(path) && !path.starts_with('/')) {
+  if (!storage::IsBucket(path) && !path.starts_with('/')) {
     for (const Root& root : roots_) {
       if (std::error_code error; !fs::is_regular_file(root.real, error))
         candidates.push_back(fs::path(root.given) / path);
@@ -94,14 +90,15 @@ std::string Roots::Resolve(const std::string& path) const {
   if (candidates.empty()) RefuseOutside(path);
   for (const std::string& candidate : candidates) {
     std::error_code error;
-    if (built_in_ || IsUrl(candidate) || fs::exists(candidate, error) || PackedFolderOn(candidate))
+    if (built_in_ || storage::IsBucket(candidate) || fs::exists(candidate, error) ||
+        PackedFolderOn(candidate))
       return candidate;
   }
   throw Refusal(kNotFound, path + ": no such file or folder; check the path");
 }
 
 void Roots::RequireRun(const std::string& run) const {
-  if (IsUrl(run)) return Require(run);
+  if (storage::IsBucket(run)) return Require(run);
   for (const char* part : {"run.json", "processes", "metrics", "captures", "attempts"}) {
     const fs::path place = fs::path(run) / part;
     Require(place);
@@ -111,6 +108,10 @@ void Roots::RequireRun(const std::string& run) const {
       if (std::error_code gone; at->is_symlink(gone)) Require(at->path());
     }
   }
+  // A search goes on below a folder that lacks either, to runs whose links were not checked.
+  std::error_code error;
+  if (!fs::exists(run + "/run.json", error) || !fs::exists(run + "/processes", error))
+    runs::ReadRun(run);
 }
 
 Capture Roots::Find(const std::vector<std::string>& paths) const {
@@ -118,7 +119,7 @@ Capture Roots::Find(const std::vector<std::string>& paths) const {
   Capture capture = FindCapture(paths);
   for (HostFile& file : capture.files) file.read_from_copy = true;
   // The files of a bucket are read from copies elsewhere.
-  if (std::ranges::all_of(paths, IsUrl)) return capture;
+  if (std::ranges::all_of(paths, storage::IsBucket)) return capture;
   for (const HostFile& file : capture.files) {
     Require(file.path);
     std::error_code error;

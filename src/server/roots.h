@@ -6,8 +6,6 @@
 
 namespace stepscope::server {
 
-bool IsUrl(std::string_view path);
-
 // The files and folders given at the start. Nothing outside them is served.
 class Roots {
  public:
@@ -26,7 +24,8 @@ class Roots {
   // Throws Refusal, alike for all outside paths whether or not they exist.
   std::string Resolve(const std::string& path) const;
 
-  // Throws Refusal if any of a run's records is a link that leads out of the roots.
+  // Throws Refusal if any of a run's records is a link that leads out of the roots, and Error for
+  // a folder of runs.
   void RequireRun(const std::string& run) const;
 
   // These take resolved paths, and follow no link out of the roots.

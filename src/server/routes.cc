@@ -18,14 +18,10 @@ HttpReply Call::Run(const Command& command, Request asked) const {
   asked.limited = true;
   const Result result = store.Run(command, asked, job.progress());
   for (const Table& table : result.tables) {
-    size_t rows = 0;
-    result.RowsOf(table)([&](const Table& piece) {
-      rows += piece.rows();
-      if (rows <= kMostServedRows) return;
-      throw Error(fmt::format("the table {} has more than {} rows; {}, or use the command line",
-                              table.spec().name, kMostServedRows,
-                              result.long_rows ? "narrow it, add points=N" : "add top=N"));
-    });
+    if (table.rows() <= kMostServedRows) continue;
+    throw Error(
+        fmt::format("the table {} has more than {} rows; add top=N, or use the command line",
+                    table.spec().name, kMostServedRows));
   }
   return {ToJson(result, request.Integer("describe", 0, 1, 0) == 1)};
 }

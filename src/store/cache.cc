@@ -173,16 +173,13 @@ Result DecodeAnswer(std::string_view bytes, const Command& analysis) {
   return result;
 }
 
-std::string AnswerKey(const std::string& question, const std::vector<Capture>& captures) {
-  std::string key = question;
-  for (const Capture& capture : captures) {
-    if (!capture.hosts.empty()) return {};
-    key += Encode(capture.name, capture.caveats, capture.files.size());
-    for (const HostFile& file : capture.files) {
-      const std::string own = TraceKey(file);
-      if (own.empty()) return {};
-      key += own;
-    }
+std::string AnswerKey(std::string key, const Capture& capture) {
+  if (key.empty() || !capture.hosts.empty()) return {};
+  key += Encode(capture.name, capture.caveats, capture.files.size());
+  for (const HostFile& file : capture.files) {
+    const std::string own = TraceKey(file);
+    if (own.empty()) return {};
+    key += own;
   }
   return key;
 }

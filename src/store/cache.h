@@ -24,7 +24,8 @@ std::string QuestionOf(const Command& analysis, const Request& request);
 std::string EncodeAnswer(const Result& result);
 Result DecodeAnswer(std::string_view bytes, const Command& analysis);
 
-std::string AnswerKey(const std::string& question, const std::vector<Capture>& captures);
+// An answer's key is its question, extended by each of its captures in turn.
+std::string AnswerKey(std::string key, const Capture& capture);
 std::optional<Result> CachedAnswer(const std::string& key, const Command& analysis);
 void CacheAnswer(const std::string& key, const Result& result);
 

@@ -12,7 +12,6 @@
 #include "base/codec.h"
 #include "io/cache_folder.h"
 #include "io/process.h"
-#include "store/cache.h"
 #include "store/hosts.h"
 
 namespace stepscope {
@@ -63,14 +62,9 @@ void DoCacheTask() {
   Decoder in(task->bytes());
   in(addresses);
   if (!TakeLock()) return;
-  for (const HostAddress& address : addresses) {
-    const HostFile file = address.Open();
-    const std::string key = TraceKey(file);
-    if (key.empty() || CachedTrace(key)) continue;
-    Progress unwatched;
-    const Host host = ReadHost(file, {}, unwatched);
-    if (host.cache_later) CacheTrace(key, *host.trace);
-  }
+  Progress unwatched;
+  for (const HostAddress& address : addresses)
+    ReadHost(address.Open(), {.must_cache = true}, unwatched);
 }
 
 }  // namespace stepscope

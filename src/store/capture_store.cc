@@ -73,6 +73,7 @@ std::shared_ptr<CaptureStore::Entry> CaptureStore::Find(const Paths& paths) {
     fresh->expected_bytes = is_pipe ? 0 : ExpectedBytes(found);
     // A capture beyond the budget is read a batch at a time, and must not push others out.
     if (!for_viewer && fresh->expected_bytes > settings_.budget_bytes) fresh->expected_bytes = 0;
+    if (fresh->expected_bytes > 0) fresh->capture.set_holding(settings_.holding);
     lock.lock();
   }
   if (is_current()) {
@@ -175,14 +176,6 @@ std::vector<std::pair<std::string, size_t>> CaptureStore::Held() {
     if (entry->capture.has_hosts()) held.emplace_back(entry->paths[0], entry->capture.bytes());
   }
   return held;
-}
-
-bool CaptureStore::ShouldHold(const OpenCapture& capture) {
-  if (settings_.holding != Holding::kWhatFits) return settings_.holding == Holding::kEverything;
-  const std::lock_guard lock(mutex_);
-  return std::ranges::any_of(entries_, [&](const auto& entry) {
-    return &entry->capture == &capture && entry->expected_bytes > 0;
-  });
 }
 
 size_t DefaultMemoryBudget() {

@@ -8,23 +8,13 @@
 
 namespace stepscope {
 
-// Which captures a store keeps in memory between requests.
-enum class Holding : uint8_t {
-  // For one command. Hosts are read a batch at a time, so memory follows the largest host.
-  kNothing,
-  // For Python. A capture that is larger than the budget is read as with kNothing.
-  kWhatFits,
-  // For the viewer. Every capture is read whole, as its timeline needs it.
-  kEverything,
-};
-
 struct StoreSettings {
   Holding holding = Holding::kNothing;
   size_t budget_bytes = 0;
   // A front end may restrict what is read, or give a capture that is in no file.
   std::function<Capture(const std::vector<std::string>&)> find = FindCapture;
   std::function<bool(const std::string&)> may_read = [](const std::string&) { return true; };
-  // Throws Error unless all of a run's files may be read.
+  // Throws Error unless the path is a run all of whose files may be read.
   std::function<void(const std::string&)> check_run = [](const std::string&) {};
 };
 
@@ -44,14 +34,14 @@ class CaptureStore {
   // in memory. Throws Error.
   std::vector<std::shared_ptr<OpenCapture>> Open(const std::vector<Paths>& captures);
 
-  // Whether an open capture's hosts should be loaded whole and kept.
-  bool ShouldHold(const OpenCapture& capture);
-
+  // Whether any request has read a run, whose records change without the store noticing.
+  bool has_read_runs() const { return has_read_runs_; }
   const StoreSettings& settings() const { return settings_; }
   // The first path and the size of each capture in memory, the most recently used first.
   std::vector<std::pair<std::string, size_t>> Held();
 
  private:
+  class Invocation;
   using Clock = std::chrono::steady_clock;
   struct Entry {
     Entry(Paths paths, Capture found) : paths(std::move(paths)), capture(std::move(found)) {}
@@ -83,6 +73,7 @@ class CaptureStore {
   std::mutex mutex_;
   std::condition_variable released_;
   Entries entries_;  // The most recently used first.
+  std::atomic<bool> has_read_runs_ = false;
 };
 
 // Half of the machine's memory, or of its container's.

@@ -13,8 +13,6 @@ namespace {
 
 // It stands apart from the other run commands because it judges captures as FindCapture does.
 Result LatestCapture(const Request& request, Context& context) {
-  // A server has checked the links of one run, and not of all the runs that a folder may hold.
-  if (request.limited) runs::ReadRun(request.paths[0]);
   Result result;
   const std::string newest = NewestCompleteCapture(request.paths[0], result.caveats);
   if (!context.MayRead(newest))

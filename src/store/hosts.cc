@@ -83,10 +83,12 @@ Host ReadHost(const HostFile& file, const ReadOptions& options, Progress& progre
                     file.part, file.archive, options.reads == Reads::kDeviceEvents})};
     if (!file.read_from_copy) check_unchanged();
     const auto elapsed = std::chrono::steady_clock::now() - started;
-    if (key.empty() || (file.size < kLargeFile && elapsed < kSlowRead)) return host;
+    const bool is_cheap = file.size < kLargeFile && elapsed < kSlowRead;
+    if (key.empty() || (is_cheap && !options.must_cache)) return host;
     // The trace is cached now only if that takes a small share of the time that reading it took.
     constexpr int kNegligible = 20;
-    if (options.reads == Reads::kAllEvents && TimeToCache(*host.trace) * kNegligible < elapsed) {
+    if (options.must_cache ||
+        (options.reads == Reads::kAllEvents && TimeToCache(*host.trace) * kNegligible < elapsed)) {
       CacheTrace(key, *host.trace);
     } else {
       host.cache_later = FitsInCache(*host.trace);

@@ -17,6 +17,7 @@ struct ReadOptions {
   Reads reads = Reads::kAllEvents;
   bool use_cache = true;
   CacheFiller* filler = nullptr;  // Takes the files that should be cached later.
+  bool must_cache = false;        // Caches the trace at once, however quickly it was read.
 };
 
 struct Host {

@@ -12,10 +12,9 @@
 #include "store/commands.h"
 
 namespace stepscope {
-namespace {
 
 // One request, with the commands that its command runs in turn.
-class Invocation final : public Context {
+class CaptureStore::Invocation final : public Context {
  public:
   Invocation(CaptureStore& store, const Request& request, Progress& progress)
       : store_(store), outer_(request), progress_(progress) {}
@@ -28,6 +27,7 @@ class Invocation final : public Context {
   Result Run(const Command& command, Request request) override {
     CheckRequest(command, request);
     request.use_cache = outer_.use_cache;
+    if (!command.reads_capture()) store_.has_read_runs_ = true;
     if (command.input == InputKind::kRun || command.input == InputKind::kRuns)
       std::ranges::for_each(request.paths, store_.settings().check_run);
     Result result = command.is_analysis() ? Analyze(command, std::move(request))
@@ -55,24 +55,22 @@ class Invocation final : public Context {
 
   // An answer comes from memory, else from the cache, else from the traces.
   Result Analyze(const Command& analysis, Request request) {
-    std::vector<Capture> found;
-    for (const auto& capture : Open(analysis.input)) found.push_back(capture->found());
-    request.capture = found[0].name;
+    OpenCapture& first = *Open(analysis.input)[0];
+    request.capture = first.found().name;
     if (std::ranges::count(analysis.tables, diagnosis::FindingsSpec()) > 0)
       request.unprofiled = runs::FindUnprofiledSteps(request.capture);
     const std::string question = QuestionOf(analysis, request);
-    OpenCapture* memory =
-        found.size() == 1 && store_.ShouldHold(*opened_[0]) ? opened_[0].get() : nullptr;
-    if (const auto known = memory != nullptr ? memory->FindAnswer(question) : std::nullopt)
+    const bool remembers = opened_.size() == 1 && first.keeps_answers();
+    if (const auto known = remembers ? first.FindAnswer(question) : std::nullopt)
       return DecodeAnswer(*known, analysis);
+    std::string key = request.use_cache ? question : "";
     // Hosts that are in memory may have been read before their files changed.
-    const bool is_held = std::ranges::any_of(opened_, &OpenCapture::has_hosts);
-    const std::string key = request.use_cache && !is_held ? AnswerKey(question, found) : "";
+    for (const auto& capture : opened_)
+      key = capture->has_hosts() ? "" : AnswerKey(std::move(key), capture->found());
     if (std::optional<Result> known = CachedAnswer(key, analysis)) return std::move(*known);
     Result result = Compute(analysis, request);
-    // On a server, another request may have begun to read the files before they changed.
-    if (store_.settings().holding != Holding::kEverything) CacheAnswer(key, result);
-    if (memory != nullptr) memory->KeepAnswer(question, EncodeAnswer(result));
+    if (!first.is_shared()) CacheAnswer(key, result);
+    if (remembers) first.KeepAnswer(question, EncodeAnswer(result));
     return result;
   }
 
@@ -99,18 +97,12 @@ class Invocation final : public Context {
                  Reduction& reduction) {
     if (!request.ray_address.empty())
       return ReduceOnCluster(analysis, request, capture.found(), reduction, progress_);
-    const auto summarize = [&](const Hosts& hosts) {
+    const ReadOptions options{analysis.reads(request), request.use_cache, &filler_};
+    return capture.Read(options, progress_, [&](const Hosts& hosts) {
       std::vector<std::function<void()>> merges(hosts.size());
       ParallelFor(hosts.size(), [&](size_t i) { merges[i] = reduction.Summarize(*hosts[i]); });
       for (const auto& merge : merges) merge();
-    };
-    ReadOptions options{analysis.reads(request), request.use_cache, &filler_};
-    if (store_.settings().holding == Holding::kEverything) options.reads = Reads::kArguments;
-    if (!store_.ShouldHold(capture) && !capture.Holds(options.reads))
-      return ReadBatches(capture.found(), options, progress_, summarize);
-    const Capture loaded = capture.Load(options, progress_);
-    summarize(loaded.hosts);
-    return loaded.caveats;
+    });
   }
 
   CaptureStore& store_;
@@ -119,8 +111,6 @@ class Invocation final : public Context {
   std::vector<std::shared_ptr<OpenCapture>> opened_;
   CacheFiller filler_;
 };
-
-}  // namespace
 
 Result CaptureStore::Run(const Command& command, const Request& request, Progress& progress) {
   Invocation invocation(*this, request, progress);

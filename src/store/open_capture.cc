@@ -113,6 +113,16 @@ Capture OpenCapture::Load(const ReadOptions& options, Progress& progress) {
   return capture;
 }
 
+Caveats OpenCapture::Read(ReadOptions options, Progress& progress,
+                          const std::function<void(const Hosts&)>& take) {
+  if (holding_ == Holding::kEverything) options.reads = Reads::kArguments;
+  if (holding_ == Holding::kNothing && !Holds(options.reads))
+    return ReadBatches(found_, options, progress, take);
+  const Capture loaded = Load(options, progress);
+  take(loaded.hosts);
+  return loaded.caveats;
+}
+
 const timeline::Timeline& OpenCapture::Timeline(bool use_cache, Progress& progress) {
   if (indexed_) return *timeline_;
   const Capture capture = Load({Reads::kArguments, use_cache}, progress);

@@ -3,6 +3,7 @@
 import pytest
 
 import stepscope
+from support.jobs import free_port
 from support.program import ROOT, ask, refusal
 from support.runs import StoredRun
 from support.viewer import serve
@@ -103,3 +104,14 @@ def test_options_may_come_before_the_second_word():
         ask("runs", "--table", "captures", "show", RUN).tables
         == ask("runs", "captures", RUN).tables
     )
+    assert ask("runs", "--group", "show", "list", RUN).runs == []
+
+
+def test_a_list_option_may_be_repeated(sweep):
+    repeated = ask("runs", "metrics", sweep / "fast", "--name", "loss", "--name", "x,y").metrics
+    assert len(repeated) == 3
+
+
+def test_python_uses_its_cluster_only_for_analyses(sweep):
+    with_cluster = stepscope.open(sweep, ray=f"127.0.0.1:{free_port()}")
+    assert list(with_cluster.sql("SELECT count(*) AS n FROM runs")) == [{"n": 2}]

@@ -77,6 +77,8 @@ def test_a_request_keeps_the_file_that_it_began_with(tmp_path):
         SELECT sum(length(name || coalesce(arguments, ''))) AS letters FROM n CROSS JOIN events"""
     expected = ask("sql", path, query).result
     with serve(path) as server, ThreadPoolExecutor(1) as pool:
+        # Otherwise the first child only finds out that the query needs the capture.
+        server.json("devices")
         reply = pool.submit(server.json, "sql", query=query)
         wait_for(lambda: children(server) or reply.done())
         path.write_bytes(b"")

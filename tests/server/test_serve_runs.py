@@ -128,3 +128,30 @@ def test_capturing_can_be_switched_off(root):
     hosts = ["--capture-hosts", f"127.0.0.1:{free_port()}"]
     assert "excludes" in refusal("serve", root, "--no-capture", *hosts, status=2)
     assert "needs a folder" in refusal("serve", DEMO, *hosts, status=2)
+
+
+def test_a_query_is_remembered_unless_it_reads_runs(tmp_path):
+    stored = StoredRun(tmp_path / "a").process()
+    stored.capture("one", 0, gpu_job().bytes(), world_size=1)
+    stored.metrics(logged(range(2)))
+    with serve(stored.path) as server:
+
+        def value(query):
+            return server.json("sql", query=query)["tables"]["result"][0]["n"]
+
+        on_events = "SELECT random() AS n FROM events LIMIT 1"
+        on_both = "SELECT count(*) AS n FROM metrics WHERE EXISTS (SELECT * FROM events)"
+        assert value(on_events) == value(on_events)
+        assert value(on_both) == 2
+        stored.metrics(logged([2]), segment="1-000001")
+        assert value(on_both) == 3
+
+
+def test_too_many_metrics_are_refused(tmp_path):
+    values = dict.fromkeys(map(str, range(1000)), 1)
+    stored = StoredRun(tmp_path / "a").process()
+    stored.metrics({"time": 1e9, "step": i, "values": values} for i in range(501))
+    with serve(stored.path) as server:
+        reply = server.get("runs/metrics")
+        assert reply.status == 422 and b"more than 500000 rows; narrow it" in reply.body
+        assert len(server.json("runs/metrics", name="7")["tables"]["metrics"]) == 501

@@ -1,5 +1,6 @@
 import os
 import random
+import struct
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -156,3 +157,17 @@ def test_kernel_totals_leave_nothing_partial_for_other_questions(cache, tmp_path
     assert run("kernels", path).returncode == 0
     assert ask("kernels", path).launches[0]["op"] == "dot.1"
     assert was_read(await_trace(cache), "report", path)["tables"]["summary"][0]["steps"] == 4
+
+
+def test_the_background_task_stores_a_file_that_it_reads_quickly(cache, tmp_path):
+    """It is given a file that was slow for a busy command, however small."""
+    path = settled(gpu_job().write(tmp_path))
+
+    def sized(text):
+        return struct.pack("Q", len(text)) + text.encode()
+
+    host, size = path.name.removesuffix(".xplane.pb"), struct.pack("Q", path.stat().st_size)
+    task = struct.pack("Q", 1) + sized(host) + sized(str(path)) + size + sized("") * 2
+    subprocess.run([PROGRAM, "cache-task"], input=task, check=True)
+    (entry,) = entries(cache / "traces")
+    assert was_read(entry, "ops", path) == ask("ops", path, "--no-cache").document

@@ -23,8 +23,7 @@ def _flags(keyword: str, value: object) -> list[str]:
 def _answer(command: str, arguments: Mapping[str, object], paths: Sequence[str]) -> Result:
     flags = [flag for name in arguments if name != "self" for flag in _flags(name, arguments[name])]
     words = [*command.split(), "--json", *flags, "--", *paths]
-    # A process stays connected to its first cluster, which the next question may not be for.
-    answer, gate_failed = ask(words, keep_session=not arguments.get("ray"))
+    answer, gate_failed = ask(words)
     tables = [
         Table(
             spec["name"],
@@ -66,8 +65,6 @@ class Capture(Analyses):
             paths += after.paths
         elif isinstance(after, str | os.PathLike):
             paths.append(os.fspath(after))
-        if "query" in options:
-            del options["ray"]  # SQL runs on this machine alone.
         return _answer(command, options, paths)
 
 

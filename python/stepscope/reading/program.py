@@ -8,12 +8,13 @@ import contextlib
 import json
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
 import threading
 from pathlib import Path
 from typing import Any
+
+from stepscope.child import Child
 
 _WRONG_USAGE = 2
 _GATE_FAILED = 3
@@ -49,44 +50,12 @@ def _surroundings() -> tuple[str, dict[str, str]]:
     return "", dict(os.environ)
 
 
-class _Session:
-    """One `stepscope session` process, which answers one question at a time."""
+class _Session(Child):
+    """One `stepscope session` process. It ends as soon as no process holds its pipes."""
 
     def __init__(self) -> None:
         self.surroundings = _surroundings()
-        # In a session of its own, it is not ended by a Ctrl-C that was meant for other code.
-        self.process = subprocess.Popen(
-            [_find(), "session"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        assert self.process.stdin and self.process.stdout
-        self._questions, self._replies = self.process.stdin, self.process.stdout
-
-    def ask(self, words: list[str]) -> tuple[int, bytes]:
-        encoded = [os.fsencode(word) for word in words]
-        if any(b"\0" in word for word in encoded):
-            raise UsageError("a path or an option holds a NUL character")
-        question = b"\0".join(encoded)
-        with contextlib.suppress(BrokenPipeError):
-            self._questions.write(len(question).to_bytes(4, sys.byteorder) + question)
-            self._questions.flush()
-        if header := self._replies.readline():
-            status, length = map(int, header.split())
-            if len(reply := self._replies.read(length)) == length:
-                return status, reply
-        raise Error(
-            f"stepscope ended with status {self.process.wait()} before it answered; "
-            "it may have run out of memory, or a file changed while it was being read"
-        )
-
-    def close_pipes(self) -> None:
-        """The program ends as soon as no process holds them, even in the middle of an answer."""
-        with contextlib.suppress(BrokenPipeError):
-            self._questions.close()
-        self._replies.close()
+        super().__init__([_find(), "session"])
 
     def end(self) -> None:
         self.process.terminate()
@@ -131,18 +100,22 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_after_fork)
 
 
-def ask(words: list[str], keep_session: bool) -> tuple[Any, bool]:
+def ask(words: list[str]) -> tuple[Any, bool]:
     """Returns a command line's JSON, and whether a gate failed."""
-    session = _take() if keep_session else _Session()
+    if any("\0" in word for word in words):
+        raise UsageError("a path or an option holds a NUL character")
+    session = _take()
     try:
-        status, reply = session.ask(words)
+        if (frames := session.ask([os.fsencode("\0".join(words))])) is None:
+            raise Error(
+                f"stepscope ended with status {session.process.wait()} before it answered; "
+                "it may have run out of memory, or a file changed while it was being read"
+            )
     except BaseException:
         session.end()  # This cancels the work, as after Ctrl-C.
         raise
-    if keep_session:
-        _keep(session)
-    else:
-        session.end()
+    _keep(session)
+    status, reply = int(frames[0]), frames[1]
     if status in (0, _GATE_FAILED):
         return json.loads(reply), status == _GATE_FAILED
     said = reply.decode()

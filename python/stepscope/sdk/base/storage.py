@@ -4,13 +4,13 @@ import contextlib
 import json
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol, cast
+from typing import Any, Protocol
 
-from stepscope import buckets, companion
+from stepscope import buckets
+from stepscope.child import Child
 from stepscope.sdk.base import SdkError
 
 FORMAT = 1
@@ -148,45 +148,31 @@ class _Companion:
 
     def __init__(self, url: str) -> None:
         self._url = url
-        self._process: subprocess.Popen[bytes] | None = None
+        self._child: Child | None = None
         self._closed = False
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def ask(self, job: str, *fields: str, data: bytes = b"") -> bytes:
         if self._closed:
             raise BucketError(f"{self._url}: the run has ended")
-        return subprocess.Popen(
+        child = self._child = self._child or Child(
             [sys.executable, "-c", _COMPANION_CODE],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-            start_new_session=True,
+            os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
         )
-
-    def ask(self, job: str, *fields: str, data: bytes = b"") -> bytes:
-        process = self._process = self._process or self._start()
-        requests, replies = cast(BinaryIO, process.stdin), cast(BinaryIO, process.stdout)
-        try:
-            companion.send(requests, f"buckets.{job}\nonce".encode())
-            companion.send(requests, buckets.join_fields(fields), data)
-            failure, answer = companion.receive(replies), companion.receive(replies)
-        except (OSError, ValueError):
-            failure = answer = None
-        if answer is None:
+        reply = child.ask([f"buckets.{job}\nonce".encode()], [buckets.join_fields(fields), data])
+        if reply is None:
             self._stop()
             raise BucketError(f"{self._url}: the process that reaches the bucket has stopped")
+        failure, answer = reply
         if failure:
             raise BucketError(failure.decode())
         return answer
 
     def _stop(self) -> None:
-        process, self._process = self._process, None
-        if process is not None:
-            process.kill()
-            process.wait()
-            for pipe in (process.stdin, process.stdout):
-                with contextlib.suppress(OSError):
-                    cast(BinaryIO, pipe).close()
+        child, self._child = self._child, None
+        if child is not None:
+            child.process.kill()
+            child.process.wait()
+            child.close_pipes()
 
     def close(self) -> None:
         self._closed = True
