@@ -150,13 +150,8 @@ def axes(plot):
 
 def point_at(page, plot, fraction):
     """Moves the mouse to a fraction of the way along the plot's x axis."""
-    # A refresh replaces the plot's elements, so find and measure the area in one call.
     expect(axes(plot)).to_be_attached()
-    box = plot.evaluate(
-        """(plot) => {
-            plot.scrollIntoView({ block: "nearest" });
-            return plot.querySelector(".u-over").getBoundingClientRect().toJSON();
-        }"""
-    )
+    plot.scroll_into_view_if_needed()
+    box = plot.locator(".u-over").bounding_box()
     x = round(box["x"] + min(fraction * box["width"], box["width"] - 1))
     page.mouse.move(x, box["y"] + 50, steps=2)

@@ -105,6 +105,31 @@ def test_a_drag_zooms_although_the_run_is_refreshed_meanwhile(tab, tmp_path):
         expect(tab.get_by_role("button", name="Steps 2 to 6: show all")).to_be_visible()
 
 
+@pytest.mark.slow
+def test_a_chart_is_updated_in_place(tab, tmp_path):
+    stored = run_with(tmp_path, lambda i: {"loss": 4 * (i + 1)}, steps=2)
+    with serve(tmp_path) as server:
+        tab.goto(f"{server.link}?run={stored.path}")
+        loss = chart(tab, "loss")
+        expect(axes(loss)).to_have_accessible_name("Step: 0, 1. Value: 4, 5, 6, 7, 8.")
+        canvas = loss.locator("canvas").element_handle()
+        # Ten times the values give uPlot the same range, so only the labels differ.
+        larger = [
+            {"time": 1e9 + 9 + i, "step": i, "values": {"loss": 40 * (i + 1)}} for i in (0, 1)
+        ]
+        stored.metrics(larger)
+        expect(axes(loss)).to_have_accessible_name("Step: 0, 1. Value: 40, 50, 60, 70, 80.")
+        width = canvas.bounding_box()["width"]
+        tab.set_viewport_size({"width": 1300, "height": 900})
+        tab.get_by_role("button", name="Log scale").click()
+        expect(axes(loss)).to_have_accessible_name("Step: 0, 1. Value: 10, 100.")
+        settle(tab)
+        assert canvas.bounding_box()["width"] == pytest.approx(loss.bounding_box()["width"], abs=1)
+        assert canvas.bounding_box()["width"] != width
+        point_at(tab, loss, 1)
+        expect(tab.get_by_role("tooltip")).to_contain_text("80 at step 1")
+
+
 def test_the_page_carries_the_licences_of_its_packages(demo_server):
     page = demo_server.fetch("/").body.decode()
     for holder in ("Jason Miller", "Leon Sorokin", "The Inter Project Authors"):

@@ -1,17 +1,16 @@
 // The only file that uses uPlot, which draws the axes and series and follows the pointer.
 
 import type { ComponentChildren } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
 import { maxBy, maxOf } from "../base/collections";
 import { formatDigits } from "../base/format";
-import { useSize } from "../base/hooks";
+import { useLatest, useSize } from "../base/hooks";
 import { useTheme } from "../theme/theme";
 import { hideTip, showTip, type Tip } from "../widgets/tooltip";
 
 export interface Axis {
   title?: string;
-
   range: readonly [low: number, high: number];
   /** Where ticks may fall: at round numbers by default, or at integers, or at powers of 2 or 10. */
   ticks?: "integer" | "binary" | "log";
@@ -105,13 +104,33 @@ function scaleOf({ range: [low, high], ticks, unit, format }: Axis) {
   };
 }
 
-const stairs = uPlot.paths.stepped?.({ align: 1 });
+/** A spec with its values in the form that uPlot takes. */
+function encoded(spec: PlotSpec) {
+  const scales = { x: scaleOf(spec.x), y: scaleOf(spec.y) };
+  const data = spec.series.map(({ x, y, base = [] }) => [
+    x.map(scales.x.encode),
+    y.map((value) => (value === null ? null : scales.y.encode(value))),
+    base.map(scales.y.encode),
+  ]);
+  return { ...spec, scales, data: [null, ...data, [[], []]] as unknown as uPlot.AlignedData };
+}
 
-const bars = (bottoms: number[], tops: (number | null)[]) =>
-  uPlot.paths.bars?.({
-    size: [0.76, 44],
-    disp: { y0: { unit: 1, values: () => bottoms }, y1: { unit: 1, values: () => tops as [] } },
-  });
+type Encoded = ReturnType<typeof encoded>;
+
+/** What uPlot cannot change once it has made a plot. */
+const fixedPartOf = ({ x, y, series, margin, tipAt, onZoom }: PlotSpec) =>
+  JSON.stringify([
+    [x.title, y.title, margin, !tipAt, !onZoom],
+    series.map(({ color, opacity, shape }) => [color, opacity, shape]),
+  ]);
+
+const column = (index: number): uPlot.Series.BarsPathBuilderFacet => ({
+  unit: 1,
+  values: (plot, series) => plot.data[series]?.[index] as unknown as number[],
+});
+
+const stairs = uPlot.paths.stepped?.({ align: 1 });
+const bars = uPlot.paths.bars?.({ size: [0.76, 44], disp: { y0: column(2), y1: column(1) } });
 
 interface Drawn extends PlotArea {
   corner: { left: string; top: string };
@@ -119,128 +138,115 @@ interface Drawn extends PlotArea {
   description: string;
 }
 
-function draw(
-  spec: PlotSpec,
+/** Makes a plot that reads all but its fixed part from `spec.current`, whenever it draws. */
+function create(
+  spec: { readonly current: Encoded },
   parent: HTMLElement,
   width: number,
   onDrawn: (drawn: Drawn) => void,
-  previous?: uPlot,
 ): uPlot {
   const style = getComputedStyle(document.documentElement);
   const resolve = (color: string) => style.getPropertyValue(color.slice("var(".length, -1));
-  const scales = { x: scaleOf(spec.x), y: scaleOf(spec.y) };
   const labels = { x: [""], y: [""] };
-  const pixel = (plot: uPlot, key: "x" | "y", value: number) =>
-    plot.valToPos(scales[key].encode(value), key);
-  const nearest = (plot: uPlot, xs: readonly number[], left: number) =>
-    maxBy(xs, (x) => -Math.abs(pixel(plot, "x", x) - left));
-  const allX = spec.series.flatMap(({ x }) => x);
+  const pixel = (key: "x" | "y", value: number) =>
+    plot.valToPos(spec.current.scales[key].encode(value), key);
+  const nearest = (
+    left: number,
+    xs: readonly number[] = spec.current.series.flatMap(({ x }) => x),
+  ) => maxBy(xs, (x) => -Math.abs(pixel("x", x) - left));
 
-  const axis = (key: "x" | "y", options: uPlot.Axis): uPlot.Axis => {
-    const { steps, decode, format } = scales[key];
-    return {
-      ...options,
-      label: spec[key].title,
-      labelSize: 16,
-      font: FONT,
-      labelFont: FONT,
-      stroke: resolve("var(--text-2)"),
-      ticks: { show: false },
-      grid: { show: key === "y", stroke: resolve("var(--grid)"), width: 1 },
-      space: spec[key].spacing ?? 40,
-      incrs: steps,
-      values: (_plot, ticks, _axis, _space, step) =>
-        (labels[key] = ticks.map((tick) => format(decode(tick), decode(step)))),
-    };
-  };
-  const data = spec.series.map(({ x, y }) => [
-    x.map(scales.x.encode),
-    y.map((value) => (value === null ? null : scales.y.encode(value))),
-  ]);
-  const series = spec.series.map(({ color, opacity, shape, base = [], dots }, i): uPlot.Series => {
+  const axis = (key: "x" | "y", options: uPlot.Axis): uPlot.Axis => ({
+    ...options,
+    label: spec.current[key].title,
+    labelSize: 16,
+    font: FONT,
+    labelFont: FONT,
+    stroke: resolve("var(--text-2)"),
+    ticks: { show: false },
+    grid: { show: key === "y", stroke: resolve("var(--grid)"), width: 1 },
+    space: () => spec.current[key].spacing ?? 40,
+    incrs: () => spec.current.scales[key].steps,
+    values: (_plot, ticks, _axis, _space, step) => {
+      const { decode, format } = spec.current.scales[key];
+      return (labels[key] = ticks.map((tick) => format(decode(tick), decode(step))));
+    },
+  });
+  const series = spec.current.series.map(({ color, opacity, shape }, i): uPlot.Series => {
     const filled = shape === "area" || shape === "bars";
+    const dots = () => spec.current.series[i]?.dots ?? null;
     return {
+      auto: false,
       alpha: opacity ?? 1,
       // Rounding to whole pixels would make a sloped line jagged.
       pxAlign: !!shape,
       width: filled ? 0 : 1.5,
       stroke: resolve(color),
       fill: filled ? resolve(color) : undefined,
-      paths:
-        shape === "bars" ? bars(base.map(scales.y.encode), data[i]?.[1] ?? []) : shape && stairs,
+      paths: shape === "bars" ? bars : shape && stairs,
       points: { show: false, filter: dots, size: 4, width: 0 },
     };
   });
 
   const cursor: uPlot.Cursor = {
-    show: !!spec.tipAt,
-    left: previous?.cursor.left ?? -10,
-    top: previous?.cursor.top ?? -10,
+    show: !!spec.current.tipAt,
     y: false,
     // By default uPlot zooms by itself, and swallows a click if the cursor has moved.
-    drag: { x: !!spec.onZoom, y: false, dist: 5, setScale: false, click: () => {} },
-    move: (plot, left, top) => [
-      left < 0 ? left : Math.max(0, pixel(plot, "x", nearest(plot, allX, left))),
-      top,
-    ],
-    dataIdx: (plot, i) => {
-      const [xs = [], left = 0] = [spec.series[i - 1]?.x, plot.cursor.left];
-      const x = xs.length > 0 ? nearest(plot, xs, left) : NaN;
-      return Math.abs(pixel(plot, "x", x) - left) <= CURSOR_REACH ? xs.indexOf(x) : null;
+    drag: { x: !!spec.current.onZoom, y: false, dist: 5, setScale: false, click: () => {} },
+    move: (_plot, left, top) => [left < 0 ? left : Math.max(0, pixel("x", nearest(left))), top],
+    dataIdx: ({ cursor: { left = 0 } }, i) => {
+      const xs = spec.current.series[i - 1]?.x ?? [];
+      const x = xs.length > 0 ? nearest(left, xs) : NaN;
+      return Math.abs(pixel("x", x) - left) <= CURSOR_REACH ? xs.indexOf(x) : null;
     },
   };
-  const hooks: uPlot.Hooks.Arrays = {
-    setCursor: [
-      ({ cursor: { event, left = -1, idxs = [] } }) => {
-        if (event && left >= 0 && spec.tipAt) showTip(event, spec.tipAt(idxs.slice(1)));
-        else if (event) hideTip();
-      },
-    ],
-    setSelect: [
-      (plot) => {
-        const { left, width } = plot.select;
-        plot.setSelect({ ...plot.select, width: 0 }, false);
-        hideTip();
-        if (width > 4) spec.onZoom?.(nearest(plot, allX, left), nearest(plot, allX, left + width));
-      },
-    ],
-    ready: [
-      (plot) => {
-        const { left, top, width, height } = plot.over.style;
-        const describe = (key: "x" | "y") =>
-          `${spec[key].title ?? "Value"}: ${labels[key].join(", ")}.`;
-        onDrawn({
-          width: parseFloat(width),
-          height: parseFloat(height),
-          x: (value) => pixel(plot, "x", value),
-          y: (value) => pixel(plot, "y", value),
-          corner: { left, top },
-          description: `${describe("x")} ${describe("y")}`,
-        });
-        plot.over.onclick = () => {
-          const index = plot.cursor.idxs?.[1];
-          if (index != null) spec.onClick?.(index);
-        };
-      },
-    ],
+  const showTipAtCursor = ({ cursor: { event, left = -1, idxs = [] } }: uPlot) => {
+    if (event && left >= 0 && spec.current.tipAt) showTip(event, spec.current.tipAt(idxs.slice(1)));
+    else if (event) hideTip();
+  };
+  const zoomToSelection = () => {
+    const { left, width } = plot.select;
+    plot.setSelect({ ...plot.select, width: 0 }, false);
+    hideTip();
+    if (width > 4) spec.current.onZoom?.(nearest(left), nearest(left + width));
+  };
+  const reportDrawn = () => {
+    const { left, top, width, height } = plot.over.style;
+    const describe = (key: "x" | "y") =>
+      `${spec.current[key].title ?? "Value"}: ${labels[key].join(", ")}.`;
+    onDrawn({
+      width: parseFloat(width),
+      height: parseFloat(height),
+      x: (value) => pixel("x", value),
+      y: (value) => pixel("y", value),
+      corner: { left, top },
+      description: `${describe("x")} ${describe("y")}`,
+    });
   };
   const options: uPlot.Options = {
     // In this mode each series has x values of its own. It needs at least one series.
     mode: 2,
     series: [{}, ...series, { show: false }],
     width,
-    height: spec.height,
-    padding: [spec.margin[0], spec.margin[1], 0, 0],
+    height: spec.current.height,
+    padding: [...spec.current.margin, 0, 0],
     legend: { show: false },
-    scales: { x: { time: false, range: () => scales.x.range }, y: { range: () => scales.y.range } },
+    scales: {
+      x: { time: false, range: () => spec.current.scales.x.range },
+      y: { range: () => spec.current.scales.y.range },
+    },
     axes: [
       axis("x", { size: 24, gap: 7 }),
       axis("y", { size: () => 14 + 6.4 * maxOf([6, ...labels.y.map(({ length }) => length)]) }),
     ],
     cursor,
-    hooks,
+    hooks: { setCursor: [showTipAtCursor], setSelect: [zoomToSelection], draw: [reportDrawn] },
   };
-  return new uPlot(options, [null, ...data, [[], []]] as unknown as uPlot.AlignedData, parent);
+  const plot: uPlot = new uPlot(options, spec.current.data, parent);
+  plot.over.onclick = () => {
+    const index = plot.cursor.idxs?.[1];
+    if (index != null) spec.current.onClick?.(index);
+  };
+  return plot;
 }
 
 /**
@@ -256,14 +262,22 @@ export function Plot(props: {
   const { ref, width } = useSize();
   const [drawn, setDrawn] = useState<Drawn>();
   const plot = useRef<uPlot>();
-  // New data of a live run waits while the mouse button is down, so that a drag is not cut short.
-  const spec = useRef(props.spec);
-  if (!ref.current?.querySelector(".u-over:active")) spec.current = props.spec;
+  // New data of a live run waits while the mouse button is down, so that a drag keeps its scale.
+  const shown = useRef(props.spec);
+  if (!ref.current?.querySelector(".u-over:active")) shown.current = props.spec;
+  const spec = useLatest(useMemo(() => encoded(shown.current), [shown.current]));
+  const { data, height } = spec.current;
   useLayoutEffect(() => {
-    if (!ref.current || width === 0) return;
-    plot.current = draw(spec.current, ref.current, width, setDrawn, plot.current);
+    plot.current =
+      ref.current && width > 0 ? create(spec, ref.current, width, setDrawn) : undefined;
     return () => plot.current?.destroy();
-  }, [spec.current, width, theme]);
+  }, [fixedPartOf(shown.current), width > 0, theme]);
+  useLayoutEffect(() => {
+    plot.current?.setData(data);
+    // The ticks can change although the encoded ranges do not.
+    plot.current?.redraw(false, true);
+  }, [data]);
+  useLayoutEffect(() => plot.current?.setSize({ width, height }), [width, height]);
   return (
     <div class="plot" role="group" aria-label={props.label} style={{ height: props.spec.height }}>
       <div ref={ref} role="img" aria-label={drawn?.description} onMouseLeave={hideTip} />
