@@ -45,6 +45,8 @@ def run_jobs(
     command = [TORCH if needs_torch else sys.executable, "-m", module, folder / "plans"]
     settings = {"JAX_PLATFORMS": "cuda" if on_gpu else "cpu", "GLOO_SOCKET_IFNAME": "lo"}
     settings |= {} if on_gpu else {"CUDA_VISIBLE_DEVICES": ""}
+    # Memory that is given back must be faulted in again, which makes the steps' lengths erratic.
+    settings |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
     with (folder / "log").open("w") as log:
         jobs = [
             subprocess.Popen(

@@ -1,8 +1,13 @@
-"""Compares the step that `what-if` predicts for a fix with the step after the fix is made."""
+"""Compares the step that `what-if` predicts for a fix with the step after the fix is made.
+
+A shared machine's speed varies. So each job is captured several times, and its median round by its
+own timer stands for it, both before the fix and after.
+"""
 
 import math
 import os
 import random
+import shutil
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass
@@ -10,7 +15,7 @@ from pathlib import Path
 
 from captures import make_or_reuse, run_jobs
 from measure import WORK, ask, check
-from pairs.pair import ROUNDS, Pair, read_pairs
+from pairs.pair import Pair, read_pairs
 
 LOADERS = [("loader", "prefetched"), ("loader", "faster")]
 LAYER = ("layer", "repeated")
@@ -28,11 +33,11 @@ GROUPS = [
 
 @dataclass
 class Errors:
-    """Each is relative to the fixed job's step, which is the median over its rounds."""
+    """Each is relative to the fixed job's step, in its median round."""
 
     predicted: float
     unchanged: float  # Of predicting that the fix changes nothing.
-    noise: float  # Of one round of the fixed job.
+    noise: float  # Of the fixed job's other rounds, at their median.
 
 
 def draw_pair(folder: Path, kind: str, variant: str, choose: random.Random) -> Pair:
@@ -58,31 +63,36 @@ def capture(home: Path, choose: random.Random) -> None:
         drawn = enumerate(fixes * math.ceil(share * count))
         pairs = [draw_pair(folder / str(i), kind, variant, choose) for i, (kind, variant) in drawn]
         run_jobs(f"pairs.{name.split('-')[0]}_jobs", processes, pairs, folder)
+    for pair in all_pairs(home):
+        keep_median_rounds(pair)
 
 
-def predict(pair: Pair, turn: int) -> float:
-    """A refusal to predict counts as an infinite error."""
-    rows = ask("what-if", pair.capture_folder("before", turn), *pair.change())["prediction"]
-    return math.inf if not rows or rows[0]["predicted_ms"] is None else rows[0]["predicted_ms"]
+def keep_median_rounds(pair: Pair) -> None:
+    for side in "before", "after":
+        rounds = pair.timed(side)
+        folders = sorted(rounds, key=rounds.__getitem__)
+        folders.pop(len(folders) // 2).rename(Path(pair.folder) / side)
+        for folder in folders:
+            shutil.rmtree(folder)
+
+
+def all_pairs(home: Path) -> list[Pair]:
+    return [pair for plans in sorted(home.glob("*/plans")) for pair in read_pairs(plans)]
 
 
 def judge(pair: Pair) -> Errors:
-    """Each capture gives a prediction of its own, so averaging does not flatter them."""
-    before, after = (
-        [float(pair.timer_file(side, turn).read_text()) for turn in range(ROUNDS)]
-        for side in ("before", "after")
-    )
-    truth = statistics.median(after)
-    predicted = [predict(pair, turn) for turn in range(ROUNDS)]
-
-    def error(steps: list[float]) -> float:
-        return statistics.median(abs(step / truth - 1) for step in steps)
-
-    if error(predicted) > 0.1:
-        times = (" ".join(f"{ms:.1f}" for ms in steps) for steps in (before, after, predicted))
-        print(f"  {pair.folder} {' '.join(pair.change())} ({pair.variant}):", end=" ")
-        print("before {}, after {}, predicted {} ms".format(*times))
-    return Errors(error(predicted), error(before), error(after))
+    """A refusal to predict counts as an infinite error."""
+    before = statistics.median(pair.timed("before").values())
+    others = sorted(pair.timed("after").values())
+    after = others.pop(len(others) // 2)
+    rows = ask("what-if", Path(pair.folder) / "before", *pair.change())["prediction"]
+    predicted = math.inf if not rows or rows[0]["predicted_ms"] is None else rows[0]["predicted_ms"]
+    noise = statistics.median(abs(step / after - 1) for step in others)
+    errors = Errors(abs(predicted / after - 1), abs(before / after - 1), noise)
+    if errors.predicted > 0.1:
+        print(f"  {pair.folder}/before {' '.join(pair.change())} ({pair.variant}):", end=" ")
+        print(f"before {before:.1f}, after {after:.1f}, predicted {predicted:.1f} ms")
+    return errors
 
 
 def predictions() -> bool:
@@ -90,9 +100,8 @@ def predictions() -> bool:
     seed = make_or_reuse(home, capture)
     print(f"\nPredicted steps against fixes that were made (SEED={seed})")
     by_kind = defaultdict(list)
-    for plans in sorted(home.glob("*/plans")):
-        for pair in read_pairs(plans):
-            by_kind[pair.kind].append(judge(pair))
+    for pair in all_pairs(home):
+        by_kind[pair.kind].append(judge(pair))
     everything = [errors for group in by_kind.values() for errors in group]
     print("\n| Fix | Pairs | Median error | Worst | Predicting no change | Between rounds |")
     print("|---|---|---|---|---|---|")

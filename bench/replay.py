@@ -27,10 +27,11 @@ def replay() -> bool:
         return True
     errors = []
     for sample in sorted(path for group in REAL for path in (SAMPLES / group).glob("*/")):
-        if sample.name not in LEFT_OUT and ask("steps", sample)["steps"]:
+        steps = [] if sample.name in LEFT_OUT else ask("steps", sample)["steps"]
+        if any(step["phase"] == "steady" for step in steps):
             errors.append(error_of(sample))
             print(f"  {errors[-1]:7.2%}  {sample.relative_to(SAMPLES)}")
-    print(f"  {len(errors)} samples have steps.")
+    print(f"  {len(errors)} samples have steady steps.")
     return all(
         [
             check("% median error of the replay", 100 * statistics.median(errors), 1),

@@ -12,9 +12,8 @@ from typing import Any
 
 from planted.plan import Job
 
-ROUNDS = 3
-STEPS = 10
-UNSTEADY = 2  # The timer leaves out the first steps, in which the profiler and the queues settle.
+ROUNDS = 5
+STEPS = 7
 LOADER = "load_batch"
 LOADER_THREADS = 4
 
@@ -46,8 +45,10 @@ class Pair:
     def capture_folder(self, side: str, turn: int) -> Path:
         return Path(self.folder) / f"{side}-{turn}"
 
-    def timer_file(self, side: str, turn: int) -> Path:
-        return Path(self.folder) / f"{side}-{turn}.ms"
+    def timed(self, side: str) -> dict[Path, float]:
+        """Each round's folder, and its mean step in milliseconds."""
+        timers = Path(self.folder).glob(f"{side}-*.ms")
+        return {timer.with_suffix(""): float(timer.read_text()) for timer in timers}
 
     def repeats(self, layer: int, fixed: bool) -> int:
         return self.factor if self.kind == "layer" and layer == self.place and not fixed else 1
@@ -103,7 +104,8 @@ def time_steps(pair: Pair, job: Job, fixed: bool, delay: float, folder: Path) ->
                         time.sleep(delay)
         starts.append(time.perf_counter())
         job.wait(list(losses))
-    return (starts[-1] - starts[UNSTEADY]) / (STEPS - UNSTEADY)
+    # The fixed job's first step is not steady, because it fills the queues.
+    return (starts[-1] - starts[fixed]) / (STEPS - fixed)
 
 
 def run(pair: Pair, before: Job, after: Job) -> None:
@@ -115,4 +117,4 @@ def run(pair: Pair, before: Job, after: Job) -> None:
             job.wait(job.train(0))
             seconds = time_steps(pair, job, side == "after", delay, pair.capture_folder(side, turn))
             if job.rank == 0:
-                pair.timer_file(side, turn).write_text(str(1000 * seconds))
+                pair.capture_folder(side, turn).with_suffix(".ms").write_text(str(1000 * seconds))
