@@ -39,7 +39,7 @@ function Option({ option }: { option: OptionSpec }) {
   const { name, meaning, choices } = option;
   const value = useParams()[name] ?? "";
   const label = titleOf(name);
-  if (option.value_name === null) return <Flag label={label} hint={meaning} param={name} />;
+  if (option.value_name === null) return <Flag label={label} title={meaning} param={name} />;
   if (choices.length === 0) return <TextOption option={option} value={value} />;
   // `by` and `side` default to their first choice. The other options default to "any".
   const groups = name === "by" || name === "side";

@@ -8,7 +8,7 @@ import { go, linkHere, linkTo, useRoute } from "../routing/route";
 import { toggleTheme, useTheme } from "../theme/theme";
 import { IconButton } from "../widgets/controls";
 import { Prose } from "../widgets/layout";
-import { Empty, Failure, Loading } from "../widgets/states";
+import { Empty, Failure, Pending } from "../widgets/states";
 import { hideTip, Tooltip } from "../widgets/tooltip";
 import { OpBar } from "./op-bar";
 import { allPages, type Page } from "./pages";
@@ -57,7 +57,7 @@ function Body({ page, captures }: { page?: Page; captures: Query<CaptureList> })
   }
   if (page && (page.needsCapture ? params.path : !page.listsCaptures || captures.data))
     return <page.View />;
-  return captures.error ? <Failure error={captures.error} retry={captures.retry} /> : <Loading />;
+  return <Pending error={captures.error} retry={captures.retry} />;
 }
 
 /** If the address names no capture, opens the only one, or else the list of runs or captures. */
@@ -156,8 +156,7 @@ function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
 
 export function App() {
   const { data, error, retry } = useQuery<{ analyses: AnalysisSpec[] }>("analyses");
-  if (error) return <Failure error={error} retry={retry} />;
-  if (!data) return <Loading />;
+  if (!data) return <Pending error={error} retry={retry} />;
   return (
     <Catalog.Provider value={data.analyses}>
       <Shell analyses={data.analyses} />

@@ -1,5 +1,6 @@
 import { useEffect, useRef } from "preact/hooks";
 import { IconButton } from "../widgets/controls";
+import { Facts } from "../widgets/layout";
 
 const SECTIONS: [string, [keys: string, action: string][]][] = [
   [
@@ -28,6 +29,8 @@ const SECTIONS: [string, [keys: string, action: string][]][] = [
   ],
 ];
 
+const keyCaps = (keys: string) => keys.split(" , ").map((key) => <kbd>{key}</kbd>);
+
 export function Shortcuts({ onClose }: { onClose: () => void }) {
   const ref = useRef<HTMLDialogElement>(null);
   useEffect(() => ref.current?.showModal(), []);
@@ -46,18 +49,7 @@ export function Shortcuts({ onClose }: { onClose: () => void }) {
         {SECTIONS.map(([title, entries]) => (
           <section>
             <h3>{title}</h3>
-            <dl class="facts">
-              {entries.map(([keys, action]) => (
-                <>
-                  <dt>
-                    {keys.split(" , ").map((key) => (
-                      <kbd>{key}</kbd>
-                    ))}
-                  </dt>
-                  <dd>{action}</dd>
-                </>
-              ))}
-            </dl>
+            <Facts facts={entries.map(([keys, action]) => [keyCaps(keys), action])} />
           </section>
         ))}
       </div>

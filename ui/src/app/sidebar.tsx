@@ -2,6 +2,7 @@ import { useContext } from "preact/hooks";
 import { Captures } from "../api/catalog";
 import { snapshot } from "../api/client";
 import { go, linkTo, linkToCapture, useRoute } from "../routing/route";
+import { type Choice, Dropdown } from "../widgets/controls";
 import { Icon, Logo } from "../widgets/icons";
 import type { Page } from "./pages";
 
@@ -22,21 +23,9 @@ function CapturePicker({ page }: { page?: Page }) {
   }
   const open = (next: string) =>
     go(linkToCapture(page?.needsCapture ? page.name : "overview", next));
-  return (
-    <select
-      aria-label="Capture"
-      title={path}
-      value={path}
-      onChange={(e) => open(e.currentTarget.value)}
-    >
-      {!listed && <option value={path}>{lastParts(path)}</option>}
-      {captures.map((capture) => (
-        <option key={capture.path} value={capture.path}>
-          {capture.name ?? capture.path}
-        </option>
-      ))}
-    </select>
-  );
+  const choices = captures.map(({ path, name }): Choice => [path, name ?? path]);
+  if (!listed) choices.unshift([path, lastParts(path)]);
+  return <Dropdown label="Capture" title={path} value={path} choices={choices} onChange={open} />;
 }
 
 export function Sidebar({ pages, current }: { pages: readonly Page[]; current?: Page }) {

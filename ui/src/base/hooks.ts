@@ -1,4 +1,4 @@
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { type Inputs, useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 
 /** Measures the element that gets the ref. Its size is zero until it is laid out. */
 export function useSize<E extends HTMLElement = HTMLDivElement>() {
@@ -39,17 +39,32 @@ export function useLatest<T>(value: T): { readonly current: T } {
   return ref;
 }
 
-/** Handles keys pressed outside any field. The handler returns true if it used the key. */
-export function useKeys(handle: (event: KeyboardEvent) => boolean): void {
+/** Calls `act` once the inputs have stayed the same for `ms`. */
+export function useDelayed(act: () => void, ms: number, inputs: Inputs): void {
+  useEffect(() => {
+    const timer = setTimeout(act, ms);
+    return () => clearTimeout(timer);
+  }, inputs);
+}
+
+export function useWindowEvent<Type extends keyof WindowEventMap>(
+  type: Type,
+  handle: (event: WindowEventMap[Type]) => void,
+): void {
   const latest = useLatest(handle);
   useEffect(() => {
-    const listener = (event: KeyboardEvent) => {
-      const target = event.target instanceof Element ? event.target : null;
-      const typing = target?.closest("input:not([type=checkbox]), textarea, select, dialog");
-      if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
-      if (latest.current(event)) event.preventDefault();
-    };
-    addEventListener("keydown", listener);
-    return () => removeEventListener("keydown", listener);
+    const listener = (event: WindowEventMap[Type]) => latest.current(event);
+    addEventListener(type, listener);
+    return () => removeEventListener(type, listener);
   }, []);
+}
+
+/** Handles keys pressed outside any field. The handler returns true if it used the key. */
+export function useKeys(handle: (event: KeyboardEvent) => boolean): void {
+  useWindowEvent("keydown", (event) => {
+    const target = event.target instanceof Element ? event.target : null;
+    const typing = target?.closest("input:not([type=checkbox]), textarea, select, dialog");
+    if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (handle(event)) event.preventDefault();
+  });
 }

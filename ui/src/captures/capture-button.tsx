@@ -8,8 +8,7 @@ import type { Answer } from "../api/types";
 import { toggleItem } from "../base/collections";
 import { Store } from "../base/store";
 import { linkToCapture, type Patch } from "../routing/route";
-import { Toggle } from "../widgets/controls";
-import { Icon } from "../widgets/icons";
+import { Button, type Choice, Dropdown } from "../widgets/controls";
 import { Card, CaveatList, Prose } from "../widgets/layout";
 
 interface CaptureSettings {
@@ -83,6 +82,7 @@ function CaptureForm(props: {
   onStart: (extent: Patch) => void;
 }) {
   const [unit, setUnit] = useState(props.units[0] ?? "");
+  const choices = props.units.map((name): Choice => [name, name]);
   const inSteps = unit === "steps";
   const [typed, setTyped] = useState<string>();
   const length = typed ?? (inSteps ? "3" : "2");
@@ -104,20 +104,18 @@ function CaptureForm(props: {
           value={length}
           onInput={(event) => setTyped(event.currentTarget.value)}
         />
-        {props.units.length === 1 ? (
+        {choices.length === 1 ? (
           <span>{unit}</span>
         ) : (
-          <select aria-label="Unit" value={unit} onChange={(e) => setUnit(e.currentTarget.value)}>
-            {props.units.map((name) => (
-              <option key={name}>{name}</option>
-            ))}
-          </select>
+          <Dropdown label="Unit" value={unit} choices={choices} onChange={setUnit} />
         )}
       </label>
-      <button class="button primary" disabled={props.busy || props.disabled}>
-        <Icon name="record" />
-        {props.busy ? "Capturing…" : "Capture"}
-      </button>
+      <Button
+        class="button primary"
+        icon="record"
+        label={props.busy ? "Capturing…" : "Capture"}
+        disabled={props.busy || props.disabled}
+      />
     </form>
   );
 }
@@ -161,11 +159,11 @@ export function HostCapture() {
     <Card title="Profiler servers" note={`Captured together, into ${output}.`} actions={form}>
       <div class="toolbar">
         {hosts.map((host) => (
-          <Toggle
+          <Button
             key={host}
             label={host}
-            on={chosen.includes(host)}
-            onChange={() => setLeftOut(toggleItem(leftOut, host))}
+            aria-pressed={chosen.includes(host)}
+            onClick={() => setLeftOut(toggleItem(leftOut, host))}
           />
         ))}
       </div>

@@ -3,7 +3,7 @@ import { Captures } from "../api/catalog";
 import type { CaptureEntry } from "../api/types";
 import { formatAge, formatCell, plural, UNKNOWN } from "../base/format";
 import { NO_OP } from "../routing/chosen-op";
-import { linkTo, linkToCapture, setParams, useParams } from "../routing/route";
+import { linkTo, linkToCapture, useParams } from "../routing/route";
 import { SearchBox } from "../widgets/controls";
 import { Card } from "../widgets/layout";
 import { Empty } from "../widgets/states";
@@ -64,9 +64,7 @@ function CaptureTable() {
           {under && <a href={linkTo("captures", { under: null })}>Show all</a>}
         </>
       }
-      actions={
-        <SearchBox label="Filter" value={find} onInput={(text) => setParams({ find: text })} />
-      }
+      actions={<SearchBox label="Filter" />}
       flush
     >
       <div class="table-scroll">

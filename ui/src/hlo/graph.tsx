@@ -1,9 +1,9 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { clamp } from "../base/collections";
-import { useSize } from "../base/hooks";
+import { useDelayed, useSize } from "../base/hooks";
 import { setParams, useParams } from "../routing/route";
 import { ZoomButtons } from "../widgets/controls";
-import { Failure, Loading } from "../widgets/states";
+import { Pending } from "../widgets/states";
 import { type Box, useLayout } from "./layout";
 
 interface Camera {
@@ -89,16 +89,13 @@ export function GraphView({ dot, actions }: { dot: string; actions: NodeActions 
   const [x = NaN, y = NaN, scale = NaN] = params.camera?.split(",").map(Number) ?? [];
   const camera = moving ?? (scale > 0 && Number.isFinite(x + y) ? { x, y, scale } : initial);
 
-  useEffect(() => {
+  const writeAddress = () => {
     if (!moving) return;
-    const timer = setTimeout(() => {
-      setParams({
-        camera: [moving.x.toFixed(1), moving.y.toFixed(1), moving.scale.toPrecision(4)].join(","),
-      });
-      setMoving(undefined);
-    }, 120);
-    return () => clearTimeout(timer);
-  }, [moving]);
+    const { x, y, scale } = moving;
+    setParams({ camera: [x.toFixed(1), y.toFixed(1), scale.toPrecision(4)].join(",") });
+    setMoving(undefined);
+  };
+  useDelayed(writeAddress, 120, [moving]);
 
   const zoom = (factor: number, fromX = 0, fromY = 0) => {
     const next = clamp(camera.scale * factor, Math.min(0.1, fit), 4);
@@ -124,10 +121,8 @@ export function GraphView({ dot, actions }: { dot: string; actions: NodeActions 
   };
   return (
     <div class="graph" ref={ref} aria-busy={busy}>
-      {error ? (
-        <Failure error={error} />
-      ) : !graph || width === 0 ? (
-        <Loading />
+      {!graph || width === 0 ? (
+        <Pending error={error} />
       ) : (
         <>
           <svg

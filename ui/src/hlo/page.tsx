@@ -6,9 +6,9 @@ import { highestFirst, toggleItem } from "../base/collections";
 import { formatCell, plural } from "../base/format";
 import { chooseOp, NO_OP } from "../routing/chosen-op";
 import { go, linkHere, listOf, setParams, useParams } from "../routing/route";
-import { SearchBox, Select, Toggle } from "../widgets/controls";
+import { Button, SearchBox, Select } from "../widgets/controls";
 import { Facts } from "../widgets/layout";
-import { Await, Empty, Failure, Loading } from "../widgets/states";
+import { Await, Empty, Pending } from "../widgets/states";
 import { GraphView } from "./graph";
 import { collapseFusions, FUSION_START } from "./layout";
 
@@ -74,8 +74,8 @@ function InstructionFacts({ row }: { row: Row }) {
 }
 
 function Program({ programs, program }: { programs: readonly Row[]; program: Row }) {
-  const params = useParams();
-  const { find = "", depth = "2", op } = params;
+  const { find = "", depth = "2", op, fusions } = useParams();
+  const allOpen = fusions === "all";
   const listing = useAnalysis("hlo", { program: keyOf(program) });
   const instructions = useMemo(
     () => highestFirst(rowsOf(listing.data, "instructions"), (row) => num(row, "self_ms")),
@@ -116,10 +116,10 @@ function Program({ programs, program }: { programs: readonly Row[]; program: Row
           choices={DEPTHS.map((value) => [value, value])}
           onChange={(value) => setParams({ depth: value, camera: null })}
         />
-        <Toggle
+        <Button
           label="Expand all fusions"
-          on={params.fusions === "all"}
-          onChange={(on) => setParams({ fusions: on ? "all" : null, camera: null })}
+          aria-pressed={allOpen}
+          onClick={() => setParams({ fusions: allOpen ? null : "all", camera: null })}
         />
         {op && centre && centre.instruction !== op && (
           <span class="muted">
@@ -130,8 +130,6 @@ function Program({ programs, program }: { programs: readonly Row[]; program: Row
       <div class="instructions">
         <SearchBox
           label="Search instructions"
-          value={find}
-          onInput={(value) => setParams({ find: value })}
           onEnter={() => found[0] && go(linkToInstruction(found[0], program))}
         />
         <nav aria-label="Instructions">
@@ -168,9 +166,8 @@ function Program({ programs, program }: { programs: readonly Row[]; program: Row
 
 export function HloPage() {
   const params = useParams();
-  const { data, error, retry, fractionRead } = useAnalysis("hlo");
-  if (error) return <Failure error={error} retry={retry} />;
-  if (!data) return <Loading fractionRead={fractionRead} />;
+  const { data, ...query } = useAnalysis("hlo");
+  if (!data) return <Pending {...query} />;
   const programs = rowsOf(data, "programs");
   const named = programs.filter((row) => row.program === params.program);
   const program =

@@ -12,7 +12,7 @@ import { Await, Empty } from "../widgets/states";
 import { chooseRuns, chosenRuns, linkToRun, runColor } from "./links";
 import { type ChartedRun, Metrics } from "./metrics";
 import { Phase, runOf, useRuns } from "./phase";
-import { averageCell, AVERAGES_NOTE } from "./run-page";
+import { averageCell, AVERAGES_NOTE, wrapped } from "./run-page";
 
 /** Turns the answer, which has a row for each key and run, into a column for each run. */
 function sideBySide(answer: Answer, count: number) {
@@ -48,11 +48,7 @@ function Differences({ answer, count }: { answer: Answer; count: number }) {
       verbatim
       pageSize={15}
       renderCell={(row, column) =>
-        row[column] == null ? (
-          <i class="muted">not set</i>
-        ) : (
-          <span class="wrapped">{row[column]}</span>
-        )
+        row[column] == null ? <i class="muted">not set</i> : wrapped(row, column)
       }
     />
   );

@@ -7,7 +7,7 @@ import { groupBy, toggleItem } from "../base/collections";
 import { formatCount, plural } from "../base/format";
 import { linkTo, setParams, useParams } from "../routing/route";
 import { AnswerTable } from "../table/table";
-import { type Choice, Select } from "../widgets/controls";
+import { Button, type Choice, Select } from "../widgets/controls";
 import { Icon } from "../widgets/icons";
 import { AwaitAnswer, Empty } from "../widgets/states";
 import { chooseRuns, chosenRuns, linkToRun, MAX_COMPARED } from "./links";
@@ -74,11 +74,7 @@ function RunList({ answer }: { answer: Answer }) {
           onChange={(next) => setParams({ group: next, "runs.page": null })}
         />
         <span class="grow" />
-        {chosen.length > 0 && (
-          <button class="button" onClick={() => setParams(chooseRuns([]))}>
-            Clear
-          </button>
-        )}
+        {chosen.length > 0 && <Button label="Clear" onClick={() => setParams(chooseRuns([]))} />}
         {chosen.length < 2 ? (
           <span class="muted">Tick 2 to {MAX_COMPARED} runs to compare them.</span>
         ) : (

@@ -11,6 +11,7 @@ import {
 } from "../charts/plot";
 import { go, linkHere, useParams } from "../routing/route";
 import { type TipLine, withTip } from "../widgets/tooltip";
+import { runColor } from "./links";
 import { formatMetric, isInBytes, type Metric } from "./series";
 
 export interface Point {
@@ -34,7 +35,6 @@ export interface CaptureMark {
   href: string;
   /** The index of its line. Each line's marks have a row of their own, so that none is hidden. */
   line: number;
-  color: string;
   from: number;
   to: number;
 }
@@ -124,7 +124,7 @@ function CaptureMarker({ mark, area }: { mark: CaptureMark; area: PlotArea }) {
   const width = Math.max(2, Math.min(to, area.width) - left);
   const title = `Capture ${mark.name}`;
   return (
-    <g class="capture-mark" fill={mark.color}>
+    <g class="capture-mark" fill={runColor(mark.line)}>
       <rect x={left} y={-6} width={width} height={area.height + 6} />
       <a
         href={mark.href}
@@ -139,12 +139,12 @@ function CaptureMarker({ mark, area }: { mark: CaptureMark; area: PlotArea }) {
   );
 }
 
-function tipLines({ name, color }: Line, metric: Metric, point?: Point): TipLine[] {
-  if (!point) return [];
+function tipLine({ name, color }: Line, metric: Metric, point?: Point): TipLine | false {
+  if (!point) return false;
   const value = typeof point.value === "number" ? formatMetric(metric, point.value) : point.value;
   // Each line has its own nearest point, so each names its step.
   const where = point.step === null ? "" : ` at step ${point.step}`;
-  return [[name, `${value}${where}${point.flag ? ` (${point.flag})` : ""}`, color]];
+  return [name, `${value}${where}${point.flag ? ` (${point.flag})` : ""}`, color];
 }
 
 /** One metric over steps or time, with a line for each run and markers for their captures. */
@@ -166,7 +166,7 @@ export function MetricChart({ title, metric, lines, marks, byTime }: Props) {
       series: lines.map((line) => seriesOf(line, y)),
       tipAt: (indices) => ({
         title,
-        lines: lines.flatMap((line, i) => tipLines(line, metric, line.points[indices[i] ?? -1])),
+        lines: lines.map((line, i) => tipLine(line, metric, line.points[indices[i] ?? -1])),
       }),
       onZoom: byTime ? undefined : (from, to) => go(linkHere({ from: Math.max(0, from), to })),
     };

@@ -7,7 +7,7 @@ import type { Answer, Row } from "../api/types";
 import { clamp, groupBy, sum } from "../base/collections";
 import { plural } from "../base/format";
 import { go, linkHere, setParams, useParams } from "../routing/route";
-import { Flag, Pager, SearchBox, Segmented } from "../widgets/controls";
+import { Button, Flag, Pager, SearchBox, Segmented } from "../widgets/controls";
 import { Card, Legend } from "../widgets/layout";
 import { Await, Empty } from "../widgets/states";
 import { runColor } from "./links";
@@ -32,36 +32,30 @@ export interface ChartedRun {
   details: Answer;
 }
 
-interface RunMetrics {
-  source: RunSource;
-  averages: ReadonlyMap<string, Row[]>;
-  points: ReadonlyMap<string, Row[]>;
-}
-
 const byMetric = (rows: readonly Row[]) => groupBy(rows, (row) => keyOf(metricOf(row)));
 
-function runMetricsOf({ name, details }: ChartedRun, index: number, metrics?: Answer): RunMetrics {
-  const origin = Date.parse(text(runOf(details), "created")) / 1000 || 0;
-  return {
-    source: { name, index, color: runColor(index), origin, captures: rowsOf(details, "captures") },
-    averages: byMetric(rowsOf(details, "averages")),
-    points: byMetric(rowsOf(metrics, "metrics")),
-  };
-}
+const sourceOf = ({ name, details }: ChartedRun, index: number, metrics?: Answer): RunSource => ({
+  name,
+  index,
+  origin: Date.parse(text(runOf(details), "created")) / 1000 || 0,
+  captures: rowsOf(details, "captures"),
+  averages: byMetric(rowsOf(details, "averages")),
+  points: byMetric(rowsOf(metrics, "metrics")),
+});
 
-function Figure({ metric, runs }: { metric: Metric; runs: readonly RunMetrics[] }) {
+function Figure({ metric, runs }: { metric: Metric; runs: readonly RunSource[] }) {
   const params = useParams();
   const key = keyOf(metric);
   const { byTime, lines, marks } = useMemo(() => {
-    const rowsIn = (run: RunMetrics) => run.points.get(key) ?? [];
+    const rowsIn = (run: RunSource) => run.points.get(key) ?? [];
     const stepless = runs
       .map(rowsIn)
       .some((rows) => rows.length > 0 && rows.every((row) => row.step === null));
     const byTime = params.x === "time" || metric.kind === "system" || stepless;
     return {
       byTime,
-      lines: runs.map((run) => lineOf(run.source, rowsIn(run), byTime)),
-      marks: runs.flatMap((run) => marksOf(run.source, metric, rowsIn(run), byTime)),
+      lines: runs.map((run) => lineOf(run, rowsIn(run), byTime)),
+      marks: runs.flatMap((run) => marksOf(run, metric, rowsIn(run), byTime)),
     };
   }, [runs, key, params.x]);
   const averages = runs.map((run) => run.averages.get(key)?.[0]);
@@ -93,7 +87,7 @@ function Figure({ metric, runs }: { metric: Metric; runs: readonly RunMetrics[] 
 function Figures(props: { runs: readonly ChartedRun[]; metrics: Metric[]; answers: Answer[] }) {
   const { runs, answers } = props;
   const charted = useMemo(
-    () => runs.map((run, i) => runMetricsOf(run, i, answers[i])),
+    () => runs.map((run, i) => sourceOf(run, i, answers[i])),
     [runs, answers],
   );
   const thinned = answers.some(({ caveats }) => caveats.some((c) => c.code === "metrics-thinned"));
@@ -151,12 +145,12 @@ export function Metrics(props: {
     }),
   );
   const query = useAnswers(metrics.length > 0 ? routes : [], props.refreshMs);
+  const zoomed = `${from ?? 0} to ${to ?? "the end"}`;
+  const showAll = () => go(linkHere({ from: null, to: null }));
   const actions = (
     <>
       {(from ?? to) && (
-        <button class="button" aria-pressed onClick={() => go(linkHere({ from: null, to: null }))}>
-          Steps {from ?? 0} to {to ?? "the end"}: show all
-        </button>
+        <Button label={`Steps ${zoomed}: show all`} aria-pressed onClick={showAll} />
       )}
       {props.actions}
       <Segmented
@@ -169,11 +163,7 @@ export function Metrics(props: {
         param="x"
       />
       <Flag label="Log scale" param="log" />
-      <SearchBox
-        label="Find a metric"
-        value={find}
-        onInput={(next) => setParams({ find: next, charts: null })}
-      />
+      <SearchBox label="Find a metric" onInput={(find) => setParams({ find, charts: null })} />
     </>
   );
   return (

@@ -6,7 +6,7 @@ import { useRunCapture } from "../captures/capture-button";
 import { linkTo, linkToCapture, useParams } from "../routing/route";
 import { AnswerTable } from "../table/table";
 import { Select } from "../widgets/controls";
-import { Caveats, Stat } from "../widgets/layout";
+import { Caveats, type Figure, Stats } from "../widgets/layout";
 import { Await, Empty } from "../widgets/states";
 import { Metrics } from "./metrics";
 import { ageOf, Phase, runCell, runOf, useRuns } from "./phase";
@@ -31,7 +31,20 @@ export function averageCell(row: Row, column: string) {
 export const AVERAGES_NOTE =
   "Over the whole run, without superseded steps, profiled or warm-up timings, or values that are not finite. A rate's mean is total work over total time.";
 
-const wrapped = (row: Row, column: string) => <span class="wrapped">{row[column]}</span>;
+export const wrapped = (row: Row, column: string) => <span class="wrapped">{row[column]}</span>;
+
+function problemCell(row: Row, column: string) {
+  if (column === "message") return wrapped(row, column);
+  return column === "last" ? ageOf(text(row, column)) : undefined;
+}
+
+const figuresOf = (run?: Row): Figure[] => [
+  ["Step", formatCell(run?.step, "integer")],
+  ["Processes", formatCell(run?.processes, "integer")],
+  ["Complete captures", formatCell(run?.captures, "integer")],
+  ["Started", ageOf(text(run, "created")), "", text(run, "created")],
+  ["Last heartbeat", ageOf(text(run, "updated")), "", text(run, "updated")],
+];
 
 function Heading({ run }: { run?: Row }) {
   const { form, outcome } = useRunCapture(text(run, "path"), run?.phase === "active");
@@ -71,30 +84,9 @@ function Run({ details, refreshMs }: { details: Answer; refreshMs: number }) {
   return (
     <>
       <Heading run={run} />
-      <div class="stats">
-        <Stat label="Step" value={formatCell(run?.step, "integer")} />
-        <Stat label="Processes" value={formatCell(run?.processes, "integer")} />
-        <Stat label="Complete captures" value={formatCell(run?.captures, "integer")} />
-        <Stat label="Started" value={ageOf(text(run, "created"))} hint={text(run, "created")} />
-        <Stat
-          label="Last heartbeat"
-          value={ageOf(text(run, "updated"))}
-          hint={text(run, "updated")}
-        />
-      </div>
+      <Stats figures={figuresOf(run)} />
       <Caveats caveats={details.caveats} />
-      <AnswerTable
-        answer={details}
-        table="problems"
-        pageSize={5}
-        renderCell={(row, column) =>
-          column === "message"
-            ? wrapped(row, column)
-            : column === "last"
-              ? ageOf(text(row, column))
-              : undefined
-        }
-      />
+      <AnswerTable answer={details} table="problems" pageSize={5} renderCell={problemCell} />
       <Metrics runs={runs} refreshMs={refreshMs} actions={picker} />
       <AnswerTable answer={details} table="captures" pageSize={10} renderCell={captureCell} />
       <AnswerTable

@@ -5,6 +5,7 @@ import type { Row } from "../api/types";
 import { clamp } from "../base/collections";
 import { collator, formatDigits, withoutZeros } from "../base/format";
 import { linkToCapture } from "../routing/route";
+import { runColor } from "./links";
 import type { CaptureMark, Line, Point } from "./metric-chart";
 
 /** A name that is logged at several kinds of step is a separate metric for each kind. */
@@ -48,13 +49,16 @@ export function formatMetric({ name, kind }: Metric, value: number, digits = 6):
   return kind === "system" && /_utilization(\/|$)/.test(name) ? `${shown}%` : shown;
 }
 
+/** The rows of a run that its charts show. */
 export interface RunSource {
   name: string;
   index: number;
-  color: string;
   /** When the run began, in Unix seconds. The time axis counts from here. */
   origin: number;
   captures: readonly Row[];
+  /** These two are by the key of a metric. */
+  averages: ReadonlyMap<string, Row[]>;
+  points: ReadonlyMap<string, Row[]>;
 }
 
 export function lineOf(source: RunSource, rows: readonly Row[], byTime: boolean): Line {
@@ -65,7 +69,7 @@ export function lineOf(source: RunSource, rows: readonly Row[], byTime: boolean)
     step: numOrNull(row, "step"),
     flag: row.warmup ? "warm-up" : row.disturbed ? "profiled" : undefined,
   }));
-  return { name: source.name, color: source.color, points };
+  return { name: source.name, color: runColor(source.index), points };
 }
 
 export const canOpen = (capture: Row) => ["complete", "partial"].includes(text(capture, "state"));
@@ -95,7 +99,6 @@ export function marksOf(source: RunSource, metric: Metric, rows: readonly Row[],
         note: first === null ? "" : `${text(capture, "kind")} steps ${first} to ${last ?? first}.`,
         href: linkToCapture("overview", text(capture, "path")),
         line: source.index,
-        color: source.color,
         from: span[0],
         to: span[1],
       },

@@ -8,7 +8,7 @@ import { formatCell, formatCount, plural, titleOf } from "../base/format";
 import { useScrollToCurrentRow } from "../base/hooks";
 import { isChosenOp } from "../routing/chosen-op";
 import { useParams } from "../routing/route";
-import { IconButton, Pager, Popover, SearchBox } from "../widgets/controls";
+import { Button, IconButton, Pager, Popover, SearchBox } from "../widgets/controls";
 import { Icon } from "../widgets/icons";
 import { Card, Facts, Prose } from "../widgets/layout";
 import { Empty } from "../widgets/states";
@@ -126,14 +126,12 @@ export function DataTable(
         />
       )}
       <ColumnMenu state={state} verbatim={verbatim} />
-      <button
-        class="button"
+      <Button
+        icon="download"
+        label="CSV"
         title="Download these rows with every column, at full precision"
         onClick={() => downloadCsv(id, state.columns, matchingRows)}
-      >
-        <Icon name="download" />
-        CSV
-      </button>
+      />
     </>
   );
   const note = props.note ?? <Prose>{spec?.meaning ?? ""}</Prose>;

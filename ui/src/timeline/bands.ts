@@ -103,28 +103,19 @@ export function layOutBands(timeline: Timeline, params: Params): BandLayout {
       },
     ];
   };
-  const section = (
-    level: "host" | "group",
-    key: string,
-    title: string,
-    members: number[],
-    byDefault: boolean,
-    inside: () => Band[],
-  ): Band[] => {
-    const open = isOpen(key, byDefault);
-    const row = open ? undefined : summaryRowOf(timeline, members);
-    const header: Band = {
-      key,
-      level,
-      title,
-      members: open ? [] : members,
+  type Section = Pick<Band, "level" | "key" | "title" | "members">;
+  const section = (heading: Section, byDefault: boolean, inside: () => Band[]): Band[] => {
+    const open = isOpen(heading.key, byDefault);
+    const row = open ? undefined : summaryRowOf(timeline, heading.members);
+    const band = {
+      ...heading,
       row,
       open,
       pinned: false,
       top: 0,
       ...shapeOf(rows[row ?? -1], false),
     };
-    return open ? [header, ...inside()] : [header];
+    return open ? [{ ...band, members: [] }, ...inside()] : [band];
   };
   // With many devices or hosts only the first starts open, so that the others fit on screen.
   const devices = new Set(rows.filter(isWork).map(({ host, group }) => `${host} ${group}`)).size;
@@ -137,23 +128,18 @@ export function layOutBands(timeline: Timeline, params: Params): BandLayout {
       const byDefault = isDevice
         ? devices <= 2 || ids.includes(leading ?? -1)
         : hosts.length === 1 && (!isCounters || ids.length <= 2);
-      return name ? section("group", `g${ids[0]}`, name, ids, byDefault, inside) : inside();
+      const heading: Section = { level: "group", key: `g${ids[0]}`, title: name, members: ids };
+      return name ? section(heading, byDefault, inside) : inside();
     });
   };
 
-  const scrolling = [...groupBy([...rows.keys()], (id) => rows[id]?.host ?? 0)].flatMap(
-    ([host, members]) =>
-      hosts.length === 1
-        ? groupsOf(members)
-        : section(
-            "host",
-            `h${host}`,
-            hosts[host]?.host ?? "",
-            members,
-            hosts.length <= 4 || host === 0,
-            () => groupsOf(members),
-          ),
-  );
+  const byHost = groupBy([...rows.keys()], (id) => rows[id]?.host ?? 0);
+  const scrolling = [...byHost].flatMap(([host, members]) => {
+    if (hosts.length === 1) return groupsOf(members);
+    const title = hosts[host]?.host ?? "";
+    const heading: Section = { level: "host", key: `h${host}`, title, members };
+    return section(heading, hosts.length <= 4 || host === 0, () => groupsOf(members));
+  });
   const pinned = pins.flatMap((id) => rowBand(id, true));
   return { pinned, scrolling, pinnedHeight: stack(pinned), scrollingHeight: stack(scrolling) };
 }

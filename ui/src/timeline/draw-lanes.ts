@@ -48,19 +48,12 @@ export function drawEvents(
     if (end < 0 || start >= width) continue;
     const [name, activity, matches] = tile.label(i);
     const wide = tile.events(i) === 1 && end - start >= 3;
-    const color =
-      oneColor ?? (matches ? painter.eventColor(name, activity, !wide) : painter.color("dimmed"));
+    const color = oneColor ?? (matches ? painter.eventColor(name, activity, !wide) : "dimmed");
     const [left, right] = [Math.max(0, start), Math.min(width, end)];
     if (wide) {
       painter.fill(color, left, top, right - left - (end - start > 6 ? 0.75 : 0), height);
-      if (right - left > 22 && height > 12)
-        painter.write(
-          name ?? "",
-          left + 4,
-          top + height / 2 + 0.5,
-          right - left - 7,
-          painter.color(matches ? "event-text" : "text-2"),
-        );
+      const ink = matches ? "event-text" : "text-2";
+      if (height > 12) painter.writeName(name ?? "", left, right, top + height / 2 + 0.5, ink);
       continue;
     }
     const density = end > start ? Math.min(1, (tile.busy(i) * painter.scale) / (end - start)) : 0;
@@ -86,19 +79,17 @@ export function drawCounter(
 ): void {
   const [low, high] = [Math.min(0, tile.least), Math.max(0, tile.most)];
   const y = (value: number) => top + height - ((value - low) / (high - low || 1)) * (height - 2);
+  const right = painter.x(Math.min(endPs, tile.batch.window.end));
   const line = new Path2D();
   for (let i = 0; i < tile.count; i++) {
     const [x, { least, most, last }] = [painter.x(tile.start(i)), tile.counterValues(i)];
     for (const value of [least, most, last]) line.lineTo(x, y(value));
-    line.lineTo(
-      painter.x(i + 1 < tile.count ? tile.start(i + 1) : Math.min(endPs, tile.batch.window.end)),
-      y(last),
-    );
+    line.lineTo(i + 1 < tile.count ? painter.x(tile.start(i + 1)) : right, y(last));
   }
   const { context } = painter;
   if (tile.count > 0) {
     const area = new Path2D(line);
-    area.lineTo(painter.x(Math.min(endPs, tile.batch.window.end)), y(0));
+    area.lineTo(right, y(0));
     area.lineTo(painter.x(tile.start(0)), y(0));
     context.fillStyle = context.strokeStyle = painter.color("copy");
     context.globalAlpha = 0.22;
@@ -108,6 +99,6 @@ export function drawCounter(
     context.stroke(line);
   }
   const label = `max ${formatCounter(tile.most, bytes)}`;
-  painter.fill(painter.color("surface"), 2, top, context.measureText(label).width + 6, 14, 0.8);
-  painter.write(label, 5, top + 7, 200, painter.color("text-2"));
+  painter.fill("surface", 2, top, context.measureText(label).width + 6, 14, 0.8);
+  painter.write(label, 5, top + 7, 200, "text-2");
 }

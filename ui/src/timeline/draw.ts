@@ -25,57 +25,34 @@ function roundStep(value: number): number {
 }
 
 function drawRuler(painter: Painter): void {
-  const room = Math.max(
-    90,
-    painter.context.measureText(formatInstant(painter.view.end, lengthOf(painter.view) / 20))
-      .width + 24,
-  );
+  const { view, context } = painter;
+  const longestLabel = formatInstant(view.end, lengthOf(view) / 20);
+  const room = Math.max(90, context.measureText(longestLabel).width + 24);
   const step = roundStep(room / painter.scale);
-  for (
-    let i = Math.max(0, Math.floor(painter.view.start / step));
-    i * step < painter.view.end;
-    i++
-  ) {
+  for (let i = Math.max(0, Math.floor(view.start / step)); i * step < view.end; i++) {
     const x = Math.round(painter.x(i * step));
-    painter.fill(painter.color("grid"), x, 6, 1, painter.height);
+    painter.fill("grid", x, 6, 1, painter.height);
     if (x >= 0)
-      painter.write(
-        formatInstant(i * step, step),
-        x + 5,
-        RULER_HEIGHT / 2,
-        200,
-        painter.color("text-2"),
-      );
+      painter.write(formatInstant(i * step, step), x + 5, RULER_HEIGHT / 2, 200, "text-2");
   }
-  painter.fill(painter.color("border"), 0, RULER_HEIGHT - 1, painter.width, 1);
+  painter.fill("border", 0, RULER_HEIGHT - 1, painter.width, 1);
 }
 
 function drawBands(painter: Painter, scene: Scene, tiles: Tiles, pinned: boolean): void {
   for (const band of scene.bands.filter((candidate) => candidate.pinned === pinned)) {
-    if (band.level !== "row")
-      painter.fill(
-        painter.color(band.level === "host" ? "surface-3" : "surface-2"),
-        0,
-        band.top,
-        painter.width,
-        band.height,
-      );
-    painter.fill(painter.color("grid"), 0, band.top + band.height - 1, painter.width, 1);
+    const { level, top, height, laneHeight } = band;
+    if (level !== "row")
+      painter.fill(level === "host" ? "surface-3" : "surface-2", 0, top, painter.width, height);
+    painter.fill("grid", 0, top + height - 1, painter.width, 1);
     const row = scene.timeline.rows[band.row ?? -1];
     for (const lane of scene.visibleLanes(band)) {
       const tile = tiles.get(band.row ?? -1, lane);
       if (!tile || !row) continue;
       const hostEnd = scene.timeline.hosts[row.host]?.end_ps ?? 0;
+      const y = laneTop(band, lane);
       if (row.kind === "counter")
-        drawCounter(painter, tile, laneTop(band, 0), band.laneHeight, row.counts_bytes, hostEnd);
-      else
-        drawEvents(
-          painter,
-          tile,
-          laneTop(band, lane),
-          band.laneHeight,
-          row.kind === "steps" ? painter.color("step") : undefined,
-        );
+        drawCounter(painter, tile, y, laneHeight, row.counts_bytes, hostEnd);
+      else drawEvents(painter, tile, y, laneHeight, row.kind === "steps" ? "step" : undefined);
     }
   }
 }
@@ -124,59 +101,39 @@ function drawSelected(painter: Painter, scene: Scene, place: EventRef): void {
 
 function drawPath(painter: Painter, scene: Scene, path: readonly Segment[]): void {
   const line = new Path2D();
-  const red = painter.color("bad");
   for (const { start, end, row, name, side } of path) {
     const [left, right, y] = [painter.x(start), painter.x(end), middleOf(scene, row, 0)];
     if (y !== undefined) for (const x of [left, right]) line.lineTo(x, y + LANE_HEIGHT / 2 - 1);
     if (right < 0 || left > painter.width) continue;
     const [from, to] = [Math.max(0, left), Math.min(painter.width, right)];
     const activity = side === "device" ? "compute" : side === "communication" ? side : null;
-    painter.fill(
-      side === "latency" ? painter.color("dimmed") : painter.eventColor(name, activity),
-      from,
-      RULER_HEIGHT + 3,
-      to - from,
-      LANE_HEIGHT - 1,
-    );
-    if (to - from > 22)
-      painter.write(
-        name,
-        from + 4,
-        RULER_HEIGHT + PATH_HEIGHT / 2,
-        to - from - 7,
-        painter.color("event-text"),
-      );
-    painter.fill(red, from, RULER_HEIGHT + PATH_HEIGHT - 4, to - from + 0.5, 2);
+    const color = side === "latency" ? "dimmed" : painter.eventColor(name, activity);
+    painter.fill(color, from, RULER_HEIGHT + 3, to - from, LANE_HEIGHT - 1);
+    painter.writeName(name, from, to, RULER_HEIGHT + PATH_HEIGHT / 2, "event-text");
+    painter.fill("bad", from, RULER_HEIGHT + PATH_HEIGHT - 4, to - from + 0.5, 2);
   }
-  painter.fill(painter.color("border"), 0, RULER_HEIGHT + PATH_HEIGHT - 1, painter.width, 1);
-  painter.context.strokeStyle = red;
+  painter.fill("border", 0, RULER_HEIGHT + PATH_HEIGHT - 1, painter.width, 1);
+  painter.context.strokeStyle = painter.color("bad");
   painter.context.lineWidth = 1.5;
   painter.context.stroke(line);
 }
 
 function drawRange(painter: Painter, scene: Scene, range: Range): void {
-  const [left, right, accent] = [
-    painter.x(range.start),
-    painter.x(range.end),
-    painter.color("accent"),
-  ];
+  const [left, right] = [painter.x(range.start), painter.x(range.end)];
   for (const band of scene.bands) {
     if (range.rows && !band.members.some((id) => inIdRanges(id, range.rows))) continue;
     const top = band.pinned ? band.top : Math.max(band.top, scene.scrollingTop);
-    painter.fill(accent, left, top, right - left, band.top + band.height - top, 0.09);
+    painter.fill("accent", left, top, right - left, band.top + band.height - top, 0.09);
   }
-  for (const x of [left, right]) painter.fill(accent, Math.round(x), 0, 1, painter.height);
+  for (const x of [left, right]) painter.fill("accent", Math.round(x), 0, 1, painter.height);
   if (right < 0 || left > painter.width) return;
   const label = formatPs(lengthOf(range));
   const size = painter.context.measureText(label).width + 14;
-  const x = clamp(
-    (Math.max(0, left) + Math.min(painter.width, right) - size) / 2,
-    0,
-    painter.width - size,
-  );
-  painter.fill(accent, left, RULER_HEIGHT - 3, right - left, 2);
-  painter.fill(accent, x, 4, size, RULER_HEIGHT - 7);
-  painter.write(label, x + 7, RULER_HEIGHT / 2 + 1, size, painter.color("on-accent"));
+  const middle = (Math.max(0, left) + Math.min(painter.width, right)) / 2;
+  const x = clamp(middle - size / 2, 0, painter.width - size);
+  painter.fill("accent", left, RULER_HEIGHT - 3, right - left, 2);
+  painter.fill("accent", x, 4, size, RULER_HEIGHT - 7);
+  painter.write(label, x + 7, RULER_HEIGHT / 2 + 1, size, "on-accent");
 }
 
 export function drawScene(painter: Painter, scene: Scene, tiles: Tiles): void {
@@ -184,8 +141,7 @@ export function drawScene(painter: Painter, scene: Scene, tiles: Tiles): void {
   drawRuler(painter);
   drawBands(painter, scene, tiles, true);
   clipped(painter, scene.scrollingTop, () => drawBands(painter, scene, tiles, false));
-  if (scene.bands[0]?.pinned)
-    painter.fill(painter.color("text-3"), 0, scene.scrollingTop - 1, painter.width, 1);
+  if (scene.bands[0]?.pinned) painter.fill("text-3", 0, scene.scrollingTop - 1, painter.width, 1);
   if (range) drawRange(painter, scene, range);
   if (path) drawPath(painter, scene, path);
   if (selected) drawSelected(painter, scene, selected);

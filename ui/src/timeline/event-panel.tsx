@@ -2,6 +2,7 @@ import { text } from "../api/rows";
 import { formatInstant, formatPs, plural } from "../base/format";
 import { chooseOp } from "../routing/chosen-op";
 import { linkTo, setParams } from "../routing/route";
+import { Button } from "../widgets/controls";
 import { Facts } from "../widgets/layout";
 import { titleOfRow } from "./bands";
 import type { EventDetails, EventRef, Timeline } from "./types";
@@ -35,6 +36,8 @@ export function EventPanel(props: {
   const cause = flows.find(({ to }) => to.row === place.row && to.event === place.event);
   const effects = flows.filter((flow) => flow !== cause).slice(0, LISTED_FLOWS);
   const unlisted = details.flow_count - effects.length - (cause ? 1 : 0);
+  const showPath = () =>
+    setParams({ critical: `${step?.step}:${step?.kind ?? ""}`, panel: "path" });
   const pages = [
     ["ops", "Ops"],
     ["roofline", "Roofline"],
@@ -78,16 +81,7 @@ export function EventPanel(props: {
             ],
           ]}
         />
-        {step && (
-          <button
-            class="button"
-            onClick={() =>
-              setParams({ critical: `${step.step}:${step.kind ?? ""}`, panel: "path" })
-            }
-          >
-            Critical path of this step
-          </button>
-        )}
+        {step && <Button label="Critical path of this step" onClick={showPath} />}
       </section>
       {op && (
         <section>

@@ -23,27 +23,21 @@ export function Minimap(props: {
   const canvas = useRef<HTMLCanvasElement>(null);
   const grab = useRef<{ time: number; view?: Span }>();
   const row = useMemo(() => summaryRowOf(timeline, [...timeline.rows.keys()]) ?? 0, [timeline]);
-  const tile = useTiles(timeline, { view: whole, width, lanes: [[row, 0]], pattern: {} }).get(
-    row,
-    0,
-  );
+  const tiles = useTiles(timeline, { view: whole, width, lanes: [[row, 0]], pattern: {} });
+  const tile = tiles.get(row, 0);
 
   useEffect(() => {
     if (!canvas.current || width === 0) return;
     const painter = new Painter(canvas.current, width, height, whole, theme);
-    if (tile && timeline.rows[row]?.kind !== "counter")
-      drawEvents(painter, tile, 9, 13, painter.color("other"));
+    if (tile && timeline.rows[row]?.kind !== "counter") drawEvents(painter, tile, 9, 13, "other");
     const highest = maxOf(density ?? []);
     density?.forEach((count, i) => {
       const size = 5 + ((height - 8) * count) / highest;
-      if (count > 0)
-        painter.fill(
-          painter.color("input"),
-          painter.x((i * timeline.end_ps) / density.length),
-          height - size,
-          Math.max(2, width / density.length),
-          size,
-        );
+      const [x, across] = [
+        painter.x((i * timeline.end_ps) / density.length),
+        width / density.length,
+      ];
+      if (count > 0) painter.fill("input", x, height - size, Math.max(2, across), size);
     });
   }, [tile, density, width, height, theme]);
 

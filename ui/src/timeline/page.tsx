@@ -6,7 +6,7 @@ import { useKeys, useLatest } from "../base/hooks";
 import { setParams, useParams } from "../routing/route";
 import { partColor, PARTS } from "../theme/colors";
 import { Legend } from "../widgets/layout";
-import { Empty, Failure, Loading } from "../widgets/states";
+import { Empty, Loading, Pending } from "../widgets/states";
 import { ancestorKeys, laneTop, layOutBands, setOpen } from "./bands";
 import { formatIdRanges } from "./id-ranges";
 import { Minimap } from "./minimap";
@@ -25,7 +25,7 @@ import {
 import { useCriticalPath } from "./use-critical-path";
 import { useSearch } from "./use-search";
 import { useView } from "./use-view";
-import { around, lengthOf, parseSpan, spanText, wholeOf } from "./view";
+import { around, centredOn, lengthOf, parseSpan, spanText, wholeOf } from "./view";
 
 function TimelineView({ timeline }: { timeline: Timeline }) {
   const params = useParams();
@@ -79,10 +79,8 @@ function TimelineView({ timeline }: { timeline: Timeline }) {
       const share = lengthOf(target) / lengthOf(old);
       if (share > 1 || (share < 0.004 && lengthOf(target) > 0))
         return around(target, share > 1 ? 0.7 : 0.08, whole);
-      const middle = (target.start + target.end) / 2;
-      return target.start >= old.start && target.end <= old.end
-        ? old
-        : { start: middle - lengthOf(old) / 2, end: middle + lengthOf(old) / 2 };
+      const isVisible = target.start >= old.start && target.end <= old.end;
+      return isVisible ? old : centredOn(target, lengthOf(old));
     });
   });
   const reveal = (place: EventRef) => revealNow.current(place);
@@ -186,9 +184,8 @@ function OpenLinkedRange({ timeline }: { timeline: Timeline }) {
 
 export function TimelinePage() {
   const { path, from_ms } = useParams();
-  const { data, error, retry, fractionRead } = useQuery<Timeline>(routeOf("timeline", { path }));
-  if (error) return <Failure error={error} retry={retry} />;
-  if (!data) return <Loading fractionRead={fractionRead} />;
+  const { data, ...query } = useQuery<Timeline>(routeOf("timeline", { path }));
+  if (!data) return <Pending {...query} />;
   if (data.rows.length === 0) {
     return (
       <Empty title="No events" icon="timeline">

@@ -39,9 +39,11 @@ export class Painter {
     return Math.max(-1e4, Math.min(this.width + 1e4, (ps - this.view.start) * this.scale));
   }
 
-  color(variable: string): string {
-    const color = this.variables.get(variable) ?? this.style.getPropertyValue(`--${variable}`);
-    this.variables.set(variable, color);
+  /** Takes the name of one of the theme's colours, or a result of `eventColor`. */
+  color(name: string): string {
+    if (name.startsWith("hsl(")) return name;
+    const color = this.variables.get(name) ?? this.style.getPropertyValue(`--${name}`);
+    this.variables.set(name, color);
     return color;
   }
 
@@ -54,10 +56,15 @@ export class Painter {
   }
 
   fill(color: string, x: number, y: number, width: number, height: number, alpha = 1): void {
-    this.context.fillStyle = color;
+    this.context.fillStyle = this.color(color);
     this.context.globalAlpha = alpha;
     this.context.fillRect(x, y, width, height);
     this.context.globalAlpha = 1;
+  }
+
+  /** Writes an event's name between the event's edges, if there is room. */
+  writeName(name: string, left: number, right: number, y: number, color: string): void {
+    if (right - left > 22) this.write(name, left + 4, y, right - left - 7, color);
   }
 
   /** Writes text, cutting it short if it is wider than `room`. */
@@ -66,7 +73,7 @@ export class Painter {
     const width = this.context.measureText(shown).width;
     if (width > room || shown.length < text.length)
       shown = `${shown.slice(0, Math.max(0, Math.floor((shown.length * Math.min(room, width)) / width) - 2))}…`;
-    this.context.fillStyle = color;
+    this.context.fillStyle = this.color(color);
     if (shown !== "…") this.context.fillText(shown, x, y, room);
   }
 }

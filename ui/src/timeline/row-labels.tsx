@@ -57,7 +57,7 @@ function Label({ band, timeline, origin }: { band: Band; timeline: Timeline; ori
         <IconButton
           icon="pin"
           label={`${band.pinned ? "Unpin" : "Pin"} ${band.title}`}
-          pressed={band.pinned}
+          aria-pressed={band.pinned}
           onClick={pin}
         />
       )}

@@ -1,7 +1,8 @@
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { useAnalysis } from "../api/query";
 import { num, rowsOf, text } from "../api/rows";
 import { formatMs } from "../base/format";
+import { useDelayed } from "../base/hooks";
 import type { Span, Timeline } from "./types";
 
 const MAX_LISTED = 1000;
@@ -10,10 +11,7 @@ const AFTER_FIRST_DRAW_MS = 500;
 /** Zooms to one of the first host's steps. */
 export function StepPicker({ timeline, show }: { timeline: Timeline; show: (span: Span) => void }) {
   const [wanted, setWanted] = useState(false);
-  useEffect(() => {
-    const timer = setTimeout(() => setWanted(true), AFTER_FIRST_DRAW_MS);
-    return () => clearTimeout(timer);
-  }, []);
+  useDelayed(() => setWanted(true), AFTER_FIRST_DRAW_MS, []);
   const first = timeline.rows.find(({ kind, recorded }) => kind === "steps" && !recorded);
   const host = timeline.hosts[first?.host ?? -1];
   const { data } = useAnalysis(host && wanted ? "steps" : null, { top: MAX_LISTED });

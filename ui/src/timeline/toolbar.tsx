@@ -1,12 +1,12 @@
 import { formatCount, plural } from "../base/format";
 import { setParams, useParams } from "../routing/route";
 import {
+  Button,
   Flag,
   IconButton,
   Popover,
   SearchBox,
   Segmented,
-  Toggle,
   ZoomButtons,
 } from "../widgets/controls";
 import { CaveatList } from "../widgets/layout";
@@ -35,12 +35,7 @@ export function Toolbar(props: {
         : `${formatCount(total)} found`;
   return (
     <div class="toolbar timeline-toolbar">
-      <SearchBox
-        label="Search events"
-        value={params.find ?? ""}
-        onInput={(find) => setParams({ find })}
-        onEnter={search.step}
-      />
+      <SearchBox label="Search events" onEnter={search.step} />
       <div class="button-group">
         <IconButton
           icon="up"
@@ -65,12 +60,18 @@ export function Toolbar(props: {
         </Popover>
       )}
       <StepPicker timeline={props.timeline} show={props.show} />
-      <Flag label="Arrows" hint="Draw every launch and flow in view" param="arrows" />
-      <Toggle
+      <Flag label="Arrows" title="Draw every launch and flow in view" param="arrows" />
+      <Button
         label="Critical path"
-        hint="The chain of work that sets the median step's length"
-        on={!!params.critical}
-        onChange={(on) => setParams({ critical: on ? "median" : null, panel: on ? "path" : null })}
+        title="The chain of work that sets the median step's length"
+        aria-pressed={!!params.critical}
+        onClick={() =>
+          setParams(
+            params.critical
+              ? { critical: null, panel: null }
+              : { critical: "median", panel: "path" },
+          )
+        }
       />
       <Segmented
         label="Dragging"

@@ -1,5 +1,5 @@
 import { useEffect, useRef } from "preact/hooks";
-import { useKeys, useLatest } from "../base/hooks";
+import { useKeys, useLatest, useWindowEvent } from "../base/hooks";
 
 const TAP_SECONDS = 0.1;
 
@@ -29,15 +29,7 @@ export function useHeldKeys(act: (key: string, seconds: number) => void): void {
     }
     return !!key;
   });
-  useEffect(() => {
-    const release = (event: KeyboardEvent) => handledUntil.delete(keyOf(event) ?? "");
-    const releaseAll = () => handledUntil.clear();
-    addEventListener("keyup", release);
-    addEventListener("blur", releaseAll);
-    return () => {
-      removeEventListener("keyup", release);
-      removeEventListener("blur", releaseAll);
-      releaseAll();
-    };
-  }, []);
+  useWindowEvent("keyup", (event) => handledUntil.delete(keyOf(event) ?? ""));
+  useWindowEvent("blur", () => handledUntil.clear());
+  useEffect(() => () => handledUntil.clear(), []);
 }

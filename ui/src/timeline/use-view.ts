@@ -1,4 +1,5 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useDelayed } from "../base/hooks";
 import { setParams, useParams } from "../routing/route";
 import type { Span, Timeline } from "./types";
 import { keepWithin, parseSpan, spanText, wholeOf } from "./view";
@@ -20,15 +21,13 @@ export function useView(timeline: Timeline) {
     if (written.current !== `${params.view} ${params.y}`) setState(fromAddress());
     written.current = `${params.view} ${params.y}`;
   }, [params.view, params.y]);
-  useEffect(() => {
-    const timer = setTimeout(() => {
-      const view = spanText(state.view) === spanText(whole) ? undefined : spanText(state.view);
-      const y = Math.round(state.scrollTop) || undefined;
-      written.current = `${view} ${y}`;
-      setParams({ view, y });
-    }, SETTLE_MS);
-    return () => clearTimeout(timer);
-  }, [state]);
+  const writeAddress = () => {
+    const view = spanText(state.view) === spanText(whole) ? undefined : spanText(state.view);
+    const y = Math.round(state.scrollTop) || undefined;
+    written.current = `${view} ${y}`;
+    setParams({ view, y });
+  };
+  useDelayed(writeAddress, SETTLE_MS, [state]);
 
   return {
     ...state,

@@ -32,12 +32,14 @@ export function panned(view: Span, share: number): Span {
   return { start: view.start + by, end: view.end + by };
 }
 
-/** The view in whose middle the span fills this share of the width. */
-export function around(span: Span, share: number, whole: Span): Span {
-  const length = lengthOf(span) > 0 ? lengthOf(span) / share : lengthOf(whole) / 200;
+export function centredOn(span: Span, length: number): Span {
   const middle = (span.start + span.end) / 2;
   return { start: middle - length / 2, end: middle + length / 2 };
 }
+
+/** The view in whose middle the span fills this share of the width. */
+export const around = (span: Span, share: number, whole: Span) =>
+  centredOn(span, lengthOf(span) > 0 ? lengthOf(span) / share : lengthOf(whole) / 200);
 
 export function parseSpan(text: string | undefined): Span | undefined {
   const [start = NaN, end = NaN] = text?.split(",").map(Number) ?? [];

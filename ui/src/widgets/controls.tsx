@@ -1,25 +1,24 @@
-import type { ComponentChildren } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import type { ButtonHTMLAttributes, ComponentChildren } from "preact";
+import { useRef, useState } from "preact/hooks";
+import { useWindowEvent } from "../base/hooks";
 import { setParams, useParams } from "../routing/route";
 import { Icon, type IconName } from "./icons";
 
-export function IconButton(props: {
-  icon: IconName;
-  label: string;
-  onClick: () => void;
-  disabled?: boolean;
-  pressed?: boolean;
-}) {
+type ButtonProps = ButtonHTMLAttributes & { label: string; icon?: IconName };
+
+export function Button({ label, icon, ...attributes }: ButtonProps) {
   return (
-    <button
-      class="icon-button"
-      title={props.label}
-      aria-label={props.label}
-      aria-pressed={props.pressed}
-      disabled={props.disabled}
-      onClick={props.onClick}
-    >
-      <Icon name={props.icon} />
+    <button class="button" {...attributes}>
+      {icon && <Icon name={icon} />}
+      {label}
+    </button>
+  );
+}
+
+export function IconButton({ label, icon, ...attributes }: ButtonProps & { icon: IconName }) {
+  return (
+    <button class="icon-button" title={label} aria-label={label} {...attributes}>
+      <Icon name={icon} />
     </button>
   );
 }
@@ -50,56 +49,47 @@ export function Segmented(props: ChoiceProps) {
   );
 }
 
-export function Select(props: ChoiceProps & { hint?: string }) {
-  const { label, choices, value, hint } = props;
+/** A `Select` whose label only screen readers get. */
+export function Dropdown(props: ChoiceProps & { title?: string }) {
+  const { label, choices, value, title } = props;
+  const onChange = (event: { currentTarget: HTMLSelectElement }) =>
+    choose(props, event.currentTarget.value);
   return (
-    <label class="field" title={hint}>
-      <span>{label}</span>
-      <select
-        aria-label={label}
-        value={value}
-        onChange={(e) => choose(props, e.currentTarget.value)}
-      >
-        {choices.map(([key, name]) => (
-          <option key={key} value={key}>
-            {name}
-          </option>
-        ))}
-      </select>
+    <select aria-label={label} {...{ value, title, onChange }}>
+      {choices.map(([key, name]) => (
+        <option key={key} value={key}>
+          {name}
+        </option>
+      ))}
+    </select>
+  );
+}
+
+export function Select(props: ChoiceProps & { hint?: string }) {
+  return (
+    <label class="field" title={props.hint}>
+      <span>{props.label}</span>
+      <Dropdown {...props} />
     </label>
   );
 }
 
-export function Toggle(props: {
-  label: string;
-  on: boolean;
-  onChange: (on: boolean) => void;
-  hint?: string;
-}) {
-  return (
-    <button
-      class="button"
-      title={props.hint}
-      aria-pressed={props.on}
-      onClick={() => props.onChange(!props.on)}
-    >
-      {props.label}
-    </button>
-  );
-}
-
 /** A toggle whose state is a parameter of the address. */
-export function Flag({ param, ...props }: { label: string; param: string; hint?: string }) {
+export function Flag({ param, ...props }: { label: string; param: string; title?: string }) {
   const on = !!useParams()[param];
-  return <Toggle {...props} on={on} onChange={() => setParams({ [param]: on ? null : 1 })} />;
+  const toggle = () => setParams({ [param]: on ? null : 1 });
+  return <Button {...props} aria-pressed={on} onClick={toggle} />;
 }
 
+/** By default, its text is the parameter `find` of the address. */
 export function SearchBox(props: {
   label: string;
-  value: string;
-  onInput: (value: string) => void;
+  value?: string;
+  onInput?: (value: string) => void;
   onEnter?: (backward: boolean) => void;
 }) {
+  const { find = "" } = useParams();
+  const { value = find, onInput = (find) => setParams({ find }) } = props;
   return (
     <label class="search">
       <Icon name="search" />
@@ -108,8 +98,8 @@ export function SearchBox(props: {
         placeholder={props.label}
         aria-label={props.label}
         spellcheck={false}
-        value={props.value}
-        onInput={(event) => props.onInput(event.currentTarget.value)}
+        value={value}
+        onInput={(event) => onInput(event.currentTarget.value)}
         onKeyDown={(event) => {
           if (event.key === "Enter") props.onEnter?.(event.shiftKey);
           if (event.key === "Escape") event.currentTarget.blur();
@@ -162,20 +152,15 @@ export function Pager(props: {
 }
 
 export function Popover(props: { icon: IconName; label: string; children: ComponentChildren }) {
+  const { icon, label } = props;
   const [open, setOpen] = useState(false);
   const ref = useRef<HTMLDivElement>(null);
-  useEffect(() => {
-    if (!open) return;
-    const dismiss = (event: Event) => setOpen(!!ref.current?.contains(event.target as Node));
-    addEventListener("pointerdown", dismiss);
-    return () => removeEventListener("pointerdown", dismiss);
-  }, [open]);
+  useWindowEvent("pointerdown", ({ target }) => {
+    if (!ref.current?.contains(target as Node)) setOpen(false);
+  });
   return (
     <div class="popover-anchor" ref={ref} onKeyDown={(e) => e.key === "Escape" && setOpen(false)}>
-      <button class="button" aria-expanded={open} onClick={() => setOpen(!open)}>
-        <Icon name={props.icon} />
-        {props.label}
-      </button>
+      <Button icon={icon} label={label} aria-expanded={open} onClick={() => setOpen(!open)} />
       {open && <div class="popover">{props.children}</div>}
     </div>
   );

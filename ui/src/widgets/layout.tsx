@@ -42,6 +42,20 @@ export function Stat(props: { label: string; value: string; note?: string; hint?
   );
 }
 
+export type Figure = readonly [label: string, value: string, note?: string, hint?: string];
+
+/** A row of figures, which leaves out those that are false. */
+export function Stats({ figures }: { figures: readonly (Figure | false)[] }) {
+  const shown = figures.filter((figure) => figure !== false);
+  return (
+    <div class="stats">
+      {shown.map(([label, value, note, hint]) => (
+        <Stat {...{ label, value, note, hint }} />
+      ))}
+    </div>
+  );
+}
+
 export function Legend({ items }: { items: readonly (readonly [name: string, color: string])[] }) {
   return (
     <div class="note legend">
@@ -55,7 +69,7 @@ export function Legend({ items }: { items: readonly (readonly [name: string, col
   );
 }
 
-type Fact = readonly [label: string, value: ComponentChildren];
+type Fact = readonly [label: ComponentChildren, value: ComponentChildren];
 
 /** A list of labelled values, which leaves out the empty ones. */
 export function Facts({ facts }: { facts: readonly Fact[] }) {

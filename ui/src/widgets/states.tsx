@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 import { ApiError } from "../api/client";
 import type { Query } from "../api/query";
 import type { Answer } from "../api/types";
+import { Button } from "./controls";
 import { Icon, type IconName } from "./icons";
 import { Caveats, Prose } from "./layout";
 
@@ -55,20 +56,20 @@ export function Failure({ error, retry }: { error: Error; retry?: () => void }) 
       <p>
         <Prose>{advice}</Prose>
       </p>
-      {retry && (
-        <button class="button" onClick={retry}>
-          Try again
-        </button>
-      )}
+      {retry && <Button label="Try again" onClick={retry} />}
     </div>
   );
 }
 
+/** Stands in for an answer that has not arrived, or that failed. */
+export function Pending({ error, retry, fractionRead }: Partial<Query<unknown>>) {
+  return error ? <Failure error={error} retry={retry} /> : <Loading fractionRead={fractionRead} />;
+}
+
 /** Shows a spinner, a failure or the content. During a reload, the old content stays, faded. */
 export function Await<T>(props: { query: Query<T>; children: (data: T) => ComponentChildren }) {
-  const { data, error, loading, fractionRead, retry } = props.query;
-  if (error) return <Failure error={error} retry={retry} />;
-  if (data === undefined) return <Loading fractionRead={fractionRead} />;
+  const { data, loading } = props.query;
+  if (data === undefined) return <Pending {...props.query} />;
   return (
     <div class="stack" aria-busy={loading}>
       {props.children(data)}

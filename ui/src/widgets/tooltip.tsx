@@ -6,7 +6,8 @@ export type TipLine = readonly [label: string, value: string, color?: string];
 
 export interface Tip {
   title: string;
-  lines?: readonly TipLine[];
+  /** Those that are false are left out. */
+  lines?: readonly (TipLine | false)[];
   note?: ComponentChildren;
 }
 
@@ -37,10 +38,11 @@ export function Tooltip() {
     box.style.top = beside(tip.y, box.offsetHeight, innerHeight);
   });
   if (!tip) return null;
+  const lines = tip.lines?.filter((line) => line !== false);
   return (
     <div class="tooltip" role="tooltip" ref={ref}>
       <strong>{tip.title}</strong>
-      {tip.lines?.map(([label, value, color]) => (
+      {lines?.map(([label, value, color]) => (
         <div class="tooltip-line">
           <span>
             {color && <i class="swatch" style={{ background: color }} />}

@@ -13,6 +13,15 @@ const MAX_CELLS = 12_000;
 const shade = (share: number) =>
   `color-mix(in oklab, var(--communication) ${4 + 96 * share}%, var(--surface))`;
 
+const label = (words: string, x: number, y: number, anchor: string, style = "chart-note") => (
+  <text class={style} x={x} y={y} text-anchor={anchor}>
+    {words}
+  </text>
+);
+
+const rowLabel = (name: string, y: number) =>
+  label(name.length > 18 ? `…${name.slice(-17)}` : name, LABEL_WIDTH - 10, y, "end");
+
 /** A grid with a row for each host or device and a column for each step, shaded by one time. */
 export function HeatMap(props: {
   steps: readonly Row[];
@@ -38,11 +47,11 @@ export function HeatMap(props: {
   const setsScale = (row: Row) => row.phase === "steady" || steady.length === 0;
 
   const cell = (rows: Row[], x: number, y: number) => {
-    const row = maxBy(rows.some(setsScale) ? rows.filter(setsScale) : rows, (row) =>
-      num(row, column),
-    );
+    const candidates = rows.some(setsScale) ? rows.filter(setsScale) : rows;
+    const row = maxBy(candidates, (row) => num(row, column));
     const value = num(row, column);
     const share = highest > 0 ? Math.min(1, value / highest) : 0;
+    const ink = setsScale(row) && share > 0.82 ? "heat strong" : "heat";
     const title = `${text(row, by)}, step ${text(row, "step")}`;
     return (
       <a
@@ -65,57 +74,31 @@ export function HeatMap(props: {
           rx={cellWidth > 12 ? 3 : 0}
           style={{ fill: setsScale(row) ? shade(share) : "var(--surface-3)" }}
         />
-        {cellWidth > 56 && cellHeight > 18 && (
-          <text
-            class={setsScale(row) && share > 0.82 ? "heat strong" : "heat"}
-            x={x + cellWidth / 2}
-            y={y + cellHeight / 2 + 3.5}
-            text-anchor="middle"
-          >
-            {formatMs(value)}
-          </text>
-        )}
+        {cellWidth > 56 &&
+          cellHeight > 18 &&
+          label(formatMs(value), x + cellWidth / 2, y + cellHeight / 2 + 3.5, "middle", ink)}
       </a>
     );
   };
+  const perLabel = perCell * Math.ceil(48 / cellWidth);
   const bottom = lines.length * cellHeight;
   return (
     <div ref={ref} class="heat-map">
       <svg width={width} height={bottom + 22} aria-label={`${props.label} by ${by} and step`}>
         {lines.map(([name, rows], line) => (
           <g>
-            {line % Math.ceil(14 / cellHeight) === 0 && (
-              <text
-                class="chart-note"
-                x={LABEL_WIDTH - 10}
-                y={(line + 0.5) * cellHeight + 4}
-                text-anchor="end"
-              >
-                {name.length > 18 ? `…${name.slice(-17)}` : name}
-              </text>
-            )}
+            {line % Math.ceil(14 / cellHeight) === 0 &&
+              rowLabel(name, (line + 0.5) * cellHeight + 4)}
             {[...groupBy(rows, (row) => cellOf.get(num(row, "step")) ?? 0)].map(([i, members]) =>
               cell(members, LABEL_WIDTH + i * cellWidth, line * cellHeight),
             )}
           </g>
         ))}
-        <g class="chart-note">
-          <text x={LABEL_WIDTH - 10} y={bottom + 15} text-anchor="end">
-            Step
-          </text>
-          {numbers.map(
-            (number, i) =>
-              i % (perCell * Math.ceil(48 / cellWidth)) === 0 && (
-                <text
-                  x={LABEL_WIDTH + (i / perCell + 0.5) * cellWidth}
-                  y={bottom + 15}
-                  text-anchor="middle"
-                >
-                  {number}
-                </text>
-              ),
-          )}
-        </g>
+        {rowLabel("Step", bottom + 15)}
+        {numbers.map((number, i) => {
+          const x = LABEL_WIDTH + (i / perCell + 0.5) * cellWidth;
+          return i % perLabel === 0 && label(String(number), x, bottom + 15, "middle");
+        })}
       </svg>
       <div class="note legend">
         <span>

@@ -5,7 +5,7 @@ import { formatCell, formatPercent } from "../../base/format";
 import { useParams } from "../../routing/route";
 import { AnswerTable } from "../../table/table";
 import { Select } from "../../widgets/controls";
-import { Card, Stat } from "../../widgets/layout";
+import { Card, type Figure, Stats } from "../../widgets/layout";
 import { Await, AwaitAnswer, Empty } from "../../widgets/states";
 import { useStepsOfOneKind } from "../steps/step-card";
 import { HeatMap } from "./heat-map";
@@ -49,26 +49,15 @@ function Totals({ rows }: { rows: readonly Row[] }) {
     rows.some((row) => row[column] != null) ? sumOf(rows, column) : null;
   const [exposed, hidden, waiting] = [total("exposed_ms"), total("hidden_ms"), total("wait_ms")];
   const all = (exposed ?? 0) + (hidden ?? 0);
-  return (
-    <div class="stats">
-      <Stat
-        label="Exposed"
-        value={formatCell(exposed, "ms")}
-        note="in steady steps, over all devices"
-      />
-      <Stat
-        label="Hidden under compute"
-        value={formatCell(hidden, "ms")}
-        note={all > 0 ? `${formatPercent((hidden ?? 0) / all)} of communication` : undefined}
-      />
-      <Stat
-        label="Waiting for others"
-        value={formatCell(waiting, "ms")}
-        note={waiting === null ? "needs several devices' profiles" : "within those two"}
-      />
-      <Stat label="Executions" value={formatCell(total("count"), "integer")} />
-    </div>
-  );
+  const hiddenNote = all > 0 ? `${formatPercent((hidden ?? 0) / all)} of communication` : "";
+  const waitingNote = waiting === null ? "needs several devices' profiles" : "within those two";
+  const figures: Figure[] = [
+    ["Exposed", formatCell(exposed, "ms"), "in steady steps, over all devices"],
+    ["Hidden under compute", formatCell(hidden, "ms"), hiddenNote],
+    ["Waiting for others", formatCell(waiting, "ms"), waitingNote],
+    ["Executions", formatCell(total("count"), "integer")],
+  ];
+  return <Stats figures={figures} />;
 }
 
 function Collectives({ answer, steps }: { answer: Answer; steps: Query<Answer> }) {

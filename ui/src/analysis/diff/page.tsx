@@ -10,30 +10,29 @@ import { pick, setParams, useParams } from "../../routing/route";
 import { AnswerTable } from "../../table/table";
 import { type Choice, IconButton, Select } from "../../widgets/controls";
 import { Icon } from "../../widgets/icons";
-import { Card, Caveats, Stat } from "../../widgets/layout";
+import { Card, Caveats, type Figure, Stats } from "../../widgets/layout";
 import { Await, Empty } from "../../widgets/states";
 import { Options, STEP_OPTIONS } from "../options";
 
-function Change(props: { summary: Row; label: string; suffix: string; unit: Unit }) {
-  const { summary, label, suffix, unit } = props;
-  const [before, after] = [
-    numOrNull(summary, `before_${suffix}`),
-    numOrNull(summary, `after_${suffix}`),
-  ];
-  if (before === null && after === null) return null;
+const COMPARED: [label: string, suffix: string, unit: Unit][] = [
+  ["Median step", "ms", "ms"],
+  ["FLOPs in a step", "flops", "flops"],
+  ["Memory traffic", "bytes", "bytes"],
+  ["Peak memory", "peak_bytes", "bytes"],
+];
+
+function figureOf(summary: Row, label: string, suffix: string, unit: Unit): Figure | false {
+  const before = numOrNull(summary, `before_${suffix}`);
+  const after = numOrNull(summary, `after_${suffix}`);
+  if (before === null && after === null) return false;
   const change =
     before && after !== null ? signed(Number((after / before - 1).toFixed(3)), formatPercent) : "";
   const noise =
     suffix === "ms" && summary.noise_ms != null
       ? `, noise ±${formatCell(summary.noise_ms, "ms")}`
       : "";
-  return (
-    <Stat
-      label={label}
-      value={`${formatCell(before, unit)} → ${formatCell(after, unit)}`}
-      note={change && change + noise}
-    />
-  );
+  const value = `${formatCell(before, unit)} → ${formatCell(after, unit)}`;
+  return [label, value, change && change + noise];
 }
 
 function barOf(label: string, row: Row): Bar {
@@ -63,12 +62,7 @@ function Changes({ answer }: { answer: Answer }) {
         </header>
       </section>
       <Caveats caveats={answer.caveats} />
-      <div class="stats">
-        <Change summary={summary} label="Median step" suffix="ms" unit="ms" />
-        <Change summary={summary} label="FLOPs in a step" suffix="flops" unit="flops" />
-        <Change summary={summary} label="Memory traffic" suffix="bytes" unit="bytes" />
-        <Change summary={summary} label="Peak memory" suffix="peak_bytes" unit="bytes" />
-      </div>
+      <Stats figures={COMPARED.map((compared) => figureOf(summary, ...compared))} />
       <div class="split even">
         {scopes.length > 0 && (
           <Card title="Largest changes by scope" note="In a step, on one device.">

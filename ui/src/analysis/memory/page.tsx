@@ -1,5 +1,4 @@
 import { useMemo } from "preact/hooks";
-import { useAnalysis } from "../../api/query";
 import { num, numOrNull, rowsOf, text } from "../../api/rows";
 import type { Answer, Row } from "../../api/types";
 import { formatCell, formatCount, formatMs, formatMsTick, formatPercent } from "../../base/format";
@@ -8,8 +7,9 @@ import { go, useParams } from "../../routing/route";
 import { AnswerTable } from "../../table/table";
 import { linkToTime } from "../../timeline/links";
 import { Select } from "../../widgets/controls";
-import { Card, Stat } from "../../widgets/layout";
-import { AwaitAnswer, Empty } from "../../widgets/states";
+import { Card, type Figure, Stats } from "../../widgets/layout";
+import { Empty } from "../../widgets/states";
+import { pageOf } from "../page";
 import { MemoryChart } from "./chart";
 
 /** A recorded allocator, or one memory space of a program as the compiler planned it. */
@@ -28,73 +28,46 @@ const POSITION_AXIS = {
 } as const;
 const TIME_AXIS = { title: "Time from the host's first event", format: formatMsTick };
 
-function poolsOf(answer: Answer): Pool[] {
-  const pool = (row: Row, planned: boolean, columns: string[], label: string): Pool => ({
+function poolOf(row: Row, planned: boolean): Pool {
+  const columns = planned ? ["program", "program_id", "space"] : ["host", "allocator"];
+  const space = num(row, "space") === 0 ? "" : ` in space ${text(row, "space")}`;
+  const name = planned
+    ? `Program ${text(row, "program")}${space}`
+    : `Allocator ${text(row, "allocator")} on ${text(row, "host")}`;
+  return {
     key: columns.map((column) => text(row, column)).join(":"),
-    label: `${label}, peak ${formatCell(row.peak_bytes, "bytes")}`,
+    label: `${name}, peak ${formatCell(row.peak_bytes, "bytes")}`,
     row,
     planned,
     includes: (other) => columns.every((column) => other[column] === row[column]),
-  });
-  return [
-    ...rowsOf(answer, "allocators").map((row) =>
-      pool(
-        row,
-        false,
-        ["host", "allocator"],
-        `Allocator ${text(row, "allocator")} on ${text(row, "host")}`,
-      ),
-    ),
-    ...rowsOf(answer, "spaces").map((row) =>
-      pool(
-        row,
-        true,
-        ["program", "program_id", "space"],
-        `Program ${text(row, "program")}${num(row, "space") === 0 ? "" : ` in space ${text(row, "space")}`}`,
-      ),
-    ),
-  ];
+  };
 }
 
-function PoolStats({ pool: { row, planned } }: { pool: Pool }) {
+const poolsOf = (answer: Answer) => [
+  ...rowsOf(answer, "allocators").map((row) => poolOf(row, false)),
+  ...rowsOf(answer, "spaces").map((row) => poolOf(row, true)),
+];
+
+function figuresOf({ row, planned }: Pool): Figure[] {
   const bytes = (column: string) => formatCell(row[column], "bytes");
-  const capacity = numOrNull(row, "capacity_bytes");
-  return planned ? (
-    <div class="stats">
-      <Stat label="Peak" value={bytes("peak_bytes")} note="as the compiler planned it" />
-      <Stat label="Arguments" value={bytes("argument_bytes")} />
-      <Stat label="Outputs" value={bytes("output_bytes")} />
-      <Stat label="Temporaries" value={bytes("temporary_bytes")} />
-      <Stat label="Padding" value={bytes("padding_bytes")} note="within the others" />
-    </div>
-  ) : (
-    <div class="stats">
-      <Stat
-        label="Peak"
-        value={bytes("peak_bytes")}
-        note={`at ${formatCell(row.peak_time_ms, "ms")}`}
-      />
-      <Stat
-        label="Capacity"
-        value={bytes("capacity_bytes")}
-        note={
-          capacity
-            ? `${formatPercent(num(row, "peak_bytes") / capacity)} used at the peak`
-            : "not recorded"
-        }
-      />
-      <Stat
-        label="Fragmentation"
-        value={formatCell(row.fragmentation, "fraction")}
-        note="at the peak"
-      />
-      <Stat
-        label="Growth"
-        value={bytes("growth_bytes")}
-        note={row.growth_bytes == null ? "needs three steady steps" : "in each step"}
-      />
-    </div>
-  );
+  if (planned) {
+    return [
+      ["Peak", bytes("peak_bytes"), "as the compiler planned it"],
+      ["Arguments", bytes("argument_bytes")],
+      ["Outputs", bytes("output_bytes")],
+      ["Temporaries", bytes("temporary_bytes")],
+      ["Padding", bytes("padding_bytes"), "within the others"],
+    ];
+  }
+  const [peak, capacity] = [num(row, "peak_bytes"), num(row, "capacity_bytes")];
+  const used = capacity ? `${formatPercent(peak / capacity)} used at the peak` : "not recorded";
+  const period = row.growth_bytes == null ? "needs three steady steps" : "in each step";
+  return [
+    ["Peak", bytes("peak_bytes"), `at ${formatCell(row.peak_time_ms, "ms")}`],
+    ["Capacity", bytes("capacity_bytes"), used],
+    ["Fragmentation", formatCell(row.fragmentation, "fraction"), "at the peak"],
+    ["Growth", bytes("growth_bytes"), period],
+  ];
 }
 
 function PoolView({ answer, pool }: { answer: Answer; pool: Pool }) {
@@ -113,7 +86,7 @@ function PoolView({ answer, pool }: { answer: Answer; pool: Pool }) {
   };
   return (
     <>
-      <PoolStats pool={pool} />
+      <Stats figures={figuresOf(pool)} />
       {points.length > 0 && (
         <Card
           title={planned ? "Planned use, in program order" : "Use over time"}
@@ -183,10 +156,4 @@ function Memory({ answer }: { answer: Answer }) {
   );
 }
 
-export function MemoryPage() {
-  return (
-    <AwaitAnswer query={useAnalysis("memory")}>
-      {(answer) => <Memory answer={answer} />}
-    </AwaitAnswer>
-  );
-}
+export const MemoryPage = pageOf("memory", Memory);

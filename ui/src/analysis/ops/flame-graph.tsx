@@ -41,12 +41,9 @@ function treeOf(stacks: readonly Row[]): Frame {
 }
 
 /** A click on a frame zooms to it. The last frame of a stack is an op, which a click chooses. */
-export function FlameGraph(props: {
-  stacks: readonly Row[];
-  find: string;
-  opOf: (stack: string[]) => Patch;
-}) {
+export function FlameGraph(props: { stacks: readonly Row[]; opOf: (stack: string[]) => Patch }) {
   const params = useParams();
+  const find = (params.find ?? "").toLowerCase();
   const theme = useTheme();
   const { ref, width } = useSize();
   const root = useMemo(() => treeOf(props.stacks), [props.stacks]);
@@ -59,8 +56,7 @@ export function FlameGraph(props: {
   let deepest = 0;
   const add = (frame: Frame, x: number, size: number, depth: number) => {
     const isOp = frame.children.size === 0;
-    const dim =
-      depth < zoomPath.length - 1 || !frame.name.toLowerCase().includes(props.find.toLowerCase());
+    const dim = depth < zoomPath.length - 1 || !frame.name.toLowerCase().includes(find);
     deepest = Math.max(deepest, depth);
     boxes.push(
       <button

@@ -1,13 +1,13 @@
 import { useMemo } from "preact/hooks";
-import { useAnalysis } from "../../api/query";
 import { rowsOf, sumOf } from "../../api/rows";
 import type { Answer } from "../../api/types";
 import { formatCount, formatMs, formatPercent, plural } from "../../base/format";
-import { linkTo, pick, useParams } from "../../routing/route";
+import { linkTo, useParams } from "../../routing/route";
 import { AnswerTable } from "../../table/table";
-import { Stat } from "../../widgets/layout";
-import { AwaitAnswer, Empty } from "../../widgets/states";
-import { Options, STEP_OPTIONS } from "../options";
+import { type Figure, Stats } from "../../widgets/layout";
+import { Empty } from "../../widgets/states";
+import { STEP_OPTIONS } from "../options";
+import { pageOf } from "../page";
 
 const LAUNCH_COLUMNS = "kernel op count total_ms mean_ms grid block occupancy message_bytes";
 const KERNEL_COLUMNS =
@@ -28,11 +28,18 @@ function Kernels({ answer }: { answer: Answer }) {
       </Empty>
     );
   }
-  const shareWhere = (value: boolean | null) =>
+  const shareWhere = (onTensorCores: boolean | null) =>
     sumOf(
-      kernels.filter((row) => row.tensor_cores === value),
+      kernels.filter((row) => row.tensor_cores === onTensorCores),
       "share",
     );
+  const unknown = shareWhere(null);
+  const doubt = unknown > 0 ? `; unknown for ${formatPercent(unknown)}` : ", going by names";
+  const figures: Figure[] = [
+    ["Kernel time", formatMs(sumOf(kernels, "total_ms")), "summed over devices and streams"],
+    ["Launches", formatCount(sumOf(kernels, "count")), `of ${plural(kernels.length, "kernel")}`],
+    ["On tensor cores", formatPercent(shareWhere(true)), `of kernel time${doubt}`],
+  ];
   const launches = (
     <AnswerTable
       answer={answer}
@@ -45,27 +52,7 @@ function Kernels({ answer }: { answer: Answer }) {
   );
   return (
     <>
-      <div class="stats">
-        <Stat
-          label="Kernel time"
-          value={formatMs(sumOf(kernels, "total_ms"))}
-          note="summed over devices and streams"
-        />
-        <Stat
-          label="Launches"
-          value={formatCount(sumOf(kernels, "count"))}
-          note={`of ${plural(kernels.length, "kernel")}`}
-        />
-        <Stat
-          label="On tensor cores"
-          value={formatPercent(shareWhere(true))}
-          note={
-            shareWhere(null) > 0
-              ? `of kernel time; unknown for ${formatPercent(shareWhere(null))}`
-              : "of kernel time, going by names"
-          }
-        />
-      </div>
+      <Stats figures={figures} />
       {ofOp.length > 0 && launches}
       <AnswerTable answer={answer} table="kernels" columns={KERNEL_COLUMNS} />
       {ofOp.length === 0 && launches}
@@ -73,12 +60,4 @@ function Kernels({ answer }: { answer: Answer }) {
   );
 }
 
-export function KernelsPage() {
-  const query = useAnalysis("kernels", pick(useParams(), STEP_OPTIONS));
-  return (
-    <>
-      <Options analysis="kernels" names={STEP_OPTIONS} />
-      <AwaitAnswer query={query}>{(answer) => <Kernels answer={answer} />}</AwaitAnswer>
-    </>
-  );
-}
+export const KernelsPage = pageOf("kernels", Kernels, STEP_OPTIONS);

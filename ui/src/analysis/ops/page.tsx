@@ -2,7 +2,7 @@ import { useAnalysis } from "../../api/query";
 import { rowsOf, text } from "../../api/rows";
 import type { Answer } from "../../api/types";
 import { chooseOp } from "../../routing/chosen-op";
-import { go, linkTo, pick, setParams, useParams } from "../../routing/route";
+import { go, linkTo, pick, useParams } from "../../routing/route";
 import { AnswerTable } from "../../table/table";
 import { SearchBox, Segmented } from "../../widgets/controls";
 import { Card } from "../../widgets/layout";
@@ -31,7 +31,6 @@ function Table({ answer }: { answer: Answer }) {
 }
 
 function Flame({ answer }: { answer: Answer }) {
-  const { find = "" } = useParams();
   const ops = useAnalysis("ops").data;
   // A stack has only names, so look the op up in the table `ops` to get its program and scope.
   const opOf = (stack: string[]) => {
@@ -48,11 +47,9 @@ function Flame({ answer }: { answer: Answer }) {
     <Card
       title="Flame graph"
       note="Steady device time; of communication, only the exposed part. Click a frame to zoom, and one above it to go back."
-      actions={
-        <SearchBox label="Highlight" value={find} onInput={(value) => setParams({ find: value })} />
-      }
+      actions={<SearchBox label="Highlight" />}
     >
-      <FlameGraph stacks={rowsOf(answer, "stacks")} find={find} opOf={opOf} />
+      <FlameGraph stacks={rowsOf(answer, "stacks")} opOf={opOf} />
     </Card>
   );
 }

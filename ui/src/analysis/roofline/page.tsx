@@ -1,15 +1,12 @@
-import { useAnalysis } from "../../api/query";
 import { num, rowsOf } from "../../api/rows";
 import type { Answer } from "../../api/types";
 import { plural } from "../../base/format";
-import { pick, useParams } from "../../routing/route";
 import { AnswerTable } from "../../table/table";
 import { Card } from "../../widgets/layout";
-import { AwaitAnswer, Empty } from "../../widgets/states";
-import { Options, PEAK_OPTIONS, STEP_OPTIONS } from "../options";
+import { Empty } from "../../widgets/states";
+import { PEAK_OPTIONS, STEP_OPTIONS } from "../options";
+import { pageOf } from "../page";
 import { isPlottable, RooflineChart } from "./chart";
-
-const OPTIONS = [...STEP_OPTIONS, ...PEAK_OPTIONS];
 
 function RooflineCard({ answer }: { answer: Answer }) {
   const [ops, peaks] = [rowsOf(answer, "roofline"), rowsOf(answer, "peaks")];
@@ -35,26 +32,20 @@ function RooflineCard({ answer }: { answer: Answer }) {
   );
 }
 
-export function RooflinePage() {
-  const query = useAnalysis("roofline", pick(useParams(), OPTIONS));
+function Roofline({ answer }: { answer: Answer }) {
   return (
     <>
-      <Options analysis="roofline" names={OPTIONS} />
-      <AwaitAnswer query={query}>
-        {(answer) => (
-          <>
-            <RooflineCard answer={answer} />
-            <AnswerTable
-              answer={answer}
-              table="roofline"
-              title="Ops"
-              columns="op scope time_ms intensity tflop_per_s gb_per_s bound efficiency saving_ms"
-            />
-            <AnswerTable answer={answer} table="peaks" />
-            <AnswerTable answer={answer} table="steps" pageSize={10} />
-          </>
-        )}
-      </AwaitAnswer>
+      <RooflineCard answer={answer} />
+      <AnswerTable
+        answer={answer}
+        table="roofline"
+        title="Ops"
+        columns="op scope time_ms intensity tflop_per_s gb_per_s bound efficiency saving_ms"
+      />
+      <AnswerTable answer={answer} table="peaks" />
+      <AnswerTable answer={answer} table="steps" pageSize={10} />
     </>
   );
 }
+
+export const RooflinePage = pageOf("roofline", Roofline, [...STEP_OPTIONS, ...PEAK_OPTIONS]);

@@ -1,39 +1,30 @@
-import { useAnalysis } from "../../api/query";
 import { distinct, num, rowsOf, sumOf, text } from "../../api/rows";
-import type { Row } from "../../api/types";
+import type { Answer, Row } from "../../api/types";
 import { highestFirst } from "../../base/collections";
 import { formatMs, plural } from "../../base/format";
 import { BarList } from "../../charts/bar-list";
 import { AnswerTable } from "../../table/table";
 import { linkToStep } from "../../timeline/links";
-import { Card, Stat } from "../../widgets/layout";
-import { AwaitAnswer, Empty } from "../../widgets/states";
+import { Card, type Figure, Stats } from "../../widgets/layout";
+import { Empty } from "../../widgets/states";
 import { timelineCell } from "../generic-page";
+import { pageOf } from "../page";
 
 const timeOf = (rows: readonly Row[]) => formatMs(sumOf(rows, "duration_ms"));
 
 function Summary({ compilations }: { compilations: readonly Row[] }) {
   const repeats = compilations.filter((row) => row.reason != null);
   const longest = highestFirst(compilations, (row) => num(row, "duration_ms")).slice(0, 8);
+  const count = (column: string) => plural(distinct(compilations, column).length, column);
+  const repeatTime = repeats.length > 0 ? `taking ${timeOf(repeats)}` : "none was seen";
+  const figures: Figure[] = [
+    ["Compile time", timeOf(compilations), `over ${count("host")}`],
+    ["Compilations", String(compilations.length), `of ${count("program")}`],
+    ["Recompilations", String(repeats.length), repeatTime],
+  ];
   return (
     <>
-      <div class="stats">
-        <Stat
-          label="Compile time"
-          value={timeOf(compilations)}
-          note={`over ${plural(distinct(compilations, "host").length, "host")}`}
-        />
-        <Stat
-          label="Compilations"
-          value={String(compilations.length)}
-          note={`of ${plural(distinct(compilations, "program").length, "program")}`}
-        />
-        <Stat
-          label="Recompilations"
-          value={String(repeats.length)}
-          note={repeats.length > 0 ? `taking ${timeOf(repeats)}` : "none was seen"}
-        />
-      </div>
+      <Stats figures={figures} />
       <Card title="Longest compilations">
         <BarList
           bars={longest.map((row) => ({
@@ -50,23 +41,21 @@ function Summary({ compilations }: { compilations: readonly Row[] }) {
   );
 }
 
-export function CompilePage() {
+function Compilations({ answer }: { answer: Answer }) {
   return (
-    <AwaitAnswer query={useAnalysis("compile")}>
-      {(answer) => (
-        <>
-          {rowsOf(answer, "compilations").length > 0 ? (
-            <Summary compilations={rowsOf(answer, "compilations")} />
-          ) : (
-            <Empty title="No compilation was recorded" icon="compile">
-              To see what compiling costs, start the capture before the first step.
-            </Empty>
-          )}
-          {Object.keys(answer.tables).map((table) => (
-            <AnswerTable answer={answer} table={table} pageSize={15} renderCell={timelineCell} />
-          ))}
-        </>
+    <>
+      {rowsOf(answer, "compilations").length > 0 ? (
+        <Summary compilations={rowsOf(answer, "compilations")} />
+      ) : (
+        <Empty title="No compilation was recorded" icon="compile">
+          To see what compiling costs, start the capture before the first step.
+        </Empty>
       )}
-    </AwaitAnswer>
+      {Object.keys(answer.tables).map((table) => (
+        <AnswerTable answer={answer} table={table} pageSize={15} renderCell={timelineCell} />
+      ))}
+    </>
   );
 }
+
+export const CompilePage = pageOf("compile", Compilations);

@@ -4,7 +4,7 @@ import type { Answer, Row } from "../../api/types";
 import { sum } from "../../base/collections";
 import { formatMs, formatPercent } from "../../base/format";
 import { AnswerTable } from "../../table/table";
-import { Stat } from "../../widgets/layout";
+import { type Figure, Stats } from "../../widgets/layout";
 import { AwaitAnswer, Empty } from "../../widgets/states";
 import { StepCard } from "./step-card";
 
@@ -16,23 +16,19 @@ function Waits({ report, slowest }: { report: Answer; slowest?: Row }) {
   const [input = 0, copy = 0] = ["input", "copy"].map((name) =>
     timeOf(parts.find(({ part }) => part === name)),
   );
+  const share = (time: number) => formatPercent(time / whole);
+  const figures: (Figure | false)[] = [
+    ["Waiting for input", formatMs(input), `${share(input)} of the mean step and its gap`],
+    ["Only copying", formatMs(copy), `${share(copy)} of it`],
+    num(slowest, "wait_ms") > 0 && [
+      "Most waited for",
+      text(slowest, "stage"),
+      "of the stages below",
+    ],
+  ];
   return (
     <>
-      <div class="stats">
-        <Stat
-          label="Waiting for input"
-          value={formatMs(input)}
-          note={`${formatPercent(input / whole)} of the mean step and its gap`}
-        />
-        <Stat
-          label="Only copying"
-          value={formatMs(copy)}
-          note={`${formatPercent(copy / whole)} of it`}
-        />
-        {num(slowest, "wait_ms") > 0 && (
-          <Stat label="Most waited for" value={text(slowest, "stage")} note="of the stages below" />
-        )}
-      </div>
+      <Stats figures={figures} />
       {input + copy > 0 && (
         <StepCard title="Input and copies in each step" parts={["input", "copy"]} />
       )}

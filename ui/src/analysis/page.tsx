@@ -1,0 +1,22 @@
+import type { ComponentType } from "preact";
+import { useAnalysis } from "../api/query";
+import type { Answer } from "../api/types";
+import { pick, useParams } from "../routing/route";
+import { AwaitAnswer } from "../widgets/states";
+import { Options } from "./options";
+
+/** Makes the page of an analysis: controls for the named options, and then its answer. */
+export function pageOf(
+  analysis: string,
+  View: ComponentType<{ answer: Answer }>,
+  options: readonly string[] = [],
+) {
+  return () => (
+    <>
+      <Options analysis={analysis} names={options} />
+      <AwaitAnswer query={useAnalysis(analysis, pick(useParams(), options))}>
+        {(answer) => <View answer={answer} />}
+      </AwaitAnswer>
+    </>
+  );
+}
