@@ -129,6 +129,18 @@ def test_a_chart_is_updated_in_place(tab, tmp_path):
         point_at(tab, loss, 1)
         expect(tab.get_by_role("tooltip")).to_contain_text("80 at step 1")
 
+        # Only an axis of steps can be zoomed.
+        for axis, title, selected in (("Time", "Time since", False), ("Step", "Step:", True)):
+            tab.get_by_role("button", name=axis, exact=True).click()
+            expect(axes(loss)).to_have_accessible_name(re.compile(f"^{title}"))
+            point_at(tab, loss, 0)
+            tab.mouse.down()
+            point_at(tab, loss, 1)
+            assert loss.locator(".u-select").is_visible() == selected
+            tab.mouse.up()
+        expect(tab.get_by_role("button", name="Steps 0 to 1: show all")).to_be_visible()
+        assert canvas.is_visible()
+
 
 def test_the_page_carries_the_licences_of_its_packages(demo_server):
     page = demo_server.fetch("/").body.decode()

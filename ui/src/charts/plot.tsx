@@ -118,9 +118,9 @@ function encoded(spec: PlotSpec) {
 type Encoded = ReturnType<typeof encoded>;
 
 /** What uPlot cannot change once it has made a plot. */
-const fixedPartOf = ({ x, y, series, margin, tipAt, onZoom }: PlotSpec) =>
+const fixedPartOf = ({ x, y, series, margin, tipAt }: PlotSpec) =>
   JSON.stringify([
-    [x.title, y.title, margin, !tipAt, !onZoom],
+    [!x.title, !y.title, margin, !tipAt],
     series.map(({ color, opacity, shape }) => [color, opacity, shape]),
   ]);
 
@@ -157,7 +157,7 @@ function create(
 
   const axis = (key: "x" | "y", options: uPlot.Axis): uPlot.Axis => ({
     ...options,
-    label: spec.current[key].title,
+    label: spec.current[key].title && (() => spec.current[key].title ?? ""),
     labelSize: 16,
     font: FONT,
     labelFont: FONT,
@@ -191,7 +191,7 @@ function create(
     show: !!spec.current.tipAt,
     y: false,
     // By default uPlot zooms by itself, and swallows a click if the cursor has moved.
-    drag: { x: !!spec.current.onZoom, y: false, dist: 5, setScale: false, click: () => {} },
+    drag: { y: false, dist: 5, setScale: false, click: () => {} },
     move: (_plot, left, top) => [left < 0 ? left : Math.max(0, pixel("x", nearest(left))), top],
     dataIdx: ({ cursor: { left = 0 } }, i) => {
       const xs = spec.current.series[i - 1]?.x ?? [];
@@ -242,6 +242,9 @@ function create(
     hooks: { setCursor: [showTipAtCursor], setSelect: [zoomToSelection], draw: [reportDrawn] },
   };
   const plot: uPlot = new uPlot(options, spec.current.data, parent);
+  // Whether a drag selects can change with the spec, so it is decided as the drag begins.
+  plot.over.onpointerdown = () =>
+    Object.assign(plot.cursor.drag ?? {}, { x: !!spec.current.onZoom });
   plot.over.onclick = () => {
     const index = plot.cursor.idxs?.[1];
     if (index != null) spec.current.onClick?.(index);
