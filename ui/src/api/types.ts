@@ -27,7 +27,6 @@ export interface OptionSpec {
 export interface AnalysisSpec {
   name: string;
   summary: string;
-  compares: boolean;
   options: OptionSpec[];
   tables: TableSpec[];
 }

@@ -96,25 +96,20 @@ export function Tracks(props: Props) {
     else changeView((old) => panned(old, (key === "a" ? -1.2 : 1.2) * seconds));
   });
 
-  useEffect(() => {
-    const wheel = (event: WheelEvent) => {
-      const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 20;
-      const [across, down] = [event.deltaX * unit, event.deltaY * unit];
-      const { width } = latest.current.scene;
-      hideTip();
-      // A pinch arrives as a wheel with Ctrl, in small steps.
-      if (event.shiftKey || Math.abs(across) > Math.abs(down))
-        changeView((old) => panned(old, (across || down) / width));
-      else if (event.ctrlKey || event.metaKey || event.altKey || event.offsetY < RULER_HEIGHT)
-        changeView((old) =>
-          zoomed(old, Math.exp(clamp(down * 0.012, -0.4, 0.4)), event.offsetX / width),
-        );
-      else return;
-      event.preventDefault();
-    };
-    canvas.current?.addEventListener("wheel", wheel, { passive: false });
-  }, []);
-
+  const wheel = (event: WheelEvent) => {
+    const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 20;
+    const [across, down] = [event.deltaX * unit, event.deltaY * unit];
+    hideTip();
+    // A pinch arrives as a wheel with Ctrl, in small steps.
+    if (event.shiftKey || Math.abs(across) > Math.abs(down))
+      changeView((old) => panned(old, (across || down) / width));
+    else if (event.ctrlKey || event.metaKey || event.altKey || event.offsetY < RULER_HEIGHT)
+      changeView((old) =>
+        zoomed(old, Math.exp(clamp(down * 0.012, -0.4, 0.4)), event.offsetX / width),
+      );
+    else return;
+    event.preventDefault();
+  };
   const press = (event: PointerEvent) => {
     if (event.button !== 0) return;
     const { offsetX: x, offsetY: y } = event;
@@ -178,6 +173,7 @@ export function Tracks(props: Props) {
               <canvas
                 ref={canvas}
                 class={props.selecting ? "selecting" : ""}
+                onWheel={wheel}
                 onPointerDown={press}
                 onPointerMove={move}
                 onPointerUp={release}

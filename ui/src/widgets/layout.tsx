@@ -25,7 +25,7 @@ export function Card(props: {
         </div>
         {props.actions && <div class="toolbar">{props.actions}</div>}
       </header>
-      <div class={props.flush ? "card-body flush" : "card-body"}>{props.children}</div>
+      <div class={props.flush ? undefined : "card-body"}>{props.children}</div>
     </section>
   );
 }
