@@ -56,6 +56,8 @@ std::string AnalysisText(const Result& result, const CommandLine& line) {
                                    : "stepscope serve " + Printable(line.request.paths[0]));
   } else if (layout == Layout::kFindings) {
     out = FindingsText(result, prose_width);
+  } else if (layout == Layout::kPrediction) {
+    out = PredictionText(result, style);
   } else if (layout == Layout::kVerdict) {
     const auto verdict = result.Find("summary")->Get<std::string_view>(0, "verdict");
     out =
@@ -86,17 +88,11 @@ Table WithNumbersAsText(const Table& table) {
   return shown;
 }
 
-// The folder of the capture in the first row: a column `path` or, of a table of hosts, `capture`.
-std::string_view CaptureFolder(const Table& table) {
-  const bool has_path = std::ranges::count(table.spec().columns, "path", &ColumnSpec::name) > 0;
-  return table.Get<std::string_view>(0, has_path ? "path" : "capture");
-}
-
 void PrintRecords(const Result& result, const CommandLine& line) {
   const Layout layout = line.command->screen.layout;
   const Table& first = result.tables[0];
-  if (layout == Layout::kPath && !line.wide && line.table.empty() && !CaptureFolder(first).empty())
-    return Print(Printable(CaptureFolder(first)) + '\n');
+  if (layout == Layout::kPath && !line.wide && line.table.empty() && !line.command->screen.folder_of(first).empty())
+    return Print(Printable(line.command->screen.folder_of(first)) + '\n');
   // A pipe gets whole names and paths, and a link that is shortened cannot be followed.
   const TextStyle style{layout == Layout::kLinks ? SIZE_MAX / 2 : ScreenWidth(4096), line.wide};
   for (const Table& table : result.tables) {
@@ -125,7 +121,7 @@ void Render(Result result, const CommandLine& line) {
     for (size_t row = 0; row < document->rows(); ++row)
       text += Printable(document->Get<std::string_view>(row, "line")) + '\n';
     Print(text);
-  } else if (line.output == Output::kText && line.command->screen.layout < Layout::kRecords) {
+  } else if (line.output == Output::kText && !line.command->screen.shows_records()) {
     return Print(AnalysisText(result, line));
   } else {
     std::erase_if(result.tables, is_other);

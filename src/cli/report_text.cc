@@ -52,23 +52,45 @@ std::string Heading(const Cells& summary) {
                      summary.Ms("span_ms"));
 }
 
-std::string Bars(const Table& breakdown, std::string_view column, double hidden_ms = 0) {
+constexpr double kSmallestShare = 0.0005;
+
+std::string Bar(std::string_view name, double ms, double total) {
   constexpr int kBarWidth = 20;
-  constexpr double kSmallestShare = 0.0005;
+  std::string bar;
+  for (int i = 0; i < kBarWidth; ++i) bar += i < std::lround(ms / total * kBarWidth) ? "█" : "░";
+  return fmt::format("  {:<18} {} {:>8} {:>4.0f}%", name, bar, FormatMs(ms), ms / total * 100);
+}
+
+// Compute is followed by its kinds of work, and other time is replaced by its causes.
+std::string Bars(const Result& report, std::string_view column, double hidden_ms = 0) {
+  const std::vector<Cells> parts = RowsOf(*report.Find("breakdown"));
   double total = 0;
-  for (const Cells& part : RowsOf(breakdown)) total += part.Get<double>(column);
+  for (const Cells& part : parts) total += part.Get<double>(column);
   if (total <= 0) return "";
+  const auto shows = [&](const Cells& row) {
+    return row.Get<double>(column) / total >= kSmallestShare;
+  };
   std::string out;
-  for (const Cells& part : RowsOf(breakdown)) {
-    const double share = part.Get<double>(column) / total;
-    const bool hides = part.Text("part") == "communication" && hidden_ms / total >= kSmallestShare;
-    if (share < kSmallestShare && !hides) continue;
-    std::string bar;
-    for (int i = 0; i < kBarWidth; ++i) bar += i < std::lround(share * kBarWidth) ? "█" : "░";
-    out += fmt::format("  {:<14} {} {:>8} {:>4.0f}%", part.Text("part"), bar, part.Ms(column),
-                       share * 100);
-    if (hides) out += fmt::format("   (another {} is hidden under compute)", FormatMs(hidden_ms));
-    out += '\n';
+  for (const Cells& part : parts) {
+    const std::string name = part.Text("part");
+    const bool hides = name == "communication" && hidden_ms / total >= kSmallestShare;
+    if (!shows(part) && !hides) continue;
+    std::vector<Cells> details;
+    for (const Cells& row : RowsOf(*report.Find("details"))) {
+      if (row.Text("part") == name && shows(row)) details.push_back(row);
+    }
+    const bool only_other = details.size() == 1 && details[0].Text("detail") == "other";
+    if (name != "other" || details.empty()) {
+      out += Bar(name, part.Get<double>(column), total);
+      if (hides) out += fmt::format("   (another {} is hidden under compute)", FormatMs(hidden_ms));
+      out += '\n';
+    }
+    for (const Cells& row : only_other ? std::vector<Cells>() : details) {
+      const std::string detail = row.Text("detail");
+      const std::string_view prefix =
+          name == "compute" ? "  " : (detail == "unexplained" ? "" : "idle: ");
+      out += Bar(std::string(prefix) + detail, row.Get<double>(column), total) + '\n';
+    }
   }
   return out;
 }
@@ -89,10 +111,10 @@ std::string CostLine(const Cells& summary) {
   return out + '\n';
 }
 
-std::string StepSection(const Cells& summary, const Table& breakdown) {
+std::string StepSection(const Cells& summary, const Result& report) {
   constexpr double kNotableGap = 0.02;
   if (!summary.Known("step_ms")) {
-    const std::string bars = Bars(breakdown, "capture_ms");
+    const std::string bars = Bars(report, "capture_ms");
     return bars.empty() ? "" : "\nDevice time in the whole capture\n" + bars;
   }
   const auto used = summary.Get<int64_t>("steps_used");
@@ -111,14 +133,33 @@ std::string StepSection(const Cells& summary, const Table& breakdown) {
                        summary.Ms("step_min_ms"), summary.Ms("step_max_ms"),
                        summary.Ms("step_mean_ms"));
   }
-  out += ")\n" + Bars(breakdown, "step_ms", summary.Get<double>("hidden_communication_ms")) +
+  out += ")\n" + Bars(report, "step_ms", summary.Get<double>("hidden_communication_ms")) +
          CostLine(summary);
   if (summary.Get<double>("gap_ms") > summary.Get<double>("step_ms") * kNotableGap) {
     out += fmt::format("\nThen {} on average until the next step\n", summary.Ms("gap_ms"));
-    out += Bars(breakdown, "gap_ms");
+    out += Bars(report, "gap_ms");
   }
   return out;
 }
+
+// Quotes a value if a shell would otherwise act on it.
+std::string ShellWord(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return IsLower(c) || IsUpper(c) || IsDigit(c) || Contains("-_:=./", {&c, 1});
+  };
+  if (std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + '\'';
+}
+
+struct ShownLever {
+  std::string kind;
+  std::string change;
+  double predicted;
+  double gain;
+  std::string meaning;
+};
 
 struct TopOp {
   std::string op;
@@ -141,7 +182,7 @@ std::string TopOpsSection(const Table& ops, const TextStyle& style) {
   std::vector<TopOp> rows;
   for (const Cells& op : RowsOf(ops)) {
     TopOp& shown =
-        rows.emplace_back(TopOp{.op = "  " + op.Text("op"),
+        rows.emplace_back(TopOp{.op = "  " + op.Text("short_name"),
                                 .category = op.Text("category"),
                                 .scope = op.Text("scope"),
                                 .source = std::string(AfterLast(op.Text("source"), "/"))});
@@ -165,10 +206,17 @@ std::string FindingsText(const Result& result, size_t width) {
         Wrap(fmt::format("{} ({}): {} {}", finding.Text("code"), finding.Text("severity"),
                          finding.Text("evidence"), finding.Text("advice")),
              width, 3));
+    if (!finding.Known("predicted_ms")) continue;
+    out += fmt::format("   Predicted gain: {} ({:.0f}%), which leaves {}.\n", finding.Ms("cost_ms"),
+                       100 * finding.Get<double>("share"), finding.Ms("predicted_ms"));
   }
   std::map<std::string, std::string> codes_by_reason;
   size_t unchecked = 0;
   for (const Cells& check : RowsOf(checks)) {
+    if (check.Text("outcome") == "unsure")
+      out += Wrap(fmt::format("Not sure: {} ({}).", check.Text("code"), check.Text("reason")),
+                  width, 2) +
+             '\n';
     if (check.Text("outcome") != "unchecked") continue;
     std::string& codes = codes_by_reason[check.Text("reason")];
     codes += (codes.empty() ? "" : ", ") + check.Text("code");
@@ -189,9 +237,46 @@ std::string FindingsText(const Result& result, size_t width) {
   return gaps.empty() ? out : out + Wrap(gaps + '.', width, 2) + '\n';
 }
 
+std::string PredictionText(const Result& result, const TextStyle& style) {
+  const bool changed = result.Find("changes")->rows() > 0;
+  std::string out;
+  for (const Cells& row : RowsOf(*result.Find("prediction"))) {
+    out += row.Known("kind") ? fmt::format("{}: a step and its gap take {}", row.Text("kind"),
+                                           row.Ms("measured_ms"))
+                             : "The capture's device work spans " + row.Ms("measured_ms");
+    if (row.Known("replayed_ms"))
+      out += fmt::format(", and {} in an unchanged replay", row.Ms("replayed_ms"));
+    out += ".\n";
+    if (!row.Known("predicted_ms")) {
+      out += "  No prediction: the note below says why.\n";
+    } else if (changed) {
+      const auto gain = row.Get<double>("gain_ms");
+      out += fmt::format("  Predicted: {}, which is {} ({:.1f}%) {}.\n", row.Ms("predicted_ms"),
+                         FormatMs(std::abs(gain)),
+                         100 * std::abs(gain) / row.Get<double>("replayed_ms"),
+                         gain < 0 ? "longer" : "shorter");
+    }
+  }
+  static const Schema<ShownLever> kShown{"",
+                                         "",
+                                         {{"Best levers", Unit::kText, &ShownLever::change, ""},
+                                          {"kind", Unit::kText, &ShownLever::kind, ""},
+                                          {"predicted", Unit::kMs, &ShownLever::predicted, ""},
+                                          {"gain", Unit::kMs, &ShownLever::gain, ""},
+                                          {"if", Unit::kText, &ShownLever::meaning, ""}}};
+  std::vector<ShownLever> levers;
+  for (const Cells& row : RowsOf(*result.Find("levers"))) {
+    levers.push_back({result.Find("prediction")->rows() > 1 ? row.Text("kind") : "",
+                      fmt::format("  --{} {}", row.Text("option"), ShellWord(row.Text("value"))),
+                      row.Get<double>("predicted_ms"), row.Get<double>("gain_ms"),
+                      row.Text("meaning")});
+  }
+  return levers.empty() ? out : out + '\n' + ToText(kShown.Fill(levers), style);
+}
+
 std::string ReportText(const Result& report, const TextStyle& style) {
   const Cells summary{*report.Find("summary")};
-  return Heading(summary) + StepSection(summary, *report.Find("breakdown")) + '\n' +
+  return Heading(summary) + StepSection(summary, report) + '\n' +
          FindingsText(report, std::min<size_t>(style.width, 110)) +
          TopOpsSection(*report.Find("top_ops"), style);
 }

@@ -4,12 +4,10 @@
 #include <vector>
 
 #include "base/statistics.h"
+#include "graph/dependencies.h"
 
-namespace stepscope {
+namespace stepscope::graph {
 namespace {
-
-// A shorter pause before work that was already queued is the cost of starting it.
-constexpr Picos kLongestKernelWait = 30 * kMicrosecond;
 
 EventId LaunchOf(const Trace& trace, EventId work) {
   const EventId cause = trace.events.cause[work];
@@ -28,7 +26,7 @@ void SplitIdleTime(const Trace& trace, std::span<const EventId> work, LaunchTime
     if (launch != kNone && trace.events.start[launch] > busy_until) {
       host += pause;
     } else {
-      (pause < kLongestKernelWait ? kernel : other) += pause;
+      (pause < kShortestWait ? kernel : other) += pause;
     }
     busy_until = std::max(busy_until, time.end);
   }
@@ -77,4 +75,4 @@ LaunchTimes MeasureLaunches(const Trace& trace, std::span<const EventId> work) {
   return times;
 }
 
-}  // namespace stepscope
+}  // namespace stepscope::graph

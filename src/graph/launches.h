@@ -5,7 +5,7 @@
 
 #include "trace/trace.h"
 
-namespace stepscope {
+namespace stepscope::graph {
 
 // Why a GPU or a stream was idle between its kernels, and how long work was queued. Times are in
 // milliseconds. Every field is empty if none of the work has a recorded launch.
@@ -22,4 +22,4 @@ struct LaunchTimes {
 // The work is in order of start.
 LaunchTimes MeasureLaunches(const Trace& trace, std::span<const EventId> work);
 
-}  // namespace stepscope
+}  // namespace stepscope::graph

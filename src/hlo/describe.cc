@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "hlo/cost.h"
 #include "hlo/products.h"
+#include "hlo/reformat.h"
 
 namespace stepscope::hlo {
 namespace {
@@ -101,6 +102,40 @@ Collective CollectiveOf(const Module& module, const Instruction& instruction) {
   return collective;
 }
 
+// Whether an instruction only hands on another's result, and so has no event of its own.
+bool Forwards(const Instruction& instruction) {
+  return IsAnyOf(instruction.opcode, {"bitcast", "tuple", "get-tuple-element", "opt-barrier",
+                                      "add-dependency", "async-update"}) ||
+         instruction.opcode.ends_with("-done");
+}
+
+bool RunsCollective(const Module& module, const Instruction& instruction) {
+  return Communicates(&instruction) ||
+         (IsAsyncPart(instruction) && std::ranges::any_of(Held(module, instruction), Communicates));
+}
+
+std::string OperandsAroundCollectives(const Module& module, const Instruction& instruction,
+                                      bool communicates) {
+  constexpr size_t kMostVisited = 64;  // A tuple of all parameters would otherwise cost each user.
+  std::string names;
+  std::vector<const Instruction*> visited{&instruction};
+  for (size_t next = 0; next < visited.size(); ++next) {
+    const Instruction& at = *visited[next];
+    if (next > 0 && !Forwards(at)) {
+      const bool executes = !IsAnyOf(at.opcode, {"parameter", "constant"});
+      if (communicates ? executes : RunsCollective(module, at))
+        (names += names.empty() ? "" : " ") += at.name;
+      continue;
+    }
+    for (size_t i = 0; i < at.operands.size() && visited.size() < kMostVisited; ++i) {
+      const Instruction* operand = module.Operand(at, i);
+      if (operand != nullptr && std::ranges::count(visited, operand) == 0)
+        visited.push_back(operand);
+    }
+  }
+  return names;
+}
+
 std::string FusionCategory(std::string_view kind) {
   ConsumePrefix(kind, "k");
   return kind.empty() ? "fusion" : Lowercase(kind) + " fusion";
@@ -150,6 +185,11 @@ Description Describe(const Module& module, const Instruction& instruction) {
   description.op_type = named->op_type();
   description.source = module.Source(*named);
   description.cost = CostOf(module, instruction);
+  description.reformat = ReformatOf(module, instruction, wrapped);
+  if (module.has_collectives()) {
+    description.operands = OperandsAroundCollectives(
+        module, instruction, description.activity == Activity::kCommunication);
+  }
   return description;
 }
 

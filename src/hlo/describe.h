@@ -26,6 +26,8 @@ struct Description {
   // It fuses a collective with a matrix product, and counts as compute.
   bool fuses_collective = false;
   Cost cost;
+  std::string operands;  // See Op::operands.
+  Reformat reformat = Reformat::kNone;
 };
 
 Description Describe(const Module& module, const Instruction& instruction);

@@ -147,6 +147,9 @@ void Module::Link() {
     std::sort(by_id.begin(), by_id.end());
     for (uint32_t i = computation.first; i < computation.end; ++i) {
       instruction_by_name_[instructions_[i].name] = i;
+      has_collectives_ = has_collectives_ || StartsWithAny(instructions_[i].opcode,
+                                                           {"all-", "reduce-scatter", "collective-",
+                                                            "ragged-all-", "send", "recv"});
       for (int64_t& operand : instructions_[i].operands) {
         const uint32_t id = LocalId(operand);
         const auto found = std::ranges::lower_bound(by_id, std::pair(id, 0U));

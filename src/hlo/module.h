@@ -64,6 +64,7 @@ class Module {
     return message_.Child(ModuleProto::kFrontendAttributes)
         .Lookup(kOnlyField, "fingerprint_before_lhs");
   }
+  bool has_collectives() const { return has_collectives_; }
   Message buffer_assignment() const { return buffer_assignment_; }
   const std::vector<Instruction>& instructions() const { return instructions_; }
   const std::vector<Computation>& computations() const { return computations_; }
@@ -113,6 +114,7 @@ class Module {
   std::vector<Instruction> instructions_;
   std::vector<Computation> computations_;
   size_t entry_ = 0;
+  bool has_collectives_ = false;
   HashMap<std::string_view, uint32_t> instruction_by_name_;
   std::vector<Message> payloads_;
   std::vector<Message> files_;

@@ -99,12 +99,13 @@ std::shared_ptr<const Input> ReadEntry(std::string_view kind, const std::string&
 // is forgotten.
 template <typename Codec, typename AnyTrace>
 void Transfer(Codec& codec, AnyTrace& trace) {
-  auto& [host, origin, process, kind, framework, extent, count, inferred, unread, events, tracks,
-         labels, ops, programs, unused, devices, untimed, finished, recorded, steps, compilations,
-         waits, evaluations, allocations, served, caveats, arguments, text, buffers] = trace;
-  codec(host, origin, process, kind, framework, extent, count, inferred, unread, events, tracks,
-        labels, ops, programs, unused, devices, untimed, finished, recorded, steps, compilations,
-        waits, evaluations, allocations, served, caveats);
+  auto& [host, origin, process, rank, kind, framework, extent, count, inferred, unread, events,
+         tracks, labels, ops, programs, unused, devices, untimed, finished, recorded, sequence,
+         logged, steps, compilations, waits, evaluations, allocations, served, caveats, arguments,
+         text, buffers] = trace;
+  codec(host, origin, process, rank, kind, framework, extent, count, inferred, unread, events,
+        tracks, labels, ops, programs, unused, devices, untimed, finished, recorded, sequence,
+        logged, steps, compilations, waits, evaluations, allocations, served, caveats);
 }
 
 uint64_t EntryBytes(const Trace& trace) {

@@ -5,24 +5,26 @@
 #include <cmath>
 
 #include "base/parallel.h"
-#include "graph/clocks.h"
+#include "graph/matching.h"
 
 namespace stepscope::timeline {
 namespace {
+
+using graph::ClockOffset;
 
 // Hosts that began further apart did not record the same window.
 constexpr Picos kFurthestApart = 3600 * kSecond;
 
 std::vector<std::optional<ClockOffset>> Corrections(const Hosts& hosts) {
   if (hosts.size() < 2) return {hosts.size(), std::nullopt};
-  std::vector<CollectiveEnds> ends(hosts.size());
-  ParallelFor(hosts.size(), [&](size_t i) { ends[i] = FindCollectiveEnds(*hosts[i]); });
-  std::vector<std::optional<ClockOffset>> offsets = AlignClocks(ends);
+  std::vector<graph::HostArrivals> arrivals(hosts.size());
+  ParallelFor(hosts.size(), [&](size_t i) { arrivals[i] = graph::FindArrivals(*hosts[i]); });
+  std::vector<std::optional<ClockOffset>> offsets = graph::MatchCollectives(arrivals).clocks;
   // A correction is used only if some offset is over twice its uncertainty. Otherwise the wall
   // clocks are as good.
   for (size_t i = 0; i < hosts.size(); ++i) {
     const auto& offset = offsets[i];
-    if (offset && (!ends[i].on_wall_clock || std::abs(offset->ms) > 2 * offset->uncertainty_ms))
+    if (offset && (!hosts[i]->origin_unix_ns || std::abs(offset->ms) > 2 * offset->uncertainty_ms))
       return offsets;
   }
   return {hosts.size(), std::nullopt};

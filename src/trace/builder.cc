@@ -91,6 +91,8 @@ Trace TraceBuilder::Finish() && {
   Draft& draft = state_->draft;
   SortAndNest(draft);
   draft.trace.finished_by = draft.Collect(&Hints::finished_by);
+  draft.trace.sequence_numbers = draft.Collect(&Hints::sequence_numbers);
+  std::ranges::stable_sort(draft.trace.logged_waits, {}, &LoggedWait::called);
   LinkCauses(draft);
   MatchUncorrelatedKernels(draft);
   if (draft.conventions.scopes_from_nesting) {

@@ -44,8 +44,9 @@ struct Hints {
   std::vector<EventValue> step_numbers;
   // Device work with the same value belongs to the same execution of its program.
   std::vector<EventValue> execution_ids;
-  // For Trace::finished_by.
+  // For the fields of Trace that have these names.
   std::vector<EventValue> finished_by;
+  std::vector<EventValue> sequence_numbers;
   std::vector<Untimed> untimed;
   Column<Allocation> allocations;
   // Launches whose correlation id no kernel has, and kernels that have none. The values are unused.
@@ -100,8 +101,8 @@ class TraceBuilder {
   EventId AddTrack(std::string_view name, TrackKind kind, DeviceId device, size_t event_count);
   Conventions& conventions();
 
-  // An importer sets start, duration, label and record of events, and the trace's host, origin
-  // and arguments. Times must be within kTimeLimit and durations must not be negative.
+  // An importer sets start, duration, label and record of events, and the trace's host, origin,
+  // logged waits and arguments. Times must be within kTimeLimit and durations must not be negative.
   Trace& trace();
   bool keeps_records() const { return keep_records_; }
 

@@ -10,6 +10,11 @@ std::string_view NameOf(Activity activity) {
   return kNames[static_cast<size_t>(activity)];
 }
 
+std::string_view NameOf(WorkKind kind) {
+  constexpr std::array kNames{"other", "elementwise", "products", "attention", "optimizer"};
+  return kNames[static_cast<size_t>(kind)];
+}
+
 std::string_view NameOf(DeviceKind kind) {
   constexpr std::array kNames{"cpu", "gpu", "tpu"};
   return kNames[static_cast<size_t>(kind)];

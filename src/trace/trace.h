@@ -77,7 +77,15 @@ enum class DeviceKind : uint8_t { kCpu, kGpu, kTpu };
 enum class Phase : uint8_t { kSteady, kWarmup, kPartial };
 enum class Framework : uint8_t { kUnknown, kJax, kPyTorch, kTensorFlow };
 
+// The kinds of compute that a report tells apart. Elementwise work includes norms and reductions.
+enum class WorkKind : uint8_t { kOther, kElementwise, kProduct, kAttention, kOptimizer };
+
+// How a compiled op that computes nothing rearranges its input. A round trip narrows to 16 bits
+// what another op had widened from them.
+enum class Reformat : uint8_t { kNone, kReshape, kLayoutCopy, kCast, kRoundTrip };
+
 std::string_view NameOf(Activity activity);
+std::string_view NameOf(WorkKind kind);
 std::string_view NameOf(DeviceKind kind);
 std::string_view NameOf(Phase phase);
 
@@ -107,8 +115,12 @@ struct Op {
   std::string_view input_shapes;  // As JSON, like input_types.
   std::string_view input_types;
   std::string_view caller;  // The name of the loop or call that runs it.
+  // The ops of its program whose results it needs, separated by spaces. Only a collective's
+  // operands, and the operands that are collectives, are listed.
+  std::string_view operands;
   std::optional<bool> in_loop;
   Cost cost;
+  Reformat reformat = Reformat::kNone;
   bool control_flow = false;        // A loop, call or conditional, which runs other ops.
   bool never_communicates = false;  // Unlike a custom operator, it is known to do local work.
 
@@ -132,10 +144,11 @@ struct LaunchShape {
 
 // The arguments of a collective, as the recorder or the HLO gives them.
 struct Collective {
-  std::string_view kind;  // As XLA spells it: "all-reduce".
-  std::string_view group;
+  std::string_view kind;   // As XLA spells it: "all-reduce".
+  std::string_view group;  // The same text on all of its members.
   std::optional<uint32_t> group_size;
   std::optional<double> message_bytes;  // The size of one member's part of the data.
+  std::optional<int64_t> peer;          // The other rank of a send or a receive.
   bool operator==(const Collective&) const = default;
 };
 
@@ -145,17 +158,26 @@ struct NameTraits {
   bool waits_for_device = false;  // A host call that blocks until a device has finished.
   bool synchronizes_gpu = false;  // Such a call, to CUDA or HIP.
   bool reads_value = false;       // A host call that fetches an array's value.
+  bool orders_streams = false;    // It makes a stream wait for an event.
   bool launches_graph = false;    // It replays a CUDA or HIP graph.
   bool driver_copy = false;       // A copy by the GPU's driver, in any direction.
   // These two are true of a logged copy, and of the host call that starts one.
   bool copies_to_device = false;
   bool copies_to_host = false;
+  std::optional<bool> pinned;  // Whether a logged copy's host memory is pinned, if it says.
 
   bool builtin_operator = false;  // An operator of PyTorch's own tensor library.
   bool profiler_step = false;     // The marker of PyTorch's profiler, which gives no kind of step.
   bool ends_capture = false;      // The instant at which the recorder stopped.
   bool known_loader = false;      // A data library's own range, and not just named like a loader.
   bool in_evaluation = false;     // A host range or function that is named for evaluation.
+
+  bool collects_garbage = false;
+  bool saves_checkpoint = false;
+  // These show that the job uses torch.compile, DistributedDataParallel or FSDP.
+  bool from_torch_compile = false;
+  bool from_ddp = false;
+  bool from_fsdp = false;
 
   bool generic_collective = false;    // An operator that launches collectives of every kind.
   bool schedules_collective = false;  // It returns before the collective that it starts has ended.
@@ -191,6 +213,7 @@ struct Label {
   // For communication, collective.kind or else the kind that its names suggest. The passes cannot
   // use it, because it is set after they have decided which events communicate.
   std::string_view collective_kind;
+  WorkKind work = WorkKind::kOther;  // This too is set after the passes.
 
   bool operator==(const Label&) const = default;
 };
@@ -318,6 +341,16 @@ struct HostWait {
   std::string_view subject;
 };
 
+// A wait for a GPU's stream that the recorder logged. A stream is the id of its track or, if it ran
+// no work, some number that no track has.
+struct LoggedWait {
+  Picos called = 0;        // The start of the host's call.
+  TrackId waiter = kNone;  // The stream that waits, or kNone if the calling thread does.
+  TrackId stream = kNone;  // The stream that it waits for, or kNone for all of the device's.
+  DeviceId device = kNone;
+  Picos recorded = 0;  // It waits for the work that was launched before this time.
+};
+
 // An allocation or a release, with the allocator's state after it. The subject of the event's label
 // is the allocator's name. If that is empty, `number` identifies the allocator.
 struct Allocation {
@@ -353,6 +386,7 @@ struct Trace {
   std::string host;
   std::optional<int64_t> origin_unix_ns;
   std::optional<int64_t> process_index;  // Its place in the job, as XLA numbers it.
+  std::optional<int64_t> rank;           // The same, as PyTorch does.
   DeviceKind device_kind = DeviceKind::kCpu;
   Framework framework = Framework::kUnknown;
   TimeRange extent = TimeRange::Nothing();
@@ -372,7 +406,10 @@ struct Trace {
   HashMap<EventId, uint64_t> finished_by;
   // The original durations of events that were shortened because they were impossible.
   HashMap<EventId, Picos> recorded_durations;
-  std::vector<Step> steps;  // In order of start.
+  // For a collective, its number among those of its group.
+  HashMap<EventId, uint64_t> sequence_numbers;
+  std::vector<LoggedWait> logged_waits;  // In order of their calls.
+  std::vector<Step> steps;               // In order of start.
   std::vector<Compilation> compilations;
   std::vector<HostWait> host_waits;
   // Evaluations that interrupt training without steps of their own, in order. Their waits for

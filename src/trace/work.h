@@ -23,26 +23,30 @@ std::vector<EventId> BarriersOf(const Trace& trace, DeviceId device);
 IntervalSet TimeAtBarriers(const Trace& trace, DeviceId device);
 
 // Calls visit(item, range) for every stretch of an item's time that no child of it covers. A
-// compilation inside an operator is not work, and is not visited.
+// compilation inside an operator is not work, and is not visited. Items outside [first, end) are
+// ignored.
 template <typename Visit>
-void ForEachSelfRange(const Trace& trace, const Work& work, Visit visit) {
+void ForEachSelfRange(const Trace& trace, const Work& work, Visit visit, size_t first = 0,
+                      size_t end = SIZE_MAX) {
+  end = std::min(end, work.size());
   const auto time_of = [&](size_t item) { return trace.events.time(work.event[item]); };
   if (work.parent.empty()) {
-    for (size_t item = 0; item < work.size(); ++item) visit(item, time_of(item));
+    for (size_t item = first; item < end; ++item) visit(item, time_of(item));
     return;
   }
-  Column<Picos> reached(work.size());
-  for (size_t item = 0; item < work.size(); ++item) {
+  Column<Picos> reached(end - first);
+  for (size_t item = first; item < end; ++item) {
     const TimeRange time = time_of(item);
-    reached[item] = time.start;
+    reached[item - first] = time.start;
     const uint32_t parent = work.parent[item];
-    if (parent == kNone) continue;
-    const TimeRange before = TimeRange{reached[parent], time.start}.ClippedTo(time_of(parent));
+    if (parent == kNone || parent < first) continue;
+    const TimeRange before =
+        TimeRange{reached[parent - first], time.start}.ClippedTo(time_of(parent));
     if (before.duration() > 0) visit(parent, before);
-    reached[parent] = std::max(reached[parent], time.end);
+    reached[parent - first] = std::max(reached[parent - first], time.end);
   }
-  for (size_t item = 0; item < work.size(); ++item) {
-    const TimeRange rest{reached[item], time_of(item).end};
+  for (size_t item = first; item < end; ++item) {
+    const TimeRange rest{reached[item - first], time_of(item).end};
     const bool compiles = work.parent[item] != kNone &&
                           trace.label(work.event[item]).role == Role::kCompile &&
                           trace.label(work.event[work.parent[item]]).role == Role::kOperator;

@@ -5,7 +5,7 @@
 #include "analysis/analysis.h"
 #include "analysis/common/breakdown.h"
 #include "analysis/common/rows.h"
-#include "trace/work.h"
+#include "graph/matching.h"
 
 namespace stepscope {
 namespace {
@@ -15,32 +15,6 @@ struct Message {
   std::optional<double> bytes;
   std::optional<uint32_t> group_size;
   auto operator<=>(const Message&) const = default;
-};
-
-// Identifies one op's executions. Devices that ran it equally often are compared one execution at a
-// time.
-struct SeriesKey {
-  Message message;
-  std::string op;
-  bool steady;
-  size_t length;
-  auto operator<=>(const SeriesKey&) const = default;
-};
-
-struct Series {
-  int64_t devices = 0;
-  PicoSum exposed = 0;
-  PicoSum hidden = 0;
-  std::vector<Picos> quickest;  // For each execution, its shortest time on any device.
-
-  void Add(const Series& more) {
-    if (devices == 0) quickest = more.quickest;
-    for (size_t i = 0; i < quickest.size(); ++i)
-      quickest[i] = std::min(quickest[i], more.quickest[i]);
-    devices += more.devices;
-    exposed += more.exposed;
-    hidden += more.hidden;
-  }
 };
 
 struct Totals {
@@ -105,8 +79,8 @@ const Schema<CollectiveRow> kCollectives{
      {"exposed_ms", Unit::kMs, &Totals::exposed, "Time that no compute overlaps."},
      {"hidden_ms", Unit::kMs, &Totals::hidden, "Time that compute overlaps."},
      {"wait_ms", Unit::kMs, &Totals::waiting,
-      "The part of exposed_ms and hidden_ms beyond the quickest device's time, which is spent "
-      "waiting for the last device to arrive. Null with only one device in the capture."},
+      "The part of exposed_ms and hidden_ms beyond the time of the group's quickest member, which "
+      "is spent waiting for the last to arrive. Null with only one member in the capture."},
      {"algorithm_gb_per_s", Unit::kNumber, AlgorithmBandwidth,
       "The size of the whole buffer divided by the quickest device's time, averaged over "
       "executions."},
@@ -114,9 +88,10 @@ const Schema<CollectiveRow> kCollectives{
       "The bandwidth that each link carries, as nccl-tests defines it. It can be compared with a "
       "link's speed."}}};
 
-using SeriesByKey = std::map<SeriesKey, Series>;
 struct Exchanges {
-  SeriesByKey series;
+  // These two lists have an item for each host. The second says which arrivals are steady.
+  std::vector<graph::HostArrivals> hosts;
+  std::vector<std::vector<bool>> steady;
   int64_t devices = 0;
 };
 
@@ -127,27 +102,38 @@ class Collectives : public SummingAnalysis<Exchanges> {
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
     const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
-    Summary summary;
-    for (DeviceId id = 0; id < trace.devices.size(); ++id) {
-      for (auto& [key, series] : OnDevice(trace, selected, id, activities[id].compute())) {
-        SeriesKey paired = key;
-        paired.length = series.quickest.size();
-        series.devices = 1;
-        summary.series[paired].Add(series);
-      }
-      summary.devices += trace.devices[id].times_steps() ? 1 : 0;
-    }
+    graph::HostArrivals host = graph::FindArrivals(trace, ComputeOfDevices(activities));
+    std::erase_if(host.arrivals, [&](const graph::Arrival& arrival) {
+      const bool kept =
+          selected.HasEvent(trace.tracks[trace.TrackOf(arrival.event)], arrival.event);
+      host.channels[arrival.channel].count -= kept ? 0 : 1;
+      return !kept;
+    });
+    Summary summary{.devices = std::ranges::count_if(trace.devices, &Device::times_steps)};
+    summary.steady.push_back(Collect(host.arrivals, [&](const graph::Arrival& arrival) {
+      const Device& device = trace.devices[host.channels[arrival.channel].device];
+      return IsSteady(trace, device, arrival.event, arrival.step);
+    }));
+    summary.hosts.push_back(std::move(host));
     return summary;
   }
 
   void Finish(Result& result) {
-    const bool any_steady =
-        std::ranges::any_of(merged_.series, [](auto& entry) { return entry.first.steady; });
+    const bool any_steady = std::ranges::any_of(
+        merged_.steady, [](auto& steady) { return std::ranges::count(steady, true) > 0; });
+    const graph::Matching matching = graph::MatchCollectives(merged_.hosts);
     std::map<Message, Totals> by_message;
+    std::vector<const Totals*> timed(matching.rendezvous.size());
     uint32_t widest = 0;
-    for (const auto& [key, series] : merged_.series) {
-      if (key.steady == any_steady) AddSeries(series, by_message[key.message]);
-      widest = std::max(widest, key.message.group_size.value_or(0));
+    for (size_t host = 0; host < merged_.hosts.size(); ++host) {
+      const graph::HostArrivals& own = merged_.hosts[host];
+      for (size_t i = 0; i < own.arrivals.size(); ++i) {
+        const graph::Channel& channel = own.channels[own.arrivals[i].channel];
+        widest = std::max(widest, channel.group_size.value_or(0));
+        if (merged_.steady[host][i] != any_steady) continue;
+        Add(own.arrivals[i], matching.matches[host][i], timed,
+            by_message[{channel.kind, channel.bytes, channel.group_size}]);
+      }
     }
     uint64_t unsized = 0;
     for (const auto& [message, row] : by_message)
@@ -173,65 +159,21 @@ class Collectives : public SummingAnalysis<Exchanges> {
   }
 
  private:
-  static SeriesByKey OnDevice(const Trace& trace, const SelectedSteps& selected, DeviceId id,
-                              const IntervalSet& compute) {
-    const Device& device = trace.devices[id];
-    SeriesByKey found;
-    const auto add = [&](EventId event, StepId step, bool begins) {
-      const Label& label = trace.label(event);
-      const std::string_view kind = label.collective_kind;
-      const bool compiled = label.op != kNone && trace.ops[label.op].program != kNone;
-      Series& series = found[{{std::string(kind.empty() ? "other" : kind),
-                               label.collective.message_bytes, label.collective.group_size},
-                              std::string(compiled ? trace.ops[label.op].name : ""),
-                              IsSteady(trace, device, event, step)}];
-      const TimeRange time = trace.events.time(event);
-      if (begins || !compiled || series.quickest.empty()) series.quickest.push_back(0);
-      series.quickest.back() += time.duration();
-      series.hidden += compute.Covered(time);
-      series.exposed += time.duration() - compute.Covered(time);
-    };
-    for (const EventId barrier : BarriersOf(trace, id)) {
-      if (selected.HasEvent(trace.tracks[trace.TrackOf(barrier)], barrier))
-        add(barrier, kNone, true);
+  // A collective's transfer is timed once in a row, however many of its members the capture has.
+  static void Add(const graph::Arrival& arrival, const graph::Match& match,
+                  std::vector<const Totals*>& timed_in, Totals& row) {
+    ++row.count;
+    row.exposed += arrival.exposed;
+    row.hidden += arrival.busy - arrival.exposed;
+    Picos transfer = arrival.busy;
+    if (match.rendezvous != kNone) {
+      row.waiting = row.waiting.value_or(0) + match.wait;
+      transfer -= match.wait;
+      if (std::exchange(timed_in[match.rendezvous], &row) == &row) return;
     }
-    // On a TPU, the start and done ops only bracket the span on the asynchronous line. Without that
-    // line, the done op is the wait; the start op is instant, and would give an absurd bandwidth.
-    bool has_spans = false;
-    for (const Track& track : trace.tracks) {
-      if (track.device != id || track.kind != TrackKind::kInFlight) continue;
-      for (EventId event = track.first; event < track.end; ++event) {
-        if (trace.label(event).activity != Activity::kCommunication) continue;
-        if (selected.HasEvent(track, event)) add(event, kNone, true);
-        has_spans = true;
-      }
-    }
-    for (size_t item = 0; item < device.work.size(); ++item) {
-      const Label& label = trace.label(device.work.event[item]);
-      if (label.activity != Activity::kCommunication) continue;
-      const NameTraits& traits = label.traits;
-      const bool brackets = has_spans ? traits.async_start || traits.async_done
-                                      : device.kind == DeviceKind::kTpu && traits.async_start;
-      const bool only_schedules = label.role == Role::kOperator && !traits.runs_collective;
-      if (brackets || only_schedules || !selected.Has(device.work.step[item])) continue;
-      add(device.work.event[item], device.work.step[item], device.work.begins_op[item]);
-    }
-    return found;
-  }
-
-  static void AddSeries(const Series& series, Totals& row) {
-    row.count += series.devices * std::ssize(series.quickest);
-    row.exposed += series.exposed;
-    row.hidden += series.hidden;
-    PicoSum least = 0;
-    for (const Picos time : series.quickest) {
-      least += time;
-      if (time == 0) continue;
-      row.rate_sum += static_cast<double>(kSecond) / static_cast<double>(time);
-      ++row.timed;
-    }
-    if (series.devices < 2) return;
-    row.waiting = row.waiting.value_or(0) + series.exposed + series.hidden - least * series.devices;
+    if (transfer == 0) return;
+    row.rate_sum += static_cast<double>(kSecond) / static_cast<double>(transfer);
+    ++row.timed;
   }
 };
 

@@ -94,6 +94,13 @@ std::vector<DeviceActivity> ActivityOfDevices(const Trace& trace) {
   return activities;
 }
 
+std::vector<const IntervalSet*> ComputeOfDevices(const std::vector<DeviceActivity>& activities) {
+  std::vector<const IntervalSet*> compute;
+  compute.reserve(activities.size());
+  for (const DeviceActivity& activity : activities) compute.push_back(&activity.compute());
+  return compute;
+}
+
 std::optional<Breakdown> StepBreakdowns::Of(const Step& step, TimeRange window) {
   if (step.timed_by != kNone) return On(step.timed_by, window);
   Breakdown sum;

@@ -85,6 +85,7 @@ class DeviceActivity {
 
 // The result is indexed by DeviceId.
 std::vector<DeviceActivity> ActivityOfDevices(const Trace& trace);
+std::vector<const IntervalSet*> ComputeOfDevices(const std::vector<DeviceActivity>& activities);
 
 // Breaks down steps and their gaps. It is fastest if they come in order of time.
 class StepBreakdowns {

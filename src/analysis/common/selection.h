@@ -12,8 +12,8 @@
 namespace stepscope {
 
 constexpr std::string_view kNoStepsMessage =
-    "The capture marks no steps and nothing in it repeats. Capture two or more steps to get step "
-    "times; the other analyses cover what did run.";
+    "The capture marks no steps and nothing in it repeats, so it is taken as one window, which may "
+    "include start-up. Capture two or more steps to get step times.";
 
 extern const Option<std::string> kKindOption;
 extern const Option<std::string> kPhaseOption;
@@ -26,6 +26,11 @@ class StepFilter {
 
   // Whether anything is left out. If so, work outside every step is left out too.
   bool active() const { return range_.bounded() || !kind_.empty() || !phase_.empty(); }
+  StepFilter OfKind(std::string_view kind) const {
+    StepFilter narrowed = *this;
+    narrowed.kind_ = kind;
+    return narrowed;
+  }
   bool Keeps(const Step& step) const;
   std::vector<bool> Kept(const Trace& trace) const;
   bool KeepsAnyStep(const Trace& trace) const;

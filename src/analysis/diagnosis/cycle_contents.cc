@@ -35,8 +35,9 @@ struct Presence {
   size_t cycles = 0;
   size_t last = SIZE_MAX;
 
+  Picos until = -kTimeLimit;  // The end of its latest event, inside which it may recur.
+
   void See(size_t cycle) { cycles += std::exchange(last, cycle) == cycle ? 0 : 1; }
-  bool IsRare(size_t all_cycles) const { return cycles * 2 < all_cycles; }
 };
 
 // An event that only marks a step, or starts or awaits its work, does not say why it was slow.
@@ -78,8 +79,10 @@ void AddHostRanges(const Trace& trace, const std::vector<TimeRange>& windows,
       seen->See(*at);
       const Picos length = windows[*at].duration();
       if (time.duration() < length / kShortestRangeDivisor ||
-          time.duration() / kLongestRangeCycles > length || InsideRuntime(trace, event))
+          time.duration() / kLongestRangeCycles > length || time.end <= seen->until ||
+          InsideRuntime(trace, event))
         continue;
+      seen->until = time.end;
       std::vector<NamedTime>& named_times = cycles[*at].named_times;
       const std::string_view name = trace.label(event).name;
       auto named = std::ranges::find(named_times, name, &NamedTime::name);
@@ -92,7 +95,7 @@ void AddHostRanges(const Trace& trace, const std::vector<TimeRange>& windows,
     }
   }
   for (const auto& [cycle, index, seen] : added)
-    cycles[cycle].named_times[index].rare = seen->IsRare(cycles.size());
+    cycles[cycle].named_times[index].cycles = seen->cycles;
 }
 
 void AddEvaluations(const Trace& trace, const std::vector<TimeRange>& windows,
@@ -102,8 +105,7 @@ void AddEvaluations(const Trace& trace, const std::vector<TimeRange>& windows,
     const std::optional<size_t> at = cursor.At(time.middle());
     if (!at) continue;
     cycles[*at].named_times.push_back({std::string(kEvaluation), ToMs(time.duration()),
-                                       ToMs(idle.Covered(time)),
-                                       trace.evaluations.size() * 2 <= cycles.size()});
+                                       ToMs(idle.Covered(time)), trace.evaluations.size()});
   }
 }
 
@@ -119,31 +121,12 @@ void AddPrograms(const Trace& trace, const Device& device, const std::vector<Tim
   WindowCursor timing(windows);
   for (const Execution& execution : device.executions) {
     const std::optional<size_t> at = timing.At(execution.time.start);
-    if (at && presence[execution.program].IsRare(cycles.size()))
+    if (at && presence[execution.program].cycles * 2 < cycles.size())
       times[{*at, execution.program}] += ToMs(execution.time.duration());
   }
   for (const auto& [key, time] : times)
     cycles[key.first].named_times.push_back(
-        {std::string(trace.programs[key.second].name), time, 0, true});
-}
-
-// FLOPs count for the step that launched them, so that late work does not move between cycles.
-void AddFlops(const Trace& trace, const Device& device, const std::vector<TimeRange>& windows,
-              std::vector<Cycle>& cycles) {
-  std::vector<double> by_step(trace.steps.size());
-  const CostLevels levels(trace, device.work);
-  for (size_t item = 0; item < device.work.size(); ++item) {
-    const OpId op = trace.label(device.work.event[item]).op;
-    if (op == kNone || device.work.step[item] == kNone || !device.work.begins_op[item] ||
-        levels[item] != CostLevel::kOwn)
-      continue;
-    by_step[device.work.step[item]] += trace.ops[op].cost.flops.value_or(0);
-  }
-  WindowCursor cursor(windows);
-  for (size_t step = 0; step < by_step.size(); ++step) {
-    if (const std::optional<size_t> at = cursor.At(trace.steps[step].time.start))
-      cycles[*at].flops += by_step[step];
-  }
+        {std::string(trace.programs[key.second].name), time, 0, presence[key.second].cycles});
 }
 
 }  // namespace
@@ -154,7 +137,33 @@ void FindCycleContents(const Trace& trace, const std::vector<TimeRange>& windows
   AddEvaluations(trace, windows, idle, cycles);
   AddHostRanges(trace, windows, idle, cycles);
   AddPrograms(trace, device, windows, cycles);
-  AddFlops(trace, device, windows, cycles);
+}
+
+void AddWorkloads(const Trace& trace, const Device& device, const std::vector<StepId>& steps,
+                  size_t column, std::vector<Cycle>& cycles) {
+  const std::vector<Workload> by_label = Collect(trace.labels, [&](const Label& label) {
+    if (label.activity != Activity::kCompute) return Workload();
+    const auto& [x, y, z] = label.shape.grid;
+    return Workload{label.op == kNone ? 0 : trace.ops[label.op].cost.flops.value_or(0),
+                    static_cast<double>(x) * y * z, 1};
+  });
+  std::vector<Workload*> by_step(trace.steps.size());
+  for (size_t i = 0; i < steps.size(); ++i) by_step[steps[i]] = &cycles[i].devices[column].work;
+  for (size_t step = 0; step < by_step.size(); ++step) {
+    const StepId outer = trace.steps[step].outer;
+    if (by_step[step] == nullptr && outer != kNone) by_step[step] = by_step[outer];
+  }
+  Workload* outside_steps = steps.empty() ? &cycles[0].devices[column].work : nullptr;
+  const Work& work = device.work;
+  const CostLevels levels(trace, work);
+  for (size_t item = 0; item < work.size(); ++item) {
+    Workload* sum = work.step[item] == kNone ? outside_steps : by_step[work.step[item]];
+    if (sum == nullptr) continue;
+    const Workload& own = by_label[trace.events.label[work.event[item]]];
+    if (work.begins_op[item] && levels[item] == CostLevel::kOwn) sum->flops += own.flops;
+    sum->blocks += own.blocks;
+    sum->items += own.items;
+  }
 }
 
 }  // namespace stepscope::diagnosis

@@ -15,28 +15,23 @@ const Schema<Verdict> kSummary =
                       diagnosis::kOverheadMeaning}})
         .Indivisible();
 
-struct Evidence {
-  std::vector<diagnosis::HostFacts> hosts;
-  OpTotals ops;
-};
-
-class Diagnose : public SummingAnalysis<Evidence> {
+class Diagnose : public SummingAnalysis<diagnosis::Evidence> {
  public:
   using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
-    Summary summary{.ops = {trace, steps_, {.peaks = peaks_}}};
-    summary.hosts.push_back(diagnosis::GatherFacts(trace, ActivityOfDevices(trace), steps_));
-    return summary;
+    return {trace, ActivityOfDevices(trace), steps_, peaks_, diagnosis::NeedsOfVerdict()};
   }
 
   void Finish(Result& result) {
-    auto& [hosts, ops] = merged_;
-    const Verdict verdict =
-        diagnosis::MakeVerdict(std::move(hosts), ops.Rows(), ops.peaks(), request_.unprofiled);
-    result.tables = {verdict.findings, verdict.checks, kSummary.Fill({verdict})};
+    const bool is_window = !merged_.facts.empty() &&
+                           std::ranges::none_of(merged_.facts, &diagnosis::HostFacts::has_steps);
+    const Verdict verdict = diagnosis::MakeVerdict(merged_, request_.unprofiled);
+    result.tables = {verdict.findings, verdict.checks, kSummary.Fill({verdict}),
+                     verdict.measurements};
+    result.caveats.Add("no-steps", kNoStepsMessage, is_window ? 1 : 0);
     result.caveats.Add(verdict.caveats);
-    WarnIfRatesWithheld(ops, result.caveats, kNotableDoubtShare);
+    WarnIfRatesWithheld(merged_.ops, result.caveats, kNotableDoubtShare);
   }
 
  private:
@@ -46,12 +41,14 @@ class Diagnose : public SummingAnalysis<Evidence> {
 }  // namespace
 
 Command DeclareDiagnose() {
-  return {.name = "diagnose",
-          .summary = "Why the step is slow: each cause with its cost, evidence and advice.",
-          .options = {kPeakFlopsOption, kPeakBandwidthOption},
-          .tables = {diagnosis::FindingsSpec(), diagnosis::ChecksSpec(), kSummary.spec()},
-          .work = Start<Diagnose>,
-          .screen = {.layout = Screen::Layout::kFindings, .defaults = {{"top", "30"}}}};
+  return {
+      .name = "diagnose",
+      .summary = "Why the step is slow: each cause with the gain of its fix, evidence and advice.",
+      .options = {kPeakFlopsOption, kPeakBandwidthOption},
+      .tables = {diagnosis::FindingsSpec(), diagnosis::ChecksSpec(), kSummary.spec(),
+                 diagnosis::MeasurementsSpec()},
+      .work = Start<Diagnose>,
+      .screen = {.layout = Screen::Layout::kFindings, .defaults = {{"top", "30"}}}};
 }
 
 }  // namespace stepscope

@@ -6,8 +6,7 @@
 #include "analysis/common/host_steps.h"
 #include "analysis/common/rows.h"
 #include "analysis/diagnosis/cycle_contents.h"
-#include "analysis/diagnosis/pauses.h"
-#include "analysis/memory/allocators.h"
+#include "analysis/diagnosis/host_time.h"
 #include "analysis/steps/compile_reasons.h"
 #include "base/parallel.h"
 #include "base/statistics.h"
@@ -16,9 +15,8 @@
 namespace stepscope::diagnosis {
 namespace {
 
-// A pause up to this long, and up to a twentieth of a cycle, counts as the cost of a launch.
-constexpr Picos kLongestLaunchPause = kMillisecond;
-constexpr Picos kLaunchPauseDivisor = 20;
+using graph::Pauses;
+
 // A device with under a fiftieth of the busiest one's work only helps, and is idle by design.
 constexpr Picos kHelperDeviceDivisor = 50;
 
@@ -32,7 +30,8 @@ class PartTimer {
         gap_(pauses.gap),
         launch_(pauses.launch) {}
 
-  PartTimes Of(TimeRange window) {
+  // Also adds to `other` the parts that the breakdown counts as that.
+  PartTimes Of(TimeRange window, PartTimes* other = nullptr) {
     const Breakdown parts = activity_.During(window);
     const double staging = ToMs(staging_.Covered(window));
     PartTimes times{{parts.compute, parts.communication, parts.copy + staging, parts.input,
@@ -40,6 +39,9 @@ class PartTimer {
                      ToMs(launch_.Covered(window))}};
     times[kUnexplained] =
         std::max(0.0, parts.other - staging - times[kSync] - times[kHostGap] - times[kLaunch]);
+    if (other == nullptr) return times;
+    (*other)[kCopy] += staging;
+    for (const Part part : {kSync, kHostGap, kLaunch, kUnexplained}) (*other)[part] += times[part];
     return times;
   }
 
@@ -105,57 +107,114 @@ void CountPythonCalls(const Trace& trace, const IntervalSet& busy, TimeRange dur
   facts.idle_python_calls /= static_cast<double>(facts.cycles.size());
 }
 
-std::vector<AllocatorFacts> DescribeAllocators(const Trace& trace) {
-  std::vector<AllocatorFacts> all;
-  for (const Allocator& allocator : FindAllocators(trace)) {
-    const Allocation& peak = allocator.at_peak();
-    all.push_back({trace.host, allocator.name, static_cast<double>(peak.in_use),
-                   static_cast<double>(peak.capacity),
-                   ToMs(trace.events.start[peak.event] - trace.extent.start),
-                   GrowthPerStep(trace, UseByStep(trace, allocator)).value_or(0)});
+// A product may also launch small helper kernels, and a job has small copies of every kind, so
+// these go by where most of the time is.
+Setup SetupOfGpu(const Trace& trace) {
+  constexpr int kFirstWithTf32 = 80;
+  constexpr size_t kEnoughKernels = 20'000;
+  const auto device = std::ranges::find_if(trace.devices, &Device::times_steps);
+  if (device == trace.devices.end() || device->kind != DeviceKind::kGpu) return {};
+  PicoSum without_tf32 = 0;
+  PicoSum on_device = 0;
+  const Work& work = device->work;
+  for (size_t item = work.size() - std::min(work.size(), kEnoughKernels); item < work.size();
+       ++item) {
+    const Label& label = trace.label(work.event[item]);
+    const Picos time = trace.events.duration[work.event[item]];
+    if (label.op != kNone && trace.ops[label.op].cost.precision == Precision::k32Bit)
+      without_tf32 += label.traits.tensor_cores == false ? time : -time;
+    if (label.activity == Activity::kCopy)
+      on_device += label.traits.copies_to_device || label.traits.copies_to_host ? -time : time;
   }
-  return all;
+  const bool offers_tf32 = device->hardware.capability >= kFirstWithTf32 && !device->hardware.amd;
+  return {.copies_on_device = on_device > 0, .lacks_tf32 = offers_tf32 && without_tf32 > 0};
+}
+
+Setup SetupOf(const Trace& trace) {
+  Setup setup = SetupOfGpu(trace);
+  for (const Label& label : trace.labels) {
+    const NameTraits& traits = label.traits;
+    setup.has_loader |= label.activity == Activity::kInput;
+    setup.copies_pageable |= traits.copies_to_device && traits.pinned == false;
+    setup.copies_pinned |= traits.copies_to_device && traits.pinned == true;
+    setup.compiles |= traits.from_torch_compile;
+    setup.replays_graphs |= traits.launches_graph;
+    setup.ddp |= traits.from_ddp;
+    setup.fsdp |= traits.from_fsdp;
+  }
+  return setup;
 }
 
 class CycleFinder {
  public:
-  CycleFinder(const Trace& trace, const std::vector<DeviceActivity>& activities,
-              std::vector<StepId> steps, HostFacts& facts)
-      : trace_(trace),
-        activities_(activities),
+  // Without steps, `all` is the one cycle.
+  CycleFinder(const HostSources& sources, std::vector<StepId> steps, TimeRange all,
+              HostFacts& facts)
+      : sources_(sources),
+        trace_(sources.trace),
+        activities_(sources.activities),
         steps_(std::move(steps)),
-        facts_(facts),
-        host_(trace) {
+        facts_(facts) {
+    if (steps_.empty()) windows_.push_back(all);
     for (const StepId id : steps_) {
-      const Step& step = trace.steps[id];
+      const Step& step = trace_.steps[id];
       // Steps can overlap on a device, and no instant may count twice.
       if (!windows_.empty())
         windows_.back().end =
             std::clamp(step.time.start, windows_.back().start, windows_.back().end);
       windows_.push_back(
           {step.time.start, step.time.end + step.gap.value_or(MarkerOverhang(step))});
-      during_.Include(windows_.back());
     }
-    for (size_t i = 0; i < steps_.size(); ++i) {
-      facts.cycles.push_back({trace.steps[steps_[i]].number,
-                              ToMs(windows_[i].start - trace.extent.start),
-                              ToMs(windows_[i].end - trace.extent.start)});
+    for (size_t i = 0; i < windows_.size(); ++i) {
+      during_.Include(windows_[i]);
+      facts.cycles.push_back({steps_.empty() ? 0 : trace_.steps[steps_[i]].number,
+                              ToMs(windows_[i].start - trace_.extent.start),
+                              ToMs(windows_[i].end - trace_.extent.start)});
     }
+    replayed_ = graph::ChooseWindow(trace_, steps_, during_, sources.detail);
   }
 
-  void FillFacts(const std::vector<DeviceId>& devices) {
-    for (Cycle& cycle : facts_.cycles) cycle.by_device.resize(devices.size());
-    std::vector<Pauses> pauses(devices.size());
-    ParallelFor(devices.size(), [&](size_t i) { pauses[i] = AddDevice(devices[i], i); });
+  void FillFacts() {
+    const std::vector<DeviceId>& devices = facts_.device_ids;
+    for (Cycle& cycle : facts_.cycles) cycle.devices.resize(devices.size());
+    std::vector<DeviceOutcome> outcomes(devices.size());
+    std::vector<graph::DeviceTime> times(devices.size());
+    ParallelFor(devices.size(), [&](size_t i) { outcomes[i] = AddDevice(i, times[i]); });
     const auto count = static_cast<double>(devices.size());
     for (Cycle& cycle : facts_.cycles) {
-      for (const PartTimes& device : cycle.by_device) {
-        for (size_t part = 0; part < kParts; ++part) cycle.parts[part] += device[part] / count;
+      for (const DeviceCycle& device : cycle.devices) {
+        for (size_t part = 0; part < kParts; ++part)
+          cycle.parts[part] += device.parts[part] / count;
       }
     }
+    for (const DeviceOutcome& outcome : outcomes) {
+      for (size_t part = 0; part < kParts; ++part) {
+        facts_.other_in_steps[part] += outcome.other[part] - outcome.other_in_gaps[part];
+        facts_.other_in_gaps[part] += outcome.other_in_gaps[part];
+      }
+    }
+    ParallelFor(2, [&](size_t task) {
+      if (task == 0) return Describe(outcomes[0].pauses);
+      facts_.graph = graph::BuildGraph(trace_, sources_.host, sources_.arrivals, replayed_, times,
+                                       sources_.detail);
+      facts_.graph.lead_in = outcomes[0].lead_in;
+    });
+  }
+
+ private:
+  struct DeviceOutcome {
+    Pauses pauses;  // Only the first device's are kept.
+    PartTimes other{};
+    PartTimes other_in_gaps{};
+    PartTimes lead_in{};
+  };
+
+  void Describe(const Pauses& pauses) {
+    const std::vector<DeviceId>& devices = facts_.device_ids;
+    const auto count = static_cast<double>(devices.size());
     const IntervalSet& busy = activities_[devices[0]].busy();
     const Work& work = trace_.devices[devices[0]].work;
-    const auto cycles = static_cast<double>(steps_.size());
+    const auto cycles = static_cast<double>(windows_.size());
     const auto first_from = [&](Picos time) {
       return std::partition_point(work.event.begin(), work.event.end(),
                                   [&](EventId e) { return trace_.events.start[e] < time; });
@@ -163,21 +222,25 @@ class CycleFinder {
     facts_.work_items =
         static_cast<double>(first_from(during_.end) - first_from(during_.start)) / cycles;
 
-    facts_.staging = ToMs(pauses[0].staging.Covered(during_)) / cycles;
+    facts_.staging = ToMs(pauses.staging.Covered(during_)) / cycles;
     for (const DeviceId id : devices)
       facts_.barriers += ToMs(TimeAtBarriers(trace_, id).Covered(during_)) / cycles / count;
-    facts_.read = pauses[0].read;
+    facts_.read = pauses.read;
     facts_.loader = LongestWait(trace_, busy, TimesOfOwnInput(), Activity::kInput);
     facts_.compiled = LongestWait(trace_, busy, IntervalSet({during_}), Activity::kCompile);
     DescribeCompilations(trace_, during_, facts_);
     CountPythonCalls(trace_, busy, during_, facts_);
-    FindCycleContents(trace_, windows_, pauses[0].gap.Union(pauses[0].sync), facts_.cycles);
+    FindCycleContents(trace_, windows_, pauses.gap.Union(pauses.sync), facts_.cycles);
+    std::vector<TimeRange> windows = windows_;
+    windows[0].start = LeadIn().start;
+    FindHostShares(trace_, windows, pauses.gap, kHostGap, facts_);
+    FindHostShares(trace_, windows, pauses.sync, kSync, facts_);
   }
 
- private:
   // A lone step has no gap. The time from its marker's start to its first work, in which the host
   // may wait for the batch, is used as its gap.
   TimeRange LeadIn() const {
+    if (steps_.empty()) return {during_.start, during_.start};
     const Step& step = trace_.steps[steps_[0]];
     const bool stands_in = steps_.size() == 1 && !step.gap && step.marker.start < step.time.start;
     return {stands_in ? step.marker.start : step.time.start, step.time.start};
@@ -186,6 +249,7 @@ class CycleFinder {
   // A wait for input in a gap belongs to the step that follows. If that step is of another kind,
   // this returns the gap before the next step of this kind, or an empty range if there is none.
   std::optional<TimeRange> InputGapElsewhere(size_t index) const {
+    if (steps_.empty()) return std::nullopt;
     const Step& step = trace_.steps[steps_[index]];
     StepId last = steps_[index];
     for (StepId id = last + 1; id < trace_.steps.size(); ++id) {
@@ -212,6 +276,7 @@ class CycleFinder {
 
   // Devices that do not wait for each other drift apart, so each has its own bounds for a step.
   TimeRange WindowOn(const Device& device, size_t index) const {
+    if (steps_.empty()) return during_;
     const StepId id = steps_[index];
     const Step& step = trace_.steps[id];
     const TimeRange own = device.step_windows[id];
@@ -223,47 +288,73 @@ class CycleFinder {
             follows ? std::max(own.start, device.step_windows[id + 1].start) : own.end + *step.gap};
   }
 
-  Pauses AddDevice(DeviceId id, size_t column) {
+  // When the step's work ends on the device.
+  Picos StepEndOn(const Device& device, size_t index) const {
+    if (steps_.empty()) return during_.end;
+    const TimeRange own = device.step_windows[steps_[index]];
+    return own.exists() ? own.end : trace_.steps[steps_[index]].time.end;
+  }
+
+  DeviceOutcome AddDevice(size_t column, graph::DeviceTime& replayed) {
+    const DeviceId id = facts_.device_ids[column];
     const Device& device = trace_.devices[id];
+    const IntervalSet& busy = activities_[id].busy();
     TimeRange during = during_;
     during.Include(LeadIn());
     during.Include(WindowOn(device, 0));
-    during.Include(WindowOn(device, steps_.size() - 1));
-    const Picos longest_short_pause = std::min(
-        kLongestLaunchPause, windows_[windows_.size() / 2].duration() / kLaunchPauseDivisor);
-    Pauses pauses =
-        ExplainPauses(trace_, host_, device, activities_[id].busy(), during, longest_short_pause);
+    during.Include(WindowOn(device, windows_.size() - 1));
+    Pauses pauses = graph::ExplainPauses(trace_, sources_.host, device, busy, during,
+                                         windows_[windows_.size() / 2].duration());
+    DeviceOutcome outcome;
     PartTimer timer(activities_[id], pauses);
+    replayed.id = id;
     for (size_t i = 0; i < windows_.size(); ++i) {
-      PartTimes& times = facts_.cycles[i].by_device[column] = timer.Of(WindowOn(device, i));
+      DeviceCycle& cycle = facts_.cycles[i].devices[column];
+      cycle.window = WindowOn(device, i);
+      cycle.parts = timer.Of(cycle.window, &outcome.other);
+      if (const Picos end = StepEndOn(device, i); end < cycle.window.end)
+        timer.Of({end, cycle.window.end}, &outcome.other_in_gaps);
       if (const std::optional<TimeRange> gap = InputGapElsewhere(i)) {
-        times[kInput] =
-            std::max(0.0, times[kInput] - timer.Of(GapAfter(trace_.steps[steps_[i]]))[kInput]) +
-            timer.Of(*gap)[kInput];
+        const double next_steps = timer.Of(GapAfter(trace_.steps[steps_[i]]))[kInput];
+        cycle.parts[kInput] =
+            std::max(0.0, cycle.parts[kInput] - next_steps) + timer.Of(*gap)[kInput];
+        if (column == 0) facts_.input_moved = true;
       }
+      if (i < replayed_.cycles) replayed.cycles.push_back(cycle.window);
     }
-    if (!trace_.steps[steps_.back()].gap) {
-      PartTimes usual = UsualGap(trace_, steps_, timer);
-      if (const std::optional<TimeRange> gap = InputGapElsewhere(0))
-        usual[kInput] = timer.Of(*gap)[kInput];
-      const PartTimes lead = timer.Of(LeadIn());
-      for (const Part part : {kInput, kHostGap}) usual[part] += lead[part];
-      const Picos end = trace_.steps[steps_.back()].time.end;
-      const PartTimes seen = timer.Of({end, windows_.back().end});
-      for (size_t part = 0; part < kParts; ++part)
-        facts_.cycles.back().by_device[column][part] += std::max(0.0, usual[part] - seen[part]);
-    }
-    if (column > 0) return {};  // Only the first device's pauses are used later.
-    return pauses;
+    if (!steps_.empty() && !trace_.steps[steps_.back()].gap)
+      outcome.lead_in = AddLastGap(timer, facts_.cycles.back().devices[column].parts);
+    AddWorkloads(trace_, device, steps_, column, facts_.cycles);
+    if (replayed_.cycles > 0) replayed.idle = ListIdleTime(trace_, pauses, busy, replayed_.time);
+    if (column == 0) outcome.pauses = std::move(pauses);
+    return outcome;
   }
 
+  // The capture ends before the last step's gap does. Returns the waits of a lone step's lead-in.
+  PartTimes AddLastGap(PartTimer& timer, PartTimes& cycle) const {
+    PartTimes usual = UsualGap(trace_, steps_, timer);
+    if (const std::optional<TimeRange> gap = InputGapElsewhere(0))
+      usual[kInput] = timer.Of(*gap)[kInput];
+    const PartTimes lead = timer.Of(LeadIn());
+    const PartTimes seen = timer.Of({trace_.steps[steps_.back()].time.end, windows_.back().end});
+    PartTimes added{};
+    for (const Part part : {kInput, kHostGap}) {
+      usual[part] += lead[part];
+      added[part] = std::max(0.0, lead[part] - seen[part]);
+    }
+    for (size_t part = 0; part < kParts; ++part)
+      cycle[part] += std::max(0.0, usual[part] - seen[part]);
+    return added;
+  }
+
+  const HostSources& sources_;
   const Trace& trace_;
   const std::vector<DeviceActivity>& activities_;
   std::vector<StepId> steps_;
   HostFacts& facts_;
-  HostActivity host_;
   std::vector<TimeRange> windows_;
   TimeRange during_ = TimeRange::Nothing();
+  graph::Window replayed_;
 };
 
 }  // namespace
@@ -278,41 +369,45 @@ PartTimes MedianParts(const HostFacts& host) {
   return medians;
 }
 
-HostFacts GatherFacts(const Trace& trace, const std::vector<DeviceActivity>& activities,
-                      const StepFilter& filter) {
-  const TypicalSteps typical = FindTypicalSteps(trace, filter.Kept(trace));
-  HostFacts facts{trace.host,
-                  typical.kind,
-                  trace.steps_inferred,
-                  trace.framework,
-                  trace.device_kind,
-                  std::ranges::any_of(trace.tracks, &Track::drives),
-                  trace.unread_device_events,
-                  std::ranges::any_of(trace.labels, [&](const Label& label) {
-                    return label.traits.profiler_step && label.subject == typical.kind;
-                  })};
+HostFacts GatherFacts(const HostSources& sources, const TypicalSteps& typical) {
+  const Trace& trace = sources.trace;
+  const auto is_bare_marker = [&](const Label& label) {
+    return label.traits.profiler_step && label.subject == typical.kind;
+  };
+  HostFacts facts{.host = trace.host,
+                  .kind = typical.kind,
+                  .steady = typical.steady || trace.steps.empty(),
+                  .has_steps = !trace.steps.empty(),
+                  .steps_inferred = trace.steps_inferred,
+                  .framework = trace.framework,
+                  .device_kind = trace.device_kind,
+                  .host_recorded = std::ranges::any_of(trace.tracks, &Track::drives),
+                  .unread_device_events = trace.unread_device_events,
+                  .kind_unknown = std::ranges::any_of(trace.labels, is_bare_marker),
+                  .span = ToMs(trace.extent.duration()),
+                  .setup = SetupOf(trace),
+ .names = std::vector<HostName>(1)};
   std::vector<StepId> steps;
-  for (StepId id = 0; typical.steady && id < trace.steps.size(); ++id) {
-    if (typical.used[id]) steps.push_back(id);
+  TimeRange all = TimeRange::Nothing();
+  for (StepId id = 0; id < typical.used.size(); ++id) {
+    if (!typical.used[id]) continue;
+    steps.push_back(id);
+    all.Include(trace.steps[id].time);
   }
   std::vector<Picos> busy(trace.devices.size());
-  for (DeviceId id = 0; !steps.empty() && id < busy.size(); ++id) {
-    if (trace.devices[id].times_steps())
-      busy[id] = activities[id].busy().Covered(
-          {trace.steps[steps.front()].time.start, trace.steps[steps.back()].time.end});
+  for (DeviceId id = 0; id < busy.size(); ++id) {
+    if (!trace.devices[id].times_steps()) continue;
+    const IntervalSet& time = sources.activities[id].busy();
+    busy[id] = facts.has_steps ? (all.exists() ? time.Covered(all) : 0) : time.total();
   }
   const Picos busiest = busy.empty() ? 0 : std::ranges::max(busy);
-  std::vector<DeviceId> devices;
   for (DeviceId id = 0; id < busy.size(); ++id) {
     if (busy[id] <= busiest / kHelperDeviceDivisor) continue;
-    devices.push_back(id);
+    facts.device_ids.push_back(id);
     facts.devices.emplace_back(trace.devices[id].name);
+    if (!facts.has_steps) all.Include(sources.activities[id].span());
   }
-  ParallelFor(2, [&](size_t task) {
-    if (task == 1) facts.allocators = DescribeAllocators(trace);
-    if (task == 0 && !devices.empty())
-      CycleFinder(trace, activities, steps, facts).FillFacts(devices);
-  });
+  if (!facts.devices.empty()) CycleFinder(sources, steps, all, facts).FillFacts();
   return facts;
 }
 

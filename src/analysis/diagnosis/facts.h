@@ -1,35 +1,20 @@
 #pragma once
 
 #include <array>
-#include <numeric>
 #include <string>
 #include <vector>
 
 #include "analysis/common/breakdown.h"
 #include "analysis/common/selection.h"
+#include "graph/build.h"
 
-// What the rules know of one host. Durations are in milliseconds, and so are points in time, which
-// count from the host's first event.
+// What the rules know of one kind of step on one host. Durations are in milliseconds, and so are
+// points in time, which count from the host's first event.
 namespace stepscope::diagnosis {
 
-// Each instant of a device's time is in exactly one part.
-enum Part : uint8_t {
-  kCompute,
-  kCommunication,
-  kCopy,  // This includes idle time in which the host prepares a copy.
-  kInput,
-  kCompile,
-  // The following parts divide the breakdown's "other".
-  kSync,         // Idle since the host read a value back.
-  kHostGap,      // Idle in a long pause, waiting for the host.
-  kLaunch,       // Idle in a short pause, or while the host dispatches.
-  kUnexplained,  // Idle with work queued, or busy with work of no known kind.
-  kParts,
-};
-
-struct PartTimes : std::array<double, kParts> {
-  double Total() const { return std::accumulate(begin(), end(), 0.0); }
-};
+using graph::Part;
+using graph::PartTimes;
+using enum graph::Part;
 
 // The name of the NamedTime that stands for an evaluation between training steps.
 constexpr std::string_view kEvaluation = "evaluation";
@@ -39,40 +24,86 @@ struct NamedTime {
   std::string name;
   double time = 0;
   double idle = 0;    // How much of that time is in the parts kSync and kHostGap.
-  bool rare = false;  // Most cycles lack it.
+  size_t cycles = 0;  // How many cycles have it.
 };
 
-// A cycle is a steady step together with the gap that follows it.
+// A range or a call on the host.
+struct HostName {
+  std::string text;
+  bool is_frame = false;
+  bool updates = false;  // It is an optimizer's step.
+  bool collects_garbage = false;
+  bool saves = false;
+};
+
+// Where the host was, from the outside in: the user's outermost and innermost range, the call that
+// this made, and the operator or runtime call inside that.
+enum Level : uint8_t { kOuterRange, kInnerRange, kCall, kInnerCall, kLevels };
+
+// Time in which the devices wait for the host. Its names index HostFacts::names, where 0 is none.
+struct HostShare {
+  Part part = kHostGap;  // Or else kSync.
+  std::array<uint32_t, kLevels> names{};
+  double time = 0;
+};
+
+// How much a device was given to do. Zero is unknown.
+struct Workload {
+  double flops = 0;
+  double blocks = 0;  // In the grids of its kernels.
+  double items = 0;   // Kernels or ops.
+};
+
+struct DeviceCycle {
+  PartTimes parts{};
+  TimeRange window;
+  Workload work;
+};
+
+// A cycle is a steady step together with the gap that follows it, or a whole capture without steps.
 struct Cycle {
   int64_t number = 0;
   double start = 0;
   double end = 0;
   PartTimes parts{};  // The mean over devices. Rules take out the time that they claim.
-  std::vector<PartTimes> by_device;
+  std::vector<DeviceCycle> devices;
   std::vector<NamedTime> named_times;
-  double flops = 0;
+  std::vector<HostShare> host_shares;
 };
 
-struct AllocatorFacts {
-  std::string host;
-  std::string name;
-  double peak = 0;
-  double capacity = 0;
-  double peak_time = 0;
-  double growth = 0;  // In bytes for each step.
+// What the job is seen to use, so that advice does not ask for it.
+struct Setup {
+  bool has_loader = false;
+  bool copies_pageable = false;  // Some copy to a device is from memory that is not pinned.
+  bool copies_pinned = false;
+  bool copies_on_device = false;  // Most of a GPU's copying is not to or from the host.
+  bool lacks_tf32 = false;        // 32-bit matrix products leave their GPU's tensor cores unused.
+  bool compiles = false;
+  bool replays_graphs = false;
+  bool ddp = false;
+  bool fsdp = false;
 };
 
 struct HostFacts {
   std::string host;
   std::string kind;
+  bool steady = true;
+  bool has_steps = true;
   bool steps_inferred = false;
   Framework framework = Framework::kUnknown;
   DeviceKind device_kind = DeviceKind::kCpu;
   bool host_recorded = false;
   bool unread_device_events = false;
   bool kind_unknown = false;  // The steps' markers do not say which kind of step they are.
+  // Other kinds of step come between these, and a wait for input was moved to the step that it
+  // feeds.
+  bool input_moved = false;
+  double span = 0;  // Of the whole capture.
+  Setup setup;
   std::vector<std::string> devices;
-  std::vector<Cycle> cycles;  // Empty without steady steps that have device work.
+  std::vector<DeviceId> device_ids;
+  std::vector<Cycle> cycles;  // Empty without device work.
+  std::vector<HostName> names;
 
   // The names behind most of the parts kInput, kCompile and kSync.
   std::string loader;
@@ -86,13 +117,27 @@ struct HostFacts {
   double staging = 0;     // The time in kCopy in which the host prepares the copy.
   double idle_python_calls = 0;
 
-  std::vector<AllocatorFacts> allocators;
+  // What the breakdown counts as "other", summed over cycles and devices. Here kCopy is the time in
+  // which the host prepares a copy.
+  PartTimes other_in_steps{};
+  PartTimes other_in_gaps{};
+
+  graph::HostGraph graph;  // Of the first cycles.
 };
 
 // The median of each part over the host's cycles.
 PartTimes MedianParts(const HostFacts& host);
 
-HostFacts GatherFacts(const Trace& trace, const std::vector<DeviceActivity>& activities,
-                      const StepFilter& filter);
+// What GatherFacts needs that is the same for every kind of step.
+struct HostSources {
+  const Trace& trace;
+  const std::vector<DeviceActivity>& activities;
+  const graph::HostActivity& host;
+  const graph::HostArrivals& arrivals;
+  const graph::Detail& detail;
+};
+
+// Takes steps of one kind. For a capture without steps, `typical` is empty.
+HostFacts GatherFacts(const HostSources& sources, const TypicalSteps& typical);
 
 }  // namespace stepscope::diagnosis

@@ -10,7 +10,7 @@ namespace stepscope::diagnosis {
 namespace {
 
 const UnprofiledSteps* Matching(const HostFacts& host, const std::vector<UnprofiledSteps>& all) {
-  if (host.steps_inferred) return nullptr;
+  if (host.steps_inferred || !host.has_steps) return nullptr;
   const auto found = std::find_if(all.begin(), all.end(), [&](const UnprofiledSteps& steps) {
     return host.kind_unknown ? steps.captured : steps.kind == host.kind;
   });
@@ -31,24 +31,26 @@ double UsualCycle(const HostFacts& host) {
 }
 
 // Takes the time from the parts in proportion to their sizes, and returns what is left of it.
-double TakeFrom(PartTimes& times, std::span<const Part> parts, double time) {
+double TakeFrom(JobFacts& job, size_t host, Cycle& cycle, std::span<const Part> parts,
+                double time) {
   double held = 0;
-  for (const Part part : parts) held += times[part];
+  for (const Part part : parts) held += cycle.parts[part];
   if (held <= 0) return time;
   const double taken = std::min(held, time);
-  for (const Part part : parts) times[part] *= 1 - taken / held;
+  for (const Part part : parts) job.Take(host, cycle, part, cycle.parts[part] * taken / held);
   return time - taken;
 }
 
 // A profiler slows launches most, and then the host's other work, which on a CPU includes the ops.
 // Whatever remains is taken to be waiting for other hosts that the profiler slows.
-void TakeOut(PartTimes& times, double time, DeviceKind device) {
+void TakeOut(JobFacts& job, size_t host, Cycle& cycle, double time) {
   constexpr std::array kHostParts{kHostGap, kSync, kInput, kUnexplained};
   constexpr std::array kCpuParts{kHostGap, kSync, kInput, kUnexplained, kCopy, kCompute};
-  time = TakeFrom(times, std::array{kLaunch}, time);
-  time = device == DeviceKind::kCpu ? TakeFrom(times, kCpuParts, time)
-                                    : TakeFrom(times, kHostParts, time);
-  TakeFrom(times, std::array{kCommunication}, time);
+  time = TakeFrom(job, host, cycle, std::array{kLaunch}, time);
+  time = job.hosts[host].device_kind == DeviceKind::kCpu
+             ? TakeFrom(job, host, cycle, kCpuParts, time)
+             : TakeFrom(job, host, cycle, kHostParts, time);
+  TakeFrom(job, host, cycle, std::array{kWaiting, kCommunication}, time);
 }
 
 }  // namespace
@@ -68,8 +70,7 @@ ProfilerCost DiscountProfiler(JobFacts& job, const std::vector<UnprofiledSteps>&
     HostFacts& host = job.hosts[i];
     const double own = std::max(cycles[i] - steps->usual, 0.0);
     for (Cycle& cycle : host.cycles) {
-      TakeOut(cycle.parts, own, host.device_kind);
-      for (PartTimes& times : cycle.by_device) TakeOut(times, own, host.device_kind);
+      TakeOut(job, i, cycle, own);
       total += cycle.parts.Total();
       ++count;
     }

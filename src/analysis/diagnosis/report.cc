@@ -5,6 +5,7 @@
 
 #include "analysis/analysis.h"
 #include "analysis/common/host_steps.h"
+#include "analysis/diagnosis/details.h"
 #include "analysis/diagnosis/verdict.h"
 #include "analysis/ops/op_totals.h"
 #include "analysis/ops/top_ops.h"
@@ -89,12 +90,7 @@ const Schema<Overview> kSummary{
       "utilizations."},
      {"verdict", Unit::kText, &Overview::verdict, diagnosis::kVerdictMeaning}}};
 
-struct PartRow {
-  std::string_view part;
-  std::optional<double> step;
-  std::optional<double> gap;
-  std::optional<double> capture;
-};
+using diagnosis::PartRow;
 
 const Schema<PartRow> kBreakdown =
     Schema<PartRow>(
@@ -133,8 +129,7 @@ class Report : public Analysis {
     std::optional<int64_t> origin_unix_ns;
     std::vector<Breakdown> devices;
     HostSteps steps;
-    OpTotals ops;
-    diagnosis::HostFacts facts;
+    diagnosis::Evidence evidence;
   };
 
   using Analysis::Analysis;
@@ -147,10 +142,11 @@ class Report : public Analysis {
       summary.models.emplace(trace.devices[id].model);
       summary.devices.push_back(activities[id].During(activities[id].span()));
     }
-    const std::array<std::function<void()>, 3> tasks{
-        [&] { summary.facts = diagnosis::GatherFacts(trace, activities, steps_); },
-        [&] { summary.steps = SummarizeSteps(trace, activities, steps_); },
-        [&] { summary.ops = OpTotals(trace, steps_, {.peaks = peaks_}); }};
+    const std::array<std::function<void()>, 2> tasks{
+        [&] {
+          summary.evidence = {trace, activities, steps_, peaks_, diagnosis::NeedsOfVerdict()};
+        },
+        [&] { summary.steps = SummarizeSteps(trace, activities, steps_); }};
     ParallelFor(tasks.size(), [&](size_t i) { tasks[i](); });
     return summary;
   }
@@ -163,8 +159,7 @@ class Report : public Analysis {
     models_.merge(host.models);
     for (const Breakdown& device : host.devices) capture_.Add(device);
     ExtendSpan(host);
-    ops_.Add(host.ops);
-    facts_.push_back(std::move(host.facts));
+    evidence_.Add(std::move(host.evidence));
     if (host.steps.count > 0) hosts_.push_back(std::move(host.steps));
   }
 
@@ -178,8 +173,8 @@ class Report : public Analysis {
     for (const PartRow& part : parts) span += part.capture.value_or(0);
     if (span > 0) overview_.busy_fraction = 1 - capture_.Of(&Breakdown::idle).value_or(0) / span;
 
-    diagnosis::Verdict verdict =
-        diagnosis::MakeVerdict(std::move(facts_), ops_.Rows(), ops_.peaks(), request_.unprofiled);
+    Table details = diagnosis::DetailsOf(parts, evidence_, overview_.step_kind);
+    diagnosis::Verdict verdict = diagnosis::MakeVerdict(evidence_, request_.unprofiled);
     overview_.profiler = verdict.profiler;
     DescribeCost();
     overview_.verdict = verdict.name;
@@ -187,8 +182,11 @@ class Report : public Analysis {
     result.tables.push_back(kSummary.Fill({overview_}));
     result.tables.push_back(std::move(verdict.findings));
     result.tables.push_back(kBreakdown.Fill(parts));
-    result.tables.push_back(TopOps(ops_, request_.options.Get(kTopOption).value_or(kTopOps)));
+    result.tables.push_back(
+        TopOps(evidence_.ops, request_.options.Get(kTopOption).value_or(kTopOps)));
     result.tables.push_back(std::move(verdict.checks));
+    result.tables.push_back(std::move(details));
+    result.tables.push_back(std::move(verdict.measurements));
     const double median = overview_.step.median.value_or(0);
     if (overview_.step.max > kUnevenStepRatio * median ||
         overview_.step.min.value_or(0) < median / kUnevenStepRatio) {
@@ -199,8 +197,8 @@ class Report : public Analysis {
     if (hosts_.empty() && !steps_.active() && overview_.devices > 0) {
       result.caveats.Add("no-steps", kNoStepsMessage);
     }
-    WarnIfRatesWithheld(ops_, result.caveats, kNotableDoubtShare);
-    WarnIfConcurrent(ops_, result.caveats);
+    WarnIfRatesWithheld(evidence_.ops, result.caveats, kNotableDoubtShare);
+    WarnIfConcurrent(evidence_.ops, result.caveats);
   }
 
  private:
@@ -263,13 +261,13 @@ class Report : public Analysis {
   }
 
   void DescribeCost() {
-    const CostTotal cost = ops_.StepCost();
+    const CostTotal cost = evidence_.ops.StepCost();
     const double cycle = overview_.step.mean.value_or(0) + overview_.gap.value_or(0) -
                          overview_.profiler.added.value_or(0);
     overview_.flops = cost.flops;
-    overview_.flop_utilization = cost.FlopUtilization(cycle, ops_.peaks());
-    overview_.bandwidth_utilization = cost.BandwidthUtilization(cycle, ops_.peaks());
-    overview_.uncosted = ops_.UncostedShare();
+    overview_.flop_utilization = cost.FlopUtilization(cycle, evidence_.ops.peaks());
+    overview_.bandwidth_utilization = cost.BandwidthUtilization(cycle, evidence_.ops.peaks());
+    overview_.uncosted = evidence_.ops.UncostedShare();
   }
 
   PeakFinder peaks_{request_};
@@ -277,8 +275,7 @@ class Report : public Analysis {
   std::set<std::string> models_;
   MeanBreakdown capture_;
   std::vector<HostSteps> hosts_;
-  std::vector<diagnosis::HostFacts> facts_;
-  OpTotals ops_;
+  diagnosis::Evidence evidence_;
   std::optional<PicoSum> start_;
   std::optional<PicoSum> end_;
   Picos longest_span_ = 0;
@@ -288,13 +285,14 @@ class Report : public Analysis {
 }  // namespace
 
 Command DeclareReport() {
-  return {.name = "report",
-          .summary = "Where the step time went: breakdown, findings and top ops.",
-          .options = {kPeakFlopsOption, kPeakBandwidthOption},
-          .tables = {kSummary.spec(), diagnosis::FindingsSpec(), kBreakdown.spec(), TopOpsSpec(),
-                     diagnosis::ChecksSpec()},
-          .work = Start<Report>,
-          .screen = {.layout = Screen::Layout::kReport}};
+  return {
+      .name = "report",
+      .summary = "Where the step time went: breakdown, findings and top ops.",
+      .options = {kPeakFlopsOption, kPeakBandwidthOption},
+      .tables = {kSummary.spec(), diagnosis::FindingsSpec(), kBreakdown.spec(), TopOpsSpec(),
+                 diagnosis::ChecksSpec(), diagnosis::DetailsSpec(), diagnosis::MeasurementsSpec()},
+      .work = Start<Report>,
+      .screen = {.layout = Screen::Layout::kReport}};
 }
 
 }  // namespace stepscope

@@ -38,43 +38,135 @@ double JobFacts::OpTimeScale() const {
   return std::min(1.0, CostOn(hosts[0], kCompute).mean / sum);
 }
 
-Finding& JobFacts::Add(double cost, const HostFacts& host, const Cycle& cycle, Finding texts) {
+std::string JobFacts::PerStep(double ms) const {
+  return FormatMs(ms) + (hosts[0].has_steps ? " a step" : " in all");
+}
+
+std::string JobFacts::NameOf(size_t host, size_t device) const {
+  const HostFacts& facts = hosts[host];
+  return facts.devices.size() == 1 ? facts.host : facts.host + ' ' + facts.devices[device];
+}
+
+const graph::Arrival& JobFacts::ArrivalOf(const CycleArrival& at) const {
+  return all_arrivals[graph.hosts()[at.host].source].arrivals[at.arrival];
+}
+
+const graph::Channel& JobFacts::ChannelOf(const CycleArrival& at) const {
+  return all_arrivals[graph.hosts()[at.host].source].channels[ArrivalOf(at).channel];
+}
+
+const graph::Match& JobFacts::MatchOf(const CycleArrival& at) const {
+  return matching->matches[graph.hosts()[at.host].source][at.arrival];
+}
+
+size_t JobFacts::MembersOf(const CycleArrival& at) const {
+  const uint32_t rendezvous = MatchOf(at).rendezvous;
+  return rendezvous == kNone ? 1 : matching->rendezvous[rendezvous].members.size();
+}
+
+bool JobFacts::LacksMembers() const {
+  if (hosts.size() == 1 && hosts[0].devices.size() == 1) return true;
+  return std::ranges::any_of(arrivals, [&](const CycleArrival& at) {
+    const graph::Channel& channel = ChannelOf(at);
+    return !channel.is_pair() && MembersOf(at) < channel.group_size.value_or(0);
+  });
+}
+
+Finding& JobFacts::Add(double measured, const HostFacts& host, const Cycle& cycle, Finding texts) {
   Finding& added = findings.emplace_back(std::move(texts));
-  added.cost = cost;
-  added.high = IsHigh(cost);
-  std::tie(added.host, added.step, added.start, added.end) =
-      std::tie(host.host, cycle.number, cycle.start, cycle.end);
+  added.measured = added.certain = measured;
+  std::tie(added.host, added.start, added.end) = std::tie(host.host, cycle.start, cycle.end);
+  if (host.has_steps) added.step = cycle.number;
+  fix = &added.fix;
+  fix->change.hosts.resize(hosts.size());
   return added;
 }
 
 Finding& JobFacts::Add(const PartCost& cost, Finding texts) {
   Finding& added = Add(cost.mean, *cost.host, *cost.worst, std::move(texts));
-  added.high = IsHigh(cost.lower_bound);
-  added.large = cost.mean >= mean_cycle * kLargeShare;
+  added.certain = cost.lower_bound;
+  added.varies = !IsHigh(cost.lower_bound);
+  added.measurements.push_back({"least_mean_ms", cost.lower_bound});
   return added;
 }
 
+double JobFacts::TakeFromDevice(size_t host, Cycle& cycle, size_t device, Part part, double ms) {
+  double& held = cycle.devices[device].parts[part];
+  const double taken = std::clamp(ms, 0.0, held);
+  const size_t devices = cycle.devices.size();
+  held -= taken;
+  cycle.parts[part] = std::max(0.0, cycle.parts[part] - taken / static_cast<double>(devices));
+  // A replay works out for itself how long members wait for each other.
+  if (fix == nullptr || taken == 0 || part == kWaiting) return taken;
+  const std::vector<Cycle>& cycles = hosts[host].cycles;
+  const std::vector<PartTimes>& whole = unclaimed[host];
+  fix->claimed += taken / static_cast<double>(cycles.size() * devices);
+  const size_t place = static_cast<size_t>(&cycle - cycles.data()) * devices + device;
+  if (place >= whole.size()) return taken;
+  fix->claimed_in_graph += taken / static_cast<double>(whole.size());
+  if (!fix->removes_claims) return taken;
+  std::vector<graph::PartFactors>& factors = fix->change.hosts[host].by_cycle;
+  factors.resize(whole.size());
+  factors[place][part] = std::max(0.0, factors[place][part] - taken / whole[place][part]);
+  return taken;
+}
+
+double JobFacts::Take(size_t host, Cycle& cycle, Part part, double ms) {
+  const double taken = std::clamp(ms, 0.0, cycle.parts[part]);
+  const double share = taken == 0 ? 0 : taken / cycle.parts[part];
+  for (size_t device = 0; share > 0 && device < cycle.devices.size(); ++device)
+    TakeFromDevice(host, cycle, device, part, cycle.devices[device].parts[part] * share);
+  return taken;
+}
+
 void JobFacts::Claim(const HostFacts& host, Part part) {
-  for (const std::vector<Cycle*>& row : SharedCycles()) {
-    const PartTimes claimed = row[&host - hosts.data()]->parts;
-    // The wait shows on another host as time in some other part, beyond this host's own.
-    const auto release = [&](PartTimes& times) {
-      double left = claimed[part] - times[part];
-      for (const Part other : {kCommunication, kInput, kSync, kHostGap, kLaunch, kCopy}) {
-        const double taken = std::min(left, times[other] - claimed[other]);
-        if (other == part || taken <= 0) continue;
-        times[other] -= taken;
+  const size_t index = &host - hosts.data();
+  double masked = 0;
+  const std::vector<std::vector<Cycle*>> shared = SharedCycles();
+  for (const std::vector<Cycle*>& row : shared) {
+    const PartTimes claimed = row[index]->parts;
+    double most = 0;
+    // Another host waits for this one, unless it loses as much time in some other way.
+    for (size_t other = 0; other < row.size(); ++other) {
+      double left = claimed[part] - row[other]->parts[part];
+      double own_loss = 0;
+      for (const Part lost : {kWaiting, kCommunication, kInput, kSync, kHostGap, kLaunch, kCopy}) {
+        if (lost == part || other == index) continue;
+        const double taken =
+            Take(other, *row[other], lost, std::min(left, row[other]->parts[lost] - claimed[lost]));
         left -= taken;
+        own_loss += lost == kWaiting || lost == kCommunication ? 0 : taken;
       }
-    };
-    for (Cycle* each : row) {
-      if (each == row[&host - hosts.data()]) continue;
-      release(each->parts);
-      std::for_each(each->by_device.begin(), each->by_device.end(), release);
+      most = std::max(most, own_loss);
     }
+    masked += most / static_cast<double>(shared.size());
   }
-  for (HostFacts& each : hosts) {
-    for (Cycle& one : each.cycles) one.parts[part] = 0;
+  if (masked >= mean_cycle * kNotableShare) {
+    findings.back().evidence += fmt::format(
+        " Other hosts lose {} in other ways meanwhile, and the gain needs that fixed too.",
+        PerStep(masked));
+  }
+  for (size_t each = 0; each < hosts.size(); ++each) {
+    for (Cycle& cycle : hosts[each].cycles) Take(each, cycle, part, INFINITY);
+  }
+}
+
+void JobFacts::SpeedUp(const std::vector<std::pair<const OpRow*, double>>& shares) {
+  // Several rows can have one name and scope, and their nodes are not told apart.
+  HashMap<uint64_t, std::pair<double, double>> saved_and_all;
+  for (const auto& [op, share] : shares)
+    saved_and_all[graph::OpKeyOf(op->key.name, op->key.scope)].first +=
+        op->per_step.value_or(0) * share;
+  for (const OpRow& op : ops) {
+    const auto found = saved_and_all.find(graph::OpKeyOf(op.key.name, op.key.scope));
+    if (found != saved_and_all.end()) found.value().second += op.per_step.value_or(0);
+  }
+  for (size_t host = 0; host < hosts.size(); ++host) {
+    fix->change.hosts[host].by_task =
+        Collect(graph.hosts()[host].tasks, [&](const graph::Task& task) {
+          const auto [saved, all] = FindOr(saved_and_all, task.op_key, {0, 0});
+          return all > 0 && task.activity != Activity::kCommunication ? 1 - saved / all : 1;
+        });
   }
 }
 
@@ -89,22 +181,6 @@ PartCost CostOn(const HostFacts& host, Part part) {
 
 std::vector<PartCost> JobFacts::Costs(Part part) const {
   return Collect(hosts, [&](const HostFacts& host) { return CostOn(host, part); });
-}
-
-std::string RangeCovering(const HostFacts& host, double idle_per_cycle, double share) {
-  std::map<std::string_view, NamedTime> totals;
-  for (const Cycle& cycle : host.cycles) {
-    for (const NamedTime& named : cycle.named_times) {
-      totals[named.name].time += named.time;
-      totals[named.name].idle += named.idle;
-    }
-  }
-  const double enough = share * idle_per_cycle * static_cast<double>(host.cycles.size());
-  std::string_view best;
-  for (const auto& [name, total] : totals) {
-    if (total.idle >= enough && (best.empty() || total.time < totals[best].time)) best = name;
-  }
-  return std::string(best);
 }
 
 std::string ByFramework(const HostFacts& host, const FrameworkTexts& texts) {

@@ -1,63 +1,49 @@
 #include "analysis/diagnosis/verdict.h"
 
 #include <algorithm>
-#include <map>
 
 #include "analysis/common/rows.h"
 
 namespace stepscope::diagnosis {
 
-// Each rule is defined in its own file in rules/.
-// NOLINTBEGIN(readability-redundant-declaration): clang-tidy reads several files as one.
-using RuleFunction = Unchecked(JobFacts&);
-RuleFunction FindRecompile, FindStraggler, FindInputBound, FindSlowStep, FindHostSync,
-    FindPythonTracer, FindHostGap, FindExposedCommunication, FindLaunchBound, FindCopyBound,
-    FindUnfusedOps, FindLowUtilization, FindMemoryPressure;
-// NOLINTEND(readability-redundant-declaration)
-
 namespace {
 
-struct Rule {
-  std::string_view code;
-  RuleFunction* find;
-  bool needs_steps = true;
-};
-
-// Rules run in this order, so an earlier rule claims time before a later one can.
-constexpr auto kRules =
-    std::to_array<Rule>({{"recompile", FindRecompile},
-                         {"straggler", FindStraggler},
-                         {"input-bound", FindInputBound},
-                         {"slow-step", FindSlowStep},
-                         {"host-sync", FindHostSync},
-                         {"python-tracer", FindPythonTracer},
-                         {"host-gap", FindHostGap},
-                         {"exposed-communication", FindExposedCommunication},
-                         {"launch-bound", FindLaunchBound},
-                         {"copy-bound", FindCopyBound},
-                         {"unfused-ops", FindUnfusedOps},
-                         {"low-utilization", FindLowUtilization},
-                         {"memory-pressure", FindMemoryPressure, /*needs_steps=*/false}});
+// If a fix gains less than this share of the time that is lost, the evidence says so.
+constexpr double kRealizedShare = 0.7;
 
 struct FindingRow : Finding {
-  double share;
+  std::string kind;
+  bool high = false;
+  double share = 0;
+  std::optional<double> predicted;
 };
 
 const Schema<FindingRow> kFindings{
     "findings",
-    "Why the step is slow, costliest first. No time is in two findings.",
+    "Why the step is slow, by what a fix would gain. The kind of step with the most time comes "
+    "first. No time is in two findings.",
     {{"code", Unit::kText, &Finding::code, "One of the codes in `checks`."},
      {"severity", Unit::kText,
-      [](const Finding& f) { return std::string_view(f.high ? "high" : "low"); },
+      [](const FindingRow& f) { return std::string_view(f.high ? "high" : "low"); },
       "high if fixing it should gain a tenth of the step, beyond noise. Otherwise low."},
      {"cost_ms", Unit::kMs, &Finding::cost,
-      "The time that it adds to the mean steady step and its gap."},
+      "What fixing it would gain in the mean steady step and its gap, by replay. If predicted_ms "
+      "is "
+      "null, this is measured_ms."},
      {"share", Unit::kFraction, &FindingRow::share,
       "cost_ms as a share of the mean steady step and its gap."},
      {"subject", Unit::kText, &Finding::subject,
       "The annotation, host, program, op or scope at fault."},
      {"evidence", Unit::kText, &Finding::evidence, "What was measured, and where to look."},
      {"advice", Unit::kText, &Finding::advice, "What to try."},
+     {"kind", Unit::kText, &FindingRow::kind, "The kind of step. Null in a capture without steps.",
+      kDetail},
+     {"measured_ms", Unit::kMs, &Finding::measured,
+      "The time that the devices are seen to lose to it, in the mean step and its gap.", kDetail},
+     {"predicted_ms", Unit::kMs, &FindingRow::predicted,
+      "The mean step and its gap after the fix. Null if it could not be replayed.", kDetail},
+     {"cause", Unit::kText, &Finding::cause,
+      "Why a straggler is slow: slow-device, more-work or host.", kDetail},
      {"host", Unit::kText, &Finding::host, "The host on which the evidence is clearest.", kDetail},
      {"step", Unit::kInteger, &Finding::step,
       "The number of the step in which the evidence is clearest.", kDetail},
@@ -66,93 +52,124 @@ const Schema<FindingRow> kFindings{
      {"end_ms", Unit::kMs, &Finding::end, "When the evidence ends, from that host's first event.",
       kDetail}}};
 
-struct Check {
-  std::string_view code;
-  std::string_view outcome;
-  std::string_view reason;
-};
-
 const Schema<Check> kChecks =
     Schema<Check>(
-        "checks", "One row for each rule.",
+        "checks", "One row for each rule, for the kind of step with the most time.",
         {{"code", Unit::kText, &Check::code, "The code that the rule gives its findings."},
-         {"outcome", Unit::kText, &Check::outcome, "found, clear or unchecked."},
-         {"reason", Unit::kText, &Check::reason,
-          "Why the rule could not check, if the outcome is unchecked."}})
+         {"outcome", Unit::kText, &Check::outcome, "found, clear, unsure or unchecked."},
+         {"reason", Unit::kText, &Check::reason, "Why the outcome is unsure or unchecked."}})
         .Indivisible();
 
-JobFacts CombineHosts(std::vector<HostFacts> hosts, std::vector<OpRow> ops, const Peaks& peaks) {
-  JobFacts job{.ops = std::move(ops), .peaks = peaks};
-  std::map<std::string, std::pair<double, double>> time_and_count;  // By kind of step.
-  for (const HostFacts& host : hosts) {
-    job.allocators.insert(job.allocators.end(), host.allocators.begin(), host.allocators.end());
-    for (const Cycle& cycle : host.cycles) {
-      time_and_count[host.kind].first += cycle.parts.Total();
-      ++time_and_count[host.kind].second;
-    }
-  }
-  if (time_and_count.empty()) return job;
-  const std::string kind = KeyOfLargest(time_and_count);
-  job.mean_cycle = time_and_count[kind].first / time_and_count[kind].second;
-  std::erase_if(hosts,
-                [&](const HostFacts& host) { return host.cycles.empty() || host.kind != kind; });
-  job.hosts = std::move(hosts);
-  return job;
+struct MeasurementRow : Measurement {
+  size_t finding;
+  std::string_view code;
+};
+
+const Schema<MeasurementRow> kMeasurements =
+    Schema<MeasurementRow>(
+        "measurements", "The figures behind each finding's evidence.",
+        {{"finding", Unit::kInteger, &MeasurementRow::finding, "Its row in `findings`, from 0."},
+         {"code", Unit::kText, &MeasurementRow::code, "The finding's code."},
+         {"name", Unit::kText, &Measurement::name, "What was measured."},
+         {"value", Unit::kNumber, &Measurement::value,
+          "For a time or an amount, that of one step."},
+         {"unit", Unit::kText, [](const MeasurementRow& row) { return UnitName(row.unit); },
+          "The value's unit."}})
+        .Indivisible();
+
+void NotHealthy(Verdict& verdict) {
+  if (verdict.name == "healthy") verdict.name = "unknown";
 }
 
-// A job is healthy only if its step is explained, and no rule can judge unexplained time.
-void DoubtIfUnexplained(const JobFacts& job, Verdict& verdict) {
-  if (job.hosts.empty()) return;
+void AddFinding(const JobFacts& job, const Finding& finding, bool names_kind, Verdict& verdict) {
+  FindingRow row{finding, job.kind};
+  const double realized = finding.measured > 0 ? finding.cost / finding.measured : 0;
+  row.high = job.IsHigh(finding.certain * realized) && !finding.is_choice;
+  row.share = finding.cost / job.mean_cycle;
+  if (finding.replayed) row.predicted = job.mean_cycle - finding.cost;
+  if (row.high) verdict.name = "slow";
+  if (!row.high && !finding.is_choice && finding.measured >= job.mean_cycle * kLargeShare &&
+      finding.measured > 0)
+    NotHealthy(verdict);
+  if (names_kind) row.evidence = fmt::format("In {} steps: {}", job.kind, row.evidence);
+  if (finding.measured > 0 && realized < kRealizedShare) {
+    row.evidence += fmt::format(" Fixing it gains only {}, since other work then sets the pace.",
+                                FormatMs(finding.cost));
+  } else if (!row.high && job.IsHigh(finding.cost) && finding.varies) {
+    row.evidence += " It varies too much between steps to be sure; capture more of them.";
+  }
+  if (finding.step) {
+    row.evidence += fmt::format(" See step {}, {:.1f} to {:.1f} ms into the capture.",
+                                *finding.step, finding.start, finding.end);
+  } else if (finding.start == finding.end) {
+    row.evidence += fmt::format(" See {:.1f} ms into the capture.", finding.start);
+  }
+  for (const Measurement& each : finding.measurements)
+    kMeasurements.Append(verdict.measurements, {each, verdict.findings.rows(), finding.code});
+  kFindings.Append(verdict.findings, row);
+}
+
+// A job is healthy only if its time is explained.
+void AddDoubts(const Judgement& judgement, Verdict& verdict) {
+  const JobFacts& job = judgement.job;
+  if (job.hosts.empty()) return NotHealthy(verdict);
+  if (job.in_doubt || std::ranges::any_of(job.hosts, &HostFacts::unread_device_events))
+    NotHealthy(verdict);
   const PartCost rest = job.LargestCost(kUnexplained);
-  const bool unexplained = rest.mean >= kLargeShare * job.mean_cycle && rest.mean > 0;
-  const bool unread = std::ranges::any_of(job.hosts, &HostFacts::unread_device_events);
-  if ((unexplained || unread) && verdict.name == "healthy") verdict.name = "unknown";
-  if (!unexplained) return;
+  if (rest.mean >= kLargeShare * job.mean_cycle && rest.mean > 0) {
+    NotHealthy(verdict);
+    verdict.caveats.Add(
+        "time-unexplained",
+        fmt::format("{} ({:.0f}%) on {} could not be judged: its devices run work of an unknown "
+                    "type, or seem idle although work is queued or the host waits for them. The "
+                    "recorder may have missed work, or another process may share the device.",
+                    job.PerStep(rest.mean), 100 * rest.mean / job.mean_cycle, rest.host->host));
+  }
+  const HostFacts& host = job.hosts[0];
+  const double outside = host.span - job.mean_cycle;
+  if (!host.has_steps && outside >= kLargeShare * host.span) {
+    NotHealthy(verdict);
+    verdict.caveats.Add(
+        "time-unexplained",
+        fmt::format("{} of the capture ({:.0f}%) lies before the first device work or after the "
+                    "last. Without steps, there is no telling whether the job loses that time.",
+                    FormatMs(outside), 100 * outside / host.span));
+  }
+  const auto is_unreplayed = [](const Finding& each) {
+    return each.measured > 0 && !each.replayed;
+  };
   verdict.caveats.Add(
-      "time-unexplained",
-      fmt::format(
-          "{} a step ({:.0f}%) on {} could not be judged: its devices run work of an unknown "
-          "type, or seem idle although work is queued or the host waits for them. The "
-          "recorder may have missed work, or another process may share the device.",
-          FormatMs(rest.mean), 100 * rest.mean / job.mean_cycle, rest.host->host));
+      "gain-not-replayed",
+      fmt::format("Some findings cost what the devices are seen to lose, and not a predicted gain, "
+                  "because {}.",
+                  judgement.replay_error && !judgement.can_replay()
+                      ? fmt::format("an unchanged replay is {:.0f}% off",
+                                    100 * std::abs(*judgement.replay_error))
+                      : "their steps are not among those that were replayed"),
+      std::ranges::count_if(job.findings, is_unreplayed));
 }
 
 }  // namespace
 
 const TableSpec* FindingsSpec() { return kFindings.spec(); }
 const TableSpec* ChecksSpec() { return kChecks.spec(); }
+const TableSpec* MeasurementsSpec() { return kMeasurements.spec(); }
 
-Verdict MakeVerdict(std::vector<HostFacts> hosts, std::vector<OpRow> ops, const Peaks& peaks,
-                    const std::vector<UnprofiledSteps>& unprofiled) {
-  JobFacts job = CombineHosts(std::move(hosts), std::move(ops), peaks);
-  Caveats caveats;
-  const ProfilerCost profiler = DiscountProfiler(job, unprofiled, caveats);
-  std::vector<Check> checks;
-  for (const auto& [code, find, needs_steps] : kRules) {
-    const size_t before = job.findings.size();
-    const Unchecked reason = needs_steps && job.hosts.empty()
-                                 ? "the capture has no steady step with device work"
-                                 : find(job);
-    for (size_t i = before; i < job.findings.size(); ++i) job.findings[i].code = code;
-    const std::string_view otherwise = reason.empty() ? "clear" : "unchecked";
-    checks.push_back({code, job.findings.size() > before ? "found" : otherwise, reason});
+Verdict MakeVerdict(Evidence& evidence, const std::vector<UnprofiledSteps>& unprofiled) {
+  Jobs jobs(evidence, /*steady_only=*/true);
+  if (jobs.list.empty()) jobs.list.emplace_back();
+  jobs.list[0].allocators = evidence.allocators;
+  Verdict verdict{"healthy", Table(*kFindings.spec()), Table(*kChecks.spec()),
+                  Table(*kMeasurements.spec())};
+  for (size_t i = 0; i < jobs.list.size(); ++i) {
+    const Judgement judgement = Judge(std::move(jobs.list[i]), unprofiled, verdict.caveats);
+    for (const Finding& finding : judgement.job.findings)
+      AddFinding(judgement.job, finding, /*names_kind=*/i > 0, verdict);
+    AddDoubts(judgement, verdict);
+    if (i > 0) continue;
+    verdict.checks = kChecks.Fill(judgement.checks);
+    verdict.profiler = judgement.profiler;
   }
-  SortLargestFirst(job.findings, &Finding::cost);
-  Verdict verdict{job.hosts.empty() ? "unknown" : "healthy", Table(*kFindings.spec()),
-                  kChecks.Fill(checks), caveats, profiler};
-  for (Finding& finding : job.findings) {
-    if (finding.high) verdict.name = "slow";
-    if (finding.large && !finding.high) {
-      if (verdict.name != "slow") verdict.name = "unknown";
-      finding.evidence += " It varies too much between steps to be sure; capture more of them.";
-    }
-    finding.evidence += finding.step
-                            ? fmt::format(" See step {}, {:.1f} to {:.1f} ms into the capture.",
-                                          *finding.step, finding.start, finding.end)
-                            : fmt::format(" See {:.1f} ms into the capture.", finding.start);
-    kFindings.Append(verdict.findings, {finding, finding.cost / job.mean_cycle});
-  }
-  DoubtIfUnexplained(job, verdict);
   return verdict;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/diagnosis/profiler_cost.h"
+#include "analysis/diagnosis/judge.h"
 
 namespace stepscope::diagnosis {
 
@@ -8,14 +8,16 @@ struct Verdict {
   std::string_view name;  // "slow", "unknown" or "healthy".
   Table findings;
   Table checks;
+  Table measurements;
   Caveats caveats;
   ProfilerCost profiler;
 };
 
 // The meanings of the columns that the summaries of `report` and `diagnose` share.
 constexpr std::string_view kVerdictMeaning =
-    "slow if a finding is high. Otherwise unknown if there are no steady steps, a large cost "
-    "varies too much to be sure of, or much of the step is unexplained. Otherwise healthy.";
+    "slow if a finding is high. Otherwise unknown if no step is steady, a large loss has no "
+    "certain "
+    "fix, or much of the time could not be judged. Otherwise healthy.";
 constexpr std::string_view kUnprofiledMeaning =
     "The median step with its gap, as the run timed the steps before and after the capture.";
 constexpr std::string_view kOverheadMeaning =
@@ -24,9 +26,9 @@ constexpr std::string_view kOverheadMeaning =
 
 const TableSpec* FindingsSpec();
 const TableSpec* ChecksSpec();
+const TableSpec* MeasurementsSpec();
 
-// Runs every rule.
-Verdict MakeVerdict(std::vector<HostFacts> hosts, std::vector<OpRow> ops, const Peaks& peaks,
-                    const std::vector<UnprofiledSteps>& unprofiled);
+// Judges each kind of step. It takes the facts out of the evidence.
+Verdict MakeVerdict(Evidence& evidence, const std::vector<UnprofiledSteps>& unprofiled);
 
 }  // namespace stepscope::diagnosis

@@ -127,7 +127,7 @@ void DiffSide::AddLaunches(const Trace& trace, const std::vector<bool>& typical)
       AddUp(totals[&kernels[WithoutNumbering(label.name)]], by_label[id]);
     if (label.activity != Activity::kCommunication) continue;
     const std::string_view kind_of = label.collective_kind;
-    const auto& [unused_kind, group, size, bytes] = label.collective;
+    const auto& [unused_kind, group, size, bytes, peer] = label.collective;
     const std::string name = fmt::format("{}{}{}", kind_of.empty() ? "other" : kind_of,
                                          bytes ? fmt::format(" of {:.0f} bytes", *bytes) : "",
                                          size ? fmt::format(" among {}", *size) : "");

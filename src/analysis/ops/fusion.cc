@@ -61,7 +61,7 @@ std::vector<PicoSum> SavedByFusion(const Trace& trace, const Work& work,
     const bool fusible = label.op != kNone && trace.ops[label.op].cost.fusible;
     if (!fusible || work.step[item] != step) sequences.End();
     step = work.step[item];
-    if (fusible && step != kNone && chosen_steps[step])
+    if (fusible && (step == kNone ? trace.steps.empty() : chosen_steps[step]))
       sequences.Add(trace.events.label[event], trace.events.duration[event], work.begins_op[item]);
   }
   return sequences.Finish();

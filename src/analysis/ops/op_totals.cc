@@ -101,6 +101,10 @@ OpTotal TotalOf(const Trace& trace, const Label& label, const LabelTotal& sum, c
   total.precision = peaks.RoofOf(op.cost.precision);
   total.basis = op.cost.basis;
   total.activity = label.activity;
+  total.reformat = op.reformat;
+  if (label.activity == Activity::kCompute)
+    total.by_kind[static_cast<size_t>(label.work)] =
+        trace.steps.empty() ? sum.self : sum.in_typical_steps;
   total.typical_unfused = sum.typical_unfused;
   if (!CostOf(trace, label).flops && label.activity == Activity::kCompute) {
     total.uncosted = sum.self - sum.elsewhere;
@@ -176,6 +180,8 @@ void OpTotal::Add(const OpTotal& more) {
   uncosted += more.uncosted;
   typical_uncosted += more.typical_uncosted;
   typical_unfused += more.typical_unfused;
+  for (size_t kind = 0; kind < by_kind.size(); ++kind) by_kind[kind] += more.by_kind[kind];
+  reformat = std::max(reformat, more.reformat);
   precision = std::max(precision, more.precision);
   basis = std::max(basis, more.basis);
   // An op that computes may clear or copy a buffer first.
@@ -332,6 +338,14 @@ CostTotal OpTotals::StepCost() const {
       cost.Add(total.typical_cost, 1 / static_cast<double>(typical_device_steps_));
   }
   return cost;
+}
+
+TimeByWorkKind OpTotals::TimeByKind() const {
+  TimeByWorkKind times{};
+  for (const auto& [key, total] : ops_) {
+    for (size_t kind = 0; kind < times.size(); ++kind) times[kind] += total.by_kind[kind];
+  }
+  return times;
 }
 
 CostTotal OpTotals::AllCost() const {

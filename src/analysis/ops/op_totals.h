@@ -33,6 +33,9 @@ struct FusedPart {
   double share = 0;  // Its share of the fusion's FLOPs.
 };
 
+// Compute time in typical steps, or in the whole capture if it has none.
+using TimeByWorkKind = std::array<PicoSum, static_cast<size_t>(WorkKind::kOptimizer) + 1>;
+
 struct OpTotal {
   int64_t count = 0;
   int64_t kernels = 0;
@@ -48,6 +51,8 @@ struct OpTotal {
   Precision precision = Precision::kNoProduct;
   Basis basis = Basis::kCounted;
   Activity activity = Activity::kNone;
+  Reformat reformat = Reformat::kNone;
+  TimeByWorkKind by_kind{};
   std::string expression;
   std::string result_shape;  // This and the parts are set only with open_fusions.
   std::vector<FusedPart> parts;
@@ -60,6 +65,7 @@ struct OpRow {
   OpTotal total;
   std::optional<double> per_step;
   double share = 0;
+  std::string short_name;  // Only the top ops have it.
 
   // Adds all but the key.
   void Add(const OpRow& more);
@@ -101,6 +107,7 @@ class OpTotals {
   std::optional<double> UncostedShare() const;
   // Indexed by the OpIds of the one host that these totals were made from. Add ignores them.
   const std::vector<CostDoubt>& doubts() const { return doubts_; }
+  TimeByWorkKind TimeByKind() const;
   // The cost of all ops, in all phases.
   CostTotal AllCost() const;
   int64_t typical_device_steps() const { return typical_device_steps_; }

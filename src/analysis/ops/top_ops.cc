@@ -4,6 +4,7 @@
 #include <set>
 #include <span>
 
+#include "analysis/common/names.h"
 #include "analysis/common/rows.h"
 
 namespace stepscope {
@@ -15,29 +16,9 @@ const Schema<OpRow> kTopOps{
     "changes the number. `share` is of the op time in that step or capture. An op's copies in "
     "repeated layers are one row, with * for the layer's number; an XLA op then has the name of "
     "the costliest. `ops` lists each.",
-    OpFields()};
-
-// Splits text into pieces that are in turn non-digits and digits. A * counts as a digit.
-std::vector<std::string_view> Pieces(std::string_view text) {
-  constexpr std::string_view kDigits = "0123456789*";
-  std::vector<std::string_view> pieces;
-  for (bool digits = false; !text.empty(); digits = !digits) {
-    pieces.push_back(
-        text.substr(0, digits ? text.find_first_not_of(kDigits) : text.find_first_of(kDigits)));
-    text.remove_prefix(pieces.back().size());
-  }
-  return pieces;
-}
-
-// Replaces each number in the text with *, unless `other` has the same number in that place.
-std::string StarNumbers(std::string_view text, std::string_view other = {}) {
-  const std::vector<std::string_view> pieces = Pieces(text);
-  const std::vector<std::string_view> others = Pieces(other);
-  std::string starred;
-  for (size_t i = 0; i < pieces.size(); ++i)
-    starred += i % 2 == 0 || (i < others.size() && others[i] == pieces[i]) ? pieces[i] : "*";
-  return starred;
-}
+    OpFields(),
+    {{"short_name", Unit::kText, &OpRow::short_name,
+      "The op's name, without a C++ kernel's types and parameters.", kDetail}}};
 
 // TensorFlow names an op by its whole path.
 bool NameHoldsScope(const OpKey& key) {
@@ -104,6 +85,7 @@ Table TopOps(const OpTotals& totals, size_t count) {
     for (OpRow& row : rows) row.share = row.per_step.value_or(0) / all;
   }
   rows.resize(std::min(rows.size(), count));
+  for (OpRow& row : rows) row.short_name = ShortName(row.key.name);
   return kTopOps.Fill(rows);
 }
 

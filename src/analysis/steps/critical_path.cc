@@ -1,14 +1,20 @@
+#include "graph/critical_path.h"
+
 #include <algorithm>
 #include <map>
 
 #include "analysis/analysis.h"
 #include "analysis/common/rows.h"
-#include "graph/path_walk.h"
+#include "analysis/diagnosis/judge.h"
+#include "analysis/steps/edges.h"
 
 namespace stepscope {
 namespace {
 
-constexpr size_t kMostSteps = 50;  // Walking more steps takes time and adds little.
+// Walking more steps takes time and adds little.
+const diagnosis::Needs kNeeds{.detail = {.events = 2'000'000, .steps = 50, .names = true},
+                              .job_nodes = 16'000'000,
+                              .rules = false};
 
 struct Segment {
   std::string host;
@@ -47,71 +53,40 @@ const Schema<Segment> kChain{
      {"start_ms", Unit::kMs, &Segment::start, "Its start, from that host's first event."},
      {"duration_ms", Unit::kMs, &Segment::duration, "Its time on the path."}}};
 
-Segment SegmentOf(const Trace& trace, const Link& link) {
-  const Track& track = trace.tracks[link.track];
-  const bool on_host = track.device == kNone;
-  Segment segment{trace.host,
-                  (on_host ? "" : std::string(trace.devices[track.device].name) + ' ') +
-                      std::string(track.name),
-                  on_host ? "host" : "latency",
-                  on_host ? "(no annotation)" : "(between ops)",
-                  "",
-                  ToMs(link.time.start - trace.extent.start),
+Segment SegmentOf(const graph::JobGraph& job, const graph::Link& link) {
+  const graph::HostGraph& host = job.hosts()[link.ref.host];
+  const graph::Node& node = host.nodes[link.ref.node];
+  const graph::Lane& lane = host.lanes[node.lane];
+  const graph::Task& task = host.tasks[link.is_latency ? 0 : node.task];
+  Segment segment{host.host,
+                  lane.name,
+                  lane.on_host ? "host" : "device",
+                  host.texts[task.title],
+                  host.texts[task.scope],
+                  ToMs(link.time.start - host.first_event),
                   ToMs(link.time.duration())};
-  EventId event = link.event;
-  if (event == kNone) return segment;
-  // A runtime's inner events count for the enclosing call or loader, which the user knows by name.
-  for (EventId outer = event; on_host && outer != kNone; outer = trace.events.parent[outer]) {
-    const Label& around = trace.label(outer);
-    if (around.role == Role::kDispatch ||
-        (around.activity == Activity::kInput && around.role != Role::kOperator))
-      event = outer;
-  }
-  const Label& label = trace.label(event);
-  if (!on_host) segment.side = "device";
-  if (label.activity == Activity::kCommunication) segment.side = "communication";
-  segment.name = label.op == kNone || on_host ? label.name : trace.ops[label.op].name;
-  // Some recorders name each launch after its kernel.
-  if (label.role == Role::kLaunch && label.activity != Activity::kCopy)
-    segment.name = "(launch calls)";
-  if (label.op != kNone) segment.scope = trace.ops[label.op].scope;
+  if (task.activity == Activity::kCommunication) segment.side = "communication";
+  if (link.is_latency && !lane.on_host)
+    std::tie(segment.side, segment.name) = std::pair("latency", "(between ops)");
   return segment;
 }
 
-// A part of one host's path that ends with a collective, or with the step.
-struct Leg {
+// A node is cut wherever another depends on it, and its pieces are joined again here.
+std::vector<Segment> SegmentsOf(const graph::JobGraph& job, const std::vector<graph::Link>& path) {
   std::vector<Segment> segments;
-  double communication = 0;
-};
-
-// At each collective, the host that spent the least time in it arrived last, so its leg is on the
-// job's path. If the hosts' paths have different numbers of collectives, the whole path is that of
-// the host that waited least.
-struct StepPath {
-  std::vector<Leg> legs;
-  Leg whole;
-  bool legs_match = true;
-
-  void Add(StepPath other) {
-    if (legs.empty()) return std::swap(*this, other);  // The first host.
-    legs_match = legs_match && legs.size() == other.legs.size();
-    const bool other_is_later = other.whole.communication < whole.communication;
-    for (size_t i = 0; legs_match && i < legs.size(); ++i) {
-      const bool last = i + 1 == legs.size();
-      if (last ? other_is_later : other.legs[i].communication < legs[i].communication)
-        legs[i] = std::move(other.legs[i]);
+  for (const graph::Link& link : path) {
+    Segment segment = SegmentOf(job, link);
+    const auto key = [](const Segment& s) {
+      return std::tie(s.side, s.name, s.track, s.host, s.scope);
+    };
+    if (!segments.empty() && segment.side == "host" && key(segments.back()) == key(segment)) {
+      segments.back().duration += segment.duration;
+    } else {
+      segments.push_back(std::move(segment));
     }
-    if (other_is_later) whole = std::move(other.whole);
   }
-
-  std::vector<Segment> Segments() const {
-    if (!legs_match) return whole.segments;
-    std::vector<Segment> segments;
-    for (const Leg& leg : legs)
-      segments.insert(segments.end(), leg.segments.begin(), leg.segments.end());
-    return segments;
-  }
-};
+  return segments;
+}
 
 double LengthOf(const std::vector<Segment>& segments) {
   double length = 0;
@@ -119,40 +94,23 @@ double LengthOf(const std::vector<Segment>& segments) {
   return length;
 }
 
-class CriticalPath : public SummingAnalysis<std::map<std::pair<std::string, int64_t>, StepPath>> {
+class CriticalPath : public SummingAnalysis<diagnosis::Evidence> {
  public:
   using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
-    const TypicalSteps typical = FindTypicalSteps(trace, steps_.Kept(trace));
-    PathWalk walk(trace);
-    Summary summary;
-    for (size_t i = 0; i < trace.steps.size() && summary.size() < kMostSteps; ++i) {
-      const Step& step = trace.steps[i];
-      // The last step has no gap, and would pass for a quicker one.
-      if (!typical.used[i] || (!step.gap && !summary.empty())) continue;
-      StepPath path{.legs = {Leg()}};
-      for (const Link& link : walk.Through(step.cycle(), step.timed_by)) {
-        const Segment segment = SegmentOf(trace, link);
-        const bool communicates = segment.side == "communication";
-        for (Leg* leg : {&path.legs.back(), &path.whole}) {
-          leg->segments.push_back(segment);
-          leg->communication += communicates ? segment.duration : 0;
-        }
-        if (communicates) path.legs.emplace_back();
-      }
-      if (!path.whole.segments.empty())
-        summary.try_emplace({typical.kind, step.number}, std::move(path));
-    }
-    return summary;
+    return {trace, ActivityOfDevices(trace), steps_, {}, kNeeds};
   }
 
   void Finish(Result& result) {
+    diagnosis::Jobs jobs(merged_, /*steady_only=*/false);
+    if (jobs.list.empty()) jobs.list.emplace_back();
+    const diagnosis::JobFacts& job = jobs.list[0];
     std::vector<std::vector<Segment>> paths;
     std::map<std::tuple<std::string, std::string_view, std::string, std::string>, double> totals;
     double all = 0;
-    for (const auto& [step, path] : merged_) {
-      for (const Segment& segment : paths.emplace_back(path.Segments()))
+    for (const std::vector<graph::Link>& path : FindCriticalPaths(job.graph)) {
+      for (const Segment& segment : paths.emplace_back(SegmentsOf(job.graph, path)))
         totals[{segment.name, segment.side, segment.host, segment.scope}] += segment.duration;
       all += LengthOf(paths.back());
     }
@@ -165,8 +123,12 @@ class CriticalPath : public SummingAnalysis<std::map<std::pair<std::string, int6
     SortLargestFirst(rows, &ShareRow::share);
     std::ranges::sort(paths, {}, LengthOf);
     result.tables = {kPath.Fill(rows),
-                     kChain.Fill(paths.empty() ? std::vector<Segment>() : paths[paths.size() / 2])};
-    if (paths.empty() && !steps_.active()) result.caveats.Add("no-steps", kNoStepsMessage);
+                     kChain.Fill(paths.empty() ? std::vector<Segment>() : paths[paths.size() / 2]),
+                     EdgesTable(job.graph, result.caveats)};
+    const bool has_steps = !job.hosts.empty() && job.hosts[0].has_steps;
+    if (!has_steps && !steps_.active()) result.caveats.Add("no-steps", kNoStepsMessage);
+    if (!job.hosts.empty() && !job.graph.is_complete())
+      result.caveats.Add("too-large-to-replay", kTooLargeMessage);
   }
 };
 
@@ -176,7 +138,7 @@ Command DeclareCriticalPath() {
   return {"critical-path",
           "The chain of host, device and cross-device work that sets a step's length.",
           {},
-          {kPath.spec(), kChain.spec()},
+          {kPath.spec(), kChain.spec(), EdgesSpec()},
           Start<CriticalPath>};
 }
 

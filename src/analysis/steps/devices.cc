@@ -3,12 +3,19 @@
 #include "analysis/analysis.h"
 #include "analysis/common/breakdown.h"
 #include "analysis/common/rows.h"
-#include "graph/clocks.h"
 #include "graph/launches.h"
+#include "graph/matching.h"
 #include "trace/work.h"
 
 namespace stepscope {
 namespace {
+
+using graph::ClockOffset;
+using graph::LaunchTimes;
+using graph::MeasureLaunches;
+
+// This is enough for a stable median, and small enough to keep for a thousand hosts.
+constexpr size_t kArrivalsForClocks = 4096;
 
 struct DeviceRow {
   std::string host;
@@ -118,7 +125,7 @@ LaunchTimes LaunchTimesIn(const Trace& trace, std::span<const EventId> work,
 struct DeviceTimes {
   // These two lists have an item for each host.
   std::vector<std::vector<DeviceRow>> devices;
-  std::vector<CollectiveEnds> collectives;
+  std::vector<graph::HostArrivals> collectives;
   TableOf<kStreams> streams;
 };
 
@@ -130,7 +137,7 @@ class Devices : public SummingAnalysis<DeviceTimes> {
     const SelectedSteps selected(trace, steps_);
     const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
     Summary summary;
-    summary.collectives.push_back(FindCollectiveEnds(trace));
+    summary.collectives.push_back(graph::FindArrivals(trace, {}, kArrivalsForClocks));
     std::vector<DeviceRow>& rows = summary.devices.emplace_back();
     for (DeviceId id = 0; id < trace.devices.size(); ++id) {
       const Device& device = trace.devices[id];
@@ -157,7 +164,8 @@ class Devices : public SummingAnalysis<DeviceTimes> {
   }
 
   void Finish(Result& result) {
-    const std::vector<std::optional<ClockOffset>> clocks = AlignClocks(merged_.collectives);
+    const std::vector<std::optional<ClockOffset>> clocks =
+        graph::MatchCollectives(merged_.collectives).clocks;
     TableOf<kDevices> devices;
     for (size_t host = 0; host < clocks.size(); ++host) {
       for (DeviceRow& row : merged_.devices[host]) {

@@ -10,6 +10,7 @@
 #include "import/chrome/lanes.h"
 #include "import/chrome/parse/json.h"
 #include "import/chrome/times.h"
+#include "import/chrome/waits.h"
 
 namespace stepscope::chrome {
 namespace {
@@ -53,6 +54,7 @@ class Assembler {
         meanings_(document.descriptions.size()),
         plain_labels_(document.descriptions.size(), kNone),
         slots_(lanes_.size()),
+        waits_(document, lanes_),
         origin_ns_(ChooseOrigin(document)) {}
 
   void Run() {
@@ -71,6 +73,7 @@ class Assembler {
     if (launched_.empty() && hints_.unmatched_kernels.empty()) hints_.unmatched_launches.clear();
     const bool lost_unseen = cut_on_gpu && hints_.unmatched_launches.empty();
     builder_.AddHints(std::move(hints_));
+    builder_.trace().logged_waits = waits_.Finish();
     builder_.AddCaveat("bad-durations", kBadDurationsMessage, bad_durations_);
     builder_.AddCaveat("kernels-missing", kKernelsMissingMessage, lost_unseen ? 1 : 0);
     SetOrigin();
@@ -165,7 +168,7 @@ class Assembler {
     if (item.shape == Shape::kInstant) return kThread;
     if (!IsSlice(item)) return kNoPlace;
     if (IsDeviceWork(category)) return kStream;
-    return category == Category::kOnDevice || category == Category::kBookkeeping ? kShown : kThread;
+    return IsOnlyShown(category) ? kShown : kThread;
   }
 
   void Count() {
@@ -178,6 +181,7 @@ class Assembler {
       if (!slot.device) slot.device = meaning.device;
       if (item.id == kNoId) return;
       if (place == kStream) launched_.Add(item.id);
+      if (meaning.category == Category::kWait) waits_.AddWait(item);
       if (meaning.category == Category::kRuntime) launches_.Add(item.id);
     });
     has_orphans_ = !launches_.HasAll(launched_);
@@ -213,6 +217,7 @@ class Assembler {
         slot.next =
             builder_.AddTrack(lanes_[lane].name + kSuffixes[place], kind, device, slot.count);
         builder_.trace().tracks.back().holds_counters = place == kCounters;
+        if (place == kStream) waits_.AddStream(lane, slot.track, device);
       }
     }
   }
@@ -275,7 +280,12 @@ class Assembler {
     if (meaning.step_number) {
       hints_.step_numbers.push_back({static_cast<uint64_t>(*meaning.step_number), event});
     }
-    const bool names_operator = item.external_id != kNoId && item.external_id != 0;
+    if (meaning.category == Category::kRuntime)
+      waits_.AddCall(item.id, builder_.trace().events.start[event]);
+    if (item.has_sequence && item.external_id != kNoId)
+      hints_.sequence_numbers.push_back({item.external_id, event});
+    const bool names_operator =
+        !item.has_sequence && item.external_id != kNoId && item.external_id != 0;
     const bool uncorrelated = item.id == kNoId || (item.id == 0 && !launches_.Has(0));
     if (meaning.category == Category::kKernel && uncorrelated)
       hints_.unmatched_kernels.push_back({0, event});
@@ -319,6 +329,7 @@ class Assembler {
   std::vector<Meaning> meanings_;
   std::vector<LabelId> plain_labels_;
   std::vector<std::array<Slot, kPlaces>> slots_;
+  WaitReader waits_;
   const int64_t origin_ns_;
   IdSet launches_;
   IdSet launched_;

@@ -36,7 +36,8 @@ Category CategoryOf(const RawEvent& event) {
   if (is({"kernel", "_kernel"})) return Category::kKernel;
   if (is({"_memcpy", "_memset", "memcpy", "memset"})) return Category::kTransfer;
   if (is({"collective_comm"})) return Category::kCollective;
-  if (is({"_user_annotation", "_sync", "cuda_event", "_profiler_range", "xpu_scope_profiler",
+  if (is({"_sync"})) return Category::kWait;
+  if (is({"_user_annotation", "cuda_event", "_profiler_range", "xpu_scope_profiler",
           "gpu_pm_counter", "mtia_counters", "mtia_insight"}))
     return Category::kOnDevice;
   if (is({"ac2g", "async_gpu", "async_cpu_to_gpu"})) return Category::kLaunchFlow;

@@ -17,7 +17,8 @@ enum class Category : uint8_t {
   kTransfer,
   kCollective,   // Logged by a communication library, on the host or on a device.
   kUnknownWork,  // Of no known type, but placed on a device.
-  kOnDevice,     // Shown on a device's tracks, but not work: a repeated host range, or a wait.
+  kOnDevice,     // Shown on a device's tracks, but not work: a repeated host range.
+  kWait,         // A wait for a stream or an event, which is shown like kOnDevice.
   kLaunchFlow,
   kBookkeeping,
 };
@@ -29,6 +30,11 @@ Category CategoryOf(const RawEvent& event);
 inline bool IsDeviceWork(Category category) {
   return category == Category::kKernel || category == Category::kTransfer ||
          category == Category::kCollective || category == Category::kUnknownWork;
+}
+
+inline bool IsOnlyShown(Category category) {
+  return category == Category::kOnDevice || category == Category::kWait ||
+         category == Category::kBookkeeping;
 }
 
 }  // namespace stepscope::chrome

@@ -158,6 +158,7 @@ Trace Import(const Source& source, Trace (*import_xspace)(const Source&), Chunki
   TraceBuilder builder(source.keep_arguments);
   Trace& trace = builder.trace();
   const int64_t rank = document.header.rank.value_or(-1);
+  if (rank >= 0) trace.rank = rank;
   trace.host = rank >= 0 ? fmt::format("rank {}", rank) : source.host;
   trace.caveats = DamageOf(document, trace.host);
   builder.conventions() = {

@@ -38,6 +38,13 @@ LaunchShape LaunchShapeOf(const RawEvent& event) {
   return shape;
 }
 
+// "3 [0, 4]". Groups that were made by splitting another can share a name.
+std::string GroupOf(const RawEvent& event) {
+  const std::string name = TextOf(event[Arg::kGroupName]);
+  const std::string ranks = TextOf(event[Arg::kGroupRanks]);
+  return name.empty() || ranks.empty() ? name + ranks : name + ' ' + ranks;
+}
+
 // The message is one rank's share: what it gives to a gather, or gets from a scatter.
 Collective RecordedCollective(const RawEvent& event, std::string_view kind_by_name,
                               std::string_view group) {
@@ -45,6 +52,8 @@ Collective RecordedCollective(const RawEvent& event, std::string_view kind_by_na
   Collective collective{.kind = recorded.empty() ? kind_by_name : recorded,
                         .group = group,
                         .group_size = SmallCount(event[Arg::kGroupSize])};
+  if (const std::optional<uint32_t> peer = SmallCount(event[Arg::kPeerRank]))
+    collective.peer = *peer;
   const bool receives_share = IsAnyOf(collective.kind, {"reduce-scatter", "scatter"});
   const int64_t elements =
       IntegerOf(event[receives_share ? Arg::kOutElements : Arg::kInElements]).value_or(-1);
@@ -76,7 +85,7 @@ LabelId AddOperator(std::string_view name, const RawEvent& event, TraceBuilder& 
                              .input_shapes = shapes,
                              .input_types = types,
                              .cost = OperatorCost(name, event)})};
-  const std::string group = TextOf(event[Arg::kGroupName]);
+  const std::string group = GroupOf(event);
   if (activity == Activity::kCommunication)
     label.collective = RecordedCollective(event, CollectiveKind(name), group);
   return builder.AddLabel(label);
@@ -143,7 +152,7 @@ LabelId AddKernel(std::string_view name, const RawEvent& event, Category categor
   const KernelClass by_name = ClassifyKernel(name);
   const bool recorded =
       category == Category::kCollective || !TextOf(event[Arg::kCollective]).empty();
-  const std::string group = TextOf(event[Arg::kGroupName]);
+  const std::string group = GroupOf(event);
   Label label{.name = name,
               .role = Role::kKernel,
               .activity = recorded ? Activity::kCommunication : by_name.activity,
@@ -174,7 +183,7 @@ LabelId Interpret(const RawEvent& event, Dialect dialect, TraceBuilder& builder,
   const std::optional<std::string_view> step_kind = StepKindOf(name);
   if (step_kind && IsDeviceWork(meaning.category)) meaning.category = Category::kOnDevice;
   const Category category = meaning.category;
-  if (category == Category::kOnDevice || category == Category::kBookkeeping ||
+  if (IsOnlyShown(category) ||
       (step_kind && dialect.steps_have_kinds && !MarksStepWithKind(event))) {
     return builder.AddLabel({.name = name});
   }

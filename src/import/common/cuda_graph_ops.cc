@@ -130,10 +130,12 @@ class ProgramGraphs {
                          .framework_op = framework.name,
                          .framework_type = framework.type.empty() ? hlo.op_type : framework.type,
                          .caller = hlo.caller,
+                         .operands = hlo.operands,
                          // Several ops may share a kernel that was matched by name, so it can
                          // repeat.
                          .in_loop = hlo.in_loop || by_name,
                          .cost = hlo.cost,
+                         .reformat = hlo.reformat,
                          .never_communicates = hlo::IsGeneratedFusion(hlo.category)});
     label.collective = CollectiveOf(hlo);
     if (hlo.activity == Activity::kCommunication) label.activity = hlo.activity;

@@ -10,7 +10,7 @@ Trace FinishImport(TraceBuilder& builder) {
   ClassifyNames(builder);
   builder.conventions().refine_ops = AttributeGraphKernels;
   Trace trace = std::move(builder).Finish();
-  SetCollectiveKinds(trace);
+  ClassifyWork(trace);
   trace.served = FindServed(trace);
   return trace;
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "import/names/communication.h"
 #include "import/names/loaders.h"
+#include "import/names/work_kinds.h"
 #include "trace/user_words.h"
 #include "trace/work.h"
 
@@ -27,18 +28,28 @@ void ClassifyHostEvent(const Label& label, NameTraits& traits) {
   traits.synchronizes_gpu = StartsWithAny(name, {"cu", "hip"}) && Contains(name, "Synchronize");
   traits.reads_value = ContainsAny(
       name, {"np.asarray(jax.Array)", "ToLiteral", "device_get", "TFE_TensorHandleResolve"});
+  traits.orders_streams = Contains(name, "StreamWaitEvent");
   traits.launches_graph = Contains(name, "GraphLaunch");
   traits.driver_copy = Contains(name, "Memcpy");
   traits.builtin_operator = name.starts_with("aten::");
   traits.profiler_step = name.starts_with("ProfilerStep#");
   traits.ends_capture = name == "Record Window End";
   traits.known_loader = IsLibraryLoader(name) || ContainsAny(name, {"__next__", "__getitem__"});
+  traits.from_torch_compile = ContainsAny(name, {"CompiledFxGraph", "Torch-Compiled Region"});
+  traits.from_ddp = ContainsAny(name, {"DistributedDataParallel", "torch::distributed::reducer"});
+  traits.from_fsdp = ContainsAny(name, {"FullyShardedDataParallel", "FSDP"});
   traits.generic_collective = name == "record_param_comms";
   traits.runs_collective = name.starts_with("gloo:");
   // A Python frame's path may hold any word, so only its function counts. PyTorch runs gradients
   // inside "autograd::engine::evaluate_function".
   const std::string_view own = label.role == Role::kPythonFrame ? AfterLast(name, " ") : name;
   traits.in_evaluation = NamesEvaluation(own) && !Contains(Lowercase(own), "autograd");
+  for (const std::string& word :
+       label.role == Role::kOperator ? std::vector<std::string>() : WordsOf(own)) {
+    traits.collects_garbage |= IsAnyOf(word, {"gc", "garbage"});
+    traits.saves_checkpoint |= IsAnyOf(word, {"save", "ckpt", "checkpoint"});
+  }
+  traits.collects_garbage |= name == "<built-in function collect>";
 }
 
 // Whether a kernel uses tensor cores (on AMD, matrix cores), as far as its name tells. Empty for a
@@ -50,8 +61,8 @@ std::optional<bool> UsesTensorCores(std::string_view kernel) {
       ContainsAny(name, {"h884", "s884", "d884", "h1688", "s1688", "c1688", "s16816", "h16816",
                          "s161616", "i8816", "i16832", "_mi4x", "_mi16x", "_mi32x"});
   if (instruction_shape ||
-      ContainsAny(name, {"hmma", "imma", "wmma", "gmma", "tensorop", "xmma_", "nvjet", "mfma",
-                         "xdl", "flash_fwd_kernel", "flash_bwd_dq_dk_dv"})) {
+      ContainsAny(name, {"tf32", "hmma", "imma", "wmma", "gmma", "tensorop", "xmma_", "nvjet",
+                         "mfma", "xdl", "flash_fwd_kernel", "flash_bwd_dq_dk_dv"})) {
     return true;
   }
   if (ContainsAny(name, {"_sgemm", "_scudnn", "_dgemm", "gemv"})) return false;
@@ -75,6 +86,8 @@ NameTraits TraitsOf(const Label& label) {
       .schedules_collective = Contains(name, "c10d"),
       .async_start = Contains(name, "-start"),
       .async_done = Contains(name, "-done")};
+  if (label.role == Role::kTransfer && ContainsAny(name, {"Pinned", "Pageable"}))
+    traits.pinned = Contains(name, "Pinned");
   if (label.role == Role::kKernel) {
     const KernelClass kernel = ClassifyKernel(name);
     if (!kernel.certain) traits.guessed_activity = kernel.activity;
@@ -126,8 +139,11 @@ void ClassifyNames(TraceBuilder& builder) {
   trace.framework = FrameworkOf(trace);
 }
 
-void SetCollectiveKinds(Trace& trace) {
+void ClassifyWork(Trace& trace) {
+  WorkClassifier classifier;
   for (Label& label : trace.labels) {
+    if (label.op != kNone && (IsDeviceWork(label) || label.role == Role::kOperator))
+      label.work = classifier.KindOf(label, trace.ops[label.op]);
     if (label.activity != Activity::kCommunication) continue;
     std::string_view kind = label.collective.kind;
     if (kind.empty() && label.op != kNone) kind = CollectiveKind(trace.ops[label.op].category);

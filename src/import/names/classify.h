@@ -10,7 +10,8 @@ namespace stepscope {
 // Call it after the last label was added, and before the builder's passes.
 void ClassifyNames(TraceBuilder& builder);
 
-// Sets Label::collective_kind. Call it after the passes, which decide what communicates.
-void SetCollectiveKinds(Trace& trace);
+// Sets Label::collective_kind and Label::work. Call it after the passes, which decide what
+// communicates and give kernels their ops.
+void ClassifyWork(Trace& trace);
 
 }  // namespace stepscope

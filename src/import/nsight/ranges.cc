@@ -169,7 +169,9 @@ Label RangeLabels::AsThunk(std::string_view text, const RangeName& name, Program
                                 .source = hlo.source,
                                 .framework_op = framework.name,
                                 .framework_type = framework.type,
-                                .cost = hlo.cost}),
+                                .operands = hlo.operands,
+                                .cost = hlo.cost,
+                                .reformat = hlo.reformat}),
           .collective = CollectiveOf(hlo)};
 }
 

@@ -14,6 +14,7 @@
 #include "import/nsight/database.h"
 #include "import/nsight/gpus.h"
 #include "import/nsight/ranges.h"
+#include "import/nsight/waits.h"
 #include "io/content.h"
 
 namespace stepscope::nsight {
@@ -21,14 +22,6 @@ namespace {
 
 constexpr int64_t kPushPop = 59;
 constexpr int64_t kStartEnd = 60;
-
-// A global id holds the thread in its low 24 bits and the process in the next 24.
-uint64_t ProcessOf(int64_t global_id) { return static_cast<uint64_t>(global_id) >> 24 & 0xffffff; }
-
-// Correlation ids repeat from one process to the next.
-uint64_t LaunchKey(int64_t global_id, int64_t correlation) {
-  return Mix(ProcessOf(global_id)) + correlation;
-}
 
 std::optional<Picos> ToPicos(std::optional<int64_t> ns) {
   const std::optional<TimeRange> instant = FromNanoseconds(ns, ns);
@@ -82,6 +75,7 @@ class ExportReader {
     AddDevices();
     AddThreads();
     builder_.AddHints(std::move(hints_));
+    builder_.trace().logged_waits = waits_.Finish();
     builder_.AddCaveat("events-skipped", "Events with no usable start or end are left out.",
                        skipped_);
   }
@@ -95,6 +89,7 @@ class ExportReader {
     if (!has_graphs) tasks.emplace_back([&] { ReadWork(Database(bytes_)); });
     tasks.emplace_back([&] { ReadCalls(Database(bytes_)); });
     tasks.emplace_back([&] { ReadRanges(); });
+    tasks.emplace_back([&] { waits_.Read(Database(bytes_)); });
     ParallelFor(tasks.size(), [&](size_t i) { tasks[i](); });
     InterpretRanges();
     if (has_graphs) ReadWork(database_);
@@ -349,6 +344,8 @@ class ExportReader {
 
   void AddStreams(Ordinal ordinal, DeviceId device) {
     for (auto& [stream, work] : streams_[ordinal]) {
+      waits_.AddStream(ordinal.process, ordinal.device, stream,
+                       static_cast<TrackId>(builder_.trace().tracks.size()), device);
       EventId event =
           builder_.AddTrack(fmt::format("process {} stream {}", ordinal.process, stream),
                             TrackKind::kStream, device, work.size());
@@ -381,7 +378,9 @@ class ExportReader {
       thread.ranges = std::vector<Range>();
       thread.meanings = std::vector<Meaning>();
       for (const Staged& call : std::exchange(thread.calls, {})) {
+        const Label& label = builder_.trace().labels[call.label];
         if (call.correlated) hints_.producers.push_back({call.launch, event});
+        if (label.role != Role::kLaunch) waits_.AddCall(call.launch, call.time.start, label.name);
         builder_.trace().events.Set(event++, call.time, call.label);
       }
       if (thread.crossing.empty()) continue;
@@ -404,6 +403,7 @@ class ExportReader {
   Streams streams_;
   HashMap<uint64_t, GraphNode> graph_nodes_;
   Hints hints_;
+  WaitReader waits_;
   Picos last_call_ = 0;
   Picos last_range_ = 0;
   std::atomic<uint64_t> skipped_ = 0;

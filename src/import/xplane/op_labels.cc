@@ -97,8 +97,13 @@ XlaOp AddXlaOp(std::string_view name, const Described& event) {
       .framework_type = FirstKnown({framework.type, hlo.op_type}),
       .expression = Contains(metadata.name, " = ") ? metadata.name : "",
       .caller = hlo.caller,
+      .operands = hlo.operands,
+      .reformat = hlo.reformat,
   };
   op.cost = RecordedCost(stats, hlo.cost, op.category);
+  // Without HLO, a TPU's category still tells which ops only rearrange data.
+  if (!instruction && op.category == "data formatting")
+    op.reformat = name.starts_with("reshape") ? Reformat::kReshape : Reformat::kLayoutCopy;
   if (instruction) {
     op.in_loop = hlo.in_loop;
   } else if (Contains(recorded_name, "/while/")) {

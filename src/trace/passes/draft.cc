@@ -20,9 +20,10 @@ uint32_t FindOrAppend(std::vector<uint32_t>& same_hash, std::vector<T>& table, T
   return same_hash.back();
 }
 
-std::array<std::string_view*, 10> TextsOf(Op& op) {
-  return {&op.name,           &op.category,   &op.scope,        &op.source,      &op.framework_op,
-          &op.framework_type, &op.expression, &op.input_shapes, &op.input_types, &op.caller};
+std::array<std::string_view*, 11> TextsOf(Op& op) {
+  return {&op.name,         &op.category,       &op.scope,      &op.source,
+          &op.framework_op, &op.framework_type, &op.expression, &op.input_shapes,
+          &op.input_types,  &op.caller,         &op.operands};
 }
 
 std::array<std::string_view*, 6> TextsOf(Label& label) {

@@ -249,9 +249,9 @@ void SortAndNest(Draft& draft) {
   ParallelFor(draft.hints.size(), [&](size_t i) {
     Hints& hints = draft.hints[i];
     const auto lost = [](const auto& entry) { return entry.event == kNone; };
-    for (auto* list :
-         {&hints.producers, &hints.consumers, &hints.step_numbers, &hints.execution_ids,
-          &hints.finished_by, &hints.unmatched_launches, &hints.unmatched_kernels}) {
+    for (auto* list : {&hints.producers, &hints.consumers, &hints.step_numbers,
+                       &hints.execution_ids, &hints.finished_by, &hints.sequence_numbers,
+                       &hints.unmatched_launches, &hints.unmatched_kernels}) {
       Renumber(*list, unsorted, outcomes);
       std::erase_if(*list, lost);
     }

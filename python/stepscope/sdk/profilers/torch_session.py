@@ -32,18 +32,21 @@ class TorchSession(Session):
         activities = torch.profiler.supported_activities()
         if tracing.device_tracer_level == 0:
             activities = {torch.profiler.ProfilerActivity.CPU}
-        extra = {"experimental_config": self._all_threads_config()} if all_threads else {}
+        settings = {"profile_all_threads": True} if all_threads else {}
+        # These events say which stream waits for which, so that `what-if` need not guess.
+        if torch.profiler.ProfilerActivity.CUDA in activities and torch.__version__ >= "2.1":
+            settings["enable_cuda_sync_events"] = True
         self._profile = torch.profiler.profile(
             activities=activities,
             record_shapes=tracing.host_tracer_level >= 2,
             profile_memory=tracing.host_tracer_level >= 3,
             with_stack=tracing.python_tracer_level > 0,
-            **extra,
+            experimental_config=self._experimental_config(settings) if settings else None,
         )
 
-    def _all_threads_config(self) -> Any:
+    def _experimental_config(self, settings: dict[str, bool]) -> Any:
         try:
-            return self._torch.profiler._ExperimentalConfig(profile_all_threads=True)
+            return self._torch.profiler._ExperimentalConfig(**settings)
         except TypeError:
             raise SdkError(
                 "this PyTorch records only the thread that starts its profiler, so it cannot "

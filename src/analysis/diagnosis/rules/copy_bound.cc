@@ -1,3 +1,4 @@
+#include "analysis/common/names.h"
 #include "analysis/diagnosis/rule.h"
 
 namespace stepscope::diagnosis {
@@ -7,7 +8,7 @@ constexpr double kNamedOpShare = 0.05;
 // A CPU's copies are a part of its operators, so only about this share can be avoided.
 constexpr double kAvoidableOnCpu = 0.5;
 
-Unchecked FindCopyBound(JobFacts& job) {
+Doubt FindCopyBound(JobFacts& job) {
   const PartCost cost = job.LargestCost(kCopy);
   const HostFacts& host = *cost.host;
   if (!job.IsNotable(cost.mean)) return {};
@@ -15,13 +16,21 @@ Unchecked FindCopyBound(JobFacts& job) {
   const bool mostly_staging = host.staging > cost.mean / 2;
   const bool named = !mostly_staging && top != nullptr && top->per_step > cost.mean * kNamedOpShare;
   const bool offloads = named && top->key.category == "copy-done";
+  const bool to_pin = host.setup.copies_pageable || !host.setup.copies_pinned;
   std::string advice = ByFramework(
       host, {"Keep arrays on the device, donate those that a step replaces, and device_put the "
              "next batch ahead of time.",
-             "Keep tensors on the device, and copy batches from pinned memory with "
-             "non_blocking=True on a side stream.",
+             to_pin ? "Keep tensors on the device, and copy batches from pinned memory with "
+                      "non_blocking=True on a side stream."
+                    : "Keep tensors on the device, and copy the next batch on a side stream while "
+                      "this one computes.",
              "Keep tensors on one device, and use prefetch_to_device.",
-             "Keep data on the device, or copy from pinned memory on a stream of its own."});
+             to_pin ? "Keep data on the device, or copy from pinned memory on a stream of its own."
+                    : "Keep data on the device, or copy on a stream of its own."});
+  if (host.setup.copies_on_device)
+    advice =
+        "Most of these copies stay on the device. Look for clones, concatenations and needless "
+        "contiguous copies in `stepscope ops --filter copy`.";
   if (mostly_staging)
     advice =
         "Send each batch from a background thread, a step or two ahead, and make it smaller: "
@@ -37,18 +46,22 @@ Unchecked FindCopyBound(JobFacts& job) {
   std::string evidence =
       mostly_staging
           ? fmt::format(
-                "Devices on {} wait {} a step for data from the host, which spends {} of "
+                "Devices on {} wait {} for data from the host, which spends {} of "
                 "that readying it",
-                host.host, FormatMs(cost.mean), FormatMs(std::min(host.staging, cost.mean)))
-          : fmt::format("Devices on {} do nothing but copy for {} a step", host.host,
-                        FormatMs(cost.mean));
+                host.host, job.PerStep(cost.mean), FormatMs(std::min(host.staging, cost.mean)))
+          : fmt::format("Devices on {} do nothing but copy for {}", host.host,
+                        job.PerStep(cost.mean));
   if (named)
-    evidence +=
-        fmt::format("; the longest op is {}, at {}", top->key.name, FormatMs(*top->per_step));
+    evidence += fmt::format("; the longest op is {}, at {}", ShortName(top->key.name),
+                            FormatMs(*top->per_step));
   Finding& finding = job.Add(cost, {named ? top->key.name : host.host, evidence + '.', advice});
+  finding.measurements.push_back({"staging_ms", host.staging});
   if (host.device_kind == DeviceKind::kCpu) {
-    finding.high = job.IsHigh(cost.lower_bound * kAvoidableOnCpu);
-    finding.large = false;
+    finding.certain *= kAvoidableOnCpu;
+    finding.is_choice = !job.IsHigh(finding.certain);
+  }
+  for (size_t i = 0; i < job.hosts.size(); ++i) {
+    for (Cycle& cycle : job.hosts[i].cycles) job.Take(i, cycle, kCopy, INFINITY);
   }
   return {};
 }

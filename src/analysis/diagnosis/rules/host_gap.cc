@@ -1,42 +1,25 @@
 #include "analysis/diagnosis/rule.h"
-#include "trace/user_words.h"
+#include "analysis/diagnosis/rules/host_advice.h"
 
 namespace stepscope::diagnosis {
 
-// A range that covers only this share of the idle time is mentioned, but not blamed.
-constexpr double kMentionedShare = 0.25;
-
-Unchecked FindHostGap(JobFacts& job) {
+Doubt FindHostGap(JobFacts& job) {
   const PartCost cost = job.LargestCost(kHostGap);
   const HostFacts& host = *cost.host;
   if (!job.IsNotable(cost.mean)) return {};
-  const std::string range = RangeCovering(host, cost.mean);
-  const std::string annotation =
-      ByFramework(host, {"jax.profiler.TraceAnnotation", "torch.profiler.record_function",
-                         "tf.profiler.experimental.Trace", "an NVTX range"});
-  std::string where = ", mostly in " + range;
-  std::string advice = fmt::format(
-      "Shorten it, or let it run while the device has work queued. To see "
-      "inside it, wrap its parts in {}.",
-      annotation);
-  if (range.empty()) {
-    const std::string part = RangeCovering(host, cost.mean, kMentionedShare);
-    where =
-        part.empty()
-            ? ", and no range in the profile says why"
-            : fmt::format("; a quarter or more is in {}, and no one range covers the rest", part);
-    advice = fmt::format(
-        "Wrap the loader and the rest of the loop's body in {}, and capture "
-        "again; name the loader's load_batch. Host work is free while the "
-        "device has work queued, so do not wait for each step's result.",
-        annotation);
-  } else if (NamesWait(range)) {
-    advice = "If it waits for the step to finish, send the next step before that.";
-  }
-  job.Add(cost, {range.empty() ? host.host : range,
-                 fmt::format("Devices on {} are idle {} a step, waiting for the host{}.", host.host,
-                             FormatMs(cost.mean), where),
-                 advice});
+  const HostTime time = DescribeHostTime(host, host.cycles, kHostGap);
+  const auto stalls = std::ranges::count_if(
+      host.cycles, [&](const Cycle& cycle) { return cycle.parts[kHostGap] > cost.mean / 2; });
+  const bool rare = stalls * 2 <= std::ssize(host.cycles);
+  std::string evidence = fmt::format("Devices on {} are idle {}, waiting for the host{}.",
+                                     host.host, job.PerStep(cost.mean), time.where);
+  if (rare) evidence += fmt::format(" It happens in {} of {} steps.", stalls, host.cycles.size());
+  job.Add(cost, {time.subject == nullptr ? host.host : time.subject->text,
+                 evidence,
+                 AdviseOnHostTime(host, time, rare),
+                 {{"longest_wait_ms", cost.worst->parts[kHostGap]},
+                  {"steps_that_wait", static_cast<double>(stalls), Unit::kInteger},
+                  {"share_in_no_range", time.unnamed_share, Unit::kFraction}}});
   job.Claim(host, kHostGap);
   return {};
 }

@@ -7,38 +7,53 @@ constexpr double kRealShareOnCpu = 0.5;
 // With fewer launches in a step, fusing them would not help, so the advice is different.
 constexpr double kManyLaunches = 5;
 
-Unchecked FindLaunchBound(JobFacts& job) {
+namespace {
+
+std::string AdviseOnPyTorch(const HostFacts& host) {
+  const Setup& setup = host.setup;
+  if (host.device_kind == DeviceKind::kCpu)
+    return setup.compiles ? "Use larger batches, or compile more of the step."
+                          : "Use larger batches, or torch.compile.";
+  std::string advice = "Use torch.compile with mode=\"reduce-overhead\" or CUDA graphs";
+  if (setup.compiles) advice = "Compile with mode=\"reduce-overhead\", look for graph breaks";
+  if (setup.replays_graphs) advice = "Bring more of the step into its CUDA graphs";
+  return advice +
+         ", or use larger batches. First compare the step time without the profiler, which slows "
+         "every launch.";
+}
+
+}  // namespace
+
+Doubt FindLaunchBound(JobFacts& job) {
   const PartCost cost = job.LargestCost(kLaunch);
   const HostFacts& host = *cost.host;
   const bool on_cpu = host.device_kind == DeviceKind::kCpu;
   const double real = on_cpu ? kRealShareOnCpu : 1;
   if (!job.IsNotable(cost.mean * real)) return {};
   const std::string_view jax =
-      host.device_kind == DeviceKind::kGpu
+      host.device_kind == DeviceKind::kGpu && !host.setup.replays_graphs
           ? "Put the whole step in one jax.jit, several steps in one lax.scan, and let XLA use "
             "CUDA graphs (--xla_gpu_enable_command_buffer)."
           : "Put the whole step in one jax.jit, or several steps in one lax.scan.";
-  std::string evidence =
-      fmt::format("Devices on {} are idle {} a step while the host launches work", host.host,
-                  FormatMs(cost.mean));
+  std::string evidence = fmt::format("Devices on {} are idle {} while the host launches work",
+                                     host.host, job.PerStep(cost.mean));
   std::string advice =
       "Send the next step before waiting for this one, or give each step more work.";
   if (host.work_items >= kManyLaunches) {
-    evidence += fmt::format(": {:.0f} {} a step, of {} on average", host.work_items,
+    evidence += fmt::format(": {:.0f} {}, of {} on average", host.work_items,
                             host.device_kind == DeviceKind::kGpu ? "launches" : "ops",
                             FormatMs(CostOn(host, kCompute).mean / host.work_items));
-    advice = ByFramework(
-        host, {jax,
-               on_cpu ? "Use larger batches, or torch.compile."
-                      : "Use torch.compile with mode=\"reduce-overhead\" or CUDA graphs, "
-                        "a fused optimizer, or larger batches. First compare the step "
-                        "time without the profiler, which slows every launch.",
-               "Wrap the step in tf.function(jit_compile=True), or use larger batches.",
-               "Fuse small kernels, or replay them as a CUDA graph."});
+    advice =
+        ByFramework(host, {jax, AdviseOnPyTorch(host),
+                           "Wrap the step in tf.function(jit_compile=True), or use larger batches.",
+                           host.setup.replays_graphs
+                               ? "Fuse small kernels, or bring more of them into the CUDA graphs."
+                               : "Fuse small kernels, or replay them as a CUDA graph."});
   }
   Finding& finding = job.Add(cost, {host.host, evidence + '.', advice});
-  finding.high = job.IsHigh(cost.lower_bound * real);
-  finding.large = finding.large && !on_cpu;
+  finding.certain *= real;
+  finding.is_choice = on_cpu && !job.IsHigh(finding.certain);
+  finding.measurements.push_back({"work_items", host.work_items, Unit::kNumber});
   job.Claim(host, kLaunch);
   return {};
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/common/names.h"
 #include "analysis/diagnosis/rule.h"
 #include "hlo/framework_name.h"
 
@@ -10,8 +11,6 @@ constexpr double kAttainableEfficiency = 0.6;  // What a well-tuned op reaches o
 constexpr double kShortestOpMs = 0.02;  // A shorter kernel cannot fill a device, however tuned.
 constexpr double kMuchPadding = 0.25;   // Less is not worth changing a model's shapes for.
 constexpr double kSavedBy16Bits = 0.5;  // Matrix units are at least twice as fast in 16 bits.
-// If launches cost more than this share of the cycle, faster ops would mostly add idle time.
-constexpr double kLaunchBoundShare = 0.25;
 
 // The share of a TPU op's result that is padding, from "%name = f32[8,100]{1,0:T(8,128)} ...".
 double PaddedShare(std::string_view expression) {
@@ -63,37 +62,38 @@ struct Tally {
   double saving = 0;
   double top_saving = 0;
   const OpRow* top = nullptr;
+  std::vector<std::pair<const OpRow*, double>> shares;
 };
 
-std::pair<std::string, std::string> Explain(const HostFacts& host, Waste waste, const Tally& tally,
+std::pair<std::string, std::string> Explain(const JobFacts& job, Waste waste, const Tally& tally,
                                             const std::string& place) {
-  const std::string time = FormatMs(tally.time);
+  const HostFacts& host = job.hosts[0];
+  const std::string time = job.PerStep(tally.time);
   const CostTotal& cost = tally.top->total.typical_cost;
   switch (waste) {
     case kRematerialized:
-      return {fmt::format("Recomputing activations takes {} a step, most in {}.", time, place),
+      return {fmt::format("Recomputing activations takes {}, most in {}.", time, place),
               "If memory allows, save more of them: choose a lighter checkpoint policy."};
     case kPadded:
       return {
-          fmt::format(
-              "Matrix products that take {} a step are a quarter or more padding, most in {}.",
-              time, place),
+          fmt::format("Matrix products that take {} are a quarter or more padding, most in {}.",
+                      time, place),
           "Make their last dimension a multiple of 128, and the one before it a multiple of 8."};
     case kFullPrecision:
-      return {
-          fmt::format("Matrix products in 32 or 64 bits take {} a step, most in {}. In 16 bits the "
-                      "matrix units are at least twice as fast.",
-                      time, place),
-          ByFramework(
-              host,
-              {"Compute in bfloat16 where the model allows.",
-               "Use torch.autocast with bfloat16 where the model allows, or at least allow TF32.",
-               "Use the mixed_bfloat16 or mixed_float16 policy.",
-               "Compute in 16 bits where the model allows."})};
+      return {fmt::format("Matrix products in 32 or 64 bits take {}, most in {}. In 16 bits the "
+                          "matrix units are at least twice as fast.",
+                          time, place),
+              ByFramework(host, {"Compute in bfloat16 where the model allows.",
+                                 host.setup.lacks_tf32
+                                     ? "Use torch.autocast with bfloat16 where the model allows, "
+                                       "or at least allow TF32."
+                                     : "Use torch.autocast with bfloat16 where the model allows.",
+                                 "Use the mixed_bfloat16 or mixed_float16 policy.",
+                                 "Compute in 16 bits where the model allows."})};
     default:
-      return {fmt::format("Ops that take {} a step reach under {:.0f}% of their roof. The "
+      return {fmt::format("Ops that take {} reach under {:.0f}% of their roof. The "
                           "costliest, {} in {}, reaches {:.0f}% and is bound by {}.",
-                          time, kLowEfficiency * 100, tally.top->key.name, place,
+                          time, kLowEfficiency * 100, ShortName(tally.top->key.name), place,
                           cost.Efficiency().value_or(0) * 100,
                           cost.compute_ms > cost.memory_ms ? "compute" : "memory bandwidth"),
               "Give them larger or better aligned shapes, or a fused kernel. `stepscope roofline` "
@@ -103,7 +103,7 @@ std::pair<std::string, std::string> Explain(const HostFacts& host, Waste waste, 
 
 }  // namespace
 
-Unchecked FindLowUtilization(JobFacts& job) {
+Doubt FindLowUtilization(JobFacts& job) {
   const HostFacts& host = job.hosts[0];
   std::array<Tally, kWastes> tallies;
   double all = 0;
@@ -118,13 +118,11 @@ Unchecked FindLowUtilization(JobFacts& job) {
     Tally& tally = tallies[waste];
     tally.time += time;
     tally.saving += time * share;
+    if (time * share > 0) tally.shares.emplace_back(&op, part * share);
     if (time * share > tally.top_saving)
       std::tie(tally.top_saving, tally.top) = std::pair(time * share, &op);
   }
   const double scale = job.OpTimeScale();
-  const bool launch_bound = std::ranges::any_of(job.findings, [&](const Finding& earlier) {
-    return earlier.code == "launch-bound" && earlier.cost > job.mean_cycle * kLaunchBoundShare;
-  });
   for (size_t waste = 0; waste < kWastes; ++waste) {
     Tally& tally = tallies[waste];
     tally.time *= scale;
@@ -132,17 +130,18 @@ Unchecked FindLowUtilization(JobFacts& job) {
     const OpKey& top = tally.top->key;
     const std::string subject = top.scope.empty() ? top.name : top.scope;
     const auto [evidence, advice] = Explain(
-        host, static_cast<Waste>(waste), tally,
+        job, static_cast<Waste>(waste), tally,
         top.source.empty() ? subject : fmt::format("{} ({})", subject, AfterLast(top.source, "/")));
-    Finding& finding =
-        job.Add(tally.saving * scale, host, host.cycles[0], {subject, evidence, advice});
+    Finding& finding = job.Add(tally.saving * scale, host, host.cycles[0],
+                               {subject, evidence, advice, {{"ops_ms", tally.time}}});
+    job.SpeedUp(tally.shares);
     // Rematerialisation is usually a choice, because it saves memory.
-    if (waste == kRematerialized || launch_bound) finding.high = false;
+    finding.is_choice = waste == kRematerialized;
   }
   if (roofed > all / 2) return {};  // Most of the compute time was checked.
   if (job.peaks.flops_16_bit() == 0 || job.peaks.bandwidth == 0)
-    return "the device's peaks are unknown";
-  return roofed > 0 ? "most of the compute time has no known cost" : "no op's cost is known";
+    return {"the device's peaks are unknown"};
+  return {roofed > 0 ? "most of the compute time has no known cost" : "no op's cost is known"};
 }
 
 }  // namespace stepscope::diagnosis

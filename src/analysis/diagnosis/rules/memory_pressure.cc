@@ -9,8 +9,8 @@ constexpr double kLeastGrowth = 0.001;   // As a share of the peak. Less in a st
 constexpr double kStepsAhead = 100'000;  // A leak matters if it fills the memory in a long job.
 
 // Memory costs no time until it runs out, so this finding is never high.
-Unchecked FindMemoryPressure(JobFacts& job) {
-  if (job.allocators.empty()) return "the profile has no allocator's events";
+Doubt FindMemoryPressure(JobFacts& job) {
+  if (job.allocators.empty()) return {"the profile has no allocator's events"};
   const auto bytes = [](double amount) { return FormatValue(amount, Unit::kBytes); };
   const auto leaks = [&](const AllocatorFacts& a) {
     return a.growth > a.peak * kLeastGrowth &&
@@ -35,6 +35,10 @@ Unchecked FindMemoryPressure(JobFacts& job) {
                          "`stepscope memory --table live` shows who made them."
                        : "A longer batch or fragmentation may end the job. Rematerialise, shard "
                          "more or shrink the batch; `stepscope memory` shows what fills it.";
+  finding.measurements = {{"peak", worst->peak, Unit::kBytes},
+                          {"growth", worst->growth, Unit::kBytes}};
+  if (worst->capacity > 0)
+    finding.measurements.push_back({"capacity", worst->capacity, Unit::kBytes});
   job.findings.push_back(finding);
   return {};
 }

@@ -3,6 +3,7 @@
 
 #include "analysis/common/rows.h"
 #include "analysis/diagnosis/rule.h"
+#include "analysis/diagnosis/rules/host_advice.h"
 #include "base/statistics.h"
 
 namespace stepscope::diagnosis {
@@ -25,8 +26,10 @@ struct Outlier {
   const HostFacts* host;
   const Cycle* cycle;
   double excess;
-  std::string cause;  // Empty if it ran the same work as the others.
-  bool idle;          // Whether it is a stall.
+  bool idle;  // Whether it is a stall.
+  // What to blame, and what to say of it. Both are empty if it ran the same work as the others.
+  std::string cause;
+  std::string story;
 };
 
 template <typename Value>
@@ -34,28 +37,41 @@ double MedianOver(const HostFacts& host, Value value_of) {
   return *Median(Collect(host.cycles, value_of));
 }
 
+// The time that a host waits for others is their doing, and is judged on them.
+double OwnTime(const Cycle& cycle) { return cycle.parts.Total() - cycle.parts[kWaiting]; }
+
+double FlopsOf(const Cycle& cycle) { return cycle.devices[0].work.flops; }
+
 // Names the outermost range that most cycles lack, because that one is the user's own. Failing
 // that, names the innermost range that blocks the devices in this cycle but not in most others.
-std::string WhatRanIn(const Cycle& cycle, double excess,
-                      const std::map<std::string_view, size_t>& idling_cycles, size_t cycles) {
-  for (const NamedTime& named : cycle.named_times) {
-    if (named.rare && named.time > excess * kCauseShare) return named.name;
-  }
+void NameRange(const std::map<std::string_view, size_t>& idling_cycles, Outlier& outlier) {
+  const size_t cycles = outlier.host->cycles.size();
   const NamedTime* innermost = nullptr;
-  for (const NamedTime& named : cycle.named_times) {
-    const bool stalls = named.idle > excess * kCauseShare &&
+  for (const NamedTime& named : outlier.cycle->named_times) {
+    if (named.cycles * 2 <= cycles && named.time > outlier.excess * kCauseShare) {
+      outlier.cause = named.name;
+      outlier.story =
+          fmt::format("It spent {} in {}, which {} of {} steps run{}.", FormatMs(named.time),
+                      named.name, named.cycles, cycles, named.cycles == 1 ? "s" : "");
+      return;
+    }
+    const bool stalls = named.idle > outlier.excess * kCauseShare &&
                         named.idle > kBlockingShare * named.time &&
                         idling_cycles.at(named.name) * 2 < cycles;
     if (stalls && (innermost == nullptr || named.time < innermost->time)) innermost = &named;
   }
-  return innermost ? innermost->name : "";
+  if (innermost == nullptr) return;
+  outlier.cause = innermost->name;
+  outlier.story = fmt::format("Its devices waited {} for {}, which most steps get through quickly.",
+                              FormatMs(innermost->idle), innermost->name);
 }
 
 std::vector<Outlier> OutliersOf(const HostFacts& host) {
-  const double usual = MedianOver(host, [](const Cycle& c) { return c.parts.Total(); });
+  const double whole = MedianOver(host, [](const Cycle& c) { return c.parts.Total(); });
+  const double usual = MedianOver(host, OwnTime);
   const double spread =
-      MedianOver(host, [&](const Cycle& c) { return std::abs(c.parts.Total() - usual); });
-  const double usual_flops = MedianOver(host, [](const Cycle& c) { return c.flops; });
+      MedianOver(host, [&](const Cycle& c) { return std::abs(OwnTime(c) - usual); });
+  const double usual_flops = MedianOver(host, FlopsOf);
   const PartTimes usual_parts = MedianParts(host);
   std::map<std::string_view, size_t> idling_cycles;
   for (const Cycle& cycle : host.cycles) {
@@ -64,21 +80,21 @@ std::vector<Outlier> OutliersOf(const HostFacts& host) {
   }
   std::vector<Outlier> outliers;
   for (const Cycle& cycle : host.cycles) {
-    double excess = cycle.parts.Total() - usual;
-    if (excess < usual * kSlowExcess) continue;
-    std::string cause = WhatRanIn(cycle, excess, idling_cycles, host.cycles.size());
-    if (cause.empty() && usual_flops > 0 &&
-        cycle.flops / usual_flops - 1 > excess / usual * kCauseShare)
-      cause = fmt::format("{:.1f} times the FLOPs", cycle.flops / usual_flops);
-    if (cause.empty() && excess < kOutlierDeviations * spread) continue;
-
+    Outlier outlier{&host, &cycle, OwnTime(cycle) - usual};
+    if (outlier.excess < whole * kSlowExcess) continue;
     const double stalled =
         cycle.parts[kHostGap] + cycle.parts[kSync] - usual_parts[kHostGap] - usual_parts[kSync];
-    // Only the stall itself would be saved, since the rest of the excess may be noise. If hosts
-    // usually wait for each other, that wait absorbs a part of the stall.
-    const bool is_stall = stalled > kStallShare * excess;
-    if (is_stall) excess = usual_parts[kCommunication] > 0 ? std::min(stalled, excess) : stalled;
-    outliers.push_back({&host, &cycle, excess, cause, is_stall});
+    outlier.idle = stalled > kStallShare * outlier.excess;
+    NameRange(idling_cycles, outlier);
+    if (outlier.cause.empty() && usual_flops > 0 &&
+        FlopsOf(cycle) / usual_flops - 1 > outlier.excess / usual * kCauseShare) {
+      outlier.cause = fmt::format("{:.1f} times the FLOPs", FlopsOf(cycle) / usual_flops);
+      outlier.story = fmt::format("It ran {} of the others.", outlier.cause);
+    }
+    if (outlier.cause.empty() && outlier.excess < kOutlierDeviations * spread) continue;
+    // Only the stall itself would be saved, since the rest of the excess may be noise.
+    if (outlier.idle) outlier.excess = stalled;
+    outliers.push_back(outlier);
   }
   return outliers;
 }
@@ -94,61 +110,69 @@ void DropRecurringStalls(std::map<int64_t, Outlier>& by_step) {
   });
 }
 
-void ClaimSteps(HostFacts& host, const std::map<int64_t, Outlier>& by_step) {
-  const PartTimes usual = MedianParts(host);
-  for (Cycle& cycle : host.cycles) {
-    for (size_t part = 0; by_step.contains(cycle.number) && part < kParts; ++part)
-      cycle.parts[part] = std::min(cycle.parts[part], usual[part]);
+// Makes the steps like the usual one, on every host.
+void ClaimSteps(JobFacts& job, const std::vector<PartTimes>& usual,
+                const std::vector<Outlier>& outliers) {
+  std::map<int64_t, bool> stalls;
+  for (const Outlier& outlier : outliers) stalls[outlier.cycle->number] = outlier.idle;
+  for (size_t host = 0; host < job.hosts.size(); ++host) {
+    for (Cycle& cycle : job.hosts[host].cycles) {
+      const bool* is_stall = Find(stalls, cycle.number);
+      for (size_t i = 0; is_stall != nullptr && i < kParts; ++i) {
+        const auto part = static_cast<Part>(i);
+        if (!*is_stall || part != kCompute)
+          job.Take(host, cycle, part, cycle.parts[part] - usual[host][part]);
+      }
+    }
   }
 }
 
 void AddFinding(JobFacts& job, const std::vector<Outlier>& outliers, double cost) {
   const Outlier& worst = *std::ranges::max_element(outliers, {}, &Outlier::excess);
-  const std::string others =
-      outliers.size() > 1
-          ? fmt::format(" {} of {} steps are like it.", outliers.size(), worst.host->cycles.size())
-          : "";
-  const std::string lead =
-      fmt::format("Step {} on {} took {} longer than usual, which is {} a step",
-                  worst.cycle->number, worst.host->host, FormatMs(worst.excess), FormatMs(cost));
-  Finding& finding = job.Add(cost, *worst.host, *worst.cycle, {.subject = worst.cause});
-  if (worst.cause.empty()) {
-    finding.high = false;
-    finding.subject = fmt::format("step {}", worst.cycle->number);
-    finding.evidence =
-        fmt::format("{}. It ran the same work as the others{}.{}", lead,
-                    worst.idle ? ", and the devices were idle for that time" : "", others);
-    finding.advice =
-        worst.idle
-            ? "It may be the machine. If the job saves or collects garbage then, annotate that "
-              "code to confirm it."
-            : "That is the machine's noise. If it recurs, look for other jobs or throttling.";
+  const HostFacts& host = *worst.host;
+  Finding& finding = job.Add(
+      cost, host, *worst.cycle,
+      {.subject = worst.cause,
+       .measurements = {{"longest_excess_ms", worst.excess},
+                        {"slow_steps", static_cast<double>(outliers.size()), Unit::kInteger},
+                        {"steps", static_cast<double>(host.cycles.size()), Unit::kInteger}}});
+  std::string story = worst.story;
+  HostTime time = DescribeHostTime(host, {worst.cycle, 1}, kParts);
+  if (worst.cause == kEvaluation) {
+    finding.advice = worst.idle
+                         ? "Devices mostly wait for its loader: give that one workers too, or "
+                           "evaluate less often."
+                         : "Evaluate less often, or on fewer batches.";
+  } else if (worst.idle) {
+    if (story.empty())
+      story = fmt::format("Its devices waited that long for the host{}.", time.where);
+    if (worst.cause.empty() && time.mostly) finding.subject = time.subject->text;
+    time.mostly = !finding.subject.empty();
+    finding.advice = AdviseOnHostTime(host, time, /*rare=*/true);
+  } else if (!story.empty()) {
+    finding.advice = "Run that less often, or even out the steps' work.";
   } else {
-    finding.evidence =
-        fmt::format("{}: unlike the others, it ran {}.{}", lead, worst.cause, others);
-    finding.advice =
-        !worst.idle
-            ? "Run that less often, or even out the steps' work."
-            : ByFramework(*worst.host, {"Run it less often or in the background; for a checkpoint, "
-                                        "use Orbax's AsyncCheckpointer.",
-                                        "Run it less often or in the background; for a checkpoint, "
-                                        "use torch.distributed.checkpoint.async_save.",
-                                        "Run it less often or in the background; for a checkpoint, "
-                                        "set enable_async in CheckpointOptions.",
-                                        "Run it less often, or in the background."});
-    if (worst.cause == kEvaluation) {
-      finding.advice = worst.idle ? "Devices mostly wait for its loader: give that one workers "
-                                    "too, or evaluate less often."
-                                  : "Evaluate less often, or on fewer batches.";
-    }
-    finding.advice += " The cost holds if it is as frequent outside this capture.";
+    // Nothing in the job explains it, so no change to the job is sure to help.
+    finding.certain = 0;
+    story = "It ran nothing that the others did not, and its devices did not wait for the host.";
+    finding.advice = "If that recurs, look for other jobs on the machine, or for throttling.";
   }
+  if (finding.subject.empty()) finding.subject = fmt::format("step {}", worst.cycle->number);
+  if (finding.certain > 0)
+    finding.advice += " The cost holds if it is as frequent outside this capture.";
+  finding.evidence = fmt::format("Step {} on {} took {} longer than usual. {} ",
+                                 worst.cycle->number, host.host, FormatMs(worst.excess), story);
+  finding.evidence +=
+      outliers.size() == 1
+          ? fmt::format("Over {} steps, that is {}.", host.cycles.size(), job.PerStep(cost))
+          : fmt::format("{} of {} steps are like it, which is {}.", outliers.size(),
+                        host.cycles.size(), job.PerStep(cost));
 }
 
 }  // namespace
 
-Unchecked FindSlowStep(JobFacts& job) {
-  // A step that is slow on one host is slow on those that wait for it, and counts once.
+Doubt FindSlowStep(JobFacts& job) {
+  // A step that is slow on several hosts counts once.
   std::map<int64_t, Outlier> by_step;
   size_t cycles = 0;
   for (HostFacts& host : job.hosts) {
@@ -162,17 +186,22 @@ Unchecked FindSlowStep(JobFacts& job) {
       if (rank(outlier) > rank(kept)) kept = outlier;
     }
   }
-  if (cycles == 0) return "it takes three steady steps";
+  if (cycles == 0) return {"it takes three steady steps"};
   DropRecurringStalls(by_step);
-  for (HostFacts& host : job.hosts) ClaimSteps(host, by_step);
-  std::map<std::string, std::vector<Outlier>> by_cause;
-  for (const auto& [number, outlier] : by_step)
-    by_cause[outlier.cause.ends_with(" FLOPs") ? "FLOPs" : outlier.cause].push_back(outlier);
+  std::map<std::pair<std::string, bool>, std::vector<Outlier>> by_cause;
+  for (const auto& [number, outlier] : by_step) {
+    by_cause[{outlier.cause.ends_with(" FLOPs") ? "FLOPs" : outlier.cause,
+              outlier.cause.empty() && outlier.idle}]
+        .push_back(outlier);
+  }
+  const std::vector<PartTimes> usual = Collect(job.hosts, MedianParts);
   for (const auto& [cause, outliers] : by_cause) {
     double cost = 0;
     for (const Outlier& outlier : outliers) cost += outlier.excess / static_cast<double>(cycles);
-    if (cause.empty() ? job.IsNotable(cost) : cost >= job.mean_cycle * kRareEventShare)
+    job.fix = nullptr;
+    if (job.IsNotable(cost) || (!cause.first.empty() && cost >= job.mean_cycle * kRareEventShare))
       AddFinding(job, outliers, cost);
+    ClaimSteps(job, usual, outliers);
   }
   return {};
 }

@@ -151,7 +151,10 @@ void Batch::Add(const RawEvent& event, bool keep_args) {
   Item item{.shape = *shape};
   SetTimes(event, item);
   item.id = *shape >= Shape::kAsyncBegin ? OwnId(event) : IdOf(event[Arg::kCorrelation]);
-  item.external_id = IdOf(event[Arg::kExternalId]);
+  // Only a kernel has a device, and an operator's own id is needed to link kernels to it.
+  item.has_sequence = !event[Arg::kSequence].empty() && !event[Arg::kDevice].empty();
+  const Arg other_id = event[Arg::kAwaitedRecord].empty() ? Arg::kExternalId : Arg::kAwaitedRecord;
+  item.external_id = IdOf(event[item.has_sequence ? Arg::kSequence : other_id]);
 
   if (*shape == Shape::kInstant) {
     item.id = event[Arg::kTotalAllocated].empty() ? kNoId : allocations.size();

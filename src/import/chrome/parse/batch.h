@@ -37,13 +37,16 @@ struct Item {
   int64_t start_ns;
   Picos duration;  // Negative if there is no usable one.
   uint64_t id;     // The correlation id, or for a flow or an asynchronous event, its own.
+  // The id of its operator. For a wait, this is the correlation id of the call that recorded the
+  // awaited event, and for a collective that has a sequence number, that number.
   uint64_t external_id;
   uint32_t description;
   uint32_t lane;
   uint32_t args;  // One more than an offset in the batch's args, or 0.
   uint16_t start_ps;
   Shape shape;
-  bool timed;
+  bool timed : 1;
+  bool has_sequence : 1;
 
   PicoSum start() const { return PicoSum{start_ns} * kNanosecond + start_ps; }
 };

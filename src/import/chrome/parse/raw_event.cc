@@ -28,6 +28,12 @@ const auto kArgsByLength = [] {
                                    {"dtype", Arg::kElementType},
                                    {"Group size", Arg::kGroupSize},
                                    {"Process Group Name", Arg::kGroupName},
+                                   {"Process Group Ranks", Arg::kGroupRanks},
+                                   {"Src Rank", Arg::kPeerRank},
+                                   {"Dst Rank", Arg::kPeerRank},
+                                   {"wait_on_stream", Arg::kAwaitedStream},
+                                   {"wait_on_cuda_event_record_corr_id", Arg::kAwaitedRecord},
+                                   {"Seq", Arg::kSequence},
                                    {"correlation", Arg::kCorrelation},
                                    {"External id", Arg::kExternalId},
                                    {"external id", Arg::kExternalId},
@@ -39,7 +45,7 @@ const auto kArgsByLength = [] {
                                    {"Device Type", Arg::kDeviceType},
                                    {"Device Id", Arg::kDeviceId},
                                    {"name", Arg::kName}};
-  std::array<std::vector<NamedArg>, 32> by_length;
+  std::array<std::vector<NamedArg>, 34> by_length;
   for (const NamedArg& arg : args) by_length[arg.first.size()].push_back(arg);
   return by_length;
 }();

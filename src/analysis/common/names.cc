@@ -1,0 +1,75 @@
+#include "analysis/common/names.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/text.h"
+
+namespace stepscope {
+namespace {
+
+// Splits text into pieces that are in turn non-digits and digits. A * counts as a digit.
+std::vector<std::string_view> Pieces(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789*";
+  std::vector<std::string_view> pieces;
+  for (bool digits = false; !text.empty(); digits = !digits) {
+    pieces.push_back(
+        text.substr(0, digits ? text.find_first_not_of(kDigits) : text.find_first_of(kDigits)));
+    text.remove_prefix(pieces.back().size());
+  }
+  return pieces;
+}
+
+bool IsInName(char c) { return IsUpper(c) || IsLower(c) || IsDigit(c) || c == '_'; }
+
+// Whether a template argument only wraps the function that a generic kernel applies, or is a type.
+bool IsGeneric(std::string_view word) {
+  return word.size() < 4 || IsDigit(word[0]) ||
+         StartsWithAny(word, {"gpu_", "launch_", "Tensor", "__", "BFloat", "Float8"}) ||
+         IsAnyOf(word, {"BinaryFunctor", "AUnaryFunctor",  "BUnaryFunctor", "ReduceOp", "Array",
+                        "array",         "func_wrapper_t", "lambda",        "instance", "operator",
+                        "anonymous",     "namespace",      "unnamed",       "const",    "unsigned",
+                        "char",          "long",           "bool",          "true",     "false",
+                        "float",         "double",         "half",          "Half",     "void",
+                        "short",         "signed"});
+}
+
+}  // namespace
+
+std::string StarNumbers(std::string_view text, std::string_view other) {
+  const std::vector<std::string_view> pieces = Pieces(text);
+  const std::vector<std::string_view> others = Pieces(other);
+  std::string starred;
+  for (size_t i = 0; i < pieces.size(); ++i)
+    starred += i % 2 == 0 || (i < others.size() && others[i] == pieces[i]) ? pieces[i] : "*";
+  return starred;
+}
+
+std::string ShortName(std::string_view name) {
+  std::string_view rest = name;
+  const bool has_type = ConsumePrefix(rest, "void ");
+  if (!has_type && !(rest.ends_with(')') && ContainsAny(rest, {"::", "*", "<"})))
+    return std::string(name);
+  std::string_view function;
+  std::string_view argument;
+  for (int depth = 0; !rest.empty() && argument.empty();) {
+    if (ConsumePrefix(rest, "(anonymous namespace)::") || ConsumePrefix(rest, "<unnamed>::"))
+      continue;
+    const std::string_view word =
+        rest.substr(0, std::ranges::find_if_not(rest, IsInName) - rest.begin());
+    if (word.empty()) {
+      if (rest[0] == '(' && depth == 0) break;
+      depth += rest[0] == '<' ? 1 : (rest[0] == '>' ? -1 : 0);
+    }
+    rest.remove_prefix(std::max<size_t>(word.size(), 1));
+    if (word.empty() || rest.starts_with("::")) continue;
+    if (depth == 0) function = word;
+    if (depth > 0 && !IsGeneric(word)) argument = word;
+  }
+  // A name with spaces before its parenthesis is no function's.
+  if (function.empty() || (!has_type && Contains(Before(Before(name, "<"), "("), " ")))
+    return std::string(name);
+  return std::string(function) + (argument.empty() ? "" : '<' + std::string(argument) + '>');
+}
+
+}  // namespace stepscope

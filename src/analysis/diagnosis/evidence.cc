@@ -1,0 +1,98 @@
+#include "analysis/diagnosis/evidence.h"
+
+#include <algorithm>
+
+#include "analysis/memory/allocators.h"
+#include "base/parallel.h"
+
+namespace stepscope::diagnosis {
+namespace {
+
+constexpr size_t kMostKinds = 8;
+// A device's later collectives are not matched, so that a long capture of many hosts fits in
+// memory.
+constexpr size_t kMostArrivals = 20'000;
+
+std::vector<AllocatorFacts> DescribeAllocators(const Trace& trace) {
+  std::vector<AllocatorFacts> all;
+  for (const Allocator& allocator : FindAllocators(trace)) {
+    const Allocation& peak = allocator.at_peak();
+    all.push_back({trace.host, allocator.name, static_cast<double>(peak.in_use),
+                   static_cast<double>(peak.capacity),
+                   ToMs(trace.events.start[peak.event] - trace.extent.start),
+                   GrowthPerStep(trace, UseByStep(trace, allocator)).value_or(0)});
+  }
+  return all;
+}
+
+// The kinds of step, most time first. One that lies inside or around an earlier kind is the same
+// time again, and is left out.
+std::vector<TypicalSteps> ChooseKinds(const Trace& trace, const StepFilter& filter, size_t most) {
+  if (trace.steps.empty()) return std::vector<TypicalSteps>(filter.active() ? 0 : 1);
+  std::vector<TypicalSteps> kinds;
+  std::vector<bool> left = filter.Kept(trace);
+  while (kinds.size() < most && std::ranges::count(left, true) > 0) {
+    const std::string& kind = kinds.emplace_back(FindTypicalSteps(trace, left)).kind;
+    for (size_t id = 0; id < left.size(); ++id) {
+      const Step& step = trace.steps[id];
+      const bool is_inside = step.outer != kNone && trace.steps[step.outer].kind == kind;
+      if (step.kind == kind || is_inside) left[id] = false;
+      if (step.kind == kind && step.outer != kNone) left[step.outer] = false;
+    }
+  }
+  return kinds;
+}
+
+}  // namespace
+
+const Needs& NeedsOfVerdict() {
+  static const Needs kNeeds{.detail = {.events = 100'000}, .job_nodes = 2'000'000};
+  return kNeeds;
+}
+
+Evidence::Evidence(const Trace& trace, const std::vector<DeviceActivity>& activities,
+                   const StepFilter& filter, const PeakFinder& peaks, const Needs& needs)
+    : arrivals(1), most_nodes_(needs.job_nodes) {
+  const std::vector<TypicalSteps> kinds = ChooseKinds(trace, filter, needs.rules ? kMostKinds : 1);
+  const auto gather_facts = [&] {
+    arrivals[0] = graph::FindArrivals(trace, ComputeOfDevices(activities), kMostArrivals);
+    const graph::HostActivity host(trace);
+    for (const TypicalSteps& kind : kinds)
+      facts.push_back(GatherFacts({trace, activities, host, arrivals[0], needs.detail}, kind));
+    std::erase_if(facts, [](const HostFacts& each) { return each.cycles.empty(); });
+  };
+  const auto gather_ops = [&] {
+    ops = OpTotals(trace, filter, {.peaks = peaks});
+    for (size_t i = 1; i < kinds.size(); ++i)
+      ops_of_other_kinds[kinds[i].kind] = {trace, filter.OfKind(kinds[i].kind), {.peaks = peaks}};
+  };
+  const std::array<std::function<void()>, 3> tasks{gather_facts, gather_ops,
+                                                   [&] { allocators = DescribeAllocators(trace); }};
+  ParallelFor(needs.rules ? tasks.size() : 1, [&](size_t i) { tasks[i](); });
+}
+
+void Evidence::Add(Evidence host) {
+  for (HostFacts& each : host.facts) {
+    each.graph.source = static_cast<uint32_t>(arrivals.size());
+    each.graph.Shorten(cycles_kept_);
+    nodes_ += each.graph.nodes.size();
+    facts.push_back(std::move(each));
+  }
+  arrivals.push_back(std::move(host.arrivals[0]));
+  allocators.insert(allocators.end(), host.allocators.begin(), host.allocators.end());
+  ops.Add(host.ops);
+  for (const auto& [kind, totals] : host.ops_of_other_kinds) ops_of_other_kinds[kind].Add(totals);
+  // One cycle is the least that can be replayed, so beyond that, memory grows with the job.
+  while (arrivals.size() > 1 && nodes_ > host.most_nodes_ && cycles_kept_ > 1) {
+    size_t longest = 1;
+    for (const HostFacts& each : facts) longest = std::max(longest, each.graph.cycles.size());
+    cycles_kept_ = (longest + 1) / 2;
+    nodes_ = 0;
+    for (HostFacts& each : facts) {
+      each.graph.Shorten(cycles_kept_);
+      nodes_ += each.graph.nodes.size();
+    }
+  }
+}
+
+}  // namespace stepscope::diagnosis

@@ -1,0 +1,222 @@
+#include "analysis/diagnosis/host_time.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/common/rows.h"
+#include "graph/sweep.h"
+#include "table/text_writer.h"
+
+namespace stepscope::diagnosis {
+namespace {
+
+constexpr double kMajority = 0.6;       // This share of the time is enough to blame a range.
+constexpr double kSubjectShare = 0.25;  // With less, no range is the finding's subject.
+constexpr double kListedShare = 0.1;
+constexpr size_t kMostListed = 3;
+
+struct Context {
+  std::array<LabelId, kLevels> labels{kNone, kNone, kNone, kNone};
+  bool in_runtime = false;  // It is in an operator or in a call into a runtime.
+};
+
+class ShareFinder {
+ public:
+  ShareFinder(const Trace& trace, const std::vector<TimeRange>& windows, HostFacts& facts)
+      : trace_(trace), windows_(windows), facts_(facts) {
+    for (const TimeRange window : windows) shortest_ = std::min(shortest_, window.duration());
+    for (uint32_t i = 1; i < facts.names.size(); ++i) names_[facts.names[i].text] = i;
+  }
+
+  // With `calls_only`, the thread's time outside its operators and calls is not counted. Returns
+  // the time that was.
+  std::vector<TimeRange> AddThread(TrackId thread, const IntervalSet& idle, bool calls_only) {
+    std::vector<TimeRange> counted;
+    const auto enter = [&](EventId event, const Context& outer) { return Enter(event, outer); };
+    // Only the stretches of time in which the devices are idle are swept.
+    for (std::span<const TimeRange> rest = idle.ranges(); !rest.empty();) {
+      size_t count = 1;
+      while (count < rest.size() && rest[count].start - rest[count - 1].end < shortest_) ++count;
+      const std::span<const TimeRange> ranges = rest.first(count);
+      auto range = ranges.begin();
+      const auto visit = [&](TimeRange time, const Context& context) {
+        if (calls_only && !context.in_runtime) return;
+        while (range != ranges.end() && range->end <= time.start) ++range;
+        for (auto at = range; at != ranges.end() && at->start < time.end; ++at) {
+          Add(at->ClippedTo(time), context);
+          if (calls_only) counted.push_back(at->ClippedTo(time));
+        }
+      };
+      graph::SweepThread(trace_, thread, {ranges.front().start, ranges.back().end}, Context(),
+                         enter, visit);
+      rest = rest.subspan(count);
+    }
+    return counted;
+  }
+
+  void Finish(Part part) {
+    for (const auto& [key, time] : times_) {
+      if (time > 0) facts_.cycles[key.first].host_shares.push_back({part, key.second, ToMs(time)});
+    }
+  }
+
+ private:
+  size_t WindowFrom(Picos time) const {
+    return std::ranges::partition_point(windows_, [&](TimeRange w) { return w.end <= time; }) -
+           windows_.begin();
+  }
+
+  // Such a range is the training loop itself, and says nothing of where its time goes.
+  bool HoldsCycle(TimeRange time) const {
+    if (time.duration() < shortest_) return false;
+    size_t next = WindowFrom(time.start);
+    if (next < windows_.size() && windows_[next].start < time.start) ++next;
+    return next < windows_.size() && windows_[next].end <= time.end;
+  }
+
+  Context Enter(EventId event, Context context) const {
+    const Label& label = trace_.label(event);
+    const LabelId id = trace_.events.label[event];
+    const Role role = label.role;
+    if (role == Role::kStep || role == Role::kImplicitStep || label.traits.profiler_step) return {};
+    if (HoldsCycle(trace_.events.time(event))) return context;
+    const bool is_frame = role == Role::kPythonFrame;
+    const bool is_range = role == Role::kScope || role == Role::kOptimizerStep ||
+                          (is_frame && !label.subject.empty()) ||
+                          (role == Role::kOther && label.op == kNone && !context.in_runtime);
+    auto& [outer, inner, call, inner_call] = context.labels;
+    if (is_range) {
+      // An annotation says more than the function around it.
+      const bool replaces =
+          outer == kNone || (!is_frame && trace_.labels[outer].role == Role::kPythonFrame);
+      return {{replaces ? id : outer, id, kNone, kNone}, context.in_runtime};
+    }
+    if (call == kNone) {
+      call = id;
+    } else if (!is_frame && label.op != kNone) {
+      inner_call = id;
+    }
+    context.in_runtime = context.in_runtime || !is_frame;
+    return context;
+  }
+
+  uint32_t NameOf(LabelId id) {
+    if (id == kNone) return 0;
+    const Label& label = trace_.labels[id];
+    if (const uint32_t* known = Find(names_, label.name)) return *known;
+    facts_.names.push_back({std::string(label.name), label.role == Role::kPythonFrame,
+                            label.role == Role::kOptimizerStep, label.traits.collects_garbage,
+                            label.traits.saves_checkpoint});
+    return names_[std::string(label.name)] = static_cast<uint32_t>(facts_.names.size() - 1);
+  }
+
+  void Add(TimeRange time, const Context& context) {
+    std::array<uint32_t, kLevels> names{};
+    for (size_t level = 0; level < kLevels; ++level) names[level] = NameOf(context.labels[level]);
+    for (size_t i = WindowFrom(time.start); i < windows_.size() && windows_[i].start < time.end;
+         ++i)
+      times_[{i, names}] += time.ClippedTo(windows_[i]).duration();
+  }
+
+  const Trace& trace_;
+  const std::vector<TimeRange>& windows_;
+  HostFacts& facts_;
+  Picos shortest_ = kTimeLimit;
+  HashMap<std::string, uint32_t> names_;
+  std::map<std::pair<size_t, std::array<uint32_t, kLevels>>, Picos> times_;
+};
+
+// The thread on which the autograd engine runs a backward pass, or kNone.
+TrackId BackwardThread(const Trace& trace) {
+  constexpr EventId kFirstEvents = 256;
+  for (TrackId id = 0; id < trace.tracks.size(); ++id) {
+    const Track& track = trace.tracks[id];
+    if (track.kind != TrackKind::kThread) continue;
+    const EventId end = track.first + std::min(kFirstEvents, track.end - track.first);
+    for (EventId event = track.first; event < end; ++event) {
+      const Label& label = trace.label(event);
+      if (label.role != Role::kOperator) continue;
+      if (trace.ops[label.op].is_gradient()) return id;
+      break;
+    }
+  }
+  return kNone;
+}
+
+}  // namespace
+
+void FindHostShares(const Trace& trace, const std::vector<TimeRange>& windows,
+                    const IntervalSet& idle, Part part, HostFacts& facts) {
+  if (idle.total() == 0) return;
+  const TrackId backward = BackwardThread(trace);
+  TrackId driver = kNone;
+  for (TrackId id = 0; id < trace.tracks.size(); ++id) {
+    if (trace.tracks[id].drives && (driver == kNone || driver == backward)) driver = id;
+  }
+  if (driver == kNone) return;
+  ShareFinder finder(trace, windows, facts);
+  std::vector<TimeRange> in_backward;
+  if (backward != kNone && backward != driver) in_backward = finder.AddThread(backward, idle, true);
+  finder.AddThread(driver, idle.Without(IntervalSet(std::move(in_backward))), false);
+  finder.Finish(part);
+}
+
+HostTime DescribeHostTime(const HostFacts& host, std::span<const Cycle> cycles, Part part) {
+  std::array<std::map<uint32_t, double>, kLevels> by_level;
+  std::map<uint32_t, double> outermost;
+  double total = 0;
+  for (const Cycle& cycle : cycles) {
+    for (const auto& [own_part, names, time] : cycle.host_shares) {
+      if (part != kParts && own_part != part) continue;
+      for (size_t level = 0; level < kLevels; ++level) by_level[level][names[level]] += time;
+      outermost[names[kOuterRange] != 0 ? names[kOuterRange] : names[kCall]] += time;
+      total += time;
+    }
+  }
+  HostTime found{.where = ", and no range in the profile says why"};
+  if (total == 0) return found;
+  found.unnamed_share = outermost[0] / total;
+
+  std::vector<const HostName*> covering;  // From the outside in.
+  for (size_t level = 0; level < kLevels; ++level) {
+    const uint32_t name = KeyOfLargest(by_level[level]);
+    const bool repeats = !covering.empty() && covering.back() == &host.names[name];
+    if (name != 0 && by_level[level][name] >= kMajority * total && !repeats) {
+      if (level == kInnerRange && !host.names[name].is_frame) covering.clear();
+      covering.push_back(&host.names[name]);
+    }
+  }
+  found.mostly = !covering.empty();
+  if (found.mostly) {
+    const auto named = std::ranges::find(covering, false, &HostName::is_frame);
+    found.subject = named == covering.end() ? covering.back() : *named;
+    found.where = ", mostly in " + covering[0]->text;
+    if (covering.size() > 1) found.where += ", and there in " + covering.back()->text;
+  } else {
+    std::vector<std::pair<uint32_t, double>> listed(std::next(outermost.begin()), outermost.end());
+    SortLargestFirst(listed, [](const auto& entry) { return entry.second; });
+    std::erase_if(listed, [&](const auto& entry) { return entry.second < kListedShare * total; });
+    listed.resize(std::min(listed.size(), kMostListed));
+    if (listed.empty() && found.unnamed_share < kMajority)
+      found.where = ", and that is spread over many operators and ranges";
+    if (listed.empty()) return found;
+    found.where.clear();
+    for (const auto& [name, time] : listed) {
+      const bool is_first = found.where.empty();
+      found.where += fmt::format("{} {:.0f}%{} in {}", is_first ? ';' : ',', 100 * time / total,
+                                 is_first ? " of that is" : "", host.names[name].text);
+    }
+    if (found.unnamed_share >= kListedShare)
+      found.where += fmt::format(", and {:.0f}% in no range", 100 * found.unnamed_share);
+    if (listed[0].second < kSubjectShare * total) return found;
+    covering.push_back(found.subject = &host.names[listed[0].first]);
+  }
+  found.updates = std::ranges::any_of(covering, &HostName::updates);
+  found.collects_garbage = std::ranges::any_of(covering, &HostName::collects_garbage);
+  found.saves = std::ranges::any_of(covering, &HostName::saves);
+  return found;
+}
+
+}  // namespace stepscope::diagnosis

@@ -1,0 +1,28 @@
+#include "graph/host_graph.h"
+
+#include <algorithm>
+
+namespace stepscope::graph {
+
+void HostGraph::Shorten(size_t count) {
+  if (count >= cycles.size()) return;
+  cycles.resize(count);
+  size_t kept = 0;
+  for (std::vector<StepMarks>& marks : series) {
+    marks.resize(count);
+    for (const StepMarks& step : marks) {
+      for (const Mark mark : {step.start, step.end, step.next})
+        kept = std::max<size_t>(kept, mark.node == kNone ? 0 : mark.node + 1);
+    }
+  }
+  if (kept < nodes.size()) edges.resize(nodes[kept].first_edge);
+  nodes.resize(kept);
+  for (Node& node : nodes) {
+    for (uint32_t* cycle : {&node.cycle, &node.pause_cycle})
+      *cycle = *cycle < count ? *cycle : kNone;
+  }
+  nodes.shrink_to_fit();
+  edges.shrink_to_fit();
+}
+
+}  // namespace stepscope::graph

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+#include <vector>
+
+#include "import/nsight/database.h"
+#include "trace/trace.h"
+
+namespace stepscope::nsight {
+
+// A global id holds the thread in its low 24 bits and the process in the next 24.
+inline uint64_t ProcessOf(int64_t global_id) {
+  return static_cast<uint64_t>(global_id) >> 24 & 0xffffff;
+}
+
+// Correlation ids repeat from one process to the next.
+inline uint64_t LaunchKey(int64_t global_id, int64_t correlation) {
+  return Mix(ProcessOf(global_id)) + correlation;
+}
+
+// Turns the tables of synchronizations and of recorded events into logged waits. The numbers of the
+// types of synchronization differ between exports, so the name of the host's call gives the type.
+class WaitReader {
+ public:
+  // This must come before any call is added.
+  void Read(const Database& database);
+  void AddStream(uint64_t process, int64_t ordinal, int64_t stream, TrackId track, DeviceId device);
+  void AddCall(uint64_t key, Picos start, std::string_view name) {
+    if (const auto call = calls_.find(key); call != calls_.end()) call.value() = {start, name};
+  }
+  // Leaves out the waits whose call, or whose event's recording, is not in the export.
+  std::vector<LoggedWait> Finish();
+
+ private:
+  // A row of either table.
+  struct Row {
+    uint64_t process;
+    int64_t event;
+    int64_t correlation;
+    int64_t ordinal;
+    int64_t stream;
+    uint64_t call;
+
+    auto order() const { return std::tuple(process, event, correlation); }
+  };
+  struct Call {
+    Picos start = 0;
+    std::string_view name;
+  };
+
+  TrackId StreamOf(const Row& row);
+  const Row* RecordingOf(const Row& wait) const;
+
+  std::vector<Row> waits_;
+  std::vector<Row> recordings_;  // Sorted.
+  HashMap<uint64_t, Call> calls_;
+  std::map<std::tuple<uint64_t, int64_t, int64_t>, TrackId> streams_;
+  std::map<std::pair<uint64_t, int64_t>, DeviceId> devices_;
+};
+
+}  // namespace stepscope::nsight
