@@ -230,7 +230,7 @@ def test_keys_and_themes(tab, demo_server):
     tab.goto(demo_server.link)
     expect(tab.locator("h1")).to_have_text("Overview")
     expect(tab.locator("html")).to_have_css("color-scheme", "dark")
-    for key in "t]]":
+    for key in "t]]]":
         tab.keyboard.press(key)
         settle(tab)
     expect(tab.locator("h1")).to_have_text("Ops")

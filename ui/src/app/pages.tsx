@@ -9,6 +9,7 @@ import { OverviewPage } from "../analysis/overview/page";
 import { RooflinePage } from "../analysis/roofline/page";
 import { CompilePage } from "../analysis/steps/compile-page";
 import { InputPage } from "../analysis/steps/input-page";
+import { WhatIfPage } from "../analysis/what-if/page";
 import { snapshot } from "../api/client";
 import type { AnalysisSpec } from "../api/types";
 import { titleOf } from "../base/format";
@@ -85,6 +86,7 @@ const ENTRIES: Entry[] = [
     summary: "Where the step time went, and what to do about it.",
     covers: ["report"],
   },
+  { name: "what-if", icon: "whatIf", View: WhatIfPage },
   {
     name: "timeline",
     icon: "timeline",

@@ -84,6 +84,12 @@ export function withoutZeros(formatted: string): string {
   return formatted.replace(/(\.\d*?)0+(?=\D|$)/, "$1").replace(/\.(?=\D|$)/, "");
 }
 
+/** The least of 1, 2 or 5 times a power of ten that is not below the value. */
+export function roundStep(value: number): number {
+  const power = 10 ** Math.floor(Math.log10(value));
+  return power * ([1, 2, 5].find((factor) => factor * power >= value) ?? 10);
+}
+
 export const formatMsTick = (ms: number) => withoutZeros(formatMs(ms));
 
 export function signed(value: number, format: (size: number) => string): string {

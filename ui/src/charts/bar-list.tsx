@@ -7,6 +7,8 @@ export interface Bar {
   note?: string;
   color?: string;
   href?: string;
+  /** It is a part of the bar above it. */
+  nested?: boolean;
 }
 
 /** With negative values, the bars go both ways from a middle line. */
@@ -15,8 +17,8 @@ export function BarList({ bars, whole }: { bars: readonly Bar[]; whole?: number 
   const span = below + (whole ?? maxOf(bars.map(({ value }) => Math.max(0, value)))) || 1;
   return (
     <div class="bar-list">
-      {bars.map(({ label, value, shown, note, color, href }) => (
-        <div class="bar-row">
+      {bars.map(({ label, value, shown, note, color, href, nested }) => (
+        <div class={nested ? "bar-row nested" : "bar-row"}>
           <a class="clip" title={label} href={href}>
             {label}
           </a>

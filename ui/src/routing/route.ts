@@ -4,23 +4,27 @@ import { Store } from "../base/store";
 import { fromXprofAddress } from "./xprof";
 
 export type Params = Readonly<Record<string, string | undefined>>;
-/** Changes to parameters. Null removes one. A list repeats one, which only the server takes. */
+/** Changes to parameters. Null removes one. A list repeats one. */
 export type Patch = Readonly<
   Record<string, string | number | readonly string[] | null | undefined>
 >;
 
 export interface Route {
   page: string;
+  /** The last value of each parameter. */
   params: Params;
+  /** All values of each parameter. */
+  repeated: Readonly<Record<string, readonly string[] | undefined>>;
 }
 
 /** These parameters are kept when the user goes to another page. */
 const KEPT_PARAMS = ["path", "under", "op", "program", "program_id", "scope"];
 
-const current = new Store<Route>({ page: "", params: {} });
+const current = new Store<Route>({ page: "", params: {}, repeated: {} });
 
 export const useRoute = () => current.use();
 export const useParams = () => current.use().params;
+export const useRepeated = () => current.use().repeated;
 
 export function queryString(patch: Patch): string {
   return Object.entries(patch)
@@ -38,7 +42,9 @@ function hashOf(page: string, patch: Patch): string {
 
 function parse(hash: string): Route {
   const [, page = "", query = ""] = /^#\/?([^?]*)\??(.*)$/.exec(hash) ?? [];
-  return { page, params: Object.fromEntries(new URLSearchParams(query)) };
+  const search = new URLSearchParams(query);
+  const repeated = Object.fromEntries([...search].map(([name]) => [name, search.getAll(name)]));
+  return { page, params: Object.fromEntries(search), repeated };
 }
 
 /** Splits a parameter that holds a list, such as "1,4". */
@@ -60,7 +66,7 @@ export function linkToCapture(page: string, path: string): string {
 
 /** Links to the current page, with some parameters changed. */
 export function linkHere(patch: Patch): string {
-  return hashOf(current.value.page, { ...current.value.params, ...patch });
+  return hashOf(current.value.page, { ...current.value.repeated, ...patch });
 }
 
 export function go(hash: string, { replace = false, search = location.search } = {}): void {
@@ -79,10 +85,11 @@ export function setParams(patch: Patch): void {
 
 export function startRouting(): void {
   const search = new URLSearchParams(location.search);
-  const opening = location.hash.length > 2 ? parse(location.hash) : fromXprofAddress(search);
+  const { page, params } = fromXprofAddress(search);
+  const opening = parse(location.hash.length > 2 ? location.hash : hashOf(page, params));
   // Drop the token from the address, except in a frame, where its cookie may be blocked.
   const keep = window.top !== window ? queryString({ token: search.get("token") }) : "";
-  go(hashOf(opening.page, opening.params), { replace: true, search: keep && `?${keep}` });
+  go(hashOf(opening.page, opening.repeated), { replace: true, search: keep && `?${keep}` });
 
   addEventListener("hashchange", () => current.set(parse(location.hash)));
   addEventListener("popstate", () => current.set(parse(location.hash)));

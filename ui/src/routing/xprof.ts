@@ -26,7 +26,7 @@ function folderOfRun(run: string): string {
 }
 
 /** Translates XProf's page parameters, and the links of `stepscope runs urls`, into a route. */
-export function fromXprofAddress(search: URLSearchParams): Route {
+export function fromXprofAddress(search: URLSearchParams): Pick<Route, "page" | "params"> {
   const [folder, run] = [search.get("run_path"), search.get("run")];
   // XProf's `run` is a relative name, whereas `runs urls` gives a whole path.
   if (run && !folder && /^(\/|\w+:\/\/)/.test(run)) return { page: "run", params: { run } };

@@ -37,10 +37,11 @@ export function CellContent(props: { row: Row; column: ColumnSpec; linksOps: boo
   if (props.linksOps && namesOp && !opNameOf(row).startsWith("(")) {
     return (
       <a class="clip" title={shown} href={linkHere(chooseOp(row))}>
-        {shown}
+        {row.short_name ?? shown}
       </a>
     );
   }
+  if (column.name === "outcome" && value === "unsure") return <b class="doubt">{shown}</b>;
   // Scopes differ most at their ends, so a long one is cut at its start.
   if (column.name === "scope")
     return (

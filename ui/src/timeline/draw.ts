@@ -1,5 +1,5 @@
 import { clamp } from "../base/collections";
-import { formatInstant, formatPs } from "../base/format";
+import { formatInstant, formatPs, roundStep } from "../base/format";
 import { LANE_HEIGHT, laneTop } from "./bands";
 import { drawCounter, drawEvents } from "./draw-lanes";
 import { inIdRanges } from "./id-ranges";
@@ -16,12 +16,6 @@ function clipped(painter: Painter, top: number, draw: () => void): void {
   painter.context.clip();
   draw();
   painter.context.restore();
-}
-
-/** The least of 1, 2 or 5 times a power of ten that is not below the value. */
-function roundStep(value: number): number {
-  const power = 10 ** Math.floor(Math.log10(value));
-  return power * ([1, 2, 5].find((factor) => factor * power >= value) ?? 10);
 }
 
 function drawRuler(painter: Painter): void {

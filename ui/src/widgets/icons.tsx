@@ -6,6 +6,8 @@ const PATHS = {
   play: "M7 4v16l13-8z",
   overview: "M4 4h7v9H4zM15 4h5v5h-5zM15 13h5v7h-5zM4 17h7v3H4z",
   timeline: "M3 6h9M16 6h5M6 12h12M3 18h4M11 18h7",
+  whatIf:
+    "M4 7h9M17 7h3M4 17h3M11 17h9M15 5a2 2 0 1 0 0 4 2 2 0 0 0 0-4zM9 15a2 2 0 1 0 0 4 2 2 0 0 0 0-4z",
   ops: "M9 6h12M9 12h12M9 18h12M4 6h.5M4 12h.5M4 18h.5",
   kernels: "M7 7h10v10H7zM10 3v4M14 3v4M10 17v4M14 17v4M3 10h4M3 14h4M17 10h4M17 14h4",
   roofline: "M3 19 12 6h9M11 15h.5M16 11h.5M18 16h.5",

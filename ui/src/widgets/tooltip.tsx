@@ -13,7 +13,7 @@ export interface Tip {
 
 const shown = new Store<(Tip & { x: number; y: number }) | null>(null);
 
-export function showTip(event: MouseEvent, tip: Tip): void {
+export function showTip(event: Pick<MouseEvent, "clientX" | "clientY">, tip: Tip): void {
   shown.set({ ...tip, x: event.clientX, y: event.clientY });
 }
 

@@ -1,15 +1,13 @@
 import { useAnalysis } from "../../api/query";
 import { num, numOrNull, rowsOf, text } from "../../api/rows";
 import type { Answer, Row } from "../../api/types";
-import { sum } from "../../base/collections";
-import { formatCell, formatMs, formatPercent, plural, titleOf } from "../../base/format";
-import { BarList } from "../../charts/bar-list";
+import { formatCell, formatPercent, plural } from "../../base/format";
 import { linkTo } from "../../routing/route";
 import { AnswerTable } from "../../table/table";
-import { partColor } from "../../theme/colors";
 import { Card, CaveatList, Caveats, Stat } from "../../widgets/layout";
-import { Await, Empty } from "../../widgets/states";
+import { Await } from "../../widgets/states";
 import { StepCard } from "../steps/step-card";
+import { Breakdown } from "./breakdown";
 import { Verdict } from "./verdict";
 
 function Headline({ summary }: { summary: Row }) {
@@ -67,43 +65,6 @@ function Headline({ summary }: { summary: Row }) {
         />
       )}
     </div>
-  );
-}
-
-function Breakdown({ report, summary }: { report: Answer; summary: Row }) {
-  const perStep = numOrNull(summary, "step_ms") !== null;
-  const parts = rowsOf(report, "breakdown");
-  const timeOf = (part: Row) =>
-    perStep ? num(part, "step_ms") + num(part, "gap_ms") : num(part, "capture_ms");
-  const whole = sum(parts.map(timeOf));
-  const hidden = num(summary, "hidden_communication_ms");
-  return (
-    <Card
-      title="Breakdown"
-      note={`${perStep ? "The mean step and its gap" : "The mean device's span"}: ${formatMs(whole)}`}
-    >
-      {whole > 0 ? (
-        <BarList
-          whole={whole}
-          bars={parts.map((part) => ({
-            label: titleOf(text(part, "part")),
-            value: timeOf(part),
-            shown: formatMs(timeOf(part)),
-            note: formatPercent(timeOf(part) / whole),
-            color: partColor(text(part, "part")),
-          }))}
-        />
-      ) : (
-        <Empty title="No device work">
-          Check that the capture covers some steps and waits for their results.
-        </Empty>
-      )}
-      {hidden > 0 && (
-        <p class="note footnote">
-          Another {formatMs(hidden)} of communication is hidden under compute.
-        </p>
-      )}
-    </Card>
   );
 }
 
