@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from serving import await_drawn
-from support.kineto import torch_job
+from support.kineto import Trace, torch_job
 from support.viewer import address, cells, region, serve
 from support.xplane import Space
 
@@ -157,6 +157,32 @@ def test_the_critical_path(tab, timeline):
     step = round(timeline.view()[0], -3)
     tab.mouse.move(*timeline.point("Critical path", step + 250))
     expect(tab.get_by_role("tooltip")).to_contain_text("run_stepOn the path")
+
+
+def test_the_critical_path_crosses_hosts(tab, tmp_path):
+    """Rank 1 is the last to reach the first all-reduce of a step, and rank 0 the second."""
+    for rank, lengths in enumerate([(100, 400), (400, 100)]):
+        trace = Trace(rank=rank)
+        for step in range(4):
+            trace.step(step, 1000 * step, 1000)
+            for half, length in enumerate(lengths):
+                at = 1000 * step + 500 * half
+                trace.launch(1000 * step + 10 * half)
+                trace.kernel(f"gemm{half}", at + 10, length)
+                trace.launch(1000 * step + 10 * half + 5)
+                trace.kernel("ncclDevKernel_AllReduce_Sum_f32", at + 10 + length, 490 - length)
+            trace.add("cuda_runtime", "cudaDeviceSynchronize", 1000 * step + 20, 980)
+        trace.write(tmp_path, f"rank{rank}")
+    with serve(tmp_path) as server:
+        timeline = Timeline(tab, server.link, (0, 4000))
+        tab.get_by_role("button", name="Critical path").click()
+        expect(region(tab, "What the path is made of")).to_contain_text("gemm0")
+        expect(tab).not_to_have_url(re.compile("view=0,"))
+        step = round(timeline.view()[0], -3)
+        for time, name, host in [(200, "gemm0", "rank 1"), (700, "gemm1", "rank 0")]:
+            tab.mouse.move(*timeline.point("Critical path", step + time))
+            tip = f"{name}On the path400 µsSidedeviceHost{host}"
+            expect(tab.get_by_role("tooltip")).to_have_text(tip)
 
 
 def test_the_link_restores_the_exact_view(tab, timeline):

@@ -38,15 +38,16 @@ function Levers({ answer, changes }: { answer: Answer; changes: readonly Change[
     ) : null;
   }
   const renderCell = (row: Row, column: string) => {
-    if (column !== "value" || snapshot) return undefined;
+    if (column !== "value") return undefined;
     const value = text(row, "value");
+    if (snapshot) return <span class="lever">{value}</span>;
     const change = parseChange(text(row, "option"), value);
     return hasChange(changes, change) ? (
-      <span class="clip" title={value}>
+      <span class="lever">
         <span class="tag">applied</span> {value}
       </span>
     ) : (
-      <a class="clip" title={value} href={linkToChanges([...changes, change])} onClick={showTop}>
+      <a class="lever" href={linkToChanges([...changes, change])} onClick={showTop}>
         {value}
       </a>
     );

@@ -10,6 +10,7 @@ import { hideTip, showTip, type Tip, withTip } from "../../widgets/tooltip";
 import { endOf, type Lane, startOf, type Step, stepsByHost } from "./lanes";
 
 const TICK_SPACING = 64;
+const LABEL_WIDTH = 48;
 /** A bar has its name in it if it takes this share of the width. */
 const NAMED_SHARE = 0.05;
 
@@ -77,7 +78,9 @@ function StepRows({ host, step, span }: { host: string; step: Step; span: number
 function Ruler({ span }: { span: number }) {
   const { ref, width } = useSize();
   const step = roundStep((span * TICK_SPACING) / Math.max(width, TICK_SPACING));
-  const ticks = Array.from({ length: Math.ceil(span / step) }, (_, i) => i * step);
+  // A label is to the right of its tick, so the last one needs room.
+  const end = span * (1 - LABEL_WIDTH / Math.max(width, TICK_SPACING));
+  const ticks = Array.from({ length: Math.ceil(end / step) }, (_, i) => i * step);
   return (
     <div class="schedule-step">
       <span />
