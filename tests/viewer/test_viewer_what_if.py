@@ -219,9 +219,8 @@ def test_each_kind_of_step_has_its_findings_and_its_prediction(tab, tmp_path):
         for step in range(5):
             at = first + length * step
             space.step(step, at, length, kind)
-            space.thread().add("load_batch", at, loading - 0.002)
-            space.kernel("gemm", at + loading, length - loading, launched=at + loading - 0.002)
-            space.thread().add("cuStreamSynchronize", at + loading, length - loading)
+            space.thread().add("load_batch", at, loading)
+            space.cpu_op("dot", at + loading, length - loading, run=at + 1)
     with serve(space.write(tmp_path)) as server:
         tab.goto(server.link)
         findings = region(tab, "Verdict").get_by_role("listitem")
