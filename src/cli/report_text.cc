@@ -53,6 +53,7 @@ std::string Heading(const Cells& summary) {
 }
 
 constexpr double kSmallestShare = 0.0005;
+constexpr double kSmallestDetail = 0.005;
 
 std::string Bar(std::string_view name, double ms, double total) {
   constexpr int kBarWidth = 20;
@@ -67,17 +68,15 @@ std::string Bars(const Result& report, std::string_view column, double hidden_ms
   double total = 0;
   for (const Cells& part : parts) total += part.Get<double>(column);
   if (total <= 0) return "";
-  const auto shows = [&](const Cells& row) {
-    return row.Get<double>(column) / total >= kSmallestShare;
-  };
   std::string out;
   for (const Cells& part : parts) {
     const std::string name = part.Text("part");
     const bool hides = name == "communication" && hidden_ms / total >= kSmallestShare;
-    if (!shows(part) && !hides) continue;
+    if (part.Get<double>(column) / total < kSmallestShare && !hides) continue;
     std::vector<Cells> details;
     for (const Cells& row : RowsOf(*report.Find("details"))) {
-      if (row.Text("part") == name && shows(row)) details.push_back(row);
+      if (row.Text("part") == name && row.Get<double>(column) / total >= kSmallestDetail)
+        details.push_back(row);
     }
     const bool only_other = details.size() == 1 && details[0].Text("detail") == "other";
     if (name != "other" || details.empty()) {

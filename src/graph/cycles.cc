@@ -98,7 +98,7 @@ class CycleMarker {
       for (const StepId id : steps_) {
         const Step& step = trace_.steps[id];
         const StepId next = NextStep(id);
-        if (!step.marker.exists() && step.timed_by != kNone) return AddLaunchSeries();
+        if (!step.marker.exists() && !draft_.work.empty()) return AddLaunchSeries();
         series.push_back(
             {OnThread(driver, step.host_time().start), OnThread(driver, step.host_time().end),
              next == kNone ? Mark() : OnThread(driver, trace_.steps[next].host_time().start)});

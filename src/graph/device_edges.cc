@@ -167,8 +167,8 @@ class DeviceLinker {
       if (node.start - ready_[id] > kWakeUp)
         draft_.edges.push_back({kNone, id, place, {}, EdgeType::kLaunch, true});
     } else if (queued) {
-      node.unexplained =
-          node.start - ready_[id] > kLongestLatency && ready_[id] >= draft_.window.time.start;
+      node.unexplained = node.start - ready_[id] > kLongestLatency &&
+                         ready_[id] >= draft_.device_times[device].cycles[0].start;
     }
   }
 

@@ -25,7 +25,7 @@ struct HostChange {
 struct Change {
   std::vector<HostChange> hosts;
   PartFactors by_part;
-  double launching = 1;      // For all of the threads' time, except in loaders and compilers.
+  double launching = 1;      // For the threads' time that devices hide, except in loaders.
   bool skips_reads = false;  // No thread waits for a value.
   bool frees_pairs = false;  // No send or receive waits for its peer.
 };

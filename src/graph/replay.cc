@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/statistics.h"
 #include "graph/job_graph.h"
 
 namespace stepscope::graph {
@@ -24,32 +25,41 @@ double FactorOfPart(const Change& change, const HostChange& own, size_t place, P
   return change.by_part[part] * (place < own.by_cycle.size() ? own.by_cycle[place][part] : 1);
 }
 
-// The mean step and the mean gap of one series, added up, in milliseconds.
+// The mean step with its gap. The capture ends before the last gap does, so a missing gap is taken
+// to be the lower median of the others.
+class MeanCycle {
+ public:
+  void Add(Picos step, std::optional<Picos> gap) {
+    sum_ += ToMs(step + gap.value_or(0));
+    if (gap) gaps_.push_back(ToMs(*gap));
+    ++count_;
+  }
+  double ms() const {
+    const auto missing = static_cast<double>(count_ - gaps_.size());
+    return (sum_ + missing * Percentile(gaps_, 0.5).value_or(0)) / static_cast<double>(count_);
+  }
+
+ private:
+  double sum_ = 0;
+  size_t count_ = 0;
+  std::vector<double> gaps_;
+};
+
 template <typename TimeOfMark>
 double LengthOf(const std::vector<StepMarks>& series, TimeOfMark at) {
-  PicoSum steps = 0;
-  PicoSum gaps = 0;
-  double gap_count = 0;
-  for (const StepMarks& marks : series) {
-    steps += at(marks.end) - at(marks.start);
-    if (marks.next.node == kNone) continue;
-    gaps += at(marks.next) - at(marks.end);
-    ++gap_count;
-  }
-  return ToMs(steps) / static_cast<double>(series.size()) + ToMs(gaps) / std::max(1.0, gap_count);
+  MeanCycle mean;
+  for (const auto& [start, end, next] : series)
+    mean.Add(at(end) - at(start),
+             next.node == kNone ? std::nullopt : std::optional(at(next) - at(end)));
+  return mean.ms();
 }
 
 double MeasuredOn(const HostGraph& host) {
-  PicoSum steps = 0;
-  PicoSum gaps = 0;
-  double gap_count = 0;
-  for (const GraphCycle& cycle : host.cycles) {
-    steps += cycle.step;
-    gaps += cycle.time.duration() - cycle.step;
-    gap_count += cycle.has_gap ? 1 : 0;
-  }
-  return ToMs(steps) / static_cast<double>(host.cycles.size()) +
-         ToMs(gaps) / std::max(1.0, gap_count) + host.lead_in.Total();
+  MeanCycle mean;
+  for (const GraphCycle& cycle : host.cycles)
+    mean.Add(cycle.step,
+             cycle.has_gap ? std::optional(cycle.time.duration() - cycle.step) : std::nullopt);
+  return mean.ms() + host.lead_in.Total();
 }
 
 }  // namespace
@@ -82,7 +92,8 @@ class JobGraph::Replayer {
     if (!own.by_task.empty()) factor *= own.by_task[node.task];
     if (node.arrival != kNone) factor *= FindOr(own.by_arrival, node.arrival, 1);
     if (!job_.hosts_[index].lanes[node.lane].on_host) return factor;
-    const bool launches = node.part == kHidden || node.part == kLaunch || node.part == kHostGap;
+    const Activity activity = job_.hosts_[index].tasks[node.task].activity;
+    const bool launches = node.part == kHidden && activity != Activity::kInput;
     return node.unexplained ? 0 : factor * (launches ? change_.launching : 1);
   }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "graph/threads.h"
+#include "trace/user_words.h"
 
 namespace stepscope::graph {
 namespace {
@@ -16,7 +17,9 @@ constexpr Picos kPromptDivisor = 10;
 constexpr NodeId kLongQueue = 128;
 
 bool EndsPromptly(TimeRange stretch, Picos awaited_end) {
-  return stretch.end - awaited_end <= stretch.duration() / kPromptDivisor;
+  // Waking up can be a larger part of a short wait.
+  const Picos waking = std::min(kLongestLatency / 2, stretch.duration() / 4);
+  return stretch.end - awaited_end <= std::max(waking, stretch.duration() / kPromptDivisor);
 }
 
 // A time in which a helper thread runs operators or sends work without a break.
@@ -32,9 +35,14 @@ class WaitFinder {
       : draft_(draft), trace_(draft.trace), threads_(threads) {
     for (NodeId id = 0; id < draft.work.size(); ++id)
       first_sent_.try_emplace(draft.work[id].call, id);
-    logs_syncs_ = std::ranges::any_of(trace_.labels, [](const Label& label) {
-      return label.traits.waits_for_device || label.traits.reads_value;
-    });
+    // A compiled program's runtime has calls that wait, whether or not it logs those of the loop.
+    const auto syncs = [](const Thread& thread) {
+      return thread.drives() &&
+             std::ranges::count(thread.stretches, State::kSync, &Stretch::state) > 0;
+    };
+    const auto waits = [](const Label& label) { return label.traits.waits_for_device; };
+    logs_syncs_ = trace_.programs.empty() ? std::ranges::any_of(trace_.labels, waits)
+                                          : std::ranges::any_of(threads, syncs);
   }
 
   void Run() {
@@ -79,14 +87,17 @@ class WaitFinder {
 
   void FindWaits(Thread& thread, const Stretch& stretch) {
     if (stretch.state == State::kSync) return AddSync(thread, stretch);
-    if (stretch.state == State::kLaunching) return AddBlockedLaunch(thread, stretch);
+    if (AddBlockedLaunch(thread, stretch) || stretch.state == State::kLaunching) return;
     if (thread.drives()) AwaitCollectivesOfLastStep(thread, stretch);
     if (stretch.state == State::kCollective || stretch.state == State::kWorking ||
         stretch.time.duration() < kShortestUnseenWait)
       return;
-    TimeRange rest = stretch.time;
-    if (thread.drives()) rest.start = AwaitHelpers(thread, stretch);
-    if (rest.duration() >= kShortestUnseenWait) AddUnseenWait(thread, stretch, rest);
+    const Burst* last = thread.drives() ? LastEndedBurst(stretch.time.end) : nullptr;
+    const TimeRange wait = last == nullptr ? TimeRange::Nothing() : WaitForHelpers(stretch, *last);
+    if (!wait.exists()) return AddUnseenWait(thread, stretch, stretch.time);
+    AddUnseenWait(thread, stretch, {stretch.time.start, wait.start});
+    AwaitBurst(thread, stretch, *last, wait);
+    AddUnseenWait(thread, stretch, {wait.end, stretch.time.end});
   }
 
   bool ReadsValue(TimeRange time) const {
@@ -154,28 +165,36 @@ class WaitFinder {
   }
 
   // A copy from or to pageable memory returns only when it is done, and any launch blocks while the
-  // queue is full.
-  void AddBlockedLaunch(Thread& thread, const Stretch& stretch) {
+  // queue is full. Returns whether the stretch is such a call.
+  bool AddBlockedLaunch(Thread& thread, const Stretch& stretch) {
     const TimeRange time = stretch.time;
+    if (time.duration() < kShortestWait / 2 || stretch.event == kNone ||
+        trace_.device_kind != DeviceKind::kGpu)
+      return false;
     const NodeId own = FindOr(first_sent_, stretch.event, kNone);
-    if (own == kNone || time.duration() < kShortestWait / 2) return;
+    if (own == kNone) return false;
     const Node& node = draft_.node(own);
     if (node.part == kCopy && node.start < time.end && node.start >= time.start) {
       if (node.previous != kNone && draft_.node(node.previous).end() > time.start)
         Await(thread, stretch, {time.start, node.start}, {node.previous}, true);
       if (node.end() <= time.end + kShortestWait || time.end - node.start > kWakeUp)
         Await(thread, stretch, {node.start, time.end}, {own}, true);
-      return;
+      return true;
     }
-    const NodeId last = draft_.LastEnded(draft_.lanes[node.lane].nodes, time.end);
-    if (last != kNone && draft_.node(last).end() > time.start && last + kLongQueue <= own)
-      Await(thread, stretch, time, {last}, true);
+    const DraftDevice& device = draft_.devices[draft_.graph.lanes[node.lane].device];
+    const NodeId last = draft_.LastEnded(device.by_end, time.end);
+    if (last == kNone || draft_.node(last).end() <= time.start || last + kLongQueue > own)
+      return false;
+    Await(thread, stretch, time, {last}, true);
+    return true;
   }
 
   // JAX logs nothing while it waits for a result, and some recorders leave out CUDA's own waits.
   void AddUnseenWait(Thread& thread, const Stretch& stretch, TimeRange time) {
     const bool has_programs = !trace_.programs.empty();
-    if (logs_syncs_ && !has_programs && stretch.state != State::kCall) return;
+    if (time.duration() < kShortestUnseenWait ||
+        (logs_syncs_ && !has_programs && stretch.state != State::kCall))
+      return;
     const NodeId last = has_programs ? LastEnded(thread, time.end, &DraftDevice::program_ends)
                                      : LastEnded(thread, time.end);
     if (last == kNone || draft_.node(last).end() <= time.start + kShortestWait) return;
@@ -184,7 +203,9 @@ class WaitFinder {
     // A CPU can run a small program on the very thread that dispatches it.
     const bool inline_on_cpu = trace_.device_kind == DeviceKind::kCpu && sent > time.start &&
                                stretch.state == State::kCall;
-    const bool nothing_else = !logs_syncs_ && stretch.state == State::kBlank;
+    const bool nothing_else =
+        (!logs_syncs_ && stretch.state == State::kBlank) ||
+        (stretch.event != kNone && NamesWait(trace_.label(stretch.event).name));
     if (!(drained && EndsPromptly(time, draft_.node(last).end())) && !inline_on_cpu &&
         !nothing_else)
       return;
@@ -224,20 +245,18 @@ class WaitFinder {
       AwaitBurst(driver, stretch, *last, {stretch.time.start, stretch.time.start});
   }
 
-  // As when the autograd engine runs the backward pass. Returns when the driver goes on.
-  Picos AwaitHelpers(Thread& driver, const Stretch& stretch) {
+  // The part of the stretch in which the driver waits for its helpers, as when the autograd engine
+  // runs the backward pass. `last` is the last burst that has ended.
+  TimeRange WaitForHelpers(const Stretch& stretch, const Burst& last) const {
     const TimeRange time = stretch.time;
-    const Burst* last = LastEndedBurst(time.end);
-    if (last == nullptr || last->time.end <= time.start + kShortestWait) return time.start;
-    TimeRange wait{time.start, last->time.end};
+    if (last.time.end <= time.start + kShortestWait) return TimeRange::Nothing();
+    TimeRange wait{time.start, last.time.end};
     const auto first = std::ranges::partition_point(
         by_start_, [&](const Burst& burst) { return burst.time.start < time.start; });
-    if (last->time.start >= time.start && !last->communicates) wait.start = first->time.start;
+    if (last.time.start >= time.start && !last.communicates) wait.start = first->time.start;
     const bool fills =
         stretch.state != State::kCall && wait.duration() >= time.duration() / kPromptDivisor;
-    if (!fills && !EndsPromptly(time, wait.end)) return time.start;
-    AwaitBurst(driver, stretch, *last, wait);
-    return wait.end;
+    return fills || EndsPromptly(time, wait.end) ? wait : TimeRange::Nothing();
   }
 
   // The last time, up to this one, at which the thread was not waiting.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "analysis/common/rows.h"
 #include "base/text.h"
 
 namespace stepscope {
@@ -43,6 +44,17 @@ std::string StarNumbers(std::string_view text, std::string_view other) {
   for (size_t i = 0; i < pieces.size(); ++i)
     starred += i % 2 == 0 || (i < others.size() && others[i] == pieces[i]) ? pieces[i] : "*";
   return starred;
+}
+
+void RepeatedScopes::Add(std::string_view scope, double time) {
+  Entry& entry = by_pattern_.try_emplace(StarNumbers(scope), scope, 0).first->second;
+  entry = {StarNumbers(entry.first, scope), entry.second + time};
+}
+
+std::vector<RepeatedScopes::Entry> RepeatedScopes::LongestFirst() const {
+  std::vector<Entry> entries = ValuesOf(by_pattern_);
+  SortLargestFirst(entries, &Entry::second);
+  return entries;
 }
 
 std::string ShortName(std::string_view name) {

@@ -137,6 +137,7 @@ Setup SetupOf(const Trace& trace) {
     setup.has_loader |= label.activity == Activity::kInput;
     setup.copies_pageable |= traits.copies_to_device && traits.pinned == false;
     setup.copies_pinned |= traits.copies_to_device && traits.pinned == true;
+    setup.traces_python |= label.role == Role::kPythonFrame;
     setup.compiles |= traits.from_torch_compile;
     setup.replays_graphs |= traits.launches_graph;
     setup.ddp |= traits.from_ddp;
@@ -226,6 +227,8 @@ class CycleFinder {
     for (const DeviceId id : devices)
       facts_.barriers += ToMs(TimeAtBarriers(trace_, id).Covered(during_)) / cycles / count;
     facts_.read = pauses.read;
+    for (const TimeRange pause : pauses.launch.Touching(during_))
+      facts_.longest_launch = std::max(facts_.longest_launch, ToMs(pause.duration()));
     facts_.loader = LongestWait(trace_, busy, TimesOfOwnInput(), Activity::kInput);
     facts_.compiled = LongestWait(trace_, busy, IntervalSet({during_}), Activity::kCompile);
     DescribeCompilations(trace_, during_, facts_);
@@ -386,7 +389,7 @@ HostFacts GatherFacts(const HostSources& sources, const TypicalSteps& typical) {
                   .kind_unknown = std::ranges::any_of(trace.labels, is_bare_marker),
                   .span = ToMs(trace.extent.duration()),
                   .setup = SetupOf(trace),
- .names = std::vector<HostName>(1)};
+                  .names = std::vector<HostName>(1)};
   std::vector<StepId> steps;
   TimeRange all = TimeRange::Nothing();
   for (StepId id = 0; id < typical.used.size(); ++id) {

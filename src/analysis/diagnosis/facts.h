@@ -78,6 +78,7 @@ struct Setup {
   bool copies_pinned = false;
   bool copies_on_device = false;  // Most of a GPU's copying is not to or from the host.
   bool lacks_tf32 = false;        // 32-bit matrix products leave their GPU's tensor cores unused.
+  bool traces_python = false;
   bool compiles = false;
   bool replays_graphs = false;
   bool ddp = false;
@@ -116,6 +117,8 @@ struct HostFacts {
   double barriers = 0;    // The time in kCommunication that is spent at barriers.
   double staging = 0;     // The time in kCopy in which the host prepares the copy.
   double idle_python_calls = 0;
+
+  double longest_launch = 0;  // The longest single pause in kLaunch.
 
   // What the breakdown counts as "other", summed over cycles and devices. Here kCopy is the time in
   // which the host prepares a copy.

@@ -145,6 +145,38 @@ TrackId BackwardThread(const Trace& trace) {
   return kNone;
 }
 
+// Some time, by the name that it has at each level.
+struct Shares {
+  std::array<std::map<uint32_t, double>, kLevels> by_level;
+  double total = 0;
+
+  void Add(const HostShare& share) {
+    for (size_t level = 0; level < kLevels; ++level)
+      by_level[level][share.names[level]] += share.time;
+    total += share.time;
+  }
+
+  // The names that have a clear majority of it, from the innermost such annotation inwards.
+  std::vector<const HostName*> Covering(const HostFacts& host) const {
+    std::vector<const HostName*> names;
+    for (size_t level = 0; level < kLevels; ++level) {
+      const uint32_t id = KeyOfLargest(by_level[level]);
+      const HostName* name = &host.names[id];
+      if (id == 0 || by_level[level].at(id) < kMajority * total ||
+          std::ranges::count(names, name) > 0)
+        continue;
+      if (level == kInnerRange && !name->is_frame) names.clear();
+      names.push_back(name);
+    }
+    return names;
+  }
+};
+
+// "save", or "save (in fsync)".
+std::string Path(const std::vector<const HostName*>& names) {
+  return names[0]->text + (names.size() > 1 ? " (in " + names.back()->text + ')' : "");
+}
+
 }  // namespace
 
 void FindHostShares(const Trace& trace, const std::vector<TimeRange>& windows,
@@ -164,58 +196,49 @@ void FindHostShares(const Trace& trace, const std::vector<TimeRange>& windows,
 }
 
 HostTime DescribeHostTime(const HostFacts& host, std::span<const Cycle> cycles, Part part) {
-  std::array<std::map<uint32_t, double>, kLevels> by_level;
-  std::map<uint32_t, double> outermost;
-  double total = 0;
+  // By the outermost name, which is 0 for time in no range and no call.
+  std::map<uint32_t, Shares> by_outermost{{0, {}}};
+  Shares all;
   for (const Cycle& cycle : cycles) {
-    for (const auto& [own_part, names, time] : cycle.host_shares) {
-      if (part != kParts && own_part != part) continue;
-      for (size_t level = 0; level < kLevels; ++level) by_level[level][names[level]] += time;
-      outermost[names[kOuterRange] != 0 ? names[kOuterRange] : names[kCall]] += time;
-      total += time;
+    for (const HostShare& share : cycle.host_shares) {
+      if (part != kParts && share.part != part) continue;
+      const auto& names = share.names;
+      by_outermost[names[kOuterRange] != 0 ? names[kOuterRange] : names[kCall]].Add(share);
+      all.Add(share);
     }
   }
   HostTime found{.where = ", and no range in the profile says why"};
-  if (total == 0) return found;
-  found.unnamed_share = outermost[0] / total;
+  if (all.total == 0) return found;
+  found.unnamed_share = by_outermost.extract(0).mapped().total / all.total;
+  const auto blame = [&](const std::vector<const HostName*>& names) {
+    const auto named = std::ranges::find(names, false, &HostName::is_frame);
+    if (found.subject == nullptr) found.subject = named == names.end() ? names.back() : *named;
+    found.updates |= std::ranges::any_of(names, &HostName::updates);
+    found.collects_garbage |= std::ranges::any_of(names, &HostName::collects_garbage);
+    found.saves |= std::ranges::any_of(names, &HostName::saves);
+  };
+  if (const std::vector<const HostName*> names = all.Covering(host); !names.empty()) {
+    blame(names);
+    found.mostly = true;
+    found.where = ", mostly in " + Path(names);
+    return found;
+  }
 
-  std::vector<const HostName*> covering;  // From the outside in.
-  for (size_t level = 0; level < kLevels; ++level) {
-    const uint32_t name = KeyOfLargest(by_level[level]);
-    const bool repeats = !covering.empty() && covering.back() == &host.names[name];
-    if (name != 0 && by_level[level][name] >= kMajority * total && !repeats) {
-      if (level == kInnerRange && !host.names[name].is_frame) covering.clear();
-      covering.push_back(&host.names[name]);
-    }
+  std::vector<Shares> listed = ValuesOf(by_outermost);
+  std::erase_if(listed, [&](const Shares& each) { return each.total < kListedShare * all.total; });
+  SortLargestFirst(listed, &Shares::total);
+  listed.resize(std::min(listed.size(), kMostListed));
+  if (listed.empty() && found.unnamed_share < kMajority)
+    found.where = ", and that is spread over many operators and ranges";
+  for (size_t i = 0; i < listed.size(); ++i) {
+    const std::vector<const HostName*> names = listed[i].Covering(host);
+    if (listed[i].total >= kSubjectShare * all.total) blame(names);
+    const double percent = 100 * listed[i].total / all.total;
+    if (i == 0) found.where = fmt::format("; {:.0f}% of that is in {}", percent, Path(names));
+    if (i > 0) found.where += fmt::format(", {:.0f}% in {}", percent, Path(names));
   }
-  found.mostly = !covering.empty();
-  if (found.mostly) {
-    const auto named = std::ranges::find(covering, false, &HostName::is_frame);
-    found.subject = named == covering.end() ? covering.back() : *named;
-    found.where = ", mostly in " + covering[0]->text;
-    if (covering.size() > 1) found.where += ", and there in " + covering.back()->text;
-  } else {
-    std::vector<std::pair<uint32_t, double>> listed(std::next(outermost.begin()), outermost.end());
-    SortLargestFirst(listed, [](const auto& entry) { return entry.second; });
-    std::erase_if(listed, [&](const auto& entry) { return entry.second < kListedShare * total; });
-    listed.resize(std::min(listed.size(), kMostListed));
-    if (listed.empty() && found.unnamed_share < kMajority)
-      found.where = ", and that is spread over many operators and ranges";
-    if (listed.empty()) return found;
-    found.where.clear();
-    for (const auto& [name, time] : listed) {
-      const bool is_first = found.where.empty();
-      found.where += fmt::format("{} {:.0f}%{} in {}", is_first ? ';' : ',', 100 * time / total,
-                                 is_first ? " of that is" : "", host.names[name].text);
-    }
-    if (found.unnamed_share >= kListedShare)
-      found.where += fmt::format(", and {:.0f}% in no range", 100 * found.unnamed_share);
-    if (listed[0].second < kSubjectShare * total) return found;
-    covering.push_back(found.subject = &host.names[listed[0].first]);
-  }
-  found.updates = std::ranges::any_of(covering, &HostName::updates);
-  found.collects_garbage = std::ranges::any_of(covering, &HostName::collects_garbage);
-  found.saves = std::ranges::any_of(covering, &HostName::saves);
+  if (!listed.empty() && found.unnamed_share >= kListedShare)
+    found.where += fmt::format(", and {:.0f}% in no range", 100 * found.unnamed_share);
   return found;
 }
 

@@ -18,7 +18,7 @@ struct HostTime {
   double unnamed_share = 1;           // Of the time, that which is in no range and no call.
   // To follow a clause, as in ", mostly in save" or "; 3 ms of it is in a, and 2 ms in b".
   std::string where;
-  // Whether it, or a call inside it that has most of the time, is one of these.
+  // Whether a range or call with much of the time is one of these.
   bool updates = false;
   bool collects_garbage = false;
   bool saves = false;

@@ -121,6 +121,8 @@ double JobFacts::Take(size_t host, Cycle& cycle, Part part, double ms) {
 
 void JobFacts::Claim(const HostFacts& host, Part part) {
   const size_t index = &host - hosts.data();
+  // Where collectives are not matched, waiting is not told apart from communication.
+  const bool matched = !matching->rendezvous.empty();
   double masked = 0;
   const std::vector<std::vector<Cycle*>> shared = SharedCycles();
   for (const std::vector<Cycle*>& row : shared) {
@@ -131,7 +133,7 @@ void JobFacts::Claim(const HostFacts& host, Part part) {
       double left = claimed[part] - row[other]->parts[part];
       double own_loss = 0;
       for (const Part lost : {kWaiting, kCommunication, kInput, kSync, kHostGap, kLaunch, kCopy}) {
-        if (lost == part || other == index) continue;
+        if (lost == part || other == index || (lost == kCommunication && matched)) continue;
         const double taken =
             Take(other, *row[other], lost, std::min(left, row[other]->parts[lost] - claimed[lost]));
         left -= taken;

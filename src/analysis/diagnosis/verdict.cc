@@ -95,6 +95,9 @@ void AddFinding(const JobFacts& job, const Finding& finding, bool names_kind, Ve
   if (finding.measured > 0 && realized < kRealizedShare) {
     row.evidence += fmt::format(" Fixing it gains only {}, since other work then sets the pace.",
                                 FormatMs(finding.cost));
+    if (job.hosts[0].setup.traces_python)
+      row.evidence +=
+          " Tracing Python slows the host, so the gain may be larger without the profiler.";
   } else if (!row.high && job.IsHigh(finding.cost) && finding.varies) {
     row.evidence += " It varies too much between steps to be sure; capture more of them.";
   }

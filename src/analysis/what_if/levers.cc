@@ -35,13 +35,13 @@ void AddScales(const graph::JobGraph& job, std::vector<Lever>& levers) {
     }
   }
   Times ops;
-  Times scopes;
+  RepeatedScopes scopes;
   Times ranges;
   for (const auto& [key, time] : by_task) {
     const graph::HostGraph& host = job.hosts()[key.first];
     const graph::Task& task = host.tasks[key.second];
     if (task.op != 0) ops[ShortName(host.texts[task.op])] += time;
-    if (task.scope != 0) scopes[host.texts[task.scope]] += time;
+    if (task.scope != 0) scopes.Add(host.texts[task.scope], ToMs(time));
     if (!task.on_host || task.op != 0) continue;
     const graph::Task* range = &task;
     for (int depth = 0; depth < kDeepestRange && !range->is_annotation && range->parent != kNone;
@@ -49,16 +49,13 @@ void AddScales(const graph::JobGraph& job, std::vector<Lever>& levers) {
       range = &host.tasks[range->parent];
     if (range->is_annotation) ranges[host.texts[range->name]] += time;
   }
-  // The copies of a scope in repeated layers are one lever.
-  Times globs;
-  for (const auto& [scope, time] : scopes) {
-    const std::string exact = Scale::Of("scope", scope, 0);
-    globs[StarNumbers(exact.substr(0, exact.rfind('='))) + "=0.5"] += time;
-  }
   for (const std::string& name : Longest(ops))
     levers.push_back({"", "scale", Scale::Of("op", name, 0.5), "This op is twice as fast."});
-  for (const std::string& glob : Longest(globs))
-    levers.push_back({"", "scale", glob, "The ops of this scope are twice as fast."});
+  std::vector<RepeatedScopes::Entry> globs = scopes.LongestFirst();
+  globs.resize(std::min(globs.size(), kTriedOfEachKind));
+  for (const auto& [glob, time] : globs)
+    levers.push_back({"", "scale", fmt::format("scope:{}=0.5", glob),
+                      "The ops of this scope are twice as fast."});
   for (const std::string& name : Longest(ranges))
     levers.push_back(
         {"", "scale", Scale::Of("range", name, 0.5), "The host is twice as fast in this range."});

@@ -51,7 +51,8 @@ WorkKind WorkClassifier::KindOf(const Label& label, const Op& op) {
   if (!multiplies && !op.is_gradient() && Remembered(op.scope, KindOfScope) != WorkKind::kOther)
     return WorkKind::kOptimizer;
   WorkKind kind = Remembered(op.category, KindOfName);
-  if (kind == WorkKind::kOther) kind = Remembered(op.name, KindOfName);
+  // TensorFlow names an op by its whole path.
+  if (kind == WorkKind::kOther) kind = Remembered(AfterLast(op.name, "/"), KindOfName);
   if (kind == WorkKind::kOther && label.role == Role::kKernel)
     kind = Remembered(label.name, KindOfName);
   if (multiplies) return kind == WorkKind::kAttention ? kind : WorkKind::kProduct;

@@ -45,13 +45,17 @@ void MarkDrivingThreads(Draft& draft) {
     for (const EventId event : events) trace.tracks[trace.TrackOf(event)].drives = true;
     if (!events.empty()) return;
   }
-  for (const Device& device : trace.devices) {
-    for (const EventId event : device.work.event) {
-      const Label& label = trace.label(event);
-      if (label.activity != Activity::kCompute) continue;
-      const EventId on_host = label.role == Role::kOperator ? event : trace.events.cause[event];
-      if (on_host != kNone) trace.tracks[trace.TrackOf(on_host)].drives = true;
+  // Threads that only copy are prefetching, unless nothing computes.
+  for (const Activity activity : {Activity::kCompute, Activity::kCopy}) {
+    for (const Device& device : trace.devices) {
+      for (const EventId event : device.work.event) {
+        const Label& label = trace.label(event);
+        if (label.activity != activity) continue;
+        const EventId on_host = label.role == Role::kOperator ? event : trace.events.cause[event];
+        if (on_host != kNone) trace.tracks[trace.TrackOf(on_host)].drives = true;
+      }
     }
+    if (std::ranges::any_of(trace.tracks, &Track::drives)) return;
   }
 }
 

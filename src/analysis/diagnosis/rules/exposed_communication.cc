@@ -58,7 +58,7 @@ Doubt FindExposedCommunication(JobFacts& job) {
   std::string evidence = fmt::format("Communication that no compute overlaps takes {} on {}",
                                      job.PerStep(cost.mean), host.host);
   if (!kind.empty() && kind != "other") evidence += fmt::format(", most in {}", kind);
-  if (top) evidence += "; the longest op is " + ShortName(top->key.name);
+  if (top && top->key.name != kind) evidence += "; the longest op is " + ShortName(top->key.name);
   if (top && !top->key.scope.empty()) evidence += " in " + top->key.scope;
   evidence += '.';
   if (job.LacksMembers())
@@ -66,7 +66,7 @@ Doubt FindExposedCommunication(JobFacts& job) {
   if (job.IsNotable(host.barriers) && kind == "barrier")
     evidence += fmt::format(" {} is spent at barriers, waiting for other workers.",
                             FormatMs(host.barriers));
-  if (compute < cost.mean)
+  if (compute > 0 && compute < cost.mean)
     evidence += fmt::format(" There is only {} of compute to hide it under.", FormatMs(compute));
   const std::string advice =
       kind == "barrier"

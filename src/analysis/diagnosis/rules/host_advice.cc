@@ -18,8 +18,10 @@ std::string AdviseOnHostTime(const HostFacts& host, const HostTime& time, bool r
                         "Save less often, or in the background."});
   }
   if (time.updates)
-    return "The optimizer's host code is slower than its kernels. Use a fused optimizer "
-           "(fused=True), or compile its step.";
+    return fmt::format(
+        "{}The optimizer's host code is slower than its kernels: use a fused optimizer, or "
+        "compile its step.",
+        time.mostly ? "" : "Shorten that work. ");
   if (time.subject != nullptr && NamesWait(time.subject->text))
     return "If it waits for the step to finish, send the next step before that.";
   if (time.mostly && rare) return "Run it less often, or in the background.";

@@ -40,15 +40,22 @@ Doubt FindLaunchBound(JobFacts& job) {
   std::string advice =
       "Send the next step before waiting for this one, or give each step more work.";
   if (host.work_items >= kManyLaunches) {
-    evidence += fmt::format(": {:.0f} {}, of {} on average", host.work_items,
-                            host.device_kind == DeviceKind::kGpu ? "launches" : "ops",
-                            FormatMs(CostOn(host, kCompute).mean / host.work_items));
+    evidence += fmt::format(
+        ": {:.0f} {}, of {} on average", host.work_items,
+        host.device_kind == DeviceKind::kGpu ? "launches" : "ops",
+        FormatMs((CostOn(host, kCompute).mean + CostOn(host, kCopy).mean) / host.work_items));
     advice =
         ByFramework(host, {jax, AdviseOnPyTorch(host),
                            "Wrap the step in tf.function(jit_compile=True), or use larger batches.",
                            host.setup.replays_graphs
                                ? "Fuse small kernels, or bring more of them into the CUDA graphs."
                                : "Fuse small kernels, or replay them as a CUDA graph."});
+  }
+  const double all = cost.mean * static_cast<double>(host.cycles.size());
+  if (host.work_items >= kManyLaunches && host.longest_launch > all / 2) {
+    evidence +=
+        fmt::format(". A single launch takes {} of the capture", FormatMs(host.longest_launch));
+    advice = "A kernel's first launch loads it. Capture later steps, to see whether this recurs.";
   }
   Finding& finding = job.Add(cost, {host.host, evidence + '.', advice});
   finding.certain *= real;

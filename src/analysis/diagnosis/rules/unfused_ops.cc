@@ -38,7 +38,7 @@ struct Tally {
   double launches = 0;  // Both of these are over the whole capture.
   double all_launches = 0;
   std::map<std::string, double> by_name;
-  std::map<std::string, double> by_module;
+  RepeatedScopes by_module;
   std::map<Reformat, double> by_reformat;
   std::vector<std::pair<const OpRow*, double>> shares;
 };
@@ -59,9 +59,10 @@ Tally TallyOps(const JobFacts& job) {
                          : 0;
     tally.bytes += op.total.typical_cost.bytes.value_or(0) * share * op.per_step.value_or(0) /
                    ToMs(op.total.in_typical_steps);
-    tally.launches += static_cast<double>(op.total.kernels) * share;
+    if (op.key.program.name.empty())
+      tally.launches += static_cast<double>(op.total.kernels) * share;
     tally.by_name[op.key.name] += time;
-    if (!op.key.scope.empty()) tally.by_module[StarNumbers(op.key.scope)] += time * share;
+    if (!op.key.scope.empty()) tally.by_module.Add(op.key.scope, time * share);
     tally.by_reformat[op.total.reformat] += time;
   }
   return tally;
@@ -107,7 +108,8 @@ Doubt FindUnfusedOps(JobFacts& job) {
 
   const HostFacts& host = job.hosts[0];
   const std::string top = KeyOfLargest(tally.by_name);
-  const std::string module = KeyOfLargest(tally.by_module);
+  const auto modules = tally.by_module.LongestFirst();
+  const std::string module = modules.empty() ? "" : modules[0].first;
   std::string evidence = fmt::format(
       "{} take {} as ops of their own, {} of it in {}. Fusing them would save about {} of the "
       "device's time",
@@ -116,7 +118,7 @@ Doubt FindUnfusedOps(JobFacts& job) {
   if (tally.bytes > 0)
     evidence += fmt::format(" and {} of memory traffic", FormatValue(tally.bytes, Unit::kBytes));
   if (!module.empty())
-    evidence += fmt::format(", most of all in {} ({})", module, FormatMs(tally.by_module[module]));
+    evidence += fmt::format(", most of all in {} ({})", module, FormatMs(modules[0].second));
   Finding& finding = job.Add(tally.saving, host, host.cycles[0],
                              {module.empty() ? top : module,
                               evidence + '.',
@@ -124,7 +126,7 @@ Doubt FindUnfusedOps(JobFacts& job) {
                               {{"ops_ms", tally.time}}});
   if (tally.bytes > 0) finding.measurements.push_back({"saved_bytes", tally.bytes, Unit::kBytes});
   job.SpeedUp(tally.shares);
-  // The host has fewer kernels to launch, too.
+  // A host that runs ops one by one has fewer kernels to launch, too.
   if (tally.launches > 0) finding.fix.change.launching = 1 - tally.launches / tally.all_launches;
   job.fix = nullptr;
   for (size_t i = 0; i < job.hosts.size(); ++i) {
