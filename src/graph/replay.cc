@@ -101,9 +101,8 @@ class JobGraph::Replayer {
     const HostGraph& host = job_.hosts_[index];
     const std::vector<NodeTimes>& times = times_[index];
     if (node.previous == kNone && node.edge_count == 0) return node.start;
-    const bool on_host = host.lanes[node.lane].on_host;
     const Picos latency =
-        node.unexplained && !on_host
+        node.unexplained
             ? 0
             : Scaled(node.latency, FactorOf(index, node, node.pause_cycle, node.pause));
     Picos start = -kTimeLimit;

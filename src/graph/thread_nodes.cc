@@ -183,7 +183,9 @@ class NodeCutter {
   void SkipHoles() {
     for (; !holes_.empty() && holes_.front().time.start <= now_; holes_ = holes_.subspan(1)) {
       now_ = std::max(now_, holes_.front().time.end);
-      draft_.AddNode(lane_, {.start = now_, .task = holes_.front().task});
+      draft_.AddNode(
+          lane_,
+          {.start = now_, .task = holes_.front().task, .unexplained = holes_.front().unexplained});
     }
   }
 

@@ -143,6 +143,11 @@ class WaitFinder {
     const LoggedWait* logged = LoggedAt(time.start);
     std::vector<NodeId> work;
     if (logged != nullptr) work = draft_.Awaited(*logged);
+    // A long wait that goes on after all of its logged work has ended was misread.
+    const auto ends_it = [&](NodeId id) {
+      return time.end - draft_.node(id).end() <= kLongestLatency;
+    };
+    if (time.duration() > kLongestLatency && std::ranges::none_of(work, ends_it)) logged = nullptr;
     for (size_t i = 0; logged == nullptr && i < thread.devices.size(); ++i) {
       const DeviceId device = draft_.device_times[thread.devices[i]].id;
       for (const NodeId id : draft_.Awaited({.device = device, .recorded = time.start}))
@@ -278,6 +283,13 @@ class WaitFinder {
     return time;
   }
 
+  bool IsBusy(uint32_t device, Picos time) const {
+    const std::vector<IdleRange>& idle = draft_.device_times[device].idle;
+    const auto next = std::ranges::partition_point(
+        idle, [&](const IdleRange& each) { return each.time.end <= time; });
+    return next == idle.end() || next->time.start > time;
+  }
+
   // Between its bursts, a helper waits for whatever gives it the next one.
   void FindWakeUps(const Thread& driver) {
     std::map<const Thread*, Picos> free_since;
@@ -298,8 +310,11 @@ class WaitFinder {
       if (program != kNone && start - draft_.node(program).end() <= kWakeUp)
         std::tie(edge.from, woken) = std::pair(program, draft_.node(program).end());
       if (woken >= since || burst.communicates) {
-        edge.to_place = {helper.track, std::max(since, woken)};
-        helper.holes.push_back({{since, edge.to_place.time}});
+        // A TPU's runtime holds a program back until the one before it is nearly done.
+        const bool held_back = trace_.device_kind == DeviceKind::kTpu &&
+                               start - woken > kLongestLatency && IsBusy(helper.device, start);
+        edge.to_place = {helper.track, held_back ? start : std::max(since, woken)};
+        helper.holes.push_back({.time = {since, edge.to_place.time}, .unexplained = held_back});
         draft_.edges.push_back(edge);
       }
       since = burst.time.end;

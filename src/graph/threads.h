@@ -32,6 +32,7 @@ struct Stretch {
 struct Hole {
   TimeRange time;
   TaskId task = 0;
+  bool unexplained = false;  // See Node.
 };
 
 struct Thread {

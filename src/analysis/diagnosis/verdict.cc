@@ -162,10 +162,14 @@ Verdict MakeVerdict(Evidence& evidence, const std::vector<UnprofiledSteps>& unpr
   Jobs jobs(evidence, /*steady_only=*/true);
   if (jobs.list.empty()) jobs.list.emplace_back();
   jobs.list[0].allocators = evidence.allocators;
+  return MakeVerdict(std::move(jobs.list), unprofiled);
+}
+
+Verdict MakeVerdict(std::vector<JobFacts> jobs, const std::vector<UnprofiledSteps>& unprofiled) {
   Verdict verdict{"healthy", Table(*kFindings.spec()), Table(*kChecks.spec()),
                   Table(*kMeasurements.spec())};
-  for (size_t i = 0; i < jobs.list.size(); ++i) {
-    const Judgement judgement = Judge(std::move(jobs.list[i]), unprofiled, verdict.caveats);
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    const Judgement judgement = Judge(std::move(jobs[i]), unprofiled, verdict.caveats);
     for (const Finding& finding : judgement.job.findings)
       AddFinding(judgement.job, finding, /*names_kind=*/i > 0, verdict);
     AddDoubts(judgement, verdict);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/diagnosis/judge.h"
+#include "analysis/diagnosis/rule.h"
 
 namespace stepscope::diagnosis {
 
@@ -30,5 +31,7 @@ const TableSpec* MeasurementsSpec();
 
 // Judges each kind of step. It takes the facts out of the evidence.
 Verdict MakeVerdict(Evidence& evidence, const std::vector<UnprofiledSteps>& unprofiled);
+// The same, for one or more kinds whose hosts are already joined.
+Verdict MakeVerdict(std::vector<JobFacts> jobs, const std::vector<UnprofiledSteps>& unprofiled);
 
 }  // namespace stepscope::diagnosis

@@ -21,13 +21,18 @@ void WaitReader::Read(const Database& database) {
 
 void WaitReader::AddStream(uint64_t process, int64_t ordinal, int64_t stream, TrackId track,
                            DeviceId device) {
-  streams_[{process, ordinal, stream}] = track;
-  devices_[{process, ordinal}] = device;
+  streams_[{process, stream}] = track;
+  devices_[process][ordinal] = device;
 }
 
 TrackId WaitReader::StreamOf(const Row& row) {
   const auto unused = static_cast<TrackId>(kNone - 1 - streams_.size());
-  return streams_.try_emplace({row.process, row.ordinal, row.stream}, unused).first->second;
+  return streams_.try_emplace({row.process, row.stream}, unused).first->second;
+}
+
+DeviceId WaitReader::DeviceOf(const Row& row) {
+  const std::map<int64_t, DeviceId>& own = devices_[row.process];
+  return own.size() == 1 ? own.begin()->second : FindOr(own, row.ordinal, kNone);
 }
 
 // An event is recorded again and again, and a wait is for its latest recording.
@@ -45,9 +50,7 @@ std::vector<LoggedWait> WaitReader::Finish() {
     const auto [called, name] = calls_.at(row.call);
     const bool by_stream = Contains(name, "StreamWaitEvent");
     if (!by_stream && !Contains(name, "Synchronize")) continue;
-    LoggedWait wait{.called = called,
-                    .device = FindOr(devices_, std::pair(row.process, row.ordinal), kNone),
-                    .recorded = called};
+    LoggedWait wait{.called = called, .device = DeviceOf(row), .recorded = called};
     if (Contains(name, "Event")) {
       const Row* recording = RecordingOf(row);
       if (recording == nullptr) continue;

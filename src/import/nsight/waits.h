@@ -50,13 +50,15 @@ class WaitReader {
   };
 
   TrackId StreamOf(const Row& row);
+  DeviceId DeviceOf(const Row& row);
   const Row* RecordingOf(const Row& wait) const;
 
   std::vector<Row> waits_;
   std::vector<Row> recordings_;  // Sorted.
   HashMap<uint64_t, Call> calls_;
-  std::map<std::tuple<uint64_t, int64_t, int64_t>, TrackId> streams_;
-  std::map<std::pair<uint64_t, int64_t>, DeviceId> devices_;
+  // Some exports give every wait the device 0. A stream's id is unique in its process anyway.
+  std::map<std::pair<uint64_t, int64_t>, TrackId> streams_;
+  std::map<uint64_t, std::map<int64_t, DeviceId>> devices_;  // By process and ordinal.
 };
 
 }  // namespace stepscope::nsight
