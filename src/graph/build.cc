@@ -117,10 +117,12 @@ class Finisher {
     const auto cycle_at = [&](Picos time) {
       const auto cycle = std::ranges::partition_point(
           device.cycles, [&](TimeRange each) { return each.end <= time; });
-      const bool inside = cycle != device.cycles.end() && cycle->start <= time;
+      if (cycle == device.cycles.end()) return static_cast<uint32_t>(device.cycles.size() - 1);
+      const bool inside = cycle == device.cycles.begin() || cycle->start <= time;
       return inside ? static_cast<uint32_t>(cycle - device.cycles.begin()) : kNone;
     };
     node.cycle = cycle_at(node.start);
+    node.in_margin = node.start < device.cycles[0].start || node.start >= device.cycles.back().end;
     if (lane.on_host || node.latency <= 0) return;
     const Picos middle = node.start - (node.latency + 1) / 2;
     node.pause_cycle = cycle_at(middle);

@@ -12,7 +12,7 @@ uint32_t HostThatWaitsLeast(const JobGraph& job) {
     if (host.cycles.empty()) continue;
     PicoSum waits = 0;
     for (NodeId id = 0; id < host.nodes.size(); ++id)
-      waits += host.nodes[id].cycle == kNone ? 0 : job.WaitOf({index, id});
+      waits += host.nodes[id].in_cycle() ? job.WaitOf({index, id}) : 0;
     least = std::min(least, {ToMs(waits) / static_cast<double>(host.cycles.size()), index});
   }
   return least.second;

@@ -169,7 +169,7 @@ class DeviceLayout {
       const TimeRange time = trace_.events.time(event);
       if (!time.ClippedTo(window()).exists()) continue;
       const auto next = std::ranges::partition_point(
-          pieces, [&](const Piece& piece) { return piece.time.start < time.start; });
+          pieces, [&](const Piece& piece) { return piece.time.end <= time.start; });
       all.push_back({time, event, draft_.TaskOf(kNone, trace_.events.label[event], false, true),
                      (next == pieces.end() ? next[-1] : *next).step});
     }

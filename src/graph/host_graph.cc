@@ -18,8 +18,10 @@ void HostGraph::Shorten(size_t count) {
   if (kept < nodes.size()) edges.resize(nodes[kept].first_edge);
   nodes.resize(kept);
   for (Node& node : nodes) {
-    for (uint32_t* cycle : {&node.cycle, &node.pause_cycle})
-      *cycle = *cycle < count ? *cycle : kNone;
+    node.in_margin |= node.cycle != kNone && node.cycle >= count;
+    for (uint32_t* cycle : {&node.cycle, &node.pause_cycle}) {
+      if (*cycle != kNone) *cycle = std::min(*cycle, static_cast<uint32_t>(count - 1));
+    }
   }
   nodes.shrink_to_fit();
   edges.shrink_to_fit();

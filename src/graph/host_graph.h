@@ -62,7 +62,11 @@ struct Node {
   // out, so that its error shows how much the graph has missed.
   bool unexplained = false;
 
+  // It lies before the first cycle or after the last, and changes with that one.
+  bool in_margin = false;
+
   Picos end() const { return start + duration; }
+  bool in_cycle() const { return cycle != kNone && !in_margin; }
 };
 
 struct Edge {

@@ -8,6 +8,8 @@
 namespace stepscope::graph {
 namespace {
 
+constexpr double kSameLength = 0.05;  // Two ways to time the same steps agree within this share.
+
 // A large factor must not overflow the times.
 Picos Scaled(Picos time, double factor) {
   if (factor == 1) return time;
@@ -46,7 +48,7 @@ class MeanCycle {
 };
 
 template <typename TimeOfMark>
-double LengthOf(const std::vector<StepMarks>& series, TimeOfMark at) {
+double LengthOf(std::span<const StepMarks> series, TimeOfMark at) {
   MeanCycle mean;
   for (const auto& [start, end, next] : series)
     mean.Add(at(end) - at(start),
@@ -184,9 +186,19 @@ double JobGraph::Predict(const Change& change) const {
     const auto changed = [&](Mark mark) {
       return mark.at_end ? replayed[index][mark.node].end : replayed[index][mark.node].start;
     };
-    const double timing = LengthOf(host.series[0], recorded);
-    double slowest = 0;
+    const double steps = MeasuredOn(host) - host.lead_in.Total();
+    double timing = LengthOf(host.series[0], recorded);
     for (const std::vector<StepMarks>& series : host.series) {
+      // Steps are timed by a stream that falls behind, if there is one.
+      const double own = LengthOf(series, recorded);
+      if (std::abs(own - steps) + kSameLength * steps < std::abs(timing - steps)) timing = own;
+    }
+    double slowest = 0;
+    for (std::span<const StepMarks> series : host.series) {
+      // A thread that runs ahead has not yet been held back in the graph's first step.
+      const bool on_host = host.lanes[host.nodes[series[0].start.node].lane].on_host;
+      if (on_host && series.data() != host.series[0].data() && series.size() > 2)
+        series = series.subspan(1);
       const double excess = std::max(0.0, LengthOf(series, recorded) - timing);
       slowest = std::max(slowest, LengthOf(series, changed) - excess);
     }

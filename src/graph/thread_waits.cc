@@ -143,6 +143,13 @@ class WaitFinder {
     const LoggedWait* logged = LoggedAt(time.start);
     std::vector<NodeId> work;
     if (logged != nullptr) work = draft_.Awaited(*logged);
+    // A device's clock may be a little ahead, so that its work seems to end after the call does.
+    for (NodeId& id : work) {
+      if (const Node& node = draft_.node(id);
+          node.end() > time.end && node.end() < time.end + kLongestLatency)
+        id = draft_.LastEnded(draft_.lanes[node.lane].nodes, time.end);
+    }
+    std::erase_if(work, [&](NodeId id) { return id == kNone || draft_.node(id).end() > time.end; });
     // A long wait that goes on after all of its logged work has ended was misread.
     const auto ends_it = [&](NodeId id) {
       return time.end - draft_.node(id).end() <= kLongestLatency;
@@ -208,8 +215,11 @@ class WaitFinder {
     // A CPU can run a small program on the very thread that dispatches it.
     const bool inline_on_cpu = trace_.device_kind == DeviceKind::kCpu && sent > time.start &&
                                stretch.state == State::kCall;
+    // PyTorch logs its waits, so a host that leaves its device idle without one is at work.
+    const bool is_behind =
+        trace_.framework == Framework::kPyTorch && !IsBusy(thread.device, time.end);
     const bool nothing_else =
-        (!logs_syncs_ && stretch.state == State::kBlank) ||
+        (!logs_syncs_ && stretch.state == State::kBlank && !is_behind) ||
         (stretch.event != kNone && NamesWait(trace_.label(stretch.event).name));
     if (!(drained && EndsPromptly(time, draft_.node(last).end())) && !inline_on_cpu &&
         !nothing_else)

@@ -70,7 +70,10 @@ def test_it_fills_the_step_and_its_gap(name):
     assert total(answer.path, "per_step_ms") == pytest.approx(cycle)
     assert len(answer.chain) > 1
     for link, following in itertools.pairwise(answer.chain):
-        assert link["start_ms"] + link["duration_ms"] == pytest.approx(following["start_ms"])
+        # The members of a collective do not end at the very same instant.
+        if link["side"] != "communication":
+            end = link["start_ms"] + link["duration_ms"]
+            assert end == pytest.approx(following["start_ms"])
 
 
 @needs_samples
@@ -78,3 +81,6 @@ def test_real_paths():
     assert longest(SAMPLES / "xplane/tpu-v6e-4chip", 1)[0][0].startswith("copy-done")
     assert longest(SAMPLES / "jax-cpu/2proc-straggler", 1)[0][1:3] == ("host", "proc1")
     assert longest(SAMPLES / "jax-cpu/input-bound-annotated", 1)[0][0] == "data_loader"
+    fsdp = longest(SAMPLES / "nsight/pax-fsdp4", 200)
+    # proc0 reaches this collective last in every steady step.
+    assert {host for name, _, host, _ in fsdp if name.startswith("reduce-scatter.131")} == {"proc0"}

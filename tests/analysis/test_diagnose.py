@@ -73,7 +73,7 @@ def test_a_slow_step_is_named_by_what_the_others_lack(tmp_path, form):
 def test_a_slow_step_with_the_same_work_is_noise(tmp_path):
     job(tmp_path, compute=lambda step: 500 if step == 3 else 100)
     assert verdict(tmp_path) == [("slow-step", "low", "step 3", about(50))]
-    assert summary(tmp_path)["verdict"] == "healthy"
+    assert summary(tmp_path)["verdict"] == "unknown"  # A third of the time has no known cause.
 
 
 def test_a_large_cost_that_two_steps_disagree_on_is_not_called_healthy(tmp_path):

@@ -107,7 +107,8 @@ def test_slow_kernels_matter_little_while_the_host_holds_the_device_up(
     job, small = Job(H100), tensor(512, 512)
     for _ in range(3):
         for _ in range(40):
-            job.host = max(job.host, job.device + pause_us - 10)
+            if pause_us:
+                job.host = job.device + pause_us - 10
             job.call("aten::mm", small, small, us=1000)
         job.end_step()
     findings = by(ask("diagnose", job.write(tmp_path)).findings, "code")

@@ -52,15 +52,7 @@ def test_ranks_that_take_turns_to_be_late(tmp_path):
 
 
 def test_one_step_that_a_rank_starts_late_is_not_clear(tmp_path):
-    late = Simulation([("kernel", "gemm", 10_000), *MEET], 8, steps=0)
-    late.step = 0
-    late.ranks[5].now += 4600
-    starts = [rank.now for rank in late.ranks]
-    late.kernel("gemm", 10_000)
-    late.all_reduce(1400)
-    late.sync()
-    for rank, start in zip(late.ranks, starts, strict=True):
-        rank.trace.step(0, start, rank.now - start)
+    late = Simulation([("kernel", "gemm", 10_000), *MEET], 8, steps=1, late=only_on(5, 4600))
     answer = ask("diagnose", late.write(tmp_path))
     check = by(answer.checks, "code")["straggler"]
     assert check["outcome"] == "unsure" and "rank 5" in check["reason"]

@@ -57,7 +57,8 @@ def test_a_stream_that_falls_behind_sets_the_pace(tmp_path):
         )
     assert column(steps_of(trace, tmp_path), "duration_ms") == [10] * 8
     finding = ask("diagnose", tmp_path).findings[0]
-    assert pick(finding, "code", "cost_ms") == ("exposed-communication", (80 - 28) / 8)
+    assert pick(finding, "code", "cost_ms") == ("exposed-communication", exactly(10 - 4))
+    assert finding["measured_ms"] == (80 - 28) / 8
 
 
 def test_a_lone_step_that_is_timed_by_its_work_still_waits_for_its_batch(tmp_path):

@@ -42,6 +42,10 @@ def test_an_eager_language_model_is_not_healthy():
     answer = ask("report", SAMPLES / "pytorch-models" / "h100-qwen")
     first = answer.findings[0]
     assert answer.summary[0]["verdict"] == "slow"
-    assert pick(first, "code", "severity", "subject") == ("unfused-ops", "high", "aten::mul")
+    assert pick(first, "code", "severity", "subject") == (
+        "unfused-ops",
+        "high",
+        "Qwen2Model_0/Qwen2DecoderLayer_*/Qwen2Attention_*",
+    )
     # Its elementwise ops, copies and reductions take 20 ms in all.
     assert 20 / 2 < first["cost_ms"] < 20 * 2 / 3 + 0.5

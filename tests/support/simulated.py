@@ -54,10 +54,13 @@ class Rank:
 
 
 class Simulation:
-    def __init__(self, program, ranks=1, steps=6, factors=None, skew=0, logs_waits=True):
+    def __init__(self, program, ranks=1, steps=6, factors=None, skew=0, late=0, logs_waits=True):
         """`factors` multiplies the durations of the instructions with those names."""
         self.ranks = [Rank(number, skew * number, logs_waits) for number in range(ranks)]
         self.factors, self.sequence = factors or {}, defaultdict(int)
+        self.step = 0
+        for rank in self.ranks:
+            rank.now += self.length(None, late, rank)
         for self.step in range(steps):
             starts = [rank.now for rank in self.ranks]
             for instruction, *arguments in program:

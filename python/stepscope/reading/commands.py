@@ -23,7 +23,7 @@ class Analyses(ABC):
         top: int | None = None,
     ) -> Result:
         """Where the step time went: breakdown, findings and top ops.
-        Tables: summary, findings, breakdown, top_ops, checks.
+        Tables: summary, findings, breakdown, top_ops, checks, details, measurements.
         peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
         peak_bandwidth: One device's memory bandwidth in bytes per second: 1555G.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
@@ -43,8 +43,8 @@ class Analyses(ABC):
         phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
-        """Why the step is slow: each cause with its cost, evidence and advice.
-        Tables: findings, checks, summary.
+        """Why the step is slow: each cause with the gain of its fix, evidence and advice.
+        Tables: findings, checks, summary, measurements.
         peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
         peak_bandwidth: One device's memory bandwidth in bytes per second: 1555G.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
@@ -53,6 +53,32 @@ class Analyses(ABC):
         top: Keep the first N rows of each table.
         """
         return self._run("diagnose", locals())
+
+    def what_if(
+        self,
+        *,
+        scale: Sequence[str] | None = None,
+        fix: Sequence[str] | None = None,
+        peak_flops: float | str | None = None,
+        peak_bandwidth: float | str | None = None,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """Predict the step after a change, or list the changes that would gain the most.
+        Tables: prediction, levers, changes, schedule, edges.
+        scale: Multiply durations, and repeat it for more. A selector is kernel:GLOB, op:GLOB,
+          scope:GLOB, range:GLOB (on the host), or class:compute, communication or copy.
+        fix: Remove the cause of a finding of `diagnose`, and repeat it for more.
+        peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
+        peak_bandwidth: One device's memory bandwidth in bytes per second: 1555G.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        top: Keep the first N rows of each table.
+        """
+        return self._run("what-if", locals())
 
     def diff(
         self,
@@ -88,7 +114,7 @@ class Analyses(ABC):
         top: int | None = None,
     ) -> Result:
         """The chain of host, device and cross-device work that sets a step's length.
-        Tables: path, chain.
+        Tables: path, chain, edges.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
         phase: Only steps in this phase.

@@ -304,6 +304,7 @@ class CycleFinder {
     const IntervalSet& busy = activities_[id].busy();
     TimeRange during = during_;
     during.Include(LeadIn());
+    if (replayed_.cycles > 0) during.Include(replayed_.time);
     during.Include(WindowOn(device, 0));
     during.Include(WindowOn(device, windows_.size() - 1));
     Pauses pauses = graph::ExplainPauses(trace_, sources_.host, device, busy, during,

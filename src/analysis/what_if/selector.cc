@@ -97,7 +97,7 @@ double Scale::AddTo(graph::Change& change, const graph::JobGraph& job) const {
     }
     PicoSum time = 0;
     for (const graph::Node& node : host.nodes) {
-      if (node.cycle != kNone || host.lanes[node.lane].on_host)
+      if (node.in_cycle() || host.lanes[node.lane].on_host)
         time += (is_class() ? node.part == part : chosen[node.task]) ? node.duration : 0;
     }
     selected +=

@@ -78,6 +78,11 @@ Doubt FindExposedCommunication(JobFacts& job) {
                  {{"compute_ms", compute}, {"at_barriers_ms", host.barriers}}});
   for (size_t i = 0; i < job.hosts.size(); ++i) {
     for (Cycle& cycle : job.hosts[i].cycles) job.Take(i, cycle, kCommunication, INFINITY);
+    // A collective that is hidden in its own step can still delay those of later steps.
+    std::vector<graph::PartFactors>& factors = job.fix->change.hosts[i].by_cycle;
+    for (size_t place = 0; place < factors.size(); ++place) {
+      if (job.unclaimed[i][place][kCommunication] == 0) factors[place][kCommunication] = 0;
+    }
   }
   return {};
 }

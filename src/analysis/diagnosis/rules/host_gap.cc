@@ -14,12 +14,24 @@ Doubt FindHostGap(JobFacts& job) {
   std::string evidence = fmt::format("Devices on {} are idle {}, waiting for the host{}.",
                                      host.host, job.PerStep(cost.mean), time.where);
   if (rare) evidence += fmt::format(" It happens in {} of {} steps.", stalls, host.cycles.size());
-  job.Add(cost, {time.subject == nullptr ? host.host : time.subject->text,
-                 evidence,
-                 AdviseOnHostTime(host, time, rare),
-                 {{"longest_wait_ms", cost.worst->parts[kHostGap]},
-                  {"steps_that_wait", static_cast<double>(stalls), Unit::kInteger},
-                  {"share_in_no_range", time.unnamed_share, Unit::kFraction}}});
+  Finding& finding =
+      job.Add(cost, {time.subject == nullptr ? host.host : time.subject->text,
+                     evidence,
+                     AdviseOnHostTime(host, time, rare),
+                     {{"longest_wait_ms", cost.worst->parts[kHostGap]},
+                      {"steps_that_wait", static_cast<double>(stalls), Unit::kInteger},
+                      {"share_in_no_range", time.unnamed_share, Unit::kFraction}}});
+  double evaluating = 0;
+  for (const Cycle& cycle : host.cycles) {
+    for (const NamedTime& named : cycle.named_times)
+      evaluating +=
+          named.name == kEvaluation ? named.idle / static_cast<double>(host.cycles.size()) : 0;
+  }
+  if (evaluating > cost.mean / 2) {
+    finding.subject = kEvaluation;
+    finding.evidence += " That is in an evaluation between the training steps.";
+    finding.advice = "Evaluate less often, or give the evaluation's loader workers too.";
+  }
   job.Claim(host, kHostGap);
   return {};
 }

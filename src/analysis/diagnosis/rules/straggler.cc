@@ -78,6 +78,7 @@ class Comparison {
       for (size_t i = 0; i < members_.size(); ++i) waiting[i] += PartsOf(step, i)[kWaiting];
     }
     last_ = std::ranges::min_element(waiting) - waiting.begin();
+    last_waits_ = waiting[last_] / static_cast<double>(steps_.size());
     std::vector<double> others;
     for (size_t step = 0; step < steps_.size(); ++step) {
       others.clear();
@@ -90,6 +91,9 @@ class Comparison {
 
   // How long the median other member waits for the last one, in the mean step.
   double wait() const { return Mean(waits_); }
+  // Whether even the last member waits longer for the others than they do for it.
+  bool AllWait() const { return last_waits_ > wait(); }
+
   bool FindOneStraggler();
   bool FindStragglersByTurns();
   Doubt Unsure() const;
@@ -147,6 +151,7 @@ class Comparison {
   std::vector<std::vector<Cycle*>> steps_;
   std::vector<Member> members_;
   size_t last_ = 0;
+  double last_waits_ = 0;
   std::vector<double> waits_;  // By step.
 };
 
@@ -368,6 +373,7 @@ Doubt FindStraggler(JobFacts& job) {
     steps.pop_back();
 
   Comparison by_device(job, steps, devices);
+  if (by_device.AllWait() && by_device.FindStragglersByTurns()) return {};
   if (hosts.size() > 1 && hosts.size() < devices.size()) {
     Comparison by_host(job, steps, hosts);
     if (by_host.wait() > kWholeHostShare * by_device.wait() && by_host.FindOneStraggler())
