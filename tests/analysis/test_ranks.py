@@ -94,7 +94,9 @@ def test_slow_sends_are_communication_and_no_bubble(tmp_path):
 @pytest.mark.parametrize(("slow", "codes"), [(24_000, ["slow-link"]), (4500, [])])
 def test_a_group_far_under_the_bandwidth_of_its_peers(tmp_path, slow, codes):
     groups = ("all_reduce", only_on(2, slow, 4000), 7, [[0, 1], [2, 3], [4, 5]])
-    found = findings(tmp_path, [("kernel", "gemm", 100_000), groups, ("all_reduce", 9), ("sync",)], 6)
+    found = findings(
+        tmp_path, [("kernel", "gemm", 100_000), groups, ("all_reduce", 9), ("sync",)], 6
+    )
     assert column(found, "code") == codes
     for finding in found:
         assert pick(finding, "subject", "cost_ms") == ("rank 2, rank 3", about(20))
