@@ -19,6 +19,7 @@ from measure import SAMPLES, WORK, ask, check
 CASES = CAUSES * 7 + [CONTROL] * 50
 COST_TOLERANCE = 0.25
 CLEARLY_LARGER = 1.5
+COMPUTING = ("slow-device", "more-work")
 UNLISTED = 0.05  # The share of a step that a sample's own fault can cost without being a finding.
 
 Finding = dict[str, Any]
@@ -115,7 +116,9 @@ def fault_in(findings: list[Finding], truth: Truth, folder: Path) -> str | None:
     most = truth.cost_ms + max(same, UNLISTED * (truth.step_ms - truth.cost_ms))
     if not (1 - COST_TOLERANCE) * truth.cost_ms <= found["cost_ms"] <= (1 + COST_TOLERANCE) * most:
         return "wrong cost"
-    largest = truth.cost_ms > CLEARLY_LARGER * max((f["cost_ms"] for f in own), default=0)
+    # A straggler that computes for longer also has more to gain from the sample's own faults.
+    growth = truth.step_ms / (truth.step_ms - truth.cost_ms) if truth.why in COMPUTING else 1
+    largest = truth.cost_ms > CLEARLY_LARGER * growth * max((f["cost_ms"] for f in own), default=0)
     return "not first" if largest and found is not findings[0] else None
 
 

@@ -114,7 +114,11 @@ class DeviceLinker {
   // A step needs the results of the steps before it, on whichever stream they were made.
   void AddEarlierSteps(uint32_t device, NodeId id) {
     for (const uint32_t lane : draft_.devices[device].busiest_lanes) {
-      const NodeId last = draft_.LastEnded(draft_.lanes[lane].nodes, draft_.node(id).start);
+      NodeId last = draft_.LastEnded(draft_.lanes[lane].nodes, draft_.node(id).start);
+      // A host that runs ahead may already have sent, and finished, a later step's prefetch.
+      if (last != kNone && draft_.work[id].call != kNone &&
+          draft_.work[last].sent > draft_.work[id].sent)
+        last = draft_.LastSent(lane, draft_.work[id].sent);
       if (last != kNone && draft_.work[last].step != draft_.work[id].step)
         Link(last, id, EdgeType::kEventWait, true);
     }

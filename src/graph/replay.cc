@@ -48,12 +48,26 @@ class MeanCycle {
 };
 
 template <typename TimeOfMark>
-double LengthOf(std::span<const StepMarks> series, TimeOfMark at) {
+double LengthOf(std::span<const StepMarks> series, bool overlaps, TimeOfMark at) {
+  // The time by which steps overlap would count once for all of them, so only their pace is taken.
+  // The last has no later step to compete with.
+  if (overlaps)
+    return ToMs(at(series.end()[-2].end) - at(series[0].end)) /
+           static_cast<double>(series.size() - 2);
   MeanCycle mean;
   for (const auto& [start, end, next] : series)
     mean.Add(at(end) - at(start),
              next.node == kNone ? std::nullopt : std::optional(at(next) - at(end)));
   return mean.ms();
+}
+
+// Whether a step's first work, such as a prefetch, starts well before the step before it has ended.
+template <typename TimeOfMark>
+bool StepsOverlap(std::span<const StepMarks> series, TimeOfMark at) {
+  constexpr size_t kFewestSteps = 4;
+  if (series.size() < kFewestSteps || series[1].next.node == kNone) return false;
+  const auto& [start, end, next] = series[1];
+  return at(end) - at(next) > (at(end) - at(start)) / 20;
 }
 
 double MeasuredOn(const HostGraph& host) {
@@ -186,11 +200,14 @@ double JobGraph::Predict(const Change& change) const {
     const auto changed = [&](Mark mark) {
       return mark.at_end ? replayed[index][mark.node].end : replayed[index][mark.node].start;
     };
+    const auto length = [&](std::span<const StepMarks> series, auto at) {
+      return LengthOf(series, StepsOverlap(series, recorded), at);
+    };
     const double steps = MeasuredOn(host) - host.lead_in.Total();
-    double timing = LengthOf(host.series[0], recorded);
+    double timing = length(host.series[0], recorded);
     for (const std::vector<StepMarks>& series : host.series) {
       // Steps are timed by a stream that falls behind, if there is one.
-      const double own = LengthOf(series, recorded);
+      const double own = length(series, recorded);
       if (std::abs(own - steps) + kSameLength * steps < std::abs(timing - steps)) timing = own;
     }
     double slowest = 0;
@@ -199,8 +216,8 @@ double JobGraph::Predict(const Change& change) const {
       const bool on_host = host.lanes[host.nodes[series[0].start.node].lane].on_host;
       if (on_host && series.data() != host.series[0].data() && series.size() > 2)
         series = series.subspan(1);
-      const double excess = std::max(0.0, LengthOf(series, recorded) - timing);
-      slowest = std::max(slowest, LengthOf(series, changed) - excess);
+      const double excess = std::max(0.0, length(series, recorded) - timing);
+      slowest = std::max(slowest, length(series, changed) - excess);
     }
     double cycle = MeasuredOn(host) + slowest - timing;
     for (size_t part = 0; part < kParts; ++part) {

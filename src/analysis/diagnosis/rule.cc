@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "analysis/common/rows.h"
 #include "base/statistics.h"
@@ -23,18 +24,28 @@ std::vector<std::vector<Cycle*>> JobFacts::SharedCycles() {
   return shared;
 }
 
+double TimeOf(const OpRow& op, Activity activity) {
+  const double all = op.per_step.value_or(0);
+  if (op.total.activity != Activity::kCompute || all == 0)
+    return op.total.activity == activity ? all : 0;
+  const PicoSum computing =
+      std::accumulate(op.total.by_kind.begin(), op.total.by_kind.end(), PicoSum{0});
+  const double share = computing == 0 ? 1 : ToMs(computing) / ToMs(op.total.in_typical_steps);
+  if (activity == Activity::kCopy) return all * (1 - share);
+  return activity == Activity::kCompute ? all * share : 0;
+}
+
 const OpRow* JobFacts::TopOp(Activity activity) const {
   const OpRow* top = nullptr;
   for (const OpRow& op : ops) {
-    if (op.total.activity == activity && op.per_step > (top ? top->per_step : 0.0)) top = &op;
+    if (TimeOf(op, activity) > (top ? TimeOf(*top, activity) : 0)) top = &op;
   }
   return top;
 }
 
 double JobFacts::OpTimeScale() const {
   double sum = 0;
-  for (const OpRow& op : ops)
-    sum += op.total.activity == Activity::kCompute ? op.per_step.value_or(0) : 0;
+  for (const OpRow& op : ops) sum += TimeOf(op, Activity::kCompute);
   return std::min(1.0, CostOn(hosts[0], kCompute).mean / sum);
 }
 
@@ -150,6 +161,16 @@ void JobFacts::Claim(const HostFacts& host, Part part) {
   }
   for (size_t each = 0; each < hosts.size(); ++each) {
     for (Cycle& cycle : hosts[each].cycles) Take(each, cycle, part, INFINITY);
+  }
+}
+
+void JobFacts::RemoveHostWork(Activity activity) {
+  for (size_t i = 0; i < hosts.size(); ++i) {
+    std::vector<double>& factors = fix->change.hosts[i].by_task;
+    for (const graph::Task& task : graph.hosts()[i].tasks) {
+      const bool removed = task.on_host && task.activity == activity;
+      factors.push_back(removed ? 0 : (task.parent == kNone ? 1 : factors[task.parent]));
+    }
   }
 }
 

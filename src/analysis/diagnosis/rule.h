@@ -109,7 +109,7 @@ struct JobFacts {
   }
   // For each step that all hosts have, its cycle on each host.
   std::vector<std::vector<Cycle*>> SharedCycles();
-  // The op of this activity with the most time in a step, or null.
+  // The op with the most time of this activity in a step, or null.
   const OpRow* TopOp(Activity activity) const;
   // Ops that run side by side add up to more than the time that they take. This factor, of at most
   // 1, turns a sum of compute ops' times into elapsed time.
@@ -135,9 +135,15 @@ struct JobFacts {
   double Take(size_t host, Cycle& cycle, Part part, double ms);
   // Claims the part in all cycles, with the time that other hosts lost while this host was in it.
   void Claim(const HostFacts& host, Part part);
+  // Makes the latest finding's fix remove all of the host's time in this activity, and not only the
+  // part of it in which devices are idle.
+  void RemoveHostWork(Activity activity);
   // Makes the latest finding's fix save these shares of the ops' times.
   void SpeedUp(const std::vector<std::pair<const OpRow*, double>>& shares);
 };
+
+// An op's time of one activity in a step. PyTorch's copy_ both computes and transfers.
+double TimeOf(const OpRow& op, Activity activity);
 
 struct FrameworkTexts {
   std::string_view jax, pytorch, tensorflow, other;

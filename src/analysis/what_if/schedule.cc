@@ -63,9 +63,11 @@ const graph::StepMarks& MarksOf(const graph::HostGraph& host, size_t cycle) {
   return host.series[0][cycle];
 }
 
+// The last cycle may lack its gap, and the first may wait for work that no change reaches.
 size_t MedianCycle(const graph::HostGraph& host) {
-  std::vector<size_t> order(host.cycles.size() - (host.cycles.size() > 1 ? 1 : 0));
-  std::iota(order.begin(), order.end(), 0);
+  const size_t first = host.cycles.size() > 2 ? 1 : 0;
+  std::vector<size_t> order(host.cycles.size() - (host.cycles.size() > 1 ? 1 : 0) - first);
+  std::iota(order.begin(), order.end(), first);
   std::ranges::stable_sort(order, {}, [&](size_t i) { return host.cycles[i].time.duration(); });
   return order[order.size() / 2];
 }

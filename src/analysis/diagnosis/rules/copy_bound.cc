@@ -14,7 +14,8 @@ Doubt FindCopyBound(JobFacts& job) {
   if (!job.IsNotable(cost.mean)) return {};
   const OpRow* top = job.TopOp(Activity::kCopy);
   const bool mostly_staging = host.staging > cost.mean / 2;
-  const bool named = !mostly_staging && top != nullptr && top->per_step > cost.mean * kNamedOpShare;
+  const double top_time = top == nullptr ? 0 : TimeOf(*top, Activity::kCopy);
+  const bool named = !mostly_staging && top_time > cost.mean * kNamedOpShare;
   const bool offloads = named && top->key.category == "copy-done";
   const bool to_pin = host.setup.copies_pageable || !host.setup.copies_pinned;
   std::string advice = ByFramework(
@@ -52,8 +53,8 @@ Doubt FindCopyBound(JobFacts& job) {
           : fmt::format("Devices on {} do nothing but copy for {}", host.host,
                         job.PerStep(cost.mean));
   if (named)
-    evidence += fmt::format("; the longest op is {}, at {}", ShortName(top->key.name),
-                            FormatMs(*top->per_step));
+    evidence +=
+        fmt::format("; the longest op is {}, at {}", ShortName(top->key.name), FormatMs(top_time));
   Finding& finding = job.Add(cost, {named ? top->key.name : host.host, evidence + '.', advice});
   finding.measurements.push_back({"staging_ms", host.staging});
   if (host.device_kind == DeviceKind::kCpu) {

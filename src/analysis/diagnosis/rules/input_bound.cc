@@ -25,6 +25,8 @@ Doubt FindInputBound(JobFacts& job) {
   if (cost.worst->parts[kInput] > job.mean_cycle - cost.mean) finding.certain = cost.mean;
   finding.measurements.push_back({"longest_wait_ms", cost.worst->parts[kInput]});
   job.Claim(host, kInput);
+  // A wait that other work hides may still delay what follows it.
+  job.RemoveHostWork(Activity::kInput);
   // The graph has those waits in another kind's cycles, so it cannot tell the gain.
   if (host.input_moved) finding.fix.claimed_in_graph = 0;
   return {};

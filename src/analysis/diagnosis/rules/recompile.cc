@@ -59,13 +59,7 @@ Doubt FindRecompile(JobFacts& job) {
                           {"steps_that_compile", static_cast<double>(count), Unit::kInteger}};
   job.Claim(host, kCompile);
   // The compiler also works while its candidates keep the device busy.
-  for (size_t i = 0; i < job.hosts.size(); ++i) {
-    std::vector<double>& factors = finding.fix.change.hosts[i].by_task;
-    for (const graph::Task& task : job.graph.hosts()[i].tasks) {
-      const bool compiles = task.on_host && task.activity == Activity::kCompile;
-      factors.push_back(compiles ? 0 : (task.parent == kNone ? 1 : factors[task.parent]));
-    }
-  }
+  job.RemoveHostWork(Activity::kCompile);
   return {};
 }
 

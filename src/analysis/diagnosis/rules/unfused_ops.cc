@@ -52,7 +52,8 @@ Tally TallyOps(const JobFacts& job) {
     if (share == 0) continue;
     const double time = op.per_step.value_or(0) * scale;
     tally.shares.emplace_back(&op, share);
-    tally.time += time;
+    const double own = TimeOf(op, op.total.activity) * scale;
+    tally.time += own;
     tally.saving += time * share;
     tally.copying += op.total.activity == Activity::kCopy && op.total.reformat != Reformat::kNone
                          ? time * share
@@ -61,9 +62,9 @@ Tally TallyOps(const JobFacts& job) {
                    ToMs(op.total.in_typical_steps);
     if (op.key.program.name.empty())
       tally.launches += static_cast<double>(op.total.kernels) * share;
-    tally.by_name[op.key.name] += time;
+    tally.by_name[op.key.name] += own;
     if (!op.key.scope.empty()) tally.by_module.Add(op.key.scope, time * share);
-    tally.by_reformat[op.total.reformat] += time;
+    tally.by_reformat[op.total.reformat] += own;
   }
   return tally;
 }
