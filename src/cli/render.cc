@@ -29,9 +29,13 @@ std::string TablesText(const Result& result, const CommandLine& line, const Text
                        std::string& notes) {
   std::string out;
   std::string others;
+  const Screen& screen = line.command->screen;
+  const bool prefers = !screen.preferred.empty() && result.Find(screen.preferred[0])->rows() > 0;
   for (size_t i = 0; i < result.tables.size(); ++i) {
     const Table& table = result.tables[i];
-    const bool by_default = i < line.command->screen.tables && table.rows() > 0;
+    const bool by_default =
+        table.rows() > 0 &&
+        (prefers ? std::ranges::count(screen.preferred, table.spec().name) > 0 : i < screen.tables);
     if (line.table.empty() ? by_default : table.spec().name == line.table) {
       out += (out.empty() ? "" : "\n") + ToText(table, style);
     } else if (table.rows() > 0 && !result.tables[0].spec().verbatim) {
@@ -91,7 +95,8 @@ Table WithNumbersAsText(const Table& table) {
 void PrintRecords(const Result& result, const CommandLine& line) {
   const Layout layout = line.command->screen.layout;
   const Table& first = result.tables[0];
-  if (layout == Layout::kPath && !line.wide && line.table.empty() && !line.command->screen.folder_of(first).empty())
+  if (layout == Layout::kPath && !line.wide && line.table.empty() &&
+      !line.command->screen.folder_of(first).empty())
     return Print(Printable(line.command->screen.folder_of(first)) + '\n');
   // A pipe gets whole names and paths, and a link that is shortened cannot be followed.
   const TextStyle style{layout == Layout::kLinks ? SIZE_MAX / 2 : ScreenWidth(4096), line.wide};

@@ -130,6 +130,8 @@ struct Screen {
   Options defaults;
   // For kPath, the folder that the first table names. If that is empty, the tables are shown.
   std::string_view (*folder_of)(const Table&) = nullptr;
+  // If the first of these tables has rows, they are shown in place of the first few.
+  std::vector<std::string_view> preferred;
 
   bool shows_records() const {
     return layout == Layout::kRecords || layout == Layout::kLinks || layout == Layout::kPath;

@@ -41,6 +41,8 @@ class Matcher {
   }
 
   Matching Run() && {
+    result_.clocks.resize(hosts_.size());
+    if (HasReplicas()) return std::move(result_);
     MatchBySequence();
     MatchByStep();
     MatchByOrder();
@@ -62,6 +64,14 @@ class Matcher {
   Identity IdentityOf(Member m) const { return identities_[m.host][ArrivalOf(m).channel]; }
   Place PlaceOf(Member m) const { return {m.host, ChannelOf(m).device}; }
   Match& MatchOf(Member m) { return result_.matches[m.host][m.arrival]; }
+
+  // Hosts that share a rank are of different jobs, and nothing says which others each one meets.
+  bool HasReplicas() const {
+    std::set<int64_t> ranks;
+    return std::ranges::any_of(hosts_, [&](const HostArrivals& host) {
+      return host.rank && !ranks.insert(*host.rank).second;
+    });
+  }
 
   Identity IdentityOf(uint32_t host, const Channel& channel) const {
     if (!channel.is_pair()) {

@@ -155,7 +155,9 @@ class WaitFinder {
       return time.end - draft_.node(id).end() <= kLongestLatency;
     };
     if (time.duration() > kLongestLatency && std::ranges::none_of(work, ends_it)) logged = nullptr;
-    for (size_t i = 0; logged == nullptr && i < thread.devices.size(); ++i) {
+    // Nothing says which event a call waited for, unless that ended during the call.
+    const bool awaits_all = logged == nullptr && !trace_.label(stretch.event).traits.awaits_event;
+    for (size_t i = 0; awaits_all && i < thread.devices.size(); ++i) {
       const DeviceId device = draft_.device_times[thread.devices[i]].id;
       for (const NodeId id : draft_.Awaited({.device = device, .recorded = time.start}))
         work.push_back(id);

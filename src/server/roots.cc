@@ -122,6 +122,9 @@ Capture Roots::Find(const std::vector<std::string>& paths) const {
   if (std::ranges::all_of(paths, storage::IsBucket)) return capture;
   for (const HostFile& file : capture.files) {
     Require(file.path);
+    for (const std::string& stage :
+         file.unpacked ? std::vector<std::string>() : file.StageLocations())
+      Require(stage);
     std::error_code error;
     if (fs::is_other(file.path, error))
       throw Error(file.path + ": is a pipe or a device; the viewer reads only ordinary files");

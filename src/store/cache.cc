@@ -15,6 +15,7 @@
 #include "io/cache_folder.h"
 #include "io/file_version.h"
 #include "io/output_file.h"
+#include "store/discovery/engine_files.h"
 #include "store/discovery/packed_folder.h"
 #include "store/hosts.h"
 #include "trace/trace.h"
@@ -99,13 +100,13 @@ std::shared_ptr<const Input> ReadEntry(std::string_view kind, const std::string&
 // is forgotten.
 template <typename Codec, typename AnyTrace>
 void Transfer(Codec& codec, AnyTrace& trace) {
-  auto& [host, origin, process, rank, kind, framework, extent, count, inferred, unread, events,
-         tracks, labels, ops, programs, unused, devices, untimed, finished, recorded, sequence,
-         logged, steps, compilations, waits, evaluations, allocations, served, caveats, arguments,
-         text, buffers] = trace;
-  codec(host, origin, process, rank, kind, framework, extent, count, inferred, unread, events,
-        tracks, labels, ops, programs, unused, devices, untimed, finished, recorded, sequence,
-        logged, steps, compilations, waits, evaluations, allocations, served, caveats);
+  auto& [host, origin, process, rank, kind, framework, engine, extent, count, inferred, unread,
+         events, tracks, labels, ops, programs, unused, devices, untimed, finished, recorded,
+         sequence, logged, steps, compilations, waits, evaluations, allocations, served, caveats,
+         arguments, text, buffers] = trace;
+  codec(host, origin, process, rank, kind, framework, engine, extent, count, inferred, unread,
+        events, tracks, labels, ops, programs, unused, devices, untimed, finished, recorded,
+        sequence, logged, steps, compilations, waits, evaluations, allocations, served, caveats);
 }
 
 uint64_t EntryBytes(const Trace& trace) {
@@ -121,7 +122,20 @@ std::string TraceKey(const HostFile& file) {
   if (version.id.empty() || version.unsettled.count() > 0) return {};
   // An archive may have changed since it was unpacked.
   if (file.unpacked && file.unpacked->version != version.id) return {};
-  return Encode(BuildId(), file.host, file.path, file.member, file.part, version.id);
+  std::string key =
+      Encode(BuildId(), file.host, file.path, file.member, file.part, file.stages, version.id);
+  if (file.unpacked) return key;
+  std::vector<std::string> others = file.StageLocations();
+  for (const GraphFile& graphs : GraphFilesOf(file)) {
+    others.push_back(graphs.path);
+    key += Encode(graphs.path, graphs.batch_size);
+  }
+  for (const std::string& path : others) {
+    const FileVersion other = VersionOf(path);
+    if (other.unsettled.count() > 0) return {};
+    key += other.id;
+  }
+  return key;
 }
 
 std::optional<Trace> CachedTrace(const std::string& key) {

@@ -10,6 +10,7 @@
 #include "base/codec.h"
 #include "io/file_version.h"
 #include "io/storage.h"
+#include "store/discovery/engine_files.h"
 #include "store/discovery/packed_folder.h"
 
 namespace stepscope {
@@ -21,6 +22,9 @@ std::string VersionsOf(const Capture& capture) {
   for (const HostFile& file : capture.files) {
     if (std::exchange(previous, file.path) != file.path)
       versions += file.path + ' ' + SettledVersionOf(file.path) + ';';
+    if (file.unpacked) continue;
+    for (const std::string& stage : file.StageLocations()) versions += SettledVersionOf(stage);
+    for (const GraphFile& graphs : GraphFilesOf(file)) versions += SettledVersionOf(graphs.path);
   }
   return versions;
 }

@@ -11,10 +11,13 @@
 #include "base/limits.h"
 #include "base/parallel.h"
 #include "import/formats.h"
+#include "import/names/engines.h"
+#include "io/content.h"
 #include "io/file_version.h"
 #include "io/process.h"
 #include "store/cache.h"
 #include "store/cache_filler.h"
+#include "store/discovery/engine_files.h"
 
 namespace stepscope {
 namespace {
@@ -51,8 +54,25 @@ std::shared_ptr<const Input> OpenCopyOf(const std::string& path) {
   return Input::Own(std::move(copy));
 }
 
+// Compressed files can be joined as they are, but only to others of their kind.
+std::shared_ptr<const Input> OpenStages(const HostFile& file) {
+  std::vector<std::shared_ptr<const Input>> inputs{Input::Open(file.Location())};
+  for (const std::string& location : file.StageLocations()) inputs.push_back(Input::Open(location));
+  const bool alike = std::ranges::all_of(inputs, [&](const auto& input) {
+    return input->bytes().substr(0, 1) == inputs[0]->bytes().substr(0, 1);
+  });
+  CheckFitsInMemory(file.size);
+  Column<char> joined;
+  for (const auto& input : inputs) {
+    const Column<char> unpacked = alike ? Column<char>() : ContentStream::Open(input)->ReadAll();
+    joined.Append(alike ? input->bytes() : std::string_view(unpacked.begin(), unpacked.size()));
+  }
+  return Input::Own(std::move(joined));
+}
+
 std::shared_ptr<const Input> OpenFile(const HostFile& file) {
   if (file.input) return file.input;
+  if (!file.stages.empty()) return OpenStages(file);
   // What was unpacked is a copy already, and so is each member that is read of a combined archive.
   const bool is_private = file.unpacked || file.archive;
   return file.read_from_copy && !is_private ? OpenCopyOf(file.path) : Input::Open(file.Location());
@@ -80,7 +100,8 @@ Host ReadHost(const HostFile& file, const ReadOptions& options, Progress& progre
     check_unchanged();
     Host host{
         ImportHost({file.host, input, arguments, &progress, false, location, options.use_cache,
-                    file.part, file.archive, options.reads == Reads::kDeviceEvents})};
+                    file.part, file.archive, options.reads == Reads::kDeviceEvents,
+                    !file.stages.empty(), GraphFilesOf(file)})};
     if (!file.read_from_copy) check_unchanged();
     const auto elapsed = std::chrono::steady_clock::now() - started;
     const bool is_cheap = file.size < kLargeFile && elapsed < kSlowRead;
@@ -123,7 +144,8 @@ std::string HostList::Add(const HostFile& file, const HostIdentity& host) {
   caveats_.Add("ranks-repeated",
                "Several files record the same rank, so they may be of different runs or "
                "windows. Each is read as a host of its own; give one capture's files by name.",
-               repeated ? 1 : 0);
+               // A server's replicas each count their ranks from zero.
+               repeated && !ReadEngineFileName(file.host).is_worker ? 1 : 0);
   if (host.fingerprint && !fingerprints_.insert(*host.fingerprint).second) {
     caveats_.Add("hosts-identical",
                  "Some files have the same size, events and times as another. If they are "

@@ -99,17 +99,20 @@ Trace TraceBuilder::Finish() && {
     ClearFalseLoaders(draft);
     AttributeOps(draft);
   }
-  if (draft.conventions.refine_ops != nullptr) draft.conventions.refine_ops(draft);
+  for (const auto& refine : draft.conventions.refine_ops) refine(draft);
   CollectWork(draft);
   FindExecutions(draft);
   FindHostWaits(draft);
   SetExecutionPhases(draft);
-  if (StepsFromMarkers(draft) || (draft.conventions.infer_steps &&
-                                  (InferStepsFromPrograms(draft) || InferStepsFromOps(draft)))) {
+  const Conventions& conventions = draft.conventions;
+  if ((conventions.find_steps != nullptr && conventions.find_steps(draft)) ||
+      StepsFromMarkers(draft) ||
+      (conventions.infer_steps && (InferStepsFromPrograms(draft) || InferStepsFromOps(draft)))) {
     TimeSteps(draft);
     SetStepPhases(draft);
   }
   AddInputWaits(draft);
+  if (conventions.last_pass != nullptr) conventions.last_pass(draft);
   return std::move(draft.trace);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -70,8 +71,15 @@ struct Conventions {
   // The recorder captures one window with no long gaps, so a lone event far outside it has a wrong
   // timestamp.
   bool compact = false;
-  // Changes the ops of device work, once that is linked to its launches.
-  void (*refine_ops)(Draft&) = nullptr;
+  // The file joins several windows of one process, each with other kinds of step.
+  bool has_stages = false;
+
+  // These are passes that need the names of frameworks. The first change the ops of device work,
+  // once that is linked to its launches.
+  std::vector<std::function<void(Draft&)>> refine_ops;
+  // It is tried before the builder's own ways to find steps, and works as they do.
+  bool (*find_steps)(Draft&) = nullptr;
+  void (*last_pass)(Draft&) = nullptr;
 };
 
 // Importers add tracks, labels and events to a builder. Finish then runs the passes that find

@@ -35,6 +35,11 @@ struct Cost {
   std::optional<double> untyped_elements;
   // The tensors' sizes were not recorded, so the figures are for one block of a kernel's grid.
   bool per_block = false;
+  // Attention over a paged cache costs what the lengths of the requests make it, and only a
+  // server's marker has those. These give the cost from the sums of those lengths.
+  double flops_per_score = 0;
+  double bytes_per_kv_token = 0;
+  double bytes_per_token = 0;
 
   bool operator==(const Cost&) const = default;
 };

@@ -15,6 +15,12 @@ std::string_view NameOf(WorkKind kind) {
   return kNames[static_cast<size_t>(kind)];
 }
 
+std::string_view NameOf(LayerPart part) {
+  constexpr std::array<std::string_view, kLayerParts> kNames{
+      "other", "attention", "mlp", "experts", "norm", "communication"};
+  return kNames[static_cast<size_t>(part)];
+}
+
 std::string_view NameOf(DeviceKind kind) {
   constexpr std::array kNames{"cpu", "gpu", "tpu"};
   return kNames[static_cast<size_t>(kind)];

@@ -47,7 +47,7 @@ enum class Role : uint8_t {
   kEnqueue,        // The host starts one execution of the subject program on one device.
   kCompile,        // A compiler backend at work. The subject is the program, if it is known.
   kAutotuning,     // The compiler builds or times candidate kernels.
-  kLaunch,         // A driver call that starts device work.
+  kLaunch,         // A driver call that starts device work. The subject may name its kernel.
   kOperator,       // A framework op on a host thread.
   kScope,          // An annotation or a module. The subject is added to the scope of ops inside it.
   kOptimizerStep,  // A kScope around an optimizer's update, which ends a step if none is marked.
@@ -80,12 +80,20 @@ enum class Framework : uint8_t { kUnknown, kJax, kPyTorch, kTensorFlow };
 // The kinds of compute that a report tells apart. Elementwise work includes norms and reductions.
 enum class WorkKind : uint8_t { kOther, kElementwise, kProduct, kAttention, kOptimizer };
 
+// The parts of one of a model's repeated layers. Attention includes its projections.
+enum class LayerPart : uint8_t { kOther, kAttention, kMlp, kExperts, kNorm, kCommunication };
+constexpr size_t kLayerParts = 6;
+
+// What serves a language model. kTransformers is Hugging Face's `generate`, or a loop like it.
+enum class Engine : uint8_t { kNone, kVllm, kSglang, kTensorRtLlm, kTransformers };
+
 // How a compiled op that computes nothing rearranges its input. A round trip narrows to 16 bits
 // what another op had widened from them.
 enum class Reformat : uint8_t { kNone, kReshape, kLayoutCopy, kCast, kRoundTrip };
 
 std::string_view NameOf(Activity activity);
 std::string_view NameOf(WorkKind kind);
+std::string_view NameOf(LayerPart part);
 std::string_view NameOf(DeviceKind kind);
 std::string_view NameOf(Phase phase);
 
@@ -157,10 +165,13 @@ struct Collective {
 struct NameTraits {
   bool waits_for_device = false;  // A host call that blocks until a device has finished.
   bool synchronizes_gpu = false;  // Such a call, to CUDA or HIP.
+  bool awaits_event = false;      // Such a call, for one event and not for all earlier work.
   bool reads_value = false;       // A host call that fetches an array's value.
   bool orders_streams = false;    // It makes a stream wait for an event.
   bool launches_graph = false;    // It replays a CUDA or HIP graph.
-  bool driver_copy = false;       // A copy by the GPU's driver, in any direction.
+  bool begins_graph = false;  // Launches after it are recorded into such a graph, and do not run.
+  bool ends_graph = false;
+  bool driver_copy = false;  // A copy by the GPU's driver, in any direction.
   // These two are true of a logged copy, and of the host call that starts one.
   bool copies_to_device = false;
   bool copies_to_host = false;
@@ -213,7 +224,12 @@ struct Label {
   // For communication, collective.kind or else the kind that its names suggest. The passes cannot
   // use it, because it is set after they have decided which events communicate.
   std::string_view collective_kind;
-  WorkKind work = WorkKind::kOther;  // This too is set after the passes.
+  WorkKind work = WorkKind::kOther;    // These two are also set after the passes.
+  LayerPart part = LayerPart::kOther;  // As far as its own names tell, so never kMlp.
+  // For a kernel in a CUDA graph: its place in the order of recording, if the profile says, and
+  // whether it is the first of its operator's call, if the recording does.
+  uint32_t graph_node = 0;
+  std::optional<bool> begins_op;
 
   bool operator==(const Label&) const = default;
 };
@@ -310,6 +326,23 @@ struct Device {
   bool times_steps() const { return !auxiliary && work.size() > 0; }
 };
 
+// The kinds of step of a language model's server. A mixed step has both prompts and decodes.
+constexpr std::string_view kPrefill = "prefill";
+constexpr std::string_view kDecode = "decode";
+constexpr std::string_view kMixed = "mixed";
+
+// What a server's step worked on, as far as the profile says.
+struct Batch {
+  std::optional<int64_t> requests;
+  std::optional<int64_t> decoding;   // The requests that are past their prompt.
+  std::optional<int64_t> tokens;     // Those that the step computes.
+  std::optional<int64_t> kv_tokens;  // Those that it attends to, cached or new.
+  std::optional<double> scores;      // Query-key pairs in one head of one layer.
+  bool replays_graph = false;
+  std::optional<int64_t> graph_size;  // The tokens that the graph has room for.
+  Picos idle_after = 0;  // The server then had no request for this long. That is not a gap.
+};
+
 struct Step {
   std::string_view kind;
   int64_t number = 0;
@@ -320,6 +353,7 @@ struct Step {
   DeviceId timed_by = kNone;
   std::optional<Picos> gap;
   StepId outer = kNone;  // A step of another kind whose marker encloses this one's.
+  std::optional<Batch> batch;
 
   // When the host launched its work, as far as that is known.
   TimeRange host_time() const { return marker.exists() ? marker : time; }
@@ -389,6 +423,7 @@ struct Trace {
   std::optional<int64_t> rank;           // The same, as PyTorch does.
   DeviceKind device_kind = DeviceKind::kCpu;
   Framework framework = Framework::kUnknown;
+  Engine engine = Engine::kNone;
   TimeRange extent = TimeRange::Nothing();
   uint64_t event_count = 0;
   bool steps_inferred = false;

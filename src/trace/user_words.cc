@@ -32,4 +32,23 @@ bool NamesUpdate(std::string_view name) {
          !ContainsAny(lower, {"metric", "ema", "target", "slice"});
 }
 
+bool NamesLayer(std::string_view name) {
+  const std::string lower = Lowercase(name);
+  return ContainsAny(lower, {"layer", "block"}) && !Contains(lower, "norm");
+}
+
+bool NamesRepetition(std::string_view name) {
+  return ContainsAny(Lowercase(name), {"step", "iter", "batch_", "batch ", "epoch", "rank", "graph",
+                                       "region", "stream", "chunk", "bucket"});
+}
+
+LayerPart PartNamed(std::string_view name) {
+  const std::string lower = Lowercase(name);
+  if (ContainsAny(lower, {"moe", "expert"})) return LayerPart::kExperts;
+  if (Contains(lower, "norm") || lower == "ln" || lower.starts_with("ln_")) return LayerPart::kNorm;
+  if (ContainsAny(lower, {"attention", "attn", "mixer"})) return LayerPart::kAttention;
+  const bool is_mlp = ContainsAny(lower, {"mlp", "ffn", "feedforward", "feed_forward"});
+  return is_mlp ? LayerPart::kMlp : LayerPart::kOther;
+}
+
 }  // namespace stepscope

@@ -67,6 +67,25 @@ std::vector<EventId> BarriersOf(const Trace& trace, DeviceId device) {
   return barriers;
 }
 
+std::vector<TimeRange> GraphRecordings(const Trace& trace) {
+  std::vector<TimeRange> times;
+  if (std::ranges::none_of(trace.labels, [](auto& label) { return label.traits.begins_graph; }))
+    return times;
+  for (const Track& track : trace.tracks) {
+    std::optional<Picos> begun;
+    for (EventId event = track.first; track.kind == TrackKind::kThread && event < track.end;
+         ++event) {
+      const NameTraits& traits = trace.label(event).traits;
+      if (traits.begins_graph) begun = trace.events.start[event];
+      if (!traits.ends_graph || !begun) continue;
+      times.push_back({*begun, trace.events.start[event]});
+      begun.reset();
+    }
+  }
+  std::ranges::sort(times, {}, &TimeRange::start);
+  return times;
+}
+
 IntervalSet TimeAtBarriers(const Trace& trace, DeviceId device) {
   std::vector<TimeRange> times;
   for (const EventId event : BarriersOf(trace, device)) times.push_back(trace.events.time(event));

@@ -22,6 +22,9 @@ Work GatherWork(const Trace& trace, const std::function<bool(const Track&)>& wan
 std::vector<EventId> BarriersOf(const Trace& trace, DeviceId device);
 IntervalSet TimeAtBarriers(const Trace& trace, DeviceId device);
 
+// The times in which a thread records a CUDA or HIP graph, in order.
+std::vector<TimeRange> GraphRecordings(const Trace& trace);
+
 // Calls visit(item, range) for every stretch of an item's time that no child of it covers. A
 // compilation inside an operator is not work, and is not visited. Items outside [first, end) are
 // ignored.

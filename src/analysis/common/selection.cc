@@ -1,6 +1,7 @@
 #include "analysis/common/selection.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "analysis/common/rows.h"
@@ -69,7 +70,17 @@ StepFilter::StepFilter(const Request& request)
 
 bool StepFilter::Keeps(const Step& step) const {
   return range_.Contains(step.number) && (kind_.empty() || step.kind == kind_) &&
-         (phase_.empty() || NameOf(step.phase) == phase_);
+         (phase_.empty() || NameOf(step.phase) == phase_) &&
+         (!size_class_ || SizeClassOf(step) == size_class_);
+}
+
+int SizeClassOf(const Step& step) {
+  constexpr double kClassesInDoubling = 8;
+  const int64_t size =
+      step.batch ? step.batch->tokens.value_or(step.batch->requests.value_or(0)) : 0;
+  if (size <= 0) return 0;
+  return 1 +
+         static_cast<int>(std::lround(kClassesInDoubling * std::log2(static_cast<double>(size))));
 }
 
 bool StepFilter::KeepsAnyStep(const Trace& trace) const {

@@ -31,6 +31,12 @@ class StepFilter {
     narrowed.kind_ = kind;
     return narrowed;
   }
+  // Keeps only a server's steps of this kind and SizeClassOf.
+  StepFilter OfSize(std::string_view kind, int size_class) const {
+    StepFilter narrowed = OfKind(kind);
+    narrowed.size_class_ = size_class;
+    return narrowed;
+  }
   bool Keeps(const Step& step) const;
   std::vector<bool> Kept(const Trace& trace) const;
   bool KeepsAnyStep(const Trace& trace) const;
@@ -44,7 +50,11 @@ class StepFilter {
   StepRange range_;
   std::string kind_;
   std::string phase_;
+  std::optional<int> size_class_;
 };
+
+// Batches of one class have within a tenth of each other's tokens. It is 0 if the size is unknown.
+int SizeClassOf(const Step& step);
 
 // The part of one host's trace that a filter selects. Without a filter, that is all of it.
 class SelectedSteps {

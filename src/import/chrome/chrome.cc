@@ -11,8 +11,10 @@
 #include "import/chrome/parse/key_search.h"
 #include "import/chrome/parse/text_stream.h"
 #include "import/chrome/times.h"
+#include "import/chrome/torch_cost/experts.h"
 #include "import/chrome/xla_export.h"
 #include "import/common/finish.h"
+#include "import/common/graph_replays.h"
 
 namespace stepscope::chrome {
 namespace {
@@ -160,9 +162,18 @@ Trace Import(const Source& source, Trace (*import_xspace)(const Source&), Chunki
   const int64_t rank = document.header.rank.value_or(-1);
   if (rank >= 0) trace.rank = rank;
   trace.host = rank >= 0 ? fmt::format("rank {}", rank) : source.host;
+  if (source.has_stages) document.event_lists = 1;
   trace.caveats = DamageOf(document, trace.host);
-  builder.conventions() = {
-      .markers_time_steps = true, .scopes_from_nesting = true, .cut = document.events_cut};
+  const auto attribute_replays = [&](Draft& draft) {
+    AttributeReplays(draft, source.graph_files, [&](const std::string& path) {
+      return Import({source.host, Input::Open(path)}, import_xspace);
+    });
+  };
+  builder.conventions() = {.markers_time_steps = true,
+                           .scopes_from_nesting = true,
+                           .cut = document.events_cut,
+                           .has_stages = source.has_stages,
+                           .refine_ops = {CostExperts, attribute_replays}};
   ResolveTimes(document, trace.caveats);
   Assemble(document, builder);
   if (source.keep_arguments) {

@@ -134,9 +134,11 @@ LabelId AddHostSlice(std::string_view name, const RawEvent& event, bool plain_sl
     meaning.launches_kernel = Contains(name, "Launch") && !Contains(name, "HostFunc");
     const bool launches =
         meaning.launches_kernel || ContainsAny(name, {"Memcpy", "Memset", "runFunction", "launch"});
-    return builder.AddLabel({.name = name,
-                             .role = launches ? Role::kLaunch : Role::kOther,
-                             .op = builder.AddOp({.name = name, .category = "runtime"})});
+    return builder.AddLabel(
+        {.name = name,
+         .role = launches ? Role::kLaunch : Role::kOther,
+         .op = builder.AddOp({.name = name, .category = "runtime"}),
+         .subject = meaning.launches_kernel ? TextOf(event[Arg::kKernel]) : ""});
   }
   const bool is_operator =
       name.starts_with("gloo:") ||
@@ -157,7 +159,9 @@ LabelId AddKernel(std::string_view name, const RawEvent& event, Category categor
               .role = Role::kKernel,
               .activity = recorded ? Activity::kCommunication : by_name.activity,
               .shape = LaunchShapeOf(event),
-              .element_bytes = ElementBytesOfKernel(name)};
+              .element_bytes = ElementBytesOfKernel(name),
+              // The upper half of the id is that of the graph.
+              .graph_node = static_cast<uint32_t>(IntegerOf(event[Arg::kGraphNode]).value_or(0))};
   if (label.activity == Activity::kCommunication)
     label.collective = RecordedCollective(event, by_name.collective, group);
   return builder.AddLabel(label);

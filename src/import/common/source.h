@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "base/progress.h"
 #include "io/input.h"
@@ -10,6 +12,13 @@ namespace stepscope {
 namespace nsight {
 class Archive;
 }
+
+// A trace of CUDA graphs being recorded, which says what the kernels of their replays are.
+struct GraphFile {
+  std::string path;
+  std::optional<int64_t> batch_size;
+  std::optional<int64_t> rank;
+};
 
 // One host's file, as handed to an importer. Importers throw Error with a message that reads on
 // from the file's name: "is empty; ...".
@@ -25,6 +34,8 @@ struct Source {
   std::string part;                                // Which process of a combined archive.
   std::shared_ptr<const nsight::Archive> archive;  // Its index, if that has been read.
   bool may_skip_threads = false;                   // The caller needs only the devices' events.
+  bool has_stages = false;  // The bytes are several files of one process, end to end.
+  std::vector<GraphFile> graph_files;
 };
 
 }  // namespace stepscope

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "import/names/communication.h"
+#include "import/names/engines.h"
 #include "import/names/loaders.h"
 #include "import/names/work_kinds.h"
 #include "trace/user_words.h"
@@ -26,10 +27,13 @@ void ClassifyHostEvent(const Label& label, NameTraits& traits) {
   traits.waits_for_device =
       ContainsAny(name, {"Synchronize", "block_until_ready", "BlockHostUntil", "::Await"});
   traits.synchronizes_gpu = StartsWithAny(name, {"cu", "hip"}) && Contains(name, "Synchronize");
+  traits.awaits_event = Contains(name, "EventSynchronize");
   traits.reads_value = ContainsAny(
       name, {"np.asarray(jax.Array)", "ToLiteral", "device_get", "TFE_TensorHandleResolve"});
   traits.orders_streams = Contains(name, "StreamWaitEvent");
   traits.launches_graph = Contains(name, "GraphLaunch");
+  traits.begins_graph = Contains(name, "StreamBeginCapture");
+  traits.ends_graph = Contains(name, "StreamEndCapture");
   traits.driver_copy = Contains(name, "Memcpy");
   traits.builtin_operator = name.starts_with("aten::");
   traits.profiler_step = name.starts_with("ProfilerStep#");
@@ -98,6 +102,24 @@ NameTraits TraitsOf(const Label& label) {
   return traits;
 }
 
+// A server's own markers say what each step holds, so no other marker counts beside them.
+void MarkServerSteps(Trace& trace) {
+  std::vector<Label*> others;
+  for (Label& label : trace.labels) {
+    if (label.role != Role::kScope && label.role != Role::kStep) continue;
+    const std::optional<ServerMarker> marker = ReadServerMarker(label.name);
+    if (!marker && label.role == Role::kStep) others.push_back(&label);
+    if (!marker) continue;
+    label = {.name = label.name,
+             .role = marker->kind.empty() ? Role::kOther : Role::kStep,
+             .subject = marker->kind};
+    // SGLang can be patched to write vLLM's markers too.
+    if (!marker->kind.empty()) trace.engine = std::max(trace.engine, marker->engine);
+  }
+  for (size_t i = 0; trace.engine != Engine::kNone && i < others.size(); ++i)
+    others[i]->role = Role::kOther;
+}
+
 Framework FrameworkOf(const Trace& trace) {
   const auto is_pytorch = [](const Label& label) {
     return label.traits.builtin_operator || label.traits.profiler_step;
@@ -118,6 +140,7 @@ Framework FrameworkOf(const Trace& trace) {
 
 void ClassifyNames(TraceBuilder& builder) {
   Trace& trace = builder.trace();
+  MarkServerSteps(trace);
   // Many labels share a name. Names are interned, so their addresses tell them apart.
   HashMap<uint64_t, NameTraits> by_name;
   for (Label& label : trace.labels) {
@@ -142,8 +165,10 @@ void ClassifyNames(TraceBuilder& builder) {
 void ClassifyWork(Trace& trace) {
   WorkClassifier classifier;
   for (Label& label : trace.labels) {
-    if (label.op != kNone && (IsDeviceWork(label) || label.role == Role::kOperator))
+    if (label.op != kNone && (IsDeviceWork(label) || label.role == Role::kOperator)) {
       label.work = classifier.KindOf(label, trace.ops[label.op]);
+      label.part = classifier.PartOf(label, trace.ops[label.op]);
+    }
     if (label.activity != Activity::kCommunication) continue;
     std::string_view kind = label.collective.kind;
     if (kind.empty() && label.op != kNone) kind = CollectiveKind(trace.ops[label.op].category);

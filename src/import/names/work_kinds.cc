@@ -20,30 +20,60 @@ WorkKind KindOfScope(std::string_view scope) {
 
 // Takes the name of an operator or a kernel, or an op's category.
 WorkKind KindOfName(std::string_view name) {
-  const std::string lower = Lowercase(name);
+  std::string lower = Lowercase(name);
+  // That library also has norms, activations and samplers.
+  constexpr std::string_view kLibrary = "flashinfer";
+  for (size_t at = 0; (at = lower.find(kLibrary, at)) != std::string::npos;)
+    lower.replace(at, kLibrary.size(), kLibrary.size(), '_');
   // Inductor names a pointwise or reducing kernel after its neighbours too.
   if (StartsWithAny(lower, {"triton_poi", "triton_red", "triton_per"}))
     return WorkKind::kElementwise;
   if (ContainsAny(lower, {"adam", "fused_sgd", "resourceapply"})) return WorkKind::kOptimizer;
-  if (ContainsAny(lower, {"attention", "attn", "flash", "fmha", "sdpa"}))
+  if (ContainsAny(lower, {"attention", "attn", "flash", "fmha", "sdpa", "batchprefill",
+                          "batchdecode", "_mla", "mla_", "_fwd_grouped_kernel"}))
     return WorkKind::kAttention;
-  if (lower == "dot" || ContainsAny(lower, {"gemm", "gemv", "matmul", "einsum", "cijk_", "nvjet",
-                                            "dot fusion", "convolution", "conv2d", "conv3d",
-                                            "cudnn-conv", "fprop", "dgrad", "wgrad"}))
+  if (lower == "dot" ||
+      ContainsAny(lower, {"gemm", "gemv", "matmul", "einsum", "cijk_", "nvjet", "dot fusion",
+                          "convolution", "conv2d", "conv3d", "cudnn-conv", "fprop", "dgrad",
+                          "wgrad", "marlin", "machete", "wvsplitk", "fused_moe_kernel", "fmoe"}))
     return WorkKind::kProduct;
-  const bool simple = ContainsAny(
-      lower, {"elementwise", "loop fusion", "input fusion", "loop_", "reduce", "norm", "softmax",
-              "silu", "gelu", "relu", "rope", "rotary", "dropout", "eigenmetakernel"});
+  const bool simple =
+      ContainsAny(lower, {"elementwise", "loop fusion", "input fusion", "loop_", "reduce", "norm",
+                          "softmax", "silu", "gelu", "relu", "rope", "rotary", "dropout",
+                          "act_and_mul", "eigenmetakernel"});
   return simple ? WorkKind::kElementwise : WorkKind::kOther;
+}
+
+LayerPart PartOfName(std::string_view name) {
+  const std::string lower = Lowercase(name);
+  // A hybrid model has these in place of attention in most of its layers.
+  if (ContainsAny(lower,
+                  {"mamba", "selective_scan", "selective_state", "gated_delta", "chunk_scan"}))
+    return LayerPart::kAttention;
+  if (ContainsAny(lower, {"norm", "rsqrt"}) && !ContainsAny(lower, {"renorm", "normal_", "gemm"}))
+    return LayerPart::kNorm;
+  const bool routes = ContainsAny(lower, {"moe", "expert", "matmul_ogs", "grouped_gemm",
+                                          "grouped_mm", "finalize_matmul", "_routing"});
+  return routes ? LayerPart::kExperts : LayerPart::kOther;
 }
 
 }  // namespace
 
-WorkKind WorkClassifier::Remembered(std::string_view text, WorkKind (*classify)(std::string_view)) {
+template <typename Kind>
+Kind WorkClassifier::Remembered(std::string_view text, Kind (*classify)(std::string_view)) {
   const auto [entry, added] = known_.try_emplace(
       HashOf(reinterpret_cast<uintptr_t>(text.data()), reinterpret_cast<uintptr_t>(classify)));
-  if (added) entry.value() = classify(text);
-  return entry->second;
+  if (added) entry.value() = static_cast<uint8_t>(classify(text));
+  return static_cast<Kind>(entry->second);
+}
+
+LayerPart WorkClassifier::PartOf(const Label& label, const Op& op) {
+  if (label.activity == Activity::kCommunication) return LayerPart::kCommunication;
+  if (label.work == WorkKind::kAttention) return LayerPart::kAttention;
+  // XLA's names say only which opcode or kind of fusion an op is.
+  if (op.program != kNone) return LayerPart::kOther;
+  const LayerPart part = Remembered(op.name, PartOfName);
+  return part == LayerPart::kOther ? Remembered(label.name, PartOfName) : part;
 }
 
 WorkKind WorkClassifier::KindOf(const Label& label, const Op& op) {

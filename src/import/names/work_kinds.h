@@ -9,11 +9,14 @@ class WorkClassifier {
  public:
   // The texts must be interned.
   WorkKind KindOf(const Label& label, const Op& op);
+  // The label must have its kind of work.
+  LayerPart PartOf(const Label& label, const Op& op);
 
  private:
-  WorkKind Remembered(std::string_view text, WorkKind (*classify)(std::string_view));
+  template <typename Kind>
+  Kind Remembered(std::string_view text, Kind (*classify)(std::string_view));
 
-  HashMap<uint64_t, WorkKind> known_;  // Many ops share a scope, a category or a kernel.
+  HashMap<uint64_t, uint8_t> known_;  // Many ops share a scope, a category or a kernel.
 };
 
 }  // namespace stepscope

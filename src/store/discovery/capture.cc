@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "import/nsight/archive.h"
 #include "store/discovery/choose.h"
+#include "store/discovery/engine_files.h"
 #include "store/discovery/packed_folder.h"
 #include "store/discovery/profile_files.h"
 
@@ -81,6 +82,7 @@ CaptureFolder OpenPath(const std::string& path, Caveats& caveats) {
   const fs::file_status status = fs::status(path, error);
   const bool is_file = status.type() != fs::file_type::not_found && !fs::is_directory(status);
   CaptureFolder folder = is_file ? CaptureFolder{path, {path}} : ChooseCapture(path, caveats);
+  KeepWorkers(folder.files, caveats);
   if (const size_t others = DropOtherWindows(folder.files); others > 0) {
     caveats.Add("capture-chosen",
                 fmt::format("{} holds several windows of one worker. The newest that all have "
@@ -136,9 +138,18 @@ std::string AddPath(const std::string& path, Found& found, Caveats& caveats) {
 
 std::string HostFile::Location() const { return unpacked ? unpacked->root() + member : path; }
 
+std::vector<std::string> HostFile::StageLocations() const {
+  std::vector<std::string> locations;
+  locations.reserve(stages.size());
+  for (const std::string& name : stages)
+    locations.push_back(fs::path(Location()).replace_filename(name));
+  return locations;
+}
+
 HostFile HostAddress::Open() const {
-  return {host, path,    size,   nullptr,
-          part, nullptr, member, member.empty() ? nullptr : Unpack(path)};
+  return {host,  path,    size,   nullptr,
+          part,  nullptr, member, member.empty() ? nullptr : Unpack(path),
+          false, stages};
 }
 
 uint64_t Capture::bytes() const {
@@ -185,7 +196,7 @@ Capture FindCapture(const std::vector<std::string>& paths) {
     return !seen.insert(folder / file.filename()).second;
   });
   DropDuplicates(found.files);
-  capture.files = SplitArchives(NameHosts(found));
+  capture.files = SplitArchives(JoinStages(NameHosts(found)));
   return capture;
 }
 

@@ -24,9 +24,11 @@ struct HostFile {
   std::shared_ptr<const UnpackedFolder> unpacked;
   // Reads a private copy, so that a long-lived process is safe if the file is overwritten.
   bool read_from_copy = false;
+  std::vector<std::string> stages;  // The names of the files beside it that have the rest.
 
   // The file on a disk that holds the bytes.
   std::string Location() const;
+  std::vector<std::string> StageLocations() const;
 };
 
 // What another process needs in order to read a HostFile.
@@ -36,9 +38,10 @@ struct HostAddress {
   uint64_t size = 0;
   std::string part;
   std::string member;
+  std::vector<std::string> stages;
 
   static HostAddress Of(const HostFile& file) {
-    return {file.host, file.path, file.size, file.part, file.member};
+    return {file.host, file.path, file.size, file.part, file.member, file.stages};
   }
   // Unpacks its archive, if it is in one. Throws Error.
   HostFile Open() const;

@@ -69,7 +69,7 @@ LabelId Draft::Intern(Label label) {
   const uint64_t hash =
       HashOf(label.name, label.op, label.program, label.subject, label.owner, label.tensor, grid[0],
              grid[1], grid[2], block[0], block[1], block[2], shared_bytes.value_or(0),
-             Bits(occupancy), Bits(label.collective.message_bytes));
+             Bits(occupancy), Bits(label.collective.message_bytes), label.graph_node);
   return FindOrAppend(labels_by_hash_[hash], trace.labels, label, [&] {
     for (std::string_view* text : TextsOf(label)) *text = Intern(*text);
   });

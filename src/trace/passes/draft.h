@@ -24,6 +24,8 @@ struct Draft {
   std::vector<Picos> lost_launches;
   // The events in which the threads that drive the devices wait for input, in order of start.
   std::vector<EventId> input_waits;
+  // For the launch of a CUDA graph, the batch size that the graph was recorded with.
+  HashMap<EventId, int64_t> graph_sizes;
 
   // These return the existing copy of a value, or else store a new one.
   std::string_view Intern(std::string_view text);
@@ -73,6 +75,10 @@ void ClipOverlongEvents(Trace& trace, const std::vector<std::vector<EventId>>& m
 // Sets the step of each execution and work item to the index of the marker in which it was
 // launched.
 void AssignToMarkers(Draft& draft, const MarkerIndex& index);
+// Makes one step of those that the processes in one file mark at the same time.
+void JoinSimultaneousSteps(Trace& trace);
+// Times marked steps by their markers where those can be trusted, and otherwise by their work.
+void ChooseStepTiming(Draft& draft);
 // Sets the windows of steps on each device to the extent of their work there.
 void WindowsFromWork(Trace& trace);
 // Whether the host ran ahead of the devices or waited for earlier work, so that its markers do not

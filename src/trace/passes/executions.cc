@@ -65,6 +65,7 @@ class ExecutionSplitter {
       Seen& seen = seen_[label.op];
       const bool whole = label.role == Role::kOp || label.role == Role::kOperator;
       bool begins = whole ? work.begins_op[item] : BeginsExecution(event, seen);
+      begins = label.begins_op.value_or(begins);
       if (op.program != kNone) {
         const bool nested = !work.parent.empty() && work.parent[item] != kNone;
         const bool may_repeat = op.in_loop.value_or(nested);

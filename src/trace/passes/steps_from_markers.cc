@@ -200,7 +200,8 @@ void DropStepsWithoutCompute(Trace& trace) {
   RenumberSteps(trace, new_ids);
 }
 
-// Processes that share a file each mark the same step.
+}  // namespace
+
 void JoinSimultaneousSteps(Trace& trace) {
   std::map<std::pair<std::string_view, int64_t>, size_t> latest;
   std::vector<StepId> new_ids(trace.steps.size());
@@ -217,7 +218,19 @@ void JoinSimultaneousSteps(Trace& trace) {
   if (count < new_ids.size()) RenumberSteps(trace, new_ids);
 }
 
-}  // namespace
+void ChooseStepTiming(Draft& draft) {
+  Trace& trace = draft.trace;
+  WindowsFromWork(trace);
+  if (trace.device_kind != DeviceKind::kCpu && !draft.conventions.markers_time_steps) return;
+  if (HostRunsAhead(trace)) {
+    trace.caveats.Add("steps-timed-by-work",
+                      "The host ran ahead of the device or waited for earlier work, so its markers "
+                      "do not time the steps. Each is timed by its own work on the device; "
+                      "`steps --wide` has the markers' lengths.");
+  } else {
+    for (Device& device : trace.devices) device.step_windows.clear();
+  }
+}
 
 bool StepsFromMarkers(Draft& draft) {
   Trace& trace = draft.trace;
@@ -239,18 +252,11 @@ bool StepsFromMarkers(Draft& draft) {
   trace.steps = std::move(host_steps);
   JoinSimultaneousSteps(trace);
   // A runtime's own marker ends as soon as the work is scheduled.
-  const bool implicit = trace.label(markers[0]).role == Role::kImplicitStep;
-  if (implicit) DropStepsWithoutCompute(trace);
-  WindowsFromWork(trace);
-  const bool markers_may_time =
-      !implicit && (trace.device_kind == DeviceKind::kCpu || draft.conventions.markers_time_steps);
-  if (markers_may_time && HostRunsAhead(trace)) {
-    trace.caveats.Add("steps-timed-by-work",
-                      "The host ran ahead of the device or waited for earlier work, so its markers "
-                      "do not time the steps. Each is timed by its own work on the device; "
-                      "`steps --wide` has the markers' lengths.");
-  } else if (markers_may_time) {
-    for (Device& device : trace.devices) device.step_windows.clear();
+  if (trace.label(markers[0]).role == Role::kImplicitStep) {
+    DropStepsWithoutCompute(trace);
+    WindowsFromWork(trace);
+  } else {
+    ChooseStepTiming(draft);
   }
   return !trace.steps.empty();
 }

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "trace/passes/draft.h"
+#include "trace/work.h"
 
 namespace stepscope {
 namespace {
@@ -57,6 +58,10 @@ void MatchUncorrelatedKernels(Draft& draft) {
   Trace& trace = draft.trace;
   std::vector<EventId> kernels = InOrderOfStart(draft, &Hints::unmatched_kernels);
   std::vector<EventId> launches = InOrderOfStart(draft, &Hints::unmatched_launches);
+  const IntervalSet recording(launches.empty() ? std::vector<TimeRange>() : GraphRecordings(trace));
+  std::erase_if(launches, [&](EventId launch) {
+    return recording.Covered({trace.events.start[launch], trace.events.start[launch] + 1}) > 0;
+  });
   MatchByOperator(trace, kernels, launches);
 
   // Collectives have streams of their own, so they keep their order only among themselves.

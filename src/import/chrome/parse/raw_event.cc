@@ -33,6 +33,8 @@ const auto kArgsByLength = [] {
                                    {"Dst Rank", Arg::kPeerRank},
                                    {"wait_on_stream", Arg::kAwaitedStream},
                                    {"wait_on_cuda_event_record_corr_id", Arg::kAwaitedRecord},
+                                   {"kernel", Arg::kKernel},
+                                   {"graph node id", Arg::kGraphNode},
                                    {"Seq", Arg::kSequence},
                                    {"correlation", Arg::kCorrelation},
                                    {"External id", Arg::kExternalId},

@@ -29,6 +29,8 @@ enum class Arg : uint8_t {
   kGroupRanks,
   kPeerRank,
   kAwaitedStream,
+  kKernel,
+  kGraphNode,
   kConcreteInputs,
   // These differ from event to event.
   kCorrelation,

@@ -178,6 +178,24 @@ std::optional<AttentionMask> FindMask(const Call& call) {
   return std::nullopt;
 }
 
+// Takes queries, keys and values, whose last two axes are heads and their width, or whose last one
+// is both. The keys and values may be the new ones or the whole cache.
+Cost WithPagedTerms(const Call& call, Cost cost) {
+  const auto width = [&](size_t i) {
+    return call[i].shape.FromEnd(0) * (call[i].rank() > 2 ? call[i].shape.FromEnd(1) : 1);
+  };
+  const double queries_and_results = width(0) * (1 + width(2) / width(1));
+  const double kv_bytes = width(1) * call[1].type.bytes + width(2) * call[2].type.bytes;
+  const bool counted = cost.flops && cost.basis == Basis::kCounted;
+  if (counted || call[0].rank() > 3 || !Known(queries_and_results + kv_bytes + call[0].type.bytes))
+    return cost;
+  cost.flops_per_score = 2 * queries_and_results;
+  cost.bytes_per_kv_token = kv_bytes;
+  cost.bytes_per_token = queries_and_results * call[0].type.bytes;
+  cost.precision = PrecisionOf(call[0].type.bytes, /*integer=*/false);
+  return cost;
+}
+
 // In FlashAttention and its ports, the first tensor of integers has the queries' start offsets, and
 // the first two integers are the longest lengths. Any further tensor of integers, other than the
 // keys' offsets, describes a cache.
@@ -197,7 +215,8 @@ Cost LibraryAttention(const Call& call, bool backward) {
     settings.longest_key = integers[1];
     settings.cached = lists.size() != 2 || lists[1]->shape.values != lists[0]->shape.values;
   }
-  return AttentionCost(call, first, backward, settings);
+  const Cost cost = AttentionCost(call, first, backward, settings);
+  return settings.cached && !backward ? WithPagedTerms(call, cost) : cost;
 }
 
 }  // namespace
@@ -215,6 +234,10 @@ void AddAttention(Formulas& formulas) {
       "_vllm_fa2_C::varlen_fwd sgl_kernel::fwd aiter::mha_fwd aiter::mha_varlen_fwd "
       "aiter::fmha_v3_fwd aiter::fmha_v3_varlen_fwd aiter::mha_batch_prefill",
       [](const Call& call) { return LibraryAttention(call, false); });
+  formulas.Add(
+      "vllm::unified_attention vllm::unified_attention_with_output "
+      "sglang::unified_attention_with_output",
+      {[](const Call& call) { return WithPagedTerms(call, {}); }});
   add("flash_attn::_flash_attn_backward flash_attn::_flash_attn_varlen_backward "
       "flash_attn_3::_flash_attn_backward flash_attn_3::bwd aiter::mha_bwd aiter::mha_varlen_bwd "
       "aiter::fmha_v3_bwd aiter::fmha_v3_varlen_bwd",
