@@ -61,7 +61,7 @@ build/thread: packages $(VIEWER)
 	cmake --build $@
 
 build/torch:
-	$(CONDA) --prefix $(CURDIR)/$@ pytorch-cpu python=3.12 numpy
+	$(CONDA) --prefix $(CURDIR)/$@ pytorch-cpu python=3.12 numpy transformers
 
 build/nsys:
 	$(CONDA) --prefix $(CURDIR)/$@ --no-deps nsight-compute=2026.1.0.9

@@ -6,18 +6,19 @@ namespace stepscope {
 using Declaration = Command();
 Declaration DeclareReport, DeclareDiagnose, DeclareWhatIf, DeclareDiff, DeclareCriticalPath,
     DeclareSteps, DeclareDevices, DeclarePrograms, DeclareOps, DeclareKernels, DeclareCollectives,
-    DeclareCompile, DeclareRoofline, DeclareTree, DeclareMemory, DeclareHlo, DeclareInput,
-    DeclareMegascale, DeclareInference, DeclareCounters, DeclareRanges, DeclareStacks,
+    DeclareCompile, DeclareRoofline, DeclareTree, DeclareLayers, DeclareMemory, DeclareHlo,
+    DeclareInput, DeclareMegascale, DeclareInference, DeclareCounters, DeclareRanges, DeclareStacks,
     DeclareLatencies, DeclareEvents;
 
 std::vector<Command> Analyses() {
   std::vector<Command> all{
-      DeclareReport(),       DeclareDiagnose(),  DeclareWhatIf(),      DeclareDiff(),
-      DeclareCriticalPath(), DeclareSteps(),     DeclareDevices(),     DeclarePrograms(),
-      DeclareOps(),          DeclareKernels(),   DeclareCollectives(), DeclareCompile(),
-      DeclareRoofline(),     DeclareTree(),      DeclareMemory(),      DeclareHlo(),
-      DeclareInput(),        DeclareMegascale(), DeclareInference(),   DeclareCounters(),
-      DeclareRanges(),       DeclareStacks(),    DeclareLatencies(),   DeclareEvents()};
+      DeclareReport(),       DeclareDiagnose(), DeclareWhatIf(),      DeclareDiff(),
+      DeclareCriticalPath(), DeclareSteps(),    DeclareDevices(),     DeclarePrograms(),
+      DeclareOps(),          DeclareKernels(),  DeclareCollectives(), DeclareCompile(),
+      DeclareRoofline(),     DeclareTree(),     DeclareLayers(),      DeclareMemory(),
+      DeclareHlo(),          DeclareInput(),    DeclareMegascale(),   DeclareInference(),
+      DeclareCounters(),     DeclareRanges(),   DeclareStacks(),      DeclareLatencies(),
+      DeclareEvents()};
   for (Command& analysis : all) {
     analysis.options.insert(analysis.options.end(),
                             {kStepsOption, kKindOption, kPhaseOption, kTopOption});

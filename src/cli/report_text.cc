@@ -37,7 +37,10 @@ std::string Counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string Heading(const Cells& summary) {
+std::string Heading(const Cells& summary, const Table& kinds) {
+  int64_t steps = kinds.rows() > 1 ? 0 : summary.Get<int64_t>("steps");
+  for (size_t i = 0; kinds.rows() > 1 && i < kinds.rows(); ++i)
+    steps += kinds.Get<int64_t>(i, "steps");
   std::string devices = summary.Text("device_model");
   if (devices.empty()) {
     devices = summary.Text("device_kind");
@@ -47,7 +50,7 @@ std::string Heading(const Cells& summary) {
   return fmt::format("{}: {}, {}, {}{} in {}\n", summary.Text("capture"),
                      Counted(summary.Get<int64_t>("hosts"), "host"),
                      count == 0 ? "no device work" : fmt::format("{} x {}", count, devices),
-                     Counted(summary.Get<int64_t>("steps"), "step"),
+                     Counted(steps, "step"),
                      summary.Get<bool>("steps_inferred") ? " (inferred)" : "",
                      summary.Ms("span_ms"));
 }
@@ -92,6 +95,24 @@ std::string Bars(const Result& report, std::string_view column, double hidden_ms
     }
   }
   return out;
+}
+
+std::string KindsSection(const Table& kinds, size_t width) {
+  std::string out;
+  for (const Cells& kind : RowsOf(kinds)) {
+    const auto value = [&](std::string_view column) { return kind.Get<double>(column); };
+    std::string line =
+        fmt::format("{:<8} {:3.0f}% of the time, {} of {}", kind.Text("kind"), 100 * value("share"),
+                    Counted(kind.Get<int64_t>("steps"), "step"), kind.Ms("step_ms"));
+    if (kind.Known("tokens_per_s"))
+      line += fmt::format("; tokens: {:.0f} a step, {:.0f} a second", value("tokens"),
+                          value("tokens_per_s"));
+    if (kind.Known("roof_ms"))
+      line += fmt::format("; {:.0f}% of the {} roof", 100 * value("roof_fraction"),
+                          kind.Text("roof_bound"));
+    out += "  " + Wrap(line, width, 2) + '\n';
+  }
+  return out.empty() ? "" : "\nKinds of step\n" + out;
 }
 
 std::string CostLine(const Cells& summary) {
@@ -275,8 +296,9 @@ std::string PredictionText(const Result& result, const TextStyle& style) {
 
 std::string ReportText(const Result& report, const TextStyle& style) {
   const Cells summary{*report.Find("summary")};
-  return Heading(summary) + StepSection(summary, report) + '\n' +
-         FindingsText(report, std::min<size_t>(style.width, 110)) +
+  const Table& kinds = *report.Find("kinds");
+  return Heading(summary, kinds) + KindsSection(kinds, style.width) + StepSection(summary, report) +
+         '\n' + FindingsText(report, std::min<size_t>(style.width, 110)) +
          TopOpsSection(*report.Find("top_ops"), style);
 }
 

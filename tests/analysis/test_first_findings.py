@@ -76,8 +76,8 @@ EXPECTED = {
         "host-gap",
         "A tiny model's Python takes longer than its kernels.",
     ),
-    "serving/sglang-prefill": ("unknown", "It has no training step."),
-    "serving/vllm-decode-graph": ("unknown", "It has no training step."),
+    "serving/sglang-prefill": ("healthy", "Large matrix products keep the GPU busy."),
+    "serving/vllm-decode-graph": ("healthy", "The host runs ahead, and one graph fills the step."),
     "xplane/amd-mi300x-attention": (
         "slow-step",
         "The host pauses for 20 ms in one of three steps.",

@@ -44,6 +44,22 @@ def test_bytes_equal_those_of_the_real_inputs_and_results(tmp_path):
     assert {row["scope"]: row["bytes"] for row in scopes} == pytest.approx(truth, rel=0.01)
 
 
+def test_the_steps_and_layers_of_generate(tmp_path):
+    script = ROOT / "tests" / "support" / "torch_generate.py"
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    subprocess.check_call([PYTHON, script, tmp_path], env=os.environ | offline)
+    expected = [("prefill", 2, 96, 96), *[("decode", 2, 2, 2 * n) for n in range(49, 55)]]
+    expected += [("prefill", 3, 60, 60), *[("decode", 3, 3, 3 * n) for n in range(21, 25)]]
+    steps = ask("steps", tmp_path / "shapes.json").steps
+    assert [pick(step, "kind", "requests", "tokens", "kv_tokens") for step in steps] == expected
+    for name, basis in [("plain", "attention"), ("modules", "scopes")]:
+        path = tmp_path / f"{name}.json"
+        assert column(ask("steps", path).steps, "kind") == [kind for kind, *_ in expected]
+        answer = ask("layers", path)
+        assert [pick(stack, "layers", "basis") for stack in answer.stacks] == [(5, basis)] * 2
+        assert all(layer["attention_ms"] > 0 and layer["mlp_ms"] > 0 for layer in answer.layers)
+
+
 def test_the_sdk_with_pytorch(jobs):
     job = jobs.start(
         """

@@ -274,7 +274,6 @@ WITH_SHAPES = [
     "pytorch/amd-mi250",
     "pytorch/triton",
     "serving/sglang-prefill",
-    "serving/vllm-decode-graph/graph_execution.json.gz",
 ]
 
 

@@ -13,6 +13,7 @@ from serving import await_drawn
 from support.hlo import Program
 from support.kineto import torch_job
 from support.program import SAMPLES, ask, column, needs_samples
+from support.servers import LAYERS, Server
 from support.viewer import (
     DEMO,
     MARKUP,
@@ -326,3 +327,17 @@ def test_every_page_shows_something(tab, path):
         expect(tab.locator("h1")).to_have_text("Overview")
         for name in open_every_page(tab):
             assert not re.search(r"\bNaN\b|undefined|\[object", tab.inner_text("main")), name
+
+
+def test_a_server_has_its_kinds_of_step_and_its_layers(tab, tmp_path):
+    Server().decode(5).step(prompts=1, tokens=900, scale=2).decode(5, 33).write(tmp_path)
+    with serve(tmp_path) as server:
+        tab.goto(server.link)
+        expect(cells(region(tab, "Kinds of step"), "kind")).to_have_text(["decode", "prefill"])
+        tab.get_by_role("link", name="See throughput and latency").click()
+        expect(stat(tab, "First token")).to_have_text("6.40 ms")
+        expect(region(tab, "Prefill by batch size")).to_contain_text("900 tokens")
+        tab.get_by_role("link", name="Layers").click()
+        expect(stat(tab, "Layers")).to_have_text(str(LAYERS))
+        tab.get_by_label("Layer 2").hover()
+        expect(tab.get_by_role("tooltip")).to_contain_text("Layer 2: 500")

@@ -154,6 +154,22 @@ TypicalSteps FindTypicalSteps(const Trace& trace, const std::vector<bool>& candi
   return typical;
 }
 
+std::vector<TypicalSteps> ChooseKinds(const Trace& trace, const StepFilter& filter, size_t most) {
+  if (trace.steps.empty()) return std::vector<TypicalSteps>(filter.active() ? 0 : 1);
+  std::vector<TypicalSteps> kinds;
+  std::vector<bool> left = filter.Kept(trace);
+  while (kinds.size() < most && std::ranges::count(left, true) > 0) {
+    const std::string& kind = kinds.emplace_back(FindTypicalSteps(trace, left)).kind;
+    for (size_t id = 0; id < left.size(); ++id) {
+      const Step& step = trace.steps[id];
+      const bool is_inside = step.outer != kNone && trace.steps[step.outer].kind == kind;
+      if (step.kind == kind || is_inside) left[id] = false;
+      if (step.kind == kind && step.outer != kNone) left[step.outer] = false;
+    }
+  }
+  return kinds;
+}
+
 std::vector<bool> WithInnerSteps(const Trace& trace, std::vector<bool> chosen) {
   for (size_t i = 0; i < chosen.size(); ++i) {
     if (trace.steps[i].outer != kNone && chosen[trace.steps[i].outer]) chosen[i] = true;

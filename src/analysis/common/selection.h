@@ -94,6 +94,10 @@ struct TypicalSteps {
 };
 TypicalSteps FindTypicalSteps(const Trace& trace, const std::vector<bool>& candidates);
 
+// The kinds of step, most time first. One that lies inside or around an earlier kind is the same
+// time again, and is left out. A capture without steps has one empty entry.
+std::vector<TypicalSteps> ChooseKinds(const Trace& trace, const StepFilter& filter, size_t most);
+
 // Adds the steps that lie inside chosen ones, since work is assigned to the innermost.
 std::vector<bool> WithInnerSteps(const Trace& trace, std::vector<bool> chosen);
 

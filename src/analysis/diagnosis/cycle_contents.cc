@@ -145,7 +145,8 @@ void AddWorkloads(const Trace& trace, const Device& device, const std::vector<St
     if (label.activity != Activity::kCompute) return Workload();
     const auto& [x, y, z] = label.shape.grid;
     return Workload{label.op == kNone ? 0 : trace.ops[label.op].cost.flops.value_or(0),
-                    static_cast<double>(x) * y * z, 1};
+                    static_cast<double>(x) * y * z, 1,
+                    label.part == LayerPart::kExperts ? 1.0 : 0.0};
   });
   std::vector<Workload*> by_step(trace.steps.size());
   for (size_t i = 0; i < steps.size(); ++i) by_step[steps[i]] = &cycles[i].devices[column].work;
@@ -163,6 +164,8 @@ void AddWorkloads(const Trace& trace, const Device& device, const std::vector<St
     if (work.begins_op[item] && levels[item] == CostLevel::kOwn) sum->flops += own.flops;
     sum->blocks += own.blocks;
     sum->items += own.items;
+    if (own.experts > 0 && (work.parent.empty() || work.parent[item] == kNone))
+      sum->experts += ToMs(trace.events.duration[work.event[item]]);
   }
 }
 

@@ -25,24 +25,6 @@ std::vector<AllocatorFacts> DescribeAllocators(const Trace& trace) {
   return all;
 }
 
-// The kinds of step, most time first. One that lies inside or around an earlier kind is the same
-// time again, and is left out.
-std::vector<TypicalSteps> ChooseKinds(const Trace& trace, const StepFilter& filter, size_t most) {
-  if (trace.steps.empty()) return std::vector<TypicalSteps>(filter.active() ? 0 : 1);
-  std::vector<TypicalSteps> kinds;
-  std::vector<bool> left = filter.Kept(trace);
-  while (kinds.size() < most && std::ranges::count(left, true) > 0) {
-    const std::string& kind = kinds.emplace_back(FindTypicalSteps(trace, left)).kind;
-    for (size_t id = 0; id < left.size(); ++id) {
-      const Step& step = trace.steps[id];
-      const bool is_inside = step.outer != kNone && trace.steps[step.outer].kind == kind;
-      if (step.kind == kind || is_inside) left[id] = false;
-      if (step.kind == kind && step.outer != kNone) left[step.outer] = false;
-    }
-  }
-  return kinds;
-}
-
 }  // namespace
 
 const Needs& NeedsOfVerdict() {

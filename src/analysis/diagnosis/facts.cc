@@ -363,14 +363,18 @@ class CycleFinder {
 
 }  // namespace
 
-PartTimes MedianParts(const HostFacts& host) {
+PartTimes MedianParts(const std::vector<const Cycle*>& cycles) {
   PartTimes medians{};
-  std::vector<double> values(host.cycles.size());
+  std::vector<double> values(cycles.size());
   for (size_t part = 0; part < kParts; ++part) {
-    for (size_t i = 0; i < values.size(); ++i) values[i] = host.cycles[i].parts[part];
+    for (size_t i = 0; i < values.size(); ++i) values[i] = cycles[i]->parts[part];
     medians[part] = MedianInPlace(values);
   }
   return medians;
+}
+
+PartTimes MedianParts(const HostFacts& host) {
+  return MedianParts(Collect(host.cycles, [](const Cycle& cycle) { return &cycle; }));
 }
 
 HostFacts GatherFacts(const HostSources& sources, const TypicalSteps& typical) {
@@ -390,6 +394,7 @@ HostFacts GatherFacts(const HostSources& sources, const TypicalSteps& typical) {
                   .kind_unknown = std::ranges::any_of(trace.labels, is_bare_marker),
                   .span = ToMs(trace.extent.duration()),
                   .setup = SetupOf(trace),
+                  .engine = trace.engine,
                   .names = std::vector<HostName>(1)};
   std::vector<StepId> steps;
   TimeRange all = TimeRange::Nothing();
@@ -412,6 +417,13 @@ HostFacts GatherFacts(const HostSources& sources, const TypicalSteps& typical) {
     if (!facts.has_steps) all.Include(sources.activities[id].span());
   }
   if (!facts.devices.empty()) CycleFinder(sources, steps, all, facts).FillFacts();
+  const ServerTimes server = FindTokenTimes(trace);
+  std::tie(facts.usual_decode, facts.all_decodes) =
+      std::tie(server.usual_decode, server.all_decodes);
+  for (size_t i = 0; !server.by_step.empty() && i < facts.cycles.size(); ++i) {
+    facts.cycles[i].batch = trace.steps[steps[i]].batch;
+    facts.cycles[i].tokens = server.by_step[steps[i]];
+  }
   return facts;
 }
 

@@ -6,6 +6,7 @@
 
 #include "analysis/common/breakdown.h"
 #include "analysis/common/selection.h"
+#include "analysis/serving/token_times.h"
 #include "graph/build.h"
 
 // What the rules know of one kind of step on one host. Durations are in milliseconds, and so are
@@ -50,8 +51,9 @@ struct HostShare {
 // How much a device was given to do. Zero is unknown.
 struct Workload {
   double flops = 0;
-  double blocks = 0;  // In the grids of its kernels.
-  double items = 0;   // Kernels or ops.
+  double blocks = 0;   // In the grids of its kernels.
+  double items = 0;    // Kernels or ops.
+  double experts = 0;  // The time in a mixture of experts, whose routing no shape or grid shows.
 };
 
 struct DeviceCycle {
@@ -69,6 +71,8 @@ struct Cycle {
   std::vector<DeviceCycle> devices;
   std::vector<NamedTime> named_times;
   std::vector<HostShare> host_shares;
+  std::optional<Batch> batch;
+  TokenTimes tokens;
 };
 
 // What the job is seen to use, so that advice does not ask for it.
@@ -101,6 +105,10 @@ struct HostFacts {
   bool input_moved = false;
   double span = 0;  // Of the whole capture.
   Setup setup;
+  Engine engine = Engine::kNone;
+  // For a server, these are as in ServerTimes.
+  double usual_decode = 0;
+  double all_decodes = 0;
   std::vector<std::string> devices;
   std::vector<DeviceId> device_ids;
   std::vector<Cycle> cycles;  // Empty without device work.
@@ -128,7 +136,8 @@ struct HostFacts {
   graph::HostGraph graph;  // Of the first cycles.
 };
 
-// The median of each part over the host's cycles.
+// The median of each part over some cycles, or over all of the host's.
+PartTimes MedianParts(const std::vector<const Cycle*>& cycles);
 PartTimes MedianParts(const HostFacts& host);
 
 // What GatherFacts needs that is the same for every kind of step.

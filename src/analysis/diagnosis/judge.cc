@@ -12,7 +12,8 @@ namespace stepscope::diagnosis {
 using RuleFunction = Doubt(JobFacts&);
 RuleFunction FindRecompile, FindPipelineBubble, FindSlowLink, FindStraggler, FindInputBound,
     FindSlowStep, FindHostSync, FindPythonTracer, FindHostGap, FindExposedCommunication,
-    FindLaunchBound, FindUnfusedOps, FindCopyBound, FindLowUtilization, FindMemoryPressure;
+    FindLaunchBound, FindUnfusedOps, FindCopyBound, FindLowUtilization, FindMemoryPressure,
+    FindPrefillStall, FindGraphPadding;
 // NOLINTEND(readability-redundant-declaration)
 
 namespace {
@@ -21,25 +22,28 @@ struct Rule {
   std::string_view code;
   RuleFunction* find;
   bool costs_time = true;
+  bool servers_only = false;
 };
 
 // Rules run in this order, so an earlier rule claims time before a later one can.
-constexpr auto kRules =
-    std::to_array<Rule>({{"recompile", FindRecompile},
-                         {"pipeline-bubble", FindPipelineBubble},
-                         {"slow-link", FindSlowLink},
-                         {"straggler", FindStraggler},
-                         {"input-bound", FindInputBound},
-                         {"slow-step", FindSlowStep},
-                         {"host-sync", FindHostSync},
-                         {"python-tracer", FindPythonTracer},
-                         {"host-gap", FindHostGap},
-                         {"exposed-communication", FindExposedCommunication},
-                         {"launch-bound", FindLaunchBound},
-                         {"unfused-ops", FindUnfusedOps},
-                         {"copy-bound", FindCopyBound},
-                         {"low-utilization", FindLowUtilization},
-                         {"memory-pressure", FindMemoryPressure, /*costs_time=*/false}});
+constexpr auto kRules = std::to_array<Rule>(
+    {{"recompile", FindRecompile},
+     {"pipeline-bubble", FindPipelineBubble},
+     {"slow-link", FindSlowLink},
+     {"straggler", FindStraggler},
+     {"input-bound", FindInputBound},
+     {"slow-step", FindSlowStep},
+     {"host-sync", FindHostSync},
+     {"python-tracer", FindPythonTracer},
+     {"host-gap", FindHostGap},
+     {"exposed-communication", FindExposedCommunication},
+     {"launch-bound", FindLaunchBound},
+     {"prefill-stall", FindPrefillStall, /*costs_time=*/false, /*servers_only=*/true},
+     {"graph-padding", FindGraphPadding, /*costs_time=*/true, /*servers_only=*/true},
+     {"unfused-ops", FindUnfusedOps},
+     {"copy-bound", FindCopyBound},
+     {"low-utilization", FindLowUtilization},
+     {"memory-pressure", FindMemoryPressure, /*costs_time=*/false}});
 
 // The graph has only the first cycles. It speaks for the rest if its cycles have at least this
 // share of the claimed time of the mean cycle.
@@ -98,7 +102,10 @@ Judgement Judge(JobFacts facts, const std::vector<UnprofiledSteps>& unprofiled, 
   job.fix = &without_profiler;
   judgement.profiler = DiscountProfiler(job, unprofiled, caveats);
   std::vector<Doubt> doubts;
-  for (const auto& [code, find, costs_time] : kRules) {
+  std::vector<Rule> rules(kRules.begin(), kRules.end());
+  if (job.hosts.empty() || job.hosts[0].engine == Engine::kNone)
+    std::erase_if(rules, [](const Rule& rule) { return rule.servers_only; });
+  for (const auto& [code, find, costs_time, servers_only] : rules) {
     const size_t before = job.findings.size();
     job.fix = nullptr;
     job.notable_share = std::ranges::count(wanted, code) > 0 ? 0 : kNotableShare;
@@ -118,18 +125,18 @@ Judgement Judge(JobFacts facts, const std::vector<UnprofiledSteps>& unprofiled, 
   if (judgement.can_replay() && !job.findings.empty()) ReplayFixes(job, without_profiler.change);
   // A small loss that something else would hide at once is not worth the reader's attention.
   std::erase_if(job.findings, [&](const Finding& finding) {
-    return finding.cost < finding.measured / 2 && !job.IsHigh(finding.measured) &&
-           finding.cost < job.mean_cycle * kNotableShare && wanted.empty();
+    return finding.cost < finding.measured / 2 && finding.code != "graph-padding" &&
+           !job.IsHigh(finding.measured) && finding.cost < job.mean_cycle * kNotableShare &&
+           wanted.empty();
   });
   SortLargestFirst(job.findings, &Finding::cost);
 
-  for (size_t i = 0; i < kRules.size(); ++i) {
-    const bool found = std::ranges::count(job.findings, kRules[i].code, &Finding::code) > 0;
+  for (size_t i = 0; i < rules.size(); ++i) {
+    const bool found = std::ranges::count(job.findings, rules[i].code, &Finding::code) > 0;
     const auto& [reason, unsure] = doubts[i];
     const std::string_view doubt = unsure ? "unsure" : "unchecked";
-    judgement.checks.push_back({kRules[i].code,
-                                found ? "found" : (reason.empty() ? "clear" : doubt),
-                                found ? "" : reason});
+    judgement.checks.push_back(
+        {rules[i].code, found ? "found" : (reason.empty() ? "clear" : doubt), found ? "" : reason});
   }
   return judgement;
 }

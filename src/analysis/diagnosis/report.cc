@@ -9,6 +9,7 @@
 #include "analysis/diagnosis/verdict.h"
 #include "analysis/ops/op_totals.h"
 #include "analysis/ops/top_ops.h"
+#include "analysis/serving/kinds.h"
 #include "base/parallel.h"
 #include "base/statistics.h"
 
@@ -130,6 +131,7 @@ class Report : public Analysis {
     std::vector<Breakdown> devices;
     HostSteps steps;
     diagnosis::Evidence evidence;
+    ServerSteps server;
   };
 
   using Analysis::Analysis;
@@ -146,7 +148,10 @@ class Report : public Analysis {
         [&] {
           summary.evidence = {trace, activities, steps_, peaks_, diagnosis::NeedsOfVerdict()};
         },
-        [&] { summary.steps = SummarizeSteps(trace, activities, steps_); }};
+        [&] {
+          summary.steps = SummarizeSteps(trace, activities, steps_);
+          summary.server = SumServerSteps(trace, steps_);
+        }};
     ParallelFor(tasks.size(), [&](size_t i) { tasks[i](); });
     return summary;
   }
@@ -160,6 +165,7 @@ class Report : public Analysis {
     for (const Breakdown& device : host.devices) capture_.Add(device);
     ExtendSpan(host);
     evidence_.Add(std::move(host.evidence));
+    AddUp(server_, std::move(host.server));
     if (host.steps.count > 0) hosts_.push_back(std::move(host.steps));
   }
 
@@ -187,6 +193,10 @@ class Report : public Analysis {
     result.tables.push_back(std::move(verdict.checks));
     result.tables.push_back(std::move(details));
     result.tables.push_back(std::move(verdict.measurements));
+    result.tables.push_back(KindsTable(server_, [&](const std::string& kind) {
+      return kind == overview_.step_kind ? &evidence_.ops
+                                         : Find(evidence_.ops_of_other_kinds, kind);
+    }));
     const double median = overview_.step.median.value_or(0);
     if (overview_.step.max > kUnevenStepRatio * median ||
         overview_.step.min.value_or(0) < median / kUnevenStepRatio) {
@@ -276,6 +286,7 @@ class Report : public Analysis {
   MeanBreakdown capture_;
   std::vector<HostSteps> hosts_;
   diagnosis::Evidence evidence_;
+  ServerSteps server_;
   std::optional<PicoSum> start_;
   std::optional<PicoSum> end_;
   Picos longest_span_ = 0;
@@ -285,14 +296,14 @@ class Report : public Analysis {
 }  // namespace
 
 Command DeclareReport() {
-  return {
-      .name = "report",
-      .summary = "Where the step time went: breakdown, findings and top ops.",
-      .options = {kPeakFlopsOption, kPeakBandwidthOption},
-      .tables = {kSummary.spec(), diagnosis::FindingsSpec(), kBreakdown.spec(), TopOpsSpec(),
-                 diagnosis::ChecksSpec(), diagnosis::DetailsSpec(), diagnosis::MeasurementsSpec()},
-      .work = Start<Report>,
-      .screen = {.layout = Screen::Layout::kReport}};
+  return {.name = "report",
+          .summary = "Where the step time went: breakdown, findings and top ops.",
+          .options = {kPeakFlopsOption, kPeakBandwidthOption},
+          .tables = {kSummary.spec(), diagnosis::FindingsSpec(), kBreakdown.spec(), TopOpsSpec(),
+                     diagnosis::ChecksSpec(), diagnosis::DetailsSpec(),
+                     diagnosis::MeasurementsSpec(), KindsSpec()},
+          .work = Start<Report>,
+          .screen = {.layout = Screen::Layout::kReport}};
 }
 
 }  // namespace stepscope

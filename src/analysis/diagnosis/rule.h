@@ -51,6 +51,7 @@ struct Finding {
   bool replayed = false;
   bool varies = false;     // Noise between steps is why less is certain.
   bool is_choice = false;  // It is a choice or is not to be avoided, and leaves the job healthy.
+  bool costs_latency = false;  // Requests lose the time, and the devices do not.
   Fix fix;
   // Where in the capture to look.
   std::string host;

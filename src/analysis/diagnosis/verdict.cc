@@ -54,7 +54,9 @@ const Schema<FindingRow> kFindings{
 
 const Schema<Check> kChecks =
     Schema<Check>(
-        "checks", "One row for each rule, for the kind of step with the most time.",
+        "checks",
+        "One row for each rule. Unless it found something, it speaks of the kind of step with the "
+        "most time.",
         {{"code", Unit::kText, &Check::code, "The code that the rule gives its findings."},
          {"outcome", Unit::kText, &Check::outcome, "found, clear, unsure or unchecked."},
          {"reason", Unit::kText, &Check::reason, "Why the outcome is unsure or unchecked."}})
@@ -139,7 +141,7 @@ void AddDoubts(const Judgement& judgement, Verdict& verdict) {
                     FormatMs(outside), 100 * outside / host.span));
   }
   const auto is_unreplayed = [](const Finding& each) {
-    return each.measured > 0 && !each.replayed;
+    return each.measured > 0 && !each.replayed && !each.costs_latency;
   };
   verdict.caveats.Add(
       "gain-not-replayed",
@@ -168,15 +170,19 @@ Verdict MakeVerdict(Evidence& evidence, const std::vector<UnprofiledSteps>& unpr
 Verdict MakeVerdict(std::vector<JobFacts> jobs, const std::vector<UnprofiledSteps>& unprofiled) {
   Verdict verdict{"healthy", Table(*kFindings.spec()), Table(*kChecks.spec()),
                   Table(*kMeasurements.spec())};
+  std::vector<Check> checks;
   for (size_t i = 0; i < jobs.size(); ++i) {
     const Judgement judgement = Judge(std::move(jobs[i]), unprofiled, verdict.caveats);
     for (const Finding& finding : judgement.job.findings)
       AddFinding(judgement.job, finding, /*names_kind=*/i > 0, verdict);
     AddDoubts(judgement, verdict);
-    if (i > 0) continue;
-    verdict.checks = kChecks.Fill(judgement.checks);
-    verdict.profiler = judgement.profiler;
+    if (i == 0) std::tie(checks, verdict.profiler) = std::tie(judgement.checks, judgement.profiler);
+    for (const Check& check : judgement.checks) {
+      const auto listed = std::ranges::find(checks, check.code, &Check::code);
+      if (check.outcome == "found" && listed != checks.end()) *listed = check;
+    }
   }
+  verdict.checks = kChecks.Fill(checks);
   return verdict;
 }
 

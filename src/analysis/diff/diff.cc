@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/analysis.h"
 #include "analysis/common/rows.h"
 #include "analysis/diff/diff_tables.h"
+#include "analysis/diff/like_batches.h"
 #include "base/error.h"
 #include "base/statistics.h"
 #include "table/markdown.h"
@@ -196,23 +198,54 @@ const auto kFailOnWork = PercentOption(
     "fail-on-work", "Exit 3 if FLOPs, memory traffic or peak memory grew by more than this.");
 const auto kMarkdown = FlagOption("markdown", "Print a pull-request comment.");
 
-class Diff : public SummingAnalysis<DiffSide> {
+// Each kind of step is judged by its size with the most time. The one that slowed most is shown,
+// so that a gate sees every kind. If none slowed, the one with the most time is.
+const LikeBatches& ChoosePair(const std::vector<LikeBatches>& pairs) {
+  const LikeBatches* chosen = pairs.data();
+  double worst = 0;
+  std::set<std::string> kinds;
+  for (const LikeBatches& pair : pairs) {
+    if (!kinds.insert(pair.key.first).second) continue;
+    Overview times;
+    MeasureTimes(StepTimes(pair.before->side), StepTimes(pair.after->side), times);
+    for (const Measure* measure :
+         std::initializer_list<const Measure*>{&times.step, &times.JobCost()}) {
+      if (measure->Moved() && measure->change() > worst)
+        std::tie(worst, chosen) = std::pair(measure->change(), &pair);
+    }
+  }
+  return *chosen;
+}
+
+struct Sides {
+  DiffSide whole;
+  SidesBySize by_size;
+};
+
+class Diff : public SummingAnalysis<Sides> {
  public:
   using SummingAnalysis::SummingAnalysis;
 
-  DiffSide Summarize(const Trace& trace) const { return {trace, steps_}; }
-  void NextCapture() { before_ = std::exchange(merged_, {}); }
+  Sides Summarize(const Trace& trace) const {
+    return {{trace, steps_}, SplitBySize(trace, steps_)};
+  }
+  void NextCapture() { first_ = std::exchange(merged_, {}); }
 
   void Finish(Result& result) {
+    const std::vector<LikeBatches> pairs = PairBySize(first_.by_size, merged_.by_size);
+    Table sizes = LikeBatchesTable(pairs);
+    const std::string compared = KeepLikeBatches(pairs, result.caveats);
     before_.Finish();
     after_.Finish();
     const Blame blame = FindBlame(before_, after_);
     result.tables = ChangeTables(before_, after_, blame);
     Overview overview{.same_work = blame.same_work};
     overview.timed_alike = before_.timed_on_device == after_.timed_on_device;
-    MeasureTimes(StepTimes(before_), StepTimes(after_), overview);
-    MeasureWork(before_, &Measure::before, overview);
-    MeasureWork(after_, &Measure::after, overview);
+    if (!unlike_) {
+      MeasureTimes(StepTimes(before_), StepTimes(after_), overview);
+      MeasureWork(before_, &Measure::before, overview);
+      MeasureWork(after_, &Measure::after, overview);
+    }
     const std::string_view peak_of =
         LargestPeak(before_, "program") && LargestPeak(after_, "program") ? "program" : "allocator";
     overview.memory.before = LargestPeak(before_, peak_of);
@@ -231,7 +264,8 @@ class Diff : public SummingAnalysis<DiffSide> {
       if (measure == &job_cost ? says_more : measure->Moved())
         overview.verdict += ' ' + measure->Text() + '.';
     }
-    overview.verdict += Cause(overview, blame, *result.Find("breakdown"));
+    if (!unlike_) overview.verdict += Cause(overview, blame, *result.Find("breakdown"));
+    if (!compared.empty()) overview.verdict += fmt::format(" This compares {}.", compared);
     ApplyGates(overview);
     result.gate_failed = overview.gate_failed.value_or(false);
     result.tables.push_back(kSummary.Fill({overview}));
@@ -251,9 +285,28 @@ class Diff : public SummingAnalysis<DiffSide> {
         overview.step.known() && !overview.timed_alike ? 1 : 0);
     result.tables.push_back(kComment.Fill(
         request_.options.Get(kMarkdown) ? Comment(overview, result) : std::vector<std::string>()));
+    result.tables.push_back(std::move(sizes));
   }
 
  private:
+  // Narrows two servers' captures to one kind and size of step, and returns its description.
+  std::string KeepLikeBatches(const std::vector<LikeBatches>& pairs, Caveats& caveats) {
+    unlike_ = pairs.empty() && !first_.by_size.empty() && !merged_.by_size.empty();
+    caveats.Add("batches-differ",
+                "The two servers ran no steps of the same kind and size, so their times say "
+                "nothing of a change. Profile both under the same load.",
+                unlike_ ? 1 : 0);
+    if (pairs.empty()) return "";
+    const LikeBatches& pair = ChoosePair(pairs);
+    caveats.Add("batches-differ",
+                "The requests are over a quarter longer in one capture, which alone changes the "
+                "time of attention. The table `sizes` has their lengths.",
+                pair.ContextsDiffer() ? 1 : 0);
+    before_ = pair.before->side;
+    after_ = pair.after->side;
+    return pair.Text();
+  }
+
   // A gate that cannot be checked must not pass.
   void ApplyGates(Overview& overview) const {
     const auto apply = [&](const Option<double>& gate,
@@ -264,7 +317,9 @@ class Diff : public SummingAnalysis<DiffSide> {
       if (std::ranges::none_of(measures, &Measure::known)) {
         throw Error(fmt::format(
             "--{} cannot be checked, because a capture has no {}; run `stepscope report` on each",
-            option, option == "fail-above" ? "steps" : "costs or memory peaks"));
+            option,
+            option == "fail-above" ? (unlike_ ? "steps of the other's kind and size" : "steps")
+                                   : "costs or memory peaks"));
       }
       const auto* const* failed =
           std::ranges::find_if(measures, [&](const Measure* m) { return m->Exceeds(*limit); });
@@ -300,15 +355,17 @@ class Diff : public SummingAnalysis<DiffSide> {
     return lines;
   }
 
-  DiffSide before_;
-  DiffSide& after_ = merged_;
+  Sides first_;
+  DiffSide& before_ = first_.whole;
+  DiffSide& after_ = merged_.whole;
+  bool unlike_ = false;  // Both are servers, with no kind and size of step in common.
 };
 
 }  // namespace
 
 Command DeclareDiff() {
   std::vector<const TableSpec*> tables = ChangeSpecs();
-  tables.insert(tables.end(), {kSummary.spec(), kComment.spec()});
+  tables.insert(tables.end(), {kSummary.spec(), kComment.spec(), LikeBatchesSpec()});
   return {
       .name = "diff",
       .summary = "What changed from one capture to another, per step, and which scope is to blame.",

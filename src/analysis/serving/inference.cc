@@ -2,6 +2,7 @@
 #include <map>
 
 #include "analysis/analysis.h"
+#include "analysis/serving/kinds.h"
 #include "base/statistics.h"
 #include "table/schema.h"
 
@@ -50,7 +51,7 @@ const Schema<GroupRow> kLatency{
      {"model", Unit::kText, [](Row r) { return std::string_view(std::get<1>(r.first)); },
       "Its id, or the steps' kind."},
      {"batch_size", Unit::kInteger, [](Row r) { return std::get<2>(r.first); },
-      "Null in the row for all sizes."},
+      "For a step, its requests. Null in the row for all sizes."},
      {"count", Unit::kInteger, [](Row r) { return r.second.size(); }, "How many."},
      {"mean_ms", Unit::kMs, [](Row r) { return Describe(r.second).mean; }, "Their mean latency."},
      {"p50_ms", Unit::kMs, At(0.5), "The latency that half of them do not exceed."},
@@ -63,6 +64,8 @@ struct Latencies {
   TableOf<kRequests> requests;
   TableOf<kBatches> batches;
   std::map<Group, std::vector<double>> groups;
+  ServerSteps server;
+  std::map<std::string, OpTotals> ops_by_kind;
 
   void Append(const ServedRow& row) {
     if (row.level == "request") requests.Append(row);
@@ -97,9 +100,14 @@ class Inference : public SummingAnalysis<Latencies> {
     if (!trace.served.empty()) return summary;
     for (const Step& step : trace.steps) {
       if (step.phase == Phase::kSteady && steps_.Keeps(step))
-        summary.Append(
-            {.level = "step", .model = step.kind, .latency = ToMs(step.time.duration())});
+        summary.Append({.level = "step",
+                        .model = step.kind,
+                        .latency = ToMs(step.time.duration()),
+                        .batch_size = step.batch.value_or(Batch()).requests});
     }
+    summary.server = SumServerSteps(trace, steps_);
+    for (const auto& [kind, sums] : summary.server.by_kind)
+      summary.ops_by_kind[kind] = {trace, steps_.OfKind(kind), {.peaks = peaks_}};
     return summary;
   }
 
@@ -108,21 +116,37 @@ class Inference : public SummingAnalysis<Latencies> {
     std::ranges::stable_partition(rows, [](Row r) { return std::get<0>(r.first) == "request"; });
     result.caveats.Add(
         "no-requests",
-        steps_.Absence("No request of TensorFlow Serving is in the profile; they need "
+        steps_.Absence("The profile has no step of vLLM, SGLang or TensorRT-LLM, and no request of "
+                       "TensorFlow Serving, which needs "
                        "host_tracer_level 2. With another server, mark each request as a step."),
-        merged_.requests.rows() + merged_.batches.rows() == 0 ? 1 : 0);
-    result.tables = {kLatency.Fill(rows), std::move(merged_.requests), std::move(merged_.batches)};
+        merged_.requests.rows() + merged_.batches.rows() + merged_.server.by_kind.size() == 0 ? 1
+                                                                                              : 0);
+    result.tables = {
+        kLatency.Fill(rows), std::move(merged_.requests), std::move(merged_.batches),
+        KindsTable(merged_.server,
+                   [&](const std::string& kind) { return Find(merged_.ops_by_kind, kind); }),
+        SizesTable(merged_.server)};
+    OpTotals all;
+    for (const auto& [kind, ops] : merged_.ops_by_kind) all.Add(ops);
+    if (merged_.ops_by_kind.empty()) return;
+    WarnIfUncosted(all, result.caveats);
+    WarnIfNoPeaks(all, result.caveats);
   }
+
+ private:
+  PeakFinder peaks_{request_};
 };
 
 }  // namespace
 
 Command DeclareInference() {
   return {.name = "inference",
-          .summary = "Latency percentiles by request and by batch.",
-          .tables = {kLatency.spec(), kRequests.spec(), kBatches.spec()},
+          .summary = "A server's throughput and latency: by kind of step, batch size and request.",
+          .options = {kPeakFlopsOption, kPeakBandwidthOption},
+          .tables = {kLatency.spec(), kRequests.spec(), kBatches.spec(), KindsSpec(), SizesSpec()},
           .work = Start<Inference>,
-          .reads = WithArguments};
+          .reads = WithArguments,
+          .screen = {.preferred = {"kinds", "sizes"}}};
 }
 
 }  // namespace stepscope

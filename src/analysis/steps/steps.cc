@@ -17,7 +17,12 @@ struct StepRow {
   std::optional<Breakdown> parts;
   std::string start_unix_ns;
   std::optional<double> marker;
+  Batch batch;
 };
+
+auto OfBatch(std::optional<int64_t> Batch::*count) {
+  return [count](const StepRow& row) { return row.batch.*count; };
+}
 
 auto Part(double Breakdown::*part) {
   return [part](const StepRow& row) {
@@ -53,9 +58,14 @@ const Schema<StepRow> kSteps{
     "One row for each host and step. The six parts from compute_ms to other_ms add up to "
     "duration_ms.",
     {{"host", Unit::kText, &StepRow::host, kHostMeaning},
-     {"kind", Unit::kText, &StepRow::kind, "The marker's name, or the program's if inferred."},
+     {"kind", Unit::kText, &StepRow::kind,
+      "The marker's name, or the program's if inferred. For a server: prefill, decode or mixed."},
      {"step", Unit::kInteger, &StepRow::number, "The marker's number, or a count from 0."},
      {"phase", Unit::kText, &StepRow::phase, "warmup, steady, or partial if the capture cut it."},
+     {"requests", Unit::kInteger, OfBatch(&Batch::requests), "The requests in a server's step."},
+     {"tokens", Unit::kInteger, OfBatch(&Batch::tokens), "The tokens that it computes."},
+     {"kv_tokens", Unit::kInteger, OfBatch(&Batch::kv_tokens),
+      "The tokens that it attends to, cached or new."},
      {"duration_ms", Unit::kMs, &StepRow::duration, "The step's length."},
      {"gap_ms", Unit::kMs, &StepRow::gap, "The time from the step's end to the next step's start."},
      {"marker_ms", Unit::kMs, &StepRow::marker,
@@ -106,7 +116,8 @@ class Steps : public SummingAnalysis<StepTables> {
             parts,
             trace.origin_unix_ns ? std::to_string(*trace.origin_unix_ns + time.start / kNanosecond)
                                  : "",
-            step.marker.exists() ? std::optional(ToMs(step.marker.duration())) : std::nullopt};
+            step.marker.exists() ? std::optional(ToMs(step.marker.duration())) : std::nullopt,
+            step.batch.value_or(Batch())};
       };
       summary.steps.Append(row(step.timed_by, step.time, breakdowns.Of(step, step.time)));
       for (DeviceId id = 0; id < trace.devices.size(); ++id) {

@@ -17,6 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kGraphFolder = "capture_traces";
 constexpr std::string_view kDetailsFile = "execution_details.json";
 
 // The batch size of each file that the details list. They only spare reading every file, so any

@@ -8,8 +8,6 @@
 // The folders that LLM servers write, in which not every trace is a rank.
 namespace stepscope {
 
-constexpr std::string_view kGraphFolder = "capture_traces";
-
 // Of the traces in one folder, keeps those of the workers in the newest window.
 void KeepWorkers(std::vector<std::filesystem::path>& files, Caveats& caveats);
 

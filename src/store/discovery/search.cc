@@ -10,7 +10,6 @@
 #include "import/formats.h"
 #include "io/tar.h"
 #include "runs/documents.h"
-#include "store/discovery/engine_files.h"
 #include "store/discovery/packed_folder.h"
 #include "store/discovery/profile_files.h"
 
@@ -139,12 +138,6 @@ std::vector<CaptureFolder> FindFoldersInBucket(const std::string& root, bool is_
     folder.objects[object.path] = object;
   }
   AddTarsAmong(objects, by_path);
-  for (const storage::Entry& object : objects) {
-    const std::string folder = storage::Parent(object.path);
-    if (AfterLast(folder, "/") != kGraphFolder) continue;
-    if (const auto above = by_path.find(storage::Parent(folder)); above != by_path.end())
-      above->second.graph_objects.push_back(object);
-  }
   std::vector<CaptureFolder> folders;
   for (auto& [path, folder] : by_path) {
     bool nested = false;
@@ -225,8 +218,6 @@ void Download(CaptureFolder& folder) {
     if (copies[i].empty()) throw Error(wanted[i].path + ": was deleted while it was being read");
     folder.files[i] = copies[i];
   }
-  // The cache keeps the layout of the bucket, so these end up beside the others.
-  storage::LocalCopies(folder.graph_objects);
   folder.objects.clear();
 }
 

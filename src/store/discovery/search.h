@@ -14,7 +14,6 @@ struct CaptureFolder {
   bool packed = false;  // The path is that of a tar or a zip, which is then the only file.
   std::map<std::filesystem::path, storage::Entry> objects;  // The files that are still in a bucket.
   runs::CaptureRecord record{.state = runs::CaptureState::kComplete};
-  storage::Entries graph_objects;  // Traces of graphs being recorded, also still in a bucket.
 };
 
 // The captures at any depth under a path, newest first. Throws Error.

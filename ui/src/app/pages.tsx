@@ -2,11 +2,13 @@ import type { ComponentType } from "preact";
 import { CollectivesPage } from "../analysis/collectives/page";
 import { DiffPage } from "../analysis/diff/page";
 import { GenericPage } from "../analysis/generic-page";
+import { LayersPage } from "../analysis/layers/page";
 import { MemoryPage } from "../analysis/memory/page";
 import { KernelsPage } from "../analysis/ops/kernels-page";
 import { OpsPage } from "../analysis/ops/page";
 import { OverviewPage } from "../analysis/overview/page";
 import { RooflinePage } from "../analysis/roofline/page";
+import { InferencePage } from "../analysis/serving/page";
 import { CompilePage } from "../analysis/steps/compile-page";
 import { InputPage } from "../analysis/steps/input-page";
 import { WhatIfPage } from "../analysis/what-if/page";
@@ -96,6 +98,7 @@ const ENTRIES: Entry[] = [
     fillsWindow: true,
   },
   { name: "ops", icon: "ops", View: OpsPage, covers: ["tree", "stacks"] },
+  { name: "layers", icon: "layers", View: LayersPage },
   { name: "kernels", icon: "kernels", View: KernelsPage },
   { name: "roofline", icon: "roofline", View: RooflinePage },
   { name: "memory", icon: "memory", View: MemoryPage },
@@ -109,6 +112,7 @@ const ENTRIES: Entry[] = [
     fillsWindow: true,
   },
   { name: "collectives", icon: "collectives", View: CollectivesPage },
+  { name: "inference", icon: "inference", View: InferencePage },
   { name: "input", icon: "input", View: InputPage },
   { name: "compile", icon: "compile", View: CompilePage },
   {

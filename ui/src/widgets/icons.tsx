@@ -10,6 +10,8 @@ const PATHS = {
     "M4 7h9M17 7h3M4 17h3M11 17h9M15 5a2 2 0 1 0 0 4 2 2 0 0 0 0-4zM9 15a2 2 0 1 0 0 4 2 2 0 0 0 0-4z",
   ops: "M9 6h12M9 12h12M9 18h12M4 6h.5M4 12h.5M4 18h.5",
   kernels: "M7 7h10v10H7zM10 3v4M14 3v4M10 17v4M14 17v4M3 10h4M3 14h4M17 10h4M17 14h4",
+  layers: "m12 4 9 5-9 5-9-5zM3 14l9 5 9-5",
+  inference: "M4 5h16v11H10l-4 4v-4H4zM8 10.5h.5M12 10.5h.5M15.5 10.5h.5",
   roofline: "M3 19 12 6h9M11 15h.5M16 11h.5M18 16h.5",
   memory: "M3 20h18M4 16l4-5 4 2 4-8 4 7",
   hlo: "M9 3h6v5H9zM3 16h6v5H3zM15 16h6v5h-6zM12 8v4M6 16v-4h12v4",

@@ -2,6 +2,7 @@
 
 #include "analysis/common/names.h"
 #include "analysis/diagnosis/rule.h"
+#include "analysis/diagnosis/rules/server_advice.h"
 
 namespace stepscope::diagnosis {
 namespace {
@@ -20,6 +21,8 @@ std::string_view LeadingKind(const JobFacts& job, const HostFacts& host) {
 std::string Advise(const HostFacts& host, std::string_view kind) {
   if (host.device_kind == DeviceKind::kCpu)
     return "Send less or less often: accumulate gradients, or give each device a larger batch.";
+  if (ServesOnGpu(host) && !IsAnyOf(kind, {"send", "recv", "send-recv", "all-to-all"}))
+    return AdviceFor(host, ServerFault::kAllReduce);
   if (host.framework == Framework::kJax) {
     return host.device_kind == DeviceKind::kGpu
                ? "Give XLA's latency hiding scheduler `stepscope export --to pgle`, or shard so "

@@ -1,6 +1,7 @@
 #include "analysis/diagnosis/rules/host_advice.h"
 
 #include "analysis/diagnosis/rule.h"
+#include "analysis/diagnosis/rules/server_advice.h"
 #include "trace/user_words.h"
 
 namespace stepscope::diagnosis {
@@ -9,6 +10,7 @@ std::string AdviseOnHostTime(const HostFacts& host, const HostTime& time, bool r
   if (time.collects_garbage)
     return "Call gc.freeze() after set-up, or turn automatic collection off and collect on all "
            "ranks in the same step.";
+  if (ServesOnGpu(host)) return AdviseOnScheduler(host);
   if (time.saves) {
     return ByFramework(host,
                        {"Save less often, or in the background with Orbax's AsyncCheckpointer.",

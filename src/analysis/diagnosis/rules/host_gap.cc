@@ -1,12 +1,16 @@
 #include "analysis/diagnosis/rule.h"
 #include "analysis/diagnosis/rules/host_advice.h"
+#include "analysis/diagnosis/rules/server_advice.h"
 
 namespace stepscope::diagnosis {
 
 Doubt FindHostGap(JobFacts& job) {
   const PartCost cost = job.LargestCost(kHostGap);
   const HostFacts& host = *cost.host;
-  if (!job.IsNotable(cost.mean)) return {};
+  const bool sees_scheduler =
+      !ServesOnGpu(host) || host.cycles.size() > 1 || host.all_decodes > host.usual_decode;
+  if (!job.IsNotable(cost.mean))
+    return {sees_scheduler ? "" : "one step does not show the time between steps"};
   const HostTime time = DescribeHostTime(host, host.cycles, kHostGap);
   const auto stalls = std::ranges::count_if(
       host.cycles, [&](const Cycle& cycle) { return cycle.parts[kHostGap] > cost.mean / 2; });

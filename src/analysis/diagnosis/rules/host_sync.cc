@@ -1,5 +1,6 @@
 #include "analysis/diagnosis/rule.h"
 #include "analysis/diagnosis/rules/host_advice.h"
+#include "analysis/diagnosis/rules/server_advice.h"
 
 namespace stepscope::diagnosis {
 
@@ -33,6 +34,7 @@ Doubt FindHostSync(JobFacts& job) {
                "tolist(), nonzero() and branching on a tensor all wait.",
                "Keep metrics in variables, and call numpy() every few steps.",
                "Read results every few steps, or with an asynchronous copy to pinned memory."});
+    if (ServesOnGpu(host)) finding.advice = AdviseOnScheduler(host);
     if (hidable < cost.mean)
       finding.advice += " The host's own work is longer than the device's, and must shrink too.";
     finding.fix.removes_claims = false;

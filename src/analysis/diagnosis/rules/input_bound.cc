@@ -25,8 +25,9 @@ Doubt FindInputBound(JobFacts& job) {
   if (cost.worst->parts[kInput] > job.mean_cycle - cost.mean) finding.certain = cost.mean;
   finding.measurements.push_back({"longest_wait_ms", cost.worst->parts[kInput]});
   job.Claim(host, kInput);
-  // A wait that other work hides may still delay what follows it.
-  job.RemoveHostWork(Activity::kInput);
+  // A wait that other work hides may still delay what follows it. A straggler's wait is its own.
+  if (std::ranges::count(job.findings, "host", &Finding::cause) == 0)
+    job.RemoveHostWork(Activity::kInput);
   // The graph has those waits in another kind's cycles, so it cannot tell the gain.
   if (host.input_moved) finding.fix.claimed_in_graph = 0;
   return {};

@@ -1,4 +1,5 @@
 #include "analysis/diagnosis/rule.h"
+#include "analysis/diagnosis/rules/server_advice.h"
 
 namespace stepscope::diagnosis {
 
@@ -50,6 +51,17 @@ Doubt FindLaunchBound(JobFacts& job) {
                            host.setup.replays_graphs
                                ? "Fuse small kernels, or bring more of them into the CUDA graphs."
                                : "Fuse small kernels, or replay them as a CUDA graph."});
+  }
+  if (ServesOnGpu(host)) {
+    const size_t eager = CountOutsideGraphs(host);
+    if (eager > 0)
+      evidence += fmt::format(". {} of {} {} steps run outside CUDA graphs", eager,
+                              host.cycles.size(), host.kind);
+    advice = host.kind == kDecode
+                 ? AdviceFor(host, ServerFault::kOutsideGraphs)
+                 : "These steps are too small to keep the GPU busy outside graphs. Batch more "
+                   "prompts together, or let the engine record piecewise graphs for them.";
+    if (eager == 0) advice = AdviseOnScheduler(host);
   }
   const double all = cost.mean * static_cast<double>(host.cycles.size());
   if (host.work_items >= kManyLaunches && host.longest_launch > all / 2) {

@@ -2,6 +2,7 @@
 
 #include "analysis/common/names.h"
 #include "analysis/diagnosis/rule.h"
+#include "analysis/diagnosis/rules/server_advice.h"
 #include "hlo/framework_name.h"
 
 namespace stepscope::diagnosis {
@@ -91,13 +92,15 @@ std::pair<std::string, std::string> Explain(const JobFacts& job, Waste waste, co
                                  "Use the mixed_bfloat16 or mixed_float16 policy.",
                                  "Compute in 16 bits where the model allows."})};
     default:
-      return {fmt::format("Ops that take {} reach under {:.0f}% of their roof. The "
-                          "costliest, {} in {}, reaches {:.0f}% and is bound by {}.",
-                          time, kLowEfficiency * 100, ShortName(tally.top->key.name), place,
-                          cost.Efficiency().value_or(0) * 100,
-                          cost.compute_ms > cost.memory_ms ? "compute" : "memory bandwidth"),
-              "Give them larger or better aligned shapes, or a fused kernel. `stepscope roofline` "
-              "lists them."};
+      return {
+          fmt::format("Ops that take {} reach under {:.0f}% of their roof. The "
+                      "costliest, {} in {}, reaches {:.0f}% and is bound by {}.",
+                      time, kLowEfficiency * 100, ShortName(tally.top->key.name), place,
+                      cost.Efficiency().value_or(0) * 100,
+                      cost.compute_ms > cost.memory_ms ? "compute" : "memory bandwidth"),
+          (ServesOnGpu(host) ? AdviceFor(host, ServerFault::kSlowKernels)
+                             : "Give them larger or better aligned shapes, or a fused kernel.") +
+              " `stepscope roofline` lists them."};
   }
 }
 

@@ -32,9 +32,31 @@ struct Outlier {
   std::string story;
 };
 
+using Peers = std::vector<const Cycle*>;
+
+// A server's step is compared only with those that had about as much to do.
+uint64_t PeerKey(const Cycle& cycle) {
+  if (!cycle.batch) return 0;
+  const auto size = [](std::optional<int64_t> count) {
+    constexpr double kClassesInDoubling = 4;
+    return std::lround(kClassesInDoubling * std::log2(1 + static_cast<double>(count.value_or(0))));
+  };
+  const Batch& batch = *cycle.batch;
+  return HashOf(size(batch.requests), size(batch.tokens), size(batch.kv_tokens),
+                size(batch.graph_size),
+                size(std::llround(std::sqrt(std::max(0.0, batch.scores.value_or(0))))),
+                batch.replays_graph ? 1 : 0);
+}
+
+std::map<uint64_t, Peers> PeersOf(const HostFacts& host) {
+  std::map<uint64_t, Peers> peers;
+  for (const Cycle& cycle : host.cycles) peers[PeerKey(cycle)].push_back(&cycle);
+  return peers;
+}
+
 template <typename Value>
-double MedianOver(const HostFacts& host, Value value_of) {
-  return *Median(Collect(host.cycles, value_of));
+double MedianOver(const Peers& cycles, Value value_of) {
+  return *Median(Collect(cycles, [&](const Cycle* cycle) { return value_of(*cycle); }));
 }
 
 // The time that a host waits for others is their doing, and is judged on them.
@@ -66,26 +88,29 @@ void NameRange(const std::map<std::string_view, size_t>& idling_cycles, Outlier&
                               FormatMs(innermost->idle), innermost->name);
 }
 
-std::vector<Outlier> OutliersOf(const HostFacts& host) {
-  const double whole = MedianOver(host, [](const Cycle& c) { return c.parts.Total(); });
-  const double usual = MedianOver(host, OwnTime);
+void AddOutliers(const HostFacts& host, const Peers& peers, std::vector<Outlier>& outliers) {
+  const double whole = MedianOver(peers, [](const Cycle& c) { return c.parts.Total(); });
+  const double usual = MedianOver(peers, OwnTime);
   const double spread =
-      MedianOver(host, [&](const Cycle& c) { return std::abs(OwnTime(c) - usual); });
-  const double usual_flops = MedianOver(host, FlopsOf);
-  const PartTimes usual_parts = MedianParts(host);
+      MedianOver(peers, [&](const Cycle& c) { return std::abs(OwnTime(c) - usual); });
+  const double usual_flops = MedianOver(peers, FlopsOf);
+  const PartTimes usual_parts = MedianParts(peers);
   std::map<std::string_view, size_t> idling_cycles;
-  for (const Cycle& cycle : host.cycles) {
-    for (const NamedTime& named : cycle.named_times)
+  for (const Cycle* cycle : peers) {
+    for (const NamedTime& named : cycle->named_times)
       idling_cycles[named.name] += named.idle > usual * kIdlingShare ? 1 : 0;
   }
-  std::vector<Outlier> outliers;
-  for (const Cycle& cycle : host.cycles) {
+  for (const Cycle* peer : peers) {
+    const Cycle& cycle = *peer;
     Outlier outlier{&host, &cycle, OwnTime(cycle) - usual};
     if (outlier.excess < whole * kSlowExcess) continue;
     const double stalled =
         cycle.parts[kHostGap] + cycle.parts[kSync] - usual_parts[kHostGap] - usual_parts[kSync];
     outlier.idle = stalled > kStallShare * outlier.excess;
-    NameRange(idling_cycles, outlier);
+    // Its requests may just have been longer.
+    if (cycle.batch && !cycle.batch->kv_tokens && !outlier.idle) continue;
+    // Where batches vary, so do the ranges that a step runs.
+    if (!cycle.batch || outlier.idle) NameRange(idling_cycles, outlier);
     if (outlier.cause.empty() && usual_flops > 0 &&
         FlopsOf(cycle) / usual_flops - 1 > outlier.excess / usual * kCauseShare) {
       outlier.cause = fmt::format("{:.1f} times the FLOPs", FlopsOf(cycle) / usual_flops);
@@ -95,6 +120,13 @@ std::vector<Outlier> OutliersOf(const HostFacts& host) {
     // Only the stall itself would be saved, since the rest of the excess may be noise.
     if (outlier.idle) outlier.excess = stalled;
     outliers.push_back(outlier);
+  }
+}
+
+std::vector<Outlier> OutliersOf(const HostFacts& host) {
+  std::vector<Outlier> outliers;
+  for (const auto& [key, peers] : PeersOf(host)) {
+    if (peers.size() >= kFewestCycles) AddOutliers(host, peers, outliers);
   }
   return outliers;
 }
@@ -111,7 +143,7 @@ void DropRecurringStalls(std::map<int64_t, Outlier>& by_step) {
 }
 
 // Makes the steps like the usual one, on every host.
-void ClaimSteps(JobFacts& job, const std::vector<PartTimes>& usual,
+void ClaimSteps(JobFacts& job, const std::vector<std::map<uint64_t, PartTimes>>& usual,
                 const std::vector<Outlier>& outliers) {
   std::map<int64_t, bool> stalls;
   for (const Outlier& outlier : outliers) stalls[outlier.cycle->number] = outlier.idle;
@@ -121,7 +153,7 @@ void ClaimSteps(JobFacts& job, const std::vector<PartTimes>& usual,
       for (size_t i = 0; is_stall != nullptr && i < kParts; ++i) {
         const auto part = static_cast<Part>(i);
         if (!*is_stall || part != kCompute)
-          job.Take(host, cycle, part, cycle.parts[part] - usual[host][part]);
+          job.Take(host, cycle, part, cycle.parts[part] - usual[host].at(PeerKey(cycle))[part]);
       }
     }
   }
@@ -194,7 +226,11 @@ Doubt FindSlowStep(JobFacts& job) {
               outlier.cause.empty() && outlier.idle}]
         .push_back(outlier);
   }
-  const std::vector<PartTimes> usual = Collect(job.hosts, MedianParts);
+  const auto usual = Collect(job.hosts, [](const HostFacts& host) {
+    std::map<uint64_t, PartTimes> medians;
+    for (const auto& [key, peers] : PeersOf(host)) medians[key] = MedianParts(peers);
+    return medians;
+  });
   for (const auto& [cause, outliers] : by_cause) {
     double cost = 0;
     for (const Outlier& outlier : outliers) cost += outlier.excess / static_cast<double>(cycles);

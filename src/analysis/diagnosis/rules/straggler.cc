@@ -3,6 +3,7 @@
 
 #include "analysis/diagnosis/rule.h"
 #include "analysis/diagnosis/rules/host_advice.h"
+#include "analysis/diagnosis/rules/server_advice.h"
 #include "base/statistics.h"
 
 namespace stepscope::diagnosis {
@@ -38,7 +39,7 @@ struct Sample {
   void Add(const Sample& more, double weight) {
     for (size_t part = 0; part < kParts; ++part) parts[part] += more.parts[part] * weight;
     work = {work.flops + more.work.flops * weight, work.blocks + more.work.blocks * weight,
-            work.items + more.work.items * weight};
+            work.items + more.work.items * weight, work.experts + more.work.experts * weight};
   }
 };
 
@@ -62,8 +63,16 @@ struct Delay {
     return &Workload::items;
   }
   double WorkRatio() const { return own.work.*Measure() / usual.work.*Measure(); }
+  // A slow device would slow its other kernels at least a third as much as those of its experts.
+  bool HasBusierExperts() const {
+    const double more = own.work.experts - usual.work.experts;
+    const double others = usual.parts[kCompute] - usual.work.experts;
+    return usual.work.experts > 0 && more > Excess(kCompute) / 2 && Excess(kCompute) > 0 &&
+           (Excess(kCompute) - more) / others < more / usual.work.experts / 3;
+  }
   // Whether the work grew by at least a third as much as the time did.
   bool HasMoreWork() const {
+    if (HasBusierExperts()) return true;
     return Excess(kCompute) > 0 && WorkRatio() - 1 > Excess(kCompute) / usual.parts[kCompute] / 3;
   }
 };
@@ -127,7 +136,8 @@ class Comparison {
     Sample usual;
     for (size_t part = 0; part < kParts; ++part)
       usual.parts[part] = median([&](const Sample& each) { return each.parts[part]; });
-    for (const auto measure : {&Workload::flops, &Workload::blocks, &Workload::items})
+    for (const auto measure :
+         {&Workload::flops, &Workload::blocks, &Workload::items, &Workload::experts})
       usual.work.*measure = median([&](const Sample& each) { return each.work.*measure; });
     return usual;
   }
@@ -167,6 +177,14 @@ Finding ExplainDelay(const HostFacts& host, const Delay& delay) {
     const std::string_view work = measure == &Workload::flops    ? "FLOPs"
                                   : measure == &Workload::blocks ? "thread blocks"
                                                                  : "ops";
+    if (delay.HasBusierExperts()) {
+      return {.evidence = fmt::format(
+                  "computes for {} longer: its experts take {:.2f} times as long as the others', "
+                  "and its other kernels do not, so it is sent more tokens",
+                  time, delay.own.work.experts / delay.usual.work.experts),
+              .advice = AdviceFor(host, ServerFault::kUnevenExperts),
+              .cause = "more-work"};
+    }
     if (delay.HasMoreWork()) {
       return {.evidence = fmt::format("computes for {} longer, on {:.2f} times the {}", time,
                                       delay.WorkRatio(), work),

@@ -24,8 +24,9 @@ double SavedShare(const OpRow& op, DeviceKind device) {
 bool AreMostlyBareKernels(const std::vector<OpRow>& ops) {
   double balance = 0;
   for (const OpRow& op : ops) {
+    const bool is_bare = op.key.program.name.empty() && op.key.framework_op.empty();
     if (op.total.activity == Activity::kCompute)
-      balance += op.per_step.value_or(0) * (op.key.category == "kernel" ? 1 : -1);
+      balance += op.per_step.value_or(0) * (is_bare ? 1 : -1);
   }
   return balance > 0;
 }

@@ -75,6 +75,7 @@ function Changes({ answer }: { answer: Answer }) {
           </Card>
         )}
       </div>
+      {table("sizes", "Batches that both servers ran")}
       {table("changes", "Scopes")}
       {table("ops")}
       {table("kernels")}

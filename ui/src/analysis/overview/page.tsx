@@ -75,6 +75,17 @@ function Overview({ report }: { report: Answer }) {
       <Headline summary={summary} />
       <Caveats caveats={report.caveats} />
       <Verdict report={report} />
+      <AnswerTable
+        answer={report}
+        table="kinds"
+        title="Kinds of step"
+        note={
+          <>
+            The figures above and below are for the first.{" "}
+            <a href={linkTo("inference")}>See throughput and latency</a>
+          </>
+        }
+      />
       <div class="split">
         <StepCard title="Step time" kind={text(summary, "step_kind")} />
         <Breakdown report={report} summary={summary} />
