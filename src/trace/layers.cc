@@ -54,6 +54,23 @@ uint64_t KeyOf(const Trace& trace, const Label& label) {
                 std::bit_cast<uint64_t>(op.cost.bytes.value_or(0)));
 }
 
+// Without operators, only attention's kernels say which way a pass goes. Between two that differ,
+// the backward pass has two products for each of the forward pass's.
+void FindBackwardPasses(const Trace& trace, const Work& work, std::span<const uint32_t> items, std::vector<Call>& calls) {
+  bool backward = false;
+  std::vector<Call*> products;  // Since the last attention.
+  for (Call& call : calls) {
+    call.backward = backward;
+    if (call.product) products.push_back(&call);
+    if (call.part != LayerPart::kAttention || products.empty()) continue;
+    const bool goes_back = NamesBackwardPass(trace.label(work.event[items[call.index]]).name);
+    const size_t turn = products.size() * (goes_back ? 1 : 2) / 3;
+    for (size_t i = turn; goes_back != backward && i < products.size(); ++i) products[i]->backward = goes_back;
+    backward = goes_back;
+    products.clear();
+  }
+}
+
 std::vector<Call> CallsOf(const Trace& trace, const Work& work, std::span<const uint32_t> items) {
   std::vector<Call> calls;
   for (uint32_t index = 0; index < items.size(); ++index) {
@@ -66,6 +83,7 @@ std::vector<Call> CallsOf(const Trace& trace, const Work& work, std::span<const 
     calls.push_back({KeyOf(trace, label), label.part, label.work == WorkKind::kProduct,
                      InBackwardPass(trace, event), index});
   }
+  if (std::ranges::none_of(calls, &Call::backward)) FindBackwardPasses(trace, work, items, calls);
   return calls;
 }
 
@@ -201,8 +219,10 @@ std::vector<LayerPlace> Spread(const Trace& trace, const Work& work,
   return places;
 }
 
-// The op that starts each layer: the first of those that occur as often as most others do.
+// The op that starts each layer: the first of those that occur as often as most others do. Three
+// quarters of the layers must then run the same ops.
 std::vector<size_t> RepeatStarts(const std::vector<Call>& calls) {
+  constexpr size_t kFewestRepeats = 3;
   HashMap<uint64_t, size_t> counts;
   for (const Call& call : calls) ++counts[call.key];
   std::map<size_t, size_t> keys_by_count;
@@ -212,16 +232,22 @@ std::vector<size_t> RepeatStarts(const std::vector<Call>& calls) {
   const uint64_t first =
       std::ranges::find(calls, usual->first, [&](const Call& c) { return counts[c.key]; })->key;
   std::vector<size_t> starts;
-  std::map<size_t, size_t> lengths;
   for (size_t i = 0; i < calls.size(); ++i) {
-    if (calls[i].key != first) continue;
-    if (!starts.empty()) ++lengths[i - starts.back()];
-    starts.push_back(i);
+    if (calls[i].key == first) starts.push_back(i);
   }
-  const auto [length, alike] =
-      *std::ranges::max_element(lengths, {}, [](auto& e) { return e.second; });
-  if (length < 2 || 2 * alike < starts.size() - 1) return {};
-  starts.push_back(std::min(calls.size(), starts.back() + length));
+  if (starts.size() < kFewestRepeats) return {};
+  // The runs between those ops, by their length and their ops.
+  std::map<std::pair<size_t, uint64_t>, size_t> runs;
+  for (size_t i = 0; i + 1 < starts.size(); ++i) {
+    uint64_t hash = 0;
+    for (size_t at = starts[i]; at < starts[i + 1]; ++at) {
+      if (calls[at].part != LayerPart::kCommunication) hash = HashOf(hash, calls[at].key);
+    }
+    ++runs[{starts[i + 1] - starts[i], hash}];
+  }
+  const auto [run, alike] = *std::ranges::max_element(runs, {}, [](auto& e) { return e.second; });
+  if (run.first < 2 || 4 * alike < 3 * (starts.size() - 1)) return {};
+  starts.push_back(std::min(calls.size(), starts.back() + run.first));
   return starts;
 }
 

@@ -32,6 +32,10 @@ bool NamesUpdate(std::string_view name) {
          !ContainsAny(lower, {"metric", "ema", "target", "slice"});
 }
 
+bool NamesBackwardPass(std::string_view name) {
+  return ContainsAny(Lowercase(name), {"backward", "bwd", "bprop", "cutlassb"});
+}
+
 bool NamesLayer(std::string_view name) {
   const std::string lower = Lowercase(name);
   return ContainsAny(lower, {"layer", "block"}) && !Contains(lower, "norm");

@@ -14,6 +14,7 @@ bool NamesEvaluation(std::string_view name);
 // True of "wait_for_step" and "synchronize".
 bool NamesWait(std::string_view name);
 bool NamesForwardPass(std::string_view name);
+bool NamesBackwardPass(std::string_view name);
 // True of a function that applies the optimizer's update, such as "apply_gradients".
 bool NamesUpdate(std::string_view name);
 // True of "DecoderLayer" and "blocks", and false of "LayerNorm".

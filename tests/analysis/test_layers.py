@@ -68,3 +68,17 @@ def test_the_layers_of_a_jax_model_add_up_to_their_ops():
         own = [op for op in ops if layer["scope"] in (op["scope"] or "").split("/")]
         assert layer["self_ms"] == pytest.approx(total(own, "per_step_ms"))
         assert layer["self_ms"] == pytest.approx(sum(pick(layer, *PARTS)))
+
+
+@needs_samples
+@pytest.mark.parametrize("sample", ["pytorch/alexnet", "pytorch/two-ranks", "xplane/tpu-v6e-4chip"])
+def test_what_merely_recurs_is_no_layer(sample):
+    assert ask("layers", SAMPLES / sample).layers == []
+
+
+def test_a_backward_pass_without_operators_is_not_more_layers(tmp_path):
+    forward = [("gemm_qkv", 10), ("flash_fwd", 20), ("gemm_out", 10), ("gemm_mlp", 30)]
+    backward = [*[("gemm_mlp_grad", 30)] * 2, *[("gemm_out_grad", 10)] * 2, ("flash_bwd", 40), *[("gemm_qkv_grad", 10)] * 2]
+    model = [*forward * 4, ("gemm_head", 99), *[("gemm_head_grad", 99)] * 2, *backward * 4]
+    layers = ask("layers", Server().decode(2, kernels=model, graph=None).write(tmp_path)).layers
+    assert [pick(layer, "attention_ms", "mlp_ms") for layer in layers] == [exactly((0.12, 0.09))] * 4

@@ -125,9 +125,9 @@ def test_a_larger_batch_is_no_slow_step(tmp_path, cached):
 
 
 def test_a_slow_step_among_its_like_is_found(tmp_path):
-    server = Server().decode(10, 8).decode(10, 256, scale=3).decode(1, 8, scale=3).decode(5, 8)
+    server = Server().decode(10, 8).decode(10, 256, scale=3).decode(1, 8, scale=5).decode(5, 8)
     (finding,) = ask("diagnose", server.write(tmp_path)).findings
-    assert pick(finding, "code", "step", "cost_ms") == ("slow-step", 20, about(6.4 / 26))
+    assert pick(finding, "code", "step", "cost_ms") == ("slow-step", 20, about(12.8 / 26))
 
 
 def test_prompts_that_nobody_waits_behind_are_no_stall(tmp_path):

@@ -23,7 +23,7 @@ class Analyses(ABC):
         top: int | None = None,
     ) -> Result:
         """Where the step time went: breakdown, findings and top ops.
-        Tables: summary, findings, breakdown, top_ops, checks, details, measurements.
+        Tables: summary, findings, breakdown, top_ops, checks, details, measurements, kinds.
         peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
         peak_bandwidth: One device's memory bandwidth in bytes per second: 1555G.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
@@ -93,7 +93,7 @@ class Analyses(ABC):
         top: int | None = None,
     ) -> Result:
         """What changed from one capture to another, per step, and which scope is to blame.
-        Tables: changes, ops, kernels, collectives, breakdown, memory, summary, markdown.
+        Tables: changes, ops, kernels, collectives, breakdown, memory, summary, markdown, sizes.
         fail_above: Exit 3 if the median step, or the mean or median step with its gap, grew by
           more than this and than the first capture's noise.
         fail_on_work: Exit 3 if FLOPs, memory traffic or peak memory grew by more than this.
@@ -306,6 +306,23 @@ class Analyses(ABC):
         """
         return self._run("tree", locals())
 
+    def layers(
+        self,
+        *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """The time of each repeated layer and its parts, and which layers differ.
+        Tables: layers, stacks.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        top: Keep the first N rows of each table.
+        """
+        return self._run("layers", locals())
+
     def memory(
         self,
         *,
@@ -390,13 +407,17 @@ class Analyses(ABC):
     def inference(
         self,
         *,
+        peak_flops: float | str | None = None,
+        peak_bandwidth: float | str | None = None,
         steps: str | None = None,
         kind: str | None = None,
         phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
-        """Latency percentiles by request and by batch.
-        Tables: latency, requests, batches.
+        """A server's throughput and latency: by kind of step, batch size and request.
+        Tables: latency, requests, batches, kinds, sizes.
+        peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
+        peak_bandwidth: One device's memory bandwidth in bytes per second: 1555G.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
         phase: Only steps in this phase.

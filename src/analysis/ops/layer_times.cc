@@ -159,6 +159,14 @@ std::map<std::string, StackSums> SumSample(const Trace& trace, const Sample& sam
     sums.parts[static_cast<size_t>(part)] += times[i];
     if (sums.scope.empty()) sums.scope = scoped.scope;
   }
+  // Any step repeats something. It is the model's layers only if it is much of the step, in even
+  // parts.
+  if (basis == "repeats" && !stacks.empty()) {
+    const auto totals = Collect(stacks[""].layers, [](auto& each) { return each.second.Total(); });
+    const double typical =
+        Percentile(totals, 0.25).value_or(0) * static_cast<double>(totals.size());
+    if (typical < kFirstStackShare * std::accumulate(times.begin(), times.end(), 0.0)) return {};
+  }
   for (auto& [name, stack] : stacks) {
     std::tie(stack.samples, stack.basis) = std::pair(1, basis);
     stack.all_ms = std::accumulate(times.begin(), times.end(), 0.0);

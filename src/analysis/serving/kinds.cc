@@ -99,7 +99,8 @@ const Schema<KindRow> kKinds =
           "All the time after these steps in which no request was running.", kDetail},
          {"flops", Unit::kFlops, [](Row r) { return r.cost.flops; },
           "The FLOPs of the mean step on one device.", kDetail},
-         {"bytes", Unit::kBytes, [](Row r) { return r.cost.bytes; },
+         {"bytes", Unit::kBytes,
+          [](Row r) { return r.cost.bytes ? r.cost.main_memory_bytes : NAN; },
           "Its memory traffic: mostly the weights and the KV cache, for a decode step.", kDetail},
          {"roof_ms", Unit::kMs, &KindRow::roof,
           "The least time of the mean step: its traffic over the memory bandwidth for decode, its "

@@ -20,7 +20,10 @@ struct Pass {
 };
 
 // The second input of an embedding is its tokens: "[[2000,256],[1,512],...".
-void ReadShape(std::string_view shapes, Pass& pass) {
+void ReadShape(std::string_view text, Pass& pass) {
+  std::string compact(text);
+  std::erase_if(compact, [](char c) { return c == ' ' || c == '\n'; });
+  const std::string_view shapes = compact;
   const size_t second = shapes.find("],[");
   if (second == std::string_view::npos) return;
   const std::vector<std::string_view> sizes = Split(Before(shapes.substr(second + 3), "]"), ',');
