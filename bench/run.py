@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 
+import failures
 import reading
 import scale
 import sdk
@@ -27,6 +28,9 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "accuracy": lambda: all([accuracy(), accuracy_edited()]),
     "replay": replay,
     "predictions": predictions,
+    "snapshot": failures.large_snapshot,
+    "dumps": failures.many_dumps,
+    "hangs": failures.planted_hangs,
     "viewer-start": viewer.viewer_start,
     "viewer-zoom": viewer.viewer_zoom,
     "viewer-zoom-tenfold": viewer.viewer_zoom_tenfold,

@@ -6,9 +6,9 @@ namespace stepscope {
 using Declaration = Command();
 Declaration DeclareReport, DeclareDiagnose, DeclareWhatIf, DeclareDiff, DeclareCriticalPath,
     DeclareSteps, DeclareDevices, DeclarePrograms, DeclareOps, DeclareKernels, DeclareCollectives,
-    DeclareCompile, DeclareRoofline, DeclareTree, DeclareLayers, DeclareMemory, DeclareHlo,
-    DeclareInput, DeclareMegascale, DeclareInference, DeclareCounters, DeclareRanges, DeclareStacks,
-    DeclareLatencies, DeclareEvents;
+    DeclareCompile, DeclareRoofline, DeclareTree, DeclareLayers, DeclareMemory, DeclareHang,
+    DeclareHlo, DeclareInput, DeclareMegascale, DeclareInference, DeclareCounters, DeclareRanges,
+    DeclareStacks, DeclareLatencies, DeclareEvents;
 
 std::vector<Command> Analyses() {
   std::vector<Command> all{
@@ -16,9 +16,9 @@ std::vector<Command> Analyses() {
       DeclareCriticalPath(), DeclareSteps(),    DeclareDevices(),     DeclarePrograms(),
       DeclareOps(),          DeclareKernels(),  DeclareCollectives(), DeclareCompile(),
       DeclareRoofline(),     DeclareTree(),     DeclareLayers(),      DeclareMemory(),
-      DeclareHlo(),          DeclareInput(),    DeclareMegascale(),   DeclareInference(),
-      DeclareCounters(),     DeclareRanges(),   DeclareStacks(),      DeclareLatencies(),
-      DeclareEvents()};
+      DeclareHang(),         DeclareHlo(),      DeclareInput(),       DeclareMegascale(),
+      DeclareInference(),    DeclareCounters(), DeclareRanges(),      DeclareStacks(),
+      DeclareLatencies(),    DeclareEvents()};
   for (Command& analysis : all) {
     analysis.options.insert(analysis.options.end(),
                             {kStepsOption, kKindOption, kPhaseOption, kTopOption});

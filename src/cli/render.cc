@@ -63,7 +63,10 @@ std::string AnalysisText(const Result& result, const CommandLine& line) {
   } else if (layout == Layout::kPrediction) {
     out = PredictionText(result, style);
   } else if (layout == Layout::kVerdict) {
-    const auto verdict = result.Find("summary")->Get<std::string_view>(0, "verdict");
+    const Table& summary = *result.Find("summary");
+    std::string verdict(summary.Get<std::string_view>(0, "verdict"));
+    if (std::ranges::count(summary.spec().columns, "advice", &ColumnSpec::name) > 0)
+      (verdict += ' ') += summary.Get<std::string_view>(0, "advice");
     out =
         Wrap(Printable(verdict), prose_width, 0) + "\n\n" + TablesText(result, line, style, notes);
   } else {

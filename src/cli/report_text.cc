@@ -215,6 +215,24 @@ std::string TopOpsSection(const Table& ops, const TextStyle& style) {
   return rows.empty() ? "" : '\n' + ToText(kShown.Fill(rows), style);
 }
 
+std::string HoldersSection(const Cells& summary, const Table& holders) {
+  constexpr size_t kMostShown = 8;
+  if (holders.rows() == 0) return "";
+  const auto bytes = [](double amount) { return FormatValue(amount, Unit::kBytes); };
+  std::string out =
+      fmt::format("\nPeak memory {} on {} of {}\n", bytes(summary.Get<double>("peak_bytes")),
+                  Cells{holders}.Text("allocator"), Cells{holders}.Text("host"));
+  for (const Cells& row : RowsOf(holders)) {
+    if (row.row == kMostShown) break;
+    out += fmt::format("  {:>9} {:>4.0f}%  {:<16} {}{}\n", bytes(row.Get<double>("bytes")),
+                       100 * row.Get<double>("share"),
+                       row.Text("kind") == "unknown" ? "" : row.Text("kind"),
+                       AfterLast(row.Text("source"), "/"),
+                       row.Known("function") ? " (" + row.Text("function") + ')' : "");
+  }
+  return out;
+}
+
 }  // namespace
 
 std::string FindingsText(const Result& result, size_t width) {
@@ -242,11 +260,19 @@ std::string FindingsText(const Result& result, size_t width) {
     codes += (codes.empty() ? "" : ", ") + check.Text("code");
     ++unchecked;
   }
-  const bool judged = unchecked + 1 < checks.rows();
+  // Only a profile has the check for recompilation, and the others that concern time.
+  std::string clear;
+  bool is_dump = true;
+  for (const Cells& check : RowsOf(checks)) {
+    is_dump = is_dump && check.Text("code") != "recompile";
+    if (check.Text("outcome") == "clear") clear += (clear.empty() ? "" : ", ") + check.Text("code");
+  }
+  if (is_dump && !clear.empty()) out += fmt::format("Checked, and not found: {}.\n", clear);
+  const bool judged = is_dump || unchecked + 1 < checks.rows();
   const std::string verdict = Cells{*result.Find("summary")}.Text("verdict");
   if (verdict == "healthy")
     out = "Healthy: nothing that was checked would gain a tenth of the step.\n" + out;
-  if (verdict == "unknown" && judged)
+  if (verdict == "unknown" && judged && !is_dump)
     out = "No verdict: the findings and notes below say what could not be judged.\n" + out;
   std::string gaps;
   for (const auto& [reason, codes] : codes_by_reason) {
@@ -297,9 +323,15 @@ std::string PredictionText(const Result& result, const TextStyle& style) {
 std::string ReportText(const Result& report, const TextStyle& style) {
   const Cells summary{*report.Find("summary")};
   const Table& kinds = *report.Find("kinds");
+  const std::string holders = HoldersSection(summary, *report.Find("holders"));
+  if (summary.Get<int64_t>("hosts") == 0) {
+    return fmt::format("{}: {}\n{}\n{}", summary.Text("capture"),
+                       Counted(summary.Get<int64_t>("dumps"), "dump"), holders,
+                       FindingsText(report, std::min<size_t>(style.width, 110)));
+  }
   return Heading(summary, kinds) + KindsSection(kinds, style.width) + StepSection(summary, report) +
          '\n' + FindingsText(report, std::min<size_t>(style.width, 110)) +
-         TopOpsSection(*report.Find("top_ops"), style);
+         TopOpsSection(*report.Find("top_ops"), style) + holders;
 }
 
 }  // namespace stepscope

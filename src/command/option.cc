@@ -144,6 +144,16 @@ Option<double> SecondsOption(std::string_view name, std::string_view meaning) {
                             "a time such as 500ms, 2s or 1m", ParseSeconds);
 }
 
+Option<double> MillisecondsOption(std::string_view name, std::string_view meaning) {
+  const auto parse = [](std::string_view text) {
+    ConsumeSuffix(text, "ms");
+    const std::optional<double> ms = ParseNumber<double>(text);
+    return ms >= 0.0 ? ms : std::nullopt;
+  };
+  return MakeOption<double>({name, "MS", meaning, OptionType::kQuantity},
+                            "a time in milliseconds, such as 35.2", parse);
+}
+
 Option<double> SizeOption(std::string_view name, std::string_view meaning) {
   return MakeOption<double>({name, "SIZE", meaning, OptionType::kQuantity},
                             "a size such as 512M or 8G", ParseSize);

@@ -69,6 +69,8 @@ Option<std::string> RepeatedOption(std::string_view name, std::string_view value
                                    std::function<void(std::string_view)> check);
 // "500ms", "2s", "1m" or "1h", in seconds.
 Option<double> SecondsOption(std::string_view name, std::string_view meaning);
+// "35.2" or "35.2ms", a time of zero or more in milliseconds.
+Option<double> MillisecondsOption(std::string_view name, std::string_view meaning);
 // "512M" or "8GiB", in bytes.
 Option<double> SizeOption(std::string_view name, std::string_view meaning);
 // "312e12", "312T" or "312 TFLOP/s", per second.

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "import/chrome/chrome.h"
+#include "import/dumps/dumps.h"
 #include "import/nsight/archive.h"
 #include "import/nsight/raw_report.h"
 #include "import/nsight/sqlite_export.h"
@@ -27,6 +28,11 @@ const std::vector<Format> kFormats{
      {{".xplane.pb", kOwn | kOriginal | kArgumentsInFile},
       {".xplane.riegeli", kOwn | kOriginal},
       {".pb", kShared | kOriginal}}},
+    {dumps::Recognizes,
+     dumps::LooksWhole,
+     dumps::Import,
+     {{".pickle", kShared}, {".pkl", kShared}},
+     /*is_dump=*/true},
     {chrome::Recognizes,
      chrome::LooksWhole,
      ImportChrome,
@@ -83,7 +89,8 @@ std::string WhyUnreadable(const Head& head) {
     return "is a Git LFS pointer; run `git lfs pull` to fetch the profile";
   }
   return "is not a profile that stepscope reads, or its start is damaged; give an .xplane.pb file, "
-         "a JSON trace, an Nsight report, export or archive, or a folder or tar that holds one";
+         "a JSON trace, an Nsight report, export or archive, a dump of PyTorch's, or a folder or "
+         "tar that holds one";
 }
 
 }  // namespace
@@ -117,6 +124,7 @@ Trace ImportHost(const Source& source) {
   if (const Format* format = FormatOf(head)) return format->import(source);
   // A JSON trace's events may come after a header that is longer than the head.
   if (chrome::LooksLikeJson(head.bytes)) return ImportChrome(source);
+  if (dumps::IsPickle(head.bytes)) return dumps::Import(source);
   if (head.bytes.starts_with("SQLite format 3")) return nsight::ImportExport(source);
   throw Error(WhyUnreadable(head));
 }

@@ -35,6 +35,7 @@ struct Format {
   bool (*looks_whole)(std::string_view content);
   Trace (*import)(const Source&);
   std::vector<Suffix> suffixes;  // One that ends with another must come before it.
+  bool is_dump = false;          // It holds a process's state, and no timed work.
 };
 
 // The suffixes of all formats that have any of these traits, in the order of the table.

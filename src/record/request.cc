@@ -216,6 +216,11 @@ class CaptureRequester {
         throw Error(fmt::format("{}: the job ended ({}) before the capture was stored", run_,
                                 PhaseName(run.phase.value_or(runs::Phase::kLost))));
       }
+      if (run.trouble == "stalled" && request_.steps)
+        throw Error(
+            fmt::format("{0}: has stalled, so no step will be captured; `stepscope {0}` says which "
+                        "rank holds it up",
+                        run_));
       Pause(capture.receipts.empty() ? "the job has not reached the steps or the time asked for"
                                      : capture.note);
     }

@@ -64,9 +64,24 @@ void DropEarlierAttempts(std::vector<Process>& processes) {
   });
 }
 
+// If one process is saving a checkpoint, the others have good reason to wait.
+std::string_view TroubleOf(const std::vector<Process>& processes) {
+  const auto any = [&](auto test) {
+    return std::ranges::any_of(processes, [&](const Process& each) { return test(each.record); });
+  };
+  if (any([](const JsonValue& record) { return record["out_of_memory"].Flag(); }))
+    return "out-of-memory";
+  const bool excused =
+      any([](const JsonValue& record) { return !record["stall"]["excuse"].Text().empty(); });
+  return !excused && any([](const JsonValue& record) { return record["stall"].IsObject(); })
+             ? "stalled"
+             : "";
+}
+
 void Summarize(Run& run) {
   std::ranges::sort(run.processes, {}, &Process::index);
   DropEarlierAttempts(run.processes);
+  run.trouble = TroubleOf(run.processes);
   run.name = AfterLast(storage::Absolute(run.path), "/");
   run.group = run.record["group"].Text();
   run.created = run.record["created"].Number();

@@ -37,6 +37,7 @@ struct Run {
   std::vector<Process> processes;
   // Unknown while no process has written.
   std::optional<Phase> phase;
+  std::string_view trouble;  // "stalled", "out-of-memory", or nothing.
   std::optional<int64_t> step;
   std::optional<double> created;
   std::optional<double> updated;

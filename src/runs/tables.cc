@@ -34,11 +34,18 @@ struct RunRow {
   int64_t problems = 0;
 };
 
+// The SDK's own problems, and the trouble of the job.
+std::vector<JsonValue> ProblemsOf(const runs::Run& run, const Process& process) {
+  std::vector<JsonValue> problems = process.record["problems"].Items();
+  if (run.trouble == "stalled" && process.record["stall"].IsObject())
+    problems.push_back(process.record["stall"]);
+  return problems;
+}
+
 RunRow MakeRunRow(const runs::Run& run, const std::vector<CaptureRecord>& captures) {
   RunRow row{&run,
              std::ranges::count(captures, runs::CaptureState::kComplete, &CaptureRecord::state)};
-  for (const Process& process : run.processes)
-    row.problems += std::ssize(process.record["problems"].Items());
+  for (const Process& process : run.processes) row.problems += std::ssize(ProblemsOf(run, process));
   return row;
 }
 
@@ -49,6 +56,8 @@ Schema<RunRow>::Fields RunFields() {
       {"group", Unit::kText, [](R r) -> auto& { return r.run->group; }, "The sweep that it is of."},
       {"phase", Unit::kText, [](R r) { return r.run->phase ? PhaseName(*r.run->phase) : ""; },
        "active, completed, failed, preempted, lost, or ended with a status that is not known."},
+      {"trouble", Unit::kText, [](R r) { return r.run->trouble; },
+       "stalled or out-of-memory. `stepscope RUN` then says which rank and where."},
       {"step", Unit::kInteger, [](R r) { return r.run->step; }, "The last step that it began."},
       {"captures", Unit::kInteger, &RunRow::captures, "Complete captures."},
       {"processes", Unit::kInteger, [](R r) { return r.run->processes.size(); },
@@ -109,7 +118,7 @@ struct ProblemRow {
 };
 
 const Schema<ProblemRow> kProblems(
-    "problems", "Failures that the SDK kept from the job.",
+    "problems", "Failures that the SDK kept from the job, and stalls.",
     {
         {"process", Unit::kInteger, &ProblemRow::process, "Where it happened."},
         {"code", Unit::kText, [](auto& r) { return r.problem["code"].Text(); }, "What failed."},
@@ -256,7 +265,7 @@ Table EarlierConfigTable(const runs::Run& run, const std::vector<Attempt>& attem
 Table ProblemsTable(const runs::Run& run) {
   Table table(*kProblems.spec());
   for (const Process& process : run.processes) {
-    for (const JsonValue& problem : process.record["problems"].Items())
+    for (const JsonValue& problem : ProblemsOf(run, process))
       kProblems.Append(table, {process.index, problem});
   }
   return table;

@@ -102,8 +102,8 @@ template <typename Codec, typename AnyTrace>
 void Transfer(Codec& codec, AnyTrace& trace) {
   auto& [host, origin, process, rank, kind, framework, engine, extent, count, inferred, unread,
          events, tracks, labels, ops, programs, unused, devices, untimed, finished, recorded,
-         sequence, logged, steps, compilations, waits, evaluations, allocations, served, caveats,
-         arguments, text, buffers] = trace;
+         sequence, logged, steps, compilations, waits, evaluations, allocations, served, snapshot,
+         flight, caveats, arguments, text, buffers] = trace;
   codec(host, origin, process, rank, kind, framework, engine, extent, count, inferred, unread,
         events, tracks, labels, ops, programs, unused, devices, untimed, finished, recorded,
         sequence, logged, steps, compilations, waits, evaluations, allocations, served, caveats);
@@ -148,7 +148,8 @@ std::optional<Trace> CachedTrace(const std::string& key) {
 
 bool FitsInCache(const Trace& trace) {
   struct statvfs disk {};
-  return EntryBytes(trace) <= CacheLimit() && statvfs(CacheFolder("traces").c_str(), &disk) == 0 &&
+  return !trace.is_dump() && EntryBytes(trace) <= CacheLimit() &&
+         statvfs(CacheFolder("traces").c_str(), &disk) == 0 &&
          EntryBytes(trace) <= disk.f_bavail * disk.f_frsize / 4;
 }
 

@@ -130,7 +130,7 @@ HostIdentity IdentityOf(const HostFile& file, const Trace& trace) {
     host.fingerprint =
         HashOf(file.size, trace.event_count, trace.extent.start, trace.extent.end,
                trace.origin_unix_ns.value_or(0), trace.host == file.host ? "" : trace.host);
-  } else if (trace.device_kind != DeviceKind::kGpu) {
+  } else if (trace.device_kind != DeviceKind::kGpu && !trace.is_dump()) {
     host.caveats.Add("nothing-recorded",
                      "No op ran while the profiler was on, or none was recorded. Check that the "
                      "capture covers some steps and waits for their results.");

@@ -6,6 +6,7 @@
 #include "io/content.h"
 #include "io/zip.h"
 #include "timeline/timeline.h"
+#include "trace/snapshot.h"
 
 namespace stepscope {
 namespace {
@@ -20,6 +21,8 @@ size_t BytesOf(const Trace& trace) {
   for (const Column<char>& text : trace.text) bytes += text.size();
   for (const Column<Allocation>& batch : trace.allocations)
     bytes += batch.size() * sizeof(Allocation);
+  for (size_t i = 0; trace.snapshot && i < trace.snapshot->devices.size(); ++i)
+    bytes += trace.snapshot->devices[i].changes.size() * sizeof(MemoryChange);
   for (const Program& program : trace.programs) bytes += program.hlo.size();
   return bytes;
 }

@@ -415,6 +415,9 @@ struct Argument {
   std::string json_value;
 };
 
+struct FlightRecord;
+struct MemorySnapshot;
+
 // What one process recorded. Only TraceBuilder makes one, and it does not change afterwards.
 struct Trace {
   std::string host;
@@ -453,12 +456,17 @@ struct Trace {
   std::vector<Column<Allocation>> allocations;  // In batches, in no set order.
   std::vector<Served> served;                   // Found only if events' arguments were read.
 
+  // A dump of a process's state has one of these, and no events.
+  std::shared_ptr<const MemorySnapshot> snapshot;
+  std::shared_ptr<const FlightRecord> flight;
+
   Caveats caveats;
   // Decodes the arguments of the event with this record.
   std::function<std::vector<Argument>(uint64_t record)> arguments;
   std::vector<Column<char>> text;
   std::vector<std::shared_ptr<const void>> buffers;  // What programs' HLO points into.
 
+  bool is_dump() const { return snapshot || flight; }
   const Label& label(EventId event) const { return labels[events.label[event]]; }
   // The event's time, up to where it is known to have finished.
   TimeRange ActiveTime(EventId event) const {

@@ -72,14 +72,14 @@ std::vector<TimeRange> GraphRecordings(const Trace& trace) {
   if (std::ranges::none_of(trace.labels, [](auto& label) { return label.traits.begins_graph; }))
     return times;
   for (const Track& track : trace.tracks) {
-    std::optional<Picos> begun;
+    EventId begun = kNone;
     for (EventId event = track.first; track.kind == TrackKind::kThread && event < track.end;
          ++event) {
       const NameTraits& traits = trace.label(event).traits;
-      if (traits.begins_graph) begun = trace.events.start[event];
-      if (!traits.ends_graph || !begun) continue;
-      times.push_back({*begun, trace.events.start[event]});
-      begun.reset();
+      if (traits.begins_graph) begun = event;
+      if (!traits.ends_graph || begun == kNone) continue;
+      times.push_back({trace.events.start[begun], trace.events.start[event]});
+      begun = kNone;
     }
   }
   std::ranges::sort(times, {}, &TimeRange::start);

@@ -28,7 +28,9 @@ def test_the_layer_that_differs_is_named_with_its_part(tmp_path, seed):
     name, duration = model[1 + odd * len(LAYER) + kernel]
     model[1 + odd * len(LAYER) + kernel] = (name, duration + 200)
     layers = ask("layers", Server().decode(3, kernels=model).write(tmp_path)).layers
-    assert {row["layer"]: row["differs"] for row in layers if row["differs"]} == {odd: f"+40%, most in {part}"}
+    assert {row["layer"]: row["differs"] for row in layers if row["differs"]} == {
+        odd: f"+40%, most in {part}"
+    }
 
 
 def test_one_stall_does_not_make_a_layer_differ(tmp_path):
@@ -45,12 +47,17 @@ def test_a_model_without_attention_is_told_by_its_repeats(tmp_path):
 
 def test_an_encoder_and_a_decoder_are_two_stacks(tmp_path):
     trace = Trace()
-    for i, (stack, layer) in enumerate([("encoder", 0), ("encoder", 1), *(("decoder", n) for n in range(3))]):
+    for i, (stack, layer) in enumerate(
+        [("encoder", 0), ("encoder", 1), *(("decoder", n) for n in range(3))]
+    ):
         for depth, name in enumerate([stack, f"layers_{layer}", "mlp"]):
             trace.add("user_annotation", name, 100 * i + depth, 90 - 2 * depth)
         trace.add("cpu_op", "aten::mm", 100 * i + 10, 50)
     answer = ask("layers", trace.write(tmp_path))
-    assert {row["stack"]: row["layers"] for row in answer.stacks} == {"encoder/layers": 2, "decoder/layers": 3}
+    assert {row["stack"]: row["layers"] for row in answer.stacks} == {
+        "encoder/layers": 2,
+        "decoder/layers": 3,
+    }
     assert set(column(answer.layers, "mlp_ms")) == {0.05}
 
 
@@ -78,7 +85,14 @@ def test_what_merely_recurs_is_no_layer(sample):
 
 def test_a_backward_pass_without_operators_is_not_more_layers(tmp_path):
     forward = [("gemm_qkv", 10), ("flash_fwd", 20), ("gemm_out", 10), ("gemm_mlp", 30)]
-    backward = [*[("gemm_mlp_grad", 30)] * 2, *[("gemm_out_grad", 10)] * 2, ("flash_bwd", 40), *[("gemm_qkv_grad", 10)] * 2]
+    backward = [
+        *[("gemm_mlp_grad", 30)] * 2,
+        *[("gemm_out_grad", 10)] * 2,
+        ("flash_bwd", 40),
+        *[("gemm_qkv_grad", 10)] * 2,
+    ]
     model = [*forward * 4, ("gemm_head", 99), *[("gemm_head_grad", 99)] * 2, *backward * 4]
     layers = ask("layers", Server().decode(2, kernels=model, graph=None).write(tmp_path)).layers
-    assert [pick(layer, "attention_ms", "mlp_ms") for layer in layers] == [exactly((0.12, 0.09))] * 4
+    assert [pick(layer, "attention_ms", "mlp_ms") for layer in layers] == [
+        exactly((0.12, 0.09))
+    ] * 4

@@ -19,7 +19,11 @@ def test_throughput_and_latency_follow_from_the_steps(tmp_path):
     server.step(prompts=1, tokens=2000, scale=10).decode(10, 1)
     answer = ask("inference", server.write(tmp_path))
     prefill, decode = pick(by(answer.kinds, "kind"), "prefill", "decode")
-    assert pick(prefill, "steps", "tokens_per_s", "first_token_ms") == (2, about(2000 / 0.032), about(32))
+    assert pick(prefill, "steps", "tokens_per_s", "first_token_ms") == (
+        2,
+        about(2000 / 0.032),
+        about(32),
+    )
     assert decode["tokens_per_s"] == about((320 + 340 + 10) / (40 * 0.0032))
     assert decode["overall_tokens_per_s"] == about(670 / (60 * 0.0032))
     assert pick(decode, "token_interval_p99_ms", "idle_ms") == (about(32 + 6.4), about(500))
@@ -58,7 +62,9 @@ def serve(folder, cause, decode, prefill, ranks, steps, engine="vllm"):
         "scheduler": {"schedule": usual / 2},
         "eager": {"graph": None, "launch": 2 * usual / len(decode)},
         "all-reduce": {"reduce": usual / 2 / reduces},
-        "experts": {"slow": lambda rank, name: 1.7 if rank == 1 and ("moe" in name or "ogs" in name) else 1},
+        "experts": {
+            "slow": lambda rank, name: 1.7 if rank == 1 and ("moe" in name or "ogs" in name) else 1
+        },
         "slow-gpu": {"slow": lambda rank, name: 1.5 if rank == 1 else 1},
     }.get(cause, {})
     server = Server(ranks, engine)
@@ -69,9 +75,13 @@ def serve(folder, cause, decode, prefill, ranks, steps, engine="vllm"):
             requests = size // 2 + 2
         if step % 40 == 20:
             length = (40 if cause == "stall" else 1.2) * usual
-            server.step(prefill, prompts=1, tokens=900, launch=0, scale=length / sum(d for _, d in prefill))
+            server.step(
+                prefill, prompts=1, tokens=900, launch=0, scale=length / sum(d for _, d in prefill)
+            )
         scale = (size / 128) ** 0.7 * draw.uniform(0.98, 1.02)
-        server.step(decode, decodes=requests, cached=1000 + step, scale=scale, **{"graph": size} | options)
+        server.step(
+            decode, decodes=requests, cached=1000 + step, scale=scale, **{"graph": size} | options
+        )
     return ask("diagnose", server.write(folder))
 
 
@@ -111,9 +121,14 @@ def test_a_cause_planted_among_real_steps_is_the_first_finding(tmp_path, cause):
     check(serve(tmp_path, cause, decode, prefill, ranks=3, steps=200), cause)
 
 
-@pytest.mark.parametrize(("engine", "word"), [("sglang", "--disable-overlap-schedule"), ("trtllm", "disable_overlap_scheduler")])
+@pytest.mark.parametrize(
+    ("engine", "word"),
+    [("sglang", "--disable-overlap-schedule"), ("trtllm", "disable_overlap_scheduler")],
+)
 def test_advice_is_in_the_engines_terms(tmp_path, engine, word):
-    (finding,) = ask("diagnose", Server(1, engine).decode(9, schedule=2000).write(tmp_path)).findings
+    (finding,) = ask(
+        "diagnose", Server(1, engine).decode(9, schedule=2000).write(tmp_path)
+    ).findings
     assert (finding["subject"], finding["cost_ms"]) == ("schedule", about(2))
     assert word in finding["advice"]
 

@@ -19,6 +19,7 @@ BUILD = ROOT / "build" / "address"
 FOLDERS = {
     "xplane": "import/xplane hlo trace",
     "hlo": "hlo",
+    "dumps": "import/dumps",
     "json": "import/chrome trace",
     "nvtx": "import/nsight trace",
     "archive": "import/nsight",

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import pickle
 import random
 import subprocess
 import sys
@@ -16,10 +17,11 @@ import zstandard
 from pyarrow import parquet
 
 from stepscope.jobs.parquet import read as read_parquet
-from support import counters, cuda_graphs, gpu_jobs, inference, megascale
+from support import counters, cuda_graphs, dumps, gpu_jobs, inference, megascale
 from support.kineto import torch_job
 from support.nsight import jax_archive, step_hlo, xla_job
 from support.program import ROOT
+from support.servers import Server
 from support.xplane import XSpace, gpu_job
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -101,6 +103,7 @@ def json_traces():
         text.encode("utf-16"),
         text.replace("gemm", 'a "quoted"\n\\name').replace("[8, 4]", "[inf,]").encode()[:-200],
         joined(two_hosts("kineto")),
+        joined(written(Server(2).decode(2).step(prompts=1, tokens=9).decode(1, 33).write)),
         gzip.decompress(min(from_jax(".trace.json.gz"), key=len)),
     ]
 
@@ -142,7 +145,22 @@ def run():
     return [joined({name: b"x" if "xplane" in name else files[name] for name in files})]
 
 
+def pickles():
+    memory = dumps.training(iterations=5, layers=1, leak=512)
+    memory.log("oom", size=1 << 30, device_free=1 << 20, frames=dumps.in_model(3))
+    job = dumps.Job(3, pair=[0, 2]).call([0, 1, 2]).call([0], "pair", "send", done=False, peer=2)
+    job.call([1], done=False).call([2], done=False, size=3)
+    return [
+        *(pickle.dumps(memory.snapshot(), protocol) for protocol in (0, 2, 4)),
+        *(
+            joined(written(lambda to, kind=form: job.write(to, kind)))
+            for form in ("pickle", "json", "active")
+        ),
+    ]
+
+
 SEEDS = {
+    "dumps": pickles,
     "xplane": xplane,
     "hlo": hlo,
     "json": json_traces,

@@ -165,8 +165,8 @@ void ReadRun(std::string_view bytes) {
 bool Fuzz(std::string_view target, std::string_view bytes, bool thorough) {
   only_one = thorough ? std::nullopt : std::optional(std::hash<std::string_view>()(bytes));
   static const std::map<std::string_view, void (*)(std::string_view)> kTargets{
-      {"xplane", ReadProfile}, {"hlo", ReadHlo},         {"json", ReadJson},
-      {"nvtx", ReadNvtx},      {"archive", ReadArchive}, {"run", ReadRun}};
+      {"xplane", ReadProfile},  {"hlo", ReadHlo}, {"json", ReadJson},    {"nvtx", ReadNvtx},
+      {"archive", ReadArchive}, {"run", ReadRun}, {"dumps", ReadProfile}};
   try {
     kTargets.at(target)(bytes);
     return true;

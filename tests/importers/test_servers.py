@@ -15,8 +15,18 @@ BATCH = ("kind", "requests", "tokens", "kv_tokens")
 MARKERS = {
     "execute_context_2(6144)_generation_3(3)": ("mixed", 5, 6147, None),
     "execute_context_0(0)_generation_8(24)": ("decode", 8, 24, None),
-    "execute_64_context_0(sq0sk0sqsq0sqsk0)_generation_64(sq64sk131072sqsq64sqsk131072)": ("decode", 64, 64, 131072),
-    "execute_9_context_1(sq9sk109sqsq81sqsk981)_generation_0(sq0sk0sqsq0sqsk0)": ("prefill", 1, 9, 109),
+    "execute_64_context_0(sq0sk0sqsq0sqsk0)_generation_64(sq64sk131072sqsq64sqsk131072)": (
+        "decode",
+        64,
+        64,
+        131072,
+    ),
+    "execute_9_context_1(sq9sk109sqsq81sqsk981)_generation_0(sq0sk0sqsq0sqsk0)": (
+        "prefill",
+        1,
+        9,
+        109,
+    ),
     "gpu_model_runner: forward": ("forward", None, None, None),
     "step[DECODE bs=64]": ("decode", 64, 64, None),
     "step[DECODE bs=4 g_sq=4 g_sk=900]": ("decode", 4, 4, 900),
@@ -55,7 +65,9 @@ def test_a_front_end_and_an_older_window_are_no_ranks(tmp_path):
 
 @pytest.mark.parametrize("zipped", [0, 1, 2])
 def test_two_stages_of_a_rank_are_one_host(tmp_path, zipped):
-    Server(2, "sglang").step(prompts=1, tokens=900, scale=9).write(tmp_path, "17.5-TP-{}-EXTEND.trace")
+    Server(2, "sglang").step(prompts=1, tokens=900, scale=9).write(
+        tmp_path, "17.5-TP-{}-EXTEND.trace"
+    )
     later = Server(2, "sglang")
     later.host = 5_000_000
     for trace in later.traces:
@@ -87,7 +99,10 @@ def record(trace, size, pieces, at=0):
         start = at + 100 * piece
         trace.add("cuda_runtime", "cudaStreamBeginCapture", start + 1, 1)
         trace.add("python_function", f"nn.Module: Block_{piece}", start + 5, 50)
-        shapes = {"Input Dims": [[size, 128], [128, 64 * (piece + 1)]], "Input type": ["c10::BFloat16"] * 2}
+        shapes = {
+            "Input Dims": [[size, 128], [128, 64 * (piece + 1)]],
+            "Input type": ["c10::BFloat16"] * 2,
+        }
         trace.add("cpu_op", "aten::mm", start + 10, 30, args=shapes)
         trace.launch(start + 15)
         trace.add("cuda_runtime", "cudaStreamEndCapture", start + 90, 1)
@@ -155,10 +170,14 @@ def test_a_real_graphs_operators_agree_with_tracelens():
     ops = by(ask("ops", SAMPLES / "serving/vllm-decode-graph", "--by", "name").ops, "op")
     for truth in expected["ops"]:
         assert ops[truth["op"]]["count"] == truth["count"], truth["op"]
-        assert ops[truth["op"]]["self_ms"] == pytest.approx(truth["kernel_ms"], rel=0.02), truth["op"]
+        assert ops[truth["op"]]["self_ms"] == pytest.approx(truth["kernel_ms"], rel=0.02), truth[
+            "op"
+        ]
     costs = by(expected["costs"], "op")
     for name in ["aten::addmm", "aten::mm", "vllm::unified_attention_with_output"]:
-        assert pick(ops[name], "flops", "bytes") == pytest.approx(pick(costs[name], "flops", "bytes"), rel=0.01)
+        assert pick(ops[name], "flops", "bytes") == pytest.approx(
+            pick(costs[name], "flops", "bytes"), rel=0.01
+        )
     experts = [row for name, row in costs.items() if "moe" in name]
     for figure in ["flops", "bytes"]:
         assert ops["vllm::moe_forward"][figure] == pytest.approx(total(experts, figure), rel=0.15)
@@ -179,4 +198,7 @@ def test_the_steps_of_the_misread_server_and_of_generate():
     one_round = [("prefill", 30), ("decode", 10), ("decode", 10), ("decode", 10)]
     assert [pick(step, "kind", "duration_ms") for step in steps] == one_round * 2
     kinds = ask("report", SAMPLES / "misjudged/generate").kinds
-    assert [pick(row, "kind", "steps", "tokens") for row in kinds] == [("prefill", 1, 512), ("decode", 15, 1)]
+    assert [pick(row, "kind", "steps", "tokens") for row in kinds] == [
+        ("prefill", 1, 512),
+        ("decode", 15, 1),
+    ]

@@ -58,15 +58,30 @@ class Server:
 
     def wait_for_gpu(self):
         for trace in self.traces:
-            trace.add("cuda_runtime", "cudaStreamSynchronize", self.host, max(self.free) - self.host + 5)
+            trace.add(
+                "cuda_runtime", "cudaStreamSynchronize", self.host, max(self.free) - self.host + 5
+            )
         self.host = max(self.free) + 6
 
     def idle(self, time):
         self.wait_for_gpu()
         self.host += time
 
-    def step(self, kernels=MODEL, *, decodes=0, prompts=0, tokens=0, cached=1000, scale=1,
-             graph=None, launch=4, schedule=0, reduce=2, slow=None):
+    def step(
+        self,
+        kernels=MODEL,
+        *,
+        decodes=0,
+        prompts=0,
+        tokens=0,
+        cached=1000,
+        scale=1,
+        graph=None,
+        launch=4,
+        schedule=0,
+        reduce=2,
+        slow=None,
+    ):
         """`graph` is the size of the graph that it replays, and `slow(rank, kernel)` a factor."""
         if schedule:
             self.wait_for_gpu()

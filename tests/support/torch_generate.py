@@ -7,8 +7,15 @@ import torch
 from torch import profiler
 from transformers import LlamaConfig, LlamaForCausalLM
 
-config = LlamaConfig(vocab_size=500, hidden_size=64, intermediate_size=256, num_hidden_layers=5,
-                     num_attention_heads=4, eos_token_id=None, pad_token_id=0)
+config = LlamaConfig(
+    vocab_size=500,
+    hidden_size=64,
+    intermediate_size=256,
+    num_hidden_layers=5,
+    num_attention_heads=4,
+    eos_token_id=None,
+    pad_token_id=0,
+)
 model = LlamaForCausalLM(config).eval()
 
 
@@ -18,7 +25,11 @@ def generate(sequences, length, new, **options):
 
 
 generate(1, 4, 2)
-for name, options in {"shapes": {"record_shapes": True}, "plain": {}, "modules": {"with_stack": True}}.items():
+for name, options in {
+    "shapes": {"record_shapes": True},
+    "plain": {},
+    "modules": {"with_stack": True},
+}.items():
     with profiler.profile(**options) as session:
         generate(2, 48, 7, do_sample=False)
         generate(3, 20, 5, do_sample=True)

@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from serving import await_drawn
+from support import dumps
 from support.hlo import Program
 from support.kineto import torch_job
 from support.program import SAMPLES, ask, column, needs_samples
@@ -341,3 +342,32 @@ def test_a_server_has_its_kinds_of_step_and_its_layers(tab, tmp_path):
         expect(stat(tab, "Layers")).to_have_text(str(LAYERS))
         tab.get_by_label("Layer 2").hover()
         expect(tab.get_by_role("tooltip")).to_contain_text("Layer 2: 500")
+
+
+def test_a_snapshot_is_drawn_over_time_with_its_stacks_at_any_instant(tab, tmp_path):
+    dumps.training(leak=4 * dumps.MIB).write(tmp_path)
+    with serve(tmp_path) as server:
+        tab.goto(server.link)
+        expect(region(tab, "Verdict")).to_contain_text("train.py:22")
+        tab.get_by_role("link", name="Memory over time").click()
+        expect(region(tab, "Stacks")).to_contain_text("192 MiB is alive at the peak")
+        expect(
+            region(tab, "Stacks").get_by_role("button", name="main (train.py:5)")
+        ).to_be_visible()
+        region(tab, "Use over time, by source line").locator(".u-over").click(
+            position={"x": 2, "y": 150}
+        )
+        expect(region(tab, "Stacks")).to_contain_text(
+            re.compile(r"[123]0.0 MiB is alive at|0 B is alive at")
+        )
+        tab.get_by_role("button", name="Back to the peak").click()
+        expect(region(tab, "Stacks")).to_contain_text("at the peak")
+
+
+def test_a_hang_is_drawn_as_a_chain(tab, tmp_path):
+    job = dumps.Job(4, pair=[2, 3]).call([0, 1], done=False).call([2], "pair", done=False)
+    with serve(job.write(tmp_path)) as server:
+        tab.goto(server.link)
+        tab.get_by_role("link", name="Who waits for whom").click()
+        boxes = region(tab, "Who waits for whom").locator(".wait b")
+        expect(boxes).to_have_text(["ranks 0-1", "rank 2", "rank 3"])

@@ -23,7 +23,8 @@ class Analyses(ABC):
         top: int | None = None,
     ) -> Result:
         """Where the step time went: breakdown, findings and top ops.
-        Tables: summary, findings, breakdown, top_ops, checks, details, measurements, kinds.
+        Tables: summary, findings, breakdown, top_ops, checks, details, measurements, kinds,
+          holders.
         peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
         peak_bandwidth: One device's memory bandwidth in bytes per second: 1555G.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
@@ -93,7 +94,8 @@ class Analyses(ABC):
         top: int | None = None,
     ) -> Result:
         """What changed from one capture to another, per step, and which scope is to blame.
-        Tables: changes, ops, kernels, collectives, breakdown, memory, summary, markdown, sizes.
+        Tables: changes, ops, kernels, collectives, breakdown, memory, summary, holders,
+          markdown, sizes.
         fail_above: Exit 3 if the median step, or the mean or median step with its gap, grew by
           more than this and than the first capture's noise.
         fail_on_work: Exit 3 if FLOPs, memory traffic or peak memory grew by more than this.
@@ -327,20 +329,40 @@ class Analyses(ABC):
         self,
         *,
         filter: str | None = None,
+        at: float | str | None = None,
         steps: str | None = None,
         kind: str | None = None,
         phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
-        """Peak memory and what fills it, by compiled program and by allocator.
-        Tables: programs, allocators, spaces, buffers, curve, live, use, steps.
+        """Peak memory and what fills it, by compiled program, allocator and source line.
+        Tables: programs, allocators, spaces, buffers, curve, live, use, steps, holders, stacks,
+          kinds, annotations, pins, history.
         filter: Only programs and allocators with this text, in any case, in their name.
+        at: For a snapshot, list what is alive at this time, such as 35ms, and not at the peak.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
         phase: Only steps in this phase.
         top: Keep the first N rows of each table.
         """
         return self._run("memory", locals())
+
+    def hang(
+        self,
+        *,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """Which rank holds up a hung job, from its flight-recorder dumps.
+        Tables: suspects, waits, threads, summary.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        top: Keep the first N rows of each table.
+        """
+        return self._run("hang", locals())
 
     def hlo(
         self,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/common/add_up.h"
 #include "analysis/memory/allocators.h"
 #include "base/parallel.h"
 
@@ -34,7 +35,11 @@ const Needs& NeedsOfVerdict() {
 
 Evidence::Evidence(const Trace& trace, const std::vector<DeviceActivity>& activities,
                    const StepFilter& filter, const PeakFinder& peaks, const Needs& needs)
-    : arrivals(1), most_nodes_(needs.job_nodes) {
+    : arrivals(trace.is_dump() ? 0 : 1),
+      snapshots(JudgeSnapshot(trace)),
+      most_nodes_(needs.job_nodes) {
+  if (trace.flight) dumps.Add(*trace.flight);
+  if (trace.is_dump()) return;
   const std::vector<TypicalSteps> kinds = ChooseKinds(trace, filter, needs.rules ? kMostKinds : 1);
   const auto gather_facts = [&] {
     arrivals[0] = graph::FindArrivals(trace, ComputeOfDevices(activities), kMostArrivals);
@@ -54,6 +59,9 @@ Evidence::Evidence(const Trace& trace, const std::vector<DeviceActivity>& activi
 }
 
 void Evidence::Add(Evidence host) {
+  AddUp(snapshots, std::move(host.snapshots));
+  dumps.Add(host.dumps);
+  if (host.arrivals.empty()) return;
   for (HostFacts& each : host.facts) {
     each.graph.source = static_cast<uint32_t>(arrivals.size());
     each.graph.Shorten(cycles_kept_);

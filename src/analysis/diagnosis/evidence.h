@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "analysis/diagnosis/facts.h"
+#include "analysis/hang/wait_graph.h"
+#include "analysis/memory/snapshot_findings.h"
 #include "analysis/ops/op_totals.h"
 
 namespace stepscope::diagnosis {
@@ -43,7 +45,13 @@ class Evidence {
   OpTotals ops;  // Its typical steps are those of each host's kind with the most time.
   std::map<std::string, OpTotals> ops_of_other_kinds;
 
-  auto Tie() { return std::tie(arrivals, facts, allocators, ops, ops_of_other_kinds, most_nodes_); }
+  SnapshotFindings snapshots;
+  hang::Dumps dumps;
+
+  auto Tie() {
+    return std::tie(arrivals, facts, allocators, ops, ops_of_other_kinds, snapshots, dumps,
+                    most_nodes_);
+  }
 
  private:
   size_t most_nodes_ = 0;

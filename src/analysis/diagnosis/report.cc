@@ -7,6 +7,7 @@
 #include "analysis/common/host_steps.h"
 #include "analysis/diagnosis/details.h"
 #include "analysis/diagnosis/verdict.h"
+#include "analysis/memory/snapshot_tables.h"
 #include "analysis/ops/op_totals.h"
 #include "analysis/ops/top_ops.h"
 #include "analysis/serving/kinds.h"
@@ -25,6 +26,8 @@ struct Overview {
   DeviceKind device_kind = DeviceKind::kCpu;
   std::string device_model;
   int64_t hosts = 0;
+  int64_t dumps = 0;
+  std::optional<double> peak;
   int64_t devices = 0;
   uint64_t events = 0;
   double span = 0;
@@ -89,6 +92,10 @@ const Schema<Overview> kSummary{
      {"unknown_cost_fraction", Unit::kFraction, &Overview::uncosted,
       "The share of op time whose cost is unknown, and so is not in step_flops or the "
       "utilizations."},
+     {"dumps", Unit::kInteger, &Overview::dumps,
+      "The number of memory snapshots and flight-recorder dumps. They are not hosts."},
+     {"peak_bytes", Unit::kBytes, &Overview::peak,
+      "The largest peak of any device in a memory snapshot. `holders` is for that device."},
      {"verdict", Unit::kText, &Overview::verdict, diagnosis::kVerdictMeaning}}};
 
 using diagnosis::PartRow;
@@ -132,6 +139,8 @@ class Report : public Analysis {
     HostSteps steps;
     diagnosis::Evidence evidence;
     ServerSteps server;
+    HoldersTable holders;
+    double peak = 0;
   };
 
   using Analysis::Analysis;
@@ -143,6 +152,14 @@ class Report : public Analysis {
       if (!trace.devices[id].times_steps()) continue;
       summary.models.emplace(trace.devices[id].model);
       summary.devices.push_back(activities[id].During(activities[id].span()));
+    }
+    for (size_t i = 0; trace.snapshot && i < trace.snapshot->devices.size(); ++i) {
+      const DeviceMemory& memory = trace.snapshot->devices[i];
+      const Holdings holdings = Holdings::At(memory, PeakOf(memory).change);
+      if (static_cast<double>(holdings.total()) <= summary.peak) continue;
+      summary.peak = static_cast<double>(holdings.total());
+      summary.holders = {};
+      SnapshotTables::AddHolders(trace, memory, holdings, summary.holders);
     }
     const std::array<std::function<void()>, 2> tasks{
         [&] {
@@ -157,7 +174,11 @@ class Report : public Analysis {
   }
 
   void Merge(Summary host) {
-    ++overview_.hosts;
+    ++(host.evidence.arrivals.empty() ? overview_.dumps : overview_.hosts);
+    if (host.peak > overview_.peak.value_or(0)) {
+      overview_.peak = host.peak;
+      holders_ = std::move(host.holders);
+    }
     overview_.device_kind = std::max(overview_.device_kind, host.device_kind);
     overview_.devices += static_cast<int64_t>(host.devices.size());
     overview_.events += host.events;
@@ -197,6 +218,7 @@ class Report : public Analysis {
       return kind == overview_.step_kind ? &evidence_.ops
                                          : Find(evidence_.ops_of_other_kinds, kind);
     }));
+    result.tables.push_back(std::move(holders_));
     const double median = overview_.step.median.value_or(0);
     if (overview_.step.max > kUnevenStepRatio * median ||
         overview_.step.min.value_or(0) < median / kUnevenStepRatio) {
@@ -287,6 +309,7 @@ class Report : public Analysis {
   std::vector<HostSteps> hosts_;
   diagnosis::Evidence evidence_;
   ServerSteps server_;
+  HoldersTable holders_;
   std::optional<PicoSum> start_;
   std::optional<PicoSum> end_;
   Picos longest_span_ = 0;
@@ -301,7 +324,7 @@ Command DeclareReport() {
           .options = {kPeakFlopsOption, kPeakBandwidthOption},
           .tables = {kSummary.spec(), diagnosis::FindingsSpec(), kBreakdown.spec(), TopOpsSpec(),
                      diagnosis::ChecksSpec(), diagnosis::DetailsSpec(),
-                     diagnosis::MeasurementsSpec(), KindsSpec()},
+                     diagnosis::MeasurementsSpec(), KindsSpec(), SnapshotTables::Specs()[0]},
           .work = Start<Report>,
           .screen = {.layout = Screen::Layout::kReport}};
 }

@@ -154,6 +154,52 @@ void AddDoubts(const Judgement& judgement, Verdict& verdict) {
       std::ranges::count_if(job.findings, is_unreplayed));
 }
 
+// Each code and subject is listed once, for the host on which it is worst. Returns whether any is
+// high.
+bool AddFailures(const Evidence& evidence, std::vector<Check>& checks, Verdict& verdict) {
+  std::vector<Failure> all = evidence.snapshots.list;
+  SortLargestFirst(all, [](const Failure& each) {
+    return std::tuple(each.high, each.code == "out-of-memory", each.bytes[0].second);
+  });
+  if (evidence.snapshots.snapshots > 0) {
+    checks = {{"out-of-memory", "clear"}, {"fragmentation", "clear"}, {"memory-leak", "clear"}};
+    if (evidence.snapshots.with_iterations == 0)
+      checks[2] = {"memory-leak", "unchecked", "the history has fewer than four iterations"};
+  }
+  if (!evidence.dumps.ranks.empty()) {
+    const hang::Hang found = hang::FindHang(evidence.dumps);
+    const Failure failure = hang::DescribeHang(evidence.dumps, found);
+    checks.push_back({"hang", found.excuse.empty() ? "clear" : "unsure", found.excuse});
+    // The others hang if one rank runs out of memory.
+    const bool is_effect = !all.empty() && all[0].high && all[0].code == "out-of-memory";
+    if (failure.high) all.insert(all.begin() + (is_effect ? 1 : 0), failure);
+  }
+  std::map<std::pair<std::string_view, std::string_view>, size_t> counts;
+  for (const Failure& each : all) ++counts[{each.code, each.subject}];
+  for (const Failure& each : all) {
+    const size_t count = std::exchange(counts[{each.code, each.subject}], 0);
+    if (count == 0) continue;
+    Check& check = *std::ranges::find(checks, each.code, &Check::code);
+    check = {check.code, "found"};
+    FindingRow row{{.subject = each.subject,
+                    .evidence = each.evidence,
+                    .advice = each.advice,
+                    .code = check.code,
+                    .host = each.host,
+                    .start = NAN,
+                    .end = NAN},
+                   "",
+                   each.high};
+    if (count > 1)
+      row.evidence += fmt::format(" It is the worst of {} devices with this fault.", count);
+    for (const auto& [name, bytes] : each.bytes)
+      kMeasurements.Append(verdict.measurements,
+                           {{name, bytes, Unit::kBytes}, verdict.findings.rows(), check.code});
+    kFindings.Append(verdict.findings, row);
+  }
+  return std::ranges::any_of(all, &Failure::high);
+}
+
 }  // namespace
 
 const TableSpec* FindingsSpec() { return kFindings.spec(); }
@@ -164,13 +210,16 @@ Verdict MakeVerdict(Evidence& evidence, const std::vector<UnprofiledSteps>& unpr
   Jobs jobs(evidence, /*steady_only=*/true);
   if (jobs.list.empty()) jobs.list.emplace_back();
   jobs.list[0].allocators = evidence.allocators;
-  return MakeVerdict(std::move(jobs.list), unprofiled);
+  return MakeVerdict(std::move(jobs.list), evidence, unprofiled);
 }
 
-Verdict MakeVerdict(std::vector<JobFacts> jobs, const std::vector<UnprofiledSteps>& unprofiled) {
+Verdict MakeVerdict(std::vector<JobFacts> jobs, const Evidence& evidence,
+                    const std::vector<UnprofiledSteps>& unprofiled) {
   Verdict verdict{"healthy", Table(*kFindings.spec()), Table(*kChecks.spec()),
                   Table(*kMeasurements.spec())};
   std::vector<Check> checks;
+  std::vector<Check> of_dumps;
+  const bool fails = AddFailures(evidence, of_dumps, verdict);
   for (size_t i = 0; i < jobs.size(); ++i) {
     const Judgement judgement = Judge(std::move(jobs[i]), unprofiled, verdict.caveats);
     for (const Finding& finding : judgement.job.findings)
@@ -182,6 +231,9 @@ Verdict MakeVerdict(std::vector<JobFacts> jobs, const std::vector<UnprofiledStep
       if (check.outcome == "found" && listed != checks.end()) *listed = check;
     }
   }
+  if (evidence.arrivals.empty() && !of_dumps.empty()) checks.clear();
+  checks.insert(checks.begin(), of_dumps.begin(), of_dumps.end());
+  if (fails) verdict.name = "failing";
   verdict.checks = kChecks.Fill(checks);
   return verdict;
 }

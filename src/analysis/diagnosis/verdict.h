@@ -6,7 +6,7 @@
 namespace stepscope::diagnosis {
 
 struct Verdict {
-  std::string_view name;  // "slow", "unknown" or "healthy".
+  std::string_view name;  // "failing", "slow", "unknown" or "healthy".
   Table findings;
   Table checks;
   Table measurements;
@@ -16,9 +16,9 @@ struct Verdict {
 
 // The meanings of the columns that the summaries of `report` and `diagnose` share.
 constexpr std::string_view kVerdictMeaning =
-    "slow if a finding is high. Otherwise unknown if no step is steady, a large loss has no "
-    "certain "
-    "fix, or much of the time could not be judged. Otherwise healthy.";
+    "failing if a dump shows a hang or a grave fault of memory. Otherwise slow if a finding is "
+    "high. Otherwise unknown if no step is steady, a large loss has no certain fix, or much of the "
+    "time could not be judged. Otherwise healthy.";
 constexpr std::string_view kUnprofiledMeaning =
     "The median step with its gap, as the run timed the steps before and after the capture.";
 constexpr std::string_view kOverheadMeaning =
@@ -31,7 +31,9 @@ const TableSpec* MeasurementsSpec();
 
 // Judges each kind of step. It takes the facts out of the evidence.
 Verdict MakeVerdict(Evidence& evidence, const std::vector<UnprofiledSteps>& unprofiled);
-// The same, for one or more kinds whose hosts are already joined.
-Verdict MakeVerdict(std::vector<JobFacts> jobs, const std::vector<UnprofiledSteps>& unprofiled);
+// The same, for one or more kinds whose hosts are already joined. Only dumps are read from the
+// evidence.
+Verdict MakeVerdict(std::vector<JobFacts> jobs, const Evidence& evidence,
+                    const std::vector<UnprofiledSteps>& unprofiled);
 
 }  // namespace stepscope::diagnosis

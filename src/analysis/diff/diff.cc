@@ -6,6 +6,7 @@
 #include "analysis/analysis.h"
 #include "analysis/common/rows.h"
 #include "analysis/diff/diff_tables.h"
+#include "analysis/diff/holder_changes.h"
 #include "analysis/diff/like_batches.h"
 #include "base/error.h"
 #include "base/statistics.h"
@@ -220,6 +221,7 @@ const LikeBatches& ChoosePair(const std::vector<LikeBatches>& pairs) {
 struct Sides {
   DiffSide whole;
   SidesBySize by_size;
+  PeakHolders holders;
 };
 
 class Diff : public SummingAnalysis<Sides> {
@@ -227,7 +229,7 @@ class Diff : public SummingAnalysis<Sides> {
   using SummingAnalysis::SummingAnalysis;
 
   Sides Summarize(const Trace& trace) const {
-    return {{trace, steps_}, SplitBySize(trace, steps_)};
+    return {{trace, steps_}, SplitBySize(trace, steps_), PeakHolders::Of(trace)};
   }
   void NextCapture() { first_ = std::exchange(merged_, {}); }
 
@@ -250,6 +252,11 @@ class Diff : public SummingAnalysis<Sides> {
         LargestPeak(before_, "program") && LargestPeak(after_, "program") ? "program" : "allocator";
     overview.memory.before = LargestPeak(before_, peak_of);
     overview.memory.after = LargestPeak(after_, peak_of);
+    Table holders = HolderChanges(first_.holders, merged_.holders);
+    const bool of_snapshots = holders.rows() > 0;
+    if (of_snapshots)
+      std::tie(overview.memory.before, overview.memory.after) =
+          std::tie(first_.holders.peak, merged_.holders.peak);
     overview.verdict =
         overview.step.known()
             ? overview.step.Text() + (overview.step.Moved() ? "." : ", which is within noise.")
@@ -265,6 +272,9 @@ class Diff : public SummingAnalysis<Sides> {
         overview.verdict += ' ' + measure->Text() + '.';
     }
     if (!unlike_) overview.verdict += Cause(overview, blame, *result.Find("breakdown"));
+    const bool only_snapshots = of_snapshots && before_.scopes.empty() && after_.scopes.empty();
+    if (only_snapshots) overview.verdict = overview.memory.Text() + '.';
+    if (overview.memory.Moved()) overview.verdict += NameGrownLines(holders);
     if (!compared.empty()) overview.verdict += fmt::format(" This compares {}.", compared);
     ApplyGates(overview);
     result.gate_failed = overview.gate_failed.value_or(false);
@@ -272,7 +282,7 @@ class Diff : public SummingAnalysis<Sides> {
     result.caveats.Add(
         "no-steps",
         "A capture has no steps, so its figures are for all of it, and depend on its length.",
-        before_.steps.empty() || after_.steps.empty() ? 1 : 0);
+        (before_.steps.empty() || after_.steps.empty()) && !only_snapshots ? 1 : 0);
     result.caveats.Add(
         "kinds-differ",
         fmt::format("Steps of kind {} are compared with steps of kind {}. --kind picks one.",
@@ -283,6 +293,7 @@ class Diff : public SummingAnalysis<Sides> {
         "One capture's steps are timed by their markers and the other's by their device work, so "
         "only the step with its gap can be compared.",
         overview.step.known() && !overview.timed_alike ? 1 : 0);
+    result.tables.push_back(std::move(holders));
     result.tables.push_back(kComment.Fill(
         request_.options.Get(kMarkdown) ? Comment(overview, result) : std::vector<std::string>()));
     result.tables.push_back(std::move(sizes));
@@ -343,7 +354,7 @@ class Diff : public SummingAnalysis<Sides> {
     std::vector<std::string> lines{
         overview.gate_failed == true ? "### Stepscope: a gate failed" : "### Stepscope", "",
         MarkdownText(overview.verdict)};
-    for (const std::string_view name : {"changes", "breakdown", "memory"}) {
+    for (const std::string_view name : {"changes", "breakdown", "memory", "holders"}) {
       if (result.Find(name)->rows() == 0) continue;
       lines.emplace_back();
       for (std::string& line : ToMarkdown(*result.Find(name), kRows))
@@ -365,7 +376,8 @@ class Diff : public SummingAnalysis<Sides> {
 
 Command DeclareDiff() {
   std::vector<const TableSpec*> tables = ChangeSpecs();
-  tables.insert(tables.end(), {kSummary.spec(), kComment.spec(), LikeBatchesSpec()});
+  tables.insert(tables.end(),
+                {kSummary.spec(), HolderChangesSpec(), kComment.spec(), LikeBatchesSpec()});
   return {
       .name = "diff",
       .summary = "What changed from one capture to another, per step, and which scope is to blame.",
@@ -373,7 +385,9 @@ Command DeclareDiff() {
       .tables = tables,
       .work = Start<Diff>,
       .input = InputKind::kTwoCaptures,
-      .screen = {.layout = Screen::Layout::kVerdict, .defaults = {{"top", "15"}}}};
+      .screen = {.layout = Screen::Layout::kVerdict,
+                 .defaults = {{"top", "15"}},
+                 .preferred = {"holders", "changes"}}};
 }
 
 }  // namespace stepscope

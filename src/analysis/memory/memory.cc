@@ -4,6 +4,7 @@
 #include "analysis/common/rows.h"
 #include "analysis/memory/allocators.h"
 #include "analysis/memory/memory_plans.h"
+#include "analysis/memory/snapshot_tables.h"
 #include "hlo/framework_name.h"
 
 namespace stepscope {
@@ -32,6 +33,7 @@ struct AllocatorRow {
   double peak_time = 0;
   int64_t lifetime_peak = 0;
   std::optional<double> growth;
+  int64_t reserved = 0;
 };
 
 using Row = const AllocatorRow&;
@@ -41,9 +43,11 @@ const Schema<AllocatorRow> kAllocators{
     KeyFields<AllocatorRow>(),
     {{"peak_bytes", Unit::kBytes, [](Row r) { return static_cast<double>(r.peak.in_use); },
       "The most in use during the capture. PyTorch's CPU allocator counts from the capture's "
-      "start."},
+      "start. For a snapshot, it is as requested, with what was allocated before recording began."},
      {"capacity_bytes", Unit::kBytes, [](Row r) { return IfKnown(r.peak.capacity); },
       "The most that the allocator can give."},
+     {"reserved_bytes", Unit::kBytes, [](Row r) { return IfKnown(r.reserved); },
+      "For a snapshot, what the allocator has taken from the device at its end."},
      {"fragmentation", Unit::kFraction,
       [](Row r) { return static_cast<double>(r.peak.fragmentation); },
       "The fragmentation at the peak. For XLA and TensorFlow, it is the share of free memory "
@@ -168,7 +172,42 @@ struct MemoryUse {
   TableOf<kLive> live;
   TableOf<kUse> use;
   TableOf<kSteps> steps;
+  SnapshotTables snapshots;
 };
+
+const auto kAt = MillisecondsOption(
+    "at", "For a snapshot, list what is alive at this time, such as 35.2, and not at the peak.");
+
+void AddSnapshot(const Trace& trace, const DeviceMemory& memory, std::optional<double> at,
+                 MemoryUse& summary) {
+  const AllocatorKey key{trace.host, memory.name};
+  const auto ms = [](Moment moment) { return static_cast<double>(moment.time) / 1e3; };
+  const Moment peak = PeakOf(memory);
+  Allocation most{.in_use = Holdings::At(memory, peak.change).total()};
+  if (const int64_t reserved = ReservedAt(memory, peak.change);
+      reserved >= most.in_use && reserved > 0)
+    most.fragmentation = 1 - static_cast<float>(most.in_use) / static_cast<float>(reserved);
+  if (memory.failure && memory.failure->device_free)
+    most.capacity = ReservedAt(memory, memory.failure->at.change) + *memory.failure->device_free;
+  summary.allocators.Append({key, most, ms(peak), 0, std::nullopt, ReservedAt(memory, SIZE_MAX)});
+  Holdings holdings(memory);
+  for (const Moment moment : SampleHistory(memory)) {
+    holdings.MoveTo(moment.change);
+    summary.use.Append({key, ms(moment), static_cast<double>(holdings.total()), NAN});
+  }
+  // Many changes can share a microsecond, so this takes the largest use in it.
+  const auto first_from = [&](double time) {
+    return static_cast<size_t>(
+        std::ranges::partition_point(
+            memory.changes,
+            [&](const MemoryChange& change) { return static_cast<double>(change.time) < time; }) -
+        memory.changes.begin());
+  };
+  const double time = at.value_or(0) * 1e3;
+  summary.snapshots.AddDevice(
+      trace, memory,
+      at ? PeakOf(memory, first_from(time - 0.5), first_from(time + 0.5)).change : peak.change);
+}
 
 class Memory : public Analysis {
  public:
@@ -214,6 +253,11 @@ class Memory : public Analysis {
       for (const StepUse& use : steps)
         summary.steps.Append({key, trace.steps[use.step].kind, trace.steps[use.step].number, use});
     }
+    for (size_t i = 0; trace.snapshot && i < trace.snapshot->devices.size(); ++i) {
+      const DeviceMemory& memory = trace.snapshot->devices[i];
+      if (text_.KeepsAny({memory.name}))
+        AddSnapshot(trace, memory, request_.options.Get(kAt), summary);
+    }
     return summary;
   }
 
@@ -228,7 +272,7 @@ class Memory : public Analysis {
         "no-memory-plans",
         steps_.Absence("No program's memory plan is in the profile. Plans come with XLA's HLO: "
                        "enable_hlo_proto, or `stepscope record`."),
-        result.tables[1].rows() == 0 ? 1 : 0);
+        result.tables[1].rows() + merged_.snapshots.history.rows() == 0 ? 1 : 0);
     result.caveats.Add(
         "no-allocations",
         steps_.Absence(
@@ -238,6 +282,8 @@ class Memory : public Analysis {
     result.tables.insert(result.tables.begin() + 1, std::move(merged_.allocators));
     for (Table* table : std::array<Table*, 3>{&merged_.live, &merged_.use, &merged_.steps})
       result.tables.push_back(std::move(*table));
+    std::apply([&](auto&... tables) { (result.tables.push_back(std::move(tables)), ...); },
+               merged_.snapshots.Tie());
   }
 
  private:
@@ -251,13 +297,18 @@ Command DeclareMemory() {
   std::vector<const TableSpec*> tables = MemoryPlans::Specs();
   tables.insert(tables.begin() + 1, kAllocators.spec());
   tables.insert(tables.end(), {kLive.spec(), kUse.spec(), kSteps.spec()});
-  return {.name = "memory",
-          .summary = "Peak memory and what fills it, by compiled program and by allocator.",
-          .options = {FilterOption(
-              "Only programs and allocators with this text, in any case, in their name.")},
-          .tables = tables,
-          .work = Start<Memory>,
-          .screen = {.tables = 2, .defaults = {{"top", "30"}}}};
+  std::ranges::copy(SnapshotTables::Specs(), std::back_inserter(tables));
+  return {
+      .name = "memory",
+      .summary = "Peak memory and what fills it, by compiled program, allocator and source line.",
+      .options = {FilterOption(
+                      "Only programs and allocators with this text, in any case, in their name."),
+                  kAt},
+      .tables = tables,
+      .work = Start<Memory>,
+      .screen = {.tables = 2,
+                 .defaults = {{"top", "30"}},
+                 .preferred = {"holders", "allocators", "kinds"}}};
 }
 
 }  // namespace stepscope

@@ -81,6 +81,8 @@ CaptureFolder OpenPath(const std::string& path, Caveats& caveats) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   const bool is_file = status.type() != fs::file_type::not_found && !fs::is_directory(status);
+  const std::vector<fs::path> failures = is_file ? std::vector<fs::path>() : FailuresOfRun(path);
+  if (!failures.empty() && FindCaptureFolders(path).empty()) return {path, failures};
   CaptureFolder folder = is_file ? CaptureFolder{path, {path}} : ChooseCapture(path, caveats);
   KeepWorkers(folder.files, caveats);
   if (const size_t others = DropOtherWindows(folder.files); others > 0) {
@@ -91,6 +93,7 @@ CaptureFolder OpenPath(const std::string& path, Caveats& caveats) {
                 others);
   }
   Download(folder);
+  folder.files.insert(folder.files.end(), failures.begin(), failures.end());
   return folder;
 }
 

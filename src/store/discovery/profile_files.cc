@@ -77,6 +77,16 @@ bool IsProfile(const fs::path& path) {
   }
 }
 
+bool IsDump(const fs::path& path) {
+  if (IsNamedLikeProfile(path)) return false;
+  try {
+    const Format* format = DetectFormat(Input::Open(path));
+    return format != nullptr && format->is_dump;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 void DropDuplicates(std::vector<fs::path>& files) {
   constexpr std::string_view kPerfettoCopy = "perfetto_trace";  // JAX writes it on request.
   std::set<fs::path> originals;

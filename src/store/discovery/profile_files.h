@@ -25,6 +25,7 @@ bool IsNamedLikeLeftover(const std::filesystem::path& path);
 
 // A file named like a profile counts even if it is broken, so that its loss is reported.
 bool IsProfile(const std::filesystem::path& path);
+bool IsDump(const std::filesystem::path& path);
 bool LooksWhole(const std::filesystem::path& file);
 
 // Removes the files that repeat another's events: a compressed copy, the JSON trace that JAX writes

@@ -31,8 +31,8 @@ bool MayBeLeftEmpty(const fs::path& file) {
   return HasSuffix(file.extension().native(), Suffix::kCreatedEmpty);
 }
 
-// A folder that holds profiles is a capture, and is not searched further. A tar counts as a
-// subfolder.
+// A folder that holds profiles is a capture, and is not searched further. One that holds only dumps
+// is, since they are often left in a job's log folder. A tar counts as a subfolder.
 void FindFolders(const fs::path& folder, std::set<fs::path>& visited,
                  std::vector<CaptureFolder>& found) {
   std::error_code error;
@@ -68,8 +68,9 @@ void FindFolders(const fs::path& folder, std::set<fs::path>& visited,
     files.insert(files.end(), empty_files.begin(), empty_files.end());
   DropDuplicates(files);
   if (!files.empty()) {
-    found.push_back({folder, std::move(files)});
-    return;
+    const bool only_dumps = std::ranges::all_of(files, IsDump);
+    found.push_back({.path = folder, .files = std::move(files), .only_dumps = only_dumps});
+    if (!only_dumps) return;
   }
   std::sort(others.begin(), others.end());
   for (const fs::path& file : others) {
@@ -195,6 +196,9 @@ std::vector<CaptureFolder> FindCaptureFolders(const std::string& given) {
   } else {
     std::set<fs::path> visited;
     FindFolders(given, visited, folders);
+    // Dumps never stand in for a profile.
+    if (!std::ranges::all_of(folders, &CaptureFolder::only_dumps))
+      std::erase_if(folders, [](const CaptureFolder& each) { return each.only_dumps; });
   }
   std::vector<std::string> paths;
   paths.reserve(folders.size());
@@ -207,6 +211,22 @@ std::vector<CaptureFolder> FindCaptureFolders(const std::string& given) {
   }
   SortNewestFirst(folders);
   return folders;
+}
+
+std::vector<fs::path> FailuresOfRun(const std::string& given) {
+  const std::string root = storage::Trimmed(given);
+  if (!storage::CanList(root)) return {};
+  const storage::Entries main = storage::List(root + "/run.json", storage::Depth::kChildren);
+  if (main.size() != 1) return {};
+  const std::optional<int64_t> attempt = runs::ReadDocuments(main)[0].json["attempt"].Integer();
+  storage::Entries files = storage::List(fmt::format("{}/failures/{}", root, attempt.value_or(1)),
+                                         storage::Depth::kChildren);
+  std::erase_if(files, [](const storage::Entry& file) {
+    return file.is_folder || IsNamedLikeLeftover(file.path);
+  });
+  std::vector<std::string> copies = storage::LocalCopies(files);
+  std::erase(copies, "");
+  return {copies.begin(), copies.end()};
 }
 
 void Download(CaptureFolder& folder) {

@@ -2,6 +2,7 @@ import type { ComponentType } from "preact";
 import { CollectivesPage } from "../analysis/collectives/page";
 import { DiffPage } from "../analysis/diff/page";
 import { GenericPage } from "../analysis/generic-page";
+import { HangPage } from "../analysis/hang/page";
 import { LayersPage } from "../analysis/layers/page";
 import { MemoryPage } from "../analysis/memory/page";
 import { KernelsPage } from "../analysis/ops/kernels-page";
@@ -113,6 +114,7 @@ const ENTRIES: Entry[] = [
   },
   { name: "collectives", icon: "collectives", View: CollectivesPage },
   { name: "inference", icon: "inference", View: InferencePage },
+  { name: "hang", icon: "warning", View: HangPage },
   { name: "input", icon: "input", View: InputPage },
   { name: "compile", icon: "compile", View: CompilePage },
   {

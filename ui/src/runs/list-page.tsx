@@ -13,7 +13,7 @@ import { AwaitAnswer, Empty } from "../widgets/states";
 import { chooseRuns, chosenRuns, linkToRun, MAX_COMPARED } from "./links";
 import { runCell } from "./phase";
 
-const COLUMNS = "run group phase step captures processes problems updated";
+const COLUMNS = "run group phase trouble step captures processes problems updated";
 // In the address, "=" means the runs without a group, and no value means all runs.
 const keyOf = (row: Row) => `=${text(row, "group")}`;
 const groupName = (key: string) => key.slice(1) || "No group";

@@ -56,6 +56,11 @@ function Heading({ run }: { run?: Row }) {
           {run?.run}
         </h2>
         <Phase phase={text(run, "phase")} />
+        {run?.trouble && (
+          <a class="worse" href={linkToCapture("overview", text(run, "path"))}>
+            {run.trouble}: see which rank and where
+          </a>
+        )}
         {group && <a href={linkTo("runs", { group: `=${group}` })}>{group}</a>}
         <span class="grow" />
         {form}

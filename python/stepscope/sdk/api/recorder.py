@@ -15,6 +15,7 @@ from stepscope.sdk.capture.manager import CaptureManager
 from stepscope.sdk.capture.scheduler import Plan, Scheduler
 from stepscope.sdk.capture.uploader import Uploader
 from stepscope.sdk.config.masking import mask_message
+from stepscope.sdk.failures.watch import FailureWatch
 from stepscope.sdk.job import environment, hardware, identity
 from stepscope.sdk.job.status import Status
 from stepscope.sdk.metrics.dispatch import DispatchMonitor, PendingWork
@@ -52,6 +53,7 @@ class Options:
     upload_interval: float
     system_interval: float
     exit_timeout: float
+    stall_timeout: float
 
 
 class Recorder:
@@ -93,7 +95,10 @@ class Recorder:
                 self.reader.close(_BRIEFLY)
                 self.workers.close()
                 raise failure
+        self._failures = FailureWatch(status, options.stall_timeout, self.writer.flush)
         self._watcher = start_thread("watcher", self._watch)
+        # The watcher may itself block on a device that has hung, so stalls have a thread of their own.
+        self._stall_watcher = start_thread("stalls", self._watch_for_stalls)
         with self.problems.catching_bugs():
             HOOKS.add(self)
 
@@ -167,6 +172,11 @@ class Recorder:
                 return
             self._stopping.wait(min(_TICK, interval))
 
+    def _watch_for_stalls(self) -> None:
+        while not self._stopping.wait(_TICK):
+            with self.problems.catching_bugs():
+                self._failures.tick()
+
     def _describe_hardware(self) -> None:
         known = self.status.hardware
         # JAX's devices are fixed once it has started, while PyTorch takes GPUs one by one.
@@ -203,7 +213,9 @@ class Recorder:
         file = f"processes/{status.rank}.json"
         return ExitRecord(self._stored_at, file, status.started, self.options.exit_timeout)
 
-    def end(self, phase: str, reason: str | None, urgent: bool) -> None:
+    def end(
+        self, phase: str, reason: str | None, urgent: bool, error: BaseException | None = None
+    ) -> None:
         """Stores what is left. `urgent` is for a process that is about to be killed."""
         if self._ended.is_set():
             return
@@ -212,20 +224,25 @@ class Recorder:
             return
         self.ending_thread = threading.get_ident()
         try:
-            self._end(phase, reason, urgent)
-        except Exception as error:
-            self.problems.note_bug(error)
+            self._end(phase, reason, urgent, error)
+        except Exception as bug:
+            self.problems.note_bug(bug)
         finally:
             self._ended.set()
             HOOKS.remove(self)
 
-    def _end(self, phase: str, reason: str | None, urgent: bool) -> None:
+    def _end(
+        self, phase: str, reason: str | None, urgent: bool, error: BaseException | None
+    ) -> None:
         self.recording = False
         status = self.status
         status.needs_run = True
         deadline = time.monotonic() + (_LONGEST_END_AFTER_SIGTERM if urgent else _LONGEST_END)
         graceful = phase in ("completed", "ended") and not status.terminated
         self._stopping.set()
+        self._stall_watcher.join(_BRIEFLY)
+        with self.problems.catching_bugs():
+            self._failures.end(phase, error)
         self.workers.close()
         if graceful and self.dispatch.host_is_ahead:
             self.reader.add_check(self.check_devices())

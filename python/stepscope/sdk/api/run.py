@@ -73,6 +73,7 @@ class Step(Timing):
                 self._marker = recorder.scheduler.begin_step(kind, number)
             finally:
                 steps[kind] = number
+                recorder.status.steps_begun += 1
                 last, run._step = run._step, self
                 self.begin = perf_counter()
                 follows = last is not None and last.end > 0 and last.kind == kind
@@ -242,7 +243,7 @@ class Run:
         trace: TracebackType | None,
     ) -> None:
         if self._recorder is not None:
-            self._recorder.end(*outcome_of(error), urgent=False)
+            self._recorder.end(*outcome_of(error), urgent=False, error=error)
 
     @staticmethod
     def _add_kind(recorder: Recorder, kind: object) -> str:
@@ -314,6 +315,7 @@ class Run:
         number = self._step_number(recorder, step, status.logged_step or 0)
         if number != status.logged_step and not is_evaluation(kind or ""):
             status.logged_step = number
+            status.steps_begun += 1
             self._boundaries = (*self._boundaries[1:], now)
         # Trainers log a step's time after the next step has begun, so look back two steps.
         disturbed = recorder.captures.was_profiled(self._boundaries[0])

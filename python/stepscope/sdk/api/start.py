@@ -122,6 +122,7 @@ def init(
     upload_interval: float | None = None,
     system_interval: float | None = None,
     exit_timeout: float | None = None,
+    stall_timeout: float | None = None,
     enabled: bool | None = None,
 ) -> Run:
     """Starts a run, resumes the one that this job restarts, or returns the open one.
@@ -143,6 +144,7 @@ def init(
         _seconds("upload_interval", upload_interval, 10),
         _seconds("system_interval", system_interval, 10),
         _seconds("exit_timeout", exit_timeout, 20),
+        _seconds("stall_timeout", stall_timeout, 30),
     )
     shown = name if isinstance(name, str) else ""
     if _switch("STEPSCOPE_DISABLED") or not (enabled is None or enabled):

@@ -46,6 +46,11 @@ class Status:
         self.logged_step: int | None = None
         # True once the main thread has logged twice outside steps, which shows that it has a loop.
         self.logs_in_a_loop = False
+        self.steps_begun = 0  # Of all kinds, marked or only logged.
+        self.stall: dict[str, Any] | None = None
+        self.out_of_memory = False
+        # The files to write to failures/ATTEMPT/, by name. None removes one.
+        self.failure_files: dict[str, bytes | None] = {}
         self.software: dict[str, Any] = {}
         self.hardware: dict[str, Any] = {}
         self.source: dict[str, Any] = {}
@@ -121,6 +126,8 @@ class Status:
             "phase": self.phase,
             "reason": self.reason,
             "terminated": self.terminated,
+            "stall": self.stall,
+            "out_of_memory": self.out_of_memory,
             "step": self.step,
             "kind": self.main_kind,
             "kinds": {

@@ -52,6 +52,7 @@ class Writer:
         self._poll = poll
         self._chosen_as: Placement | None = None  # The placement for which `_choice` was made.
         self._stored_run: Document | None = None  # What run.json holds.
+        self._stored_failures: dict[str, bytes | None] = {}
         self._wake = threading.Event()
         self._closed = False
         self._asked = self._answered = 0  # The last ticket that was issued, and that was stored.
@@ -82,7 +83,7 @@ class Writer:
         self._root.close()
 
     def save_unstored(self, store: Store) -> None:
-        self._stored_run = None
+        self._stored_run, self._stored_failures = None, {}
         self._write(store, self._status.placement)
 
     def _loop(self) -> None:
@@ -178,6 +179,14 @@ class Writer:
         if not self._store.names("metrics"):
             self._store.remove("run.json")
 
+    def _write_failures(self, store: Store) -> None:
+        files = self._status.failure_files
+        for name, content in files.copy().items():
+            if content is not self._stored_failures.get(name):
+                path = f"failures/{self._status.attempt or 1}/{name}"
+                store.remove(path) if content is None else store.put(path, content)
+                self._stored_failures[name] = content
+
     def _write(self, store: Store, placement: Placement) -> None:
         status = self._status
         # The status is read first, so that a final phase is never stored before the last metrics.
@@ -193,6 +202,7 @@ class Writer:
         failure = None
         try:
             self._log.store(store, placement.rank)
+            self._write_failures(store)
         except OSError as error:
             failure = error  # The heartbeat may still get through, and report the problem.
         process["problems"] = status.problems.entries()

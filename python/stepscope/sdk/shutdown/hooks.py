@@ -26,7 +26,9 @@ _ENDING_SECONDS = 20
 class OpenRun(Protocol):
     ending_thread: int | None
 
-    def end(self, phase: str, reason: str | None, urgent: bool) -> None: ...
+    def end(
+        self, phase: str, reason: str | None, urgent: bool, error: BaseException | None
+    ) -> None: ...
     def note_termination(self) -> None: ...
     def become_worker(self) -> None: ...
     def exit_record(self) -> ExitRecord | None: ...
@@ -94,7 +96,11 @@ class ShutdownHooks:
 
             # Before Python 3.13, a multiprocessing child skips `atexit`. It calls its finalizers
             # instead, while the exception that ends it is still being handled.
-            Finalize(None, lambda: self._end_all(*outcome_of(sys.exc_info()[1])), exitpriority=0)
+            Finalize(
+                None,
+                lambda: self._end_all(*outcome_of(sys.exc_info()[1]), error=sys.exc_info()[1]),
+                exitpriority=0,
+            )
         listening, self._pipe = os.pipe()
         os.set_blocking(self._pipe, False)
         start_thread("signals", self._listen, listening)
@@ -168,7 +174,7 @@ class ShutdownHooks:
         # Python keeps an uncaught exception here. One at an interactive prompt ended nothing.
         error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
         phase, reason = outcome_of(error) if error else ("ended", "its exit status is not known")
-        self._end_all(phase, reason)
+        self._end_all(phase, reason, error=error)
         self._finished, self._finished_at_exit = [], []
         reason = mask_message(reason or "")[:LONGEST_MESSAGE] if error else None
         records = [record for run in runs if (record := run.exit_record())]
@@ -177,9 +183,15 @@ class ShutdownHooks:
             with contextlib.suppress(Exception):
                 store_at_exit(records)
 
-    def _end_all(self, phase: str, reason: str | None, urgent: bool = False) -> None:
+    def _end_all(
+        self,
+        phase: str,
+        reason: str | None,
+        urgent: bool = False,
+        error: BaseException | None = None,
+    ) -> None:
         for run in list(self.runs):
-            run.end(phase, reason, urgent)
+            run.end(phase, reason, urgent, error)
 
     def _after_fork(self) -> None:
         """Removes the hooks in a forked child, such as a loader's, so that it ends no run."""

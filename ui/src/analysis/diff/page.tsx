@@ -76,6 +76,7 @@ function Changes({ answer }: { answer: Answer }) {
         )}
       </div>
       {table("sizes", "Batches that both servers ran")}
+      {table("holders", "Source lines at the peak")}
       {table("changes", "Scopes")}
       {table("ops")}
       {table("kernels")}

@@ -11,6 +11,7 @@ import { Card, type Figure, Stats } from "../../widgets/layout";
 import { Empty } from "../../widgets/states";
 import { pageOf } from "../page";
 import { MemoryChart } from "./chart";
+import { SnapshotView } from "./snapshot";
 
 /** A recorded allocator, or one memory space of a program as the compiler planned it. */
 interface Pool {
@@ -66,7 +67,9 @@ function figuresOf({ row, planned }: Pool): Figure[] {
     ["Peak", bytes("peak_bytes"), `at ${formatCell(row.peak_time_ms, "ms")}`],
     ["Capacity", bytes("capacity_bytes"), used],
     ["Fragmentation", formatCell(row.fragmentation, "fraction"), "at the peak"],
-    ["Growth", bytes("growth_bytes"), period],
+    row.reserved_bytes === null
+      ? ["Growth", bytes("growth_bytes"), period]
+      : ["Reserved", bytes("reserved_bytes"), "at the end"],
   ];
 }
 
@@ -84,6 +87,14 @@ function PoolView({ answer, pool }: { answer: Answer; pool: Pool }) {
     const link = linkToTime(text(row, "host"), num(point, "time_ms"), num(point, "time_ms"));
     if (link) go(link);
   };
+  if (rowsOf(answer, "history").some(pool.includes)) {
+    return (
+      <>
+        <Stats figures={figuresOf(pool)} />
+        <SnapshotView answer={answer} allocator={row} includes={pool.includes} />
+      </>
+    );
+  }
   return (
     <>
       <Stats figures={figuresOf(pool)} />

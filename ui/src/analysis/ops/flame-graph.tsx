@@ -3,7 +3,7 @@ import { useMemo } from "preact/hooks";
 import { num, text } from "../../api/rows";
 import type { Row } from "../../api/types";
 import { highestFirst } from "../../base/collections";
-import { formatMs, formatPercent } from "../../base/format";
+import { formatBytes, formatMs, formatPercent } from "../../base/format";
 import { useSize } from "../../base/hooks";
 import { go, linkHere, type Patch, useParams } from "../../routing/route";
 import { eventColor } from "../../theme/colors";
@@ -15,38 +15,42 @@ const ROW_HEIGHT = 30;
 interface Frame {
   name: string;
   stack: string[];
-  ms: number;
+  amount: number;
   children: Map<string, Frame>;
 }
 
-function treeOf(stacks: readonly Row[]): Frame {
-  const root: Frame = { name: "All", stack: [], ms: 0, children: new Map() };
+function treeOf(stacks: readonly Row[], column: string): Frame {
+  const root: Frame = { name: "All", stack: [], amount: 0, children: new Map() };
   for (const row of stacks) {
-    const ms = num(row, "self_ms");
+    const amount = num(row, column);
     let frame = root;
-    root.ms += ms;
+    root.amount += amount;
     for (const name of text(row, "stack").split(";")) {
       const child = frame.children.get(name) ?? {
         name,
         stack: [...frame.stack, name],
-        ms: 0,
+        amount: 0,
         children: new Map(),
       };
       frame.children.set(name, child);
-      child.ms += ms;
+      child.amount += amount;
       frame = child;
     }
   }
   return root;
 }
 
-/** A click on a frame zooms to it. The last frame of a stack is an op, which a click chooses. */
-export function FlameGraph(props: { stacks: readonly Row[]; opOf: (stack: string[]) => Patch }) {
+/**
+ * A click on a frame zooms to it. With `opOf`, the stacks are of time and end in an op, which a
+ * click chooses. Without it, they are of memory.
+ */
+export function FlameGraph(props: { stacks: readonly Row[]; opOf?: (stack: string[]) => Patch }) {
+  const { opOf } = props;
   const params = useParams();
   const find = (params.find ?? "").toLowerCase();
   const theme = useTheme();
   const { ref, width } = useSize();
-  const root = useMemo(() => treeOf(props.stacks), [props.stacks]);
+  const root = useMemo(() => treeOf(props.stacks, opOf ? "self_ms" : "bytes"), [props.stacks]);
   const zoomPath = [root];
   for (const name of params.frame?.split(";") ?? []) {
     const next = zoomPath.at(-1)?.children.get(name);
@@ -55,7 +59,7 @@ export function FlameGraph(props: { stacks: readonly Row[]; opOf: (stack: string
   const boxes: JSX.Element[] = [];
   let deepest = 0;
   const add = (frame: Frame, x: number, size: number, depth: number) => {
-    const isOp = frame.children.size === 0;
+    const isOp = opOf !== undefined && frame.children.size === 0;
     const dim = depth < zoomPath.length - 1 || !frame.name.toLowerCase().includes(find);
     deepest = Math.max(deepest, depth);
     boxes.push(
@@ -69,14 +73,12 @@ export function FlameGraph(props: { stacks: readonly Row[]; opOf: (stack: string
           width: Math.max(1, size - 1),
           background: eventColor(frame.name, isOp ? "compute" : null, theme),
         }}
-        onClick={() =>
-          go(linkHere(isOp ? props.opOf(frame.stack) : { frame: frame.stack.join(";") }))
-        }
+        onClick={() => go(linkHere(isOp ? opOf(frame.stack) : { frame: frame.stack.join(";") }))}
         {...withTip(() => ({
           title: frame.name,
           lines: [
-            ["Time", formatMs(frame.ms)],
-            ["Of all", formatPercent(frame.ms / root.ms)],
+            opOf ? ["Time", formatMs(frame.amount)] : ["Memory", formatBytes(frame.amount)],
+            ["Of all", formatPercent(frame.amount / root.amount)],
           ],
           note: isOp ? "Click to choose this op." : "Click to zoom.",
         }))}
@@ -86,8 +88,8 @@ export function FlameGraph(props: { stacks: readonly Row[]; opOf: (stack: string
     );
   };
   const descend = (frame: Frame, x: number, size: number, depth: number) => {
-    for (const child of highestFirst(frame.children.values(), ({ ms }) => ms)) {
-      const part = (child.ms / frame.ms) * size;
+    for (const child of highestFirst(frame.children.values(), ({ amount }) => amount)) {
+      const part = (child.amount / frame.amount) * size;
       if (!(part >= 1)) break;
       add(child, x, part, depth);
       descend(child, x, part, depth + 1);

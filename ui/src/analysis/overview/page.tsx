@@ -70,11 +70,38 @@ function Headline({ summary }: { summary: Row }) {
 
 function Overview({ report }: { report: Answer }) {
   const summary = rowsOf(report, "summary")[0] ?? {};
+  const dumps = num(summary, "dumps") > 0 && (
+    <>
+      <div class="toolbar">
+        <a class="button" href={linkTo("memory")}>
+          Memory over time
+        </a>
+        <a class="button" href={linkTo("hang")}>
+          Who waits for whom
+        </a>
+      </div>
+      <AnswerTable
+        answer={report}
+        table="holders"
+        note={`At the peak of ${formatCell(summary.peak_bytes, "bytes")}.`}
+      />
+    </>
+  );
+  if (num(summary, "hosts") === 0) {
+    return (
+      <>
+        <Caveats caveats={report.caveats} />
+        <Verdict report={report} />
+        {dumps}
+      </>
+    );
+  }
   return (
     <>
       <Headline summary={summary} />
       <Caveats caveats={report.caveats} />
       <Verdict report={report} />
+      {dumps}
       <AnswerTable
         answer={report}
         table="kinds"

@@ -8,6 +8,7 @@ import { Finding } from "./finding";
 
 function headline(verdict: string, findings: readonly Row[]): string {
   const high = findings.filter((finding) => finding.severity === "high").length;
+  if (verdict === "failing") return "Failing: the job hangs, or its memory ends it or will";
   if (verdict === "slow") return `Slow: ${plural(high, "cause")} worth fixing first`;
   if (verdict === "healthy")
     return "Healthy: nothing that was checked would gain a tenth of the step";
@@ -30,7 +31,15 @@ export function Verdict({ report }: { report: Answer }) {
   return (
     <section class={`card verdict ${verdict}`} aria-label="Verdict">
       <header>
-        <Icon name={verdict === "slow" ? "warning" : verdict === "healthy" ? "check" : "info"} />
+        <Icon
+          name={
+            ["slow", "failing"].includes(verdict)
+              ? "warning"
+              : verdict === "healthy"
+                ? "check"
+                : "info"
+          }
+        />
         <h2>{headline(verdict, findings)}</h2>
         <a href={linkTo("diagnose")}>What was checked</a>
       </header>

@@ -1,0 +1,1 @@
+"""Stores what explains a job that stalls or runs out of memory."""
