@@ -11,8 +11,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from inputs import made
 from measure import PROGRAM, ROOT, SAMPLES, WORK, Contender, ask, check, race
+from scale import made
 
 FAULTS = ["skipped", "reordered", "mis-sized", "sleeping", "stopped", "killed"]
 HARMLESS = ["checkpoint", "none"]
@@ -24,12 +24,12 @@ def repeat_history(sample: Path, size: float, path: Path) -> None:
     snapshot = pickle.loads(content)
     entries = snapshot["device_traces"][0]
     span = entries[-1]["time_us"] - entries[0]["time_us"] + 1
-    copies = range(round(size / len(content) * 1.12))
+    copies = range(round(size / len(content)))
     snapshot["device_traces"][0] = [
         entry
         | {
             "time_us": entry["time_us"] + copy * span,
-            "addr": entry["addr"] + 0,
+            "addr": entry["addr"],
             "frames": list(entry["frames"]),
         }
         for copy in copies

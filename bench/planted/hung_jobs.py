@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch._inductor.codecache  # A dump with stacks would import it in every process.
 from torch import distributed
 
 import stepscope

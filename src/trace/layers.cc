@@ -56,7 +56,8 @@ uint64_t KeyOf(const Trace& trace, const Label& label) {
 
 // Without operators, only attention's kernels say which way a pass goes. Between two that differ,
 // the backward pass has two products for each of the forward pass's.
-void FindBackwardPasses(const Trace& trace, const Work& work, std::span<const uint32_t> items, std::vector<Call>& calls) {
+void FindBackwardPasses(const Trace& trace, const Work& work, std::span<const uint32_t> items,
+                        std::vector<Call>& calls) {
   bool backward = false;
   std::vector<Call*> products;  // Since the last attention.
   for (Call& call : calls) {
@@ -65,7 +66,8 @@ void FindBackwardPasses(const Trace& trace, const Work& work, std::span<const ui
     if (call.part != LayerPart::kAttention || products.empty()) continue;
     const bool goes_back = NamesBackwardPass(trace.label(work.event[items[call.index]]).name);
     const size_t turn = products.size() * (goes_back ? 1 : 2) / 3;
-    for (size_t i = turn; goes_back != backward && i < products.size(); ++i) products[i]->backward = goes_back;
+    for (size_t i = turn; goes_back != backward && i < products.size(); ++i)
+      products[i]->backward = goes_back;
     backward = goes_back;
     products.clear();
   }

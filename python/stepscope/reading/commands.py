@@ -339,7 +339,7 @@ class Analyses(ABC):
         Tables: programs, allocators, spaces, buffers, curve, live, use, steps, holders, stacks,
           kinds, annotations, pins, history.
         filter: Only programs and allocators with this text, in any case, in their name.
-        at: For a snapshot, list what is alive at this time, such as 35ms, and not at the peak.
+        at: For a snapshot, list what is alive at this time, such as 35.2, and not at the peak.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
         phase: Only steps in this phase.

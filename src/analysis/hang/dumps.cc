@@ -131,7 +131,14 @@ Failure DescribeHang(const Dumps& dumps, const Hang& hang) {
         "Look at what they share, such as storage or the network. `stepscope hang --table threads` "
         "has their stacks.";
   } else {
-    return {.evidence = "No rank waits for another, so these dumps show no hang."};
+    const bool lists_ranks = std::ranges::any_of(
+        dumps.groups, [](const auto& entry) { return !entry.second.ranks.empty(); });
+    return {.evidence =
+                fmt::format("No rank waits for another, so these dumps show no hang.{}",
+                            lists_ranks ? ""
+                                        : fmt::format(" They do not give the job's size: if it had "
+                                                      "more than {} ranks, look at the rest.",
+                                                      dumps.ranks.size()))};
   }
   return failure;
 }

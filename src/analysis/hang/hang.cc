@@ -107,6 +107,10 @@ Table WaitsTable(const hang::Dumps& dumps, const hang::Hang& found) {
     std::vector<int64_t> suspects = wait.waiting;
     suspects.insert(suspects.end(), awaited.begin(), awaited.end());
     std::erase_if(suspects, [&](int64_t rank) { return !blamed.contains(rank); });
+    // The SDK records where the thread is, and not where the call was made.
+    uint32_t stack = wait.call->stack;
+    const auto& threads = dumps.ranks.at(wait.waiting[0]).threads;
+    if (dumps.stacks[stack].function.empty() && !threads.empty()) stack = threads[0].second;
     return WaitRow{*wait.call,
                    wait.depth,
                    wait.waiting.size(),
@@ -114,7 +118,7 @@ Table WaitsTable(const hang::Dumps& dumps, const hang::Hang& found) {
                    hang::RanksText(awaited),
                    hang::RanksText(suspects),
                    dumps.groups.at(wait.call->group).description,
-                   &dumps.stacks[wait.call->stack]};
+                   &dumps.stacks[stack]};
   }));
 }
 

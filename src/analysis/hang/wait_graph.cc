@@ -99,7 +99,10 @@ class RootFinder {
         }
       }
     }
-    for (const Wait& wait : waits_.list) BlameUnfinished(wait);
+    for (const Wait& wait : waits_.list) {
+      BlameUnfinished(wait);
+      BlameNewSize(wait);
+    }
     for (const std::vector<size_t>& cycle : ClosedCycles(edges, reversed)) BlameCycle(cycle);
     // A rank may lack a dump for many reasons, so it is named only if nothing else explains the
     // hang.
@@ -159,6 +162,26 @@ class RootFinder {
             fmt::format("never finished {}, although other members did. That points at its device.",
                         CallText(dumps_, *wait.call)));
     }
+  }
+
+  // Gloo aborts the rank that is sent more than it expects, so the sender's is the only dump.
+  void BlameNewSize(const Wait& wait) {
+    const RecordedCall& call = *wait.call;
+    if (wait.waiting.size() != 1 || wait.awaited.size() != 1 ||
+        dumps_.ranks.contains(wait.awaited[0]))
+      return;
+    std::vector<std::string_view> earlier;
+    for (const RecordedCall& each : dumps_.ranks.at(wait.waiting[0]).calls) {
+      if (each.group == call.group && each.name == call.name && each.sequence < call.sequence)
+        earlier.push_back(each.arguments);
+    }
+    if (earlier.size() < 3 || earlier[0] == call.arguments ||
+        std::ranges::count(earlier, earlier[0]) < std::ssize(earlier))
+      return;
+    Blame(wait.waiting[0], "mismatch", &call,
+          fmt::format("called {} as number {} of group {}, where it had always given {}. Rank {} "
+                      "then left no dump.",
+                      FormText(call), call.sequence, call.group, earlier[0], wait.awaited[0]));
   }
 
   // The fault is with those who broke their own habit or, failing that, with the smaller of two

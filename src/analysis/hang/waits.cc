@@ -83,6 +83,7 @@ class WaitFinder {
         if (dumps_.groups.at(name).ranks.empty()) groups_[name].members.push_back(rank);
       }
     }
+    AddUnlistedMembers(size);
     for (int64_t rank = 0; rank < size; ++rank)
       found_.all_ranks.insert(found_.all_ranks.end(), rank);
     const auto is_world = [](const auto& entry) {
@@ -91,6 +92,29 @@ class WaitFinder {
     const auto world = std::ranges::find_if(dumps_.groups, is_world);
     if (world != dumps_.groups.end() && world->second.ranks.empty())
       groups_[world->first].members.assign(found_.all_ranks.begin(), found_.all_ranks.end());
+  }
+
+  // A rank that left no dump is taken to be in the groups that are smaller than the others. If one
+  // of those has a single member and no rank is known to be missing, then the last rank is.
+  void AddUnlistedMembers(int64_t& size) {
+    constexpr size_t kMostMissing = 64;
+    std::vector<Group*> unlisted;
+    size_t largest = 0;
+    for (const auto& [name, group] : dumps_.groups) {
+      if (!group.ranks.empty() || group.description == "default_pg" ||
+          groups_[name].members.empty())
+        continue;
+      largest = std::max(largest, unlisted.emplace_back(&groups_[name])->members.size());
+    }
+    std::vector<int64_t> missing;
+    for (int64_t rank = 0; rank < size && missing.size() < kMostMissing; ++rank) {
+      if (!dumps_.ranks.contains(rank)) missing.push_back(rank);
+    }
+    for (Group* group : unlisted) {
+      if (group->members.size() == largest) continue;
+      if (missing.empty() && group->members.size() == 1) missing.push_back(size++);
+      group->members.insert(group->members.end(), missing.begin(), missing.end());
+    }
   }
 
   void FindProgress() {

@@ -17,8 +17,10 @@ def flight_record() -> dict[str, Any]:
     entries: list[dict[str, Any]] = []
     for name in ("_dump_fr_trace", "_dump_nccl_trace"):
         if hasattr(native, name):
+            # To name its frames, PyTorch would import its compiler, which takes seconds.
             with frameworks.outside_cuda_graphs():
-                entries += pickle.loads(getattr(native, name)()).get("entries", [])
+                record = getattr(native, name)(includeCollectives=True, includeStackTraces=False)
+            entries += pickle.loads(record).get("entries", [])
     entries.sort(key=lambda entry: entry["time_created_ns"])
     # Gloo's own record does not list a group's members.
     world = cluster.distributed_c10d._world
