@@ -146,13 +146,10 @@ def planted_hangs() -> bool:
             right[source, str(case["fault"])] += named == truth
             if named != truth:
                 print(f"  {source} names {named}: {case}")
-    print(
-        f"\nPlanted hangs, SEED={seed}\n\n| Fault | Jobs | Right from the run | Right from raw dumps |\n|---|---|---|---|"
-    )
-    for fault in FAULTS + HARMLESS:
-        print(
-            f"| {fault} | {7 if fault in FAULTS else 3} | {right['job', fault]} | {right['raw', fault]} |"
-        )
+    print(f"\nPlanted hangs, SEED={seed}\n")
+    print("| Fault | Jobs | Right from the run | Right from raw dumps |\n|---|---|---|---|")
+    for fault, jobs in Counter(str(case["fault"]) for case in cases).items():
+        print(f"| {fault} | {jobs} | {right['job', fault]} | {right['raw', fault]} |")
     return all(
         [
             check(

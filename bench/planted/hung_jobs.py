@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ def train(case: dict[str, Any], rank: int, run: Any) -> None:
     pair = [distributed.new_group(ranks, timeout=limit) for ranks in ([0, 1], [2, 3])][rank // 2]
     for step in range(STEPS):
         fault = case["fault"] if (step, rank) == (FAULTY_STEP, case["rank"]) else None
-        calls = [
+        calls: list[Callable[[int], object]] = [
             lambda size: distributed.all_reduce(torch.ones(size), group=pair),
             lambda size: distributed.all_reduce(torch.ones(4 * size)),
             lambda size: distributed.all_gather(

@@ -13,7 +13,7 @@ FORMS = ["pickle", "json", "active"]
 
 
 def grid():
-    """Two rows of four ranks, which have made three rounds of calls in their row and their column."""
+    """Two rows of four ranks, after three rounds of calls in their row and their column."""
     rows = {f"row{i}": list(range(4 * i, 4 * i + 4)) for i in range(2)}
     columns = {f"column{i}": [i, i + 4] for i in range(4)}
     job = Job(8, **rows, **columns)

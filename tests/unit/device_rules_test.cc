@@ -45,7 +45,7 @@ TEST(UnfusedOps, AreNotAlsoLowUtilization) {
 
 TEST(UnfusedOps, AreUncheckedIfMostKernelsHaveNoOperator) {
   OpRow bare = TimedOp("kernel_7", 50);
-  bare.key.category = "kernel";
+  bare.key.framework_op.clear();
   EXPECT_EQ(Outcome("unfused-ops", {Steady()}, {bare, TimedOp("mm", 49)}), "unchecked");
   EXPECT_EQ(Outcome("unfused-ops", {Steady()}, {bare, TimedOp("mm", 51)}), "clear");
 }

@@ -106,7 +106,7 @@ bool Says(std::string_view code, const HostFacts& host, std::string_view words) 
 }
 
 OpRow TimedOp(const std::string& name, double ms, double efficiency) {
-  return {.key = {.name = name},
+  return {.key = {.name = name, .framework_op = name},
           .total = {.count = 1,
                     .self = Ms(ms),
                     .in_typical_steps = Ms(ms),

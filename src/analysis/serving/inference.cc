@@ -146,7 +146,7 @@ Command DeclareInference() {
           .tables = {kLatency.spec(), kRequests.spec(), kBatches.spec(), KindsSpec(), SizesSpec()},
           .work = Start<Inference>,
           .reads = WithArguments,
-          .screen = {.preferred = {"kinds", "sizes"}}};
+          .screen = {.defaults = {{"top", "30"}}, .preferred = {"kinds", "sizes"}}};
 }
 
 }  // namespace stepscope

@@ -97,7 +97,7 @@ class Recorder:
                 raise failure
         self._failures = FailureWatch(status, options.stall_timeout, self.writer.flush)
         self._watcher = start_thread("watcher", self._watch)
-        # The watcher may itself block on a device that has hung, so stalls have a thread of their own.
+        # The watcher may block on a device that has hung, so stalls have a thread of their own.
         self._stall_watcher = start_thread("stalls", self._watch_for_stalls)
         with self.problems.catching_bugs():
             HOOKS.add(self)

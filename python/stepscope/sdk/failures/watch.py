@@ -90,7 +90,7 @@ class FailureWatch:
         fails = error is not None and not isinstance(error, KeyboardInterrupt)
         if status.placement.world_size == 1 or not (fails or is_stuck):
             return None
-        threads = (
+        threads: list[dict[str, Any]] = (
             [{"name": "MainThread", "frames": stacks.of_error(error)}]
             if error
             else stacks.of_threads()
