@@ -67,8 +67,8 @@ class GraphDraft {
   HashMap<EventId, uint32_t> arrival_of;
   std::map<TrackId, uint32_t> lane_of_track;  // A stream's first lane, or a thread's only one.
 
-  TaskId TaskOf(TaskId parent, LabelId label, bool on_host, bool is_work);
-  uint32_t AddLane(TrackId track, uint32_t device, bool on_host);
+  TaskId TaskOf(TaskId parent, LabelId id, bool on_host, bool is_work);
+  uint32_t AddLane(TrackId id, uint32_t device, bool on_host);
   NodeId AddNode(uint32_t lane, Node node);
 
   const Node& node(NodeId id) const { return graph.nodes[id]; }

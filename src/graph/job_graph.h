@@ -90,7 +90,7 @@ class JobGraph {
 
   void AddMeetings(JobArrivals arrivals, const Matching& matching);
   void OrderStints();
-  void Dissolve(uint32_t meeting);
+  void Dissolve(uint32_t index);
   uint32_t MeetingOf(NodeRef ref) const;
 
   std::vector<HostGraph> hosts_;

@@ -111,6 +111,7 @@ class Transformer {
   void Place(size_t group, std::vector<LayerPlace>& places) const {
     const size_t projections = CountProjections();
     std::vector<size_t> starts;
+    starts.reserve(layers() + 1);
     for (size_t layer = 0; layer < layers(); ++layer) starts.push_back(StartOf(layer, projections));
     const size_t end = EndOfLast(starts.back());
     starts.push_back(end);

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from support.counters import counted
+from support.dumps import Job
 from support.hlo import Program
 from support.inference import server
 from support.kineto import Trace
@@ -74,11 +75,31 @@ def specialized(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def hung(tmp_path_factory):
+    """The name is a process group's."""
+    folder = tmp_path_factory.mktemp("hung")
+    Job(3, **{NAME: [0, 1]}).call(range(3)).call([0], group=NAME, done=False).write(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def layered(tmp_path_factory):
+    """The name is that of the scope around a model's layers, less what XLA's names are split at."""
+    program, outer = Program(), re.sub(r"[;()\[\]]", "", NAME)
+    for layer in range(4):
+        scope = f"{outer}/layers_{layer}"
+        program.add(f"op.{layer}", "add", "f32 8", program.parameter("f32 8"), scope=scope)
+    space = program.on_gpu({f"op.{layer}": [5] for layer in range(4)})
+    return space.write(tmp_path_factory.mktemp("layered"))
+
+
 # No column of `collectives` holds text that a profile chooses.
 @pytest.mark.parametrize("analysis", [name for name in plain_analyses() if name != "collectives"])
-def test_analyses(folder, specialized, analysis):
+def test_analyses(folder, specialized, hung, layered, analysis):
     """A caveat shows the name in every answer, so it is looked for in the tables."""
-    showing = [path for path in (folder, specialized) if "DROP" in str(ask(analysis, path).tables)]
+    paths = {"hang": [hung], "layers": [layered]}.get(analysis, [folder, specialized])
+    showing = [path for path in paths if "DROP" in str(ask(analysis, path).tables)]
     assert showing
     for path in showing:
         check_inert(analysis, path)

@@ -67,7 +67,7 @@ TEST(Nesting, AChildNeedsItsMiddleInsideTheParent) {
   }
 }
 
-size_t UntimedWithStrayAt(double time, Conventions conventions) {
+size_t UntimedWithStrayAt(double time, const Conventions& conventions) {
   TestTrace test(conventions);
   const TrackId thread = test.Thread();
   for (int i = 0; i < 20; ++i) test.Add(thread, i, 0.5, {"usual"});

@@ -7,7 +7,7 @@
 
 namespace stepscope {
 
-TestTrace::TestTrace(Conventions conventions) {
+TestTrace::TestTrace(const Conventions& conventions) {
   builder_.conventions() = conventions;
   builder_.trace().host = "host";
 }

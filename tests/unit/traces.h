@@ -19,7 +19,7 @@ class TestTrace {
   // Identifies an event until Finish, which renumbers them.
   using Handle = uint32_t;
 
-  explicit TestTrace(Conventions conventions = {});
+  explicit TestTrace(const Conventions& conventions = {});
 
   // Each of these adds a new track.
   TrackId Thread();

@@ -320,9 +320,9 @@ class CycleFinder {
         timer.Of({end, cycle.window.end}, &outcome.other_in_gaps);
       if (const std::optional<TimeRange> gap = InputGapElsewhere(i)) {
         const double next_steps = timer.Of(GapAfter(trace_.steps[steps_[i]]))[kInput];
-        cycle.parts[kInput] =
-            std::max(0.0, cycle.parts[kInput] - next_steps) + timer.Of(*gap)[kInput];
-        if (column == 0) facts_.input_moved = true;
+        const double own = timer.Of(*gap)[kInput];
+        cycle.parts[kInput] = std::max(0.0, cycle.parts[kInput] - next_steps) + own;
+        if (column == 0 && own + next_steps > 0) facts_.input_moved = true;
       }
       if (i < replayed_.cycles) replayed.cycles.push_back(cycle.window);
     }

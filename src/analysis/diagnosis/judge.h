@@ -42,7 +42,7 @@ std::vector<std::string_view> FixableCodes();
 
 // Runs every rule, and replays each finding's fix. Rules with one of the `wanted` codes report
 // their cause however small it is.
-Judgement Judge(JobFacts job, const std::vector<UnprofiledSteps>& unprofiled, Caveats& caveats,
+Judgement Judge(JobFacts facts, const std::vector<UnprofiledSteps>& unprofiled, Caveats& caveats,
                 std::span<const std::string> wanted = {});
 
 // Adds one change to another. The time that the two take out of a cycle must not be the same time.

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/common/names.h"
 #include "base/error.h"
@@ -41,7 +42,8 @@ Scale::Scale(std::string_view text) : text_(text) {
   factor_ = ParseNumber<double>(text.substr(equals + 1)).value_or(-1);
   if (!IsAnyOf(kind_, {"kernel", "op", "scope", "range", "class"}))
     refuse("a selector that starts with kernel:, op:, scope:, range: or class:");
-  if (!(factor_ >= 0 && factor_ <= kLargestFactor)) refuse("a factor from 0 to 1000, such as 0.5");
+  if (std::isnan(factor_) || factor_ < 0 || factor_ > kLargestFactor)
+    refuse("a factor from 0 to 1000, such as 0.5");
   if (is_class() && !ClassNamed(glob_)) refuse("the class compute, communication or copy");
   // Many names hold brackets, so a glob is also tried with those standing for themselves.
   patterns_ = {glob_};

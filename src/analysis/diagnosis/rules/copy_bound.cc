@@ -15,7 +15,7 @@ Doubt FindCopyBound(JobFacts& job) {
   const OpRow* top = job.TopOp(Activity::kCopy);
   const bool mostly_staging = host.staging > cost.mean / 2;
   const double top_time = top == nullptr ? 0 : TimeOf(*top, Activity::kCopy);
-  const bool named = !mostly_staging && top_time > cost.mean * kNamedOpShare;
+  const bool named = top != nullptr && !mostly_staging && top_time > cost.mean * kNamedOpShare;
   const bool offloads = named && top->key.category == "copy-done";
   const bool to_pin = host.setup.copies_pageable || !host.setup.copies_pinned;
   std::string advice = ByFramework(

@@ -4,6 +4,7 @@ import { groupBy } from "../../base/collections";
 import { AnswerTable } from "../../table/table";
 import { Icon } from "../../widgets/icons";
 import { Card, Prose } from "../../widgets/layout";
+import { Empty } from "../../widgets/states";
 import { pageOf } from "../page";
 
 const MOST_IN_A_COLUMN = 8;
@@ -56,6 +57,13 @@ function Chain({ waits, suspects }: { waits: readonly Row[]; suspects: readonly 
 function Hang({ answer }: { answer: Answer }) {
   const [summary] = rowsOf(answer, "summary");
   const [waits, suspects] = [rowsOf(answer, "waits"), rowsOf(answer, "suspects")];
+  if (waits.length + suspects.length + rowsOf(answer, "threads").length === 0) {
+    return (
+      <Empty title={text(summary, "verdict")}>
+        <Prose>{text(summary, "advice")}</Prose>
+      </Empty>
+    );
+  }
   return (
     <>
       <section class={summary?.hung ? "card verdict failing" : "card verdict"} aria-label="Verdict">
