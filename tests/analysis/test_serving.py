@@ -174,3 +174,31 @@ def test_diff_compares_batches_of_one_kind_and_size(tmp_path):
     answer = ask("diff", quiet, other)
     assert (answer.summary[0]["change"], "batches-differ" in answer.caveats) == (None, True)
     assert "kind and size" in refusal("diff", quiet, other, "--fail-above", "5%")
+
+
+@pytest.mark.parametrize(
+    ("name", "code"), [("garbage_collect", "host-gap"), ("load_batch", "input-bound"), (None, None)]
+)
+def test_a_pause_between_prefills_is_idle_only_if_nothing_explains_it(tmp_path, name, code):
+    server = Server()
+    for _ in range(8):
+        server.step(prompts=2, tokens=1000, scale=10).idle(50_000)
+        if name:
+            server.traces[0].add("user_annotation", name, server.host - 50_000, 50_000)
+    answer = ask("diagnose", server.write(tmp_path))
+    costs = {row["code"]: row["cost_ms"] for row in answer.findings if row["severity"] == "high"}
+    assert costs == ({code: pytest.approx(50, rel=0.15)} if code else {})
+
+
+def test_two_markers_around_one_step_are_one_step_however_far_apart_they_start(tmp_path):
+    server = Server(engine="sglang")
+    for _ in range(4):
+        start = server.host
+        server.idle(20_000)
+        server.step(prompts=2, tokens=1000, scale=10)
+        outer = "execute_context_2(2000)_generation_0(0)"
+        server.traces[0].add("user_annotation", outer, start, server.host - start + 1)
+        server.host += 2
+    answer = ask("steps", server.write(tmp_path))
+    assert column(answer.steps, "kind") == ["prefill"] * 4
+    assert "durations-clipped" not in str(answer.document)

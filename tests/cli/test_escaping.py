@@ -85,10 +85,10 @@ def hung(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def layered(tmp_path_factory):
-    """The name is that of the scope around a model's layers, less what XLA's names are split at."""
+    """The name is that of a stack of layers, less what XLA's names are split at."""
     program, outer = Program(), re.sub(r"[;()\[\]]", "", NAME)
     for layer in range(4):
-        scope = f"{outer}/layers_{layer}"
+        scope = f"{outer}_{layer}"
         program.add(f"op.{layer}", "add", "f32 8", program.parameter("f32 8"), scope=scope)
     space = program.on_gpu({f"op.{layer}": [5] for layer in range(4)})
     return space.write(tmp_path_factory.mktemp("layered"))

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 
+#include "base/intervals.h"
 #include "import/common/serving.h"
 #include "trace/passes/draft.h"
 
@@ -27,8 +28,29 @@ bool AllAreNew(const std::vector<Step>& steps, size_t first) {
   return true;
 }
 
+// When a device works, or the loop does something that is known not to be a wait for requests.
+// Python frames are left out, because a scheduler's own functions are often named like a loader's.
+IntervalSet TimesAtWork(const Trace& trace) {
+  std::vector<TimeRange> times;
+  for (const Device& device : trace.devices) {
+    for (size_t item = 0; item < device.work.size(); ++item)
+      times.push_back(trace.events.time(device.work.event[item]));
+  }
+  ForEachEvent(trace, TrackKind::kThread, [&](const Track& track, EventId event) {
+    const Label& label = trace.label(event);
+    const bool is_loader = label.activity == Activity::kInput && label.role != Role::kPythonFrame &&
+                           trace.events.duration[event] > kShortestIdleTime / 2;
+    if (track.drives &&
+        (is_loader || label.activity == Activity::kCompile || label.traits.builtin_operator ||
+         label.traits.collects_garbage || label.traits.saves_checkpoint))
+      times.push_back(trace.events.time(event));
+  });
+  return IntervalSet(std::move(times));
+}
+
 void FindIdleTime(Draft& draft) {
   std::vector<Step>& steps = draft.trace.steps;
+  std::optional<IntervalSet> at_work;
   uint64_t count = 0;
   for (size_t i = 0; i + 1 < steps.size(); ++i) {
     Step& step = steps[i];
@@ -37,7 +59,11 @@ void FindIdleTime(Draft& draft) {
     if (!step.gap || !step.batch || steps[i + 1].kind != kPrefill) continue;
     const bool call_ended = draft.trace.engine == Engine::kTransformers;
     const bool is_long = *step.gap > std::max(kShortestIdleTime, step.time.duration());
-    if (!call_ended && !(is_long && AllAreNew(steps, i + 1))) continue;
+    if (!call_ended) {
+      if (!is_long || !AllAreNew(steps, i + 1)) continue;
+      if (!at_work) at_work = TimesAtWork(draft.trace);
+      if (2 * at_work->Covered({step.time.end, step.cycle().end}) > *step.gap) continue;
+    }
     step.batch->idle_after = *step.gap;
     step.gap.reset();
     ++count;

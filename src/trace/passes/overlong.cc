@@ -155,9 +155,15 @@ void ClipOverlongEvents(Trace& trace, const std::vector<std::vector<EventId>>& m
   const bool operators_in_steps = has(Role::kStep) && has(Role::kOperator);
   Clipper clipper(trace);
   for (const std::vector<EventId>& on_thread : markers) {
-    std::map<std::string_view, std::vector<EventId>> by_kind;
-    for (const EventId marker : on_thread) by_kind[trace.label(marker).subject].push_back(marker);
-    for (const auto& [kind, list] : by_kind) clipper.ClipMarkers(list);
+    // Markers whose names start differently come from different places in the code, and may nest.
+    std::map<std::pair<std::string_view, std::string_view>, std::vector<EventId>> series;
+    for (const EventId marker : on_thread) {
+      const Label& label = trace.label(marker);
+      const std::string_view stem =
+          label.name.substr(0, label.name.find_first_of("0123456789#[_ "));
+      series[{label.subject, stem}].push_back(marker);
+    }
+    for (const auto& [key, list] : series) clipper.ClipMarkers(list);
   }
   for (const Track& track : trace.tracks) {
     if (track.kind == TrackKind::kStream) clipper.ClipStream(track);
