@@ -8,14 +8,31 @@ constexpr double kNamedOpShare = 0.05;
 // A CPU's copies are a part of its operators, so only about this share can be avoided.
 constexpr double kAvoidableOnCpu = 0.5;
 
+// The copy op with the most time, and its time in a cycle. Ops between steps are in no step's
+// figures, so one of those is taken only if it accounts for about all the copying.
+static std::pair<const OpRow*, double> TopCopy(const JobFacts& job, double copying) {
+  double cycles = 0;
+  for (const HostFacts& host : job.hosts)
+    cycles += static_cast<double>(host.cycles.size() * host.devices.size());
+  const OpRow* top = job.TopOp(Activity::kCopy);
+  const double top_time = top == nullptr ? 0 : TimeOf(*top, Activity::kCopy);
+  if (top_time > copying * kNamedOpShare) return {top, top_time};
+  for (const OpRow& op : job.ops) {
+    const double between = ToMs(op.total.self - op.total.in_typical_steps) / cycles;
+    const bool copies = op.total.activity == Activity::kCopy || op.key.category == "copy";
+    if (copies && std::abs(between - copying) < copying / 4)
+      return {&op, std::min(between, copying)};
+  }
+  return {nullptr, 0};
+}
+
 Doubt FindCopyBound(JobFacts& job) {
   const PartCost cost = job.LargestCost(kCopy);
   const HostFacts& host = *cost.host;
   if (!job.IsNotable(cost.mean)) return {};
-  const OpRow* top = job.TopOp(Activity::kCopy);
+  const auto [top, top_time] = TopCopy(job, cost.mean);
   const bool mostly_staging = host.staging > cost.mean / 2;
-  const double top_time = top == nullptr ? 0 : TimeOf(*top, Activity::kCopy);
-  const bool named = top != nullptr && !mostly_staging && top_time > cost.mean * kNamedOpShare;
+  const bool named = top != nullptr && !mostly_staging;
   const bool offloads = named && top->key.category == "copy-done";
   const bool to_pin = host.setup.copies_pageable || !host.setup.copies_pinned;
   std::string advice = ByFramework(

@@ -74,6 +74,15 @@ Doubt FindLaunchBound(JobFacts& job) {
   finding.is_choice = on_cpu && !job.IsHigh(finding.certain);
   finding.measurements.push_back({"work_items", host.work_items, Unit::kNumber});
   job.Claim(host, kLaunch);
+  // A graph also does away with the launches that kernels hide today, such as those beside a
+  // collective, which would otherwise keep compute from overlapping it. If the host was found to
+  // pause as well, the hidden time may be that and not launching.
+  const bool only_launches = std::ranges::all_of(job.findings, [&](const Finding& other) {
+    return &other == &finding || other.code == "exposed-communication";
+  });
+  if (only_launches && host.device_kind == DeviceKind::kGpu && host.work_items >= kManyLaunches &&
+      !host.setup.replays_graphs && host.longest_launch <= all / 2)
+    finding.fix.change.launching = 0;
   return {};
 }
 
