@@ -188,14 +188,21 @@ class WaitFinder {
     const NodeId own = FindOr(first_sent_, stretch.event, kNone);
     if (own == kNone) return false;
     const Node& node = draft_.node(own);
+    const DraftDevice& device = draft_.devices[draft_.graph.lanes[node.lane].device];
     if (node.part == kCopy && node.start < time.end && node.start >= time.start) {
-      if (node.previous != kNone && draft_.node(node.previous).end() > time.start)
-        Await(thread, stretch, {time.start, node.start}, {node.previous}, true);
+      // Its stream may itself have waited for another one, whose work then ends just before it.
+      const NodeId other = draft_.LastEnded(device.by_end, node.start);
+      const bool follows_other = other != kNone && draft_.work[other].sent <= time.start &&
+                                 node.start - draft_.node(other).end() <= kShortestWait;
+      std::vector<NodeId> before{node.previous};
+      if (follows_other && other != node.previous) before.push_back(other);
+      std::erase_if(before,
+                    [&](NodeId id) { return id == kNone || draft_.node(id).end() <= time.start; });
+      Await(thread, stretch, {time.start, node.start}, before, true);
       if (node.end() <= time.end + kShortestWait || time.end - node.start > kWakeUp)
         Await(thread, stretch, {node.start, time.end}, {own}, true);
       return true;
     }
-    const DraftDevice& device = draft_.devices[draft_.graph.lanes[node.lane].device];
     const NodeId last = draft_.LastEnded(device.by_end, time.end);
     if (last == kNone || draft_.node(last).end() <= time.start || last + kLongQueue > own)
       return false;

@@ -210,3 +210,21 @@ def test_a_change_that_selects_nothing_does_not_pass_for_no_gain(tmp_path):
 )
 def test_real_hosts_wait_for_their_devices(name, scale, least, most):
     assert least < predicted(SAMPLES / name, scale) < most
+
+
+def test_a_blocking_copy_waits_for_what_its_stream_waits_for(tmp_path):
+    """The host sits in the copy while a 30 ms collective runs on another stream."""
+    trace = Trace()
+    for step in range(5):
+        at = 40_100 * step
+        trace.step(step, at, 40_100)
+        trace.launch(at + 5)
+        trace.kernel(NCCL, at + 20, 30_000, stream=20)
+        trace.add("cuda_runtime", "hipStreamWaitEvent", at + 12, 1)
+        trace.launch(at + 15, "hipMemcpyWithStream")
+        trace.events[-1]["dur"] = 30_020
+        trace.kernel("Memcpy DtoD (Device -> Device)", at + 30_022, 5, category="gpu_memcpy")
+        trace.launch(at + 30_040)
+        trace.kernel("gemm", at + 30_050, 10_000)
+        trace.add("cuda_runtime", "cudaDeviceSynchronize", at + 30_055, 10_000)
+    assert predicted(trace.write(tmp_path), "class:communication=0") == near(10.1)
