@@ -1,5 +1,6 @@
 """Profiles of shapes that would make a careless reader slow, in each format."""
 
+import functools
 import json
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ class Span(NamedTuple):
     name: str
     start: int  # Microseconds.
     end: int
+    thread: int = 7  # Or a kernel's stream.
 
 
 # Takes an index and the count. Each range launches one kernel, 1 us after it starts.
@@ -30,6 +32,10 @@ SHAPES: dict[str, Callable[[int, int], tuple[Span, Span]]] = {
         Span(f"range{i % 7}x", 10 * i, 10 * (n + i)),
         Span(f"kernel{i % 7}", 10 * i + 5, 10 * (n + i)),
     ),
+    "threads": lambda i, n: (
+        Span(f"range{i % 7}x", 10 * i, 10 * i + 4, thread=100 + i % (n // 100)),
+        Span("gemm", 10 * i + 5, 10 * i + 9),
+    ),
 }
 Pairs = Iterator[tuple[int, tuple[Span, Span]]]
 
@@ -38,12 +44,12 @@ def _json(pairs: Pairs, path: Path) -> None:
     def event(category: str, span: Span, **args: int) -> str:
         place = 0 if category == "kernel" else 9
         time = {"ts": 10**9 + span.start, "dur": span.end - span.start}
-        known = {"ph": "X", "cat": category, "name": span.name, "pid": place, "tid": 7}
+        known = {"ph": "X", "cat": category, "name": span.name, "pid": place, "tid": span.thread}
         return json.dumps(known | time | {"args": args})
 
     events = []
     for number, (scope, kernel) in pairs:
-        launch = Span("cudaLaunchKernel", scope.start + 1, scope.start + 2)
+        launch = Span("cudaLaunchKernel", scope.start + 1, scope.start + 2, scope.thread)
         events += [
             event("user_annotation", scope),
             event("cuda_runtime", launch, correlation=number),
@@ -54,10 +60,12 @@ def _json(pairs: Pairs, path: Path) -> None:
 
 def _xplane(pairs: Pairs, path: Path) -> None:
     host, gpu = Plane("/host:CPU"), Plane("/device:GPU:0")
-    thread, stream = host.message.lines.add(name="python"), gpu.message.lines.add(name="Stream #7")
+    stream = gpu.message.lines.add(name="Stream #7")
+    thread_of = functools.cache(lambda number: host.message.lines.add(name="python", id=number))
     ids: dict[str, int] = {}
     for number, (scope, kernel) in pairs:
         launch = Span("cuLaunchKernel", scope.start + 1, scope.start + 2)
+        thread = thread_of(scope.thread)
         for plane, line, span in (
             (host, thread, scope),
             (host, thread, launch),
@@ -77,15 +85,16 @@ def _sqlite(pairs: Pairs, path: Path) -> None:
     strings = {"cudaLaunchKernel": 0}
     tables = {
         "StringIds": "value, id",
-        "NVTX_EVENTS": "start, end, text, eventType",
-        "CUPTI_ACTIVITY_KIND_RUNTIME": "start, end, nameId, correlationId",
+        "NVTX_EVENTS": "start, end, text, eventType, globalTid",
+        "CUPTI_ACTIVITY_KIND_RUNTIME": "start, end, nameId, correlationId, globalTid",
         "CUPTI_ACTIVITY_KIND_KERNEL": "start, end, demangledName, correlationId",
     }
     ranges, launches, kernels = [], [], []
     for number, (scope, kernel) in pairs:
         name = strings.setdefault(kernel.name, len(strings))
-        ranges.append((1000 * scope.start, 1000 * scope.end, scope.name, 59))
-        launches.append((1000 * scope.start + 1000, 1000 * scope.start + 2000, 0, number))
+        ranges.append((1000 * scope.start, 1000 * scope.end, scope.name, 59, scope.thread))
+        launched = 1000 * scope.start + 1000
+        launches.append((launched, launched + 1000, 0, number, scope.thread))
         kernels.append((1000 * kernel.start, 1000 * kernel.end, name, number))
     contents: list[list[tuple[object, ...]]] = [
         [*strings.items()],

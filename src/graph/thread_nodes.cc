@@ -12,6 +12,8 @@ namespace {
 
 // Python frames and a runtime's inner events are kept from a hundredth of a cycle.
 constexpr Picos kShortestDetailDivisor = 100;
+// Cutting each of a device's threads at each of its pauses would take their product in nodes.
+constexpr size_t kMostThreadsCutAtPauses = 4;
 
 // The threads that run the training loop or send work, with the drivers first.
 std::vector<Thread> ChooseThreads(const GraphDraft& draft) {
@@ -157,17 +159,18 @@ class StretchFinder {
   std::vector<bool> wanted_;  // By label.
 };
 
-// Makes one thread's nodes. A node ends at each cut, and wherever the device's idle time changes
-// its part.
+// Makes one thread's nodes. A node ends at each cut. With `at_pauses`, it also ends wherever the
+// device's idle time changes its part. Without, it has the part that the device has at its end.
 class NodeCutter {
  public:
-  NodeCutter(GraphDraft& draft, const Thread& thread, std::vector<Picos> cuts)
+  NodeCutter(GraphDraft& draft, const Thread& thread, std::vector<Picos> cuts, bool at_pauses)
       : draft_(draft),
         thread_(thread),
         lane_(draft.AddLane(thread.track, thread.device, true)),
         idle_(draft.device_times[thread.device].idle),
         holes_(thread.holes),
-        cuts_(std::move(cuts)) {
+        cuts_(std::move(cuts)),
+        at_pauses_(at_pauses) {
     std::ranges::sort(cuts_);
   }
 
@@ -200,11 +203,13 @@ class NodeCutter {
       if (cut_ < cuts_.size()) end = std::min(end, cuts_[cut_]);
     }
     if (stretch.work == kHidden) {
-      const auto ended = [&](const IdleRange& idle) { return idle.time.end <= now_; };
+      const Picos at = at_pauses_ ? now_ : end - 1;
+      const auto ended = [&](const IdleRange& idle) { return idle.time.end <= at; };
       idle_ = {PartitionPointNear(idle_.begin(), idle_.end(), idle_.begin(), ended), idle_.end()};
-      const bool is_idle = !idle_.empty() && idle_.front().time.start <= now_;
+      const bool is_idle = !idle_.empty() && idle_.front().time.start <= at;
       if (is_idle) node.part = idle_.front().part;
-      if (!idle_.empty()) end = std::min(end, is_idle ? idle_[0].time.end : idle_[0].time.start);
+      if (at_pauses_ && !idle_.empty())
+        end = std::min(end, is_idle ? idle_[0].time.end : idle_[0].time.start);
     }
     node.duration = end - now_;
     node.unexplained = stretch.state == State::kSync && node.duration > kLongestLatency &&
@@ -219,6 +224,7 @@ class NodeCutter {
   std::span<const IdleRange> idle_;
   std::span<const Hole> holes_;
   std::vector<Picos> cuts_;
+  bool at_pauses_;
   size_t cut_ = 0;
   Picos now_ = 0;
 };
@@ -247,8 +253,11 @@ void AddThreads(GraphDraft& draft) {
   for (const DraftEdge& edge : draft.edges) {
     if (edge.from == kNone) by_thread[edge.from_place.thread].push_back(edge.from_place.time);
   }
-  for (const Thread& thread : threads)
-    NodeCutter(draft, thread, std::move(by_thread[thread.track])).Run();
+  std::vector<size_t> threads_of_device(draft.devices.size());
+  for (const Thread& thread : threads) {
+    const bool at_pauses = ++threads_of_device[thread.device] <= kMostThreadsCutAtPauses;
+    NodeCutter(draft, thread, std::move(by_thread[thread.track]), at_pauses).Run();
+  }
 }
 
 }  // namespace stepscope::graph

@@ -312,14 +312,18 @@ bool Comparison::FindStragglersByTurns() {
   const auto count = static_cast<double>(steps_.size());
   std::vector<Stall> stalls;
   std::map<size_t, double> by_member;
-  double total = 0;
   double waiting = 0;
+  for (size_t step = 0; step < steps_.size(); ++step) {
+    for (size_t i = 0; i < members_.size(); ++i)
+      waiting += PartsOf(step, i)[kWaiting] / count / static_cast<double>(members_.size() - 1);
+  }
+  if (!job_.IsNotable(waiting)) return false;
+  double total = 0;
   for (size_t step = 0; step < steps_.size(); ++step) {
     const Sample usual = Usual(step, SIZE_MAX);
     double longest = 0;
     for (size_t i = 0; i < members_.size(); ++i) {
       const Delay delay{SampleOf(step, i), usual};
-      waiting += delay.own.parts[kWaiting] / count / static_cast<double>(members_.size() - 1);
       const bool explained = delay.OnHost() > delay.Total() / 2 || delay.HasMoreWork();
       if (!explained || delay.Total() < job_.mean_cycle * kNotableShare) continue;
       stalls.push_back({step, i, delay});
