@@ -1,7 +1,6 @@
 #include "analysis/diagnosis/rule.h"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 
 #include "analysis/common/rows.h"
@@ -10,16 +9,24 @@
 namespace stepscope::diagnosis {
 
 std::vector<std::vector<Cycle*>> JobFacts::SharedCycles() {
-  std::map<int64_t, std::vector<Cycle*>> by_number;
-  for (size_t i = 0; i < hosts.size(); ++i) {
-    for (Cycle& each : hosts[i].cycles) {
-      std::vector<Cycle*>& row = by_number[each.number];
-      if (row.size() == i) row.push_back(&each);
-    }
-  }
   std::vector<std::vector<Cycle*>> shared;
-  for (auto& [number, row] : by_number) {
-    if (row.size() == hosts.size()) shared.push_back(std::move(row));
+  for (size_t i = 0; i < hosts.size(); ++i) {
+    std::vector<Cycle*> own;
+    own.reserve(hosts[i].cycles.size());
+    for (Cycle& each : hosts[i].cycles) own.push_back(&each);
+    if (!std::ranges::is_sorted(own, {}, &Cycle::number))
+      std::ranges::stable_sort(own, {}, &Cycle::number);
+    if (i == 0) {
+      for (Cycle* each : own) {
+        if (shared.empty() || shared.back()[0]->number != each->number) shared.push_back({each});
+      }
+      continue;
+    }
+    for (std::vector<Cycle*>& row : shared) {
+      const auto same = std::ranges::lower_bound(own, row[0]->number, {}, &Cycle::number);
+      if (same != own.end() && (*same)->number == row[0]->number) row.push_back(*same);
+    }
+    std::erase_if(shared, [&](const std::vector<Cycle*>& row) { return row.size() <= i; });
   }
   return shared;
 }
