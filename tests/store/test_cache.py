@@ -1,3 +1,4 @@
+import fcntl
 import os
 import random
 import struct
@@ -44,6 +45,9 @@ def await_trace(cache):
     while not entries(cache / "traces"):
         assert time.monotonic() < deadline
         time.sleep(0.02)
+    # A background task that began before this entry was there may still replace it.
+    with (cache / "traces" / "lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
     return entries(cache / "traces")[0]
 
 
