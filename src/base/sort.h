@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <vector>
 
 namespace stepscope {
@@ -29,7 +30,7 @@ void MergeSortedRuns(Iterator first, std::vector<size_t> bounds, Less less) {
 // segments, in which an event may come a few places late.
 template <typename Iterator, typename Less>
 void SortNearlySorted(Iterator first, Iterator last, Less less) {
-  constexpr ptrdiff_t kReach = 32;
+  constexpr std::ptrdiff_t kReach = 32;
   std::vector<size_t> bounds{0};
   for (Iterator segment = first, next = first; next != last; ++next) {
     if (next == segment || !less(*next, next[-1])) continue;
