@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 
 namespace stepscope {
 
@@ -9,11 +10,11 @@ template <typename Iterator, typename IsBefore>
 Iterator PartitionPointNear(Iterator first, Iterator last, Iterator guess, IsBefore is_before) {
   Iterator low = guess;
   Iterator high = guess;
-  for (ptrdiff_t reach = 2; low != first && !is_before(low[-1]); reach *= 4) {
+  for (std::ptrdiff_t reach = 2; low != first && !is_before(low[-1]); reach *= 4) {
     high = low - 1;
     low -= std::min(reach, low - first);
   }
-  for (ptrdiff_t reach = 2; high != last && is_before(*high); reach *= 4) {
+  for (std::ptrdiff_t reach = 2; high != last && is_before(*high); reach *= 4) {
     low = high + 1;
     high += std::min(reach, last - high);
   }
