@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 
 import failures
+import goodput
 import reading
 import scale
 import sdk
@@ -35,6 +36,9 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "viewer-zoom": viewer.viewer_zoom,
     "viewer-zoom-tenfold": viewer.viewer_zoom_tenfold,
     "viewer-users": viewer.viewer_users,
+    "goodput": goodput.goodput,
+    "pauses": goodput.pauses,
+    "always-on": sdk.always_on,
     "step-and-log": sdk.step_and_log,
     "sampling": sdk.sampling,
     "capture-pause": sdk.capture_pause,

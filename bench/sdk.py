@@ -91,6 +91,48 @@ def step_and_log() -> bool:
     return check("microseconds on the training thread", max(f[0] for f in figures.values()), 20)
 
 
+def _python_bound_job(root: str, enabled: bool = True) -> dict[str, float]:
+    """Its steps hold Python's lock and make garbage, so any work of the SDK's holds them up."""
+
+    def step(depth: int = 40) -> None:
+        if depth:
+            return step(depth - 1)
+        for _ in range(2000):
+            sum([i * i for i in range(400)], len({"a": [], "b": []}))
+
+    run = stepscope.init("bound", root=root, enabled=enabled)
+    time.sleep(2)  # Let the SDK finish describing the software, which it does once.
+    wall, thread = time.perf_counter(), time.thread_time()
+    steps = in_calls = 0.0
+    while time.perf_counter() - wall < 20:
+        before = time.perf_counter()
+        with run.step():
+            began = time.perf_counter()
+            step()
+            ended = time.perf_counter()
+        run.log(loss=steps)
+        steps, in_calls = steps + 1, in_calls + began - before + time.perf_counter() - ended
+    wall = time.perf_counter() - wall
+    return {"wall": wall, "calls": in_calls, "stopped": wall - (time.thread_time() - thread)}
+
+
+def _untracked_job(root: str) -> dict[str, float]:
+    return _python_bound_job(root, enabled=False)
+
+
+def always_on() -> bool:
+    """A difference of 0.5% in a job's time is below a machine's noise, so the cost is added up."""
+    tracked, bare = _in_a_job(_python_bound_job), _in_a_job(_untracked_job)
+    calls, stopped = (
+        100 * (tracked[key] - bare[key]) / tracked["wall"] for key in ("calls", "stopped")
+    )
+    print(
+        f"\nA job that never lets go of Python's lock spends {calls:.2f}% of its time in the SDK's "
+        f"calls, and is stopped for {stopped:.2f}% by its threads\n"
+    )
+    return check("percent of job time", calls + stopped, 0.5)
+
+
 def _sampling_job(root: str) -> dict[str, float]:
     step = _model(384, 6)
     run = stepscope.init("sampled", root=root, sampling=stepscope.Sampling(keep=1000))

@@ -6,11 +6,12 @@ IN_PARALLEL := --numprocesses logical --dist worksteal
 UNIT_TESTS := $(BUILD)/tests/unit/unit_tests --gtest_brief=1
 WITH_NSYS = PATH="$$(echo $(CURDIR)/build/nsys/nsight-compute-*/host/target-linux-x64):$$PATH"
 CONDA := micromamba create --yes --quiet --channel conda-forge
+TORCH := build/torch/has-trainers
 FUZZ_SECONDS ?= 600
 THREADED := $(addprefix tests/,importers runs server sql store/test_cache.py \
 	analysis/test_properties.py analysis/test_steps.py)
 
-.PHONY: check test test-tools test-nsys test-torch test-xprof test-install test-asan test-tsan \
+.PHONY: check test test-tools test-nsys test-torch test-gpu test-kubernetes test-xprof test-install test-asan test-tsan \
 	fuzz build/address build/thread
 
 check: test-tools compiled program
@@ -23,16 +24,24 @@ test: test-tools compiled program
 
 test-tools: $(VENV)/installed
 	@$(PACKAGES) graphviz chromium git zsh fish
-	@if [ -x build/minio/bin/minio ]; then :; \
-	elif command -v micromamba >/dev/null; then $(CONDA) --prefix $(CURDIR)/build/minio minio-server; \
-	else echo "micromamba is absent, so MinIO is not installed and the S3 tests are skipped."; fi
+	@if command -v micromamba >/dev/null; then $(MAKE) --silent build/minio $(TORCH); \
+	else echo "micromamba is absent, so the tests of S3 and of PyTorch's trainers are skipped."; fi
 
 # A 400 MB download under NVIDIA's licence, so not a part of `test`.
 test-nsys: install build/nsys
 	$(WITH_NSYS) $(PYTEST) tests/importers/test_real_nsys.py tests/sdk/test_sdk_nsys.py
 
-test-torch: install build/torch
+test-torch: install $(TORCH)
 	TORCH_PYTHON=$(CURDIR)/build/torch/bin/python $(PYTEST) tests/importers/test_real_torch.py
+
+# GPU_PYTHON must have PyTorch and JAX, each built for CUDA.
+GPU_PYTHON ?= python3
+test-gpu: install
+	GPU_PYTHON=$(GPU_PYTHON) $(PYTEST) tests/sdk/test_sdk_on_gpu.py
+
+# The Helm chart, in a real API server.
+test-kubernetes: install build/kubernetes
+	WITH_KUBERNETES=1 $(PYTEST) tests/kubernetes
 
 # Every number beside that of the xprof package, which gets an environment of its own.
 test-xprof: install
@@ -60,8 +69,17 @@ build/thread: packages $(VIEWER)
 	$(CONFIGURE) -B $@ -DSTEPSCOPE_SANITIZE=thread
 	cmake --build $@
 
-build/torch:
-	$(CONDA) --prefix $(CURDIR)/$@ pytorch-cpu python=3.12 numpy transformers
+build/minio:
+	$(CONDA) --prefix $(CURDIR)/$@ minio-server
+
+build/torch: $(TORCH)
+
+$(TORCH):
+	$(CONDA) --prefix $(CURDIR)/$(@D) pytorch-cpu python=3.12 transformers accelerate lightning
+	@touch $@
+
+build/kubernetes:
+	$(CONDA) --prefix $(CURDIR)/$@ kubernetes-server kubernetes-client kubernetes-helm etcd
 
 build/nsys:
 	$(CONDA) --prefix $(CURDIR)/$@ --no-deps nsight-compute=2026.1.0.9

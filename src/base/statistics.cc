@@ -48,4 +48,15 @@ Statistics Describe(const std::vector<double>& values) {
           .deviation = Deviation(values)};
 }
 
+double NoiseOfMedian(const std::vector<double>& samples) {
+  // These turn a median deviation into a standard deviation, and a mean's error into a median's.
+  constexpr double kForANormalDistribution = 1.4826 * 1.2533;
+  if (samples.empty()) return 0;
+  const double median = *Median(samples);
+  std::vector<double> deviations = samples;
+  for (double& sample : deviations) sample = std::abs(sample - median);
+  return kForANormalDistribution * MedianInPlace(deviations) /
+         std::sqrt(static_cast<double>(samples.size()));
+}
+
 }  // namespace stepscope

@@ -23,6 +23,8 @@ double MedianInPlace(std::span<double> values);
 std::optional<double> Median(std::vector<double> values);
 // The nearest-rank percentile, for a share between 0 and 1.
 std::optional<double> Percentile(std::vector<double> values, double share);
+// The standard error of the median, estimated so that outliers do not change it.
+double NoiseOfMedian(const std::vector<double>& samples);
 Statistics Describe(const std::vector<double>& values);
 
 }  // namespace stepscope

@@ -11,7 +11,6 @@
 #include "cli/arguments.h"
 #include "cli/help.h"
 #include "cli/tools.h"
-#include "io/storage.h"
 #include "runs/commands.h"
 #include "store/commands.h"
 
@@ -79,14 +78,6 @@ const Command& TakeCommand(std::vector<std::string>& words) {
   return *FindCommand(TerminalCommands(), "report");
 }
 
-// A bare name that is no folder here is a run's name under the default root.
-std::string RunPath(const std::string& given) {
-  std::error_code error;
-  if (Contains(given, "/") || std::filesystem::exists(given, error)) return given;
-  const std::string path = runs::DefaultRoot() + '/' + given;
-  return storage::IsBucket(path) || std::filesystem::exists(path, error) ? path : given;
-}
-
 void CompletePaths(const Command& command, bool demo, Request& request) {
   std::vector<std::string>& paths = request.paths;
   const OptionSpec* trailing = command.trailing_option;
@@ -99,8 +90,8 @@ void CompletePaths(const Command& command, bool demo, Request& request) {
     paths.assign(command.input == InputKind::kTwoCaptures ? 2 : 1, "demo");
   } else if (command.input == InputKind::kRunFolders) {
     if (paths.empty()) paths.push_back(runs::DefaultRoot());
-  } else if (TraitsOf(command.input).names_runs) {
-    std::ranges::transform(paths, paths.begin(), RunPath);
+  } else if (TraitsOf(command.input).names_runs || (!paths.empty() && command.reads_capture())) {
+    std::ranges::transform(paths, paths.begin(), runs::RunPath);
   } else if (command.reads_capture() && paths.empty()) {
     throw UsageError("a PATH is required");
   }
@@ -130,8 +121,8 @@ void TakeOutputOptions(CommandLine& line) {
 const std::vector<Command>& TerminalCommands() {
   static const std::vector<Command> kCommands = [] {
     std::vector<Command> all = Commands();
-    all.insert(all.end(), {DeclareServe(), DeclareExport(), DeclareRecord(), DeclareCombine(),
-                           DeclareCompletion()});
+    all.insert(all.end(), {DeclareServe(), DeclareExport(), DeclareTrack(), DeclareRecord(),
+                           DeclareCombine(), DeclareCompletion()});
     for (Command& tool : UpkeepTools()) all.push_back(std::move(tool));
     all.push_back(DeclareSession());
     return all;

@@ -14,8 +14,11 @@
 #include "export/parquet.h"
 #include "export/perfetto.h"
 #include "export/pgle.h"
+#include "export/tensorboard.h"
 #include "io/inputs_guard.h"
 #include "io/output_file.h"
+#include "io/storage.h"
+#include "runs/commands.h"
 #include "server/snapshot.h"
 #include "store/capture_store.h"
 #include "store/commands.h"
@@ -87,10 +90,11 @@ Caveats ExportWhole(const Capture& capture, const std::string& format, const std
   return timeline.caveats();
 }
 
-const auto kTo = TextOption("to", "FORMAT",
-                            "html is the viewer's tables and charts in one file. folded and pprof "
-                            "are flame graphs, in nanoseconds.",
-                            {"html", "perfetto", "parquet", "pgle", "folded", "pprof"});
+const auto kTo = TextOption(
+    "to", "FORMAT",
+    "html is the viewer's tables and charts in one file. folded and pprof "
+    "are flame graphs, in nanoseconds. tensorboard is a run's metrics, as event files in a folder.",
+    {"html", "perfetto", "parquet", "pgle", "folded", "pprof", "tensorboard"});
 const auto kOutput = TextOption("output", "PATH",
                                 "Instead of standard output. For pgle, a folder gets a file for "
                                 "each program, and a file gets the busiest program.")
@@ -110,6 +114,14 @@ int Export(const Request& given) {
   if (IsAnyOf(format, {"pprof", "perfetto", "html"}) && output.empty() &&
       isatty(STDOUT_FILENO) != 0)
     throw UsageError(format + " is not for a terminal; give a file with -o");
+  if (format == "tensorboard") {
+    if (output.empty() || storage::IsBucket(output) || request.paths.size() > 1 ||
+        !request.options.texts().empty())
+      throw UsageError("--to tensorboard takes one RUN, and a local folder with -o");
+    std::fputs(CaveatsText(ExportTensorBoard(runs::RunPath(request.paths[0]), output)).c_str(),
+               stderr);
+    return 0;
+  }
   Progress progress;
   std::jthread progress_line = ShowProgress(progress);
   if (format == "parquet" && output.empty())
@@ -155,18 +167,18 @@ int Export(const Request& given) {
 }  // namespace
 
 Command DeclareExport() {
-  return {
-      .name = "export",
-      .summary =
-          "Write a page to share, a Perfetto trace, Parquet, a flame graph, or XLA's latency file.",
-      .options = {kTo, kOutput,
-                  TextOption("by", "KEY", "A flame graph's frames; the default is scope.",
-                             {"scope", "source"}),
-                  kNoCacheOption, kStepsOption, kKindOption, kPhaseOption},
-      .work = Export,
-      .input = InputKind::kOther,
-      .usage = "PATH... --to FORMAT [options]",
-      .writes = true};
+  return {.name = "export",
+          .summary =
+              "Write a page to share, a Perfetto trace, Parquet, a flame graph, XLA's latency "
+              "file, or TensorBoard's event files.",
+          .options = {kTo, kOutput,
+                      TextOption("by", "KEY", "A flame graph's frames; the default is scope.",
+                                 {"scope", "source"}),
+                      kNoCacheOption, kStepsOption, kKindOption, kPhaseOption},
+          .work = Export,
+          .input = InputKind::kOther,
+          .usage = "PATH... --to FORMAT [options]",
+          .writes = true};
 }
 
 }  // namespace stepscope

@@ -215,6 +215,25 @@ std::string TopOpsSection(const Table& ops, const TextStyle& style) {
   return rows.empty() ? "" : '\n' + ToText(kShown.Fill(rows), style);
 }
 
+std::string GoodputSection(const Result& report) {
+  const std::vector<Cells> classes = RowsOf(*report.Find("goodput"));
+  double wall = 0;
+  for (const Cells& row : classes) wall += 1e3 * row.Get<double>("seconds");
+  if (classes.empty() || classes[0].Get<double>("seconds") <= 0) return "";
+  std::string out = fmt::format("Goodput {:.0f}% of the run's {}\n",
+                                100 * classes[0].Get<double>("share"), FormatMs(wall));
+  for (const Cells& row : classes) {
+    if (row.Get<double>("share") >= kSmallestDetail)
+      out += Bar(row.Text("class"), 1e3 * row.Get<double>("seconds"), wall) + '\n';
+  }
+  if (const Table& slow = *report.Find("slow_processes"); slow.rows() > 0) {
+    const Cells first{slow};
+    out += fmt::format("  Process {} on {} is persistently slower than the others, by {} a step.\n",
+                       first.Get<int64_t>("process"), first.Text("host"), first.Ms("extra_ms"));
+  }
+  return out + '\n';
+}
+
 std::string HoldersSection(const Cells& summary, const Table& holders) {
   constexpr size_t kMostShown = 8;
   if (holders.rows() == 0) return "";
@@ -325,12 +344,15 @@ std::string ReportText(const Result& report, const TextStyle& style) {
   const Table& kinds = *report.Find("kinds");
   const std::string holders = HoldersSection(summary, *report.Find("holders"));
   if (summary.Get<int64_t>("hosts") == 0) {
-    return fmt::format("{}: {}\n{}\n{}", summary.Text("capture"),
-                       Counted(summary.Get<int64_t>("dumps"), "dump"), holders,
-                       FindingsText(report, std::min<size_t>(style.width, 110)));
+    const auto dumps = summary.Get<int64_t>("dumps");
+    return fmt::format("{}{}: {}\n{}\n{}", GoodputSection(report), summary.Text("capture"),
+                       dumps > 0 ? Counted(dumps, "dump")
+                                 : "no capture yet; `stepscope capture` asks a live run for one",
+                       holders, FindingsText(report, std::min<size_t>(style.width, 110)));
   }
-  return Heading(summary, kinds) + KindsSection(kinds, style.width) + StepSection(summary, report) +
-         '\n' + FindingsText(report, std::min<size_t>(style.width, 110)) +
+  return GoodputSection(report) + Heading(summary, kinds) + KindsSection(kinds, style.width) +
+         StepSection(summary, report) + '\n' +
+         FindingsText(report, std::min<size_t>(style.width, 110)) +
          TopOpsSection(*report.Find("top_ops"), style) + holders;
 }
 

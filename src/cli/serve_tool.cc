@@ -140,7 +140,10 @@ int Serve(const Request& given) {
       RemoveUnfinished();
       _exit(0);
     });
-  const std::string link = LinkTo(address, http.port(), settings);
+  std::string link = LinkTo(address, http.port(), settings);
+  // A log is open to more people than the secret from which the variable was set.
+  if (settings.access.token == Environment("STEPSCOPE_TOKEN") && isatty(STDOUT_FILENO) == 0)
+    link = std::string(Before(link, "?"));
   Print(fmt::format("Stepscope is at {}\nPress Ctrl+C to stop it.\n", link));
   if (!options.Get(kNoBrowser) && settings.access.token.empty()) OpenBrowser(link);
   http.Serve([](const server::HttpRequest& request) { return viewer->Answer(request); });

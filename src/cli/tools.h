@@ -11,6 +11,7 @@ extern const Option<bool> kNoCacheOption;
 
 Command DeclareServe();
 Command DeclareExport();
+Command DeclareTrack();
 Command DeclareRecord();
 Command DeclareCombine();
 Command DeclareCompletion();

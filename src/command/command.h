@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "command/option.h"
+#include "command/run_account.h"
 #include "table/table.h"
 
 // Every command is declared once, as a Command. The terminal, the server, SQL, Python and the
@@ -42,6 +43,7 @@ struct Request {
   // The store fills these in for an analysis.
   std::string capture;
   std::vector<UnprofiledSteps> unprofiled;
+  std::vector<RunAccount> runs;  // One for each capture, if all of them are of runs.
 };
 
 // --top, which every command that reads a capture takes.
@@ -164,6 +166,8 @@ struct Command {
   bool runs_user_code = false;
   // Its rows are the profile's own content and not a summary, so a shared page leaves it out.
   bool is_raw = false;
+  // Whether the analysis wants its captures' runs too, and can answer from those alone.
+  bool reads_runs = false;
 
   bool is_analysis() const { return std::holds_alternative<Analyze>(work); }
   bool reads_capture() const { return TraitsOf(input).is_capture; }

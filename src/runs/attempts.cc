@@ -17,6 +17,11 @@ void AddProcesses(Attempt& attempt, const std::map<int64_t, Process>& processes)
   for (const auto& [index, process] : processes) {
     attempt.step = std::max(attempt.step, process.step);
     attempt.started = std::min(attempt.started.value_or(process.started), process.started);
+    const double launched =
+        std::clamp(process.record["launched"].Number().value_or(process.started), 0.0,
+                   std::max(process.started, 0.0));
+    attempt.launched = std::min(attempt.launched.value_or(launched), launched);
+    attempt.counts_steps |= process.record["counts_steps"].Flag();
     attempt.updated = std::max(attempt.updated, std::optional(process.heartbeat));
   }
   attempt.processes = std::ssize(processes);

@@ -16,6 +16,8 @@ struct Attempt {
   std::optional<Phase> phase;
   std::string reason;  // The reason given by the first process to end in that phase.
   std::optional<int64_t> step;
+  bool counts_steps = false;       // Its job gives no step numbers.
+  std::optional<double> launched;  // When its first process was created, before it called `init`.
   std::optional<double> started;
   std::optional<double> updated;
 };

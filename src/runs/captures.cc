@@ -39,6 +39,8 @@ std::set<int64_t> ExpectedProcesses(const std::vector<JsonValue>& receipts) {
 
 bool HoldsFileOf(const storage::Entries& files, const JsonValue& receipt) {
   const std::string_view name = receipt["file"].Text();
+  // The workers of Pathways store their own files, under names that the job is not told.
+  if (name.empty()) return !files.empty();
   const auto found = std::ranges::lower_bound(files, name, {}, &storage::Entry::name);
   if (found == files.end() || found->name() != name) return false;
   // A bucket lists an object with a gzip encoding by its compressed size.

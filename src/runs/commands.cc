@@ -11,7 +11,10 @@
 #include "base/statistics.h"
 #include "base/text.h"
 #include "io/process.h"
+#include "runs/goodput/account.h"
+#include "runs/goodput/tables.h"
 #include "runs/metrics.h"
+#include "runs/ranking.h"
 #include "runs/tables.h"
 #include "table/schema.h"
 
@@ -98,8 +101,6 @@ std::string PercentEncoded(std::string_view text) {
 }
 
 const auto kGroup = TextOption("group", "NAME", "Only the runs of this group.");
-const auto kProcess = IntegerOption(
-    "process", "Average the metrics of this process. The default is the first.", 0, INT32_MAX);
 const auto kViewer =
     TextOption("viewer", "URL", "The viewer. The default is $STEPSCOPE_VIEWER or localhost:8791.");
 const auto kAll = FlagOption("all", "Also the keys on which the runs agree.");
@@ -143,7 +144,8 @@ Result List(const Request& request, Context& context) {
   std::vector<std::string> paths;
   paths.reserve(all.size());
   for (const Run& run : all) paths.push_back(run.path);
-  result.tables.push_back(RunsTable(all, ReadCaptures(paths)));
+  result.tables.push_back(
+      Rank(RunsTable(all, ReadCaptures(paths)), all, request.options, context, result.caveats));
   return result;
 }
 
@@ -153,10 +155,14 @@ Result Show(const Request& request, Context& /*context*/) {
   Result result{.caveats = run.caveats};
   result.tables = RunTables(run, captures, ReadAttempts(run, result.caveats));
   Table& averages = result.tables.emplace_back(*kAverages.spec());
-  const int64_t process =
-      request.options.Get(kProcess).value_or(run.processes.empty() ? 0 : run.processes[0].index);
+  const int64_t process = request.options.Get(kProcessOption)
+                              .value_or(run.processes.empty() ? 0 : run.processes[0].index);
   const std::vector<Series> all = ReadMetrics(run.path, {.process = process}, result.caveats);
   for (const Series& series : all) kAverages.Append(averages, Average(series, all));
+  const RunAccount account = ReadAccount(run, process);
+  const std::vector<Table> leading = AccountTables(account);
+  result.tables.insert(result.tables.begin() + 1, leading.begin(), leading.end());
+  result.caveats.AddNew(account.caveats);
   return result;
 }
 
@@ -199,46 +205,58 @@ std::string DefaultRoot() {
   return root.empty() ? "runs" : storage::Trimmed(root);
 }
 
+std::string RunPath(const std::string& given) {
+  std::error_code error;
+  if (Contains(given, "/") || std::filesystem::exists(given, error)) return given;
+  const std::string path = DefaultRoot() + '/' + given;
+  return storage::IsBucket(path) || std::filesystem::exists(path, error) ? path : given;
+}
+
 std::vector<Command> RunCommands() {
   const Screen records{Screen::Layout::kRecords};
   std::vector<const TableSpec*> shown = RunSpecs();
+  const std::vector<const TableSpec*> leading = AccountSpecs();
+  shown.insert(shown.begin() + 1, leading.begin(), leading.end());
   shown.push_back(kAverages.spec());
-  return {
-      {.name = "runs list",
-       .summary = "The runs that the SDK recorded, newest first.",
-       .options = {kGroup},
-       .tables = {RunsSpec()},
-       .work = List,
-       .input = InputKind::kRunFolders,
-       .screen = records},
-      {.name = "runs show",
-       .summary = "One run: its processes, captures, problems, configuration and average metrics.",
-       .options = {kProcess},
-       .tables = shown,
-       .work = Show,
-       .input = InputKind::kRun,
-       .screen = records},
-      DeclareMetrics(),
-      {.name = "runs captures",
-       .summary = "A run's captures, newest first.",
-       .tables = {CapturesSpec()},
-       .work = Captures,
-       .input = InputKind::kRun,
-       .screen = records},
-      {.name = "runs urls",
-       .summary = "Links to a run and its captures in the viewer.",
-       .options = {kViewer},
-       .tables = {kUrls.spec()},
-       .work = Urls,
-       .input = InputKind::kRun,
-       .screen = {Screen::Layout::kLinks}},
-      {.name = "runs diff",
-       .summary = "The settings in which runs differ.",
-       .options = {kAll},
-       .tables = {ConfigSpec()},
-       .work = Compare,
-       .input = InputKind::kRuns,
-       .screen = records}};
+  return {{.name = "runs list",
+           .summary =
+               "The runs that the SDK recorded, newest first or ranked by a metric or a setting.",
+           .options = {kGroup, kShowOption, kWhereOption, kSortOption, kDescendingOption},
+           .tables = {RunsSpec()},
+           .work = List,
+           .input = InputKind::kRunFolders,
+           .screen = records},
+          {.name = "runs show",
+           .summary = "One run: its goodput, processes, captures, problems, configuration and "
+                      "average metrics.",
+           .options = {kProcessOption},
+           .tables = shown,
+           .work = Show,
+           .input = InputKind::kRun,
+           .screen = records},
+          DeclareGoodput(),
+          DeclareEvents(),
+          DeclareMetrics(),
+          {.name = "runs captures",
+           .summary = "A run's captures, newest first.",
+           .tables = {CapturesSpec()},
+           .work = Captures,
+           .input = InputKind::kRun,
+           .screen = records},
+          {.name = "runs urls",
+           .summary = "Links to a run and its captures in the viewer.",
+           .options = {kViewer},
+           .tables = {kUrls.spec()},
+           .work = Urls,
+           .input = InputKind::kRun,
+           .screen = {Screen::Layout::kLinks}},
+          {.name = "runs diff",
+           .summary = "The settings in which runs differ.",
+           .options = {kAll},
+           .tables = {ConfigSpec()},
+           .work = Compare,
+           .input = InputKind::kRuns,
+           .screen = records}};
 }
 
 }  // namespace stepscope::runs

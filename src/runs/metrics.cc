@@ -15,59 +15,11 @@
 #include "base/text.h"
 #include "io/input.h"
 #include "io/storage.h"
-#include "runs/json.h"
 #include "runs/restarts.h"
+#include "runs/segments.h"
 
 namespace stepscope::runs {
 namespace {
-
-struct Segment {
-  storage::Entry file;
-  int64_t process = 0;
-  uint32_t attempt = 1;
-};
-
-double FirstTime(const Segment& segment) {
-  try {
-    const auto input = Input::Open(storage::LocalCopies({segment.file})[0]);
-    return JsonValue::Parse(Before(input->bytes(), "\n"))["time"].Number().value_or(0);
-  } catch (const Error&) {
-    return 0;
-  }
-}
-
-// Keeps the segment that covers the time, the one before it and the two after it.
-void KeepNear(std::vector<Segment>& segments, double time) {
-  const auto later = std::ranges::partition_point(
-      segments, [&](const Segment& s) { return FirstTime(s) <= time; });
-  const ptrdiff_t earlier = std::max<ptrdiff_t>(later - segments.begin() - 2, 0);
-  if (segments.end() - later > 2) segments.erase(later + 2, segments.end());
-  segments.erase(segments.begin(), segments.begin() + earlier);
-}
-
-// Segments are named START-NUMBER.jsonl, where START differs for each attempt of a process.
-std::vector<Segment> FindSegments(const std::string& run, const MetricFilter& filter) {
-  const std::string folder =
-      run + (filter.process ? fmt::format("/metrics/{}", *filter.process) : "/metrics");
-  std::vector<Segment> segments;
-  for (storage::Entry& file : storage::List(folder, storage::Depth::kAllFiles)) {
-    const auto process = ParseNumber<int64_t>(AfterLast(storage::Parent(file.path), "/"));
-    if (process && file.name().ends_with(".jsonl") && !file.name().starts_with('.'))
-      segments.push_back({std::move(file), *process});
-  }
-  std::ranges::sort(segments, [](const Segment& a, const Segment& b) {
-    return a.process != b.process ? a.process < b.process
-                                  : NaturalLess(a.file.name(), b.file.name());
-  });
-  for (size_t i = 1; i < segments.size(); ++i) {
-    const Segment& before = segments[i - 1];
-    if (before.process != segments[i].process) continue;
-    const bool restarts = Before(before.file.name(), "-") != Before(segments[i].file.name(), "-");
-    segments[i].attempt = before.attempt + (restarts ? 1 : 0);
-  }
-  if (filter.near_time) KeepNear(segments, *filter.near_time);
-  return segments;
-}
 
 bool ReadValue(simdjson::dom::element element, double& value) {
   if (element.get(value) == simdjson::SUCCESS) return true;
@@ -199,7 +151,8 @@ void JoinKindless(SeriesMap& all) {
 
 std::vector<Series> ReadMetrics(const std::string& run, const MetricFilter& filter,
                                 Caveats& caveats) {
-  const std::vector<Segment> segments = FindSegments(run, filter);
+  std::vector<Segment> segments = FindSegments(run, filter.process);
+  if (filter.near_time) KeepNear(segments, *filter.near_time);
   storage::Entries files;
   std::vector<SegmentReader> readers;
   for (const Segment& segment : segments) {

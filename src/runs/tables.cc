@@ -198,20 +198,6 @@ const Schema<EarlierSettingRow> kEarlierConfig(
 
 constexpr std::array<std::string_view, 4> kSections{"config", "software", "hardware", "source"};
 
-using Settings = std::map<std::string, JsonValue>;
-
-void Flatten(const JsonValue& object, const std::string& prefix, Settings& settings) {
-  for (const auto& [name, value] : object.Members()) {
-    std::string key = prefix + std::string(name);
-    if (!value.Members().empty()) {
-      Flatten(value, key + '.', settings);
-      continue;
-    }
-    // The key "a.b" and the key "b" inside "a" get the same name, so a prime tells them apart.
-    while (!settings.emplace(key, value).second) key += '\'';
-  }
-}
-
 void AppendSection(Table& table, std::string_view section, const std::vector<runs::Run>& runs,
                    bool with_equal) {
   std::vector<Settings> settings(runs.size());
@@ -272,6 +258,18 @@ Table ProblemsTable(const runs::Run& run) {
 }
 
 }  // namespace
+
+void Flatten(const JsonValue& object, const std::string& prefix, Settings& settings) {
+  for (const auto& [name, value] : object.Members()) {
+    std::string key = prefix + std::string(name);
+    if (!value.Members().empty()) {
+      Flatten(value, key + '.', settings);
+      continue;
+    }
+    // The key "a.b" and the key "b" inside "a" get the same name, so a prime tells them apart.
+    while (!settings.emplace(key, value).second) key += '\'';
+  }
+}
 
 const TableSpec* RunsSpec() { return kRuns.spec(); }
 const TableSpec* CapturesSpec() { return kCaptures.spec(); }

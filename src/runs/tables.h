@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "runs/attempts.h"
@@ -16,6 +17,10 @@ Table RunsTable(const std::vector<runs::Run>& runs,
 
 const TableSpec* CapturesSpec();
 Table CapturesTable(const std::vector<runs::CaptureRecord>& captures);
+
+// A section of run.json, with nested keys joined by dots.
+using Settings = std::map<std::string, runs::JsonValue>;
+void Flatten(const runs::JsonValue& object, const std::string& prefix, Settings& settings);
 
 const TableSpec* ConfigSpec();
 // Keys on which all runs agree are left out unless `with_equal` is set.

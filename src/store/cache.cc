@@ -164,7 +164,7 @@ void CacheTrace(const std::string& key, const Trace& trace) {
 }
 
 std::string QuestionOf(const Command& analysis, const Request& request) {
-  return Encode(std::string(analysis.name), request.options, request.unprofiled,
+  return Encode(std::string(analysis.name), request.options, request.unprofiled, request.runs,
                 RowsWanted(request), analysis.reads(request));
 }
 

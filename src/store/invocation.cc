@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "analysis/diagnosis/verdict.h"
+#include "base/error.h"
 #include "base/parallel.h"
+#include "runs/run_of_capture.h"
 #include "runs/unprofiled.h"
 #include "store/cache.h"
 #include "store/cache_filler.h"
@@ -53,10 +55,41 @@ class CaptureStore::Invocation final : public Context {
     return opened_;
   }
 
+  // Empty unless every path is a run, or a capture of one.
+  std::vector<RunAccount> AccountsOf(const std::vector<std::string>& paths) const {
+    std::vector<RunAccount> accounts;
+    for (const std::string& path : paths) {
+      std::optional<RunAccount> account = runs::FindAccount(path, store_.settings().check_run);
+      if (!account) return {};
+      store_.has_read_runs_ = true;
+      accounts.push_back(*std::move(account));
+    }
+    return accounts;
+  }
+
+  // A run that has no capture yet is answered for by its own record.
+  bool OpenOrReadRuns(const Command& analysis, Request& request) {
+    std::vector<std::string> names;
+    try {
+      for (const auto& capture : Open(analysis.input)) names.push_back(capture->found().name);
+    } catch (const Error&) {
+      const auto lacks_captures = [](const RunAccount& run) {
+        return !run.kind.empty() && ListCaptures(run.path).empty();
+      };
+      if (analysis.reads_runs) request.runs = AccountsOf(outer_.paths);
+      if (std::ranges::none_of(request.runs, lacks_captures)) throw;
+      request.capture = outer_.paths[0];
+      return false;
+    }
+    request.capture = names[0];
+    if (analysis.reads_runs) request.runs = AccountsOf(names);
+    return true;
+  }
+
   // An answer comes from memory, else from the cache, else from the traces.
   Result Analyze(const Command& analysis, Request request) {
-    OpenCapture& first = *Open(analysis.input)[0];
-    request.capture = first.found().name;
+    if (!OpenOrReadRuns(analysis, request)) return Compute(analysis, request);
+    OpenCapture& first = *opened_[0];
     if (std::ranges::count(analysis.tables, diagnosis::FindingsSpec()) > 0)
       request.unprofiled = runs::FindUnprofiledSteps(request.capture);
     const std::string question = QuestionOf(analysis, request);

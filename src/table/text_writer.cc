@@ -131,6 +131,8 @@ void NarrowToFit(std::vector<TextColumn>& columns, size_t limit) {
 std::string FormatMs(double ms) {
   const double size = std::abs(ms);
   if (size == 0) return "0";
+  if (size >= 999.5 * 60e3) return ThreeDigits(ms / 3600e3) + " h";
+  if (size >= 999.5e3) return ThreeDigits(ms / 60e3) + " min";
   if (size >= 999.5) return ThreeDigits(ms / 1e3) + " s";
   if (size >= 0.9995) return ThreeDigits(ms) + " ms";
   if (size >= 0.9995e-3) return ThreeDigits(ms * 1e3) + " us";

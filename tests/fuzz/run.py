@@ -23,7 +23,7 @@ FOLDERS = {
     "json": "import/chrome trace",
     "nvtx": "import/nsight trace",
     "archive": "import/nsight",
-    "run": "runs api",
+    "run": "runs runs/goodput",
 }
 
 

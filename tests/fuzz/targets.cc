@@ -154,7 +154,8 @@ void ReadRun(std::string_view bytes) {
     Show(CaptureStore().Run(*FindCommand(Commands(), name), request, progress));
   };
   show("runs list", {{scratch.PathOf("")}});
-  for (const std::string_view name : {"runs show", "runs metrics", "runs urls"})
+  for (const std::string_view name :
+       {"runs show", "runs goodput", "runs events", "runs metrics", "runs urls"})
     show(name, {{run}});
   show("runs metrics", {{run}, {{"name", "*s*"}, {"points", "5"}}});
   show("runs diff", {{run, run}, {{"all", ""}}});

@@ -23,7 +23,9 @@ def test_a_run_of_format_1_opens():
         *("fixtures", "completed"),
         *(7, 2, 2),
     )
-    assert column(shown.processes, "attempt") == [2, 2] and shown.caveats == {}
+    assert column(shown.processes, "attempt") == [2, 2] and list(shown.caveats) == [
+        "pauses-unrecorded"
+    ]
     config = {row["key"]: row["value"] for row in shown.config}
     assert pick(config, "optimizer.lr", "layers", "api_key") == ("0.001", "2", '"***"')
     losses = series(FIXTURE, "loss", "--process", 1)

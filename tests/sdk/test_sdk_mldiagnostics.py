@@ -16,6 +16,27 @@ from support.jobs import (
 from support.program import ask, pick, refusal
 
 
+def test_the_types_and_arguments_of_its_readme(jobs):
+    jobs.run(
+        """
+        import stepscope.mldiagnostics as mldiag
+        from stepscope.mldiagnostics.custom_types import metric_types, mlrun_types
+        from stepscope.mldiagnostics.custom_types.mlrun_types import Framework
+        run = mldiag.machinelearning_run(
+            name="a", gcs_path="runs", on_demand_xprof=True, environment="env",
+            framework=Framework.PYTORCH, serving_engine=mlrun_types.ServingEngine.VLLM,
+            accelerator_orchestrator=mlrun_types.AcceleratorOrchestrator.PATHWAYS,
+            application_framework=mlrun_types.ApplicationFramework.MAXTEXT,
+            rl_orchestrator=mlrun_types.RlOrchestrator.TUNIX, workload_details={"kind": "JobSet"},
+            metrics_exporter_config={"mode": ["otel"]},
+        )
+        assert isinstance(run, mlrun_types.MLRun) and metric_types.MetricType is mldiag.metric_types.MetricType
+        mldiag.metrics.record(metric_types.MetricType.LOSS, 0.125, step=1)
+        """
+    )
+    assert [row["value"] for row in series(jobs.root / "a", "loss")] == [0.125]
+
+
 def test_mldiagnostics_metrics(jobs):
     code = """
         from stepscope.mldiagnostics import machinelearning_run, metric_types, metrics

@@ -38,7 +38,7 @@ def manager(tmp_path, monkeypatch):
     status = Status("a", None, {}, Placement())
     status.joined_as = status.placement
     uploader = Uploader(DiskStore(tmp_path), status, keep=None)
-    yield CaptureManager(status, uploader)
+    yield CaptureManager(status, uploader, lambda: "")
     uploader.close()
 
 

@@ -20,6 +20,10 @@ class StoredRun:
         _write(self.path / "processes" / f"{index}.json", usual | {"lost_after": 600} | document)
         return self
 
+    def earlier_attempt(self, number, **document):
+        document = {"phase": "active", "attempt": number} | document
+        _write(self.path / "attempts" / str(number) / "0.json", document)
+
     def metrics(self, lines, process=0, segment="1-000000"):
         file = self.path / "metrics" / str(process) / f"{segment}.jsonl"
         file.parent.mkdir(parents=True, exist_ok=True)

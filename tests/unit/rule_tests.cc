@@ -70,7 +70,7 @@ Verdict Diagnose(const std::vector<HostFacts>& hosts, const std::vector<OpRow>& 
     job.peaks.bandwidth = 1e12;
     job.peaks.flops.fill(1e14);
   }
-  return MakeVerdict(std::move(jobs.list), evidence, context.unprofiled);
+  return MakeVerdict(std::move(jobs.list), evidence, {.unprofiled = context.unprofiled});
 }
 
 std::string Cell(const Table& table, std::string_view code, std::string_view column) {

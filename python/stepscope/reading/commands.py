@@ -24,7 +24,7 @@ class Analyses(ABC):
     ) -> Result:
         """Where the step time went: breakdown, findings and top ops.
         Tables: summary, findings, breakdown, top_ops, checks, details, measurements, kinds,
-          holders.
+          holders, goodput, slow_processes, pauses.
         peak_flops: One device's FLOPs per second, at every precision: 312T or 3.12e14.
         peak_bandwidth: One device's memory bandwidth in bytes per second: 1555G.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
@@ -87,6 +87,7 @@ class Analyses(ABC):
         *,
         fail_above: float | str | None = None,
         fail_on_work: float | str | None = None,
+        all_steps: bool = False,
         markdown: bool = False,
         steps: str | None = None,
         kind: str | None = None,
@@ -99,6 +100,8 @@ class Analyses(ABC):
         fail_above: Exit 3 if the median step, or the mean or median step with its gap, grew by
           more than this and than the first capture's noise.
         fail_on_work: Exit 3 if FLOPs, memory traffic or peak memory grew by more than this.
+        all_steps: Of two runs, compare and gate on the times of all their steps, as is done if
+          one has no capture.
         markdown: Print a pull-request comment.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
@@ -565,19 +568,50 @@ class RunCommands(ABC):
     @abstractmethod
     def _run(self, command: str, arguments: Mapping[str, object]) -> Result: ...
 
-    def list(self, *, group: str | None = None) -> Result:
-        """The runs that the SDK recorded, newest first.
+    def list(
+        self,
+        *,
+        group: str | None = None,
+        show: Sequence[str] | None = None,
+        where: Sequence[str] | None = None,
+        sort: Sequence[str] | None = None,
+        descending: bool = False,
+    ) -> Result:
+        """The runs that the SDK recorded, newest first or ranked by a metric or a setting.
         Tables: runs.
         group: Only the runs of this group.
+        show: Add a column for each of these: a setting, goodput, a metric's last value, or
+          min:, max:, mean:, median: or last: and a metric.
+        where: Only the runs that pass, as in 'loss<2.5', 'model=llama*' or 'phase!=failed'.
+        sort: Sort by these columns, or by what --show takes. Runs that lack the value come
+          last.
+        descending: Sort from the highest value down.
         """
         return self._run("runs list", locals())
 
     def show(self, *, process: int | None = None) -> Result:
-        """One run: its processes, captures, problems, configuration and average metrics.
-        Tables: run, processes, captures, problems, config, attempts, earlier_config, averages.
-        process: Average the metrics of this process. The default is the first.
+        """One run: its goodput, processes, captures, problems, configuration and average metrics.
+        Tables: run, goodput, slow_processes, pauses, processes, captures, problems, config,
+          attempts, earlier_config, averages.
+        process: As this process saw it. The default is the first.
         """
         return self._run("runs show", locals())
+
+    def goodput(self, *, process: int | None = None, top: int | None = None) -> Result:
+        """Where a run's wall time went, over all its attempts, and why steps were slow.
+        Tables: goodput, slow_processes, pauses, slow_steps.
+        process: As this process saw it. The default is the first.
+        top: Keep the first N rows of each table.
+        """
+        return self._run("runs goodput", locals())
+
+    def events(self, *, process: int | None = None, top: int | None = None) -> Result:
+        """A run's compilations, checkpoints, garbage collections and waits for data.
+        Tables: events.
+        process: As this process saw it. The default is the first.
+        top: Keep the first N rows of each table.
+        """
+        return self._run("runs events", locals())
 
     def metrics(
         self,

@@ -26,7 +26,7 @@ class Diagnose : public SummingAnalysis<diagnosis::Evidence> {
   void Finish(Result& result) {
     const bool is_window = !merged_.facts.empty() &&
                            std::ranges::none_of(merged_.facts, &diagnosis::HostFacts::has_steps);
-    const Verdict verdict = diagnosis::MakeVerdict(merged_, request_.unprofiled);
+    const Verdict verdict = diagnosis::MakeVerdict(merged_, request_);
     result.tables = {verdict.findings, verdict.checks, kSummary.Fill({verdict}),
                      verdict.measurements};
     result.caveats.Add("no-steps", kNoStepsMessage, is_window ? 1 : 0);
@@ -48,7 +48,8 @@ Command DeclareDiagnose() {
       .tables = {diagnosis::FindingsSpec(), diagnosis::ChecksSpec(), kSummary.spec(),
                  diagnosis::MeasurementsSpec()},
       .work = Start<Diagnose>,
-      .screen = {.layout = Screen::Layout::kFindings, .defaults = {{"top", "30"}}}};
+      .screen = {.layout = Screen::Layout::kFindings, .defaults = {{"top", "30"}}},
+      .reads_runs = true};
 }
 
 }  // namespace stepscope

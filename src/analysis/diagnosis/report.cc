@@ -13,6 +13,7 @@
 #include "analysis/serving/kinds.h"
 #include "base/parallel.h"
 #include "base/statistics.h"
+#include "runs/goodput/tables.h"
 
 namespace stepscope {
 namespace {
@@ -201,7 +202,7 @@ class Report : public Analysis {
     if (span > 0) overview_.busy_fraction = 1 - capture_.Of(&Breakdown::idle).value_or(0) / span;
 
     Table details = diagnosis::DetailsOf(parts, evidence_, overview_.step_kind);
-    diagnosis::Verdict verdict = diagnosis::MakeVerdict(evidence_, request_.unprofiled);
+    diagnosis::Verdict verdict = diagnosis::MakeVerdict(evidence_, request_);
     overview_.profiler = verdict.profiler;
     DescribeCost();
     overview_.verdict = verdict.name;
@@ -219,6 +220,9 @@ class Report : public Analysis {
                                          : Find(evidence_.ops_of_other_kinds, kind);
     }));
     result.tables.push_back(std::move(holders_));
+    const RunAccount run = request_.runs.empty() ? RunAccount() : request_.runs[0];
+    std::ranges::move(runs::AccountTables(run), std::back_inserter(result.tables));
+    result.caveats.Add(run.caveats);
     const double median = overview_.step.median.value_or(0);
     if (overview_.step.max > kUnevenStepRatio * median ||
         overview_.step.min.value_or(0) < median / kUnevenStepRatio) {
@@ -319,14 +323,23 @@ class Report : public Analysis {
 }  // namespace
 
 Command DeclareReport() {
+  std::vector<const TableSpec*> tables{kSummary.spec(),
+                                       diagnosis::FindingsSpec(),
+                                       kBreakdown.spec(),
+                                       TopOpsSpec(),
+                                       diagnosis::ChecksSpec(),
+                                       diagnosis::DetailsSpec(),
+                                       diagnosis::MeasurementsSpec(),
+                                       KindsSpec(),
+                                       SnapshotTables::Specs()[0]};
+  std::ranges::copy(runs::AccountSpecs(), std::back_inserter(tables));
   return {.name = "report",
           .summary = "Where the step time went: breakdown, findings and top ops.",
           .options = {kPeakFlopsOption, kPeakBandwidthOption},
-          .tables = {kSummary.spec(), diagnosis::FindingsSpec(), kBreakdown.spec(), TopOpsSpec(),
-                     diagnosis::ChecksSpec(), diagnosis::DetailsSpec(),
-                     diagnosis::MeasurementsSpec(), KindsSpec(), SnapshotTables::Specs()[0]},
+          .tables = tables,
           .work = Start<Report>,
-          .screen = {.layout = Screen::Layout::kReport}};
+          .screen = {.layout = Screen::Layout::kReport},
+          .reads_runs = true};
 }
 
 }  // namespace stepscope

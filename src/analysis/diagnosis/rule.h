@@ -156,6 +156,8 @@ struct Doubt {
   std::string reason;
   bool unsure = false;  // It could check, but cannot tell whether what it saw is a fault.
 };
+constexpr const char* kFrequencyDoubt =
+    " The cost holds if it is as frequent outside this capture.";
 constexpr const char* kNoHostEvents = "the profile has no events of the host";
 
 }  // namespace stepscope::diagnosis

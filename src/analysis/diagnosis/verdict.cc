@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/common/rows.h"
+#include "analysis/diagnosis/run_findings.h"
 
 namespace stepscope::diagnosis {
 
@@ -29,7 +30,7 @@ const Schema<FindingRow> kFindings{
      {"cost_ms", Unit::kMs, &Finding::cost,
       "What fixing it would gain in the mean steady step and its gap, by replay. If predicted_ms "
       "is "
-      "null, this is measured_ms."},
+      "null, this is measured_ms, or for a rare pause of a run, its cost in the run's mean step."},
      {"share", Unit::kFraction, &FindingRow::share,
       "cost_ms as a share of the mean steady step and its gap."},
      {"subject", Unit::kText, &Finding::subject,
@@ -83,13 +84,32 @@ void NotHealthy(Verdict& verdict) {
   if (verdict.name == "healthy") verdict.name = "unknown";
 }
 
-void AddFinding(const JobFacts& job, const Finding& finding, bool names_kind, Verdict& verdict) {
+void Append(FindingRow row, Verdict& verdict) {
+  if (row.high) verdict.name = "slow";
+  if (row.step) {
+    row.evidence += fmt::format(" See step {}, {:.1f} to {:.1f} ms into the capture.", *row.step,
+                                row.start, row.end);
+  } else if (row.start == row.end) {
+    row.evidence += fmt::format(" See {:.1f} ms into the capture.", row.start);
+  }
+  for (const Measurement& each : row.measurements)
+    kMeasurements.Append(verdict.measurements, {each, verdict.findings.rows(), row.code});
+  kFindings.Append(verdict.findings, row);
+}
+
+FindingRow RowOfRun(const RunAccount& run, const Finding& finding, Verdict& verdict) {
+  const double step = 1e3 * run.mean_step;
+  FindingRow row{finding, run.kind, finding.certain >= kHighShare * step, finding.cost / step};
+  if (!row.high && row.share >= kLargeShare) NotHealthy(verdict);
+  return row;
+}
+
+FindingRow RowOf(const JobFacts& job, const Finding& finding, bool names_kind, Verdict& verdict) {
   FindingRow row{finding, job.kind};
   const double realized = finding.measured > 0 ? finding.cost / finding.measured : 0;
   row.high = job.IsHigh(finding.certain * realized) && !finding.is_choice;
   row.share = finding.cost / job.mean_cycle;
   if (finding.replayed) row.predicted = job.mean_cycle - finding.cost;
-  if (row.high) verdict.name = "slow";
   if (!row.high && !finding.is_choice && finding.measured >= job.mean_cycle * kLargeShare &&
       finding.measured > 0)
     NotHealthy(verdict);
@@ -103,15 +123,7 @@ void AddFinding(const JobFacts& job, const Finding& finding, bool names_kind, Ve
   } else if (!row.high && job.IsHigh(finding.cost) && finding.varies) {
     row.evidence += " It varies too much between steps to be sure; capture more of them.";
   }
-  if (finding.step) {
-    row.evidence += fmt::format(" See step {}, {:.1f} to {:.1f} ms into the capture.",
-                                *finding.step, finding.start, finding.end);
-  } else if (finding.start == finding.end) {
-    row.evidence += fmt::format(" See {:.1f} ms into the capture.", finding.start);
-  }
-  for (const Measurement& each : finding.measurements)
-    kMeasurements.Append(verdict.measurements, {each, verdict.findings.rows(), finding.code});
-  kFindings.Append(verdict.findings, row);
+  return row;
 }
 
 // A job is healthy only if its time is explained.
@@ -193,9 +205,8 @@ bool AddFailures(const Evidence& evidence, std::vector<Check>& checks, Verdict& 
     if (count > 1)
       row.evidence += fmt::format(" It is the worst of {} devices with this fault.", count);
     for (const auto& [name, bytes] : each.bytes)
-      kMeasurements.Append(verdict.measurements,
-                           {{name, bytes, Unit::kBytes}, verdict.findings.rows(), check.code});
-    kFindings.Append(verdict.findings, row);
+      row.measurements.push_back({name, bytes, Unit::kBytes});
+    Append(std::move(row), verdict);
   }
   return std::ranges::any_of(all, &Failure::high);
 }
@@ -206,24 +217,32 @@ const TableSpec* FindingsSpec() { return kFindings.spec(); }
 const TableSpec* ChecksSpec() { return kChecks.spec(); }
 const TableSpec* MeasurementsSpec() { return kMeasurements.spec(); }
 
-Verdict MakeVerdict(Evidence& evidence, const std::vector<UnprofiledSteps>& unprofiled) {
+Verdict MakeVerdict(Evidence& evidence, const Request& request) {
   Jobs jobs(evidence, /*steady_only=*/true);
   if (jobs.list.empty()) jobs.list.emplace_back();
   jobs.list[0].allocators = evidence.allocators;
-  return MakeVerdict(std::move(jobs.list), evidence, unprofiled);
+  return MakeVerdict(std::move(jobs.list), evidence, request);
 }
 
-Verdict MakeVerdict(std::vector<JobFacts> jobs, const Evidence& evidence,
-                    const std::vector<UnprofiledSteps>& unprofiled) {
+Verdict MakeVerdict(std::vector<JobFacts> jobs, const Evidence& evidence, const Request& request) {
   Verdict verdict{"healthy", Table(*kFindings.spec()), Table(*kChecks.spec()),
                   Table(*kMeasurements.spec())};
   std::vector<Check> checks;
   std::vector<Check> of_dumps;
   const bool fails = AddFailures(evidence, of_dumps, verdict);
   for (size_t i = 0; i < jobs.size(); ++i) {
-    const Judgement judgement = Judge(std::move(jobs[i]), unprofiled, verdict.caveats);
+    Judgement judgement = Judge(std::move(jobs[i]), request.unprofiled, verdict.caveats);
+    std::vector<FindingRow> rows;
+    if (i == 0 && !request.runs.empty()) {
+      for (const Finding& finding : FindInRun(request.runs[0], judgement.job)) {
+        rows.push_back(RowOfRun(request.runs[0], finding, verdict));
+        *std::ranges::find(judgement.checks, finding.code, &Check::code) = {finding.code, "found"};
+      }
+    }
     for (const Finding& finding : judgement.job.findings)
-      AddFinding(judgement.job, finding, /*names_kind=*/i > 0, verdict);
+      rows.push_back(RowOf(judgement.job, finding, /*names_kind=*/i > 0, verdict));
+    std::ranges::stable_sort(rows, std::greater(), &Finding::cost);
+    for (FindingRow& row : rows) Append(std::move(row), verdict);
     AddDoubts(judgement, verdict);
     if (i == 0) std::tie(checks, verdict.profiler) = std::tie(judgement.checks, judgement.profiler);
     for (const Check& check : judgement.checks) {

@@ -30,10 +30,9 @@ const TableSpec* ChecksSpec();
 const TableSpec* MeasurementsSpec();
 
 // Judges each kind of step. It takes the facts out of the evidence.
-Verdict MakeVerdict(Evidence& evidence, const std::vector<UnprofiledSteps>& unprofiled);
+Verdict MakeVerdict(Evidence& evidence, const Request& request);
 // The same, for one or more kinds whose hosts are already joined. Only dumps are read from the
 // evidence.
-Verdict MakeVerdict(std::vector<JobFacts> jobs, const Evidence& evidence,
-                    const std::vector<UnprofiledSteps>& unprofiled);
+Verdict MakeVerdict(std::vector<JobFacts> jobs, const Evidence& evidence, const Request& request);
 
 }  // namespace stepscope::diagnosis

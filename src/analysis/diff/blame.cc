@@ -161,17 +161,6 @@ void RollUp(const std::map<std::string, Scope>& scopes, const BlameTest& test,
 
 }  // namespace
 
-double NoiseOfMedian(const std::vector<double>& samples) {
-  // These turn a median deviation into a standard deviation, and a mean's error into a median's.
-  constexpr double kForANormalDistribution = 1.4826 * 1.2533;
-  if (samples.empty()) return 0;
-  const double median = *Median(samples);
-  std::vector<double> deviations = samples;
-  for (double& sample : deviations) sample = std::abs(sample - median);
-  return kForANormalDistribution * MedianInPlace(deviations) /
-         std::sqrt(static_cast<double>(samples.size()));
-}
-
 Blame FindBlame(const DiffSide& before, const DiffSide& after) {
   const std::map<std::string, Scope> scopes = PairScopes(before, after);
   const BlameTest test(scopes, before.on_cpu || after.on_cpu);

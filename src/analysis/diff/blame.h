@@ -21,7 +21,4 @@ struct Blame {
 
 Blame FindBlame(const DiffSide& before, const DiffSide& after);
 
-// The standard error of the samples' median, from their median deviation.
-double NoiseOfMedian(const std::vector<double>& samples);
-
 }  // namespace stepscope

@@ -10,6 +10,7 @@
 #include "analysis/diff/like_batches.h"
 #include "base/error.h"
 #include "base/statistics.h"
+#include "runs/goodput/history.h"
 #include "table/markdown.h"
 #include "table/text_writer.h"
 
@@ -149,6 +150,47 @@ void MeasureTimes(const StepTimes& before, const StepTimes& after, Overview& ove
     measure->noise = std::min(measure->noise, kMostNoise * measure->before.value_or(0));
 }
 
+// A run's step lasts until the next one's, so it includes its gap.
+void MeasureRuns(const std::vector<RunAccount>& runs, Overview& overview) {
+  if (runs.size() != 2)
+    throw Error("--all-steps compares two runs; give folders that stepscope.init made");
+  for (const RunAccount& run : runs) {
+    if (run.undisturbed.count == 0) throw Error(run.path + ": has no steady step to compare");
+  }
+  const StepStatistics& before = runs[0].undisturbed;
+  const StepStatistics& after = runs[1].undisturbed;
+  const double errors = kStandardErrors * std::sqrt(1 + static_cast<double>(before.count) /
+                                                            static_cast<double>(after.count));
+  const auto measure = [&](std::string_view name, double StepStatistics::*value, double noise) {
+    return Measure{name, Unit::kMs, 1e3 * before.*value, 1e3 * after.*value,
+                   1e3 * std::min(errors * noise, kMostNoise * before.*value)};
+  };
+  overview.step = overview.cycle =
+      measure("The median of all steps", &StepStatistics::median, before.median_noise);
+  overview.mean = overview.mean_cycle =
+      measure("The mean of all steps", &StepStatistics::mean, before.mean_noise);
+  overview.timed_alike = true;
+}
+
+// Names the kind of pause that changed most, if that explains half of the mean step's change.
+std::string CauseInRuns(const std::vector<RunAccount>& runs, const Measure& mean) {
+  std::map<TimeClass, double> change;
+  for (const size_t side : {0, 1}) {
+    for (const PauseTotal& total : runs[side].pauses) {
+      if (total.cause != TimeClass::kProfiling)
+        change[total.cause] +=
+            (side == 0 ? -1e3 : 1e3) * total.seconds / static_cast<double>(runs[side].steps);
+    }
+  }
+  for (const auto& [cause, ms] : change) {
+    if (mean.Moved() && ms / (*mean.after - *mean.before) > 0.5) {
+      return fmt::format(" Most of that is {}: {} {} a step.", runs::NameOf(cause),
+                         FormatMs(std::abs(ms)), ms > 0 ? "more" : "less");
+    }
+  }
+  return "";
+}
+
 void MeasureWork(const DiffSide& side, std::optional<double> Measure::*into, Overview& overview) {
   Amount all;
   for (const auto& [scope, amount] : side.scopes) all.Add(amount);
@@ -197,6 +239,9 @@ const auto kFailAbove = PercentOption(
     "this and than the first capture's noise.");
 const auto kFailOnWork = PercentOption(
     "fail-on-work", "Exit 3 if FLOPs, memory traffic or peak memory grew by more than this.");
+const auto kAllSteps = FlagOption("all-steps",
+                                  "Of two runs, compare and gate on the times of all their steps, "
+                                  "as is done if one has no capture.");
 const auto kMarkdown = FlagOption("markdown", "Print a pull-request comment.");
 
 // Each kind of step is judged by its size with the most time. The one that slowed most is shown,
@@ -231,7 +276,10 @@ class Diff : public SummingAnalysis<Sides> {
   Sides Summarize(const Trace& trace) const {
     return {{trace, steps_}, SplitBySize(trace, steps_), PeakHolders::Of(trace)};
   }
-  void NextCapture() { first_ = std::exchange(merged_, {}); }
+  void NextCapture() {
+    first_ = std::exchange(merged_, {});
+    has_captures_ = true;
+  }
 
   void Finish(Result& result) {
     const std::vector<LikeBatches> pairs = PairBySize(first_.by_size, merged_.by_size);
@@ -241,13 +289,15 @@ class Diff : public SummingAnalysis<Sides> {
     after_.Finish();
     const Blame blame = FindBlame(before_, after_);
     result.tables = ChangeTables(before_, after_, blame);
-    Overview overview{.same_work = blame.same_work};
+    Overview overview{.same_work = blame.same_work && has_captures_};
     overview.timed_alike = before_.timed_on_device == after_.timed_on_device;
     if (!unlike_) {
       MeasureTimes(StepTimes(before_), StepTimes(after_), overview);
       MeasureWork(before_, &Measure::before, overview);
       MeasureWork(after_, &Measure::after, overview);
     }
+    const bool all_steps = request_.options.Get(kAllSteps) || !has_captures_;
+    if (all_steps) MeasureRuns(request_.runs, overview);
     const std::string_view peak_of =
         LargestPeak(before_, "program") && LargestPeak(after_, "program") ? "program" : "allocator";
     overview.memory.before = LargestPeak(before_, peak_of);
@@ -271,7 +321,10 @@ class Diff : public SummingAnalysis<Sides> {
       if (measure == &job_cost ? says_more : measure->Moved())
         overview.verdict += ' ' + measure->Text() + '.';
     }
-    if (!unlike_) overview.verdict += Cause(overview, blame, *result.Find("breakdown"));
+    const std::string pauses = all_steps ? CauseInRuns(request_.runs, overview.mean) : "";
+    overview.verdict += pauses;
+    if (!unlike_ && pauses.empty() && has_captures_)
+      overview.verdict += Cause(overview, blame, *result.Find("breakdown"));
     const bool only_snapshots = of_snapshots && before_.scopes.empty() && after_.scopes.empty();
     if (only_snapshots) overview.verdict = overview.memory.Text() + '.';
     if (overview.memory.Moved()) overview.verdict += NameGrownLines(holders);
@@ -282,7 +335,7 @@ class Diff : public SummingAnalysis<Sides> {
     result.caveats.Add(
         "no-steps",
         "A capture has no steps, so its figures are for all of it, and depend on its length.",
-        (before_.steps.empty() || after_.steps.empty()) && !only_snapshots ? 1 : 0);
+        (before_.steps.empty() || after_.steps.empty()) && !only_snapshots && !all_steps ? 1 : 0);
     result.caveats.Add(
         "kinds-differ",
         fmt::format("Steps of kind {} are compared with steps of kind {}. --kind picks one.",
@@ -369,7 +422,8 @@ class Diff : public SummingAnalysis<Sides> {
   Sides first_;
   DiffSide& before_ = first_.whole;
   DiffSide& after_ = merged_.whole;
-  bool unlike_ = false;  // Both are servers, with no kind and size of step in common.
+  bool has_captures_ = false;  // Two runs are compared without.
+  bool unlike_ = false;        // Both are servers, with no kind and size of step in common.
 };
 
 }  // namespace
@@ -381,13 +435,14 @@ Command DeclareDiff() {
   return {
       .name = "diff",
       .summary = "What changed from one capture to another, per step, and which scope is to blame.",
-      .options = {kFailAbove, kFailOnWork, kMarkdown},
+      .options = {kFailAbove, kFailOnWork, kAllSteps, kMarkdown},
       .tables = tables,
       .work = Start<Diff>,
       .input = InputKind::kTwoCaptures,
       .screen = {.layout = Screen::Layout::kVerdict,
                  .defaults = {{"top", "15"}},
-                 .preferred = {"holders", "changes"}}};
+                 .preferred = {"holders", "changes"}},
+      .reads_runs = true};
 }
 
 }  // namespace stepscope

@@ -8,13 +8,8 @@ namespace stepscope {
 namespace {
 
 WorkKind KindOfScope(std::string_view scope) {
-  const std::string lower = Lowercase(scope);
-  // Lightning runs the whole step inside Optimizer.step, so only what follows that counts.
-  const std::string_view last = AfterLast(lower, "/");
-  const bool updates =
-      last.starts_with("optimizer.") ||
-      (!Contains(lower, "optimizer.step") &&
-       ContainsAny(lower, {"optimizer", "adam", "adafactor", "apply_gradient", "apply_updates"}));
+  const bool updates = ContainsAny(
+      Lowercase(scope), {"optimizer", "adam", "adafactor", "apply_gradient", "apply_updates"});
   return updates ? WorkKind::kOptimizer : WorkKind::kOther;
 }
 

@@ -57,6 +57,7 @@ class Attribution {
     for (TrackId id = 0; id < serves.size(); ++id) {
       if (trace_.tracks[id].kind == TrackKind::kThread) serves[id] = FindForwardOps(id);
     }
+    std::ranges::sort(gradients_);
     for (const bool serving : {false, true}) {
       for (TrackId id = 0; id < serves.size(); ++id) {
         const Track& track = trace_.tracks[id];
@@ -88,6 +89,8 @@ class Attribution {
     TrackId other = kNone;
     for (EventId event = trace_.tracks[id].first; event < trace_.tracks[id].end; ++event) {
       const EventId forward = events_.cause[event];
+      if (IsOperator(event) && trace_.ops[trace_.label(event).op].is_gradient())
+        gradients_.emplace_back(events_.start[event], events_.time(event).end);
       if (!IsOperator(forward) || !IsOperator(event)) continue;
       const EventId parent = events_.parent[event];
       const bool wrapped =
@@ -101,13 +104,37 @@ class Attribution {
   void Enter(EventId event, TrackId served) {
     EventId outer = events_.parent[event];
     if (outer == kNone && served != kNone) outer = trace_.At(served, events_.start[event]);
-    const ContextId context = ContextOf(outer);
-    const ContextId forward_context = ContextOf(FindOr(forward_of_, event, kNone));
-    const LabelId label = events_.label[event];
-    const auto [entry, added] = outcomes_.try_emplace(HashOf(context, label, forward_context));
-    if (added) entry.value() = Derive(context, label, forward_context);
-    context_of_[event] = entry->second.context;
-    events_.label[event] = entry->second.label;
+    ContextId context = ContextOf(outer);
+    if (const std::optional<Picos> end = EndOfClosure(event)) {
+      std::tie(update_, closure_end_, context_of_[event]) = std::tuple(event, *end, context);
+      return;
+    }
+    const bool begins_update = update_ != kNone && outer != kNone && outer >= update_ &&
+                               events_.start[outer] < closure_end_ &&
+                               events_.start[event] >= closure_end_ &&
+                               events_.start[event] < events_.time(update_).end;
+    if (begins_update) context = OutcomeOf(context, events_.label[update_], 0).context;
+    const Outcome outcome =
+        OutcomeOf(context, events_.label[event], ContextOf(FindOr(forward_of_, event, kNone)));
+    context_of_[event] = outcome.context;
+    events_.label[event] = outcome.label;
+  }
+
+  // An optimizer may be given the forward and backward pass to run, as Lightning's is. Only what
+  // follows the last gradient is then its own work.
+  std::optional<Picos> EndOfClosure(EventId event) const {
+    if (trace_.label(event).role != Role::kOptimizerStep) return std::nullopt;
+    std::optional<Picos> end;
+    for (auto at = std::ranges::upper_bound(gradients_, events_.start[event], {}, &Gradient::first);
+         at != gradients_.end() && at->first < events_.time(event).end; ++at)
+      end = std::max(end, std::optional(at->second));
+    return end;
+  }
+
+  Outcome OutcomeOf(ContextId context, LabelId label, ContextId forward) {
+    const auto [entry, added] = outcomes_.try_emplace(HashOf(context, label, forward));
+    if (added) entry.value() = Derive(context, label, forward);
+    return entry->second;
   }
 
   Outcome Derive(ContextId outer, LabelId id, ContextId forward) {
@@ -202,6 +229,8 @@ class Attribution {
     }
   }
 
+  using Gradient = std::pair<Picos, Picos>;  // The start and end of an op of the backward pass.
+
   Draft& draft_;
   Trace& trace_;
   Events& events_;
@@ -210,6 +239,9 @@ class Attribution {
   HashMap<EventId, EventId> forward_of_;
   HashMap<uint64_t, Outcome> outcomes_;
   HashMap<uint64_t, LabelId> kernel_labels_;
+  std::vector<Gradient> gradients_;
+  EventId update_ = kNone;  // The latest optimizer step that ran a closure.
+  Picos closure_end_ = 0;
 };
 
 }  // namespace

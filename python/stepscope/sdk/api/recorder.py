@@ -24,6 +24,9 @@ from stepscope.sdk.metrics.reader import DeviceReader
 from stepscope.sdk.metrics.step_times import StepTimes, Workload
 from stepscope.sdk.metrics.system import SystemMonitor
 from stepscope.sdk.metrics.workers import WorkerChannel
+from stepscope.sdk.pauses.hooks import PAUSE_HOOKS
+from stepscope.sdk.pauses.record import Pauses
+from stepscope.sdk.pauses.sampler import StackSampler
 from stepscope.sdk.profilers.jax_session import start_jax_server
 from stepscope.sdk.runs.attempts import NewerFormatError
 from stepscope.sdk.runs.restart import RunSpec
@@ -75,8 +78,10 @@ class Recorder:
         self.workers = WorkerChannel(self._log_for_worker)
         keep = plan.sampling.keep if plan.sampling else None
         self.uploader = Uploader(open_store(root), status, keep)
-        self.captures = CaptureManager(status, self.uploader)
+        self.captures = CaptureManager(status, self.uploader, lambda: self.path)
         self.scheduler = Scheduler(plan, status, self.captures, self.times)
+        self.pauses = Pauses(status, self.log, self.captures)
+        self._sampler = StackSampler(status, self.pauses)
         self._system = SystemMonitor()
         self._stopping = threading.Event()
         self._ending = threading.Lock()
@@ -97,10 +102,11 @@ class Recorder:
                 raise failure
         self._failures = FailureWatch(status, options.stall_timeout, self.writer.flush)
         self._watcher = start_thread("watcher", self._watch)
-        # The watcher may block on a device that has hung, so stalls have a thread of their own.
-        self._stall_watcher = start_thread("stalls", self._watch_for_stalls)
+        # The watcher may block on a device that has hung, so steps have a thread of their own.
+        self._step_watcher = start_thread("steps", self._watch_steps)
         with self.problems.catching_bugs():
             HOOKS.add(self)
+            PAUSE_HOOKS.add(self.pauses)
 
     @property
     def name(self) -> str:
@@ -136,6 +142,7 @@ class Recorder:
             self.writer.flush()
         self.captures.find_frameworks()
         HOOKS.stay_first_at_exit()
+        PAUSE_HOOKS.install()
 
     def serve_xprof(self) -> None:
         jax = frameworks.started_jax()
@@ -155,6 +162,7 @@ class Recorder:
             with self.problems.catching_bugs():
                 self.refresh_frameworks()
                 self._describe_hardware()
+                status.usual_step, status.usual_lag = self.times.median, self.times.usual_lag
                 if status.rank == 0 and not status.source:
                     try:
                         status.software = environment.software()
@@ -170,12 +178,20 @@ class Recorder:
                     HOOKS.watch_native_handler()
             if stopping:
                 return
-            self._stopping.wait(min(_TICK, interval))
+            # The job has imported and started its frameworks by the time that it has a pace.
+            is_settled = self.times.median is not None and self.scheduler.plan.sampling is None
+            self._stopping.wait(min(_BRIEFLY if is_settled else _TICK, interval))
 
-    def _watch_for_stalls(self) -> None:
-        while not self._stopping.wait(_TICK):
+    def _watch_steps(self) -> None:
+        next_check = 0.0
+        while not self._stopping.wait(self._sampler.next_interval()):
             with self.problems.catching_bugs():
-                self._failures.tick()
+                self._sampler.tick()
+                if (now := time.monotonic()) >= next_check:
+                    next_check = now + _TICK
+                    self._failures.tick()
+        with self.problems.catching_bugs():
+            self._sampler.close()
 
     def _describe_hardware(self) -> None:
         known = self.status.hardware
@@ -203,6 +219,7 @@ class Recorder:
         self.recording = False
         self.in_worker = True
         self.workers.become_worker()
+        PAUSE_HOOKS.remove(self.pauses)
         self._ended.set()
 
     def exit_record(self) -> ExitRecord | None:
@@ -240,9 +257,10 @@ class Recorder:
         deadline = time.monotonic() + (_LONGEST_END_AFTER_SIGTERM if urgent else _LONGEST_END)
         graceful = phase in ("completed", "ended") and not status.terminated
         self._stopping.set()
-        self._stall_watcher.join(_BRIEFLY)
+        self._step_watcher.join(_BRIEFLY)
         with self.problems.catching_bugs():
             self._failures.end(phase, error)
+        PAUSE_HOOKS.remove(self.pauses)
         self.workers.close()
         if graceful and self.dispatch.host_is_ahead:
             self.reader.add_check(self.check_devices())

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from time import perf_counter
 from types import TracebackType
 from typing import Any, overload
@@ -16,6 +16,7 @@ from stepscope.sdk.job.status import is_evaluation
 from stepscope.sdk.metrics import values
 from stepscope.sdk.metrics.log import DISTURBED, INITIAL, LONGEST_QUEUE
 from stepscope.sdk.metrics.step_times import Timing
+from stepscope.sdk.pauses.record import Batch, Pause, timed_batches
 from stepscope.sdk.profilers.session import Marker, Tracing
 from stepscope.sdk.shutdown.hooks import outcome_of
 
@@ -62,6 +63,8 @@ class Step(Timing):
             if type(kind) is not str or kind not in steps:
                 kind = self.kind = run._add_kind(recorder, kind)
             if type(number) is not int or not -_LARGEST_STEP < number < _LARGEST_STEP:
+                if kind == recorder.status.main_kind:
+                    recorder.status.counts_steps = number is None
                 number = self.number = run._step_number(recorder, number, steps.get(kind, -1) + 1)
             if self.tokens is not None or self.flops is not None:
                 self._snapshot_amounts()
@@ -78,6 +81,7 @@ class Step(Timing):
                 self.begin = perf_counter()
                 follows = last is not None and last.end > 0 and last.kind == kind
                 self.since = last.end if last is not None and follows else self.begin
+                recorder.status.current_step = self
         except Exception as error:
             recorder.problems.note_bug(error)
         return self
@@ -95,6 +99,7 @@ class Step(Timing):
             pending = recorder.check_devices() if checks else None
             self.ahead = pending is not None if checks else recorder.dispatch.host_is_ahead
             recorder.scheduler.end_step(self, marker, recorder.dispatch.host_is_ahead)
+            recorder.status.periods += 1
             if failure is None and len(recorder.reader.queue) < LONGEST_QUEUE:
                 if self.tokens is not None or self.flops is not None:
                     self._snapshot_amounts()
@@ -187,6 +192,14 @@ class Run:
         except Exception as error:
             recorder.problems.note("metric-unreadable", f"metrics are left out: {describe(error)}")
 
+    def pause(self, cause: str, name: str = "") -> Pause:
+        """A context manager around work that is not a step, such as "checkpoint" or "evaluation"."""
+        return Pause(self._recorder and self._recorder.pauses, str(cause), str(name))
+
+    def batches(self, loader: Iterable[Batch]) -> Iterator[Batch]:
+        """Yields the loader's batches, and records the wait for each."""
+        return timed_batches(self._recorder and self._recorder.pauses, loader)
+
     @overload
     def profile(self, name: Function, /) -> Function: ...
     @overload
@@ -253,6 +266,8 @@ class Run:
         # A kind's first step includes compilation, so it must not share its time with later ones.
         recorder.dispatch.must_check = True
         recorder.times.main_kind = recorder.status.main_kind
+        if name == recorder.status.main_kind:
+            recorder.status.note_loop()
         return name
 
     @staticmethod
@@ -316,6 +331,10 @@ class Run:
         if number != status.logged_step and not is_evaluation(kind or ""):
             status.logged_step = number
             status.steps_begun += 1
+            if status.current_step is None:
+                if not status.logged_at:
+                    status.note_loop()
+                status.periods, status.logged_at = status.periods + 1, now
             self._boundaries = (*self._boundaries[1:], now)
         # Trainers log a step's time after the next step has begun, so look back two steps.
         disturbed = recorder.captures.was_profiled(self._boundaries[0])

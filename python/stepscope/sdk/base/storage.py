@@ -70,6 +70,25 @@ def _encode(document: Document) -> bytes:
     return json.dumps({"format": FORMAT} | document, indent=1).encode() + b"\n"
 
 
+def _append(file: Path, content: bytes) -> None:
+    """Writes from the file's real end, which repairs an earlier write that a full disk cut short.
+
+    After each system call, the job's thread is interrupted to give Python's lock back. This makes
+    half as many as a file object.
+    """
+    try:
+        descriptor = os.open(file, os.O_WRONLY | os.O_CREAT, 0o666)
+    except (FileNotFoundError, NotADirectoryError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(file, os.O_WRONLY | os.O_CREAT, 0o666)
+    try:
+        written = os.lseek(descriptor, 0, os.SEEK_END)
+        while written < len(content):
+            written += os.write(descriptor, memoryview(content)[written:])
+    finally:
+        os.close(descriptor)
+
+
 class DiskStore(Store):
     def __init__(self, folder: str | Path) -> None:
         self._folder = Path(folder)
@@ -78,8 +97,6 @@ class DiskStore(Store):
     def _writing(self, path: str) -> Iterator[Path]:
         file = self._folder / path
         try:
-            if not file.parent.is_dir():
-                file.parent.mkdir(parents=True, exist_ok=True)
             yield file
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(file)) from None
@@ -89,17 +106,23 @@ class DiskStore(Store):
             draft = file.with_name(f".{os.urandom(6).hex()}.part")
             try:
                 if isinstance(data, Path):
+                    file.parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(data, draft)
                 else:
-                    draft.write_bytes(data)
+                    _append(draft, data)
                 draft.replace(file)
             except OSError:
-                draft.unlink(missing_ok=True)
+                with contextlib.suppress(OSError):
+                    draft.unlink()
                 raise
 
     def create(self, path: str, data: bytes) -> None:
-        with self._writing(path) as file, contextlib.suppress(FileExistsError):
-            stream = file.open("xb")
+        with self._writing(path) as file:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                stream = file.open("xb")
+            except FileExistsError:
+                return
             try:
                 with stream:
                     stream.write(data)
@@ -108,9 +131,8 @@ class DiskStore(Store):
                 raise
 
     def extend(self, path: str, content: bytes) -> None:
-        # Appending from the file's real end repairs an earlier write that a full disk cut short.
-        with self._writing(path) as file, file.open("ab") as stream:
-            stream.write(memoryview(content)[stream.tell() :])
+        with self._writing(path) as file:
+            _append(file, content)
 
     def get(self, path: str) -> bytes | None:
         try:

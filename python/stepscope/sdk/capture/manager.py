@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
 
@@ -15,7 +16,7 @@ from stepscope.sdk.capture.window import Request, Source, State, Window
 from stepscope.sdk.job.identity import folder_name
 from stepscope.sdk.job.status import Status
 from stepscope.sdk.profilers import jax_session, new_session, torch_session
-from stepscope.sdk.profilers.session import BusyError
+from stepscope.sdk.profilers.session import BusyError, Destination
 
 # Continuous profiling releases the profiler briefly at each snapshot, so a short gap proves little.
 _OTHER_PROFILER_GAP = 2.0
@@ -29,7 +30,7 @@ def _never() -> bool:
 
 
 class CaptureManager:
-    def __init__(self, status: Status, uploader: Uploader) -> None:
+    def __init__(self, status: Status, uploader: Uploader, run_path: Callable[[], str]) -> None:
         self.window: Window | None = None  # Set from STARTING until just before DONE.
         self.jax_is_tracing = self._torch_is_tracing = _never
         # When any profiler was last active, and when one that is not ours was.
@@ -37,6 +38,7 @@ class CaptureManager:
         self._last_other_profiler = -math.inf
         self._status = status
         self._uploader = uploader
+        self._run_path = run_path
         self._lock = threading.RLock()  # Held while a window opens or closes.
         self._name_uses: Counter[str] = Counter()
         self._is_shut_down = False
@@ -131,8 +133,16 @@ class CaptureManager:
 
     def _start(self, request: Request) -> Window:
         can_pause_job = self._status.main_kind is not None or self._status.logs_in_a_loop
-        session = new_session(request.tracing, request.seconds is not None, can_pause_job)
-        self.window = window = Window(request, session, self._new_upload(request))
+        upload = self._new_upload(request)
+
+        def destination() -> Destination:
+            path = self._run_path()
+            upload.name = self._uploader.free_name(upload.name)
+            return path, upload.name
+
+        in_background = request.seconds is not None
+        session = new_session(request.tracing, in_background, can_pause_job, destination)
+        self.window = window = Window(request, session, upload)
         try:
             session.start(lambda: self._yield_to_the_job(window))
         except BaseException:
@@ -231,6 +241,8 @@ class CaptureManager:
                 if isinstance(profile, Path):
                     profile.unlink(missing_ok=True)
                 self._uploader.finish(upload, state="discarded")
+            elif window.session.stores_itself:
+                self._uploader.finish(upload, state="stored", file=None)
             elif profile is None:
                 reason = "its events are in the report of nsys"
                 self._uploader.finish(upload, state="external", reason=reason)

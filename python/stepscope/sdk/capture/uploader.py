@@ -111,7 +111,7 @@ class Uploader:
 
     def _advance(self, upload: Upload) -> None:
         if not upload.announced:
-            upload.name = self._free_name(upload.name)
+            upload.name = self.free_name(upload.name)
             self._put_receipt(upload, self._store, state="recording")
             upload.announced = True
         if upload.is_final:
@@ -164,7 +164,7 @@ class Uploader:
         }
         store.put_json(self._receipt_path(upload.name), sender | upload.receipt | changes)
 
-    def _free_name(self, wanted: str) -> str:
+    def free_name(self, wanted: str) -> str:
         """Skips the names that earlier attempts used. All processes arrive at the same name."""
         name, count = wanted, 1
         while self._is_taken(name):
@@ -188,7 +188,8 @@ class Uploader:
         return {
             name: receipt
             for name, receipt in receipts.items()
-            if receipt.get("source") == "sample" and "/" not in receipt.get("file", "/")
+            if (receipt.get("source"), receipt.get("state")) == ("sample", "stored")
+            and "/" not in (receipt.get("file") or "")
         }
 
     def _thin_samples(self, upload: Upload) -> None:
@@ -197,7 +198,9 @@ class Uploader:
         while self._keep is not None and len(samples) > self._keep:
             order = sorted((receipt.get("started", 0), name) for name, receipt in samples.items())
             _, name = order[sample_to_drop([started for started, _ in order])]
-            self._store.remove(f"plugins/profile/{name}/{samples[name]['file']}")
+            folder, own = f"plugins/profile/{name}", samples[name].get("file")
+            for file in [own] if own else self._store.names(folder):
+                self._store.remove(f"{folder}/{file}")
             self._store.remove(self._receipt_path(name))
             del samples[name]
 

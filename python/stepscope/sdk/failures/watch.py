@@ -57,7 +57,8 @@ class FailureWatch:
             return
         limit = self._limit()
         # At a prompt, a person may take any time between steps.
-        if begun < _FEWEST_STEPS or hasattr(sys, "ps1") or idle < max(limit / 2, self._next_look):
+        may_rest = hasattr(sys, "ps1") or status.has_finished_training
+        if begun < _FEWEST_STEPS or may_rest or idle < max(limit / 2, self._next_look):
             return
         threads = stacks.of_threads()
         excuse = (

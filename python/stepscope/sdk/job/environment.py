@@ -5,6 +5,7 @@ import platform
 import re
 import subprocess
 import sys
+import time
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ _PACKAGES = "jax jaxlib libtpu flax optax torch torch_xla tensorflow numpy"
 _SETTINGS = re.compile(r"(XLA|JAX|NCCL|PYTORCH)_\w+|LIBTPU_INIT_ARGS|CUDA_VISIBLE_DEVICES")
 # These variables are left out, because they differ between a job's processes or its attempts.
 _ADDRESSES = re.compile("COORDINATOR|PROCESS_ID")
+_START_FIELD = 19  # Of /proc/PID/stat, counted from after the command's name.
+_has_had_run = False
 
 
 def software() -> dict[str, Any]:
@@ -66,6 +69,19 @@ def commit() -> dict[str, Any]:
             changes = _git(folder, "status", "--porcelain", "--untracked-files=no")
             return {"commit": head, "dirty": None if changes is None else bool(changes)}
     return {"commit": None}
+
+
+def seconds_before_run() -> float:
+    """The process's age, which is start-up unless it is a prompt's or has had a run before."""
+    global _has_had_run
+    is_first, _has_had_run = not _has_had_run, True
+    if not is_first or hasattr(sys, "ps1") or sys.platform != "linux":
+        return 0
+    try:
+        ticks = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[_START_FIELD])
+    except OSError:
+        return 0
+    return max(time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK"), 0)
 
 
 def machine() -> str | None:

@@ -86,13 +86,15 @@ def framework_placement() -> Placement | None:
 
 
 def _jobset_placement() -> Placement | None:
-    pod = env_number("JOB_COMPLETION_INDEX", "TPU_WORKER_ID")
+    pod = env_number("STEPSCOPE_POD_INDEX", "JOB_COMPLETION_INDEX", "TPU_WORKER_ID")
     if pod is None:
         return None
     workers = env("TPU_WORKER_HOSTNAMES")
-    pods = env_number("PROCESSES_IN_JOB") or (len(workers.split(",")) if workers else None)
-    job = env_number("JOB_INDEX", "MEGASCALE_SLICE_ID")
-    jobs = env_number("JOB_COUNT", "MEGASCALE_NUM_SLICES")
+    pods = env_number("PROCESSES_IN_JOB", "STEPSCOPE_POD_COUNT") or (
+        len(workers.split(",")) if workers else None
+    )
+    job = env_number("JOB_INDEX", "MEGASCALE_SLICE_ID", "STEPSCOPE_JOB_INDEX")
+    jobs = env_number("JOB_COUNT", "MEGASCALE_NUM_SLICES", "STEPSCOPE_JOB_COUNT")
     if job is None and jobs is None:
         jobs = 1
     rank = (job or 0) * (pods or _ASSUMED_PODS) + pod

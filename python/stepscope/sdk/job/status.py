@@ -3,8 +3,12 @@
 import dataclasses
 import os
 import socket
+import sys
+import threading
 import time
+import traceback
 from collections import deque
+from types import CodeType
 from typing import Any
 
 from stepscope.sdk.base.problems import Problems
@@ -36,6 +40,7 @@ class Status:
         self.joined_as: Placement | None = None
         self.host = socket.gethostname()
         self.started = self.created = time.time()
+        self.launched = self.started - environment.seconds_before_run()
         self.attempt: int | None = None
         self.phase = "active"
         self.reason: str | None = None
@@ -47,6 +52,18 @@ class Status:
         # True once the main thread has logged twice outside steps, which shows that it has a loop.
         self.logs_in_a_loop = False
         self.steps_begun = 0  # Of all kinds, marked or only logged.
+        self.periods = 0  # How many of those have ended.
+        self.current_step: Any = None  # The step that began last.
+        self.logged_at = 0.0  # For a loop that marks no steps, when it first logged its last one.
+        self.counts_steps = False  # The job gives no step numbers, so a restart counts from 0.
+        self.has_finished_training = False
+        # The thread that takes steps, and the functions that it was in at its first one.
+        self.thread = threading.get_ident()
+        self.loop: frozenset[CodeType] = frozenset()
+        # Stack samples of usual steps, and how many of them found the thread waiting.
+        self.samples = self.waiting_samples = 0
+        self.usual_step: float | None = None
+        self.usual_lag = 0.0
         self.stall: dict[str, Any] | None = None
         self.out_of_memory = False
         # The files to write to failures/ATTEMPT/, by name. None removes one.
@@ -95,6 +112,10 @@ class Status:
         if main is None or kind == "train" or (is_evaluation(main) and not is_evaluation(kind)):
             self.main_kind = kind
 
+    def note_loop(self) -> None:
+        self.thread = threading.get_ident()
+        self.loop = frozenset(frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+
     def note_progress(self) -> None:
         self._history.append((time.monotonic(), self.steps.copy()))
 
@@ -121,6 +142,7 @@ class Status:
             "script": self.script,
             "hidden": self.hidden,
             "updates": self.updates,
+            "launched": self.launched,
             "started": self.started,
             "heartbeat": time.time(),
             "phase": self.phase,
@@ -133,6 +155,13 @@ class Status:
             "kinds": {
                 kind: {"step": step, "steps_per_second": self._steps_per_second(kind, step)}
                 for kind, step in self.steps.copy().items()
+            },
+            "counts_steps": self.counts_steps,
+            "pace": {
+                "step_time": self.usual_step,
+                "lag": self.usual_lag,
+                "samples": self.samples,
+                "waiting": self.waiting_samples,
             },
             "hardware": self.hardware,
         }

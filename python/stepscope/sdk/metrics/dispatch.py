@@ -9,7 +9,7 @@ from stepscope.sdk.base import frameworks
 from stepscope.sdk.metrics import values
 
 # Checks may take this share of the job's time. Unused time accumulates up to this many seconds.
-_BUDGET, _MOST_CREDIT = 0.005, 0.02
+_BUDGET, _MOST_CREDIT = 0.002, 0.02
 _MOST_ARRAYS_KEPT = 4
 # The host counts as ahead of the device until this many checks in a row find the device idle.
 _IDLE_CHECKS = 16

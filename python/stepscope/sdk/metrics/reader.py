@@ -13,7 +13,7 @@ from stepscope.sdk.metrics.dispatch import PendingWork
 from stepscope.sdk.metrics.log import MetricLog
 from stepscope.sdk.metrics.step_times import StepTimes, Timing
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.25  # Each time it wakes, a job that is running Python must give up its lock.
 # A row of the metric log whose values have not been read from the device yet.
 Arrays = tuple[float, int | None, str | None, str, dict[str, Any]]
 

@@ -54,6 +54,8 @@ class StepTimes:
         self.main_kind: str | None = None
         # The median time of the main kind's recent undisturbed steps.
         self.median: float | None = None
+        # The median time by which the device finishes those steps later than the host.
+        self.usual_lag = 0.0
         # Called with the time of each undisturbed batch during which the host was ahead.
         self.on_timed: Callable[[Timing, float], None] | None = None
         self._log = log
@@ -66,6 +68,7 @@ class StepTimes:
         self._warmup = 0  # How many of the known steps are a warm-up whose end was seen late.
         self._prefixes: dict[str, tuple[str, str, str]] = {}
         self._recent: deque[float] = deque(maxlen=_MOST_FOR_MEDIAN)
+        self._recent_lags: deque[float] = deque(maxlen=_MOST_FOR_MEDIAN)
         self._new_since_median = 0
 
     def add(self, step: Timing) -> None:
@@ -104,6 +107,7 @@ class StepTimes:
     def _update_median(self) -> None:
         if self._new_since_median and len(self._recent) >= _FEWEST_FOR_MEDIAN:
             self.median, self._new_since_median = statistics.median(self._recent), 0
+            self.usual_lag = statistics.median(self._recent_lags)
 
     def _log_batch(self) -> None:
         if warmup := self._warmup:
@@ -122,7 +126,8 @@ class StepTimes:
         self._known -= count
         first, last = steps[0], steps[-1]
         # A step cannot have started before the device was done with the one before it.
-        elapsed = done - max(self._start, first.since)
+        finished = max(self._start, first.since)
+        elapsed = done - finished
         self._start = max(self._start, done)
         seconds = (elapsed if elapsed > 0 else last.end - first.since) / len(steps)
         flags = DISTURBED if any(step.disturbed for step in steps) else ""
@@ -134,13 +139,19 @@ class StepTimes:
             flags += WARMUP
         prefix, time_name, gap_name = self._prefixes[first.kind]
         rates = self._log.members(self._rates(prefix, steps, seconds)) if seconds > 0 else ""
+        usual, lag = min(seconds, self.median or seconds), 0.0
         for step in steps:
             members = f"{time_name}:{seconds:.9f},{gap_name}:{step.begin - step.since:.9f}{rates}"
-            self._log.rows.append(self._log.line(step.end, step.number, step.kind, flags, members))
+            # Only the batch's last step was seen to finish. The others are given the usual time.
+            finished = max(step.end, done if step is last else min(finished + usual, done))
+            lag = finished - step.end if step.ahead else 0
+            keys = f'{flags},"lag":{lag:.6f}' if lag else flags
+            self._log.rows.append(self._log.line(step.end, step.number, step.kind, keys, members))
         if first.kind == self.main_kind and not flags:
             if self.on_timed is not None and (first.ahead or last.ahead):
                 self.on_timed(last, seconds)
             self._recent.append(seconds)
+            self._recent_lags.append(lag)
             self._new_since_median += 1
             if self.median is None or self._new_since_median >= _MEDIAN_EVERY:
                 self._update_median()

@@ -1,11 +1,13 @@
 """JAX's profiler, PyTorch's profiler and Nsight Systems, behind one interface."""
 
 import os
+from collections.abc import Callable
 
 from stepscope.sdk.base import SdkError, frameworks
 from stepscope.sdk.profilers.jax_session import JaxSession
 from stepscope.sdk.profilers.nsight_session import NsightSession
-from stepscope.sdk.profilers.session import BusyError, Session, Tracing
+from stepscope.sdk.profilers.pathways_session import PathwaysSession, uses_pathways
+from stepscope.sdk.profilers.session import BusyError, Destination, Session, Tracing
 from stepscope.sdk.profilers.torch_session import TorchSession
 
 
@@ -19,7 +21,12 @@ def _detect_profiler() -> str:
     raise SdkError("the job has imported neither JAX nor PyTorch")
 
 
-def new_session(tracing: Tracing, in_background: bool, can_pause_job: bool) -> Session:
+def new_session(
+    tracing: Tracing,
+    in_background: bool,
+    can_pause_job: bool,
+    destination: Callable[[], Destination],
+) -> Session:
     """A job can be paused if its loop calls the SDK, which then need not return at once."""
     profiler = _detect_profiler() if tracing.profiler == "auto" else tracing.profiler
     if profiler == "nsight":
@@ -28,6 +35,8 @@ def new_session(tracing: Tracing, in_background: bool, can_pause_job: bool) -> S
         return TorchSession(tracing, all_threads=in_background)
     if in_background and not frameworks.started_jax():
         raise BusyError("the job has not started JAX yet")
+    if uses_pathways():
+        return PathwaysSession(tracing, destination)
     if in_background and not can_pause_job and frameworks.started_jax().default_backend() == "gpu":
         raise SdkError(
             "stopping JAX's profiler can crash a GPU job that is launching work, and this one has "

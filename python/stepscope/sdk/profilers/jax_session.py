@@ -80,7 +80,13 @@ class JaxSession(Session):
     def _start_native(self, profiler: Any, version: str) -> Any:
         """Bypasses `start_trace`, because `stop_trace` writes JSON while the job waits."""
         native = getattr(profiler, "_profiler", None) or profiler.xla_client.profiler
-        options = native.ProfileOptions()
+        options = self._options(native)
+        if hasattr(native, "set_metadata"):
+            native.set_metadata("jax_version", version)
+        return native.ProfilerSession(options)
+
+    def _options(self, profiler: Any) -> Any:
+        options = profiler.ProfileOptions()
         options.host_tracer_level = self._tracing.host_tracer_level
         options.python_tracer_level = self._tracing.python_tracer_level
         options.enable_hlo_proto = True
@@ -88,9 +94,7 @@ class JaxSession(Session):
             options.device_tracer_level = self._tracing.device_tracer_level
         if self._tracing.advanced:
             options.advanced_configuration = dict(self._tracing.advanced)
-        if hasattr(native, "set_metadata"):
-            native.set_metadata("jax_version", version)
-        return native.ProfilerSession(options)
+        return options
 
     def _wait_for_devices(self) -> None:
         if self._tracing.wait_for_devices:
@@ -99,6 +103,10 @@ class JaxSession(Session):
     def mark(self, kind: str, step: int) -> Marker:
         self._end_open_marker(wait=True)
         return jax_step_marker(kind, step)
+
+    def annotate(self, name: str) -> Marker:
+        marker: Marker = frameworks.loaded("jax.profiler").TraceAnnotation(name)
+        return marker
 
     def end_mark(self, marker: Marker) -> None:
         """In a CPU profile the marker alone times a step, so it must cover the step's computation.
@@ -128,7 +136,7 @@ class JaxSession(Session):
     def is_still_recording(self) -> bool:
         return self._tracing.host_tracer_level == 0 or self._is_tracing()
 
-    def collect(self) -> bytes:
+    def collect(self) -> bytes | None:
         try:
             with frameworks.READING_DEVICE if self.pauses_job else contextlib.nullcontext():
                 return bytes(self._native.stop())  # This releases the GIL.

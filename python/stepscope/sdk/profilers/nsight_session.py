@@ -40,6 +40,9 @@ class NsightSession(Session):
     def mark(self, kind: str, step: int) -> Marker:
         return self._annotate(f"{kind}:#step_num={step}#")
 
+    def annotate(self, name: str) -> Marker:
+        return self._annotate(name)
+
     def stop(self, may_wait: bool) -> None:
         if may_wait:
             self._wait_for_devices()

@@ -11,6 +11,7 @@ from stepscope.sdk.base.checks import whole_number
 
 PROFILERS = ("auto", "jax", "torch", "nsight")
 Marker = AbstractContextManager[Any]
+Destination = tuple[str, str]  # The run's folder, and the capture's name.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,7 @@ class Session:
 
     suffix = ""  # The suffix of the profile's file.
     thread: int | None = None  # If set, only this thread can stop the session.
+    stores_itself = False  # If true, the profiler writes to the capture's folder.
     pauses_job = False  # If true, the job must launch no work from `stop` until `collect` ends.
 
     def __init__(self, tracing: Tracing) -> None:
@@ -56,6 +58,10 @@ class Session:
         raise NotImplementedError
 
     def mark(self, kind: str, step: int) -> Marker:
+        raise NotImplementedError
+
+    def annotate(self, name: str) -> Marker:
+        """A named range. A garbage collection may ask for one in the middle of any other code."""
         raise NotImplementedError
 
     def end_mark(self, marker: Marker) -> None:

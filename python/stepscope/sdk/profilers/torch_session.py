@@ -28,6 +28,7 @@ class TorchSession(Session):
             raise BusyError("PyTorch's profiler is in use by the job")
         self._torch = torch
         self._first_kind: str | None = None
+        self._open_ranges: dict[int, Any] = {}
         self.thread = threading.get_ident()
         activities = torch.profiler.supported_activities()
         if tracing.device_tracer_level == 0:
@@ -75,10 +76,27 @@ class TorchSession(Session):
         with record(f"stepscope.step#{kind}#{step}"), usual(f"ProfilerStep#{step}"):
             yield
 
+    @contextlib.contextmanager
+    def annotate(self, name: str) -> Iterator[None]:
+        # `record_function` is an operator, which a compiler that is tracing would put in its graph.
+        handle = self._torch._C._autograd._record_function_with_args_enter(name)
+        self._open_ranges[id(handle)] = handle
+        try:
+            yield
+        finally:
+            self._end_range(id(handle))
+
+    def _end_range(self, key: int) -> None:
+        if (handle := self._open_ranges.pop(key, None)) is not None:
+            self._torch._C._autograd._record_function_with_args_exit(handle)
+
     def stop(self, may_wait: bool) -> None:
         """Also exports and frees the profile. Both hold the GIL, and would stall a later step."""
         self._torch.autograd.profiler.profile._prepare_trace = self._prepare_trace
         try:
+            # A range that ended after the profile would write to memory that has been freed.
+            for key in reversed([*self._open_ranges]):
+                self._end_range(key)
             self._profile.stop()
             self._file = self._export()
         finally:

@@ -18,6 +18,9 @@ from stepscope.sdk.runs.restart import RunSpec, UndecidedError
 
 _TICK, _RETRY_SECONDS = 0.25, 2
 _LARGEST_SMALL_JOB = 16
+# For this long, the first process stores its steps at every tick. In so short an attempt, the second
+# that a kill can lose would show in its goodput.
+_PROMPT_SECONDS = 300
 
 
 def _intervals(upload_interval: float | None, world_size: int) -> tuple[float, float, float]:
@@ -26,8 +29,7 @@ def _intervals(upload_interval: float | None, world_size: int) -> tuple[float, f
         lost_after = 3 * upload_interval + attempts.LOST_AFTER_SECONDS
         return upload_interval, min(upload_interval, 5), lost_after
     # A large job should not keep a shared disk busy.
-    write, poll = (0.75, 0.25) if world_size <= _LARGEST_SMALL_JOB else (1.25, 2)
-    return write, poll, attempts.LOST_AFTER_SECONDS
+    return 1.25, 0.25 if world_size <= _LARGEST_SMALL_JOB else 2, attempts.LOST_AFTER_SECONDS
 
 
 class Writer:
@@ -41,6 +43,7 @@ class Writer:
         poll: Callable[[Store], None],
     ) -> None:
         self._root = root
+        self._prompt_until = time.monotonic() + _PROMPT_SECONDS if upload_interval is None else 0
         intervals = _intervals(upload_interval, status.placement.world_size or 1)
         self._write_interval, self._poll_interval, self._lost_after = intervals
         self._chooser = Chooser(root, spec, status, self._lost_after)
@@ -106,6 +109,8 @@ class Writer:
                             self._answered = ticket
                             self._progress.notify_all()
                     self.failure, self.last_success = None, time.monotonic()
+                elif now < self._prompt_until and status.rank == 0 and self._has_joined():
+                    self._log.store(self._store, 0)
             except Exception as error:
                 self.failure = error
                 self.named.set()
@@ -114,8 +119,7 @@ class Writer:
                 next_write = min(next_write, now + _RETRY_SECONDS)
                 tried = ticket
             self.tried.set()
-            listens = status.joined_as == status.placement and status.phase == "active"
-            if now >= next_poll and self.failure is None and listens:
+            if now >= next_poll and self._has_joined() and status.phase == "active":
                 next_poll = now + self._poll_interval - _TICK
                 try:
                     self._poll(self._store)
@@ -123,6 +127,9 @@ class Writer:
                     self._note("requests-unreadable", "cannot look for requests", error)
             self._wake.wait(_TICK)
             self._wake.clear()
+
+    def _has_joined(self) -> bool:
+        return self.failure is None and self._status.joined_as == self._status.placement
 
     def _note(self, code: str, what: str, error: Exception) -> None:
         if not self._closed:

@@ -190,8 +190,7 @@ void AddFinding(JobFacts& job, const std::vector<Outlier>& outliers, double cost
     finding.advice = "If that recurs, look for other jobs on the machine, or for throttling.";
   }
   if (finding.subject.empty()) finding.subject = fmt::format("step {}", worst.cycle->number);
-  if (finding.certain > 0)
-    finding.advice += " The cost holds if it is as frequent outside this capture.";
+  if (finding.certain > 0) finding.advice += kFrequencyDoubt;
   finding.evidence = fmt::format("Step {} on {} took {} longer than usual. {} ",
                                  worst.cycle->number, host.host, FormatMs(worst.excess), story);
   finding.evidence +=

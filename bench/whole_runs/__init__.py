@@ -1,0 +1,1 @@
+"""Real jobs that time themselves, for the benchmarks of goodput and of pauses."""

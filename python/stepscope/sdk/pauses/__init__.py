@@ -1,0 +1,1 @@
+"""The record, kept all the time, of what holds up the training thread."""
