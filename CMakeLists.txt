@@ -49,7 +49,7 @@ add_layer(runs USES command)
 target_link_libraries(runs PRIVATE import_names ${SIMDJSON_LIBRARY})
 add_layer(analysis USES runs graph hlo)
 add_layer(timeline USES analysis)
-add_layer(sql USES analysis ${SQLITE_LIBRARY})
+add_layer(sql USES timeline ${SQLITE_LIBRARY})
 add_layer(export USES timeline)
 add_layer(record USES runs import_nsight ${NGHTTP2_LIBRARY})
 add_layer(store USES record export sql import)
@@ -66,14 +66,14 @@ file(CONFIGURE OUTPUT generated/peaks.csv.inc CONTENT "R\"csv(@peaks@)csv\"\n" @
 set_source_files_properties(
   src/analysis/ops/device_models.cc PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
 
-set(demo_file ${PROJECT_SOURCE_DIR}/examples/demo.xplane.pb.zst)
+set(demo_file ${PROJECT_SOURCE_DIR}/examples/demo/captures.zip)
 file(SHA256 ${demo_file} demo_hash) # In the flags, because ccache does not look inside .incbin.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${demo_file})
 set_source_files_properties(
   src/cli/demo.cc PROPERTIES
   COMPILE_DEFINITIONS "STEPSCOPE_DEMO_FILE=\"${demo_file}\";STEPSCOPE_DEMO_HASH=${demo_hash}")
 set_source_files_properties(
-  src/cli/command_line.cc PROPERTIES
+  src/cli/command_line.cc src/cli/mcp_tool.cc PROPERTIES
   COMPILE_DEFINITIONS "STEPSCOPE_VERSION=\"${PROJECT_VERSION}\"")
 set_source_files_properties(src/cli/arguments.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 

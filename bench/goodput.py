@@ -15,7 +15,7 @@ from captures import TORCH
 from measure import PROGRAM, ROOT, WORK, check
 from whole_runs.timers import KILLED_AT, SAVE_EVERY
 
-DOWNTIME_SECONDS = 6
+DOWNTIME_SECONDS = 15
 CAUSES = ["compilation", "garbage-collection", "checkpoint", "data-wait", "other"]
 PAUSES_OF_A_CAUSE = 6
 

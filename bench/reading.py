@@ -33,7 +33,7 @@ def xplane_original() -> tuple[str, bytes]:
     sample = SAMPLES / "xplane" / "tpu-v6e-4chip" / "host0.xplane.pb"
     if sample.exists():
         return sample.parent.name, sample.read_bytes()
-    print(f"{sample} is absent, so the demo profile stands in for it.")
+    print(f"{sample} is absent, so the example profile stands in for it.")
     return "demo", zstandard.decompress((ROOT / "examples" / "demo.xplane.pb.zst").read_bytes())
 
 

@@ -101,7 +101,11 @@ def _python_bound_job(root: str, enabled: bool = True) -> dict[str, float]:
             sum([i * i for i in range(400)], len({"a": [], "b": []}))
 
     run = stepscope.init("bound", root=root, enabled=enabled)
-    time.sleep(2)  # Let the SDK finish describing the software, which it does once.
+    # The SDK first describes the software, which it does once, and finds its pace.
+    started = time.perf_counter()
+    while time.perf_counter() - started < 5:
+        with run.step():
+            step()
     wall, thread = time.perf_counter(), time.thread_time()
     steps = in_calls = 0.0
     while time.perf_counter() - wall < 20:

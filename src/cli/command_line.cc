@@ -87,7 +87,8 @@ void CompletePaths(const Command& command, bool demo, Request& request) {
   }
   if (demo) {
     if (!paths.empty() || !command.reads_capture()) throw UsageError("demo takes no path");
-    paths.assign(command.input == InputKind::kTwoCaptures ? 2 : 1, "demo");
+    paths = {"demo"};
+    if (command.input == InputKind::kTwoCaptures) paths.emplace_back("demo-fixed");
   } else if (command.input == InputKind::kRunFolders) {
     if (paths.empty()) paths.push_back(runs::DefaultRoot());
   } else if (TraitsOf(command.input).names_runs || (!paths.empty() && command.reads_capture())) {
@@ -121,8 +122,8 @@ void TakeOutputOptions(CommandLine& line) {
 const std::vector<Command>& TerminalCommands() {
   static const std::vector<Command> kCommands = [] {
     std::vector<Command> all = Commands();
-    all.insert(all.end(), {DeclareServe(), DeclareExport(), DeclareTrack(), DeclareRecord(),
-                           DeclareCombine(), DeclareCompletion()});
+    all.insert(all.end(), {DeclareServe(), DeclareMcp(), DeclareExport(), DeclareTrack(),
+                           DeclareRecord(), DeclareCombine(), DeclareCompletion()});
     for (Command& tool : UpkeepTools()) all.push_back(std::move(tool));
     all.push_back(DeclareSession());
     return all;

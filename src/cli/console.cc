@@ -1,12 +1,16 @@
 #include "cli/console.h"
 
 #include <fmt/core.h>
+#include <poll.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
+#include <thread>
 
 #include "base/error.h"
+#include "io/signals.h"
 #include "table/text_writer.h"
 
 namespace stepscope {
@@ -20,6 +24,16 @@ void Print(std::string_view bytes) {
 
 void Tell(std::string_view message) {
   std::fprintf(stderr, "stepscope: %s\n", Printable(message).c_str());
+}
+
+void EndWhenClosed(int pipe) {
+  std::thread([pipe] {
+    pollfd hung_up{pipe, 0, 0};
+    while (poll(&hung_up, 1, -1) <= 0) {
+    }
+    RemoveUnfinished();
+    _exit(0);
+  }).detach();
 }
 
 std::string CaveatsText(const Caveats& caveats, size_t width) {

@@ -4,7 +4,7 @@
 
 namespace stepscope {
 
-// The capture of examples/train.py that is built into the program.
-Capture DemoCapture();
+// The captures of examples/demo that are built into the program: `demo`, and then `demo-fixed`.
+std::vector<Capture> DemoCaptures();
 
 }  // namespace stepscope

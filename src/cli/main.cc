@@ -11,7 +11,10 @@ namespace {
 
 Result Answer(const CommandLine& line) {
   StoreSettings settings;
-  if (line.demo) settings.find = [](const CaptureStore::Paths&) { return DemoCapture(); };
+  if (line.demo)
+    settings.find = [](const CaptureStore::Paths& paths) {
+      return DemoCaptures()[paths[0] == "demo" ? 0 : 1];
+    };
   Progress progress;
   const std::jthread shown =
       line.command->reads_capture() ? ShowProgress(progress) : std::jthread();

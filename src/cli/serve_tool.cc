@@ -15,10 +15,17 @@
 #include "cli/tools.h"
 #include "io/process.h"
 #include "io/signals.h"
+#include "io/storage.h"
 #include "server/http_server.h"
 #include "server/viewer.h"
 
 namespace stepscope {
+
+const Option<double> kMemoryOption = SizeOption(
+    "memory", "Keep this much of loaded captures, such as 8G. The default is half the memory.");
+const Option<std::string> kSourceFolderOption =
+    TextOption("source", "DIR", "Show the source lines of ops from the job's code in this folder.");
+
 namespace {
 
 const auto kLogdir = TextOption("logdir", "DIR", "The same as a PATH.").Short('l');
@@ -34,8 +41,6 @@ const auto kAllowHost = ListOption(
     "allow-host", "Also answer to these names of a proxy, such as hub.example.com,*.example.org.");
 const auto kPathPrefix = TextOption("path-prefix", "PATH",
                                     "Serve under this path, for a proxy that does not remove it.");
-const auto kMemory = SizeOption(
-    "memory", "Keep this much of loaded captures, such as 8G. The default is half the memory.");
 const auto kTimeout = SecondsOption("timeout",
                                     "Answer 503 after this long, and stop the work unless the "
                                     "client asks again. The default is 120s.");
@@ -44,6 +49,9 @@ const auto kCaptureHosts = ListOption(
 const auto kNoCapture = FlagOption("no-capture", "Switch the capture button and its routes off.");
 const auto kDemo =
     FlagOption("demo", "Serve the built-in example, as `stepscope demo --serve` does.");
+const auto kUntilEof = FlagOption("until-eof",
+                                  "End when the pipe on standard input is closed, as by the end of "
+                                  "the program that started the server.");
 const auto kNoBrowser = FlagOption("no-browser", "Do not open a browser.");
 
 std::string PrefixOf(std::string_view text) {
@@ -70,7 +78,7 @@ server::Roots RootsOf(const Request& request) {
   if (!request.options.Get(kDemo))
     return server::Roots(paths.empty() ? std::vector<std::string>{"."} : paths);
   if (!paths.empty()) throw UsageError("demo takes no path");
-  return server::Roots(DemoCapture());
+  return server::Roots(DemoCaptures());
 }
 
 server::Capturing CapturingOf(const Options& options, const server::Roots& roots) {
@@ -121,11 +129,12 @@ int Serve(const Request& given) {
   const auto port = static_cast<int>(options.Get(kPort).value_or(8791));
   server::ViewerSettings settings{
       AccessOf(options, address), PrefixOf(options.Text(kPathPrefix)),
-      static_cast<size_t>(options.Get(kMemory).value_or(DefaultMemoryBudget())),
+      static_cast<size_t>(options.Get(kMemoryOption).value_or(DefaultMemoryBudget())),
       std::chrono::milliseconds(std::llround(options.Get(kTimeout).value_or(120) * 1e3)),
       !options.Get(kNoCacheOption)};
   server::Roots roots = RootsOf(given);
   settings.capturing = CapturingOf(options, roots);
+  settings.source_folder = options.Text(kSourceFolderOption);
   RaiseFileLimit();
   OutliveShrinkingFiles();
   server::HttpServer http(address, port);
@@ -140,11 +149,16 @@ int Serve(const Request& given) {
       RemoveUnfinished();
       _exit(0);
     });
+  if (options.Get(kUntilEof)) EndWhenClosed(STDIN_FILENO);
   std::string link = LinkTo(address, http.port(), settings);
   // A log is open to more people than the secret from which the variable was set.
   if (settings.access.token == Environment("STEPSCOPE_TOKEN") && isatty(STDOUT_FILENO) == 0)
     link = std::string(Before(link, "?"));
   Print(fmt::format("Stepscope is at {}\nPress Ctrl+C to stop it.\n", link));
+  for (const std::string& path : given.paths) {
+    if (!storage::IsBucket(path) && access(path.c_str(), F_OK) != 0)
+      Tell(path + ": does not exist yet, and is shown once it does");
+  }
   if (!options.Get(kNoBrowser) && settings.access.token.empty()) OpenBrowser(link);
   http.Serve([](const server::HttpRequest& request) { return viewer->Answer(request); });
   return 0;
@@ -156,8 +170,9 @@ Command DeclareServe() {
   return {
       .name = "serve",
       .summary = "Open the viewer on the runs and captures under the paths, or under this folder.",
-      .options = {kLogdir, kPort, kHost, kToken, kAllowHost, kPathPrefix, kMemory, kTimeout,
-                  kCaptureHosts, kNoCapture, kDemo, kNoBrowser, kNoCacheOption},
+      .options = {kLogdir, kPort, kHost, kToken, kAllowHost, kPathPrefix, kSourceFolderOption,
+                  kMemoryOption, kTimeout, kCaptureHosts, kNoCapture, kDemo, kNoBrowser, kUntilEof,
+                  kNoCacheOption},
       .work = Serve,
       .input = InputKind::kOther,
       .usage = "[PATH...] [options]"};

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <thread>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -27,17 +26,6 @@ namespace {
 
 // After this long without a question, the captures are dropped and their memory is given back.
 constexpr int kIdleMilliseconds = 10 * 60 * 1000;
-
-// Python closes the pipe when it ends, or when it no longer wants the answer.
-void EndWithTheClient(int pipe) {
-  std::thread([pipe] {
-    pollfd hung_up{pipe, 0, 0};
-    while (poll(&hung_up, 1, -1) <= 0) {
-    }
-    RemoveUnfinished();
-    _exit(0);
-  }).detach();
-}
 
 std::optional<std::vector<std::string>> ReadQuestion(FILE* questions) {
   uint64_t length = 0;
@@ -80,7 +68,8 @@ int Serve(const Request& /*request*/) {
   FILE* questions = fdopen(pipe, "rb");
   if (questions == nullptr || std::freopen("/dev/null", "rb", stdin) == nullptr)
     throw Error("a session reads its questions from standard input");
-  EndWithTheClient(pipe);
+  // Python closes the pipe when it ends, or when it no longer wants the answer.
+  EndWhenClosed(pipe);
   // It runs beside the user's own program, so it takes half of what a server would.
   const StoreSettings settings{Holding::kWhatFits, DefaultMemoryBudget() / 2};
   std::optional<CaptureStore> store(settings);

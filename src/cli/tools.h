@@ -8,8 +8,11 @@ namespace stepscope {
 const std::vector<Command>& TerminalCommands();
 
 extern const Option<bool> kNoCacheOption;
+extern const Option<double> kMemoryOption;
+extern const Option<std::string> kSourceFolderOption;
 
 Command DeclareServe();
+Command DeclareMcp();
 Command DeclareExport();
 Command DeclareTrack();
 Command DeclareRecord();

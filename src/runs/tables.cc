@@ -59,6 +59,9 @@ Schema<RunRow>::Fields RunFields() {
       {"trouble", Unit::kText, [](R r) { return r.run->trouble; },
        "stalled or out-of-memory. `stepscope RUN` then says which rank and where."},
       {"step", Unit::kInteger, [](R r) { return r.run->step; }, "The last step that it began."},
+      {"attempts", Unit::kInteger,
+       [](R r) { return r.run->record["attempt"].Integer().value_or(1); },
+       "1, and one more for each restart."},
       {"captures", Unit::kInteger, &RunRow::captures, "Complete captures."},
       {"processes", Unit::kInteger, [](R r) { return r.run->processes.size(); },
        "Processes that have written to it."},
@@ -108,6 +111,7 @@ const Schema<Attempt> kAttempts(
         {"step", Unit::kInteger, &Attempt::step, "The last step that it began."},
         {"processes", Unit::kInteger, &Attempt::processes, "Processes that wrote to the run."},
         {"started", Unit::kText, [](auto& r) { return IsoTime(r.started); }, "When it began."},
+        {"time", Unit::kNumber, &Attempt::started, "The same in Unix seconds.", kDetail},
         {"updated", Unit::kText, [](auto& r) { return IsoTime(r.updated); }, "Its last heartbeat."},
         {"reason", Unit::kText, &Attempt::reason, "Why it ended."},
     });
@@ -144,6 +148,11 @@ const Schema<CaptureRecord> kCaptures(
         {"source", Unit::kText, ReceiptText("source"),
          "code, schedule, request, sample or trigger."},
         {"kind", Unit::kText, ReceiptText("kind"), "The kind of its steps.", kDetail},
+        {"attempt", Unit::kInteger,
+         [](auto& r) {
+           return r.receipts.empty() ? std::nullopt : r.receipts[0]["attempt"].Integer();
+         },
+         "The attempt that took it.", kDetail},
         {"first_step", Unit::kInteger, &CaptureRecord::first_step, "Its first step."},
         {"last_step", Unit::kInteger, &CaptureRecord::last_step, "Its last."},
         {"files", Unit::kInteger, &CaptureRecord::files, "Files stored."},

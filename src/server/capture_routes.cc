@@ -7,6 +7,7 @@
 #include "io/storage.h"
 #include "server/routes.h"
 #include "store/discovery/packed_folder.h"
+#include "store/discovery/recordings.h"
 #include "table/json.h"
 
 namespace stepscope::server {
@@ -30,6 +31,8 @@ std::string ShortName(std::string_view path, std::string_view root) {
   constexpr std::string_view kLayout = "/plugins/profile";
   if (const size_t at = name.find(std::string(kLayout) + '/'); at != std::string::npos)
     name.erase(at, kLayout.size());
+  if (const auto [folder, label] = SplitRecording(std::string(path)); !label.empty())
+    name = name.substr(0, name.size() - label.size() - 1) + DescribeRecording(label);
   return name.substr(name.starts_with('/') ? 1 : 0);
 }
 

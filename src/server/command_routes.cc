@@ -33,6 +33,8 @@ Request RequestOf(const Command& command, const Call& call) {
     if (!is_path && !IsAnyOf(name, {"token", "describe"}))
       request.options.AddParameter(name, value, command.options);
   }
+  if (command.name == "source" && !call.source_folder.empty())
+    request.options.AddDefaults({{"source", std::string(call.source_folder)}});
   return request;
 }
 
@@ -85,6 +87,13 @@ Route RouteOf(std::string name, const Command& command) {
           }};
 }
 
+HttpReply TellContents(const Call& call) {
+  const std::shared_ptr<OpenCapture> held = call.Open();
+  return {ContentsJson([&](const Command& analysis, const Options& options) {
+    return call.store.Run(analysis, {call.Paths(), options, call.use_cache}, call.job.progress());
+  })};
+}
+
 Json OptionJson(const OptionSpec& option) {
   return {{"name", option.name},
           {"value_name", OrNull(option.value_name)},
@@ -109,8 +118,33 @@ std::string CatalogJson() {
   return Dump(catalog);
 }
 
+std::string ContentsJson(const std::function<Result(const Command&, const Options&)>& run) {
+  // The verdict has something to say of any capture. The others replay steps, which takes long.
+  const auto goes_by = [](std::string_view name) {
+    return IsAnyOf(name, {"what-if", "critical-path"}) ? "steps" : name;
+  };
+  // `hang` always has its summary, and `inference` has the latency of any steps.
+  const auto tells = [](const Table& table) {
+    return table.rows() > 0 && !IsAnyOf(table.spec().name, {"summary", "latency"});
+  };
+  std::map<std::string_view, bool> has_rows{{"report", true}, {"diagnose", true}};
+  Json empty = Json::array();
+  for (const Command& command : Commands()) {
+    if (!command.is_analysis() || command.input != InputKind::kCapture) continue;
+    const Command& asked = *FindCommand(Commands(), goes_by(command.name));
+    const auto [known, is_new] = has_rows.try_emplace(asked.name, true);
+    try {
+      if (is_new) known->second = std::ranges::any_of(run(asked, {{"top", "1"}}).tables, tells);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its page will show the error.
+    }
+    if (!known->second) empty.push_back(command.name);
+  }
+  return Dump({{"empty", empty}});
+}
+
 std::vector<Route> CommandRoutes() {
   std::vector<Route> routes{{"analyses", [](const Call&) { return HttpReply{CatalogJson()}; }},
+                            {"contents", TellContents},
                             RouteOf("runs", *FindCommand(Commands(), "runs list"))};
   for (const Command& command : Commands()) {
     if (command.is_query()) routes.push_back(RouteOf(std::string(command.name), command));

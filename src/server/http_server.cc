@@ -131,6 +131,9 @@ HttpRequest Translate(const httplib::Request& from) {
                       {},
                       {},
                       ClientHasGone};
+  // A question that is too long for an address has its parameters in the body.
+  if (from.method == "POST" && from.get_header_value("X-HTTP-Method-Override") == "GET")
+    std::tie(request.method, request.query) = std::pair("GET", request.query + '&' + from.body);
   // The library drops a repeated parameter, and cuts a value at a second equals sign.
   for (const std::string_view pair : Split(request.query, '&')) {
     const std::string name(Before(pair, "="));

@@ -8,6 +8,7 @@
 #include "runs/run_folder.h"
 #include "server/http.h"
 #include "store/discovery/packed_folder.h"
+#include "store/discovery/recordings.h"
 
 namespace stepscope::server {
 namespace {
@@ -42,33 +43,38 @@ std::string RealPath(const std::string& path) {
 Roots::Roots(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
     std::error_code error;
-    if (RealPath(path).empty() || (!storage::IsBucket(path) && !fs::exists(path, error)))
+    const fs::path real =
+        storage::IsBucket(path) ? RealPath(path) : storage::Trimmed(RealPath(path));
+    const bool may_come = !real.has_extension() && fs::is_directory(real.parent_path(), error);
+    if (real.empty() || (!storage::IsBucket(path) && !fs::exists(path, error) && !may_come))
       throw Error(path + ": no such file or folder; check the path");
-    roots_.push_back({path, RealPath(path)});
+    const fs::path given = fs::absolute(path, error);
+    const bool is_file = fs::is_regular_file(path, error);
+    roots_.push_back({is_file ? RealPath(given.parent_path()) / given.filename() : real, real});
   }
 }
 
-Roots::Roots(Capture built_in) : built_in_(std::move(built_in)) {}
+Roots::Roots(std::vector<Capture> built_in) : built_in_(std::move(built_in)) {}
 
 std::vector<std::string> Roots::paths() const {
-  if (built_in_) return {built_in_->name};
-  std::vector<std::string> given;
-  given.reserve(roots_.size());
-  for (const Root& root : roots_) given.push_back(root.given);
-  return given;
+  std::vector<std::string> all;
+  all.reserve(built_in_.size() + roots_.size());
+  for (const Capture& capture : built_in_) all.push_back(capture.name);
+  for (const Root& root : roots_) all.push_back(root.shown);
+  return all;
 }
 
 std::vector<std::string> Roots::Folders() const {
   std::vector<std::string> folders;
   for (const Root& root : roots_) {
     if (std::error_code error; storage::IsBucket(root.real) || fs::is_directory(root.real, error))
-      folders.push_back(root.given);
+      folders.push_back(root.shown);
   }
   return folders;
 }
 
 bool Roots::Holds(const std::string& path) const {
-  if (built_in_) return path == built_in_->name;
+  if (!built_in_.empty()) return std::ranges::count(built_in_, path, &Capture::name) > 0;
   const std::string real = RealPath(path);
   return std::ranges::any_of(roots_, [&](const Root& root) { return IsWithin(real, root.real); });
 }
@@ -83,15 +89,15 @@ std::string Roots::Resolve(const std::string& path) const {
   if (!storage::IsBucket(path) && !path.starts_with('/')) {
     for (const Root& root : roots_) {
       if (std::error_code error; !fs::is_regular_file(root.real, error))
-        candidates.push_back(fs::path(root.given) / path);
+        candidates.push_back(fs::path(root.shown) / path);
     }
   }
   std::erase_if(candidates, [&](const std::string& candidate) { return !Holds(candidate); });
   if (candidates.empty()) RefuseOutside(path);
   for (const std::string& candidate : candidates) {
     std::error_code error;
-    if (built_in_ || storage::IsBucket(candidate) || fs::exists(candidate, error) ||
-        PackedFolderOn(candidate))
+    if (!built_in_.empty() || storage::IsBucket(candidate) ||
+        fs::exists(SplitRecording(candidate).folder, error) || PackedFolderOn(candidate))
       return candidate;
   }
   throw Refusal(kNotFound, path + ": no such file or folder; check the path");
@@ -115,7 +121,7 @@ void Roots::RequireRun(const std::string& run) const {
 }
 
 Capture Roots::Find(const std::vector<std::string>& paths) const {
-  if (built_in_) return *built_in_;
+  if (!built_in_.empty()) return *std::ranges::find(built_in_, paths[0], &Capture::name);
   Capture capture = FindCapture(paths);
   for (HostFile& file : capture.files) file.read_from_copy = true;
   // The files of a bucket are read from copies elsewhere.
@@ -133,9 +139,10 @@ Capture Roots::Find(const std::vector<std::string>& paths) const {
 }
 
 std::vector<std::string> Roots::List(const std::string& folder) const {
-  if (built_in_) return paths();
+  if (!built_in_.empty()) return {folder};
+  if (std::error_code error; !storage::IsBucket(folder) && !fs::exists(folder, error)) return {};
   std::vector<std::string> captures =
-      IsPackedFolder(folder) ? ListPackedCaptures(folder) : ListCaptures(folder);
+      IsPackedFolder(folder) ? ListPackedCaptures(folder) : ListRecordings(folder);
   std::erase_if(captures, [&](const std::string& path) { return !Holds(path); });
   return captures;
 }

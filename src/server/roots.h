@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "store/discovery/capture.h"
 
 namespace stepscope::server {
@@ -9,11 +7,13 @@ namespace stepscope::server {
 // The files and folders given at the start. Nothing outside them is served.
 class Roots {
  public:
-  // Throws Error for one that does not exist.
+  // A folder need not exist yet, since a job may be about to make it, but its parent must. Throws
+  // Error.
   explicit Roots(const std::vector<std::string>& paths);
-  // Serves only a capture that is built into the program. Its name is its path.
-  explicit Roots(Capture built_in);
+  // Serves only captures that are built into the program. Their names are their paths.
+  explicit Roots(std::vector<Capture> built_in);
 
+  // They are absolute, so that links do not depend on how the server was started.
   std::vector<std::string> paths() const;
   // The roots that are folders or in buckets.
   std::vector<std::string> Folders() const;
@@ -34,12 +34,12 @@ class Roots {
 
  private:
   struct Root {
-    std::string given;
+    std::string shown;  // The real path, except that a link to a file keeps its name.
     std::string real;
   };
 
   std::vector<Root> roots_;
-  std::optional<Capture> built_in_;
+  std::vector<Capture> built_in_;
 };
 
 }  // namespace stepscope::server

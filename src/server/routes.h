@@ -21,6 +21,7 @@ struct Call {
   CaptureStore& store;
   bool use_cache;
   Job& job;
+  std::string_view source_folder;
 
   // The parameters named `path`, or else the first root. Throws Refusal for one outside the roots.
   std::vector<std::string> Paths() const;
@@ -46,6 +47,8 @@ std::vector<Route> CapturingRoutes();
 std::vector<Route> TimelineRoutes();
 // The commands that the server offers, with their options and tables, as JSON.
 std::string CatalogJson();
+// Names the analyses that have nothing to show for a capture, given a way to run one on it.
+std::string ContentsJson(const std::function<Result(const Command&, const Options&)>& run);
 std::string TileBytes(const timeline::Timeline& timeline, const HttpRequest& request);
 
 }  // namespace stepscope::server

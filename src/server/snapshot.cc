@@ -42,14 +42,16 @@ Json Packed(const std::string& json) {
   return Base64(Gzipped(json, /*level=*/6));
 }
 
-// The analysis's default, and each of its groupings.
+// The analysis's default, and each combination of its grouping and its side.
 std::vector<Options> VariantsOf(const Command& analysis) {
   std::vector<Options> variants(1);
   for (const OptionSpec& option : analysis.options) {
     if (!IsAnyOf(option.name, {"by", "side"})) continue;
     // The first choice is the default.
-    for (size_t i = 1; i < option.choices.size(); ++i)
-      variants.emplace_back().Add(option.name, option.choices[i]);
+    for (const Options& earlier : std::vector(variants)) {
+      for (size_t i = 1; i < option.choices.size(); ++i)
+        variants.emplace_back(earlier).Add(option.name, option.choices[i]);
+    }
   }
   return variants;
 }
@@ -63,7 +65,8 @@ std::string SnapshotHtml(const Capture& capture) {
     if (analysis.input != InputKind::kCapture || analysis.is_raw) continue;
     for (const Options& options : VariantsOf(analysis)) {
       std::string route(analysis.name);
-      for (const auto& [name, value] : options.texts()) route += fmt::format("?{}={}", name, value);
+      for (const auto& [name, value] : options.texts())
+        route += fmt::format("{}{}={}", Contains(route, "?") ? '&' : '?', name, value);
       Progress unwatched;
       Json answer;
       try {
@@ -74,6 +77,11 @@ std::string SnapshotHtml(const Capture& capture) {
       answers.push_back(Json::array({route, answer}));
     }
   }
+  const std::string contents = ContentsJson([&](const Command& analysis, const Options& options) {
+    Progress unwatched;
+    return store.Run(analysis, {{capture.name}, options}, unwatched);
+  });
+  answers.push_back(Json::array({"contents", Json::parse(contents)}));
   const Json snapshot{{"path", capture.name}, {"answers", answers}};
   constexpr std::string_view kSlot = R"(<script id="snapshot" type="application/json">)";
   std::string page(ViewerPage());

@@ -19,8 +19,8 @@ timeline::Place PlaceOf(const HttpRequest& request, const timeline::Timeline& ti
 }
 
 timeline::Pattern PatternOf(const HttpRequest& request) {
-  return {Lowercase(request.Text("text")), request.Text("op"), request.Text("program"),
-          request.Text("program_id"), request.Text("scope")};
+  return {Lowercase(request.Text("text")), request.Text("op"),    request.Text("program"),
+          request.Text("program_id"),      request.Text("scope"), request.Text("line")};
 }
 
 std::pair<size_t, size_t> ParseIndexes(std::string_view text, size_t count) {

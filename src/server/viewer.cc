@@ -11,6 +11,8 @@
 namespace stepscope::server {
 namespace {
 
+constexpr std::string_view kHtmlType = "text/html; charset=utf-8";
+
 const Route& FindRoute(std::string_view name, const std::string& method) {
   bool named = false;
   for (const Route& route : Routes()) {
@@ -47,7 +49,10 @@ Viewer::Viewer(Roots roots, ViewerSettings settings)
       store_({.holding = Holding::kEverything,
               .budget_bytes = settings_.memory_bytes,
               .find = [this](const auto& paths) { return roots_.Find(paths); },
-              .may_read = [this](const std::string& path) { return roots_.Holds(path); },
+              .may_read =
+                  [this](const std::string& path) {
+                    return roots_.Holds(path) || (!path.empty() && path == settings_.source_folder);
+                  },
               .check_run = [this](const std::string& run) { roots_.RequireRun(run); }}) {}
 
 HttpReply Viewer::Answer(const HttpRequest& request) {
@@ -57,6 +62,9 @@ HttpReply Viewer::Answer(const HttpRequest& request) {
     Compress(reply, request);
   } catch (...) {
     reply = CaughtErrorReply();
+    // A person who follows a link gets the page, which holds no data and asks for the token.
+    if (reply.status == kUnauthorized && !Contains(request.path, "/api/"))
+      reply = {std::string(ViewerPage()), kHtmlType, kUnauthorized};
   }
   reply.headers.insert({{"Cache-Control", "no-store"},
                         {"X-Content-Type-Options", "nosniff"},
@@ -76,7 +84,7 @@ HttpReply Viewer::Dispatch(const HttpRequest& request) {
     return {std::string(GraphWorker()), "text/javascript; charset=utf-8"};
   if (!IsAnyOf(path, {"", "/", "/index.html"}))
     throw Refusal(kNotFound, "there is no such page; behind a proxy, see --path-prefix");
-  HttpReply page{std::string(ViewerPage()), "text/html; charset=utf-8"};
+  HttpReply page{std::string(ViewerPage()), kHtmlType};
   if (!settings_.access.token.empty()) page.headers["Set-Cookie"] = settings_.access.Cookie();
   return page;
 }
@@ -90,15 +98,16 @@ HttpReply Viewer::RunRoute(const Route& route, const HttpRequest& request) {
           return route.method == "GET" && own.GiveUpIfUnwanted();
         };
         const CancellationScope scope(&unwanted);
-        return route.answer(
-            {request, roots_, settings_.capturing, store_, settings_.use_cache, own});
+        return route.answer({request, roots_, settings_.capturing, store_, settings_.use_cache, own,
+                             settings_.source_folder});
       });
   // The viewer sends this header (RFC 7240), so that it can show progress between its tries.
   const bool polls = Contains(request.Header("prefer"), "respond-async");
   std::optional<HttpReply> reply = job->Await(
       polls ? std::chrono::milliseconds(400) : settings_.time_limit, request.client_has_gone);
   if (!reply) return StillWorking(*job, polls ? kAccepted : kBusy);
-  jobs_.Forget(key, *job);
+  // A page that was reloaded may not have seen the reply to its capture, and asks again by its id.
+  if (route.method == "GET" || request.Text("id").empty()) jobs_.Forget(key, *job);
   return *std::move(reply);
 }
 

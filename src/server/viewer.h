@@ -12,6 +12,7 @@ struct ViewerSettings {
   std::chrono::milliseconds time_limit{};
   bool use_cache = true;
   Capturing capturing;
+  std::string source_folder;  // Where `source` looks, unless a request names a served folder.
 };
 
 // Turns requests into replies: the page, and the routes under /api/.

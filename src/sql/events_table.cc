@@ -6,11 +6,32 @@
 #include "analysis/common/selection.h"
 #include "analysis/events/event_table.h"
 #include "sql/tables.h"
+#include "timeline/shared_clock.h"
 
 namespace stepscope::sql {
 namespace {
 
 using Cells = EventCells;
+
+// These follow the events' own columns. They need all hosts at once, which only SQL has.
+enum SharedColumn : uint8_t {
+  kSharedStartPs = Cells::kArguments + 1,
+  kSharedEndPs,
+  kSharedStartMs
+};
+
+const TableSpec& EventsSpec() {
+  static const TableSpec kSpec = [] {
+    TableSpec spec = Cells::Spec();
+    spec.columns.insert(spec.columns.end(),
+                        {{"shared_start_ps", Unit::kInteger,
+                          "Its start on the clock that all hosts share, as the timeline shows it."},
+                         {"shared_end_ps", Unit::kInteger, "Its end on that clock."},
+                         {"shared_start_ms", Unit::kMs, "shared_start_ps, in milliseconds."}});
+    return spec;
+  }();
+  return kSpec;
+}
 
 bool Matches(const Condition& condition, std::string_view text) {
   const std::string_view wanted = TextOf(condition.value);
@@ -92,7 +113,7 @@ class EventsTable final : public VirtualTable {
   EventsTable(const Request& request, Context& context, Caveats& caveats)
       : filter_(request), context_(context), caveats_(caveats) {}
 
-  const TableSpec& spec() const override { return Cells::Spec(); }
+  const TableSpec& spec() const override { return EventsSpec(); }
   double rows() const override { return 1e7; }
   double Narrows(int column, int op) const override {
     const bool equals = op == SQLITE_INDEX_CONSTRAINT_EQ;
@@ -139,6 +160,13 @@ class EventsTable final : public VirtualTable {
     if (std::ranges::none_of(hosts_, [&](const auto& host) { return filter_.KeepsAnyStep(*host); }))
       filter_.WarnOfNoMatch(no_match);
     caveats_.AddNew(no_match);
+  }
+
+  Value SharedTime(size_t host, EventId event, int column) {
+    if (clocks_.empty()) clocks_ = timeline::ShareClock(hosts_, caveats_);
+    const TimeRange time = hosts_[host]->events.time(event);
+    const Picos shared = (column == kSharedEndPs ? time.end : time.start) + clocks_[host].shift;
+    return column == kSharedStartMs ? Value(ToMs(shared)) : Value(shared);
   }
 
   std::vector<Slice> WithId(int64_t id) const {
@@ -230,6 +258,7 @@ class EventsTable final : public VirtualTable {
     }
     Value Get(int column) override {
       const Slice& now = rest_.back();
+      if (column >= kSharedStartPs) return table_.SharedTime(now.host, event_, column);
       return cells_.Get(*table_.hosts_[now.host], now.host, *now.track, event_,
                         static_cast<Cells::Column>(column));
     }
@@ -247,6 +276,7 @@ class EventsTable final : public VirtualTable {
   Caveats& caveats_;
   Hosts hosts_;
   std::vector<HostIndex> indexes_;
+  std::vector<timeline::HostClock> clocks_;
   std::vector<SelectedSteps> selected_;
 };
 

@@ -60,8 +60,10 @@ Database OpenSandbox() {
       sqlite3_exec(opened, "PRAGMA temp_store = MEMORY; PRAGMA query_only = ON", nullptr, nullptr,
                    nullptr) != SQLITE_OK)
     throw std::bad_alloc();
-  for (const int feature :
-       {SQLITE_DBCONFIG_ENABLE_LOAD_EXTENSION, SQLITE_DBCONFIG_ENABLE_FTS3_TOKENIZER})
+  // With the last one on, a misspelt "column" is taken for a string, and the query is silently
+  // wrong.
+  for (const int feature : {SQLITE_DBCONFIG_ENABLE_LOAD_EXTENSION,
+                            SQLITE_DBCONFIG_ENABLE_FTS3_TOKENIZER, SQLITE_DBCONFIG_DQS_DML})
     sqlite3_db_config(opened, feature, 0, nullptr);
   sqlite3_limit(opened, SQLITE_LIMIT_ATTACHED, 0);
   // SQLite counts these statements as read-only, and some pragmas act while they are only being
@@ -88,7 +90,14 @@ void Limit(sqlite3* database, Clock::time_point& deadline) {
   sqlite3_progress_handler(database, kInstructionsPerCheck, is_late, &deadline);
 }
 
-[[noreturn]] void Fail(sqlite3* database, const Catalog& catalog) {
+// Where a fault is, given the text before it. Columns count characters.
+std::string PositionAfter(std::string_view text) {
+  const auto begins_character = [](char byte) { return (byte & 0xC0) != 0x80; };
+  return fmt::format(" (line {}, column {})", std::ranges::count(text, '\n') + 1,
+                     std::ranges::count_if(AfterLast(text, "\n"), begins_character) + 1);
+}
+
+[[noreturn]] void Fail(sqlite3* database, const Catalog& catalog, std::string_view position = {}) {
   for (const auto& [name, table] : catalog.tables()) {
     if (table->failure) std::rethrow_exception(table->failure);
   }
@@ -104,7 +113,7 @@ void Limit(sqlite3* database, Clock::time_point& deadline) {
       throw Error(std::string(kReadOnly));
     default:
       throw Error(fmt::format(
-          "the query failed: {}{}", said,
+          "the query failed: {}{}{}", said, position,
           said.starts_with("no such") ? "; `SELECT * FROM tables` lists tables and columns" : ""));
   }
 }
@@ -114,8 +123,10 @@ Statement Prepare(sqlite3* database, const std::string& query, const Catalog& ca
   const auto next = [&] {
     sqlite3_stmt* statement = nullptr;
     while (statement == nullptr && *rest != '\0') {
-      if (sqlite3_prepare_v2(database, rest, -1, &statement, &rest) != SQLITE_OK)
-        Fail(database, catalog);
+      const std::ptrdiff_t before = rest - query.c_str();
+      if (sqlite3_prepare_v2(database, rest, -1, &statement, &rest) == SQLITE_OK) continue;
+      const int offset = sqlite3_error_offset(database);
+      Fail(database, catalog, offset < 0 ? "" : PositionAfter(query.substr(0, before + offset)));
     }
     return Statement(statement, sqlite3_finalize);
   };

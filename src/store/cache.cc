@@ -102,11 +102,12 @@ template <typename Codec, typename AnyTrace>
 void Transfer(Codec& codec, AnyTrace& trace) {
   auto& [host, origin, process, rank, kind, framework, engine, extent, count, inferred, unread,
          events, tracks, labels, ops, programs, unused, devices, untimed, finished, recorded,
-         sequence, logged, steps, compilations, waits, evaluations, allocations, served, snapshot,
-         flight, caveats, arguments, text, buffers] = trace;
+         sequence, logged, steps, compilations, waits, evaluations, allocations, served, sensors,
+         snapshot, flight, caveats, arguments, text, buffers] = trace;
   codec(host, origin, process, rank, kind, framework, engine, extent, count, inferred, unread,
         events, tracks, labels, ops, programs, unused, devices, untimed, finished, recorded,
-        sequence, logged, steps, compilations, waits, evaluations, allocations, served, caveats);
+        sequence, logged, steps, compilations, waits, evaluations, allocations, served, sensors,
+        caveats);
 }
 
 uint64_t EntryBytes(const Trace& trace) {

@@ -7,6 +7,7 @@
 #include "runs/tables.h"
 #include "sql/query.h"
 #include "store/discovery/capture.h"
+#include "store/source_lines.h"
 
 namespace stepscope {
 namespace {
@@ -30,7 +31,7 @@ std::string_view CaptureFolder(const Table& captures) {
 const std::vector<Command>& Commands() {
   static const std::vector<Command> kCommands = [] {
     std::vector<Command> all = Analyses();
-    all.push_back(sql::DeclareSql());
+    all.insert(all.end(), {DeclareSource(), sql::DeclareSql()});
     for (Command& command : runs::RunCommands()) all.push_back(std::move(command));
     all.push_back(
         {.name = "runs latest",

@@ -12,6 +12,7 @@
 #include "store/capture_store.h"
 #include "store/cluster.h"
 #include "store/commands.h"
+#include "store/discovery/packed_folder.h"
 
 namespace stepscope {
 
@@ -55,12 +56,30 @@ class CaptureStore::Invocation final : public Context {
     return opened_;
   }
 
+  // Where a path is on a disk, with its archive's members if it leads into a tar or a zip.
+  std::pair<std::string, std::shared_ptr<const UnpackedFolder>> Locate(
+      const std::string& path) const {
+    for (const auto& capture : opened_) {
+      for (const HostFile& file : capture->found().files) {
+        if (file.unpacked && path.starts_with(file.path + '/'))
+          return {file.unpacked->root() + path.substr(file.path.size()), file.unpacked};
+      }
+    }
+    return {path, nullptr};
+  }
+
   // Empty unless every path is a run, or a capture of one.
   std::vector<RunAccount> AccountsOf(const std::vector<std::string>& paths) const {
     std::vector<RunAccount> accounts;
     for (const std::string& path : paths) {
-      std::optional<RunAccount> account = runs::FindAccount(path, store_.settings().check_run);
+      const auto [on_disk, unpacked] = Locate(path);
+      // What was unpacked holds no links, and lies outside any served path.
+      const auto check = [&, is_packed = unpacked != nullptr](const std::string& run) {
+        if (!is_packed) store_.settings().check_run(run);
+      };
+      std::optional<RunAccount> account = runs::FindAccount(on_disk, check);
       if (!account) return {};
+      if (unpacked) account->path = unpacked->AsGiven(account->path);
       store_.has_read_runs_ = true;
       accounts.push_back(*std::move(account));
     }
@@ -91,7 +110,7 @@ class CaptureStore::Invocation final : public Context {
     if (!OpenOrReadRuns(analysis, request)) return Compute(analysis, request);
     OpenCapture& first = *opened_[0];
     if (std::ranges::count(analysis.tables, diagnosis::FindingsSpec()) > 0)
-      request.unprofiled = runs::FindUnprofiledSteps(request.capture);
+      request.unprofiled = runs::FindUnprofiledSteps(Locate(request.capture).first);
     const std::string question = QuestionOf(analysis, request);
     const bool remembers = opened_.size() == 1 && first.keeps_answers();
     if (const auto known = remembers ? first.FindAnswer(question) : std::nullopt)

@@ -14,6 +14,7 @@
 #include "runs/run_folder.h"
 #include "store/commands.h"
 #include "store/discovery/capture.h"
+#include "store/discovery/recordings.h"
 #include "table/schema.h"
 
 namespace stepscope {
@@ -191,6 +192,10 @@ void PlanCaptures(const std::string& source, const std::string& destination,
   if (found.empty())
     throw Error(source + ": holds no complete profile; give the folder that the profiler wrote to");
   std::reverse(found.begin(), found.end());
+  // The recordings that share a folder are sent together.
+  std::set<std::string> seen;
+  for (std::string& path : found) path = SplitRecording(path).folder;
+  std::erase_if(found, [&](const std::string& path) { return !seen.insert(path).second; });
   for (const std::string& path : found) {
     storage::Entries files = storage::List(path, Depth::kChildren);
     std::erase_if(files, [](auto& file) { return file.is_folder || file.name().starts_with('.'); });

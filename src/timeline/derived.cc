@@ -94,7 +94,9 @@ Derived DeriveExecutions(const Trace& trace, const Device& device) {
                      {.role = Role::kProgramExecution, .program = id});
   }
   for (const Execution& execution : device.executions) {
-    if (execution.time.exists()) derived.Add(execution.time, execution.program);
+    if (!execution.time.exists()) continue;
+    derived.Add(execution.time, execution.program);
+    derived.launches.push_back(execution.launch);
   }
   return derived;
 }
@@ -119,6 +121,7 @@ Derived DeriveOps(const Trace& trace, const Device& device) {
         !Continues(derived.events.time(span), time)) {
       const uint32_t parent = by_item.empty() ? kNone : device.work.parent[item];
       span = derived.Add(time, labels[label.op], parent == kNone ? kNone : by_item[parent]);
+      derived.launches.push_back(trace.events.cause[event]);
     } else {
       Extend(derived, span, time.end);
     }

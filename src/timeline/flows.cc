@@ -5,6 +5,10 @@ namespace stepscope::timeline {
 Flows FlowsOf(const Timeline& timeline, Place place, size_t most) {
   const Row& row = timeline.rows()[place.row];
   Flows flows;
+  if (row.derived && !row.derived->launches.empty()) {
+    const EventId launch = row.derived->launches[place.event];
+    if (launch != kNone) return {{{timeline.PlaceOf(row.host, launch), place}}, 1};
+  }
   if (row.track == kNone) return flows;
   const Events& events = row.trace->events;
   const auto add = [&](EventId effect) {

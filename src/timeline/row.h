@@ -29,6 +29,7 @@ struct Derived {
   std::vector<Label> labels;
   std::deque<std::string> names;
   std::vector<const Step*> steps;  // By span, if they are steps.
+  std::vector<EventId> launches;   // By span, if they are ops or programs: what began each one.
 
   LabelId AddLabel(std::string name, Label label = {});
   EventId Add(TimeRange time, LabelId label, EventId parent = kNone);

@@ -1,5 +1,6 @@
 #include "timeline/search.h"
 
+#include "analysis/common/names.h"
 #include "analysis/common/program_names.h"
 #include "base/text.h"
 
@@ -9,12 +10,19 @@ bool Pattern::Matches(const Row& row, const Label& label) const {
   if (!lower_text.empty()) return Contains(Lowercase(row.Title(label)), lower_text);
   if (label.op == kNone) return false;
   const Op& found = row.trace->ops[label.op];
-  if (found.name != op || (!scope.empty() && found.scope != scope)) return false;
+  const auto agrees = [](std::string_view wanted, std::string_view own) {
+    return wanted.empty() || FitsStarred(wanted, own.empty() ? kAbsent : own);
+  };
+  if (!FitsStarred(op, found.name) || !agrees(scope, found.scope) || !agrees(source, found.source))
+    return false;
   const ProgramKey key = KeyOf(*row.trace, found.program);
-  return (program.empty() || key.name == program) && (program_id.empty() || key.id == program_id);
+  return agrees(program, key.name) && agrees(program_id, key.id);
 }
 
-Found Search(const Timeline& timeline, const Pattern& pattern, const Cursor& from, bool backward) {
+namespace {
+
+Found SearchRows(const Timeline& timeline, bool (*is_searched)(const Row&), const Pattern& pattern,
+                 const Cursor& from, bool backward) {
   constexpr size_t kDensityBins = 400;
   const Picos bin_width = timeline.end() / kDensityBins + 1;
   Found found{.density = std::vector<uint32_t>(kDensityBins)};
@@ -27,8 +35,7 @@ Found Search(const Timeline& timeline, const Pattern& pattern, const Cursor& fro
   std::vector<Verdict> verdicts;
   for (size_t id = 0; id < timeline.rows().size(); ++id) {
     const Row& row = timeline.rows()[id];
-    // An op's executions are counted once, on its device's row of ops, and not again by kernel.
-    if (pattern.lower_text.empty() && row.kind != RowKind::kOps) continue;
+    if (!is_searched(row)) continue;
     verdicts.assign(row.labels.size(), Verdict::kUnknown);
     for (EventId event = row.spans.first; event < row.spans.end; ++event) {
       Verdict& verdict = verdicts[row.spans.events->label[event]];
@@ -49,6 +56,20 @@ Found Search(const Timeline& timeline, const Pattern& pattern, const Cursor& fro
   const uint64_t remaining = first_ahead ? ahead : found.total;
   found.rank = backward ? remaining : found.total - remaining + 1;
   return found;
+}
+
+}  // namespace
+
+Found Search(const Timeline& timeline, const Pattern& pattern, const Cursor& from, bool backward) {
+  const auto among = [&](bool (*is_searched)(const Row&)) {
+    return SearchRows(timeline, is_searched, pattern, from, backward);
+  };
+  // An op's executions are counted once, on its device's row of ops, and not again by kernel.
+  if (pattern.lower_text.empty())
+    return among([](const Row& row) { return row.kind == RowKind::kOps; });
+  Found recorded = among([](const Row& row) { return !row.derived; });
+  if (recorded.total > 0) return recorded;
+  return among([](const Row& row) { return row.derived != nullptr; });
 }
 
 }  // namespace stepscope::timeline

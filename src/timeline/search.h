@@ -8,9 +8,13 @@ namespace stepscope::timeline {
 struct Pattern {
   std::string lower_text;
   std::string op;
-  std::string program;  // These three narrow the op, unless they are empty.
+  // These narrow the op, unless they are empty. kAbsent asks for an op that has none.
+  std::string program;
   std::string program_id;
   std::string scope;
+  std::string source;
+
+  static constexpr std::string_view kAbsent = "(none)";
 
   bool empty() const { return lower_text.empty() && op.empty(); }
   bool Matches(const Row& row, const Label& label) const;
@@ -33,7 +37,8 @@ struct Cursor {
   auto operator<=>(const Cursor&) const = default;
 };
 
-// The nearest match after the cursor, or before it. It wraps around.
+// The nearest match after the cursor, or before it. It wraps around. Spans that were worked out
+// from events repeat their names, so text is looked for in them only if no recorded event has it.
 Found Search(const Timeline& timeline, const Pattern& pattern, const Cursor& from, bool backward);
 
 }  // namespace stepscope::timeline

@@ -116,7 +116,7 @@ Timeline::Timeline(Hosts hosts, Caveats caveats)
 }
 
 size_t Timeline::bytes() const {
-  constexpr size_t kBytesPerSpan = 24;
+  constexpr size_t kBytesPerSpan = 28;
   size_t total = 0;
   for (const Row& row : rows_) {
     for (const Lane& lane : row.lanes) total += lane.bytes();

@@ -410,6 +410,23 @@ struct Served {
   std::optional<int64_t> padding;
 };
 
+// A device's readings of its power, its temperature or the share of its cycles that it skipped.
+struct Sensor {
+  enum class Kind : uint8_t { kPower, kTemperature, kThrottle };
+  struct Reading {
+    TimeRange time;    // One that was logged as an instant lasts until the next.
+    double value = 0;  // In watts, degrees Celsius or percent.
+  };
+
+  DeviceId device = kNone;
+  std::string name;
+  Kind kind = Kind::kPower;
+  std::vector<Reading> readings;  // In order of time.
+
+  // The mean of the readings within the range, weighted by their lengths.
+  std::optional<double> MeanIn(TimeRange range) const;
+};
+
 struct Argument {
   std::string name;
   std::string json_value;
@@ -455,6 +472,7 @@ struct Trace {
   std::vector<TimeRange> evaluations;
   std::vector<Column<Allocation>> allocations;  // In batches, in no set order.
   std::vector<Served> served;                   // Found only if events' arguments were read.
+  std::vector<Sensor> sensors;
 
   // A dump of a process's state has one of these, and no events.
   std::shared_ptr<const MemorySnapshot> snapshot;

@@ -4,12 +4,14 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
+import sys
 
 import pytest
 
 import stepscope
-from support.program import PARTS, PROGRAM, ROOT, ask, refusal, run
+from support.program import PARTS, PROGRAM, ROOT, ask, column, refusal, run
 from support.xplane import gpu_job
 
 PROMISED_COLUMNS = {
@@ -67,11 +69,15 @@ def test_a_bare_path_is_the_report(profile):
 def test_demo_works_anywhere(tmp_path):
     done = run("demo", cwd=tmp_path, env={})
     assert done.returncode == 0
-    assert all(
-        word in done.stdout for word in ("8 steps", "load_batch", "layer_*/mlp", "train.py:")
-    )
-    from_file = ask("ops", ROOT / "examples" / "demo.xplane.pb.zst").ops
-    assert ask("demo", "ops").ops == from_file
+    assert "not recorded on GPUs" in done.stdout
+    assert column(ask("demo").findings, "code") == ["straggler", "exposed-communication"]
+    assert run("demo", "diff").stdout.startswith("The step went from 133 ms to 74.3 ms")
+
+
+def test_the_demo_is_what_its_script_builds(tmp_path):
+    script = shutil.copy(ROOT / "examples" / "demo" / "build.py", tmp_path)
+    subprocess.run([sys.executable, script], check=True)
+    assert ask("ops", tmp_path / "captures.zip" / "demo").ops == ask("demo", "ops").ops
 
 
 @pytest.mark.parametrize(
@@ -115,7 +121,7 @@ def test_long_work_shows_progress_on_a_terminal():
 
 
 def test_the_reports_ops_have_units():
-    assert re.search(r"dot\.\d+ +\d\.\d\d ms ", run("demo").stdout)
+    assert re.search(r"aten::gelu +\d\.\d\d ms ", run("demo").stdout)
 
 
 SHELLS = {

@@ -105,6 +105,16 @@ def test_analyses(folder, specialized, hung, layered, analysis):
         check_inert(analysis, path)
 
 
+def test_source(tmp_path):
+    trace = Trace()
+    trace.add("python_function", "model.py(1): forward", 0, 50)
+    trace.add("cpu_op", "aten::mm", 5, 30)
+    trace.launch(10)
+    trace.kernel("gemm", 100, 100)
+    (tmp_path / "model.py").write_text(NAME)
+    check_inert("source", trace.write(tmp_path), "--source", tmp_path)
+
+
 def test_diff_hlo_and_errors(folder):
     check_inert("diff", folder, folder)
     check_inert("hlo", folder, "--op", NAME)

@@ -87,6 +87,7 @@ def test_parquet_holds_the_events_of_sql(path, tmp_path):
     torch_job(steps=2, rank=1).write(path.parent, "other")
     done = run("export", path.parent, "--to", "parquet", "-o", tmp_path / "events.parquet")
     assert done.returncode == 0, done.stderr
-    expected = ask("sql", path.parent, "SELECT * FROM events").result
+    rows = ask("sql", path.parent, "SELECT * FROM events").result
+    expected = [{k: v for k, v in row.items() if not k.startswith("shared_")} for row in rows]
     assert parquet.read_table(tmp_path / "events.parquet").to_pylist() == expected
     assert "-o" in refusal("export", path, "--to", "parquet", status=2)

@@ -217,6 +217,7 @@ def test_the_demo_and_xprofs_flags(logs, server):
         with serve(flag, logs / "job") as other:
             assert column(other.json("captures")["captures"], "name") == ["one"]
     assert "in use" in refusal("serve", logs, "--port", server.port)
-    assert "no such file" in refusal("serve", logs / "absent")
+    for absent in ("absent/too", "absent.xplane.pb"):
+        assert "no such file" in refusal("serve", logs / absent)
     for option in ("--port", "--memory", "--timeout"):
         assert option in refusal("serve", logs, option, "much", status=2)

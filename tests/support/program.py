@@ -56,7 +56,7 @@ def summary(*arguments):
 
 def plain_analyses():
     """The names of the analyses that need one path and nothing else."""
-    return sorted({row["name"] for row in ask("describe").analyses} - {"diff", "sql"})
+    return sorted({row["name"] for row in ask("describe").analyses} - {"diff", "source", "sql"})
 
 
 def refusal(*arguments, status=1):

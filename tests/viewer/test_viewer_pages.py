@@ -179,7 +179,7 @@ def test_kernels_and_the_heat_map(tab, tmp_path):
         tab.goto(f"{server.link}#/kernels")
         expect(stat(tab, "Kernel time")).to_have_text("3.60 ms")
         region(tab, "Launches").get_by_role("link", name="aten::mm").click()
-        launches = region(tab, "Launches of every op named aten::mm")
+        launches = region(tab, "Kernels of aten::mm")
         expect(cells(launches, "kernel")).to_have_text(["gemm"])
         open_page(tab, "Collectives")
         expect(tab.locator(".heat")).to_have_text(["100 µs"] * 6)
@@ -232,7 +232,7 @@ def test_keys_and_themes(tab, demo_server):
     tab.goto(demo_server.link)
     expect(tab.locator("h1")).to_have_text("Overview")
     expect(tab.locator("html")).to_have_css("color-scheme", "dark")
-    for key in "t]]]":
+    for key in "t]]]]]]":
         tab.keyboard.press(key)
         settle(tab)
     expect(tab.locator("h1")).to_have_text("Ops")

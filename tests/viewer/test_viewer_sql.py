@@ -109,3 +109,26 @@ def test_tables_examples_and_errors(tab, demo_server, complaints):
     expect(editor).to_have_value(query)
     steps = column(ask("sql", DEMO, query).result, "step")
     expect(cells(region(tab, "Result"), "step")).to_have_text(list(map(str, steps)))
+
+
+@pytest.mark.slow
+def test_the_editor_keeps_its_text_and_points_at_a_misspelt_column(tab, demo_server, complaints):
+    tab.goto(f"{demo_server.link}#/sql")
+    editor = tab.get_by_role("textbox", name="SQL")
+    query = "SELECT count(*), 'é'\nFROM events WHERE 'é' AND \"nmae\" = 'x'"
+    editor.fill(query)
+    open_page(tab, "Ops")
+    open_page(tab, "SQL")
+    expect(editor).to_have_value(query)
+    run_query(tab, query)
+    expect(tab.get_by_role("alert")).to_contain_text("no such column: nmae (line 2, column 27)")
+    assert editor.evaluate("(it) => it.value.slice(it.selectionStart, it.selectionEnd)") == '"nmae"'
+    assert "422" in complaints.pop()
+
+
+@pytest.mark.slow
+def test_a_long_query_runs_and_its_numbers_can_be_filtered(tab, demo_server):
+    tab.goto(f"{demo_server.link}#/sql")
+    run_query(tab, "VALUES " + ", ".join(f"({number}.5)" for number in range(2000)))
+    tab.get_by_label("Filter").fill("1234.5")
+    expect(cells(tab, "column1")).to_have_text(["1234.5"])

@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from serving import await_drawn
-from support.kineto import Trace, torch_job
+from support.kineto import BASE_NS, Trace, torch_job
+from support.program import ask
 from support.viewer import address, cells, region, serve
 from support.xplane import Space
 
@@ -152,7 +153,7 @@ def test_a_range_has_totals_of_its_rows(tab, timeline):
 
 def test_the_critical_path(tab, timeline):
     tab.get_by_role("button", name="Critical path").click()
-    expect(region(tab, "What the path is made of")).to_contain_text("run_step")
+    expect(region(tab, "The path, in order")).to_contain_text("run_step")
     expect(tab).not_to_have_url(re.compile(f"view={1000 * US},"))
     step = round(timeline.view()[0], -3)
     tab.mouse.move(*timeline.point("Critical path", step + 250))
@@ -176,7 +177,7 @@ def test_the_critical_path_crosses_hosts(tab, tmp_path):
     with serve(tmp_path) as server:
         timeline = Timeline(tab, server.link, (0, 4000))
         tab.get_by_role("button", name="Critical path").click()
-        expect(region(tab, "What the path is made of")).to_contain_text("gemm0")
+        expect(region(tab, "The path, in order")).to_contain_text("gemm0")
         expect(tab).not_to_have_url(re.compile("view=0,"))
         step = round(timeline.view()[0], -3)
         for time, name, host in [(200, "gemm0", "rank 1"), (700, "gemm1", "rank 0")]:
@@ -213,3 +214,91 @@ def test_idle_time_shows_when_events_are_narrower_than_a_pixel(tab, tmp_path):
         assert timeline.solid_pixels(row, 45_000) == pytest.approx(6, abs=1)
         assert timeline.solid_pixels(row, 75_000) == 0
         assert max(timeline.solid_pixels(row, 90_000 + by) for by in (-60, 0, 60)) > 0
+
+
+def test_search_counts_an_op_once_and_a_derived_span_leads_to_its_launch(tab, timeline):
+    tab.get_by_label("Search events").fill("aten::mm")
+    expect(tab.get_by_label("Matches")).to_have_text("3 found")
+    tab.mouse.click(*timeline.point("Ops", 1200))
+    details = region(tab, "Details")
+    details.get_by_role("button", name="cudaLaunchKernel").click()
+    expect(details.locator("h3").first).to_have_text("cudaLaunchKernel")
+    tab.go_back()
+    expect(details.locator("h3").first).to_have_text("aten::mm")
+
+
+def test_a_ranges_totals_are_whole_at_1280_pixels(tab, server):
+    tab.set_viewport_size({"width": 1280, "height": 720})
+    tab.goto(f"{server.link}#/timeline?range=0,{3000 * US}")
+    for table in ("By name", "By row"):
+        scroller = region(tab, table).locator(".table-scroll")
+        assert scroller.evaluate("(it) => it.scrollWidth <= it.clientWidth")
+
+
+def test_the_median_steps_path_is_that_steps_own(tab, tmp_path):
+    trace = Trace()
+    for step, (start, length) in enumerate(((0, 500), (600, 2000), (2700, 600), (3400, 600))):
+        trace.step(step, start, length + 100)
+        trace.launch(start + 5)
+        trace.kernel("gemm", start + 20, length)
+    with serve(trace.write(tmp_path)) as server:
+        tab.goto(f"{server.link}#/timeline?critical=median")
+        path = region(tab, "Details").locator("tr", has_text="gemm")
+        expect(cells(path, "duration_ms")).to_have_text(["600 µs"])
+
+
+def many_threads(rank, late_ms=0):
+    trace = torch_job(rank=rank, base_ns=BASE_NS + late_ms * 10**6)
+    for thread in range(30):
+        trace.add("cpu_op", f"task {thread} of {rank}", 0, 3000, tid=9000 + thread)
+    return trace
+
+
+def test_the_details_do_not_cover_the_event_and_pins_leave_room(tab, tmp_path):
+    with serve(many_threads(0).write(tmp_path)) as server:
+        timeline = Timeline(tab, server.link, (1000, 2000))
+        x, y = timeline.point("thread 9012", 1500)
+        tab.mouse.click(x, y)
+        expect(region(tab, "Details")).to_contain_text("task 12")
+        top = region(tab, "Details").bounding_box()["y"]
+        assert y > top
+        expect(timeline.label("thread 9012")).to_be_in_viewport(ratio=1)
+        assert timeline.label("thread 9012").bounding_box()["y"] < top - 20
+        unpinned = tab.locator('.scrolling-labels .band [aria-pressed="false"]')
+        for _ in range(16):
+            unpinned.last.dispatch_event("click")
+        assert len(address(tab)["pin"].split(",")) > 15
+        assert tab.locator(".scrolling-labels").bounding_box()["height"] > 150
+
+
+def test_a_pin_stays_with_its_host_whose_name_stays_in_sight(tab, tmp_path):
+    for rank in (1, 2):
+        many_threads(rank).write(tmp_path, f"rank{rank}")
+    with serve(tmp_path) as server:
+        tab.goto(f"{server.link}#/timeline")
+        tab.get_by_label("Pin stream 7").last.dispatch_event("click")
+        pinned = tab.get_by_label(re.compile("^Unpin"))
+        name = pinned.get_attribute("aria-label")
+        assert "rank 2" in name
+        many_threads(0).write(tmp_path, "rank0")
+        while len(server.json("timeline", path=address(tab)["path"])["hosts"]) < 3:
+            pass
+        tab.reload()
+        expect(tab.get_by_label("Host in view")).to_have_text("rank 0")
+        expect(pinned).to_have_attribute("aria-label", name)
+        tab.set_viewport_size({"width": 1400, "height": 300})
+        tab.locator(".tracks-scroller").evaluate("(it) => it.scrollTo(0, it.scrollHeight)")
+        expect(tab.get_by_label("Host in view")).to_have_text("rank 2")
+
+
+def test_sql_has_the_clock_that_the_timeline_shows(tmp_path):
+    for rank in (0, 1):
+        trace = Trace(rank=rank, base_ns=BASE_NS + rank * 5 * 10**6)
+        trace.add("cpu_op", f"task of {rank}", 100, 50)
+        trace.write(tmp_path, f"rank{rank}")
+    with serve(tmp_path) as server:
+        shown = server.json("timeline/search", text="task of 1")["place"]["start_ps"]
+    query = f"SELECT name, start_ps, shared_start_ms, shared_end_ps FROM events WHERE shared_start_ps = {shown}"
+    assert [tuple(row.values()) for row in ask("sql", tmp_path, query).result] == [
+        ("task of 1", 0, 5, 5050 * US)
+    ]

@@ -459,8 +459,8 @@ class Analyses(ABC):
         phase: Literal["warmup", "steady", "partial"] | None = None,
         top: int | None = None,
     ) -> Result:
-        """Hardware counters, and the utilisation of a TPU's units.
-        Tables: counters, units.
+        """Hardware counters, power and heat, and what a TPU's units do in custom kernels.
+        Tables: counters, units, sensors, tpu_kernels, tpu_kernel_units.
         filter: Only counters with this text, in any case, in their name.
         steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
         kind: Only steps of this kind, such as train or eval.
@@ -542,6 +542,34 @@ class Analyses(ABC):
         top: Keep the first N rows of each table.
         """
         return self._run("events", locals())
+
+    def source(
+        self,
+        *,
+        source: str | None = None,
+        op: str | None = None,
+        program: str | None = None,
+        line: str | None = None,
+        around: int | None = None,
+        steps: str | None = None,
+        kind: str | None = None,
+        phase: Literal["warmup", "steady", "partial"] | None = None,
+        top: int | None = None,
+    ) -> Result:
+        """The source lines around an op, or around those with the most time.
+        Tables: lines, listing.
+        source: The folder that has the job's code. Without it, only a `record` or nsys-jax
+          archive has any.
+        op: Only the ops of this name.
+        program: Only the ops of this program.
+        line: Only the ops whose `source` is this.
+        around: Show N lines before and after. The default is 5.
+        steps: Only these step numbers, both ends included: 12, 10:15, 10: or :15.
+        kind: Only steps of this kind, such as train or eval.
+        phase: Only steps in this phase.
+        top: Show the N places with the most time. The default is 3.
+        """
+        return self._run("source", locals())
 
     def sql(
         self,

@@ -28,7 +28,7 @@ class UsageError(Error, ValueError):
     """An option is wrong."""
 
 
-def _find() -> str:
+def find_program() -> str:
     folders = [
         sysconfig.get_path("scripts"),
         str(Path(sys.executable).parent),
@@ -55,7 +55,7 @@ class _Session(Child):
 
     def __init__(self) -> None:
         self.surroundings = _surroundings()
-        super().__init__([_find(), "session"])
+        super().__init__([find_program(), "session"])
 
     def end(self) -> None:
         self.process.terminate()

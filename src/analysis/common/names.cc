@@ -46,6 +46,18 @@ std::string StarNumbers(std::string_view text, std::string_view other) {
   return starred;
 }
 
+bool FitsStarred(std::string_view pattern, std::string_view text) {
+  constexpr std::string_view kNumber = "0123456789._";
+  if (pattern == text) return true;
+  // What follows a star may itself begin like a number, as in block_*.mlp, and is skipped with it.
+  for (size_t star = 0; (star = pattern.find('*')) != std::string_view::npos;) {
+    if (!ConsumePrefix(text, pattern.substr(0, star))) return false;
+    pattern.remove_prefix(std::min(pattern.size(), pattern.find_first_not_of(kNumber, star + 1)));
+    text.remove_prefix(std::min(text.size(), text.find_first_not_of(kNumber)));
+  }
+  return pattern == text;
+}
+
 void RepeatedScopes::Add(std::string_view scope, double time) {
   Entry& entry = by_pattern_.try_emplace(StarNumbers(scope), scope, 0).first->second;
   entry = {StarNumbers(entry.first, scope), entry.second + time};

@@ -361,6 +361,18 @@ class CycleFinder {
   graph::Window replayed_;
 };
 
+void AddThrottling(const Trace& trace, HostFacts& facts) {
+  for (const Sensor& sensor : trace.sensors) {
+    const auto device = std::ranges::find(facts.device_ids, sensor.device);
+    if (sensor.kind != Sensor::Kind::kThrottle || device == facts.device_ids.end()) continue;
+    for (Cycle& cycle : facts.cycles) {
+      DeviceCycle& own = cycle.devices[device - facts.device_ids.begin()];
+      if (const std::optional<double> percent = sensor.MeanIn(own.window))
+        own.throttled = std::max(own.throttled.value_or(0), std::min(*percent / 100, 1.0));
+    }
+  }
+}
+
 }  // namespace
 
 PartTimes MedianParts(const std::vector<const Cycle*>& cycles) {
@@ -417,6 +429,7 @@ HostFacts GatherFacts(const HostSources& sources, const TypicalSteps& typical) {
     if (!facts.has_steps) all.Include(sources.activities[id].span());
   }
   if (!facts.devices.empty()) CycleFinder(sources, steps, all, facts).FillFacts();
+  AddThrottling(trace, facts);
   const ServerTimes server = FindTokenTimes(trace);
   std::tie(facts.usual_decode, facts.all_decodes) =
       std::tie(server.usual_decode, server.all_decodes);

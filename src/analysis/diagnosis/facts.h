@@ -60,6 +60,8 @@ struct DeviceCycle {
   PartTimes parts{};
   TimeRange window;
   Workload work;
+  // The largest share of its cycles that any part of the device skipped, if that was recorded.
+  std::optional<double> throttled;
 };
 
 // A cycle is a steady step together with the gap that follows it, or a whole capture without steps.

@@ -13,7 +13,7 @@ using RuleFunction = Doubt(JobFacts&);
 RuleFunction FindRecompile, FindPipelineBubble, FindSlowLink, FindStraggler, FindInputBound,
     FindSlowStep, FindHostSync, FindPythonTracer, FindHostGap, FindExposedCommunication,
     FindLaunchBound, FindUnfusedOps, FindCopyBound, FindLowUtilization, FindMemoryPressure,
-    FindPrefillStall, FindGraphPadding;
+    FindPrefillStall, FindGraphPadding, FindThrottling;
 // NOLINTEND(readability-redundant-declaration)
 
 namespace {
@@ -22,28 +22,39 @@ struct Rule {
   std::string_view code;
   RuleFunction* find;
   bool costs_time = true;
-  bool servers_only = false;
+  // A rule for few jobs is not listed among the checks of the others.
+  bool (*applies)(const HostFacts&) = nullptr;
 };
 
+bool IsServer(const HostFacts& host) { return host.engine != Engine::kNone; }
+
+bool RecordsThrottling(const HostFacts& host) {
+  return std::ranges::any_of(host.cycles, [](const Cycle& cycle) {
+    return std::ranges::any_of(cycle.devices,
+                               [](auto& each) { return each.throttled.has_value(); });
+  });
+}
+
 // Rules run in this order, so an earlier rule claims time before a later one can.
-constexpr auto kRules = std::to_array<Rule>(
-    {{"recompile", FindRecompile},
-     {"pipeline-bubble", FindPipelineBubble},
-     {"slow-link", FindSlowLink},
-     {"straggler", FindStraggler},
-     {"input-bound", FindInputBound},
-     {"slow-step", FindSlowStep},
-     {"host-sync", FindHostSync},
-     {"python-tracer", FindPythonTracer},
-     {"host-gap", FindHostGap},
-     {"exposed-communication", FindExposedCommunication},
-     {"launch-bound", FindLaunchBound},
-     {"prefill-stall", FindPrefillStall, /*costs_time=*/false, /*servers_only=*/true},
-     {"graph-padding", FindGraphPadding, /*costs_time=*/true, /*servers_only=*/true},
-     {"unfused-ops", FindUnfusedOps},
-     {"copy-bound", FindCopyBound},
-     {"low-utilization", FindLowUtilization},
-     {"memory-pressure", FindMemoryPressure, /*costs_time=*/false}});
+constexpr auto kRules =
+    std::to_array<Rule>({{"recompile", FindRecompile},
+                         {"throttling", FindThrottling, /*costs_time=*/true, RecordsThrottling},
+                         {"pipeline-bubble", FindPipelineBubble},
+                         {"slow-link", FindSlowLink},
+                         {"straggler", FindStraggler},
+                         {"input-bound", FindInputBound},
+                         {"slow-step", FindSlowStep},
+                         {"host-sync", FindHostSync},
+                         {"python-tracer", FindPythonTracer},
+                         {"host-gap", FindHostGap},
+                         {"exposed-communication", FindExposedCommunication},
+                         {"launch-bound", FindLaunchBound},
+                         {"prefill-stall", FindPrefillStall, /*costs_time=*/false, IsServer},
+                         {"graph-padding", FindGraphPadding, /*costs_time=*/true, IsServer},
+                         {"unfused-ops", FindUnfusedOps},
+                         {"copy-bound", FindCopyBound},
+                         {"low-utilization", FindLowUtilization},
+                         {"memory-pressure", FindMemoryPressure, /*costs_time=*/false}});
 
 // The graph has only the first cycles. It speaks for the rest if its cycles have at least this
 // share of the claimed time of the mean cycle.
@@ -103,9 +114,10 @@ Judgement Judge(JobFacts facts, const std::vector<UnprofiledSteps>& unprofiled, 
   judgement.profiler = DiscountProfiler(job, unprofiled, caveats);
   std::vector<Doubt> doubts;
   std::vector<Rule> rules(kRules.begin(), kRules.end());
-  if (job.hosts.empty() || job.hosts[0].engine == Engine::kNone)
-    std::erase_if(rules, [](const Rule& rule) { return rule.servers_only; });
-  for (const auto& [code, find, costs_time, servers_only] : rules) {
+  std::erase_if(rules, [&](const Rule& rule) {
+    return rule.applies != nullptr && std::ranges::none_of(job.hosts, rule.applies);
+  });
+  for (const auto& [code, find, costs_time, applies] : rules) {
     const size_t before = job.findings.size();
     job.fix = nullptr;
     job.notable_share = std::ranges::count(wanted, code) > 0 ? 0 : kNotableShare;

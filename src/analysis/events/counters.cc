@@ -2,6 +2,7 @@
 
 #include "analysis/analysis.h"
 #include "analysis/common/rows.h"
+#include "analysis/events/tpu_kernels.h"
 #include "trace/event_arguments.h"
 
 namespace stepscope {
@@ -108,9 +109,52 @@ std::vector<Reading> UnitsOf(std::span<const Reading> sample) {
   return rows;
 }
 
+struct SensorRow {
+  std::string_view host;
+  std::string_view device;
+  const Sensor* sensor;
+  std::optional<double> mean;
+  double min = INFINITY;
+  double max = -INFINITY;
+};
+
+const Schema<SensorRow> kSensors{
+    "sensors",
+    "One row for each sensor of power, temperature or throttling that a device logged.",
+    {{"host", Unit::kText, &SensorRow::host, kHostMeaning},
+     {"device", Unit::kText, &SensorRow::device, "The device that logged it."},
+     {"sensor", Unit::kText, [](auto& r) { return std::string_view(r.sensor->name); },
+      "Its name, as recorded."},
+     {"unit", Unit::kText,
+      [](auto& r) {
+        return std::array<std::string_view, 3>{"W", "C", "%"}[static_cast<size_t>(r.sensor->kind)];
+      },
+      "W for power, C for temperature, or % for the share of cycles that throttling skipped."},
+     {"mean", Unit::kNumber, &SensorRow::mean, "Its mean over time."},
+     {"min", Unit::kNumber, &SensorRow::min, "Its lowest reading."},
+     {"max", Unit::kNumber, &SensorRow::max, "Its highest."}}};
+
+SensorRow Describe(const Trace& trace, const Sensor& sensor, const IntervalSet* chosen) {
+  SensorRow row{trace.host, trace.devices[sensor.device].name, &sensor};
+  double sum = 0;
+  double covered = 0;
+  for (const auto& [time, value] : sensor.readings) {
+    const double length = ToMs(chosen == nullptr ? time.duration() : chosen->Covered(time));
+    if (chosen != nullptr && length == 0) continue;
+    sum += value * length;
+    covered += length;
+    row.min = std::min(row.min, value);
+    row.max = std::max(row.max, value);
+  }
+  row.mean = sum / covered;
+  return row;
+}
+
 struct Readings {
   TableOf<kCounters> counters;
   TableOf<kUnits> units;
+  TableOf<kSensors> sensors;
+  TpuKernels kernels;
 };
 
 class Counters : public SummingAnalysis<Readings> {
@@ -119,7 +163,12 @@ class Counters : public SummingAnalysis<Readings> {
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
-    Summary summary;
+    Summary summary{.kernels = FindTpuKernels(trace, selected)};
+    for (const Sensor& sensor : trace.sensors) {
+      if (text_.KeepsAny({sensor.name}))
+        summary.sensors.Append(
+            Describe(trace, sensor, steps_.active() ? &selected.OnDevice(sensor.device) : nullptr));
+    }
     for (const Track& track : trace.tracks) {
       std::vector<Reading> sample;
       for (EventId event = track.first; track.device != kNone && event < track.end; ++event) {
@@ -140,25 +189,30 @@ class Counters : public SummingAnalysis<Readings> {
   }
 
   void Finish(Result& result) {
+    result.tables = {std::move(merged_.counters), std::move(merged_.units),
+                     std::move(merged_.sensors)};
+    for (Table& table : TpuKernelTables(merged_.kernels)) result.tables.push_back(std::move(table));
     result.caveats.Add(
         "no-counters",
         steps_.Absence("No hardware counter is in the profile. Set tpu_perf_counters or "
                        "gpu_pm_sample_counters in the profiler's advanced_configuration."),
-        merged_.counters.rows() + merged_.units.rows() == 0 ? 1 : 0);
-    result.tables = {std::move(merged_.counters), std::move(merged_.units)};
+        std::ranges::any_of(result.tables, &Table::rows) ? 0 : 1);
   }
 };
 
 }  // namespace
 
 Command DeclareCounters() {
-  return {.name = "counters",
-          .summary = "Hardware counters, and the utilisation of a TPU's units.",
-          .options = {FilterOption("Only counters with this text, in any case, in their name.")},
-          .tables = {kCounters.spec(), kUnits.spec()},
-          .work = Start<Counters>,
-          .reads = WithArguments,
-          .screen = {.tables = 2, .defaults = {{"top", "30"}}}};
+  std::vector tables{kCounters.spec(), kUnits.spec(), kSensors.spec()};
+  for (const TableSpec* spec : TpuKernelSpecs()) tables.push_back(spec);
+  return {
+      .name = "counters",
+      .summary = "Hardware counters, power and heat, and what a TPU's units do in custom kernels.",
+      .options = {FilterOption("Only counters with this text, in any case, in their name.")},
+      .tables = tables,
+      .work = Start<Counters>,
+      .reads = WithArguments,
+      .screen = {.tables = tables.size(), .defaults = {{"top", "30"}}}};
 }
 
 }  // namespace stepscope

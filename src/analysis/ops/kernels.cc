@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "analysis/analysis.h"
+#include "analysis/common/program_names.h"
 #include "analysis/common/rows.h"
 
 namespace stepscope {
@@ -22,6 +23,9 @@ struct Launch {
   std::optional<double> message_bytes;
   std::optional<uint32_t> group_size;
   std::optional<bool> tensor_cores;
+  ProgramKey program;
+  std::string scope;
+  std::string source;
 
   auto shape() const { return std::tie(grid, block, registers, shared_bytes, occupancy); }
   auto operator<=>(const Launch&) const = default;
@@ -82,6 +86,12 @@ const Schema<KernelRow> kLaunches{
     "One row for each combination of kernel, launch shape, op and message size.",
     kKernelFields,
     {{"op", Unit::kText, &Launch::op, "The op that it ran for."},
+     {"scope", Unit::kText, &Launch::scope, "That op's path in the model."},
+     {"source", Unit::kText, &Launch::source, "The file and line that made the op.", kDetail},
+     {"program", Unit::kText, [](Row r) { return std::string_view(r.program.name); },
+      "The compiled program that holds the op.", kDetail},
+     {"program_id", Unit::kText, [](Row r) { return std::string_view(r.program.id); },
+      "Tells programs of one name apart.", kDetail},
      {"collective", Unit::kText, &Launch::collective,
       "The kind of collective, from NCCL's arguments or the kernel's name (PyTorch).", kDetail},
      {"message_bytes", Unit::kBytes, &Launch::message_bytes, "One rank's share of that collective.",
@@ -119,9 +129,14 @@ std::vector<KernelRow> ByName(const std::vector<KernelRow>& launches) {
   return kernels;
 }
 
-class Kernels : public SummingAnalysis<std::map<Launch, Times>> {
+class Kernels : public Analysis {
  public:
-  using SummingAnalysis::SummingAnalysis;
+  using Analysis::Analysis;
+
+  struct Summary {
+    std::map<Launch, Times> launches;
+    std::vector<ProgramKey> programs;
+  };
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
@@ -140,26 +155,39 @@ class Kernels : public SummingAnalysis<std::map<Launch, Times>> {
       if (!steps_.active())
         by_label[untimed.label].Add({untimed.count, untimed.duration, each, each});
     }
-    Summary summary;
+    Summary summary{{}, Collect(trace.programs, [](auto& program) { return KeyOf(program); })};
     for (LabelId id = 0; id < by_label.size(); ++id) {
       const Label& label = trace.labels[id];
       if (label.role != Role::kKernel || by_label[id].count == 0) continue;
       const LaunchShape& shape = label.shape;
-      const std::string_view op = label.op == kNone ? "" : trace.ops[label.op].name;
-      summary[{std::string(label.name), Dimensions(shape.grid), Dimensions(shape.block),
-               shape.registers, shape.shared_bytes, shape.occupancy, std::string(op),
-               std::string(label.collective.kind), label.collective.message_bytes,
-               label.collective.group_size, label.traits.tensor_cores}]
+      const Op op = label.op == kNone ? Op() : trace.ops[label.op];
+      summary
+          .launches[{std::string(label.name), Dimensions(shape.grid), Dimensions(shape.block),
+                     shape.registers, shape.shared_bytes, shape.occupancy, std::string(op.name),
+                     std::string(label.collective.kind), label.collective.message_bytes,
+                     label.collective.group_size, label.traits.tensor_cores,
+                     KeyOf(trace, op.program), std::string(op.scope), std::string(op.source)}]
           .Add(by_label[id]);
     }
     return summary;
   }
 
+  void Merge(Summary host) {
+    AddUp(merged_, std::move(host.launches));
+    pairing_.AddHost(host.programs);
+  }
+
   void Finish(Result& result) {
     PicoSum all = 0;
-    for (const auto& [launch, times] : merged_) all += times.total;
-    std::vector<KernelRow> launches;
+    std::map<Launch, Times> paired;
     for (const auto& [launch, times] : merged_) {
+      Launch key = launch;
+      key.program = pairing_.Paired(launch.program);
+      paired[std::move(key)].Add(times);
+      all += times.total;
+    }
+    std::vector<KernelRow> launches;
+    for (const auto& [launch, times] : paired) {
       if (!text_.KeepsAny({launch.kernel, launch.op})) continue;
       launches.push_back({launch, times, ToMs(times.total) / ToMs(all)});
     }
@@ -173,6 +201,10 @@ class Kernels : public SummingAnalysis<std::map<Launch, Times>> {
                          "nsys-jax archives.");
     }
   }
+
+ private:
+  std::map<Launch, Times> merged_;
+  ProgramPairing pairing_;
 };
 
 }  // namespace

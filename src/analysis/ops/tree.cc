@@ -6,13 +6,22 @@
 namespace stepscope {
 namespace {
 
+// Ops of one name are told apart as in `ops`. Any other node has only a name.
+struct NodeKey {
+  std::string name;
+  ProgramKey program;
+  std::string scope;
+  std::string source;
+  auto operator<=>(const NodeKey&) const = default;
+};
+
 struct Node {
   std::string_view level;
   std::string detail;
   std::optional<double> time;
   std::optional<double> wasted;
   CostTotal cost;
-  std::map<std::string, Node> children;
+  std::map<NodeKey, Node> children;
 
   void Add(const OpRow& row) {
     if (row.total.count > 0) time = time.value_or(0) + ToMs(row.total.self);
@@ -23,7 +32,7 @@ struct Node {
 };
 
 struct NodeRow {
-  std::string_view name;
+  const NodeKey* key;
   int64_t depth;
   std::optional<int64_t> parent;
   const Node* node;
@@ -39,7 +48,7 @@ const Schema<NodeRow> kTree{
     "tree",
     "Each node is followed by its children, the most wasted time first, or without peaks the most "
     "time.",
-    {{"node", Unit::kText, &NodeRow::name,
+    {{"node", Unit::kText, [](Row r) { return std::string_view(r.key->name); },
       "The name of the program, category, scope, op or fused instruction."},
      {"level", Unit::kText, &Node::level, "program, category, scope, op or fused."},
      {"depth", Unit::kInteger, &NodeRow::depth, "How many levels are above the node.", kDetail},
@@ -61,7 +70,13 @@ const Schema<NodeRow> kTree{
       [](Row r) { return r.node->cost.BandwidthUtilization(r.node->time.value_or(0), *r.peaks); },
       "Its main memory traffic as a share of the peak bandwidth."},
      {"source", Unit::kText, &Node::detail,
-      "An op's file and line, or a fused instruction's opcode and scope.", kDetail}}};
+      "An op's file and line, or a fused instruction's opcode and scope.", kDetail},
+     {"scope", Unit::kText, [](Row r) { return std::string_view(r.key->scope); },
+      "An op's path in the model."},
+     {"program", Unit::kText, [](Row r) { return std::string_view(r.key->program.name); },
+      "The compiled program that holds an op.", kDetail},
+     {"program_id", Unit::kText, [](Row r) { return std::string_view(r.key->program.id); },
+      "Tells programs of one name apart.", kDetail}}};
 
 const auto kBy =
     TextOption("by", "KEY", "The upper levels; the default is program.", {"program", "scope"});
@@ -94,7 +109,7 @@ class Tree : public SummingAnalysis<OpTotals> {
     constexpr size_t kDeepestScope = 256;
     Node* node = &root_;
     node->Add(row);
-    const auto descend = [&](std::string_view level, const std::string& name) {
+    const auto descend = [&](std::string_view level, const NodeKey& name) {
       node = &node->children[name];
       node->level = level;
       node->Add(row);
@@ -104,14 +119,15 @@ class Tree : public SummingAnalysis<OpTotals> {
       const std::vector<std::string_view> parts =
           Split(key.scope.empty() ? std::string_view("(no scope)") : key.scope, '/');
       for (size_t i = 0; i < std::min(parts.size(), kDeepestScope); ++i)
-        descend("scope", std::string(parts[i]));
+        descend("scope", {std::string(parts[i])});
     } else {
       if (!key.program.name.empty())
-        descend("program", key.program.id.empty() ? key.program.name
-                                                  : key.program.name + '(' + key.program.id + ')');
-      descend("category", key.category.empty() ? "(unknown)" : key.category);
+        descend("program",
+                {key.program.id.empty() ? key.program.name
+                                        : key.program.name + '(' + key.program.id + ')'});
+      descend("category", {key.category.empty() ? "(unknown)" : key.category});
     }
-    descend("op", key.name);
+    descend("op", {key.name, key.program, key.scope, key.source});
     node->detail = key.source;
     // By scope, the parts that belong elsewhere have been moved there.
     double here = 0;
@@ -119,7 +135,7 @@ class Tree : public SummingAnalysis<OpTotals> {
     for (const FusedPart& part : row.total.parts) here += stays(part) ? part.share : 0;
     for (const FusedPart& part : row.total.parts) {
       if (!stays(part)) continue;
-      Node& fused = node->children[part.name];
+      Node& fused = node->children[{part.name}];
       fused.level = "fused";
       fused.detail = part.opcode + (part.scope.empty() ? "" : " in " + part.scope);
       fused.cost.Add({row.total.cost.flops}, part.share / here);
@@ -134,7 +150,7 @@ class Tree : public SummingAnalysis<OpTotals> {
     });
     for (size_t i = 0; depth < depth_ && i < std::min(children.size(), most_children_); ++i) {
       const auto& [name, node] = *children[i];
-      kTree.Append(table, {name, static_cast<int64_t>(depth), parent_row, &node,
+      kTree.Append(table, {&name, static_cast<int64_t>(depth), parent_row, &node,
                            node.time.value_or(NAN) / root_.time.value_or(0), &merged_.peaks()});
       Write(node, depth + 1, static_cast<int64_t>(table.rows()) - 1, table);
     }

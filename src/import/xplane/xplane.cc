@@ -12,6 +12,7 @@
 #include "import/xplane/arguments.h"
 #include "import/xplane/cpu_ops.h"
 #include "import/xplane/plan.h"
+#include "import/xplane/sensors.h"
 #include "import/xplane/tpu_clock.h"
 #include "io/content.h"
 
@@ -145,7 +146,8 @@ void NoteCut(const Space& space, const Source& source, TraceBuilder& builder) {
 Trace Read(const Source& source, const Content& content) {
   const auto space = std::make_shared<const Space>(
       ScanSpace(content.bytes, *content.input, source.input->bytes().size()));
-  TraceBuilder builder(source.keep_arguments);
+  const bool has_sensors = NamesSensors(*space);
+  TraceBuilder builder(source.keep_arguments || has_sensors);
   builder.trace().host = source.host;
   builder.trace().buffers.push_back(content.input);
   builder.conventions().cut = source.known_to_be_cut;
@@ -153,12 +155,18 @@ Trace Read(const Source& source, const Content& content) {
   for (const std::string_view text : space->warnings) builder.AddCaveat("recorder-warning", text);
   DecodeEvents(source, content, *space, builder);
   if (space->cut || content.cut) NoteCut(*space, source, builder);
-  if (source.keep_arguments) {
+  if (builder.keeps_records()) {
     builder.trace().arguments = [space, content](uint64_t record) {
       return record == 0 ? std::vector<Argument>() : ReadArguments(*space, content.bytes, record);
     };
   }
-  return FinishImport(builder);
+  Trace trace = FinishImport(builder);
+  if (has_sensors) trace.sensors = ReadSensors(trace);
+  if (!source.keep_arguments) {
+    trace.arguments = nullptr;
+    trace.events.record = {};
+  }
+  return trace;
 }
 
 // A tool that reads binary data as UTF-8 replaces most bytes above 127 with U+FFFD.

@@ -29,7 +29,8 @@ struct Frame {
 
 TimeClass CauseOf(const Frame& frame) {
   const auto& [file, function, line] = frame;
-  if (ContainsAny(file, {"/stepscope/sdk/capture/", "/torch/profiler/", "/jax/_src/profiler.py"}))
+  if (ContainsAny(file, {"/stepscope/sdk/capture/", "/torch/profiler/"}) ||
+      function == "start_trace" || function == "stop_trace")
     return TimeClass::kProfiling;
   if (ContainsAny(file, {"/orbax/", "/distributed/checkpoint/", "/torch/serialization.py"}))
     return TimeClass::kCheckpoint;

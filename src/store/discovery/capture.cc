@@ -14,6 +14,7 @@
 #include "store/discovery/engine_files.h"
 #include "store/discovery/packed_folder.h"
 #include "store/discovery/profile_files.h"
+#include "store/discovery/recordings.h"
 
 namespace stepscope {
 namespace {
@@ -76,8 +77,23 @@ std::vector<HostFile> SplitArchives(const std::vector<HostFile>& files) {
   return hosts;
 }
 
+CaptureFolder OpenRecording(const std::string& path, Caveats& caveats) {
+  const auto [parent, label] = SplitRecording(path);
+  const std::optional<uint64_t> timestamp = ParseNumber<uint64_t>(label);
+  for (CaptureFolder& folder : FindCaptureFolders(parent)) {
+    if (timestamp ? !KeepWindow(folder.files, *timestamp) : folder.path != path) continue;
+    KeepWorkers(folder.files, caveats);
+    Download(folder);
+    folder.path = path;
+    return std::move(folder);
+  }
+  throw Error(
+      fmt::format("{}: holds no recording {}; its files may have been deleted", parent, label));
+}
+
 // Chooses the capture at a path, and downloads its files if they are in a bucket.
 CaptureFolder OpenPath(const std::string& path, Caveats& caveats) {
+  if (!SplitRecording(path).label.empty()) return OpenRecording(path, caveats);
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   const bool is_file = status.type() != fs::file_type::not_found && !fs::is_directory(status);
@@ -85,7 +101,7 @@ CaptureFolder OpenPath(const std::string& path, Caveats& caveats) {
   if (!failures.empty() && FindCaptureFolders(path).empty()) return {path, failures};
   CaptureFolder folder = is_file ? CaptureFolder{path, {path}} : ChooseCapture(path, caveats);
   KeepWorkers(folder.files, caveats);
-  if (const size_t others = DropOtherWindows(folder.files); others > 0) {
+  if (const size_t others = KeepNewestWindow(folder.files); others > 0) {
     caveats.Add("capture-chosen",
                 fmt::format("{} holds several windows of one worker. The newest that all have "
                             "complete is read, such as {}; give other files by name.",
@@ -163,7 +179,7 @@ uint64_t Capture::bytes() const {
 
 std::vector<std::string> ListPackedCaptures(const std::string& archive) {
   const std::shared_ptr<const UnpackedFolder> unpacked = Unpack(archive);
-  std::vector<std::string> paths = ListCaptures(unpacked->root());
+  std::vector<std::string> paths = ListRecordings(unpacked->root());
   if (paths.size() < 2) return {archive};
   for (std::string& path : paths) path = unpacked->AsGiven(path);
   return paths;
@@ -180,6 +196,24 @@ std::vector<std::string> ListCaptures(const std::string& root, Caveats* caveats)
       caveats->Add("capture-incomplete",
                    fmt::format("{} is left out, as {}.", folder.path.string(), folder.record.note));
     }
+  }
+  return paths;
+}
+
+std::vector<std::string> ListRecordings(const std::string& root) {
+  if (std::error_code error; fs::is_regular_file(root, error)) return {root};
+  std::vector<std::string> paths;
+  for (CaptureFolder& folder : FindCaptureFolders(root)) {
+    if (folder.record.state == runs::CaptureState::kIncomplete) continue;
+    Caveats unused;
+    KeepWorkers(folder.files, unused);
+    // The SDK gives each capture a folder of its own.
+    const std::vector<uint64_t> windows =
+        folder.record.receipts.empty() && folder.path != folder.files[0] ? WindowsOf(folder.files)
+                                                                         : std::vector<uint64_t>();
+    if (windows.empty()) paths.push_back(folder.path);
+    for (const uint64_t timestamp : windows)
+      paths.push_back(folder.path / fmt::format("@{}", timestamp));
   }
   return paths;
 }

@@ -66,7 +66,11 @@ Capture FindCapture(const std::vector<std::string>& paths);
 // written or uploaded are left out, with a caveat. Nothing large is downloaded. Throws Error.
 std::vector<std::string> ListCaptures(const std::string& root, Caveats* caveats = nullptr);
 
-// Like ListCaptures for a tar or a zip, which this unpacks. Throws Error.
+// The same, with a path for each window of a PyTorch schedule, which stands for that window even
+// after newer ones have come.
+std::vector<std::string> ListRecordings(const std::string& root);
+
+// Like ListRecordings for a tar or a zip, which this unpacks. Throws Error.
 std::vector<std::string> ListPackedCaptures(const std::string& archive);
 
 // The folder that FindCapture would read, but never an incomplete one. Throws Error.

@@ -172,6 +172,7 @@ class Unpacker {
   // Matches a run's records, the empty file of a rank that never wrote, and an upload's marker.
   static bool DescribesCapture(const std::string& name) {
     return name.ends_with(".json") || HasSuffix(name, Suffix::kCreatedEmpty) ||
+           (name.ends_with(".jsonl") && Contains('/' + name, "/metrics/")) ||
            Contains('/' + name, "/plugins/profile/") ||
            AfterLast(name, "/").starts_with(runs::kIncompleteMarker);
   }

@@ -1,7 +1,6 @@
 #include "store/discovery/profile_files.h"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "base/error.h"
@@ -123,36 +122,12 @@ bool LooksWhole(const fs::path& file) {
   }
 }
 
-size_t DropOtherWindows(std::vector<fs::path>& files) {
-  std::map<std::string, std::map<uint64_t, fs::path>> by_worker;
-  for (const fs::path& file : files) {
-    constexpr uint64_t kEarliestTimestamp = 1'000'000'000;
-    const std::string stem = ParseFileName(file).stem;
-    const std::string_view digits = AfterLast(stem, ".");
-    const uint64_t timestamp = ParseNumber<uint64_t>(digits).value_or(0);
-    if (timestamp < kEarliestTimestamp ||
-        !ContainsSuffix(file.filename().native(), Suffix::kTimestamped))
-      continue;
-    by_worker[stem.substr(0, stem.size() - digits.size())][timestamp] = file;
-  }
-  // Workers write a window at about the same time. Choose the newest that all have finished.
-  uint64_t shared = UINT64_MAX;
-  for (const auto& [worker, windows] : by_worker) {
-    const auto whole = std::find_if(windows.rbegin(), windows.rend(),
-                                    [](auto& window) { return LooksWhole(window.second); });
-    if (whole != windows.rend()) shared = std::min(shared, whole->first);
-  }
-  const auto distance = [&](const auto& window) {
-    return std::max(window.first, shared) - std::min(window.first, shared);
-  };
-  std::set<fs::path> dropped;
-  for (const auto& [worker, windows] : by_worker) {
-    const fs::path& nearest = std::ranges::min_element(windows, {}, distance)->second;
-    for (const auto& [timestamp, file] : windows) {
-      if (file != nearest) dropped.insert(file);
-    }
-  }
-  return std::erase_if(files, [&](const fs::path& file) { return dropped.contains(file); });
+std::optional<uint64_t> TimestampOf(const fs::path& file) {
+  constexpr uint64_t kEarliest = 1'000'000'000;
+  const auto timestamp = ParseNumber<uint64_t>(AfterLast(ParseFileName(file).stem, "."));
+  const bool is_one =
+      timestamp >= kEarliest && ContainsSuffix(file.filename().native(), Suffix::kTimestamped);
+  return is_one ? timestamp : std::nullopt;
 }
 
 }  // namespace stepscope

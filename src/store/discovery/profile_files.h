@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,7 +33,6 @@ bool LooksWhole(const std::filesystem::path& file);
 // beside an XPlane file, and a raw report that has been exported.
 void DropDuplicates(std::vector<std::filesystem::path>& files);
 // PyTorch writes "WORKER.TIMESTAMP.pt.trace.json" for each window of a schedule, all to one folder.
-// This keeps the files of one window, and returns how many others it removed.
-size_t DropOtherWindows(std::vector<std::filesystem::path>& files);
+std::optional<uint64_t> TimestampOf(const std::filesystem::path& file);
 
 }  // namespace stepscope

@@ -12,6 +12,7 @@
 #include "runs/documents.h"
 #include "store/discovery/packed_folder.h"
 #include "store/discovery/profile_files.h"
+#include "store/discovery/recordings.h"
 
 namespace stepscope {
 namespace {
@@ -67,6 +68,11 @@ void FindFolders(const fs::path& folder, std::set<fs::path>& visited,
   if (std::ranges::any_of(files, MayBeLeftEmpty))
     files.insert(files.end(), empty_files.begin(), empty_files.end());
   DropDuplicates(files);
+  if (const auto recordings = SeparateRecordings(files); !recordings.empty()) {
+    for (const auto& [label, own] : recordings)
+      found.push_back({.path = own.size() == 1 ? own[0] : folder / ('@' + label), .files = own});
+    return;
+  }
   if (!files.empty()) {
     const bool only_dumps = std::ranges::all_of(files, IsDump);
     found.push_back({.path = folder, .files = std::move(files), .only_dumps = only_dumps});

@@ -7,8 +7,9 @@ import { pick, useParams } from "../routing/route";
 import { AnswerTable } from "../table/table";
 import { linkToTime } from "../timeline/links";
 import { Card } from "../widgets/layout";
-import { AwaitAnswer, Empty } from "../widgets/states";
+import { Empty } from "../widgets/states";
 import { Options } from "./options";
+import { AwaitSelection } from "./selection";
 
 const DEFAULT_TOP = 20_000;
 
@@ -51,7 +52,7 @@ export function GenericPage({ spec }: { spec: AnalysisSpec }) {
   return (
     <>
       <Options analysis={spec.name} names={names} />
-      <AwaitAnswer query={query}>
+      <AwaitSelection query={query}>
         {(answer) => (
           <>
             {spec.tables.map((table) => (
@@ -65,7 +66,7 @@ export function GenericPage({ spec }: { spec: AnalysisSpec }) {
             )}
           </>
         )}
-      </AwaitAnswer>
+      </AwaitSelection>
     </>
   );
 }

@@ -1,11 +1,10 @@
 import type { ComponentChildren } from "preact";
-import { useEffect, useState } from "preact/hooks";
 import { useSpec } from "../api/catalog";
 import { snapshot } from "../api/client";
 import type { OptionSpec } from "../api/types";
 import { titleOf } from "../base/format";
-import { setParams, useParams } from "../routing/route";
-import { Flag, Select } from "../widgets/controls";
+import { useParams } from "../routing/route";
+import { Flag, Select, TextField } from "../widgets/controls";
 
 export const STEP_OPTIONS = ["steps", "kind", "phase"];
 export const PEAK_OPTIONS = ["peak-flops", "peak-bandwidth"];
@@ -18,29 +17,15 @@ const EXAMPLES = new Map([
   ["peak-bandwidth", "e.g. 1555G"],
 ]);
 
-function TextOption({ option, value }: { option: OptionSpec; value: string }) {
-  const [draft, setDraft] = useState(value);
-  useEffect(() => setDraft(value), [value]);
-  return (
-    <label class="field" title={option.meaning}>
-      <span>{titleOf(option.name)}</span>
-      <input
-        value={draft}
-        placeholder={EXAMPLES.get(option.name) ?? option.value_name?.toLowerCase()}
-        spellcheck={false}
-        onInput={(event) => setDraft(event.currentTarget.value)}
-        onChange={(event) => setParams({ [option.name]: event.currentTarget.value.trim() })}
-      />
-    </label>
-  );
-}
-
 function Option({ option }: { option: OptionSpec }) {
   const { name, meaning, choices } = option;
   const value = useParams()[name] ?? "";
   const label = titleOf(name);
   if (option.value_name === null) return <Flag label={label} title={meaning} param={name} />;
-  if (choices.length === 0) return <TextOption option={option} value={value} />;
+  if (choices.length === 0) {
+    const example = EXAMPLES.get(name) ?? option.value_name.toLowerCase();
+    return <TextField {...{ label, example }} param={name} hint={meaning} />;
+  }
   // `by` and `side` default to their first choice. The other options default to "any".
   const groups = name === "by" || name === "side";
   const listed = choices.map(

@@ -10,6 +10,7 @@ const embedded = document.getElementById("snapshot")?.textContent;
 export const snapshot = embedded ? (JSON.parse(embedded) as Snapshot) : null;
 
 const token = new URLSearchParams(location.search).get("token");
+export const hasToken = !!token;
 const base = location.pathname.replace(/\/?(index\.html)?$/, "/");
 
 export class ApiError extends Error {
@@ -39,13 +40,20 @@ export function routeOf(name: string, patch: Patch = {}): string {
   return query ? `${name}?${query}` : name;
 }
 
+/** Servers and proxies refuse an address that is much longer. */
+const LONGEST_ROUTE = 4000;
+
 export async function request(route: string, options: RequestOptions = {}): Promise<Response> {
   const headers = { Prefer: "respond-async", ...(token && { "X-Stepscope-Token": token }) };
+  const [name, query] = route.split("?");
+  const inBody = !options.method && route.length > LONGEST_ROUTE;
+  const init = inBody
+    ? { method: "POST", headers: { ...headers, "X-HTTP-Method-Override": "GET" }, body: query }
+    : { method: options.method, headers };
   for (;;) {
-    const response = await fetch(`${base}api/${route}`, {
-      headers,
+    const response = await fetch(`${base}api/${inBody ? name : route}`, {
+      ...init,
       signal: options.signal,
-      method: options.method,
     }).catch(() => {
       throw new ApiError("The server does not answer.", 0);
     });

@@ -1,6 +1,6 @@
 import { useEffect, useErrorBoundary, useMemo, useState } from "preact/hooks";
 import { Captures, Catalog } from "../api/catalog";
-import { routeOf, snapshot } from "../api/client";
+import { ApiError, routeOf, snapshot } from "../api/client";
 import { type Query, useQuery } from "../api/query";
 import type { AnalysisSpec, Answer, CaptureList } from "../api/types";
 import { focusForScrolling, useKeys } from "../base/hooks";
@@ -10,10 +10,12 @@ import { IconButton } from "../widgets/controls";
 import { Prose } from "../widgets/layout";
 import { Empty, Failure, Pending } from "../widgets/states";
 import { hideTip, Tooltip } from "../widgets/tooltip";
+import { useSections } from "./contents";
 import { OpBar } from "./op-bar";
 import { allPages, type Page } from "./pages";
 import { Shortcuts } from "./shortcuts";
 import { Sidebar } from "./sidebar";
+import { TokenForm } from "./token-form";
 
 const NO_CAPTURES: CaptureList = { roots: [], captures: [] };
 
@@ -82,7 +84,8 @@ function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
   const [showsShortcuts, setShowsShortcuts] = useState(false);
   const all = useMemo(() => allPages(analyses), [analyses]);
   const page = all.find((candidate) => candidate.name === name);
-  const pages = all.filter((candidate) => !candidate.parent);
+  const { sections, loading } = useSections(all, page, params.path);
+  const pages = sections.flatMap((section) => section.pages);
   // Listing the captures of a thousand runs would slow the pages that have no use for them.
   const unused = snapshot || (page && !page.needsCapture && !page.listsCaptures);
   const captures = useQuery<CaptureList>(
@@ -118,7 +121,7 @@ function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
 
   return (
     <Captures.Provider value={captures.data ?? NO_CAPTURES}>
-      <Sidebar pages={pages} current={page} />
+      <Sidebar {...{ sections, loading }} current={page} />
       <div class="workspace">
         <header class="top-bar">
           <h1>{page?.title}</h1>
@@ -138,7 +141,9 @@ function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
             onClick={() => setShowsShortcuts(true)}
           />
         </header>
-        {params.op && params.path && page?.needsCapture && <OpBar key={params.path} />}
+        {params.op && params.path && page?.needsCapture && (
+          <OpBar key={params.path} listed={pages.map(({ name }) => name)} />
+        )}
         <main
           tabIndex={-1}
           onScroll={hideTip}
@@ -156,6 +161,7 @@ function Shell({ analyses }: { analyses: readonly AnalysisSpec[] }) {
 
 export function App() {
   const { data, error, retry } = useQuery<{ analyses: AnalysisSpec[] }>("analyses");
+  if (error instanceof ApiError && error.status === 401) return <TokenForm />;
   if (!data) return <Pending error={error} retry={retry} />;
   return (
     <Catalog.Provider value={data.analyses}>

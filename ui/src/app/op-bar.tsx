@@ -1,25 +1,33 @@
-import { snapshot } from "../api/client";
+import { STEP_OPTIONS } from "../analysis/options";
+import { useCoverage } from "../analysis/selection";
 import { useAnalysis } from "../api/query";
-import { distinct, num, rowsOf, sumOf } from "../api/rows";
+import { distinct, rowsOf, sumOf } from "../api/rows";
 import type { Row } from "../api/types";
 import { formatMs, formatPercent, plural, shortSource } from "../base/format";
 import { isChosenOp, NO_OP } from "../routing/chosen-op";
-import { linkTo, setParams, useRoute } from "../routing/route";
+import { linkTo, pick, setParams, useRoute } from "../routing/route";
 import { IconButton } from "../widgets/controls";
 
 function Summary({ rows }: { rows: readonly Row[] }) {
+  const covers = useCoverage();
+  const side = useRoute().params.side === "host" ? "host" : "device";
   const shared = (column: string) => {
     const values = distinct(rows, column);
     return values.length === 1 ? (values[0] ?? "") : "";
   };
-  if (rows.length === 0) return <span>No device time was recorded for it.</span>;
+  if (rows.length === 0)
+    return (
+      <span>
+        It has no {side} time in the {covers}.
+      </span>
+    );
   return (
     <>
       <span>
         {formatMs(sumOf(rows, "self_ms"))} in {plural(sumOf(rows, "count"), "execution")} (
-        {formatPercent(sumOf(rows, "share"))})
+        {formatPercent(sumOf(rows, "share"))} of {side} time, {covers})
       </span>
-      {rows.length > 1 && <span>{rows.length} ops of this name</span>}
+      {rows.length > 1 && <span>{rows.length} ops together</span>}
       {shared("scope") && <span title={shared("scope")}>{shared("scope")}</span>}
       {shared("source") && <code title={shared("source")}>{shortSource(shared("source"))}</code>}
     </>
@@ -27,17 +35,22 @@ function Summary({ rows }: { rows: readonly Row[] }) {
 }
 
 /** The bar that summarizes the chosen op and links to it on the other pages. */
-export function OpBar() {
+export function OpBar({ listed }: { listed: readonly string[] }) {
   const { page, params } = useRoute();
-  const ops = useAnalysis("ops");
-  const rows = ops.data && rowsOf(ops.data, "ops").filter((row) => isChosenOp(row, params));
+  const steps = pick(params, STEP_OPTIONS);
+  const ops = useAnalysis("ops", { side: params.side, ...steps });
+  const rows = ops.loading
+    ? undefined
+    : ops.data && rowsOf(ops.data, "ops").filter((row) => isChosenOp(row, params));
+  const has = (column: string) => rows?.some((row) => !!row[column]);
   const places = [
-    ["timeline", "Timeline", !snapshot],
-    ["ops", "Ops", true],
-    ["kernels", "Kernels", rows?.some((row) => num(row, "kernels") > 0)],
-    ["roofline", "Roofline", true],
-    ["memory", "Memory", true],
-    ["hlo", "HLO graph", !snapshot && !!params.program],
+    ["timeline", "Timeline", true, {}],
+    ["ops", "Ops", true, steps],
+    ["kernels", "Kernels", has("kernels"), steps],
+    ["roofline", "Roofline", true, steps],
+    ["memory", "Memory", true, {}],
+    ["hlo", "HLO graph", !!params.program, {}],
+    ["source", "Source", has("source"), steps],
   ] as const;
   return (
     <section class="op-bar" aria-label="Chosen op">
@@ -47,9 +60,10 @@ export function OpBar() {
       <div class="op-summary">{rows && <Summary rows={rows} />}</div>
       <nav aria-label="This op elsewhere">
         {places.map(
-          ([target, label, offered]) =>
-            offered && (
-              <a href={linkTo(target)} aria-current={target === page ? "page" : undefined}>
+          ([target, label, offered, kept]) =>
+            offered &&
+            listed.includes(target) && (
+              <a href={linkTo(target, kept)} aria-current={target === page ? "page" : undefined}>
                 {label}
               </a>
             ),

@@ -32,7 +32,7 @@ export interface Page {
   summary: string;
   View: ComponentType;
   needsCapture: boolean;
-  /** A page without an icon is listed under "More analyses". */
+  /** A page without an icon is a table of details, and takes less room in the sidebar. */
   icon?: IconName;
   /** Such a page is left out of an exported file. */
   needsServer?: boolean;

@@ -4,6 +4,7 @@ import { snapshot } from "../api/client";
 import { go, linkTo, linkToCapture, useRoute } from "../routing/route";
 import { type Choice, Dropdown } from "../widgets/controls";
 import { Icon, Logo } from "../widgets/icons";
+import type { Section } from "./contents";
 import type { Page } from "./pages";
 
 const lastParts = (path: string) =>
@@ -28,13 +29,15 @@ function CapturePicker({ page }: { page?: Page }) {
   return <Dropdown label="Capture" title={path} value={path} choices={choices} onChange={open} />;
 }
 
-export function Sidebar({ pages, current }: { pages: readonly Page[]; current?: Page }) {
+export function Sidebar(props: { sections: readonly Section[]; loading: boolean; current?: Page }) {
+  const { sections, current } = props;
   const { path } = useRoute().params;
   const item = (page: Page) => {
     const usable = !page.needsCapture || !!path;
     return (
       <a
         key={page.name}
+        class={page.icon ? undefined : "minor"}
         href={usable ? linkTo(page.name) : undefined}
         title={usable ? page.summary : "Choose a capture first"}
         aria-label={page.title}
@@ -52,10 +55,11 @@ export function Sidebar({ pages, current }: { pages: readonly Page[]; current?: 
         <span>Stepscope</span>
       </a>
       <CapturePicker page={current} />
-      <nav aria-label="Pages">
-        {pages.filter((page) => page.icon).map(item)}
-        <h2>More analyses</h2>
-        <div class="more">{pages.filter((page) => !page.icon).map(item)}</div>
+      <nav aria-label="Pages" aria-busy={props.loading}>
+        {sections.flatMap(({ question, pages }) => [
+          question && <h2 key={question}>{question}</h2>,
+          ...pages.map(item),
+        ])}
       </nav>
     </aside>
   );

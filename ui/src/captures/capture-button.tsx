@@ -1,6 +1,6 @@
 // The capture button, for an active run and for the profiler servers in `--capture-hosts`.
 
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { getJson, routeOf } from "../api/client";
 import { useQuery } from "../api/query";
 import { rowsOf, text } from "../api/rows";
@@ -26,18 +26,49 @@ interface Attempt {
 /** By the run's path, or "" for profiler servers. They outlive a page, as captures take minutes. */
 const attempts = new Store<ReadonlyMap<string, Attempt>>(new Map());
 
-function useAttempt(subject: string) {
-  const attempt = attempts.use().get(subject);
+const STORAGE_KEY = `stepscope captures ${location.pathname}`;
+/** The server keeps a reply for longer than this. Asking after that would take a second capture. */
+const RESUMES_WITHIN_MS = 20_000;
+/** The routes of the captures that are under way, by subject. */
+const pending = new Map<string, string>();
+
+// Leaving the page breaks its requests, so they are noted before that.
+addEventListener("beforeunload", () => {
+  if (pending.size > 0)
+    sessionStorage.setItem(STORAGE_KEY, JSON.stringify([Date.now(), [...pending]]));
+});
+
+function follow(subject: string, route: string): void {
   const note = (next: Attempt) => attempts.set(new Map(attempts.value).set(subject, next));
-  const start = (route: string, patch: Patch) => {
-    note({});
-    // The server merges identical requests, so a random id makes each click a new capture.
-    const id = Math.random().toString(36).slice(2);
-    getJson<Answer>(routeOf(route, { ...patch, id }), { method: "POST" }).then(
+  pending.set(subject, route);
+  note({});
+  void getJson<Answer>(route, { method: "POST" })
+    .then(
       (answer) => note({ answer }),
       (error: Error) => note({ error }),
-    );
-  };
+    )
+    .finally(() => pending.delete(subject));
+}
+
+/** Carries the captures that are under way across a reload. The same request joins the first. */
+function resumeCaptures(): void {
+  let stored = "[0, []]";
+  try {
+    stored = sessionStorage.getItem(STORAGE_KEY) ?? stored;
+    sessionStorage.removeItem(STORAGE_KEY);
+  } catch {
+    // A sandboxed frame has no storage, and the page works without it.
+  }
+  const [left, routes] = JSON.parse(stored) as [number, [string, string][]];
+  if (Date.now() - left < RESUMES_WITHIN_MS) routes.forEach((entry) => follow(...entry));
+}
+
+function useAttempt(subject: string) {
+  const attempt = attempts.use().get(subject);
+  useEffect(resumeCaptures, []);
+  // The server merges identical requests, so a random id makes each click a new capture.
+  const start = (route: string, patch: Patch) =>
+    follow(subject, routeOf(route, { ...patch, id: Math.random().toString(36).slice(2) }));
   return { attempt, busy: !!attempt && !attempt.answer && !attempt.error, start };
 }
 

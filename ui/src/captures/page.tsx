@@ -53,7 +53,7 @@ function CaptureTable() {
     );
   }
   const found = captures.filter((capture) =>
-    capture.path.toLowerCase().includes(find.toLowerCase()),
+    (capture.name ?? capture.path).toLowerCase().includes(find.toLowerCase()),
   );
   return (
     <Card

@@ -18,7 +18,7 @@ export interface Route {
 }
 
 /** These parameters are kept when the user goes to another page. */
-const KEPT_PARAMS = ["path", "under", "op", "program", "program_id", "scope"];
+const KEPT_PARAMS = ["path", "under", "op", "program", "program_id", "scope", "line"];
 
 const current = new Store<Route>({ page: "", params: {}, repeated: {} });
 

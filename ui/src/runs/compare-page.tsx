@@ -9,15 +9,18 @@ import { DataTable } from "../table/table";
 import { Flag } from "../widgets/controls";
 import { Card, Caveats } from "../widgets/layout";
 import { Await, Empty } from "../widgets/states";
-import { chooseRuns, chosenRuns, linkToRun, runColor } from "./links";
+import { chooseRuns, chosenRuns, distinguishing, linkToRun, runColor } from "./links";
 import { type ChartedRun, Metrics } from "./metrics";
-import { Phase, runOf, useRuns } from "./phase";
+import { Attempts, Phase, runOf, useRuns } from "./phase";
 import { averageCell, AVERAGES_NOTE, wrapped } from "./run-page";
+import { inMetricOrder } from "./series";
 
 /** Turns the answer, which has a row for each key and run, into a column for each run. */
 function sideBySide(answer: Answer, count: number) {
   const long = rowsOf(answer, "config");
-  const names = long.slice(0, count).map((row, i) => `${i + 1}: ${text(row, "run")}`);
+  const names = distinguishing(long.slice(0, count).map((row) => text(row, "run"))).map(
+    (name, i) => `${i + 1}: ${name}`,
+  );
   const rows = Array.from({ length: long.length / count }, (_, key): Row => {
     const values = long.slice(key * count, (key + 1) * count);
     const cells = names.map((name, i) => [name, values[i]?.value] as const);
@@ -60,12 +63,13 @@ function RunTile({ run, index }: { run: ChartedRun; index: number }) {
     <div class="stat run-tile">
       <span class="run-name">
         <i class="swatch" style={{ background: runColor(index) }} />
-        <a class="clip" href={linkToRun(text(row, "path"))}>
+        <a class="clip" href={linkToRun(text(row, "path"))} title={text(row, "run")}>
           {run.name}
         </a>
       </span>
       <span class="muted">
-        <Phase phase={text(row, "phase")} /> at step {formatCell(row?.step, "integer")}
+        <Phase phase={text(row, "phase")} /> at step {formatCell(row?.step, "integer")}{" "}
+        <Attempts run={row} />
       </span>
     </div>
   );
@@ -78,13 +82,12 @@ function Comparison(props: { paths: string[]; answers: Answer[]; refreshMs: numb
   const { runs, averages } = useMemo(() => {
     const rows = answers.flatMap((details) => rowsOf(details, "run"));
     const label = distinct(rows, "run").length === rows.length ? "run" : "path";
-    const runs = answers.map((details) => ({ name: text(runOf(details), label), details }));
-    const averages = runs
-      .flatMap(({ name, details }) =>
-        rowsOf(details, "averages").map((row): Row => ({ name: row.name, run: name, ...row })),
-      )
-      .sort((a, b) => text(a, "name").localeCompare(text(b, "name")));
-    return { runs, averages };
+    const names = distinguishing(rows.map((row) => text(row, label)));
+    const runs = answers.map((details, i) => ({ name: names[i] ?? "", details }));
+    const averages = runs.flatMap(({ name, details }) =>
+      rowsOf(details, "averages").map((row): Row => ({ name: row.name, run: name, ...row })),
+    );
+    return { runs, averages: inMetricOrder(averages) };
   }, [answers]);
   return (
     <>

@@ -27,6 +27,8 @@ export interface Line {
   name: string;
   color: string;
   points: readonly Point[];
+  /** Where each later attempt took over. */
+  restarts: readonly { attempt: number; x: number }[];
 }
 
 export interface CaptureMark {
@@ -49,6 +51,7 @@ interface Props {
 }
 
 const MARK_ROW_HEIGHT = 10;
+const EXPLOSION = 20;
 
 function xAxisOf(xs: readonly number[], byTime: boolean): Axis {
   const last = maxOf(xs);
@@ -65,13 +68,32 @@ function xAxisOf(xs: readonly number[], byTime: boolean): Axis {
 }
 
 /** Flagged points do not set the range, since a compilation would flatten all the others. */
-function yAxisOf(points: readonly Point[], metric: Metric, logarithmic: boolean): Axis {
+function valuesOf({ points }: Line): number[] {
   const numbers = (some: readonly Point[]) =>
     some.flatMap(({ value }) => (typeof value === "number" ? value : []));
   const steady = numbers(points.filter((point) => !point.flag));
-  const values = steady.length > 1 ? steady : numbers(points);
+  return steady.length > 1 ? steady : numbers(points);
+}
+
+/**
+ * Leaves out the values of a run that has exploded, which would flatten the others. They are far
+ * beyond both where that run began and all that the calmest run reaches.
+ */
+function withoutExplosions(byLine: readonly number[][]): number[] {
+  const sizes = byLine.filter((own) => own.length > 0).map((own) => maxOf(own.map(Math.abs)));
+  return byLine.flatMap((own) => {
+    const calm = Math.max(minOf(sizes), Math.abs(own[0] ?? 0));
+    const exploded = calm > 0 && own.some((value) => Math.abs(value) > EXPLOSION * calm);
+    return exploded ? own.filter((value) => Math.abs(value) <= 2 * calm) : own;
+  });
+}
+
+function yAxisOf(lines: readonly Line[], metric: Metric, logarithmic: boolean): Axis {
+  const byLine = lines.map(valuesOf);
+  const all = byLine.flat();
+  if (logarithmic && minOf(all) > 0) return logAxis(minOf(all), maxOf(all));
+  const values = withoutExplosions(byLine);
   const [low, high] = [minOf(values), maxOf(values)];
-  if (logarithmic && low > 0) return logAxis(low, high);
   const margin = (high - low) / 16;
   return {
     range: [low >= 0 ? Math.max(0, low - margin) : low - margin, high + margin],
@@ -88,10 +110,10 @@ function yAxisOf(points: readonly Point[], metric: Metric, logarithmic: boolean)
 
 const isBeyond = (value: number, [low, high]: Axis["range"]) => value < low || value > high;
 
-/** The line breaks at a value that is not finite, and at a flagged one beyond the range. */
+/** The line breaks at a value that is not finite, or is beyond the range. */
 function seriesOf({ points, color }: Line, { range }: Axis): Series {
-  const y = points.map(({ value, flag }) =>
-    typeof value === "string" || (flag && isBeyond(value, range)) ? null : value,
+  const y = points.map(({ value }) =>
+    typeof value === "string" || isBeyond(value, range) ? null : value,
   );
   // A point beside a break gets a dot, because too little of its line may be left to see.
   const hasDot = (i: number) => y.length < 40 || y[i - 1] === null || y[i + 1] === null;
@@ -99,22 +121,37 @@ function seriesOf({ points, color }: Line, { range }: Axis): Series {
   return { x: points.map(({ x }) => x), y, color, dots };
 }
 
-/** Marks values that are not finite, and flagged ones. Beyond the range, those become arrows. */
-function pointMarkers(points: readonly Point[], { x, y, height }: PlotArea) {
-  const paths = { nonfinite: "", profiled: "", "warm-up": "" };
+/**
+ * Marks values that are not finite, flagged or beyond the range, and restarts. Among several lines,
+ * each has a row of its own at the bottom for the first kind, so that none hides another.
+ */
+function lineMarkers({ name, points, color, restarts }: Line, row: number | null, area: PlotArea) {
+  const { x, y, height } = area;
+  const paths = { nonfinite: "", profiled: "", "warm-up": "", beyond: "" };
   for (const { x: along, value, flag } of points) {
-    if (typeof value === "string") paths.nonfinite += `M${x(along)} 0V${height}`;
-    else if (flag) {
-      const top = y(value);
-      paths[flag] +=
-        top < -0.5
-          ? `M${x(along)} -4l4 7h-8z`
-          : top <= height + 0.5
-            ? `M${x(along) - 2.5} ${top}a2.5 2.5 0 1 0 5 0a2.5 2.5 0 1 0-5 0`
-            : `M${x(along)} ${height + 4}l4-7h-8z`;
+    if (typeof value === "string") {
+      paths.nonfinite +=
+        row === null ? `M${x(along)} 0V${height}` : `M${x(along)} ${height - 6 * row}v-5`;
+      continue;
     }
+    const top = y(value);
+    if (top < -0.5) paths[flag ?? "beyond"] += `M${x(along)} -4l4 7h-8z`;
+    else if (top > height + 0.5) paths[flag ?? "beyond"] += `M${x(along)} ${height + 4}l4-7h-8z`;
+    else if (flag) paths[flag] += `M${x(along) - 2.5} ${top}a2.5 2.5 0 1 0 5 0a2.5 2.5 0 1 0-5 0`;
   }
-  return Object.entries(paths).map(([kind, d]) => d && <path class={`metric-${kind}`} d={d} />);
+  return (
+    <g class={row === null ? undefined : "one-of-several"} style={{ color }}>
+      {Object.entries(paths).map(([kind, d]) => d && <path class={`metric-${kind}`} d={d} />)}
+      {restarts.map(({ attempt, x: along }) => (
+        <g class="restart" role="img" aria-label={`Attempt ${attempt} of ${name}`}>
+          <path d={`M${x(along)} 0V${height}`} />
+          <text x={x(along) + 3} y={11 + 12 * (row ?? 0)}>
+            ↻ {attempt}
+          </text>
+        </g>
+      ))}
+    </g>
+  );
 }
 
 function CaptureMarker({ mark, area }: { mark: CaptureMark; area: PlotArea }) {
@@ -155,9 +192,10 @@ export function MetricChart({ title, metric, lines, marks, byTime }: Props) {
     // Unless the user has zoomed in, a time axis also reaches captures beyond the points.
     const marked = byTime && !from && !to ? marks.map((mark) => mark.from) : [];
     const x = xAxisOf([...points.map((point) => point.x), ...marked], byTime);
-    const y = yAxisOf(points, metric, !!log);
+    const y = yAxisOf(lines, metric, !!log);
     const note = log && y.ticks !== "log" ? " (linear: not all values are positive)" : "";
-    const markRows = (lines.length - 1) * MARK_ROW_HEIGHT;
+    const markRows =
+      Math.max(lines.length - 1, ...marks.map((mark) => mark.line)) * MARK_ROW_HEIGHT;
     return {
       height: 210 + markRows,
       margin: [22 + markRows, 20],
@@ -176,7 +214,7 @@ export function MetricChart({ title, metric, lines, marks, byTime }: Props) {
     <Plot label={title} spec={spec}>
       {(area) => [
         marks.map((mark) => <CaptureMarker key={mark.href} mark={mark} area={area} />),
-        pointMarkers(points, area),
+        lines.map((line, i) => lineMarkers(line, lines.length > 1 ? i : null, area)),
       ]}
     </Plot>
   );

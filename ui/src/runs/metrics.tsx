@@ -4,11 +4,11 @@ import { routeOf } from "../api/client";
 import { useAnswers } from "../api/query";
 import { num, numOrNull, rowsOf, text } from "../api/rows";
 import type { Answer, Row } from "../api/types";
-import { clamp, groupBy, sum } from "../base/collections";
+import { clamp, groupBy, sum, toggleItem } from "../base/collections";
 import { plural } from "../base/format";
-import { go, linkHere, setParams, useParams } from "../routing/route";
+import { go, linkHere, listOf, setParams, useParams } from "../routing/route";
 import { Button, Flag, Pager, SearchBox, Segmented } from "../widgets/controls";
-import { Card, Legend } from "../widgets/layout";
+import { Card } from "../widgets/layout";
 import { Await, Empty } from "../widgets/states";
 import { runColor } from "./links";
 import { MetricChart } from "./metric-chart";
@@ -39,6 +39,7 @@ const sourceOf = ({ name, details }: ChartedRun, index: number, metrics?: Answer
   index,
   origin: Date.parse(text(runOf(details), "created")) / 1000 || 0,
   captures: rowsOf(details, "captures"),
+  attempts: rowsOf(details, "attempts"),
   averages: byMetric(rowsOf(details, "averages")),
   points: byMetric(rowsOf(metrics, "metrics")),
 });
@@ -86,9 +87,13 @@ function Figure({ metric, runs }: { metric: Metric; runs: readonly RunSource[] }
 
 function Figures(props: { runs: readonly ChartedRun[]; metrics: Metric[]; answers: Answer[] }) {
   const { runs, answers } = props;
+  const { hide } = useParams();
   const charted = useMemo(
-    () => runs.map((run, i) => sourceOf(run, i, answers[i])),
-    [runs, answers],
+    () =>
+      runs
+        .map((run, i) => sourceOf(run, i, answers[i]))
+        .filter(({ index }) => !listOf(hide).includes(String(index + 1))),
+    [runs, answers, hide],
   );
   const thinned = answers.some(({ caveats }) => caveats.some((c) => c.code === "metrics-thinned"));
   return (
@@ -108,15 +113,34 @@ function Figures(props: { runs: readonly ChartedRun[]; metrics: Metric[]; answer
         <span>
           <i class="key-warm-up" /> Warm-up
         </span>
-        <span>▲ Either, off the scale</span>
+        <span>▲ Off the scale</span>
         <span>
           <i class="key-nonfinite" /> NaN or infinite
         </span>
+        {charted.some(({ attempts }) => attempts.length > 1) && <span>↻ Resumed</span>}
         {thinned && (
           <span>Thinned to each interval's highest and lowest: zoom in for every point.</span>
         )}
       </div>
     </>
+  );
+}
+
+/** The legend, in which a click hides a run or shows it again. */
+function RunToggles({ runs }: { runs: readonly ChartedRun[] }) {
+  const hidden = listOf(useParams().hide);
+  return (
+    <div class="note legend run-toggles" role="group" aria-label="Runs shown">
+      {runs.map(({ name }, i) => (
+        <button
+          aria-pressed={!hidden.includes(String(i + 1))}
+          onClick={() => setParams({ hide: toggleItem(hidden, String(i + 1)).join(",") })}
+        >
+          <i class="swatch" style={{ background: runColor(i) }} />
+          {name}
+        </button>
+      ))}
+    </div>
   );
 }
 
@@ -172,7 +196,7 @@ export function Metrics(props: {
       note="Drag across a chart to zoom in. The SDK times steps in seconds."
       actions={actions}
     >
-      {runs.length > 1 && <Legend items={runs.map(({ name }, i) => [name, runColor(i)])} />}
+      {runs.length > 1 && <RunToggles runs={runs} />}
       {all.length === 0 ? (
         <Empty title="No metric yet" icon="runs">
           <code>run.step</code> and <code>run.log</code> record them.

@@ -1,7 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { routeOf } from "../api/client";
 import { useAnswers } from "../api/query";
-import { rowsOf, text } from "../api/rows";
+import { num, rowsOf, text } from "../api/rows";
 import type { Answer, Row } from "../api/types";
 import { formatAge, UNKNOWN } from "../base/format";
 
@@ -13,6 +13,15 @@ export function Phase({ phase }: { phase: string }) {
       {phase || "starting"}
     </span>
   );
+}
+
+export function Attempts({ run }: { run?: Row }) {
+  const count = num(run, "attempts");
+  return count > 1 ? (
+    <span class="tag" title="The job was started again, and resumed this run.">
+      attempt {count}
+    </span>
+  ) : null;
 }
 
 export const ageOf = (iso: string) => (iso ? formatAge(Date.parse(iso) / 1000) : UNKNOWN);

@@ -8,9 +8,10 @@ import { AnswerTable } from "../table/table";
 import { Select } from "../widgets/controls";
 import { Caveats, type Figure, Stats } from "../widgets/layout";
 import { Await, Empty } from "../widgets/states";
+import { Goodput } from "./goodput";
 import { Metrics } from "./metrics";
-import { ageOf, Phase, runCell, runOf, useRuns } from "./phase";
-import { canOpen, formatMetric, metricOf } from "./series";
+import { ageOf, Attempts, Phase, runCell, runOf, useRuns } from "./phase";
+import { canOpen, formatMetric, inMetricOrder, metricOf } from "./series";
 
 function captureCell(row: Row, column: string) {
   if (column === "first_step" || column === "last_step") return text(row, column) || undefined;
@@ -46,7 +47,19 @@ const figuresOf = (run?: Row): Figure[] => [
   ["Last heartbeat", ageOf(text(run, "updated")), "", text(run, "updated")],
 ];
 
-function Heading({ run }: { run?: Row }) {
+/** Why the newest attempt ended, if it did not complete. */
+function Reason({ details }: { details: Answer }) {
+  const { phase, reason } = rowsOf(details, "attempts").at(-1) ?? {};
+  if (!reason || phase === "completed" || phase === "active") return null;
+  return (
+    <p class="run-reason" aria-label="Why it ended">
+      {reason}
+    </p>
+  );
+}
+
+function Heading({ details }: { details: Answer }) {
+  const run = runOf(details);
   const { form, outcome } = useRunCapture(text(run, "path"), run?.phase === "active");
   const group = text(run, "group");
   return (
@@ -56,6 +69,7 @@ function Heading({ run }: { run?: Row }) {
           {run?.run}
         </h2>
         <Phase phase={text(run, "phase")} />
+        <Attempts run={run} />
         {run?.trouble && (
           <a class="worse" href={linkToCapture("overview", text(run, "path"))}>
             {run.trouble}: see which rank and where
@@ -65,6 +79,7 @@ function Heading({ run }: { run?: Row }) {
         <span class="grow" />
         {form}
       </header>
+      <Reason details={details} />
       {outcome}
     </section>
   );
@@ -75,6 +90,7 @@ function Run({ details, refreshMs }: { details: Answer; refreshMs: number }) {
   const processes = rowsOf(details, "processes");
   const process = useParams().process ?? text(processes[0], "process");
   const runs = useMemo(() => [{ name: text(run, "run"), details }], [details]);
+  const averages = useMemo(() => inMetricOrder(rowsOf(details, "averages")), [details]);
   const picker = processes.length > 1 && (
     <Select
       label="Process"
@@ -88,15 +104,17 @@ function Run({ details, refreshMs }: { details: Answer; refreshMs: number }) {
   );
   return (
     <>
-      <Heading run={run} />
+      <Heading details={details} />
       <Stats figures={figuresOf(run)} />
       <Caveats caveats={details.caveats} />
       <AnswerTable answer={details} table="problems" pageSize={5} renderCell={problemCell} />
+      <Goodput answer={details} />
       <Metrics runs={runs} refreshMs={refreshMs} actions={picker} />
       <AnswerTable answer={details} table="captures" pageSize={10} renderCell={captureCell} />
       <AnswerTable
         answer={details}
         table="averages"
+        rows={averages}
         note={AVERAGES_NOTE + (picker ? ` Of process ${process}.` : "")}
         renderCell={averageCell}
       />

@@ -22,12 +22,19 @@ export const metricOf = (row: Row): Metric => ({
 export const keyOf = ({ name, kind }: Metric) => JSON.stringify([name, kind]);
 
 const TIMINGS = /(^|\/)(step_time|step_gap|throughput|tflops|mfu)$/;
-const rank = ({ name, kind }: Metric) => (kind === "system" ? 2 : TIMINGS.test(name) ? 1 : 0);
+const rank = ({ name, kind }: Metric) =>
+  kind === "system" ? 3 : TIMINGS.test(name) ? 2 : /loss/i.test(name) ? 0 : 1;
 
-/** Lists the metrics that the job logged, then the step timings, then the system metrics. */
+/** Losses come first, then the job's other metrics, the step timings and the system metrics. */
+const compareMetrics = (a: Metric, b: Metric) =>
+  rank(a) - rank(b) || collator.compare(a.name, b.name);
+
+export const inMetricOrder = (rows: readonly Row[]) =>
+  [...rows].sort((a, b) => compareMetrics(metricOf(a), metricOf(b)));
+
 export function distinctMetrics(rows: readonly Row[]): Metric[] {
   const unique = new Map(rows.map(metricOf).map((metric) => [keyOf(metric), metric]));
-  return [...unique.values()].sort((a, b) => rank(a) - rank(b) || collator.compare(a.name, b.name));
+  return [...unique.values()].sort(compareMetrics);
 }
 
 /** Only system metrics have a known unit. A name that the job chose could mean anything. */
@@ -56,6 +63,7 @@ export interface RunSource {
   /** When the run began, in Unix seconds. The time axis counts from here. */
   origin: number;
   captures: readonly Row[];
+  attempts: readonly Row[];
   /** These two are by the key of a metric. */
   averages: ReadonlyMap<string, Row[]>;
   points: ReadonlyMap<string, Row[]>;
@@ -69,7 +77,12 @@ export function lineOf(source: RunSource, rows: readonly Row[], byTime: boolean)
     step: numOrNull(row, "step"),
     flag: row.warmup ? "warm-up" : row.disturbed ? "profiled" : undefined,
   }));
-  return { name: source.name, color: runColor(source.index), points };
+  const restarts = source.attempts.slice(1).flatMap((attempt) => {
+    const first = placed.findIndex((row) => num(row, "time") >= num(attempt, "time"));
+    const x = first > 0 ? points[first]?.x : undefined;
+    return x === undefined ? [] : [{ attempt: num(attempt, "attempt"), x }];
+  });
+  return { name: source.name, color: runColor(source.index), points, restarts };
 }
 
 export const canOpen = (capture: Row) => ["complete", "partial"].includes(text(capture, "state"));
@@ -87,11 +100,18 @@ function spanOf(capture: Row, metric: Metric, rows: readonly Row[]): [number, nu
   return next > 0 ? [num(rows[next - 1], "step"), num(rows[next], "step")] : null;
 }
 
+/** Whether a later attempt took the capture's steps again, so that the line there is not its own. */
+function isAbandoned(source: RunSource, capture: Row, rows: readonly Row[], step: number): boolean {
+  const next = source.attempts.find((row) => num(row, "attempt") > num(capture, "attempt"));
+  const point = rows.find((row) => num(row, "step") >= step) ?? rows.at(-1);
+  return !!next && capture.attempt !== null && num(point, "time") >= num(next, "time");
+}
+
 export function marksOf(source: RunSource, metric: Metric, rows: readonly Row[], byTime: boolean) {
   return source.captures.filter(canOpen).flatMap((capture): CaptureMark[] => {
     const since = num(capture, "time") - source.origin;
     const span = byTime ? ([since, since] as const) : spanOf(capture, metric, rows);
-    if (!span) return [];
+    if (!span || (!byTime && isAbandoned(source, capture, rows, span[0]))) return [];
     const [first, last] = [numOrNull(capture, "first_step"), numOrNull(capture, "last_step")];
     return [
       {

@@ -1,9 +1,10 @@
-import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { routeOf } from "../api/client";
 import { type Query, useQuery } from "../api/query";
 import { plainColumn, rowsOf, text } from "../api/rows";
 import type { Answer, Row, Unit } from "../api/types";
 import { plural } from "../base/format";
+import { Store } from "../base/store";
 import { go, linkTo, useParams } from "../routing/route";
 import { DataTable } from "../table/table";
 import { Icon } from "../widgets/icons";
@@ -13,8 +14,23 @@ import { getWithBigIntegers } from "./big-integers";
 import { EXAMPLES } from "./examples";
 import { Schema } from "./schema";
 
-/** The server refuses an address of more than 8 KiB. */
-const LONGEST_ROUTE = 8000;
+/** The server refuses a request of more than 64 KiB. */
+const LONGEST_ROUTE = 65_000;
+
+/** The editor's text outlives the page, so that a look at another one loses nothing. */
+const drafts = new Store("");
+
+/** The offset of the place that an error names, as in "(line 2, column 8)". */
+function offsetOf(message: string, query: string): number | undefined {
+  const [, line, column] = /.*\(line (\d+), column (\d+)\)/.exec(message)?.map(Number) ?? [];
+  if (!line || !column) return undefined;
+  const lines = query.split("\n");
+  const before = [
+    ...lines.slice(0, line - 1),
+    [...(lines[line - 1] ?? "")].slice(0, column - 1).join(""),
+  ];
+  return before.join("\n").length;
+}
 
 /** The unit of a result column is unknown, so a number is shown as it is, to nine digits. */
 function cell(row: Row, column: string) {
@@ -67,12 +83,26 @@ function Outcome({ query }: { query: Query<Answer> }) {
 
 export function SqlPage() {
   const { path, query: asked = "" } = useParams();
-  const [draft, setDraft] = useState(asked);
-  useLayoutEffect(() => setDraft(asked), [asked]);
+  const draft = drafts.use();
+  const setDraft = (next: string) => drafts.set(next);
+  useLayoutEffect(() => {
+    if (asked) setDraft(asked);
+  }, [asked]);
   const editor = useRef<HTMLTextAreaElement>(null);
   const route = routeOf("sql", { path, query: asked });
   const tooLong = route.length > LONGEST_ROUTE;
   const query = useQuery(asked.trim() && !tooLong ? route : null, undefined, getWithBigIntegers);
+
+  useEffect(() => {
+    const offset =
+      query.error && draft === asked ? offsetOf(query.error.message, asked) : undefined;
+    if (offset === undefined) return;
+    editor.current?.focus();
+    editor.current?.setSelectionRange(
+      offset,
+      offset + (/^("[^"]*"|\w+|.?)/.exec(asked.slice(offset))?.[0].length ?? 0),
+    );
+  }, [query.error]);
 
   const run = (next: string) => {
     setDraft(next);
@@ -128,7 +158,7 @@ export function SqlPage() {
           />
         </Card>
         {tooLong ? (
-          <Problem message="This query is too long for a link. Run it with `stepscope sql`." />
+          <Problem message="This query is too long for the server. Run it with `stepscope sql`." />
         ) : asked.trim() ? (
           <Outcome query={query} />
         ) : (

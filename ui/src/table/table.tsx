@@ -1,5 +1,4 @@
 import { type ComponentChildren, Fragment } from "preact";
-import { useState } from "preact/hooks";
 import { useSpec } from "../api/catalog";
 import { rowsOf } from "../api/rows";
 import type { Answer, ColumnSpec, Row, TableSpec } from "../api/types";
@@ -15,13 +14,14 @@ import { Empty } from "../widgets/states";
 import { withTip } from "../widgets/tooltip";
 import { alignment, CellContent, isNumeric } from "./cell";
 import { downloadCsv } from "./csv";
-import { type TableState, useTableState } from "./state";
+import { type TableState, useOpenedRow, useTableState } from "./state";
 
 interface TableOptions {
   title?: string;
+  covers?: string;
   note?: ComponentChildren;
-  /** The columns to show at first, separated by spaces. By default, all but the details. */
-  columns?: string;
+  /** The columns to show at first: a list, or names with spaces between. By default, no details. */
+  columns?: string | readonly string[];
   pageSize?: number;
   /** False where the column `op` does not name an op of this capture. */
   linksOps?: boolean;
@@ -100,8 +100,9 @@ export function DataTable(
   const { id, spec, rows, pageSize = 25, linksOps = true, verbatim } = props;
   const titleFor = verbatim ? String : titleOf;
   const params = useParams();
-  const state = useTableState(id, spec?.columns, rows, props.columns?.split(" "), verbatim);
-  const [opened, setOpened] = useState<Row>();
+  const preferred = typeof props.columns === "string" ? props.columns.split(" ") : props.columns;
+  const state = useTableState(id, spec?.columns, rows, preferred, verbatim);
+  const [opened, toggleOpened] = useOpenedRow(rows);
   const { matchingRows, shown } = state;
   const isChosen = (row: Row) => linksOps && isChosenOp(row, params);
   const chosenPage = params.op ? Math.floor(matchingRows.findIndex(isChosen) / pageSize) + 1 : 1;
@@ -118,7 +119,7 @@ export function DataTable(
 
   const actions = (
     <>
-      {rows.length > 1 && (
+      {(rows.length > 1 || state.filter) && (
         <SearchBox
           label="Filter"
           value={state.filter}
@@ -136,7 +137,13 @@ export function DataTable(
   );
   const note = props.note ?? <Prose>{spec?.meaning ?? ""}</Prose>;
   return (
-    <Card title={props.title ?? titleOf(id)} note={note} actions={actions} flush>
+    <Card
+      title={props.title ?? titleOf(id)}
+      covers={props.covers}
+      note={note}
+      actions={actions}
+      flush
+    >
       <div class="table-scroll" ref={scroller}>
         <table style={{ "--text-width": `${textWidth}cqw` }}>
           <thead>
@@ -160,7 +167,7 @@ export function DataTable(
                     <IconButton
                       icon={row === opened ? "down" : "right"}
                       label="Show every field"
-                      onClick={() => setOpened(row === opened ? undefined : row)}
+                      onClick={() => toggleOpened(row)}
                     />
                   </td>
                   {shown.map((column) => (

@@ -2,6 +2,7 @@
 
 import { groupBy, highestFirst } from "../base/collections";
 import { listOf, type Params } from "../routing/route";
+import { keysOf } from "./keys";
 import type { Timeline, TimelineRow } from "./types";
 
 export const LANE_HEIGHT = 19;
@@ -9,8 +10,8 @@ const COUNTER_HEIGHT = 40;
 const PADDING = 3;
 
 export interface Band {
-  /** "h0", "g12" or "r12": the number of a host, of a group's first row, or of a row. */
   key: string;
+  host: number;
   level: "host" | "group" | "row";
   title: string;
   /** The rows that the band shows, or hides while it is collapsed. */
@@ -74,24 +75,32 @@ function stack(bands: Band[]): number {
   return bands.reduce((top, band) => (band.top = top) + band.height, 0);
 }
 
-export function layOutBands(timeline: Timeline, params: Params): BandLayout {
+/** Pinned rows get at most `pinRoom`. One that does not fit is collapsed, or else stays in place. */
+export function layOutBands(timeline: Timeline, params: Params, pinRoom = Infinity): BandLayout {
   const { rows, hosts } = timeline;
+  const keys = keysOf(timeline);
   const [opened, closed] = [new Set(listOf(params.open)), new Set(listOf(params.closed))];
   const isOpen = (key: string, byDefault: boolean) =>
     opened.has(key) || (byDefault && !closed.has(key));
-  const pins = listOf(params.pin)
-    .map(Number)
+  const wanted = listOf(params.pin)
+    .map(keys.idOf)
     .filter((id) => rows[id]);
+  const leastHeight = (id: number) => shapeOf(rows[id], false).height;
+  let spare = pinRoom;
+  const pins = wanted.filter((id) => leastHeight(id) <= spare && (spare -= leastHeight(id)) >= 0);
 
   const rowBand = (id: number, pinned: boolean): Band[] => {
     const row = rows[id];
     if (!row || pins.includes(id) !== pinned) return [];
-    const open = isOpen(`r${id}`, opensByDefault(row));
+    const growth = pinned ? shapeOf(row, true).height - leastHeight(id) : 0;
+    const open = isOpen(keys.row(id), opensByDefault(row)) && growth <= spare;
+    if (open) spare -= growth;
     const place = pinned ? [hosts.length > 1 && hosts[row.host]?.host, row.group] : [];
     const title = [...place, titleOfRow(row)].filter(Boolean).join(" · ");
     return [
       {
-        key: `r${id}`,
+        key: keys.row(id),
+        host: row.host,
         level: "row",
         title,
         members: [id],
@@ -109,6 +118,7 @@ export function layOutBands(timeline: Timeline, params: Params): BandLayout {
     const row = open ? undefined : summaryRowOf(timeline, heading.members);
     const band = {
       ...heading,
+      host: rows[heading.members[0] ?? -1]?.host ?? 0,
       row,
       open,
       pinned: false,
@@ -128,7 +138,12 @@ export function layOutBands(timeline: Timeline, params: Params): BandLayout {
       const byDefault = isDevice
         ? devices <= 2 || ids.includes(leading ?? -1)
         : hosts.length === 1 && (!isCounters || ids.length <= 2);
-      const heading: Section = { level: "group", key: `g${ids[0]}`, title: name, members: ids };
+      const heading: Section = {
+        level: "group",
+        key: keys.groupOf(ids[0] ?? -1),
+        title: name,
+        members: ids,
+      };
       return name ? section(heading, byDefault, inside) : inside();
     });
   };
@@ -137,7 +152,7 @@ export function layOutBands(timeline: Timeline, params: Params): BandLayout {
   const scrolling = [...byHost].flatMap(([host, members]) => {
     if (hosts.length === 1) return groupsOf(members);
     const title = hosts[host]?.host ?? "";
-    const heading: Section = { level: "host", key: `h${host}`, title, members };
+    const heading: Section = { level: "host", key: keys.host(host), title, members };
     return section(heading, hosts.length <= 4 || host === 0, () => groupsOf(members));
   });
   const pinned = pins.flatMap((id) => rowBand(id, true));
@@ -154,7 +169,7 @@ export function setOpen(params: Params, keys: string[], open: boolean): Params {
 
 /** The keys of the host, group and row that must be open for a lane to show. */
 export function ancestorKeys(timeline: Timeline, id: number, lane: number): string[] {
-  const { host, group } = timeline.rows[id] ?? {};
-  const first = timeline.rows.findIndex((row) => row.host === host && row.group === group);
-  return [`h${host}`, `g${first}`, ...(lane > 0 ? [`r${id}`] : [])];
+  const keys = keysOf(timeline);
+  const host = keys.host(timeline.rows[id]?.host ?? 0);
+  return [host, keys.groupOf(id), ...(lane > 0 ? [keys.row(id)] : [])];
 }

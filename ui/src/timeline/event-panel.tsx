@@ -54,7 +54,12 @@ export function EventPanel(props: {
               "Duration",
               <span title={`${place.duration_ps} ps`}>{formatPs(place.duration_ps)}</span>,
             ],
-            ["Start", formatInstant(place.start_ps)],
+            [
+              "Start",
+              <span title={`In SQL, shared_start_ps = ${place.start_ps}`}>
+                {formatInstant(place.start_ps)}
+              </span>,
+            ],
             [
               "Row",
               [timeline.hosts[row?.host ?? 0]?.host, row?.group, row && titleOfRow(row)]

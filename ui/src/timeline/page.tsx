@@ -2,13 +2,14 @@ import { useEffect, useMemo, useRef } from "preact/hooks";
 import { routeOf } from "../api/client";
 import { useQuery } from "../api/query";
 import { titleOf } from "../base/format";
-import { useKeys, useLatest } from "../base/hooks";
-import { setParams, useParams } from "../routing/route";
+import { useKeys, useLatest, useSize } from "../base/hooks";
+import { go, linkHere, setParams, useParams } from "../routing/route";
 import { partColor, PARTS } from "../theme/colors";
 import { Legend } from "../widgets/layout";
 import { Empty, Loading, Pending } from "../widgets/states";
-import { ancestorKeys, laneTop, layOutBands, setOpen } from "./bands";
+import { ancestorKeys, type BandLayout, laneTop, layOutBands, setOpen } from "./bands";
 import { formatIdRanges } from "./id-ranges";
+import { keysOf } from "./keys";
 import { Minimap } from "./minimap";
 import { Panels } from "./panels";
 import type { Range } from "./scene";
@@ -32,26 +33,30 @@ function TimelineView({ timeline }: { timeline: Timeline }) {
   const { path } = params;
   const { view, scrollTop, whole, changeView, scrollTo } = useView(timeline);
   const scroller = useRef<HTMLDivElement>(null);
+  const keys = keysOf(timeline);
+  const frame = useSize();
+  const pinRoom = frame.height / 2 || Infinity;
   const layout = useMemo(
-    () => layOutBands(timeline, params),
-    [timeline, params.open, params.closed, params.pin],
+    () => layOutBands(timeline, params, pinRoom),
+    [timeline, params.open, params.closed, params.pin, pinRoom],
   );
   const show = (span: Span, share = 0.85) => changeView(() => around(span, share, whole));
 
-  /** Expands the bands that hide a lane, and scrolls to it if it is off screen. */
-  const showLane = (id: number, lane: number) => {
-    const opening = setOpen(params, ancestorKeys(timeline, id, lane), true);
-    setParams(opening);
-    const after = layOutBands(timeline, { ...params, ...opening });
-    const band = after.scrolling.find(({ key }) => key === `r${id}`);
-    // Leave room for the details panel if it is about to open.
-    const share = params.event || params.range || params.critical ? 1 : 0.55;
-    const room = (scroller.current?.clientHeight ?? 0) * share - after.pinnedHeight - 80;
+  /** Scrolls to a lane if it is off screen. */
+  const scrollToLane = (bands: BandLayout, id: number, lane: number) => {
+    const band = bands.scrolling.find(({ key }) => key === keys.row(id));
+    const room = frame.height - bands.pinnedHeight - 80;
     const y = band ? laneTop(band, lane) : scrollTop;
     if (y < scrollTop || y > scrollTop + room) scrollTo(Math.max(0, y - room * 0.7));
   };
+  /** Expands the bands that hide a lane, too. */
+  const showLane = (id: number, lane: number) => {
+    const opening = setOpen(params, ancestorKeys(timeline, id, lane), true);
+    setParams(opening);
+    scrollToLane(layOutBands(timeline, { ...params, ...opening }, pinRoom), id, lane);
+  };
 
-  const [row, event] = params.event?.split(":") ?? [];
+  const [row, event] = keys.toIds(params.event ?? "").split(":");
   const details = useQuery<EventDetails>(
     params.event ? routeOf("timeline/event", { path, row, event }) : null,
   );
@@ -66,14 +71,21 @@ function TimelineView({ timeline }: { timeline: Timeline }) {
     if (busiestRow >= 0) showLane(busiestRow, 0);
   });
   const span = parseSpan(params.range);
-  const range = span && { ...span, rows: params.rows ?? "" };
+  const range = span && { ...span, rows: keys.toIds(params.rows ?? "") };
   const selectRange = (next: Range) =>
-    setParams({ range: spanText(next), rows: next.rows, panel: "range" });
+    setParams({ range: spanText(next), rows: keys.fromIds(next.rows), panel: "range" });
+
+  // A link's own scroll position is kept, until the user selects something.
+  const pickedHere = useRef(false);
+  const select = (event: string) => {
+    pickedHere.current = true;
+    setParams({ event, panel: "event" });
+  };
 
   /** Selects an event, and moves only as far as it takes to see it. */
   const revealNow = useLatest((place: EventRef) => {
     showLane(place.row, place.lane);
-    setParams({ event: `${place.row}:${place.event}`, panel: "event" });
+    select(`${keys.row(place.row)}:${place.event}`);
     const target = spanOf(place);
     changeView((old) => {
       const share = lengthOf(target) / lengthOf(old);
@@ -84,9 +96,18 @@ function TimelineView({ timeline }: { timeline: Timeline }) {
     });
   });
   const reveal = (place: EventRef) => revealNow.current(place);
-  const search = useSearch(view, reveal);
+  const search = useSearch(timeline, view, reveal);
+  /** Following a link leaves an entry in the history, so that Back returns to the event. */
+  const follow = (place: EventRef) => {
+    go(linkHere({}));
+    reveal(place);
+  };
 
   const selected = details.data?.place;
+  // The details panel takes its room from the rows, and may take that of the event itself.
+  useEffect(() => {
+    if (selected && pickedHere.current) scrollToLane(layout, selected.row, selected.lane);
+  }, [selected, frame.height]);
   const focus = () => {
     const target = (params.panel === "range" && range) || (selected && spanOf(selected)) || range;
     if (target) show(target);
@@ -117,7 +138,7 @@ function TimelineView({ timeline }: { timeline: Timeline }) {
         setView={(next) => changeView(() => next)}
       />
       <Tracks
-        {...{ timeline, layout, view, scrollTop, scroller, changeView }}
+        {...{ timeline, layout, view, scrollTop, frame, scroller, changeView }}
         marks={{
           selected,
           range,
@@ -128,14 +149,12 @@ function TimelineView({ timeline }: { timeline: Timeline }) {
         selecting={params.drag === "select"}
         onScroll={scrollTo}
         onPick={(picked) =>
-          setParams(
-            picked ? { event: picked, panel: "event" } : { event: null, range: null, rows: null },
-          )
+          picked ? select(picked) : setParams({ event: null, range: null, rows: null })
         }
         onRange={selectRange}
         onFocus={focus}
       />
-      <Panels {...{ timeline, details, range, reveal }} critical={critical.query} />
+      <Panels {...{ timeline, details, range }} reveal={follow} critical={critical.query} />
       <footer class="note timeline-footer">
         <Legend items={PARTS.slice(0, -1).map((part) => [titleOf(part), partColor(part)])} />
         <span>
@@ -159,13 +178,14 @@ function OpenLinkedRange({ timeline }: { timeline: Timeline }) {
     const at = (ms?: string) => (timeline.hosts[host]?.start_ps ?? 0) + (Number(ms) || 0) * 1e9;
     const span = { start: at(params.from_ms), end: at(params.to_ms) };
     const thread = timeline.rows.findIndex((row) => row.host === host && row.kind === "thread");
+    const heading = keysOf(timeline).host(host);
     const keys =
       timeline.hosts.length > 1
-        ? [`h${host}`, ...(thread < 0 ? [] : ancestorKeys(timeline, thread, 0))]
+        ? [heading, ...(thread < 0 ? [] : ancestorKeys(timeline, thread, 0))]
         : [];
     const opening = setOpen(params, [...new Set(keys)], true);
-    const top = layOutBands(timeline, { open: `h${host}` }).scrolling.find(
-      ({ key }) => key === `h${host}`,
+    const top = layOutBands(timeline, { open: heading }).scrolling.find(
+      ({ key }) => key === heading,
     )?.top;
     const own = [...timeline.rows.keys()].filter((id) => timeline.rows[id]?.host === host);
     setParams({
@@ -176,7 +196,7 @@ function OpenLinkedRange({ timeline }: { timeline: Timeline }) {
       y: top || null,
       view: spanText(around(span, 0.8, wholeOf(timeline.end_ps))),
       range: span.end - span.start >= 1 ? spanText(span) : null,
-      rows: timeline.hosts.length > 1 ? formatIdRanges(own) : null,
+      rows: timeline.hosts.length > 1 ? keysOf(timeline).fromIds(formatIdRanges(own)) : null,
     });
   }, []);
   return <Loading />;

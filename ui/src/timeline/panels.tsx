@@ -1,9 +1,9 @@
 import { useMemo } from "preact/hooks";
 import { routeOf } from "../api/client";
 import { type Query, useQuery } from "../api/query";
-import { rowsOf } from "../api/rows";
+import { rowsOf, sumOf } from "../api/rows";
 import type { Answer } from "../api/types";
-import { formatInstant, formatPs } from "../base/format";
+import { formatInstant, formatMs, formatPs } from "../base/format";
 import { setParams, useParams } from "../routing/route";
 import { AnswerTable, DataTable } from "../table/table";
 import { Caveats } from "../widgets/layout";
@@ -55,6 +55,7 @@ function RangePanel({ range, timeline }: { range: Range; timeline: Timeline }) {
 }
 
 function PathPanel({ query }: { query: Query<Answer> }) {
+  const ofMedian = useParams().critical === "median";
   return (
     <Await query={query}>
       {(answer) => (
@@ -62,7 +63,22 @@ function PathPanel({ query }: { query: Query<Answer> }) {
           {rowsOf(answer, "path").length === 0 && (
             <Empty title="No critical path">It needs a step with device work.</Empty>
           )}
-          <AnswerTable answer={answer} table="path" title="What the path is made of" />
+          {/* Unless one step was asked for, this table is a mean of several. */}
+          {!ofMedian && (
+            <AnswerTable
+              answer={answer}
+              table="path"
+              title="What the path is made of"
+              note="Summed by name."
+            />
+          )}
+          <AnswerTable
+            answer={answer}
+            table="chain"
+            title="The path, in order"
+            note={`${formatMs(sumOf(rowsOf(answer, "chain"), "duration_ms"))} in all, with the step's gap.`}
+            columns="name side host track duration_ms"
+          />
           <Caveats caveats={answer.caveats} />
         </>
       )}

@@ -10,8 +10,7 @@ import { lengthOf } from "./view";
 
 function hintOf(timeline: Timeline, band: Band): string {
   const row = timeline.rows[band.row ?? -1];
-  const correction =
-    band.level === "host" ? timeline.hosts[Number(band.key.slice(1))]?.clock_correction_ms : null;
+  const correction = band.level === "host" ? timeline.hosts[band.host]?.clock_correction_ms : null;
   if (correction != null)
     return `${band.title}, moved by ${signed(-correction, formatMs)} onto the shared clock`;
   if (band.level !== "row" || !row || row.kind === "counter") return band.title;
@@ -21,7 +20,8 @@ function hintOf(timeline: Timeline, band: Band): string {
 function Label({ band, timeline, origin }: { band: Band; timeline: Timeline; origin: number }) {
   const params = useParams();
   const row = timeline.rows[band.row ?? -1];
-  const pin = () => setParams({ pin: toggleItem(listOf(params.pin), String(band.row)).join(",") });
+  const pin = () => setParams({ pin: toggleItem(listOf(params.pin), band.key).join(",") });
+  const isPinned = listOf(params.pin).includes(band.key);
   // The title stays in sight while a tall row scrolls by.
   const inset = Math.max(0, Math.min(origin - band.top, band.height - 25));
   const derived = band.level === "row" && !row?.recorded && row?.kind !== "counter";
@@ -56,8 +56,8 @@ function Label({ band, timeline, origin }: { band: Band; timeline: Timeline; ori
       {band.level === "row" && (
         <IconButton
           icon="pin"
-          label={`${band.pinned ? "Unpin" : "Pin"} ${band.title}`}
-          aria-pressed={band.pinned}
+          label={`${isPinned ? "Unpin" : "Pin"} ${band.title}`}
+          aria-pressed={isPinned}
           onClick={pin}
         />
       )}
@@ -72,9 +72,17 @@ export function RowLabels({ scene }: { scene: Scene }) {
       .map((band) => (
         <Label key={band.key} band={band} timeline={scene.timeline} origin={origin} />
       ));
+  // A host's heading scrolls away, so the ruler names the host of the topmost rows.
+  const { hosts } = scene.timeline;
+  const topmost = hosts.length > 1 && hosts[scene.bands.find((band) => !band.pinned)?.host ?? -1];
   return (
     <div class="row-labels">
       <div class="band ruler" style={{ top: 0, height: RULER_HEIGHT }}>
+        {topmost && (
+          <output class="clip" aria-label="Host in view" title={topmost.host}>
+            {topmost.host}
+          </output>
+        )}
         <output aria-label="Time in view">{formatPs(lengthOf(scene.view))}</output>&nbsp;in view
       </div>
       {scene.marks.path && (

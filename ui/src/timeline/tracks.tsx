@@ -13,6 +13,7 @@ import type { BandLayout } from "./bands";
 import { drawScene } from "./draw";
 import { tipAt } from "./hover";
 import { formatIdRanges } from "./id-ranges";
+import { keysOf } from "./keys";
 import { Painter } from "./painter";
 import { RowLabels } from "./row-labels";
 import { type Marks, type Range, RULER_HEIGHT, Scene } from "./scene";
@@ -30,6 +31,7 @@ interface Props {
   pattern: Patch;
   /** Whether a plain drag selects, in place of panning. */
   selecting: boolean;
+  frame: { ref: RefObject<HTMLDivElement>; height: number };
   scroller: RefObject<HTMLDivElement>;
   changeView: (change: (view: Span) => Span) => void;
   onScroll: (top: number) => void;
@@ -48,9 +50,8 @@ interface Drag {
 }
 
 export function Tracks(props: Props) {
-  const { timeline, layout, view, scroller, changeView } = props;
+  const { timeline, layout, view, frame, scroller, changeView } = props;
   const theme = useTheme();
-  const frame = useSize();
   const { ref: surface, width } = useSize();
   const canvas = useRef<HTMLCanvasElement>(null);
   const drag = useRef<Drag>();
@@ -140,7 +141,9 @@ export function Tracks(props: Props) {
     if (drag.current && !drag.current.moved) {
       const hit = scene.hitTest(tiles, event.offsetX, event.offsetY);
       props.onPick(
-        hit && hit.row.kind !== "counter" ? `${hit.id}:${hit.tile.longest(hit.index)}` : undefined,
+        hit && hit.row.kind !== "counter"
+          ? `${keysOf(timeline).row(hit.id)}:${hit.tile.longest(hit.index)}`
+          : undefined,
       );
     }
     if (draft && draft.end - draft.start >= 1) props.onRange(draft);

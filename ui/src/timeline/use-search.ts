@@ -3,12 +3,13 @@ import { getJson, routeOf } from "../api/client";
 import { useLatest } from "../base/hooks";
 import { OP_PARAMS } from "../routing/chosen-op";
 import { type Patch, pick, useParams } from "../routing/route";
-import type { EventRef, SearchResult, Span } from "./types";
+import { keysOf } from "./keys";
+import type { EventRef, SearchResult, Span, Timeline } from "./types";
 
 const TYPING_MS = 150;
 
 /** Looks for the typed text or, without any, for the chosen op. */
-export function useSearch(view: Span, reveal: (place: EventRef) => void) {
+export function useSearch(timeline: Timeline, view: Span, reveal: (place: EventRef) => void) {
   const params = useParams();
   const pattern: Patch = params.find
     ? { text: params.find }
@@ -29,7 +30,11 @@ export function useSearch(view: Span, reveal: (place: EventRef) => void) {
     const run = async () => {
       if (latest.current.key !== key) return;
       const [row, event] =
-        (moves && (cursor.current ?? latest.current.params.event)?.split(":")) || [];
+        (moves &&
+          (cursor.current ?? keysOf(timeline).toIds(latest.current.params.event ?? "")).split(
+            ":",
+          )) ||
+        [];
       const from_ps = Math.round(latest.current.view.start);
       const found = await getJson<SearchResult>(
         routeOf("timeline/search", {

@@ -1,5 +1,5 @@
 import type { ButtonHTMLAttributes, ComponentChildren } from "preact";
-import { useRef, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { useWindowEvent } from "../base/hooks";
 import { setParams, useParams } from "../routing/route";
 import { Icon, type IconName } from "./icons";
@@ -70,6 +70,32 @@ export function Select(props: ChoiceProps & { hint?: string }) {
     <label class="field" title={props.hint}>
       <span>{props.label}</span>
       <Dropdown {...props} />
+    </label>
+  );
+}
+
+/** A field whose text becomes a parameter of the address, on Enter or on leaving it. */
+export function TextField(props: {
+  label: string;
+  param: string;
+  example: string;
+  hint?: string;
+  wide?: boolean;
+}) {
+  const value = useParams()[props.param] ?? "";
+  const [draft, setDraft] = useState(value);
+  useEffect(() => setDraft(value), [value]);
+  return (
+    <label class="field" title={props.hint}>
+      <span>{props.label}</span>
+      <input
+        value={draft}
+        placeholder={props.example}
+        style={props.wide ? { width: 220 } : undefined}
+        spellcheck={false}
+        onInput={(event) => setDraft(event.currentTarget.value)}
+        onChange={(event) => setParams({ [props.param]: event.currentTarget.value.trim() })}
+      />
     </label>
   );
 }

@@ -10,6 +10,8 @@ export function Prose({ children }: { children: string }) {
 
 export function Card(props: {
   title: string;
+  /** What its figures are of, such as "steady steps". */
+  covers?: string;
   note?: ComponentChildren;
   actions?: ComponentChildren;
   /** The content reaches the card's edges. */
@@ -20,7 +22,9 @@ export function Card(props: {
     <section class="card" aria-label={props.title}>
       <header>
         <div class="card-title">
-          <h2>{props.title}</h2>
+          <h2>
+            {props.title} {props.covers && <span class="tag covers">{props.covers}</span>}
+          </h2>
           {props.note && <p class="note">{props.note}</p>}
         </div>
         {props.actions && <div class="toolbar">{props.actions}</div>}

@@ -7,13 +7,13 @@ from time import perf_counter
 from typing import Any
 
 from stepscope.sdk.base import frameworks, start_thread
+from stepscope.sdk.base.pace import Pace
 from stepscope.sdk.base.problems import Problems, describe
 from stepscope.sdk.metrics import values
 from stepscope.sdk.metrics.dispatch import PendingWork
 from stepscope.sdk.metrics.log import MetricLog
 from stepscope.sdk.metrics.step_times import StepTimes, Timing
 
-_POLL_SECONDS = 0.25  # Each time it wakes, a job that is running Python must give up its lock.
 # A row of the metric log whose values have not been read from the device yet.
 Arrays = tuple[float, int | None, str | None, str, dict[str, Any]]
 
@@ -53,9 +53,9 @@ class DeviceReader:
             self._problems.note("metrics-dropped", "the last logged arrays were never computed")
 
     def _loop(self) -> None:
+        pace = Pace(0.25, 0.75)
         while True:
-            self.wake.wait(_POLL_SECONDS)
-            self.wake.clear()
+            pace.wait(self.wake)
             closing = self._closing
             with self._problems.catching_bugs():
                 self._drain()

@@ -24,10 +24,9 @@ from stepscope.sdk.job.status import Status
 from stepscope.sdk.pauses.record import Pauses
 
 # In seconds. The interval follows the step's length between these limits.
-_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 0.03, 0.2
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 0.04, 0.2
 _LEAST_EXCESS, _LONG_FIRST_PERIOD, _LONGEST_BETWEEN_TOTALS = 0.02, 0.25, 120
-_LONGEST_DENSE_SECONDS = 2  # For this long, a period that is overdue is sampled beyond the budget.
-_BUDGET = 0.0015  # The share of one core that sampling may take.
+_BUDGET = 0.001  # The share of the job's time that sampling may take.
 _LONG_FACTOR = 1.4
 _MOST_OWN_FRAMES, _MOST_LIBRARY_FRAMES = 6, 3
 _MOST_SLOW_STACKS, _MOST_USUAL_STACKS, _MOST_KNOWN_STACKS = 3, 8, 2000
@@ -114,7 +113,7 @@ class StackSampler:
         self._status = status
         self._pauses = pauses
         self._random = random.Random()  # The job's own generator must not be drawn from.
-        self._last_tick = self._totals_stored = perf_counter()
+        self._last_tick = self._due = self._totals_stored = perf_counter()
         self._totals_interval = 1.0
         self._paused_seconds = 0.0
         self._cpu_seconds = self._cost = 0.0  # The thread's in all, and for one tick.
@@ -133,11 +132,14 @@ class StackSampler:
     def next_interval(self) -> float:
         """It varies, so that samples do not keep time with the steps."""
         spent, self._cpu_seconds = self._cpu_seconds, thread_time()
-        self._cost += (self._cpu_seconds - spent - self._cost) / 16
-        usual = self._usual_length or 0
-        is_overdue = usual * _LONG_FACTOR < self._last_tick - self._start < _LONGEST_DENSE_SECONDS
-        interval = max(_SHORTEST_INTERVAL, usual / 8, 0 if is_overdue else self._cost / _BUDGET)
-        return min(interval, _LONGEST_INTERVAL) * self._random.uniform(0.7, 1.3)
+        # A tick that had to wait for Python's lock has stopped the job. Others cost it little.
+        has_waited = self._last_tick - self._due > sys.getswitchinterval() / 2
+        self._cost += ((self._cpu_seconds - spent) * has_waited - self._cost) / 16
+        wanted = min(max(_SHORTEST_INTERVAL, (self._usual_length or 0) / 8), _LONGEST_INTERVAL)
+        affordable = min(self._cost / _BUDGET, 2.5 * _LONGEST_INTERVAL)
+        interval = max(wanted, affordable) * self._random.uniform(0.7, 1.3)
+        self._due = perf_counter() + interval
+        return interval
 
     def tick(self) -> None:
         status, pauses, now = self._status, self._pauses, perf_counter()

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from stepscope.sdk.base import start_thread
+from stepscope.sdk.base.pace import Pace
 from stepscope.sdk.base.problems import describe, logger
 from stepscope.sdk.base.storage import Document, Store
 from stepscope.sdk.job.identity import Placement
@@ -16,7 +17,7 @@ from stepscope.sdk.runs import attempts
 from stepscope.sdk.runs.choice import Choice, Chooser
 from stepscope.sdk.runs.restart import RunSpec, UndecidedError
 
-_TICK, _RETRY_SECONDS = 0.25, 2
+_TICK, _SLOWEST_TICK, _RETRY_SECONDS = 0.25, 1.0, 2
 _LARGEST_SMALL_JOB = 16
 # For this long, the first process stores its steps at every tick. In so short an attempt, the second
 # that a kill can lose would show in its goodput.
@@ -43,7 +44,8 @@ class Writer:
         poll: Callable[[Store], None],
     ) -> None:
         self._root = root
-        self._prompt_until = time.monotonic() + _PROMPT_SECONDS if upload_interval is None else 0
+        self._on_disk = upload_interval is None
+        self._prompt_until = time.monotonic() + _PROMPT_SECONDS
         intervals = _intervals(upload_interval, status.placement.world_size or 1)
         self._write_interval, self._poll_interval, self._lost_after = intervals
         self._chooser = Chooser(root, spec, status, self._lost_after)
@@ -57,6 +59,7 @@ class Writer:
         self._stored_run: Document | None = None  # What run.json holds.
         self._stored_failures: dict[str, bytes | None] = {}
         self._wake = threading.Event()
+        self._pace = Pace(_TICK, _SLOWEST_TICK)
         self._closed = False
         self._asked = self._answered = 0  # The last ticket that was issued, and that was stored.
         self._progress = threading.Condition()
@@ -100,6 +103,8 @@ class Writer:
                 self._log.encode()
                 if now >= next_write or ticket > max(tried, self._answered):
                     next_write = now + self._write_interval - _TICK
+                    if self._on_disk and self._pace.is_slow:
+                        next_write += 5  # A heartbeat costs more than metrics do, and can wait.
                     with contextlib.suppress(UndecidedError):
                         placement = self._join()
                         self._write(self._store, placement)
@@ -109,8 +114,8 @@ class Writer:
                             self._answered = ticket
                             self._progress.notify_all()
                     self.failure, self.last_success = None, time.monotonic()
-                elif now < self._prompt_until and status.rank == 0 and self._has_joined():
-                    self._log.store(self._store, 0)
+                elif self._has_joined() and self._stores_every_tick(now):
+                    self._log.store(self._store, status.rank)
             except Exception as error:
                 self.failure = error
                 self.named.set()
@@ -125,8 +130,14 @@ class Writer:
                     self._poll(self._store)
                 except Exception as error:
                     self._note("requests-unreadable", "cannot look for requests", error)
-            self._wake.wait(_TICK)
-            self._wake.clear()
+            seconds = self._pace.seconds
+            self._pace.wait(self._wake)
+            if self._pace.seconds != seconds and self._on_disk:
+                next_write = 0  # Whoever makes a request must know how soon it is seen.
+
+    def _stores_every_tick(self, now: float) -> bool:
+        is_prompt = now < self._prompt_until and self._status.rank == 0
+        return self._on_disk and (is_prompt or self._pace.is_slow)
 
     def _has_joined(self) -> bool:
         return self.failure is None and self._status.joined_as == self._status.placement
@@ -201,7 +212,7 @@ class Writer:
             "index": placement.rank,
             "rank_assumed": placement.assumed,
             "lost_after": self._lost_after,
-            "poll_interval": self._poll_interval,
+            "poll_interval": max(self._poll_interval, self._pace.seconds),
         }
         if placement.rank == 0 and (run := status.run_document()) != self._stored_run:
             store.put_json("run.json", run)

@@ -1,6 +1,7 @@
 import { useMemo } from "preact/hooks";
-import { num, numOrNull, rowsOf, text } from "../../api/rows";
+import { num, numOrNull, rowsOf, sumOf, text } from "../../api/rows";
 import type { Answer, Row } from "../../api/types";
+import { highestFirst } from "../../base/collections";
 import { formatCell, formatCount, formatMs, formatMsTick, formatPercent } from "../../base/format";
 import { isChosenOp } from "../../routing/chosen-op";
 import { go, useParams } from "../../routing/route";
@@ -48,6 +49,18 @@ const poolsOf = (answer: Answer) => [
   ...rowsOf(answer, "allocators").map((row) => poolOf(row, false)),
   ...rowsOf(answer, "spaces").map((row) => poolOf(row, true)),
 ];
+
+/**
+ * The pool whose buffers tell most of what fills the memory. An allocator's peak can be mostly from
+ * before the capture, and then only a program's plan says what is in it.
+ */
+function fullest(answer: Answer, pools: readonly Pool[]): Pool | undefined {
+  const earlier = rowsOf(answer, "live").filter((row) => row.op === "(earlier)");
+  const score = ({ row, planned, includes }: Pool) =>
+    num(row, "peak_bytes") - (planned ? 0 : sumOf(earlier.filter(includes), "bytes"));
+  const onDevices = pools.filter(({ row }) => !/cpu|host/i.test(text(row, "allocator")));
+  return highestFirst(onDevices.length > 0 ? onDevices : pools, score)[0];
+}
 
 function figuresOf({ row, planned }: Pool): Figure[] {
   const bytes = (column: string) => formatCell(row[column], "bytes");
@@ -137,7 +150,7 @@ function Memory({ answer }: { answer: Answer }) {
     pools.find(({ key }) => key === params.pool) ??
     pools.find(({ includes }) => ofOp && includes(ofOp)) ??
     pools.find(({ row }) => params.program && row.program === params.program) ??
-    pools[0];
+    fullest(answer, pools);
   if (!pool) {
     return (
       <Empty title="No memory was recorded" icon="memory">

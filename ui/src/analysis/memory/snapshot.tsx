@@ -1,3 +1,4 @@
+import { snapshot } from "../../api/client";
 import { useAnalysis } from "../../api/query";
 import { num, rowsOf, sumOf, text } from "../../api/rows";
 import type { Answer, Row } from "../../api/types";
@@ -54,9 +55,11 @@ function History({ rows, at }: { rows: readonly Row[]; at: number }) {
         const bytes = num(points[point ?? 0], "bytes");
         return bytes > 0 ? [[shortName(source), formatBytes(bytes), colorOf(i)]] : [];
       }),
-      note: "Click to see what is alive then.",
+      note: !snapshot && "Click to see what is alive then.",
     }),
-    onClick: (point) => setParams({ at: String(times[point] ?? 0), frame: null }),
+    onClick: snapshot
+      ? undefined
+      : (point) => setParams({ at: String(times[point] ?? 0), frame: null }),
   };
   return (
     <>
@@ -90,7 +93,7 @@ export function SnapshotView(props: {
     <>
       <Card
         title="Use over time, by source line"
-        note="Click a time to see what is alive then."
+        note={!snapshot && "Click a time to see what is alive then."}
         actions={
           at && (
             <button class="button" onClick={() => setParams({ at: null, frame: null })}>

@@ -11,6 +11,7 @@ import { alignment, CellContent } from "../../table/cell";
 import { IconButton } from "../../widgets/controls";
 import { Card } from "../../widgets/layout";
 import { withTip } from "../../widgets/tooltip";
+import { useCoverage } from "../selection";
 
 const COLUMNS = [
   "time_ms",
@@ -19,6 +20,7 @@ const COLUMNS = [
   "flop_utilization",
   "bandwidth_utilization",
   "source",
+  "scope",
 ];
 const CHILDREN_AT_FIRST = 12;
 
@@ -34,20 +36,8 @@ export function OpTree({ nodes }: { nodes: readonly Row[] }) {
   const children = useMemo(() => groupBy([...nodes.keys()], parentOf), [nodes]);
   const ancestors = (id: number): number[] =>
     parentOf(id) < 0 ? [] : [...ancestors(parentOf(id)), parentOf(id)];
-  const opOf = (id: number): Row => {
-    const above = (level: string) =>
-      ancestors(id)
-        .filter((i) => nodes[i]?.level === level)
-        .map((i) => text(nodes[i], "node"));
-    const [program] = above("program");
-    const [, name = program, programId] = /^(.*)\((\d+)\)$/.exec(program ?? "") ?? [];
-    return {
-      op: text(nodes[id], "node"),
-      ...(name && !name.startsWith("(") && { program: name, program_id: programId ?? null }),
-    };
-  };
-  const isChosen = (id: number) =>
-    nodes[id]?.level === "op" && nodes[id].node === params.op && isChosenOp(opOf(id), params);
+  const opOf = (id: number): Row => ({ ...nodes[id], op: text(nodes[id], "node") });
+  const isChosen = (id: number) => nodes[id]?.level === "op" && isChosenOp(opOf(id), params);
 
   // The branches that lead to the chosen op, or else to the first op, start open.
   const target =
@@ -122,6 +112,7 @@ export function OpTree({ nodes }: { nodes: readonly Row[] }) {
   return (
     <Card
       title="Op tree"
+      covers={useCoverage()}
       note="The most wasted time comes first or, without peaks, the most time."
       flush
     >

@@ -48,6 +48,7 @@ export function Breakdown({ report, summary }: { report: Answer; summary: Row })
   return (
     <Card
       title="Breakdown"
+      covers={perStep ? "steady steps" : "whole capture"}
       note={`${perStep ? "The mean step and its gap" : "The mean device's span"}: ${formatMs(whole)}`}
     >
       {whole > 0 ? (

@@ -1,8 +1,11 @@
+import { snapshot } from "../../api/client";
 import { useAnalysis } from "../../api/query";
 import { num, numOrNull, rowsOf, text } from "../../api/rows";
 import type { Answer, Row } from "../../api/types";
 import { formatCell, formatPercent, plural } from "../../base/format";
-import { linkTo } from "../../routing/route";
+import { linkTo, useParams } from "../../routing/route";
+import { Goodput } from "../../runs/goodput";
+import { linkToRun } from "../../runs/links";
 import { AnswerTable } from "../../table/table";
 import { Card, CaveatList, Caveats, Stat } from "../../widgets/layout";
 import { Await } from "../../widgets/states";
@@ -68,8 +71,25 @@ function Headline({ summary }: { summary: Row }) {
   );
 }
 
+/** The report has a goodput only if its path is a run, or a capture of one. */
+function OfRun({ report }: { report: Answer }) {
+  const { path = "" } = useParams();
+  const run = path.replace(/\/plugins\/profile\/[^/]*\/?$/, "");
+  const productive = rowsOf(report, "goodput").find((row) => row.class === "productive");
+  if (!productive || snapshot) return null;
+  return (
+    <p>
+      Of the run <a href={linkToRun(run)}>{run.split("/").at(-1)}</a>
+      {num(productive, "share") > 0 &&
+        `, whose goodput is ${formatPercent(num(productive, "share"))}`}
+      .
+    </p>
+  );
+}
+
 function Overview({ report }: { report: Answer }) {
   const summary = rowsOf(report, "summary")[0] ?? {};
+  const hasSteps = rowsOf(report, "top_ops").some((row) => num(row, "per_step_ms") > 0);
   const dumps = num(summary, "dumps") > 0 && (
     <>
       <div class="toolbar">
@@ -90,14 +110,17 @@ function Overview({ report }: { report: Answer }) {
   if (num(summary, "hosts") === 0) {
     return (
       <>
+        <OfRun report={report} />
         <Caveats caveats={report.caveats} />
         <Verdict report={report} />
         {dumps}
+        <Goodput answer={report} />
       </>
     );
   }
   return (
     <>
+      <OfRun report={report} />
       <Headline summary={summary} />
       <Caveats caveats={report.caveats} />
       <Verdict report={report} />
@@ -120,13 +143,15 @@ function Overview({ report }: { report: Answer }) {
       <AnswerTable
         answer={report}
         table="top_ops"
+        covers={hasSteps ? "steady steps" : "whole capture"}
         note={
           <>
             The ops with the most time. <a href={linkTo("ops")}>See all ops</a>
           </>
         }
-        columns="op category scope source per_step_ms self_ms share"
+        columns={`op category scope source ${hasSteps ? "per_step_ms" : "self_ms"} share`}
       />
+      <Goodput answer={report} />
       {report.caveats.length > 0 && (
         <Card
           title="Caveats"

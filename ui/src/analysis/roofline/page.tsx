@@ -6,6 +6,7 @@ import { Card } from "../../widgets/layout";
 import { Empty } from "../../widgets/states";
 import { PEAK_OPTIONS, STEP_OPTIONS } from "../options";
 import { pageOf } from "../page";
+import { useCoverage } from "../selection";
 import { isPlottable, RooflineChart } from "./chart";
 
 function RooflineCard({ answer }: { answer: Answer }) {
@@ -40,7 +41,8 @@ function Roofline({ answer }: { answer: Answer }) {
         answer={answer}
         table="roofline"
         title="Ops"
-        columns="op scope time_ms intensity tflop_per_s gb_per_s bound efficiency saving_ms"
+        covers={useCoverage()}
+        columns="op scope input_shapes time_ms intensity tflop_per_s gb_per_s bound efficiency saving_ms"
       />
       <AnswerTable answer={answer} table="peaks" />
       <AnswerTable answer={answer} table="steps" pageSize={10} />
@@ -48,4 +50,9 @@ function Roofline({ answer }: { answer: Answer }) {
   );
 }
 
-export const RooflinePage = pageOf("roofline", Roofline, [...STEP_OPTIONS, ...PEAK_OPTIONS]);
+export const RooflinePage = pageOf(
+  "roofline",
+  Roofline,
+  [...STEP_OPTIONS, ...PEAK_OPTIONS],
+  "roofline",
+);
