@@ -7,8 +7,9 @@ import shutil
 import subprocess
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from captures import TORCH
@@ -29,7 +30,7 @@ def run_job(python: Path | str, module: str, folder: Path, *arguments: str) -> i
 
 
 def account_of(folder: Path) -> Any:
-    command = [PROGRAM, "runs", "goodput", folder / "job", "--json"]
+    command: list[str | Path] = [PROGRAM, "runs", "goodput", folder / "job", "--json"]
     return json.loads(subprocess.check_output(command))["tables"]
 
 
@@ -47,11 +48,19 @@ def timed_classes(python: Path | str, module: str, folder: Path) -> dict[str, fl
     totals = {"downtime": time.time() - float((folder / "killed").read_text())}
     if run_job(python, module, folder):
         sys.exit(f"The job failed; see {folder / 'log'}")
+    steps: dict[tuple[bool, int], float] = defaultdict(float)
     for i, line in enumerate((folder / "timers.jsonl").read_text().splitlines()):
         name, step, seconds = json.loads(line)
+        if name == "productive":
+            steps[i < before_kill, step] += seconds
         if name == "productive" and i < before_kill and step > KILLED_AT // SAVE_EVERY * SAVE_EVERY:
             name = "lost-steps"
         totals[name] = totals.get(name, 0) + seconds
+    # What an attempt's first step takes beyond the usual is start-up, which no timer can tell.
+    for attempt in (True, False):
+        warming = steps[min(key for key in steps if key[0] == attempt)] - median(steps.values())
+        totals["start-up"] += warming
+        totals["productive"] -= warming
     return totals
 
 
@@ -60,9 +69,8 @@ def goodput() -> bool:
     for python, module in (sys.executable, "jax_job"), (TORCH, "trainer_job"):
         folder = new_folder(module)
         timed = timed_classes(python, module, folder)
-        print(
-            f"\nGoodput of {module}\n\n| Class | Its timers | Stepscope | Error |\n|---|---|---|---|"
-        )
+        print(f"\nGoodput of {module}\n")
+        print("| Class | Its timers | Stepscope | Error |\n|---|---|---|---|")
         for row in account_of(folder)["goodput"]:
             own = timed.get(row["class"])
             error = row["seconds"] / own - 1 if own else 0

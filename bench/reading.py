@@ -4,6 +4,7 @@ import gzip
 import json
 import shutil
 import statistics
+import sys
 import time
 from pathlib import Path
 
@@ -142,3 +143,19 @@ def nsys_jax_archives() -> bool:
     ours = report(folder)
     race("Cold report on the four pax-fsdp4 archives", [ours])
     return check("CPU seconds, the companion's included", statistics.median(ours.cpu_seconds), 2)
+
+
+def many_questions() -> bool:
+    name, original = xplane_original()
+    file = WORK / f"{name}-questions.xplane.pb"
+    repeat_xplane(original, 222, file)
+    asking = f"import stepscope; capture = stepscope.open({str(file)!r}); capture.report()"
+    others = ["steps", "devices", "programs", "ops", "collectives", "compile", "roofline", "tree"]
+    others += ["layers", "stacks", "ranges", "input", "memory", "diagnose"]
+    calls = [f"{each}(top=30)" for each in others]
+    calls += [f"ops(by={by!r})" for by in ("scope", "category", "source", "name", "framework-op")]
+    more = "".join(f"; capture.{call}" for call in calls)
+    one = Contender("one question", [sys.executable, "-c", asking], 5)
+    twenty = Contender("twenty questions", [sys.executable, "-c", asking + more], 5)
+    race("Questions from Python on one capture", [one, twenty])
+    return check("times as long", twenty.median / one.median, 2)

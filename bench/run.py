@@ -19,6 +19,7 @@ from replay import replay
 BENCHMARKS: dict[str, Callable[[], bool]] = {
     "large-xplane": reading.large_xplane,
     "small-xplane": reading.small_xplane,
+    "many-questions": reading.many_questions,
     "large-json": reading.large_json,
     "nsys-jax": reading.nsys_jax_archives,
     "varied": scale.varied_inputs,

@@ -15,7 +15,7 @@ from stepscope.trainers import Loop, tokens_in
 
 
 def _calling_trainer(state: Any) -> Any:
-    """A callback is not given its trainer, and no event tells it of a batch or a checkpoint's start."""
+    """A callback is not given its trainer, and no event tells it when a batch or a save begins."""
     callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(sys._getframe()))
     return next((each for each in callers if getattr(each, "state", None) is state), None)
 

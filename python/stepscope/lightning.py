@@ -39,7 +39,8 @@ class StepscopeCallback(*_BASES):  # type: ignore[misc]
         config = {**module.hparams, "trainer": settings}
         if trainer.datamodule is not None and trainer.datamodule.hparams:
             config["data"] = dict(trainer.datamodule.hparams)
-        run = init(**{"config": config if stage == "fit" else None} | self._options)
+        usual: dict[str, Any] = {"config": config if stage == "fit" else None}
+        run = init(**usual | self._options)
         if "config" in self._options and stage == "fit":
             run.update_config(config)
         self._loop = Loop(run)
@@ -143,7 +144,7 @@ class StepscopeCallback(*_BASES):  # type: ignore[misc]
         """Also drops the run, so that the trainer can be pickled again."""
         for key in reversed([*self._open]):
             self._exit(key)
-        if loop := vars(self).pop("_loop", None):
+        if loop := self.__dict__.pop("_loop", None):
             loop.end(loop.step.kind if loop.step else "", completed=False)
             loop.set_training(False)
             loop.restore()

@@ -27,7 +27,7 @@ _MODULE = b"""export function render() {
   frame.title = "Stepscope";
   frame.allow = "clipboard-write";
   frame.src = new URL("viewer/index.html", import.meta.url);
-  Object.assign(frame.style, {position: "fixed", inset: 0, width: "100%", height: "100%", border: 0});
+  frame.style.cssText = "position: fixed; inset: 0; width: 100%; height: 100%; border: 0";
   document.body.append(frame);
 }
 """

@@ -24,7 +24,8 @@ const auto kJson = FlagOption("json", "Print every table and caveat as JSON, at 
 const auto kCsv = FlagOption("csv", "Print one table as CSV. Caveats go to standard error.");
 const auto kWide = FlagOption("wide", "In the terminal, show every column and shorten nothing.");
 const auto kRay = TextOption(
-    "ray", "ADDRESS", "Read the hosts on this Ray cluster, whose nodes must see the same files.");
+    "ray", "ADDRESS",
+    "Read the hosts on this Ray cluster, whose nodes must see the same files or bucket.");
 
 Option<std::string> TableOption(const Command& command) {
   std::vector<std::string_view> names;

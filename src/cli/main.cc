@@ -11,6 +11,7 @@ namespace {
 
 Result Answer(const CommandLine& line) {
   StoreSettings settings;
+  if (!line.request.ray_address.empty()) settings.find = FindCaptureInPlace;
   if (line.demo)
     settings.find = [](const CaptureStore::Paths& paths) {
       return DemoCaptures()[paths[0] == "demo" ? 0 : 1];

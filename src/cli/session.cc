@@ -47,14 +47,15 @@ std::pair<int, std::string> Answer(CaptureStore& store, std::vector<std::string>
     CommandLine line = ParseCommandLine(std::move(words));
     if (line.command == nullptr || !line.command->is_query())
       throw UsageError("a session only answers questions");
-    // Python names its cluster once for all questions, and only an analysis can use one.
-    if (!line.command->is_analysis()) line.request.ray_address.clear();
     // The companion stays connected to its first cluster, which the next question may not be for.
     const std::shared_ptr<void> disconnect(nullptr, [&](void*) {
       if (!line.request.ray_address.empty()) EndCompanion();
     });
     Progress unwatched;
-    const Result result = store.Run(*line.command, line.request, unwatched);
+    // What a cluster reads is not held here.
+    CaptureStore for_cluster({.find = FindCaptureInPlace});
+    const Result result = (line.request.ray_address.empty() ? store : for_cluster)
+                              .Run(*line.command, line.request, unwatched);
     return {result.gate_failed ? kGateFailed : 0, ToJson(result, /*describe=*/true)};
   } catch (...) {
     const Failure failure = CaughtFailure();

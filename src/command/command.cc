@@ -44,7 +44,7 @@ void CheckRequest(const Command& command, const Request& request) {
     throw UsageError(fmt::format("{} takes {}", command.name, input.wanted));
   if (command.is_analysis()) {
     command.Start(request);  // Its constructor refuses options that do not go together.
-  } else if (!request.ray_address.empty()) {
+  } else if (!request.ray_address.empty() && !command.reads_capture()) {
     throw UsageError(
         fmt::format("{} runs on this machine alone, and takes no --ray", command.name));
   }

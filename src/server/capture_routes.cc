@@ -1,5 +1,6 @@
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 
@@ -74,7 +75,11 @@ HttpReply ListAll(const Call& call) {
           call.roots, path, ShortName(path, folders.size() > 1 ? path : folder), path == folder));
     }
   }
-  return {Dump({{"roots", folders}, {"captures", captures}})};
+  // The demo opens at once, and its fixed twin is listed as the newer of the two.
+  const bool is_demo = call.roots.is_built_in();
+  const Json opening = captures.size() == 1 || is_demo ? captures[0]["path"] : Json();
+  if (is_demo) std::ranges::reverse(captures);
+  return {Dump({{"roots", folders}, {"captures", captures}, {"opening", opening}})};
 }
 
 HttpReply TellStatus(const Call& call) {

@@ -123,18 +123,22 @@ std::string ContentsJson(const std::function<Result(const Command&, const Option
   const auto goes_by = [](std::string_view name) {
     return IsAnyOf(name, {"what-if", "critical-path"}) ? "steps" : name;
   };
-  // `hang` always has its summary, and `inference` has the latency of any steps.
-  const auto tells = [](const Table& table) {
-    return table.rows() > 0 && !IsAnyOf(table.spec().name, {"summary", "latency"});
+  // `hang` always has its summary, and `inference` has the latency of any steps. `source` may only
+  // need to be told where the code is.
+  const auto tells = [](const Result& result) {
+    return std::ranges::count(result.caveats.list(), "source-missing", &Caveat::code) > 0 ||
+           std::ranges::any_of(result.tables, [](const Table& table) {
+             return table.rows() > 0 && !IsAnyOf(table.spec().name, {"summary", "latency"});
+           });
   };
   std::map<std::string_view, bool> has_rows{{"report", true}, {"diagnose", true}};
   Json empty = Json::array();
   for (const Command& command : Commands()) {
-    if (!command.is_analysis() || command.input != InputKind::kCapture) continue;
+    if (!command.is_query() || command.input != InputKind::kCapture) continue;
     const Command& asked = *FindCommand(Commands(), goes_by(command.name));
     const auto [known, is_new] = has_rows.try_emplace(asked.name, true);
     try {
-      if (is_new) known->second = std::ranges::any_of(run(asked, {{"top", "1"}}).tables, tells);
+      if (is_new) known->second = tells(run(asked, {{"top", "1"}}));
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its page will show the error.
     }
     if (!known->second) empty.push_back(command.name);

@@ -74,7 +74,7 @@ std::vector<std::string> Roots::Folders() const {
 }
 
 bool Roots::Holds(const std::string& path) const {
-  if (!built_in_.empty()) return std::ranges::count(built_in_, path, &Capture::name) > 0;
+  if (is_built_in()) return std::ranges::count(built_in_, path, &Capture::name) > 0;
   const std::string real = RealPath(path);
   return std::ranges::any_of(roots_, [&](const Root& root) { return IsWithin(real, root.real); });
 }
@@ -96,7 +96,7 @@ std::string Roots::Resolve(const std::string& path) const {
   if (candidates.empty()) RefuseOutside(path);
   for (const std::string& candidate : candidates) {
     std::error_code error;
-    if (!built_in_.empty() || storage::IsBucket(candidate) ||
+    if (is_built_in() || storage::IsBucket(candidate) ||
         fs::exists(SplitRecording(candidate).folder, error) || PackedFolderOn(candidate))
       return candidate;
   }
@@ -121,7 +121,7 @@ void Roots::RequireRun(const std::string& run) const {
 }
 
 Capture Roots::Find(const std::vector<std::string>& paths) const {
-  if (!built_in_.empty()) return *std::ranges::find(built_in_, paths[0], &Capture::name);
+  if (is_built_in()) return *std::ranges::find(built_in_, paths[0], &Capture::name);
   Capture capture = FindCapture(paths);
   for (HostFile& file : capture.files) file.read_from_copy = true;
   // The files of a bucket are read from copies elsewhere.
@@ -139,7 +139,7 @@ Capture Roots::Find(const std::vector<std::string>& paths) const {
 }
 
 std::vector<std::string> Roots::List(const std::string& folder) const {
-  if (!built_in_.empty()) return {folder};
+  if (is_built_in()) return {folder};
   if (std::error_code error; !storage::IsBucket(folder) && !fs::exists(folder, error)) return {};
   std::vector<std::string> captures =
       IsPackedFolder(folder) ? ListPackedCaptures(folder) : ListRecordings(folder);

@@ -17,6 +17,7 @@ class Roots {
   std::vector<std::string> paths() const;
   // The roots that are folders or in buckets.
   std::vector<std::string> Folders() const;
+  bool is_built_in() const { return !built_in_.empty(); }
   bool Holds(const std::string& path) const;
   // Throws Refusal unless the path is inside a root. It need not exist.
   void Require(const std::string& path) const;

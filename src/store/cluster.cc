@@ -91,7 +91,7 @@ std::string DoClusterTask(std::string_view bytes) {
   const HostFile file = task.file.Open();
   // A file that only this node cannot see must fail the command, and not be left out as damaged.
   if (std::filesystem::file_size(file.Location(), error) != file.size && file.part.empty() &&
-      file.size > 0)
+      file.stages.empty() && file.size > 0)
     throw Error(
         "it does not see the same file; put the capture on storage that every node mounts at one "
         "path");

@@ -15,6 +15,7 @@
 #include "io/content.h"
 #include "io/file_version.h"
 #include "io/process.h"
+#include "io/storage.h"
 #include "store/cache.h"
 #include "store/cache_filler.h"
 #include "store/discovery/engine_files.h"
@@ -81,6 +82,8 @@ std::shared_ptr<const Input> OpenFile(const HostFile& file) {
 }  // namespace
 
 Host ReadHost(const HostFile& file, const ReadOptions& options, Progress& progress) {
+  if (storage::IsBucket(file.path))
+    return ReadHost(HostAddress::Of(file).Open(), options, progress);
   constexpr uint64_t kLargeFile = uint64_t{16} << 20;
   constexpr std::chrono::milliseconds kSlowRead(250);
   // Arguments stay in the file, so a cache entry would not spare reading it.

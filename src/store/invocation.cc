@@ -5,6 +5,7 @@
 #include "analysis/diagnosis/verdict.h"
 #include "base/error.h"
 #include "base/parallel.h"
+#include "io/storage.h"
 #include "runs/run_of_capture.h"
 #include "runs/unprofiled.h"
 #include "store/cache.h"
@@ -30,6 +31,7 @@ class CaptureStore::Invocation final : public Context {
   Result Run(const Command& command, Request request) override {
     CheckRequest(command, request);
     request.use_cache = outer_.use_cache;
+    request.ray_address = outer_.ray_address;
     if (!command.reads_capture()) store_.has_read_runs_ = true;
     if (command.input == InputKind::kRun || command.input == InputKind::kRuns)
       std::ranges::for_each(request.paths, store_.settings().check_run);
@@ -147,7 +149,11 @@ class CaptureStore::Invocation final : public Context {
 
   Caveats Reduce(const Command& analysis, const Request& request, OpenCapture& capture,
                  Reduction& reduction) {
-    if (!request.ray_address.empty())
+    // What had to be downloaded here to be looked into is not on the workers' disks.
+    const bool is_only_here =
+        std::ranges::any_of(outer_.paths, storage::IsBucket) &&
+        !std::ranges::all_of(capture.found().files, storage::IsBucket, &HostFile::path);
+    if (!request.ray_address.empty() && !is_only_here)
       return ReduceOnCluster(analysis, request, capture.found(), reduction, progress_);
     const ReadOptions options{analysis.reads(request), request.use_cache, &filler_};
     return capture.Read(options, progress_, [&](const Hosts& hosts) {

@@ -22,9 +22,11 @@ std::vector<std::optional<ClockOffset>> Corrections(const Hosts& hosts) {
   std::vector<std::optional<ClockOffset>> offsets = graph::MatchCollectives(arrivals).clocks;
   // A correction is used only if some offset is over twice its uncertainty. Otherwise the wall
   // clocks are as good.
+  constexpr double kRoundingMs = 1e-5;
   for (size_t i = 0; i < hosts.size(); ++i) {
     const auto& offset = offsets[i];
-    if (offset && (!hosts[i]->origin_unix_ns || std::abs(offset->ms) > 2 * offset->uncertainty_ms))
+    if (offset && (!hosts[i]->origin_unix_ns ||
+                   std::abs(offset->ms) > 2 * offset->uncertainty_ms + kRoundingMs))
       return offsets;
   }
   return {hosts.size(), std::nullopt};

@@ -112,6 +112,6 @@ def test_a_list_option_may_be_repeated(sweep):
     assert len(repeated) == 3
 
 
-def test_python_uses_its_cluster_only_for_analyses(sweep):
+def test_a_query_on_runs_needs_no_cluster(sweep):
     with_cluster = stepscope.open(sweep, ray=f"127.0.0.1:{free_port()}")
     assert list(with_cluster.sql("SELECT count(*) AS n FROM runs")) == [{"n": 2}]

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+import stepscope
 from support.kineto import torch_job
 from support.program import ask, column, refusal
 from support.viewer import serve
@@ -49,6 +50,7 @@ def test_a_windows_path_keeps_its_data_when_others_arrive(tmp_path):
     window(tmp_path, "node_1", 60, 10)
     assert first_steps(ask("steps", listed["path"]).document) == [0]
     assert first_steps(ask("steps", tmp_path).document) == [10]
+    assert column(stepscope.open(listed["path"]).steps().steps, "step") == [0, 1, 2]
     assert "holds no recording 1234567890" in refusal("steps", tmp_path / "@1234567890")
 
 

@@ -57,7 +57,7 @@ def cluster(tmp_path_factory):
 
 
 def run_pods(cluster, pods, folder):
-    """Runs each pod's job with folders in place of its volumes, and returns its namespace's root."""
+    """Runs each pod's job with folders in place of its volumes, and returns the runs' root."""
     shutil.copytree(ROOT / "python" / "stepscope", folder / "stepscope-sdk" / "stepscope")
     (folder / "of_image.py").touch()
 

@@ -30,7 +30,8 @@ def test_the_types_and_arguments_of_its_readme(jobs):
             rl_orchestrator=mlrun_types.RlOrchestrator.TUNIX, workload_details={"kind": "JobSet"},
             metrics_exporter_config={"mode": ["otel"]},
         )
-        assert isinstance(run, mlrun_types.MLRun) and metric_types.MetricType is mldiag.metric_types.MetricType
+        assert isinstance(run, mlrun_types.MLRun)
+        assert metric_types.MetricType is mldiag.metric_types.MetricType
         mldiag.metrics.record(metric_types.MetricType.LOSS, 0.125, step=1)
         """
     )

@@ -61,7 +61,8 @@ HUGGINGFACE = """
         eval_strategy="steps", eval_steps=7, save_steps=10, logging_steps=2, report_to=[],
         use_cpu=True, disable_tqdm=True, hub_token="hf_" + "a1B2" * 9,
     )
-    trainer = hf.Trainer(hf.GPT2LMHeadModel(config), settings, None, Rows(150), Rows(16), callbacks=[Dies(), *ours])
+    model = hf.GPT2LMHeadModel(config)
+    trainer = hf.Trainer(model, settings, None, Rows(150), Rows(16), callbacks=[Dies(), *ours])
     trainer.remove_callback(hf.PrinterCallback)
     trainer.train(resume_from_checkpoint=os.path.exists("out/checkpoint-10"))
     print(json.dumps(trainer.state.log_history))
@@ -74,9 +75,11 @@ LIGHTNING = """
         def __init__(self, width=128):
             super().__init__()
             self.save_hyperparameters()
-            self.layers = torch.nn.Sequential(torch.nn.Embedding(50, width), torch.nn.Linear(width, 2000))
+            layers = torch.nn.Embedding(50, width), torch.nn.Linear(width, 2000)
+            self.layers = torch.nn.Sequential(*layers)
         def loss(self, batch):
-            return torch.nn.functional.cross_entropy(self.layers(batch["input_ids"]).flatten(0, 1), batch["labels"].flatten())
+            logits = self.layers(batch["input_ids"]).flatten(0, 1)
+            return torch.nn.functional.cross_entropy(logits, batch["labels"].flatten())
         def training_step(self, batch):
             self.global_step == 14 and die_once()
             self.log("train_loss", loss := self.loss(batch))
@@ -93,7 +96,8 @@ LIGHTNING = """
         accelerator="cpu", enable_progress_bar=False, enable_model_summary=False,
     )
     loaders = torch.utils.data.DataLoader(Rows(30), 2), torch.utils.data.DataLoader(Rows(16), 8)
-    trainer.fit(Model(), *loaders, ckpt_path="out/step=10.ckpt" if os.path.exists("killed") else None)
+    checkpoint = "out/step=10.ckpt" if os.path.exists("killed") else None
+    trainer.fit(Model(), *loaders, ckpt_path=checkpoint)
     print(json.dumps(history))
 """
 CALLBACK = """

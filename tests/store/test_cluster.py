@@ -9,6 +9,7 @@ import time
 import pytest
 
 import synthetic
+from support import buckets
 from support.gpu_jobs import job
 from support.kineto import torch_job
 from support.program import PROGRAM, SAMPLES, ask, needs_samples, plain_analyses, refusal, run
@@ -16,13 +17,14 @@ from support.ray_cluster import SETTINGS, is_running, kill_with_children, ray_cl
 
 # Stands in for Ray, so that every analysis's summary can cross the wire without its start-up time.
 DIRECT = f"""
-import subprocess, sys
+import os, subprocess, sys
 from stepscope import companion
 from stepscope.jobs import cluster
 cluster.connect = lambda *_: b""
 cluster._submit = lambda task: task
 cluster.take = lambda arguments, _: subprocess.check_output(
-    [{str(PROGRAM)!r}, "cluster-task"], input=cluster._pending.pop(arguments[0]))
+    [{str(PROGRAM)!r}, "cluster-task"], input=cluster._pending.pop(arguments[0]),
+    env=os.environ | {{"XDG_CACHE_HOME": os.environ.get("WORKER_CACHE", "")}})
 companion.main()
 """
 
@@ -102,3 +104,35 @@ def test_workers_read_the_members_of_a_tar(direct, mixed, tmp_path):
     printed = subprocess.check_output([direct, "steps", tar, "--json", "--ray", "auto"])
     assert json.loads(printed) == ask("steps", tar).document
     assert json.loads(printed)["tables"] == ask("steps", mixed).tables
+
+
+def test_sql_has_its_analyses_made_by_the_cluster(direct, mixed):
+    query = "SELECT (SELECT count(*) FROM events) AS events, count(*) AS steps FROM steps"
+    printed = subprocess.check_output([direct, "sql", mixed, query, "--json", "--ray", "auto"])
+    assert json.loads(printed) == ask("sql", mixed, query).document
+    assert "no Ray head" in refusal("sql", mixed, query, "--no-cache", "--ray", "127.0.0.1:0")
+
+
+@pytest.mark.slow
+def test_workers_download_their_own_hosts(direct, tmp_path, monkeypatch):
+    for rank in range(3):
+        torch_job(rank=rank).write(tmp_path / "job", f"rank{rank}.pt.trace")
+    (tmp_path / "server").mkdir()
+    server = buckets.Server("s3", tmp_path / "server")
+    try:
+        caches = {"XDG_CACHE_HOME": tmp_path / "here", "WORKER_CACHE": tmp_path / "there"}
+        for name, value in (buckets.client_variables(server.port) | caches).items():
+            monkeypatch.setenv(name, str(value))
+        path = f"s3://{buckets.BUCKET}/logs"
+        assert run("upload", tmp_path / "job", path).returncode == 0
+
+        def tables(*command):
+            printed = subprocess.check_output([direct, *command, "--json", "--ray", "auto"])
+            return json.loads(printed)["tables"]
+
+        assert tables("what-if", path) == ask("what-if", tmp_path / "job").tables
+        assert [len(list(each.rglob("*.trace.json"))) for each in caches.values()] == [0, 3]
+        query = "SELECT count(DISTINCT host) AS hosts FROM events"
+        assert tables("sql", path, query)["result"] == [{"hosts": 3}]
+    finally:
+        server.stop()

@@ -63,16 +63,21 @@ def cluster_in(folder):
     }
     (folder / "config").write_text(json.dumps(config))
     commands = [
-        f"etcd --data-dir={folder}/etcd --listen-client-urls=http://{etcd} --advertise-client-urls=http://{etcd} "
+        f"etcd --data-dir={folder}/etcd --listen-client-urls=http://{etcd} "
+        f"--advertise-client-urls=http://{etcd} "
         f"--listen-peer-urls=http://{peers} --initial-advertise-peer-urls=http://{peers} "
         f"--initial-cluster=default=http://{peers}",
-        f"kube-apiserver --etcd-servers=http://{etcd} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 "
-        f"--secure-port={api.partition(':')[2]} --endpoint-reconciler-type=none --cert-dir={folder} "
-        f"--token-auth-file={tokens} --service-account-key-file={key} --service-account-signing-key-file={key} "
+        f"kube-apiserver --etcd-servers=http://{etcd} --bind-address=127.0.0.1 "
+        "--advertise-address=127.0.0.1 "
+        f"--secure-port={api.partition(':')[2]} --endpoint-reconciler-type=none "
+        f"--cert-dir={folder} "
+        f"--token-auth-file={tokens} --service-account-key-file={key} "
+        f"--service-account-signing-key-file={key} "
         "--service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=10.0.0.0/24 "
-        "--feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true",
-        f"kube-controller-manager --kubeconfig={folder}/config --secure-port=0 --leader-elect=false "
-        "--controllers=job,serviceaccount,deployment,replicaset",
+        "--feature-gates=MutatingAdmissionPolicy=true "
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+        f"kube-controller-manager --kubeconfig={folder}/config --secure-port=0 "
+        "--leader-elect=false --controllers=job,serviceaccount,deployment,replicaset",
     ]
     cluster = Cluster(folder)
     with contextlib.ExitStack() as stack:

@@ -221,7 +221,7 @@ def test_an_op_leads_to_its_source(tab, tmp_path):
 def test_findings_are_readable_on_a_narrow_screen(tab, width):
     tab.set_viewport_size({"width": width, "height": 800})
     with serve("--demo") as server:
-        tab.goto(f"{server.link}#/overview?path=demo")
+        tab.goto(server.link)
         expect(tab.locator(".finding")).to_have_count(2)
         for part in tab.locator(".finding :is(h3 > *, p, .button)").all():
             box = part.bounding_box()

@@ -107,7 +107,7 @@ def test_no_run_of_a_comparison_hides_the_others(tab, sweep):
     ticks = re.findall(
         r"[\d.e+]+(?=[,.] ?)", axes(loss).get_attribute("aria-label").split("Value:")[1]
     )
-    assert 2 <= min(map(float, ticks)) and max(map(float, ticks)) <= 8
+    assert min(map(float, ticks)) >= 2 and max(map(float, ticks)) <= 8
     expect(loss.locator(".metric-beyond")).to_have_count(1)
     assert loss.locator(".metric-nonfinite").bounding_box()["height"] < 20
     legend = tab.get_by_role("group", name="Runs shown").get_by_role("button")

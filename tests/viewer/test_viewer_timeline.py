@@ -298,7 +298,8 @@ def test_sql_has_the_clock_that_the_timeline_shows(tmp_path):
         trace.write(tmp_path, f"rank{rank}")
     with serve(tmp_path) as server:
         shown = server.json("timeline/search", text="task of 1")["place"]["start_ps"]
-    query = f"SELECT name, start_ps, shared_start_ms, shared_end_ps FROM events WHERE shared_start_ps = {shown}"
+    columns = "name, start_ps, shared_start_ms, shared_end_ps"
+    query = f"SELECT {columns} FROM events WHERE shared_start_ps = {shown}"
     assert [tuple(row.values()) for row in ask("sql", tmp_path, query).result] == [
         ("task of 1", 0, 5, 5050 * US)
     ]

@@ -68,6 +68,12 @@ class Capture(Analyses):
         return _answer(command, options, paths)
 
 
+def _may_exist(path: Path) -> bool:
+    """A path can also lead into an archive, or name one recording of a folder."""
+    is_recording = path.name.startswith("@") and path.parent.is_dir()
+    return path.exists() or is_recording or any(each.is_file() for each in path.parents)
+
+
 def open(*paths: Location, cache: bool = True, ray: str | None = None) -> Capture:
     """A file, a capture's folder, a log directory or a run; several are one capture's hosts.
 
@@ -77,6 +83,6 @@ def open(*paths: Location, cache: bool = True, ray: str | None = None) -> Captur
     if not paths:
         raise UsageError("a path is required")
     for path in paths:
-        if "://" not in os.fspath(path) and not Path(path).exists():
+        if "://" not in os.fspath(path) and not _may_exist(Path(path)):
             raise Error(f"{path}: no such file or folder; check the path")
     return Capture(paths, cache, ray)

@@ -33,7 +33,7 @@ class Tracked:
             warn_once(f"the job is not tracked: {describe(error)}")
 
     def next_step(self) -> None:
-        """Only the end of a step can be seen. So the first is a part of start-up, and is not counted."""
+        """Only the end of a step can be seen, so the first one counts as start-up."""
         if (loop := self._loop) and self.marks_steps:
             loop.end()
             loop.begin()

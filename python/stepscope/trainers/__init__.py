@@ -33,7 +33,7 @@ class Loop:
 
     def phase(self, name: str) -> Range:
         """A part of a step, which a capture shows as the scope of its ops."""
-        return Range(self.run._recorder and self.run._recorder.pauses, name)
+        return Range(self.run._pauses, name)
 
     def set_training(self, is_training: bool) -> None:
         """After training, a long time without a step is no stall."""

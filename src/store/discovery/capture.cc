@@ -25,6 +25,8 @@ namespace fs = std::filesystem;
 struct Found {
   std::vector<fs::path> files;
   std::map<fs::path, std::shared_ptr<const UnpackedFolder>> members;  // Those in a tar or a zip.
+  bool in_place = false;
+  std::map<fs::path, storage::Entry> objects;  // Those that were left in a bucket.
 };
 
 std::vector<HostFile> NameHosts(const Found& found) {
@@ -42,6 +44,8 @@ std::vector<HostFile> NameHosts(const Found& found) {
     std::error_code error;
     const uintmax_t size = fs::file_size(file.Location(), error);
     file.size = error ? 0 : size;
+    if (const auto object = found.objects.find(path); object != found.objects.end())
+      file.size = object->second.size;
   }
   std::ranges::sort(files, NaturalLess, &HostFile::host);
   return files;
@@ -83,7 +87,6 @@ CaptureFolder OpenRecording(const std::string& path, Caveats& caveats) {
   for (CaptureFolder& folder : FindCaptureFolders(parent)) {
     if (timestamp ? !KeepWindow(folder.files, *timestamp) : folder.path != path) continue;
     KeepWorkers(folder.files, caveats);
-    Download(folder);
     folder.path = path;
     return std::move(folder);
   }
@@ -91,7 +94,7 @@ CaptureFolder OpenRecording(const std::string& path, Caveats& caveats) {
       fmt::format("{}: holds no recording {}; its files may have been deleted", parent, label));
 }
 
-// Chooses the capture at a path, and downloads its files if they are in a bucket.
+// Chooses the capture at a path.
 CaptureFolder OpenPath(const std::string& path, Caveats& caveats) {
   if (!SplitRecording(path).label.empty()) return OpenRecording(path, caveats);
   std::error_code error;
@@ -108,7 +111,6 @@ CaptureFolder OpenPath(const std::string& path, Caveats& caveats) {
                             folder.path.string(), folder.files[0].filename().string()),
                 others);
   }
-  Download(folder);
   folder.files.insert(folder.files.end(), failures.begin(), failures.end());
   return folder;
 }
@@ -140,7 +142,11 @@ std::string AddPacked(const std::string& archive, const std::string& below, Foun
 std::string AddPath(const std::string& path, Found& found, Caveats& caveats) {
   if (const std::optional<std::string> archive = PackedFolderOn(path))
     return *archive + AddPacked(*archive, path.substr(archive->size()), found, caveats);
-  const CaptureFolder folder = OpenPath(path, caveats);
+  CaptureFolder folder = OpenPath(path, caveats);
+  const auto is_plain = [](const auto& object) { return ParseFileName(object.first).own_suffix; };
+  if (found.in_place && std::ranges::all_of(folder.objects, is_plain))
+    found.objects.merge(folder.objects);
+  Download(folder);
   for (const fs::path& file : folder.files) {
     // The search of a disk has already marked packed folders, but that of a bucket may not have.
     const bool may_be_packed = folder.packed || storage::IsBucket(path);
@@ -151,6 +157,25 @@ std::string AddPath(const std::string& path, Found& found, Caveats& caveats) {
     }
   }
   return folder.path;
+}
+
+Capture Find(const std::vector<std::string>& paths, bool in_place) {
+  Capture capture;
+  Found found{.in_place = in_place};
+  for (const std::string& path : paths) {
+    const std::string name = AddPath(path, found, capture.caveats);
+    if (capture.name.empty()) capture.name = name;
+  }
+  if (paths.size() > 1) capture.name += fmt::format(" and {} more", paths.size() - 1);
+  std::set<fs::path> seen;
+  std::erase_if(found.files, [&](const fs::path& file) {
+    std::error_code error;
+    const fs::path folder = fs::weakly_canonical(fs::absolute(file).parent_path(), error);
+    return !seen.insert(folder / file.filename()).second;
+  });
+  DropDuplicates(found.files);
+  capture.files = SplitArchives(JoinStages(NameHosts(found)));
+  return capture;
 }
 
 }  // namespace
@@ -166,6 +191,18 @@ std::vector<std::string> HostFile::StageLocations() const {
 }
 
 HostFile HostAddress::Open() const {
+  if (storage::IsBucket(path)) {
+    // The stages' copies come to lie beside the first file's.
+    std::vector<std::string> wanted{path};
+    for (const std::string& name : stages) wanted.push_back(storage::Parent(path) + '/' + name);
+    CaptureFolder folder;
+    for (const storage::Entries& listed : storage::List(wanted, storage::Depth::kChildren)) {
+      if (listed.size() != 1) throw Error(path + ": was deleted while it was being read");
+      folder.objects[folder.files.emplace_back(listed[0].path)] = listed[0];
+    }
+    Download(folder);
+    return {.host = host, .path = folder.files[0], .size = size, .stages = stages};
+  }
   return {host,  path,    size,   nullptr,
           part,  nullptr, member, member.empty() ? nullptr : Unpack(path),
           false, stages};
@@ -218,23 +255,7 @@ std::vector<std::string> ListRecordings(const std::string& root) {
   return paths;
 }
 
-Capture FindCapture(const std::vector<std::string>& paths) {
-  Capture capture;
-  Found found;
-  for (const std::string& path : paths) {
-    const std::string name = AddPath(path, found, capture.caveats);
-    if (capture.name.empty()) capture.name = name;
-  }
-  if (paths.size() > 1) capture.name += fmt::format(" and {} more", paths.size() - 1);
-  std::set<fs::path> seen;
-  std::erase_if(found.files, [&](const fs::path& file) {
-    std::error_code error;
-    const fs::path folder = fs::weakly_canonical(fs::absolute(file).parent_path(), error);
-    return !seen.insert(folder / file.filename()).second;
-  });
-  DropDuplicates(found.files);
-  capture.files = SplitArchives(JoinStages(NameHosts(found)));
-  return capture;
-}
+Capture FindCapture(const std::vector<std::string>& paths) { return Find(paths, false); }
+Capture FindCaptureInPlace(const std::vector<std::string>& paths) { return Find(paths, true); }
 
 }  // namespace stepscope

@@ -43,7 +43,7 @@ struct HostAddress {
   static HostAddress Of(const HostFile& file) {
     return {file.host, file.path, file.size, file.part, file.member, file.stages};
   }
-  // Unpacks its archive, if it is in one. Throws Error.
+  // Downloads it if it is in a bucket, and unpacks its archive if it is in one. Throws Error.
   HostFile Open() const;
 };
 
@@ -61,6 +61,10 @@ struct Capture {
 // which the newest complete one is taken. Together they are the hosts of one capture. A tar or a
 // zip is the folder that it holds. What is in a bucket is copied to the cache. Throws Error.
 Capture FindCapture(const std::vector<std::string>& paths);
+
+// The same for a cluster, whose workers each download their own hosts. Plain profiles in a bucket
+// stay there, and their paths are the bucket's. An archive is still copied, to see what it holds.
+Capture FindCaptureInPlace(const std::vector<std::string>& paths);
 
 // Every capture under a folder, newest first, as paths for FindCapture. Those that are still being
 // written or uploaded are left out, with a caveat. Nothing large is downloaded. Throws Error.

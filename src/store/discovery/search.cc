@@ -238,11 +238,16 @@ std::vector<fs::path> FailuresOfRun(const std::string& given) {
 void Download(CaptureFolder& folder) {
   if (folder.objects.empty()) return;
   storage::Entries wanted;
-  for (const fs::path& file : folder.files) wanted.push_back(folder.objects.at(file));
+  std::vector<fs::path*> places;
+  for (fs::path& file : folder.files) {
+    if (!folder.objects.contains(file)) continue;
+    wanted.push_back(folder.objects.at(file));
+    places.push_back(&file);
+  }
   const std::vector<std::string> copies = storage::LocalCopies(wanted);
   for (size_t i = 0; i < copies.size(); ++i) {
     if (copies[i].empty()) throw Error(wanted[i].path + ": was deleted while it was being read");
-    folder.files[i] = copies[i];
+    *places[i] = copies[i];
   }
   folder.objects.clear();
 }

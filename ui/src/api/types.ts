@@ -57,4 +57,6 @@ export interface CaptureEntry {
 export interface CaptureList {
   roots: string[];
   captures: CaptureEntry[];
+  /** The capture to open if the address names none. */
+  opening?: string | null;
 }

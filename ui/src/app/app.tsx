@@ -70,8 +70,7 @@ function useDefaultPage(page: Page | undefined, list: CaptureList | undefined): 
   useEffect(() => {
     if (runs.loading) return;
     if (name && (!page || params.path)) return;
-    const only = list?.captures.length === 1 ? list.captures[0]?.path : undefined;
-    const path = params.path ?? snapshot?.path ?? only;
+    const path = params.path ?? snapshot?.path ?? list?.opening;
     if (path) go(name ? linkHere({ path }) : linkTo("overview", { path }), { replace: true });
     else if (runs.data?.tables.runs?.length) go(linkTo("runs"), { replace: true });
     else if (list && (!page || page.needsCapture)) go(linkTo("captures"), { replace: true });

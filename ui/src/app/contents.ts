@@ -18,11 +18,6 @@ const LAST_QUESTION = "What else is in it?";
 
 /** Almost every capture has these, so they are listed before the server has said what it has. */
 const USUAL = ["overview", "what-if", "timeline", "ops", "sql"];
-/** These are no analyses, and have something to show if the named one has. */
-const GOES_BY = new Map([
-  ["timeline", "events"],
-  ["source", "ops"],
-]);
 
 export interface Section {
   question: string;
@@ -38,7 +33,7 @@ export function useSections(pages: readonly Page[], current: Page | undefined, p
     !needsCapture ||
     name === current?.name ||
     !!error ||
-    (empty ? !empty.includes(GOES_BY.get(name) ?? name) : USUAL.includes(name));
+    (empty ? !empty.includes(name === "timeline" ? "events" : name) : USUAL.includes(name));
   const listed = pages.filter((page) => !page.parent && isListed(page));
   const named = QUESTIONS.map(([question, names]): Section => ({
     question,

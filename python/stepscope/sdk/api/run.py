@@ -16,7 +16,7 @@ from stepscope.sdk.job.status import is_evaluation
 from stepscope.sdk.metrics import values
 from stepscope.sdk.metrics.log import DISTURBED, INITIAL, LONGEST_QUEUE
 from stepscope.sdk.metrics.step_times import Timing
-from stepscope.sdk.pauses.record import Batch, Pause, timed_batches
+from stepscope.sdk.pauses.record import Batch, Pause, Pauses, timed_batches
 from stepscope.sdk.profilers.session import Marker, Tracing
 from stepscope.sdk.shutdown.hooks import outcome_of
 
@@ -192,13 +192,17 @@ class Run:
         except Exception as error:
             recorder.problems.note("metric-unreadable", f"metrics are left out: {describe(error)}")
 
+    @property
+    def _pauses(self) -> Pauses | None:
+        return self._recorder.pauses if self._recorder else None
+
     def pause(self, cause: str, name: str = "") -> Pause:
-        """A context manager around work that is not a step, such as "checkpoint" or "evaluation"."""
-        return Pause(self._recorder and self._recorder.pauses, str(cause), str(name))
+        """A context manager around work that is no step, such as "checkpoint" or "evaluation"."""
+        return Pause(self._pauses, str(cause), str(name))
 
     def batches(self, loader: Iterable[Batch]) -> Iterator[Batch]:
         """Yields the loader's batches, and records the wait for each."""
-        return timed_batches(self._recorder and self._recorder.pauses, loader)
+        return timed_batches(self._pauses, loader)
 
     @overload
     def profile(self, name: Function, /) -> Function: ...

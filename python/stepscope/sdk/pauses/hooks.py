@@ -50,7 +50,7 @@ class PauseHooks:
         self._wrappers: dict[Any, Any] = {}
         self._hears_jax = False
         self._installing = threading.Lock()
-        self._collection_start = self._compilation_start = 0.0
+        self._collection_start = self._compilation_start = self._compilation_end = 0.0
         self._collection_range: Marker | None = None
 
     def add(self, pauses: Pauses) -> None:
@@ -86,9 +86,9 @@ class PauseHooks:
 
     def _wrap(self, module: str, path: str, cause: str, name: str) -> None:
         *owners, attribute = path.split(".")
-        owner = functools.reduce(
-            lambda o, part: getattr(o, part, None), owners, sys.modules[module]
-        )
+        owner: object = sys.modules[module]
+        for part in owners:
+            owner = getattr(owner, part, None)
         original: Callable[..., Any] | None = getattr(owner, attribute, None)
         if original is None:  # Another version of the library. Stack samples still find the pause.
             return
@@ -112,7 +112,10 @@ class PauseHooks:
             pauses.open.add(GARBAGE_COLLECTION)
             self._collection_start = perf_counter()
         elif self._collection_start:
-            pauses.add(GARBAGE_COLLECTION, "", self._collection_start, perf_counter())
+            # torch.compile collects its own garbage as soon as it has reported its end.
+            is_own = self._collection_start - self._compilation_end < 0.002
+            cause, name = (COMPILATION, "torch.compile") if is_own else (GARBAGE_COLLECTION, "")
+            pauses.add(cause, name, self._collection_start, perf_counter())
             marker, self._collection_range, self._collection_start = self._collection_range, None, 0
             pauses.end_range(marker)
             pauses.open.discard(GARBAGE_COLLECTION)
@@ -130,7 +133,8 @@ class PauseHooks:
     def _on_torch_compiled(self, *_details: object) -> None:
         start, self._compilation_start = self._compilation_start, 0
         if start and (pauses := self._current):
-            pauses.add(COMPILATION, "torch.compile", start, perf_counter())
+            self._compilation_end = perf_counter()
+            pauses.add(COMPILATION, "torch.compile", start, self._compilation_end)
 
 
 PAUSE_HOOKS = PauseHooks()

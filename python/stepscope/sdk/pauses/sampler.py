@@ -66,7 +66,7 @@ def _iterates(frames: list[FrameType], in_gap: bool) -> bool:
 
 
 def _stack_of(frame: FrameType, loop: frozenset[CodeType], in_gap: bool) -> Stack:
-    """Keeps the loop's frame, the job's own below it, and the first few of the library it called."""
+    """Keeps the loop's frame, the job's own below it, and the first few of a library's."""
     frames = [frame]
     while frames[-1].f_code not in loop and (outer := frames[-1].f_back):
         frames.append(outer)

@@ -19,8 +19,8 @@ from stepscope.sdk.runs.restart import RunSpec, UndecidedError
 
 _TICK, _SLOWEST_TICK, _RETRY_SECONDS = 0.25, 1.0, 2
 _LARGEST_SMALL_JOB = 16
-# For this long, the first process stores its steps at every tick. In so short an attempt, the second
-# that a kill can lose would show in its goodput.
+# For this long, the first process stores its steps at every tick. In so short an attempt, the
+# second that a kill can lose would show in its goodput.
 _PROMPT_SECONDS = 300
 
 
