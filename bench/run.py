@@ -14,6 +14,7 @@ from accuracy_edited import accuracy_edited
 from growth import growth
 from measure import WORK
 from predictions import predictions
+from ranks import many_ranks
 from replay import replay
 
 BENCHMARKS: dict[str, Callable[[], bool]] = {
@@ -26,6 +27,7 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "huge": scale.huge_file,
     "nsight": scale.large_nsight,
     "hosts": scale.many_hosts,
+    "ranks": many_ranks,
     "growth": growth,
     "accuracy": lambda: all([accuracy(), accuracy_edited()]),
     "replay": replay,

@@ -82,3 +82,9 @@ def test_ranks_with_unlike_names_stay_one_capture(tmp_path):
     for rank, name in enumerate(("alder", "birch")):
         torch_job(rank=rank).write(tmp_path, name)
     assert ask("report", tmp_path).summary[0]["hosts"] == 2
+
+
+def test_the_pods_of_a_job_that_is_named_like_a_comparison_stay_one_capture(tmp_path):
+    for steps, pod in enumerate(("llama-baseline-0-xkwp", "llama-baseline-1-qzmd"), 3):
+        gpu_job(steps).write(tmp_path, pod)
+    assert ask("report", tmp_path).summary[0]["hosts"] == 2

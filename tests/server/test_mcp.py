@@ -61,7 +61,8 @@ def test_the_tools_are_the_read_only_commands_and_answer_as_the_terminal_does(de
         assert report["tables"]["findings"] == known(ask("report", demo / "before").findings)
         both = await call("what-if", path="before", fix=["straggler", "exposed-communication"])
         fixes = ("--fix", "straggler", "--fix", "exposed-communication")
-        assert both["tables"]["summary"] == known(ask("what-if", demo / "before", *fixes).summary)
+        expected = ask("what-if", demo / "before", *fixes).prediction
+        assert both["tables"]["prediction"] == known(expected)
         diff = await call("diff", before="before", after="after", table="summary")
         assert diff["tables"] == {
             "summary": known(ask("diff", demo / "before", demo / "after").summary)

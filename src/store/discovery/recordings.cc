@@ -93,10 +93,13 @@ std::optional<int64_t> PyTorchRank(const fs::path& file) {
   return digits == std::string_view::npos ? -1 : std::strtoll(&head[digits], nullptr, 10);
 }
 
-bool NamesAComparison(const std::string& label) {
-  return std::ranges::any_of(WordsOf(label), [](const std::string& word) {
-    return IsAnyOf(word, {"before", "after", "baseline", "fixed", "optimized", "optimised"});
-  });
+// The word by which a name is one side of a comparison, or nothing.
+std::string SideOf(std::string_view name) {
+  for (const std::string& word : WordsOf(name)) {
+    if (IsAnyOf(word, {"before", "after", "baseline", "fixed", "optimized", "optimised"}))
+      return word;
+  }
+  return {};
 }
 
 }  // namespace
@@ -147,15 +150,21 @@ size_t KeepNewestWindow(Files& files) {
 std::map<std::string, Files> SeparateRecordings(const Files& files) {
   // The hosts of one job are usually named alike, but for their numbers.
   std::map<std::string, Files> groups;
+  std::map<std::string, Files> sides;
   for (const fs::path& file : files) {
     std::string label = ParseFileName(file).stem;
     if (TimestampOf(file) || ReadEngineFileName(label).is_worker) return {};
     std::erase_if(label, IsDigit);
-    groups[label.substr(0, label.find_last_not_of("-_. ") + 1)].push_back(file);
+    label.resize(label.find_last_not_of("-_. ") + 1);
+    groups[label].push_back(file);
+    sides[SideOf(label)].push_back(file);
   }
   if (groups.size() < 2 || groups.contains("") || std::ranges::any_of(files, IsDump)) return {};
-  if (std::ranges::any_of(groups, [](auto& group) { return NamesAComparison(group.first); }))
-    return groups;
+  // A job that is itself named "baseline" has that word in all its hosts' names.
+  if (sides.size() > 1) {
+    if (sides.contains("")) sides["other"] = sides.extract("").mapped();
+    return sides;
+  }
   std::set<int64_t> ranks;
   for (const fs::path& file : files) {
     const std::optional<int64_t> rank = PyTorchRank(file);
