@@ -211,13 +211,14 @@ def test_samples_are_thinned_to_span_the_run(jobs):
     (seen,) = jobs.run(
         JAX_MODEL,
         """
+        from glob import glob  # Unlike Path.glob, it lets a folder vanish while it is listed.
         run = stepscope.init("a", sampling=stepscope.Sampling(budget=0.9, keep=3))
         seen = set()
         while len(seen) < 6:
             with run.step():
                 state, loss = train_step(state)
                 time.sleep(0.005)
-            seen |= {f.parent.name for f in Path("runs").glob("a/plugins/profile/*/*.pb")}
+            seen |= {Path(f).parent.name for f in glob("runs/a/plugins/profile/*/*.pb")}
         say(sorted(int(name.removeprefix("sample_")) for name in seen))
         """,
     )
