@@ -134,7 +134,10 @@ class StackSampler:
         spent, self._cpu_seconds = self._cpu_seconds, thread_time()
         # A tick that had to wait for Python's lock has stopped the job. Others cost it little.
         has_waited = self._last_tick - self._due > sys.getswitchinterval() / 2
-        self._cost += ((self._cpu_seconds - spent) * has_waited - self._cost) / 16
+        if has_waited:
+            self._cost += (self._cpu_seconds - spent - self._cost) / 16
+        else:
+            self._cost /= 2  # A compilation holds the lock too, and must not leave samples sparse.
         wanted = min(max(_SHORTEST_INTERVAL, (self._usual_length or 0) / 8), _LONGEST_INTERVAL)
         affordable = min(self._cost / _BUDGET, 2.5 * _LONGEST_INTERVAL)
         interval = max(wanted, affordable) * self._random.uniform(0.7, 1.3)
