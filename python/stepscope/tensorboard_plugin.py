@@ -31,9 +31,9 @@ _MODULE = b"""export function render() {
   document.body.append(frame);
 }
 """
-# The first four let the server refuse what other sites' pages send.
-_SENT_ON = ("Host", "Origin", "Sec-Fetch-Site", "Sec-Fetch-Mode")
-_SENT_ON_TOO = ("Accept-Encoding", "Prefer", "X-HTTP-Method-Override")
+# These let the server refuse what other sites' pages send.
+_SENDER_HEADERS = ("Host", "Origin", "Sec-Fetch-Site", "Sec-Fetch-Mode")
+_SENT_ON = (*_SENDER_HEADERS, "Accept-Encoding", "Prefer", "X-HTTP-Method-Override")
 # The server's cookie holds its token.
 _NOT_SENT_BACK = ("set-cookie", "connection", "keep-alive")
 _MOST_BODY_BYTES = 64 << 10
@@ -112,7 +112,7 @@ class StepscopePlugin(base_plugin.TBPlugin):  # type: ignore[misc]
     def _pass_on(self, environ: Environ, start: StartResponse) -> list[bytes]:
         path = quote(environ["PATH_INFO"].partition("/viewer")[2])
         headers = {"X-Stepscope-Token": self._server.token}
-        for name in _SENT_ON + _SENT_ON_TOO:
+        for name in _SENT_ON:
             if value := environ.get("HTTP_" + name.upper().replace("-", "_")):
                 headers[name] = value
         # One byte too many is enough for the server to refuse it.

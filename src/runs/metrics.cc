@@ -1,6 +1,5 @@
 #include "runs/metrics.h"
 
-#include <fmt/core.h>
 #include <fnmatch.h>
 #include <simdjson.h>
 
@@ -10,10 +9,7 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "base/error.h"
-#include "base/parallel.h"
 #include "base/text.h"
-#include "io/input.h"
 #include "io/storage.h"
 #include "runs/restarts.h"
 #include "runs/segments.h"
@@ -153,28 +149,18 @@ std::vector<Series> ReadMetrics(const std::string& run, const MetricFilter& filt
                                 Caveats& caveats) {
   std::vector<Segment> segments = FindSegments(run, filter.process);
   if (filter.near_time) KeepNear(segments, *filter.near_time);
-  storage::Entries files;
   std::vector<SegmentReader> readers;
-  for (const Segment& segment : segments) {
-    files.push_back(segment.file);
-    readers.emplace_back(segment, filter);
-  }
-  const std::vector<std::string> copies = storage::LocalCopies(files);
-  std::vector<std::string> failures(files.size());
-  ParallelFor(files.size(), [&](size_t i) {
-    try {
-      readers[i].Read(Input::Open(copies[i])->bytes());
-    } catch (const Error& error) {
-      failures[i] = fmt::format("{}: {}. Its metrics are left out.", files[i].path, error.what());
-    }
-  });
+  readers.reserve(segments.size());
+  for (const Segment& segment : segments) readers.emplace_back(segment, filter);
+  const std::vector<std::string> failures =
+      ReadSegments(segments, [&](size_t i, std::string_view bytes) { readers[i].Read(bytes); });
 
   SeriesMap merged;
   std::map<int64_t, Restarts> restarts;
   for (size_t i = 0; i < readers.size(); ++i) {
     if (!failures[i].empty()) caveats.Add("metrics-damaged", failures[i]);
     caveats.Add("metrics-damaged",
-                files[i].path + ": has lines that are not metrics. They are left out.",
+                segments[i].file.path + ": has lines that are not metrics. They are left out.",
                 readers[i].damaged_lines);
     for (SegmentReader::Metric& metric : readers[i].metrics) {
       Series& part = metric.series;

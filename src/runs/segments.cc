@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "base/text.h"
 #include "io/input.h"
 #include "runs/json.h"
@@ -51,6 +52,22 @@ std::vector<Segment> FindSegments(const std::string& run, std::optional<int64_t>
     segments[i].attempt = before.attempt + (restarts ? 1 : 0);
   }
   return segments;
+}
+
+std::vector<std::string> ReadSegments(const std::vector<Segment>& segments,
+                                      const std::function<void(size_t, std::string_view)>& read) {
+  storage::Entries files;
+  for (const Segment& segment : segments) files.push_back(segment.file);
+  const std::vector<std::string> copies = storage::LocalCopies(files);
+  std::vector<std::string> failures(files.size());
+  ParallelFor(files.size(), [&](size_t i) {
+    try {
+      read(i, Input::Open(copies[i])->bytes());
+    } catch (const Error& error) {
+      failures[i] = fmt::format("{}: {}. Its metrics are left out.", files[i].path, error.what());
+    }
+  });
+  return failures;
 }
 
 }  // namespace stepscope::runs

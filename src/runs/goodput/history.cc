@@ -6,10 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/error.h"
-#include "base/parallel.h"
 #include "base/text.h"
-#include "io/input.h"
 #include "runs/goodput/stacks.h"
 #include "runs/series.h"
 
@@ -159,21 +156,11 @@ std::string_view NameOf(TimeClass time_class) {
 }
 
 History ReadHistory(const std::vector<Segment>& segments, bool with_steps, Caveats& caveats) {
-  storage::Entries files;
   std::vector<HistoryReader> readers;
-  for (const Segment& segment : segments) {
-    files.push_back(segment.file);
-    readers.emplace_back(segment, with_steps);
-  }
-  const std::vector<std::string> copies = storage::LocalCopies(files);
-  std::vector<std::string> failures(files.size());
-  ParallelFor(files.size(), [&](size_t i) {
-    try {
-      readers[i].Read(Input::Open(copies[i])->bytes());
-    } catch (const Error& error) {
-      failures[i] = fmt::format("{}: {}. Its metrics are left out.", files[i].path, error.what());
-    }
-  });
+  readers.reserve(segments.size());
+  for (const Segment& segment : segments) readers.emplace_back(segment, with_steps);
+  const std::vector<std::string> failures =
+      ReadSegments(segments, [&](size_t i, std::string_view bytes) { readers[i].Read(bytes); });
 
   History all;
   std::vector<TimedStep> logged;
