@@ -16,28 +16,28 @@ namespace {
 
 namespace fs = std::filesystem;
 using nsight::Database;
-using nsight::DatabaseRow;
 
 // Whether the program died inside its capture range. nsys prints the same either way, but it logs a
 // stop only if the range ended.
 bool RangeLeftOpen(const Database& database) {
   bool open = false;
-  database.ForEach("DIAGNOSTIC_EVENT", {"text"}, [&](const DatabaseRow& row) {
-    if (row.Text(0).starts_with("Starting the profiling session using NVTX")) open = true;
-    if (row.Text(0).starts_with("Stopping the profiling session using")) open = false;
-  });
+  if (!database.Has("DIAGNOSTIC_EVENT")) return false;
+  for (const auto& row : database.Query("SELECT text FROM DIAGNOSTIC_EVENT")) {
+    if (row[0].starts_with("Starting the profiling session using NVTX")) open = true;
+    if (row[0].starts_with("Stopping the profiling session using")) open = false;
+  }
   return open;
 }
 
 // The environment, the command line and the program's output are spread over tables that change
 // with the version of nsys, so only the tables known to hold none of them are kept.
 void KeepOnlyEvents(const Database& database) {
-  std::vector<std::string> tables;
-  database.Query("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'",
-                 [&](const DatabaseRow& row) { tables.emplace_back(row.Text(0)); });
+  const auto tables = database.Query(
+      "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'");
   database.Query("PRAGMA journal_mode = OFF");
   database.Query("CREATE TEMP TABLE used (id INTEGER PRIMARY KEY)");
-  for (const std::string& table : tables) {
+  for (const auto& row : tables) {
+    const std::string& table = row[0];
     if (table == "StringIds") continue;
     if (!StartsWithAny(table, {"CUPTI_ACTIVITY_KIND_", "CUDA_GRAPH_", "ENUM_"}) &&
         !IsAnyOf(table, {"NVTX_EVENTS", "OSRT_API", "CUBLAS_EVENTS", "CUDNN_EVENTS", "ThreadNames",
@@ -46,10 +46,8 @@ void KeepOnlyEvents(const Database& database) {
       database.Query(fmt::format("DROP TABLE \"{}\"", table));
       continue;
     }
-    std::vector<std::string> columns;
-    database.Query(fmt::format("PRAGMA table_info(\"{}\")", table),
-                   [&](const DatabaseRow& row) { columns.emplace_back(row.Text(1)); });
-    for (const std::string& column : columns) {
+    for (const auto& info : database.Query(fmt::format("PRAGMA table_info(\"{}\")", table))) {
+      const std::string& column = info[1];
       if (table == "TARGET_INFO_CUDA_DEVICE" &&
           !IsAnyOf(column, {"gpuId", "cudaId", "pid", "uuid", "numMultiprocessors"})) {
         database.Query(fmt::format("ALTER TABLE {} DROP COLUMN \"{}\"", table, column));

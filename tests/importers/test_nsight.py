@@ -206,3 +206,23 @@ def test_the_table_of_kernels_is_the_same_when_asked_for_alone(tmp_path, options
     whole = ask("kernels", path, *options)
     assert alone.kernels == whole.kernels != []
     assert whole.launches[0]["op"] == "dot.1"
+
+
+def test_an_export_of_many_pieces_loses_and_repeats_no_row(tmp_path):
+    export, count = Export(), 30_000
+    for i in range(count):
+        thread = 1 + i // 7 % 3
+        export.range(f"part {i % 5}", 10 * i, 5, thread)
+        export.launch(10 * i + 1, thread=thread)
+        export.kernel(f"kernel_{i % 5}", 10 * i + 3, 1 + i % 5, stream=i // 11 % 2)
+    path = export.write(tmp_path)
+    # A piece is a number of pages, so small pages give more pieces than one round reads.
+    with sqlite3.connect(path) as database:
+        database.executescript(
+            "ALTER TABLE NVTX_EVENTS ADD padding; UPDATE NVTX_EVENTS SET padding = zeroblob(200);"
+            "PRAGMA page_size = 512; VACUUM;"
+        )
+    ranges = by(ask("ranges", path).ranges, "range")
+    for i in range(5):
+        row = pick(ranges[f"part {i}"], "count", "launched", "device_ms")
+        assert row == (count / 5, count / 5, count / 5 * (1 + i) / 1000)

@@ -2,117 +2,86 @@
 
 #include <fmt/core.h>
 
-#include <set>
-#include <vector>
-
-#include "base/error.h"
+#include <algorithm>
 
 namespace stepscope::nsight {
-namespace {
-
-[[noreturn]] void Fail(sqlite3* handle) {
-  throw Error(fmt::format("is a damaged or cut SQLite file ({}); copy or export it again",
-                          sqlite3_errmsg(handle)));
-}
-
-}  // namespace
-
-std::string_view DatabaseRow::Text(int column) const {
-  const auto* text = reinterpret_cast<const char*>(sqlite3_value_text(values_[column]));
-  return text == nullptr ? "" : std::string_view(text, sqlite3_value_bytes(values_[column]));
-}
 
 Database::Database(const char* path, int flags) : handle_(nullptr, sqlite3_close) {
   sqlite3* handle = nullptr;
   const int opened = sqlite3_open_v2(path, &handle, SQLITE_OPEN_READWRITE | flags, nullptr);
   handle_.reset(handle);
-  if (opened != SQLITE_OK) Fail(handle);
+  if (opened != SQLITE_OK) FailAsDamaged(sqlite3_errmsg(handle));
 }
 
-Database::Database(std::string_view bytes) : Database(":memory:", SQLITE_OPEN_NOMUTEX) {
+Database::Database(const Input& input) : Database(":memory:", SQLITE_OPEN_NOMUTEX) {
+  input_ = &input;
   sqlite3* handle = handle_.get();
+  const std::string_view bytes = input.bytes();
   auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
   if (sqlite3_deserialize(handle, "main", data, std::ssize(bytes), std::ssize(bytes),
                           SQLITE_DESERIALIZE_READONLY) != SQLITE_OK) {
-    Fail(handle);
+    FailAsDamaged(sqlite3_errmsg(handle));
   }
   sqlite3_db_config(handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
   sqlite3_db_config(handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
 }
 
-void Database::Query(const std::string& sql,
-                     const std::function<void(const DatabaseRow&)>& visit) const {
+std::vector<std::vector<std::string>> Database::Query(const std::string& sql) const {
+  using Rows = std::vector<std::vector<std::string>>;
   sqlite3_stmt* prepared = nullptr;
   if (sqlite3_prepare_v2(handle_.get(), sql.c_str(), -1, &prepared, nullptr) != SQLITE_OK)
-    Fail(handle_.get());
+    FailAsDamaged(sqlite3_errmsg(handle_.get()));
   const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement(prepared, sqlite3_finalize);
+  Rows rows;
   int status = SQLITE_ROW;
-  std::vector<sqlite3_value*> values(sqlite3_column_count(prepared));
   while ((status = sqlite3_step(prepared)) == SQLITE_ROW) {
-    for (int i = 0; i < std::ssize(values); ++i) values[i] = sqlite3_column_value(prepared, i);
-    if (visit) visit(DatabaseRow(values.data()));
+    std::vector<std::string>& row = rows.emplace_back(sqlite3_column_count(prepared));
+    for (int i = 0; i < std::ssize(row); ++i) {
+      const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(prepared, i));
+      if (text != nullptr) row[i] = text;
+    }
   }
-  if (status != SQLITE_DONE) Fail(handle_.get());
-}
-
-bool Database::Exists(const std::string& rows) const {
-  bool found = false;
-  Query("SELECT 1 FROM " + rows + " LIMIT 1", [&](const DatabaseRow&) { found = true; });
-  return found;
-}
-
-bool Database::Has(std::string_view table) const {
-  return Exists(fmt::format("sqlite_master WHERE type = 'table' AND name = '{}'", table));
-}
-
-std::string Database::RowsOf(std::string_view table, Share share) const {
-  std::string rows(table);
-  if (share.count == 1) return rows;
-  int64_t stride = 0;
-  Query(fmt::format("SELECT max(rowid) FROM {}", table), [&](const DatabaseRow& row) {
-    stride = std::max<int64_t>(0, row.Integer(0).value_or(0)) / static_cast<int64_t>(share.count);
-  });
-  rows += " WHERE 1";
-  if (share.index > 0) rows += fmt::format(" AND rowid > {}", stride * share.index);
-  if (share.index + 1 < share.count)
-    rows += fmt::format(" AND rowid <= {}", stride * (share.index + 1));
+  if (status != SQLITE_DONE) FailAsDamaged(sqlite3_errmsg(handle_.get()));
   return rows;
 }
 
-void Database::ForEach(std::string_view table, Words columns,
-                       const std::function<void(const DatabaseRow&)>& visit, Share share) const {
-  if (!Has(table)) return;
-  std::set<std::string> present;
-  Query(fmt::format("PRAGMA table_info({})", table),
-        [&](const DatabaseRow& row) { present.insert(Lowercase(row.Text(1))); });
-  std::string list;
+bool Database::Has(std::string_view table) const {
+  return !Query(fmt::format("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = '{}'",
+                            table))
+              .empty();
+}
+
+bool Database::HasRows(std::string_view table) const {
+  return Has(table) && !Query(fmt::format("SELECT 1 FROM {} LIMIT 1", table)).empty();
+}
+
+TablePages Database::Table(std::string_view table, Words columns) const {
+  if (!Has(table)) return {};
+  // A computed column that is not stored has no place in a row. A lone integer key is the row's id.
+  const auto stored = Query(
+      fmt::format("SELECT lower(name), pk = 1 AND upper(type) = 'INTEGER' AND max(pk) OVER () = 1 "
+                  "FROM pragma_table_xinfo('{}') WHERE hidden != 2 ORDER BY cid",
+                  table));
+  std::vector<int> places;
   for (const std::string_view column : columns) {
-    if (!list.empty()) list += ", ";
-    list += present.contains(Lowercase(column)) ? fmt::format("\"{}\"", column) : "NULL";
-  }
-  // The rows are passed to an SQL function, which gets all of a row's values in one call. Stepping
-  // through a result would take several calls for each value.
-  struct Visitor {
-    const std::function<void(const DatabaseRow&)>& visit;
-    std::exception_ptr failure;
-  } visitor{visit};
-  const auto step = [](sqlite3_context* context, int /*count*/, sqlite3_value** values) {
-    auto* own = static_cast<Visitor*>(sqlite3_user_data(context));
-    try {
-      own->visit(DatabaseRow(values));
-    } catch (...) {
-      own->failure = std::current_exception();
-      sqlite3_result_error_code(context, SQLITE_ABORT);
+    const std::string name = Lowercase(column);
+    const auto found = std::ranges::find_if(stored, [&](auto& each) { return each[0] == name; });
+    if (found == stored.end()) {
+      places.push_back(TablePages::kAbsent);
+    } else {
+      places.push_back((*found)[1] == "1" ? TablePages::kRowId
+                                          : static_cast<int>(found - stored.begin()));
     }
-  };
-  sqlite3_create_function(handle_.get(), "visit", -1, SQLITE_UTF8 | SQLITE_DIRECTONLY, &visitor,
-                          nullptr, step, [](sqlite3_context*) {});
-  try {
-    Query(fmt::format("SELECT visit({}) FROM {}", list, RowsOf(table, share)));
-  } catch (const Error&) {
-    if (visitor.failure) std::rethrow_exception(visitor.failure);
-    throw;
   }
+  const auto root = Query(fmt::format(
+      "SELECT rootpage FROM sqlite_master WHERE type = 'table' AND name = '{}'", table));
+  return {*input_, ParseNumber<uint32_t>(root[0][0]).value_or(0), std::move(places)};
+}
+
+void Database::ForEach(std::string_view table, Words columns,
+                       const TablePages::Visit& visit) const {
+  const TablePages pages = Table(table, columns);
+  for (size_t piece = 0; piece < pages.pieces(); ++piece) pages.ForEachRow(piece, visit);
 }
 
 }  // namespace stepscope::nsight

@@ -2,60 +2,40 @@
 
 #include <sqlite3.h>
 
-#include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/text.h"
+#include "import/nsight/table_pages.h"
+#include "io/input.h"
 
 namespace stepscope::nsight {
 
-class DatabaseRow {
- public:
-  explicit DatabaseRow(sqlite3_value** values) : values_(values) {}
-  std::optional<int64_t> Integer(int column) const {
-    const int64_t value = sqlite3_value_int64(values_[column]);
-    if (value == 0 && sqlite3_value_type(values_[column]) == SQLITE_NULL) return std::nullopt;
-    return value;
-  }
-  // Valid until the next row. Null is empty.
-  std::string_view Text(int column) const;
-
- private:
-  sqlite3_value** values_;
-};
-
-// Part `index` of a table whose rows are divided into `count` consecutive parts.
-struct Share {
-  size_t index;
-  size_t count;
-};
-
-// An SQLite file's bytes, read in place, by one thread at a time. Throws Error.
+// An SQLite file, used by one thread at a time. Throws Error.
 class Database {
  public:
-  explicit Database(std::string_view bytes);
-
-  // Opens a file to change it in place.
+  // Reads the input in place.
+  explicit Database(const Input& input);
+  // Opens a file to change it in place. Only Query and Has may then be used.
   static Database OpenToWrite(const std::string& path) { return {path.c_str(), 0}; }
-  // Runs one SQL statement, and visits each row of its result.
-  void Query(const std::string& sql,
-             const std::function<void(const DatabaseRow&)>& visit = nullptr) const;
 
+  // Runs one SQL statement, and returns its rows as text. Null is empty.
+  std::vector<std::vector<std::string>> Query(const std::string& sql) const;
   bool Has(std::string_view table) const;
-  bool HasRows(std::string_view table) const { return Has(table) && Exists(std::string(table)); }
+  bool HasRows(std::string_view table) const;
+
   // Exports differ by version and omit empty tables, so a missing table has no rows and a missing
   // column is null.
-  void ForEach(std::string_view table, Words columns,
-               const std::function<void(const DatabaseRow&)>& visit, Share share = {0, 1}) const;
+  TablePages Table(std::string_view table, Words columns) const;
+  void ForEach(std::string_view table, Words columns, const TablePages::Visit& visit) const;
 
  private:
   Database(const char* path, int flags);
-  bool Exists(const std::string& rows) const;
-  std::string RowsOf(std::string_view table, Share share) const;
 
+  const Input* input_ = nullptr;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
 };
 

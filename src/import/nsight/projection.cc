@@ -7,6 +7,7 @@
 
 #include "base/csv.h"
 #include "base/error.h"
+#include "base/sort.h"
 #include "hlo/describe.h"
 #include "import/common/cuda_graph_ops.h"
 #include "import/common/finish.h"
@@ -109,7 +110,8 @@ class ProjectionReader {
       Thread& thread = threads_[rows.Integer(thread_id).value_or(0)];
       thread.process = rows.Integer(process).value_or(0);
       thread.projected.push_back(
-          {labels_.Intern(nested_on_host_ ? WithoutDomain(rows.Text(name)) : rows.Text(name)),
+          {labels_.Text(
+               labels_.Intern(nested_on_host_ ? WithoutDomain(rows.Text(name)) : rows.Text(name))),
            *time, lasting(host_start, host_duration), rows.Integer(id), rows.Integer(parent)});
     }
   }
@@ -129,9 +131,9 @@ class ProjectionReader {
   }
 
   // Without the table of host ranges, a projected range may still have its time on the host.
-  static void UseProjectedHostTimes(Thread& thread) {
+  void UseProjectedHostTimes(Thread& thread) {
     for (const Projected& row : thread.projected) {
-      if (row.on_host) thread.ranges.push_back({*row.on_host, row.text});
+      if (row.on_host) thread.ranges.push_back({*row.on_host, labels_.Intern(row.text)});
     }
   }
 
@@ -215,14 +217,16 @@ class ProjectionReader {
   // that was not recorded, ranges of one name are linked in order.
   void AddHostTrack(int64_t id, Thread& thread) {
     if (thread.ranges.empty()) return;
-    const std::vector<Meaning> meanings = labels_.InterpretThread(thread.ranges);
-    EventId event =
-        builder_.AddTrack(fmt::format("thread {}", id), TrackKind::kThread, kNone, meanings.size());
-    for (size_t i = 0; i < meanings.size(); ++i) {
-      const Range& range = thread.ranges[i];
-      const int64_t which = nested_on_host_ ? range.time.start : thread.host_counts[range.text]++;
-      hints_.producers.push_back({LinkKey(id, range.text, which), event});
-      event = Put(event, range.time, meanings[i].label, meanings[i]);
+    SortNearlySorted(thread.ranges.begin(), thread.ranges.end(), kInTrackOrder);
+    labels_.InterpretThread(thread.ranges);
+    EventId event = builder_.AddTrack(fmt::format("thread {}", id), TrackKind::kThread, kNone,
+                                      thread.ranges.size());
+    for (const Range& range : thread.ranges) {
+      const std::string_view text = labels_.Text(range.text);
+      const int64_t which = nested_on_host_ ? range.time.start : thread.host_counts[text]++;
+      hints_.producers.push_back({LinkKey(id, text, which), event});
+      const Meaning& meaning = labels_.MeaningOf(range);
+      event = Put(event, range.time, meaning.label, meaning);
     }
   }
 

@@ -1,6 +1,5 @@
 #include "import/nsight/ranges.h"
 
-#include "base/sort.h"
 #include "base/text.h"
 #include "hlo/describe.h"
 #include "hlo/framework_name.h"
@@ -32,7 +31,8 @@ std::optional<StepName> AsStep(std::string_view text, const RangeName& name) {
   return is_step ? std::optional(StepName{kind, number}) : std::nullopt;
 }
 
-// PyTorch's emit_nvtx numbers every call: "aten::mm, seq = 4, op_id = 9".
+}  // namespace
+
 std::string_view WithoutCallNumbers(std::string_view text) {
   for (size_t at = 0; (at = text.find(',', at)) != std::string_view::npos; ++at) {
     if (text.substr(at).starts_with(", seq = ") || text.substr(at).starts_with(", op_id = "))
@@ -40,8 +40,6 @@ std::string_view WithoutCallNumbers(std::string_view text) {
   }
   return text;
 }
-
-}  // namespace
 
 RangeName::RangeName(std::string_view text) : head(Before(text, "#")) {
   if (head.size() == text.size() || !text.ends_with('#')) {
@@ -60,12 +58,6 @@ std::string_view RangeName::Last(std::string_view key) const {
   return arguments.starts_with(start) ? Before(arguments.substr(start.size()), ",") : "";
 }
 
-std::optional<TimeRange> FromNanoseconds(std::optional<int64_t> start, std::optional<int64_t> end) {
-  constexpr int64_t kLimit = kTimeLimit / kNanosecond / 2;
-  if (!start || !end || *start <= -kLimit || *end >= kLimit || *end < *start) return std::nullopt;
-  return TimeRange{*start * kNanosecond, *end * kNanosecond};
-}
-
 const hlo::Module* RangeLabels::ModuleOf(ProgramId program) {
   if (program == kNone) return nullptr;
   const auto [entry, added] = modules_.try_emplace(program);
@@ -82,12 +74,14 @@ const hlo::Module* RangeLabels::ModuleOf(ProgramId program) {
   return entry->second ? &*entry->second : nullptr;
 }
 
-std::string_view RangeLabels::Intern(std::string_view text) {
+TextId RangeLabels::Intern(std::string_view text) {
   text = WithoutCallNumbers(text);
-  if (const auto known = interned_.find(text); known != interned_.end()) return *known;
+  if (const TextId* known = Find(interned_, text)) return *known;
   modules_have_ids_ =
       modules_have_ids_ || (text.starts_with("XlaModule") && Contains(text, "program_id="));
-  return *interned_.insert(texts_.emplace_back(text)).first;
+  const auto id = static_cast<TextId>(texts_.size());
+  last_meaning_.emplace_back(kNone, kNone);
+  return interned_[texts_.emplace_back(text)] = id;
 }
 
 Meaning RangeLabels::Interpret(std::string_view text, ProgramId program) {
@@ -99,24 +93,22 @@ Meaning RangeLabels::Interpret(std::string_view text, ProgramId program) {
   return known_[key] = meaning;
 }
 
-std::vector<Meaning> RangeLabels::InterpretThread(std::vector<Range>& ranges) {
-  SortNearlySorted(ranges.begin(), ranges.end(), [](const Range& a, const Range& b) {
-    return std::pair(a.time.start, b.time.end) < std::pair(b.time.start, a.time.end);
-  });
-  HashMap<uint64_t, Meaning> by_address;
-  std::vector<Meaning> meanings;
-  meanings.reserve(ranges.size());
-  std::vector<size_t> modules;
-  for (const Range& range : ranges) {
-    while (!modules.empty() && ranges[modules.back()].time.end < range.time.end) modules.pop_back();
-    const ProgramId program = modules.empty() ? kNone : meanings[modules.back()].program;
-    const auto [known, added] = by_address.try_emplace(
-        HashOf(reinterpret_cast<uintptr_t>(range.text.data()), range.text.size(), program));
-    if (added) known.value() = Interpret(range.text, program);
-    meanings.push_back(known->second);
-    if (meanings.back().role == Role::kEnqueue) modules.push_back(meanings.size() - 1);
+void RangeLabels::InterpretThread(std::span<Range> ranges) {
+  HashMap<uint64_t, uint32_t> by_text_and_program;
+  std::vector<const Range*> modules;
+  for (Range& range : ranges) {
+    while (!modules.empty() && modules.back()->time.end < range.time.end) modules.pop_back();
+    const ProgramId program = modules.empty() ? kNone : MeaningOf(*modules.back()).program;
+    auto& [meaning, meant_in] = last_meaning_[range.text];
+    if (meaning == kNone || meant_in != program) {
+      const auto [known, added] =
+          by_text_and_program.try_emplace(uint64_t{range.text} << 32 | program, meanings_.size());
+      if (added) meanings_.push_back(Interpret(Text(range.text), program));
+      std::tie(meaning, meant_in) = std::pair(known->second, program);
+    }
+    range.meaning = meaning;
+    if (MeaningOf(range).role == Role::kEnqueue) modules.push_back(&range);
   }
-  return meanings;
 }
 
 Meaning RangeLabels::AsModule(std::string_view text, const RangeName& name) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,12 +27,28 @@ struct RangeName {
 };
 
 // Empty beyond kTimeLimit, or if the range ends before it starts.
-std::optional<TimeRange> FromNanoseconds(std::optional<int64_t> start, std::optional<int64_t> end);
+inline std::optional<TimeRange> FromNanoseconds(std::optional<int64_t> start,
+                                                std::optional<int64_t> end) {
+  constexpr int64_t kLimit = kTimeLimit / kNanosecond / 2;
+  if (!start || !end || *start <= -kLimit || *end >= kLimit || *end < *start) return std::nullopt;
+  return TimeRange{*start * kNanosecond, *end * kNanosecond};
+}
+
+using TextId = uint32_t;
 
 struct Range {
   TimeRange time;
-  std::string_view text;
+  TextId text = 0;
+  uint32_t meaning = 0;  // Set by InterpretThread.
 };
+
+// The order of a track's events.
+constexpr auto kInTrackOrder = [](const auto& a, const auto& b) {
+  return a.time.start != b.time.start ? a.time.start < b.time.start : a.time.end > b.time.end;
+};
+
+// PyTorch's emit_nvtx numbers every call: "aten::mm, seq = 4, op_id = 9".
+std::string_view WithoutCallNumbers(std::string_view text);
 
 struct Meaning {
   LabelId label = kNone;
@@ -48,15 +65,15 @@ class RangeLabels {
   RangeLabels(TraceBuilder& builder, FindHlo find_hlo)
       : builder_(builder), find_hlo_(std::move(find_hlo)) {}
 
-  // Returns a copy that lives as long as this object, without the call numbers that PyTorch
-  // appends.
-  std::string_view Intern(std::string_view text);
+  // Keeps a copy of the text without its call numbers, for as long as this object lives.
+  TextId Intern(std::string_view text);
+  std::string_view Text(TextId id) const { return texts_[id]; }
   // `program` is that of the module around the range. A thunk gets the role kOperator, and a module
   // kEnqueue.
   Meaning Interpret(std::string_view text, ProgramId program);
-  // Sorts one thread's ranges, and interprets each in the module that encloses it. Their texts must
-  // come from Intern.
-  std::vector<Meaning> InterpretThread(std::vector<Range>& ranges);
+  // Interprets each of one thread's ranges in the module that encloses it. They must be sorted.
+  void InterpretThread(std::span<Range> ranges);
+  const Meaning& MeaningOf(const Range& range) const { return meanings_[range.meaning]; }
 
  private:
   const hlo::Module* ModuleOf(ProgramId program);
@@ -71,7 +88,10 @@ class RangeLabels {
   bool modules_have_ids_ = false;
   HashMap<std::string, Meaning> known_;
   std::deque<std::string> texts_;
-  HashSet<std::string_view> interned_;
+  HashMap<std::string_view, TextId> interned_;
+  std::vector<Meaning> meanings_;
+  // For each text, its last meaning and the program in which it had that.
+  std::vector<std::pair<uint32_t, ProgramId>> last_meaning_;
 };
 
 }  // namespace stepscope::nsight

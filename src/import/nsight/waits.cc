@@ -6,13 +6,13 @@ namespace stepscope::nsight {
 
 void WaitReader::Read(const Database& database) {
   const auto read = [&](std::string_view table, std::vector<Row>& rows) {
-    database.ForEach(
-        table, {"globalPid", "eventId", "correlationId", "deviceId", "streamId"},
-        [&](const DatabaseRow& row) {
-          const auto at = [&](int column) { return row.Integer(column).value_or(0); };
-          rows.push_back({ProcessOf(at(0)), at(1), at(2), at(3), at(4), LaunchKey(at(0), at(2))});
-          calls_.try_emplace(rows.back().call);
-        });
+    database.ForEach(table, {"globalPid", "eventId", "correlationId", "deviceId", "streamId"},
+                     [&](const DatabaseRow& row) {
+                       const auto at = [&](int column) { return row.Integer(column).value_or(0); };
+                       rows.push_back({ProcessOf(at(0)), at(1), at(2), at(3), at(4),
+                                       LaunchKey(ProcessOf(at(0)), at(2))});
+                       calls_.try_emplace(rows.back().call);
+                     });
   };
   read("CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", waits_);
   read("CUPTI_ACTIVITY_KIND_CUDA_EVENT", recordings_);

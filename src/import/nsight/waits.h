@@ -14,9 +14,9 @@ inline uint64_t ProcessOf(int64_t global_id) {
   return static_cast<uint64_t>(global_id) >> 24 & 0xffffff;
 }
 
-// Correlation ids repeat from one process to the next.
-inline uint64_t LaunchKey(int64_t global_id, int64_t correlation) {
-  return Mix(ProcessOf(global_id)) + correlation;
+// Correlation ids have 32 bits, and repeat from one process to the next.
+inline uint64_t LaunchKey(uint64_t process, int64_t correlation) {
+  return process << 32 | static_cast<uint32_t>(correlation);
 }
 
 // Turns the tables of synchronizations and of recorded events into logged waits. The numbers of the
@@ -26,9 +26,9 @@ class WaitReader {
   // This must come before any call is added.
   void Read(const Database& database);
   void AddStream(uint64_t process, int64_t ordinal, int64_t stream, TrackId track, DeviceId device);
-  void AddCall(uint64_t key, Picos start, std::string_view name) {
-    if (const auto call = calls_.find(key); call != calls_.end()) call.value() = {start, name};
-  }
+  // Safe from any thread, even while another adds calls.
+  bool NeedsCall(uint64_t key) const { return calls_.contains(key); }
+  void AddCall(uint64_t key, Picos start, std::string_view name) { calls_.at(key) = {start, name}; }
   // Leaves out the waits whose call, or whose event's recording, is not in the export.
   std::vector<LoggedWait> Finish();
 
