@@ -152,6 +152,57 @@ TEST(ChromeTrace, RepairsDoNotDependOnTheChunkSize) {
   });
 }
 
+// All that a reader found, and where it stopped.
+std::string Found(chrome::EventReader& reader, const std::string& text) {
+  const char* at = text.data();
+  const bool valid = reader.Read(at);
+  std::string found = fmt::format("{} {}", valid, at - text.data());
+  if (!valid) return found;
+  const chrome::RawEvent& e = reader.event();
+  for (const std::string_view field : {e.phase, e.category, e.name, e.process, e.thread, e.start,
+                                       e.duration, e.id, e.binding, e.args})
+    found += fmt::format("|{}", field);
+  for (size_t arg = 0; arg < e.known_args.size(); ++arg)
+    found += fmt::format("|{}", e[static_cast<chrome::Arg>(arg)]);
+  return found;
+}
+
+TEST(EventReader, ReadsAnEventAsAReaderThatHasSeenNoOther) {
+  const std::vector<std::string> events{
+      R"({"ph": "X", "name": "a", "ts": 12345678901.5, "dur": 2, "args": {"grid": [1, 2], "x": null}})",
+      R"({"ph": "X", "name": "é", "ts": 1, "dur": 2, "args": {"block": [1, 2], "External id": 7}})",
+      R"({"ph": "X", "name": "a", "ts": 1, "dur": 2, "args": 5})",
+      R"({"ph":"f","id":1,"id2":{"local":3},"a very long key of no interest":-1e3,"args":{}})",
+      R"({"ph": "X", "name": "a", "name": "b"})"};
+  RandomWriter writer(1);
+  for (size_t round = 0; round < 200; ++round) {
+    chrome::EventReader experienced;
+    for (size_t i = 0; i < 40; ++i) {
+      const std::string& event = events[(i + round) % events.size()];
+      const std::string text =
+          (i % 3 == 2 ? writer.Damage(event) : event) + std::string(chrome::kJsonPadding, '\0');
+      chrome::EventReader fresh;
+      ASSERT_EQ(Found(experienced, text), Found(fresh, text)) << text;
+    }
+  }
+}
+
+TEST(ScaleShortNumber, AgreesWithScaledNumberOrDeclines) {
+  std::mt19937_64 random(1);
+  int accepted = 0;
+  for (int round = 0; round < 5000; ++round) {
+    std::string text = std::to_string(random() >> random() % 64);
+    if (round % 2 == 0) text += '.' + std::to_string(random()).substr(1, 1 + random() % 8);
+    if (round % 11 == 0) text += "e2";
+    const std::string padded = text + ", 1" + std::string(chrome::kJsonPadding, '\0');
+    PicoSum scaled = 0;
+    if (!chrome::ScaleShortNumber({padded.data(), text.size()}, 6, scaled)) continue;
+    ++accepted;
+    ASSERT_TRUE(chrome::ScaledNumber(text, 6) == scaled) << text;
+  }
+  EXPECT_GT(accepted, 3000);
+}
+
 // Otherwise memory would grow with every step.
 TEST(Batch, SharesADescriptionAmongCallsThatCostTheSame) {
   const auto descriptions = [](std::string_view name, std::string_view suffix) {
@@ -163,9 +214,9 @@ TEST(Batch, SharesADescriptionAmongCallsThatCostTheSame) {
           name, step, suffix);
       text.append(chrome::kJsonPadding, '\0');
       const char* at = text.data();
-      chrome::RawEvent event;
-      EXPECT_TRUE(chrome::ReadEvent(at, event));
-      batch.Add(event, /*keep_args=*/false);
+      chrome::EventReader reader;
+      EXPECT_TRUE(reader.Read(at));
+      batch.Add(reader.event(), /*keep_args=*/false);
     }
     return batch.descriptions.size();
   };

@@ -246,7 +246,7 @@ class Assembler {
     Events& events = builder_.trace().events;
     bad_durations_ += item.duration < 0 ? 1 : 0;
     events.start[event] = start.value_or(0);
-    events.duration[event] = std::max<Picos>(item.duration, 0);
+    events.duration.Set(event, std::max<Picos>(item.duration, 0));
     events.label[event] = start ? LabelOf(item) : kDropped;
     if (builder_.keeps_records()) events.record[event] = batch << 32 | item.args;
     if (!start) {

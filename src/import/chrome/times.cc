@@ -70,18 +70,21 @@ void PairBeginsWithEnds(Document& document, Caveats& caveats) {
 }  // namespace
 
 void ResolveTimes(Document& document, Caveats& caveats) {
-  SetAsideZeros(document);
-  PairBeginsWithEnds(document, caveats);
+  if (document.has_times_up_to_zero) SetAsideZeros(document);
+  if (document.has_begins_or_ends) PairBeginsWithEnds(document, caveats);
 }
 
 int64_t ChooseOrigin(const Document& document) {
   constexpr size_t kSamples = 1024;
   std::vector<int64_t> starts;
-  size_t seen = 0;
-  ForEachItem(document, [&](const Item& item) {
-    if (item.timed && seen++ == starts.size() * (document.item_count / kSamples + 1))
-      starts.push_back(item.start_ns);
-  });
+  size_t next = 0;
+  for (const std::vector<Item>& batch : document.items) {
+    while (next < batch.size()) {
+      if (batch[next].timed) starts.push_back(batch[next].start_ns);
+      next += batch[next].timed ? document.item_count / kSamples + 1 : 1;
+    }
+    next -= batch.size();
+  }
   std::sort(starts.begin(), starts.end());
   return starts.empty() ? 0 : starts[starts.size() / 2];
 }

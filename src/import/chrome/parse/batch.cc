@@ -31,9 +31,16 @@ std::optional<Shape> ShapeOf(const RawEvent& event) {
   return std::nullopt;
 }
 
+// Takes a field of an event that has just been read.
+[[gnu::always_inline]] inline std::optional<PicoSum> NumberIn(std::string_view field,
+                                                              int power_of_ten) {
+  PicoSum number = 0;
+  return ScaleShortNumber(field, power_of_ten, number) ? number : ScaledNumber(field, power_of_ten);
+}
+
 void SetTimes(const RawEvent& event, Item& item) {
   constexpr PicoSum kLatest = PicoSum{INT64_MAX / 2} * kNanosecond;
-  const std::optional<PicoSum> start = ScaledNumber(event.start, kPicosPerMicrosecond);
+  const std::optional<PicoSum> start = NumberIn(event.start, kPicosPerMicrosecond);
   item.timed = start && -kLatest < *start && *start < kLatest;
   if (item.timed) {
     // Dividing 128 bits is slow, and most clocks count from boot.
@@ -43,12 +50,14 @@ void SetTimes(const RawEvent& event, Item& item) {
     item.start_ps = static_cast<uint16_t>(*start - PicoSum{item.start_ns} * kNanosecond);
   }
   if (item.shape != Shape::kSlice) return;
-  const PicoSum duration = ScaledNumber(event.duration, kPicosPerMicrosecond).value_or(-1);
+  const PicoSum duration = NumberIn(event.duration, kPicosPerMicrosecond).value_or(-1);
   item.duration = duration < 0 || duration >= kTimeLimit ? -1 : static_cast<Picos>(duration);
 }
 
 uint64_t IdOf(std::string_view value) {
-  return value.empty() ? kNoId : static_cast<uint64_t>(IntegerOf(value).value_or(-1));
+  if (value.empty()) return kNoId;
+  PicoSum id = 0;
+  return static_cast<uint64_t>(ScaleShortNumber(value, 0, id) ? id : IntegerOf(value).value_or(-1));
 }
 
 // Reads a [memory] event. The allocator's number is the GPU's, or -1 for the CPU. Memory that
@@ -128,8 +137,37 @@ RawEvent DescribedEvent(const Dictionary& descriptions, size_t number) {
   const std::vector<std::string_view> parts = descriptions.Parts(number);
   RawEvent event{.category = parts[1], .name = parts[0]};
   for (size_t i = 2; i < parts.size(); ++i)
-    event.known_args[parts[i][0] - 'A'] = parts[i].substr(1);
+    event.Set(static_cast<Arg>(parts[i][0] - 'A'), parts[i].substr(1));
   return event;
+}
+
+uint32_t Batch::DescriptionOf(const RawEvent& event) {
+  key_.Resize(0);
+  key_.Append(event.name);
+  key_.Append('\0');
+  key_.Append(event.category);
+  for (uint64_t rest = event.present & ((uint64_t{1} << kLabelArgs) - 1); rest != 0;
+       rest &= rest - 1) {
+    const int arg = std::countr_zero(rest);
+    const std::string_view value = LabelPart(event, static_cast<Arg>(arg), scalars_);
+    if (value.empty()) continue;
+    key_.Append('\0');
+    key_.Append(static_cast<char>('A' + arg));
+    key_.Append(value);
+  }
+  return descriptions.Add({key_.begin(), key_.end()});
+}
+
+uint32_t Batch::LaneOf(const RawEvent& event) {
+  if (!items.empty() && event.thread == last_thread_ && event.process == last_process_)
+    return items.back().lane;
+  last_thread_ = event.thread;
+  last_process_ = event.process;
+  key_.Resize(0);
+  key_.Append(Unquoted(event.process));
+  key_.Append('\0');
+  key_.Append(Unquoted(event.thread));
+  return lanes.Add({key_.begin(), key_.end()});
 }
 
 void Batch::Add(const RawEvent& event, bool keep_args) {
@@ -160,17 +198,8 @@ void Batch::Add(const RawEvent& event, bool keep_args) {
     item.id = event[Arg::kTotalAllocated].empty() ? kNoId : allocations.size();
     if (item.id != kNoId) allocations.push_back(AllocationOf(event));
   }
-  key_.assign(event.name);
-  (key_ += '\0') += event.category;
-  for (size_t i = 0; i < kLabelArgs; ++i) {
-    if (event.known_args[i].empty()) continue;
-    const std::string_view value = LabelPart(event, static_cast<Arg>(i), scalars_);
-    if (!value.empty()) ((key_ += '\0') += static_cast<char>('A' + i)) += value;
-  }
-  item.description = descriptions.Add(key_);
-  key_.assign(Unquoted(event.process));
-  (key_ += '\0') += Unquoted(event.thread);
-  item.lane = lanes.Add(key_);
+  item.description = DescriptionOf(event);
+  item.lane = LaneOf(event);
   if (keep_args && !event.args.empty()) {
     item.args = static_cast<uint32_t>(args.size() + 1);
     (args += event.args) += '\0';

@@ -90,7 +90,12 @@ struct Batch {
   void Add(const RawEvent& event, bool keep_args);
 
  private:
-  std::string key_;
+  uint32_t DescriptionOf(const RawEvent& event);
+  uint32_t LaneOf(const RawEvent& event);
+
+  Column<char> key_;
+  std::string last_process_;
+  std::string last_thread_;
   std::string scalars_;
 };
 

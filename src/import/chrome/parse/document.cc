@@ -17,6 +17,7 @@ constexpr size_t kNowhere = std::string_view::npos;
 // Space is left before newly fetched text. The unread rest of the window is copied there, so that
 // the much larger new text need not be moved.
 constexpr size_t kHeadroom = size_t{64} << 10;
+constexpr size_t kShortEventBytes = 192;  // Few of PyTorch's events are shorter.
 constexpr size_t kLargestValue = size_t{128} << 20;
 
 class DocumentReader {
@@ -94,6 +95,7 @@ class DocumentReader {
       if (task == 0) return Fetch();
       const size_t i = task - 1;
       const size_t limit = task < starts.size() ? starts[task] : kNowhere;
+      batches[i].items.reserve(task_bytes_ / kShortEventBytes);
       stops[i] = ReadEvents(view, starts[i], limit, source_.keep_arguments, batches[i]);
     });
     size_t i = 0;
@@ -131,9 +133,13 @@ class DocumentReader {
     for (Item& item : batch.items) {
       item.description = descriptions[item.description];
       item.lane = lanes[item.lane];
+      document_.has_times_up_to_zero |= item.timed && item.start_ns <= 0;
+      document_.has_begins_or_ends |= item.shape == Shape::kBegin || item.shape == Shape::kEnd ||
+                                      item.shape == Shape::kAsyncBegin ||
+                                      item.shape == Shape::kAsyncEnd;
     }
     document_.item_count += batch.items.size();
-    batch.items.shrink_to_fit();
+    if (batch.items.capacity() > 2 * batch.items.size()) batch.items.shrink_to_fit();
     document_.items.push_back(std::move(batch.items));
     document_.allocations.push_back(std::move(batch.allocations));
     document_.args.push_back(std::move(batch.args.append(kJsonPadding, '\0')));

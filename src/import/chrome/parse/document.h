@@ -23,6 +23,8 @@ struct Document {
   Repairs repairs;
   uint64_t skipped = 0;
   uint64_t event_lists = 0;  // How many times the key traceEvents occurs.
+  bool has_times_up_to_zero = false;
+  bool has_begins_or_ends = false;
   bool has_event_list = false;
   bool events_cut = false;
   bool trailer_cut = false;

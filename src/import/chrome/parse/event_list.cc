@@ -39,7 +39,7 @@ class ListReader {
  private:
   std::optional<Stopped> ReadOne(size_t& at) {
     const char* end = text_.data() + at;
-    if (!ReadEvent(end, event_)) {
+    if (!reader_.Read(end)) {
       if (!RanOut(text_, end) || (is_last_ && FinalBracket(text_.substr(at)) != kNowhere))
         return Repair(at);
       return is_last_ ? Stopped{Stop::kInputEndedInEvent, text_.size()}
@@ -70,7 +70,7 @@ class ListReader {
     }
     for (const std::string& repaired : RepairEvents(text_.substr(at, end - at), batch_.repairs)) {
       const char* start = repaired.data();
-      if (ReadEvent(start, event_)) {
+      if (reader_.Read(start)) {
         batch_.Add(event_, keep_args_);
       } else {
         ++batch_.skipped;
@@ -85,7 +85,8 @@ class ListReader {
   bool is_last_;
   bool keep_args_;
   Batch& batch_;
-  RawEvent event_;
+  EventReader reader_;
+  const RawEvent& event_ = reader_.event();
 };
 
 }  // namespace

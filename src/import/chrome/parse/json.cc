@@ -17,59 +17,38 @@ std::optional<uint32_t> FourHexDigits(const char* at) {
   return error == std::errc() && stop == at + 4 ? std::optional(code) : std::nullopt;
 }
 
-bool SkipDigits(const char*& at) {
-  const char* start = at;
-  while (IsDigit(*at)) ++at;
-  return at != start;
-}
-
-bool SkipNumber(const char*& at) {
-  if (*at == '-') ++at;
-  if (at[0] == '0' && IsDigit(at[1])) return false;
-  if (!SkipDigits(at)) return false;
-  if (*at == '.' && !SkipDigits(++at)) return false;
-  if (*at != 'e' && *at != 'E') return true;
-  at += at[1] == '+' || at[1] == '-' ? 2 : 1;
-  return SkipDigits(at);
-}
-
 bool SkipWord(const char*& at, std::string_view word) {
   if (std::string_view(at, word.size()) != word) return false;
   at += word.size();
   return true;
 }
 
-// The fast path, for a short number with no sign or exponent. It returns nothing for any other.
-std::optional<PicoSum> ScaledPlainNumber(std::string_view value, int power_of_ten) {
-  constexpr std::array<uint64_t, 7> kPowers{1, 10, 100, 1000, 10'000, 100'000, 1'000'000};
-  if (value.empty() || value.size() > 19) return std::nullopt;
-  uint64_t digits = 0;
-  size_t point = value.size() - 1;
-  for (size_t i = 0; i < value.size(); ++i) {
-    if (IsDigit(value[i])) [[likely]] {
-      digits = digits * 10 + (value[i] - '0');
-    } else if (value[i] != '.' || i == 0 || std::exchange(point, i) != value.size() - 1) {
-      return std::nullopt;
-    }
+constexpr std::array<uint64_t, 9> kPowersOfTen{1,       10,        100,        1000,       10'000,
+                                               100'000, 1'000'000, 10'000'000, 100'000'000};
+
+// Reads digits, up to eight at once, and puts them after those of the number. Returns their count.
+[[gnu::always_inline]] inline int AppendDigits(const char* at, uint64_t& number) {
+  for (int all = 0;;) {
+    const int count = LeadingDigits(at + all);
+    if (count == 0) return all;
+    uint64_t word = 0;
+    std::memcpy(&word, at + all, sizeof word);
+    // These join neighbouring digits, then neighbouring pairs, and then the two halves.
+    word = (word << (64 - 8 * count)) & 0x0f0f0f0f0f0f0f0f;
+    word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ff;
+    word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffff;
+    number = number * kPowersOfTen[count] + ((word * 10'000 + (word >> 32)) & 0xffffffff);
+    all += count;
+    if (count < 8) return all;
   }
-  const size_t power = power_of_ten - (value.size() - 1 - point);
-  if (power >= kPowers.size()) return std::nullopt;
-  return PicoSum{digits} * kPowers[power];
 }
 
 }  // namespace
 
-bool SkipSpecialCharacter(const char*& at) {
-  size_t length = 0;
-  if (*at == '\\' && at[1] == 'u') {
-    length = FourHexDigits(at + 2) ? 6 : 0;
-  } else if (*at == '\\') {
-    length = Contains("\"\\/bfnrt", {at + 1, 1}) ? 2 : 0;
-  } else if (static_cast<unsigned char>(*at) >= ' ') {
-    length = Utf8Length({at, 4});
-  }
-  at += length;
-  return length > 0;
+size_t SpecialCharacterLength(const char* at) {
+  if (*at == '\\' && at[1] == 'u') return FourHexDigits(at + 2) ? 6 : 0;
+  if (*at == '\\') return Contains("\"\\/bfnrt", {at + 1, 1}) ? 2 : 0;
+  return static_cast<unsigned char>(*at) >= ' ' ? Utf8Length({at, 4}) : 0;
 }
 
 bool SkipValue(const char*& at, int depth) {
@@ -136,7 +115,6 @@ std::string Compact(std::string_view value) {
 
 std::optional<PicoSum> ScaledNumber(std::string_view value, int power_of_ten) {
   constexpr int kMostDigits = 36;
-  if (const std::optional<PicoSum> plain = ScaledPlainNumber(value, power_of_ten)) return plain;
   value = Unquoted(value);
   const bool negative = ConsumePrefix(value, "-");
   PicoSum digits = 0;
@@ -172,6 +150,21 @@ std::optional<PicoSum> ScaledNumber(std::string_view value, int power_of_ten) {
     digits = (digits + divisor / 2) / divisor;
   }
   return negative ? -digits : digits;
+}
+
+bool ScaleShortNumber(std::string_view padded, int power_of_ten, PicoSum& scaled) {
+  constexpr size_t kMostDigits = 19;
+  if (padded.empty() || padded.size() > kMostDigits) return false;
+  uint64_t digits = 0;
+  size_t read = AppendDigits(padded.data(), digits);
+  if (read < padded.size() && padded[read] == '.') {
+    const int decimals = AppendDigits(padded.data() + read + 1, digits);
+    read += 1 + decimals;
+    power_of_ten -= decimals;
+  }
+  if (read != padded.size() || power_of_ten < 0) return false;
+  scaled = PicoSum{digits} * kPowersOfTen[power_of_ten];
+  return true;
 }
 
 std::optional<int64_t> IntegerOf(std::string_view value) {

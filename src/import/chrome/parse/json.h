@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/picos.h"
+#include "base/text.h"
 
 // Strict JSON, read in place. The text must be followed by kJsonPadding zero bytes. Each Skip or
 // Read function advances the position past what it read, and returns false if that is not JSON.
@@ -21,8 +22,8 @@ inline void SkipSpace(const char*& at) {
   while (static_cast<unsigned char>(*at) <= ' ' && IsSpace(*at)) ++at;
 }
 
-// An escape or a character beyond ASCII, inside a string.
-bool SkipSpecialCharacter(const char*& at);
+// The length of an escape or a character beyond ASCII, inside a string, or 0 if it is invalid.
+size_t SpecialCharacterLength(const char* at);
 
 [[gnu::always_inline]] inline bool SkipString(const char*& at) {
   constexpr uint64_t kOnes = 0x0101010101010101;
@@ -43,8 +44,36 @@ bool SkipSpecialCharacter(const char*& at);
       ++at;
       return true;
     }
-    if (!SkipSpecialCharacter(at)) return false;
+    const size_t length = SpecialCharacterLength(at);
+    if (length == 0) return false;
+    at += length;
   }
+}
+
+// How many of the eight bytes here are digits, counting from the first.
+inline int LeadingDigits(const char* at) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  uint64_t word = 0;
+  std::memcpy(&word, at, sizeof word);
+  word ^= kOnes * '0';
+  return std::countr_zero(((word + kOnes * (0x80 - 10)) | word) & kOnes * 0x80) / 8;
+}
+
+[[gnu::always_inline]] inline bool SkipDigits(const char*& at) {
+  int count = LeadingDigits(at);
+  if (count == 0) return false;
+  for (at += count; count == 8; at += count) count = LeadingDigits(at);
+  return true;
+}
+
+[[gnu::always_inline]] inline bool SkipNumber(const char*& at) {
+  if (*at == '-') ++at;
+  if (at[0] == '0' && IsDigit(at[1])) return false;
+  if (!SkipDigits(at)) return false;
+  if (*at == '.' && !SkipDigits(++at)) return false;
+  if (*at != 'e' && *at != 'E') return true;
+  at += at[1] == '+' || at[1] == '-' ? 2 : 1;
+  return SkipDigits(at);
 }
 
 bool SkipValue(const char*& at, int depth = 0);
@@ -94,9 +123,19 @@ bool ReadArray(const char*& at, ReadValue read) {
   return true;
 }
 
-inline bool ReadValue(const char*& at, std::string_view& value) {
+[[gnu::always_inline]] inline bool ReadValue(const char*& at, std::string_view& value) {
   const char* start = at;
-  if (!(*at == '"' ? SkipString(at) : SkipValue(at))) return false;
+  if (*at == '"') {
+    if (!SkipString(at)) return false;
+  } else if (IsDigit(*at)) {
+    if (!SkipNumber(at)) return false;
+  } else {
+    // A copy is passed, so that the caller's position can stay in a register.
+    const char* end = at;
+    const bool valid = SkipValue(end);
+    at = end;
+    if (!valid) return false;
+  }
   value = {start, at};
   return true;
 }
@@ -131,6 +170,9 @@ std::string TextOf(std::string_view value);
 std::string Compact(std::string_view value);
 // A number, or a string that holds one, times a power of ten. Exact, then rounded to the nearest.
 std::optional<PicoSum> ScaledNumber(std::string_view value, int power_of_ten);
+// A faster ScaledNumber, for a value that still lies in its padded text and a power of at most 8.
+// It returns false unless the value is a short number with no sign or exponent.
+bool ScaleShortNumber(std::string_view padded, int power_of_ten, PicoSum& scaled);
 std::optional<int64_t> IntegerOf(std::string_view value);
 
 }  // namespace stepscope::chrome

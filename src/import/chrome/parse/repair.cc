@@ -23,7 +23,9 @@ std::string Requote(std::string_view raw) {
     if (*at != '\\') {
       ++at;
     } else {
-      escapes_hold = SkipSpecialCharacter(at) && at <= escaped.data() + raw.size() + 1;
+      const size_t length = SpecialCharacterLength(at);
+      at += length;
+      escapes_hold = length > 0 && at <= escaped.data() + raw.size() + 1;
     }
   }
   escaped.resize(raw.size() + 2);

@@ -14,8 +14,8 @@ constexpr EventId kMostInnerEvents = 20'000;
 
 std::vector<Operand> TensorsOf(const Op& op) {
   RawEvent event;
-  event.known_args[static_cast<size_t>(Arg::kInputDims)] = op.input_shapes;
-  event.known_args[static_cast<size_t>(Arg::kInputTypes)] = op.input_types;
+  event.Set(Arg::kInputDims, op.input_shapes);
+  event.Set(Arg::kInputTypes, op.input_types);
   std::vector<Operand> tensors;
   std::ranges::copy_if(Call(event), std::back_inserter(tensors), &Operand::is_tensor);
   return tensors;
