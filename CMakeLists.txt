@@ -15,6 +15,8 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
                     -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+# So that an Arm build gives the same answers as one for x86-64.
+add_compile_options(-fsigned-char -ffp-contract=off)
 add_link_options(-Wl,--build-id) # The cache and a cluster's workers go by it.
 
 find_program(CCACHE ccache)
@@ -31,7 +33,7 @@ include(cmake/build_speed.cmake)
 include(cmake/layers.cmake)
 
 add_layer(base USES TBB::tbb tsl::robin_map fmt::fmt)
-add_layer(io USES base ${ARCHIVE_LIBRARY} ${BROTLI_LIBRARY} ${HIGHWAYHASH_LIBRARY} ${ISAL_LIBRARY}
+add_layer(io USES base ${ARCHIVE_LIBRARY} ${BROTLI_LIBRARY} ${BROTLI_COMMON_LIBRARY} ${HIGHWAYHASH_LIBRARY} ${ISAL_LIBRARY}
           ${LZMA_LIBRARY} ${MINIZIP_LIBRARY} ${ZLIB_LIBRARY} ${ZSTD_LIBRARY})
 add_layer(table USES io)
 add_layer(trace USES table)

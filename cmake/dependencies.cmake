@@ -24,6 +24,7 @@ require_package(tsl-robin-map robin-map-dev)
 # libraries into the wheel, and add 1.3 ms to every start.
 require_library(ARCHIVE_LIBRARY "libarchive.a;archive" libarchive-dev)
 require_library(BROTLI_LIBRARY brotlidec libbrotli-dev)
+find_library(BROTLI_COMMON_LIBRARY brotlicommon) # A static link needs it too.
 require_library(HIGHWAYHASH_LIBRARY highwayhash libhighwayhash-dev)
 require_library(ISAL_LIBRARY isal libisal-dev)
 require_library(LZMA_LIBRARY lzma liblzma-dev)

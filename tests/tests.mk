@@ -52,10 +52,10 @@ test-install: test-tools program wheel
 	WITH_INSTALLS=1 $(PYTEST) tests/cli/test_install.py
 
 test-asan: test-tools program build/address
-	$(BIN)/python tests/sanitized.py build/address $(ONLY)
+	$(BIN)/python tests/sanitized.py build/address $(IN_PARALLEL) $(ONLY)
 
 test-tsan: test-tools program build/thread
-	$(BIN)/python tests/sanitized.py build/thread $(or $(ONLY),$(THREADED))
+	$(BIN)/python tests/sanitized.py build/thread $(IN_PARALLEL) $(or $(ONLY),$(THREADED))
 
 fuzz: $(VENV)/installed build/address
 	PYTHONPATH=tests:bench $(BIN)/python -m fuzz.run $(FUZZ_SECONDS) $(ONLY)

@@ -27,10 +27,15 @@ Block::~Block() {
   }
 }
 
-void Block::Grow(size_t size) {
+void Block::Discard(size_t size) {
+  if (IsMapped(size_)) madvise(data_, size / kHugePage * kHugePage, MADV_DONTNEED);
+}
+
+void Block::Grow(size_t size, bool zeroed) {
   if (!IsMapped(size)) {
     void* grown = std::realloc(data_, size);
     if (grown == nullptr) throw std::bad_alloc();
+    if (zeroed) std::memset(static_cast<char*>(grown) + size_, 0, size - size_);
     data_ = grown;
     size_ = size;
     return;

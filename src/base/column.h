@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
+#include <new>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -31,7 +33,10 @@ class Block {
 
   void* data() const { return data_; }
   size_t size() const { return size_; }
-  void Grow(size_t size);
+  // With `zeroed`, the new bytes are zeros.
+  void Grow(size_t size, bool zeroed);
+  // Gives back the memory of the first bytes, where it can. They must not be read again.
+  void Discard(size_t size);
 
  private:
   void* data_ = nullptr;
@@ -74,11 +79,19 @@ class Column {
   T& back() { return begin()[size_ - 1]; }
   const T& back() const { return begin()[size_ - 1]; }
 
-  void Reserve(size_t size) {
+  void Reserve(size_t size, bool zeroed = false) {
     if (size * sizeof(T) > block_.size()) {
-      block_.Grow(std::max(size * sizeof(T), block_.size() * 2));
+      block_.Grow(std::max(size * sizeof(T), block_.size() * 2), zeroed);
     }
   }
+  // For a column that grows in no other way. Its new elements are zeros, and in a large column they
+  // take no memory until they, or their neighbours, are written.
+  void GrowZeroed(size_t size) {
+    Reserve(size, /*zeroed=*/true);
+    size_ = size;
+  }
+  // The first elements must not be read again.
+  void Discard(size_t count) { block_.Discard(count * sizeof(T)); }
   void Resize(size_t size) {
     Reserve(size);
     size_ = size;
@@ -90,6 +103,13 @@ class Column {
   void Append(std::span<const T> values) {
     Resize(size_ + values.size());
     std::copy(values.begin(), values.end(), end() - values.size());
+  }
+  // Safe from any thread, since it uses only room that was reserved. Returns the value's index.
+  size_t AppendInReserve(T value) {
+    const size_t index = std::atomic_ref(size_).fetch_add(1, std::memory_order_relaxed);
+    if ((index + 1) * sizeof(T) > block_.size()) throw std::bad_alloc();
+    begin()[index] = value;
+    return index;
   }
 
  private:

@@ -10,6 +10,25 @@ namespace {
 
 constexpr auto kByStart = [](TimeRange a, TimeRange b) { return a.start < b.start; };
 
+// Finds the ranges that overlap each of a series of windows, which come in order.
+class Overlaps {
+ public:
+  explicit Overlaps(std::span<const TimeRange> ranges) : rest_(ranges) {}
+
+  std::span<const TimeRange> With(TimeRange window) {
+    const auto skip = [&](auto from, auto is_before) {
+      return PartitionPointNear(from, rest_.end(), from, is_before);
+    };
+    rest_ = {skip(rest_.begin(), [&](TimeRange range) { return range.end <= window.start; }),
+             rest_.end()};
+    return {rest_.begin(),
+            skip(rest_.begin(), [&](TimeRange range) { return range.start < window.end; })};
+  }
+
+ private:
+  std::span<const TimeRange> rest_;
+};
+
 }  // namespace
 
 IntervalSet::IntervalSet(std::vector<TimeRange> ranges) : ranges_(std::move(ranges)) {
@@ -31,24 +50,38 @@ IntervalSet::IntervalSet(std::vector<TimeRange> ranges) : ranges_(std::move(rang
 }
 
 IntervalSet IntervalSet::Union(const IntervalSet& other) const {
-  std::vector<TimeRange> both(ranges_.size() + other.ranges_.size());
-  std::ranges::merge(ranges_, other.ranges_, both.begin(), kByStart);
+  std::vector<TimeRange> both;
+  both.reserve(ranges_.size() + other.ranges_.size());
+  auto theirs = other.ranges_.begin();
+  for (auto ours = ranges_.begin(); ours != ranges_.end() || theirs != other.ranges_.end();) {
+    const bool ours_first =
+        theirs == other.ranges_.end() || (ours != ranges_.end() && kByStart(*ours, *theirs));
+    const TimeRange next = ours_first ? *ours++ : *theirs++;
+    if (!both.empty() && next.start <= both.back().end) {
+      both.back().Include(next);
+    } else {
+      both.push_back(next);
+    }
+  }
   return IntervalSet(std::move(both));
 }
 
 // Takes time in proportion to this set and the result, however large the other is.
 IntervalSet IntervalSet::Intersection(const IntervalSet& other) const {
   std::vector<TimeRange> shared;
+  Overlaps overlaps(other.ranges_);
   for (const TimeRange range : ranges_) {
-    for (const TimeRange theirs : other.Touching(range)) shared.push_back(theirs.ClippedTo(range));
+    for (const TimeRange theirs : overlaps.With(range)) shared.push_back(theirs.ClippedTo(range));
   }
   return IntervalSet(std::move(shared));
 }
 
 IntervalSet IntervalSet::Without(const IntervalSet& other) const {
   std::vector<TimeRange> left;
+  left.reserve(ranges_.size() + std::min(ranges_.size(), other.ranges_.size()));
+  Overlaps overlaps(other.ranges_);
   for (TimeRange range : ranges_) {
-    for (const TimeRange theirs : other.Touching(range)) {
+    for (const TimeRange theirs : overlaps.With(range)) {
       if (theirs.start > range.start) left.push_back({range.start, theirs.start});
       range.start = theirs.end;
     }

@@ -83,6 +83,10 @@ void ParallelFor(size_t count, const std::function<void(size_t)>& task) {
   if (failure) std::rethrow_exception(failure);
 }
 
+void RunInParallel(std::initializer_list<std::function<void()>> tasks) {
+  ParallelFor(tasks.size(), [&](size_t i) { tasks.begin()[i](); });
+}
+
 size_t CoreCount() {
   static const auto kCores = static_cast<size_t>(tbb::this_task_arena::max_concurrency());
   return kCores;

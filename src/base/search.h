@@ -12,13 +12,13 @@ Iterator PartitionPointNear(Iterator first, Iterator last, Iterator guess, IsBef
   Iterator high = guess;
   for (std::ptrdiff_t reach = 2; low != first && !is_before(low[-1]); reach *= 4) {
     high = low - 1;
-    low -= std::min(reach, low - first);
+    low -= std::min<std::ptrdiff_t>(reach, low - first);
   }
   for (std::ptrdiff_t reach = 2; high != last && is_before(*high); reach *= 4) {
     low = high + 1;
-    high += std::min(reach, last - high);
+    high += std::min<std::ptrdiff_t>(reach, last - high);
   }
-  return std::partition_point(low, high, is_before);
+  return std::ranges::partition_point(low, high, is_before);
 }
 
 }  // namespace stepscope

@@ -35,7 +35,7 @@ class DeviceReader {
     const bool any = std::ranges::count(arrives, true) > 0;
     for (size_t item = 0; any && item < work.size(); ++item) {
       if (arrives[trace_.events.label[work.event[item]]])
-        Add(work.event[item], work.step[item], work.begins_op[item]);
+        Add(work.event[item], work.step[item], work.BeginsOp(item));
     }
     std::vector<Arrival>& all = host_.arrivals;
     const auto by_start = [](const Arrival& a, const Arrival& b) {

@@ -25,13 +25,11 @@ size_t EventsIn(const Trace& trace, TimeRange time) {
 Picos FirstLaunchFrom(const Trace& trace, Picos time) {
   Picos first = time;
   for (const Device& device : trace.devices) {
-    const EventId* work =
-        std::partition_point(device.work.event.begin(), device.work.event.end(),
-                             [&](EventId event) { return trace.events.start[event] < time; });
-    if (!device.times_steps() || work == device.work.event.end() ||
-        trace.label(*work).role == Role::kOperator)
-      continue;
-    const EventId call = LaunchCursor(trace, device).CallFor(*work, trace.events.start[*work]);
+    const size_t item = device.work.FirstFrom(trace.events, time);
+    if (!device.times_steps() || item == device.work.size()) continue;
+    const EventId work = device.work.event[item];
+    if (trace.label(work).role == Role::kOperator) continue;
+    const EventId call = LaunchCursor(trace, device).CallFor(work, trace.events.start[work]);
     if (call != kNone) first = std::min(first, trace.events.start[call]);
   }
   return first;

@@ -122,13 +122,9 @@ class DeviceLayout {
 
   std::vector<Piece> GatherPieces() {
     const Work& work = device_.work;
-    const auto first_after = [&](Picos time) -> size_t {
-      const auto early = [&](EventId event) { return trace_.events.start[event] <= time; };
-      return std::partition_point(work.event.begin(), work.event.end(), early) - work.event.begin();
-    };
-    size_t first = first_after(window().start);
+    size_t first = work.FirstFrom(trace_.events, window().start + 1);
     first -= std::min(first, kItemsBefore);
-    const size_t end = first_after(window().end);
+    const size_t end = work.FirstFrom(trace_.events, window().end + 1);
     std::vector<TaskId> tasks;
     for (size_t item = first; item < end; ++item) {
       const uint32_t outer = work.parent.empty() ? kNone : work.parent[item];

@@ -99,20 +99,28 @@ Pauses ExplainPauses(const Trace& trace, const HostActivity& host, const Device&
     if (pause.duration() > 0) (is_short ? short_pauses : long_pauses).push_back(pause);
   };
   Picos idle_since = window.start;
+  long_pauses.reserve(busy.Touching(window).size() + 1);
+  short_pauses.reserve(long_pauses.capacity());
   for (const TimeRange work : busy.Touching(window)) {
     if (work.start > idle_since) explain({idle_since, work.start});
     idle_since = work.end;
   }
   if (idle_since < window.end) explain({idle_since, window.end});
 
-  Pauses pauses{.sync = IntervalSet(std::move(sync)).Without(host.waits)};
-  const IntervalSet waiting = IntervalSet(std::move(long_pauses)).Without(host.waits);
-  pauses.gap = waiting.Without(host.dispatching);
-  pauses.launch = IntervalSet(std::move(short_pauses))
-                      .Without(host.waits)
-                      .Union(waiting.Intersection(host.dispatching));
+  // A GPU has a pause after nearly every kernel, so these avoid copying a set that does not change.
+  const auto without = [](IntervalSet set, const IntervalSet& other) {
+    return other.total() == 0 ? std::move(set) : set.Without(other);
+  };
+  Pauses pauses{.sync = without(IntervalSet(std::move(sync)), host.waits)};
+  pauses.gap = without(IntervalSet(std::move(long_pauses)), host.waits);
+  pauses.launch = without(IntervalSet(std::move(short_pauses)), host.waits);
+  if (host.dispatching.total() > 0) {
+    pauses.launch = pauses.launch.Union(pauses.gap.Intersection(host.dispatching));
+    pauses.gap = pauses.gap.Without(host.dispatching);
+  }
   if (host.staging.total() > 0) {
-    pauses.staging = pauses.gap.Union(pauses.launch).Intersection(host.staging);
+    pauses.staging =
+        pauses.gap.Intersection(host.staging).Union(pauses.launch.Intersection(host.staging));
     pauses.gap = pauses.gap.Without(host.staging);
     pauses.launch = pauses.launch.Without(host.staging);
   }

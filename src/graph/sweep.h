@@ -13,20 +13,28 @@ namespace stepscope::graph {
 template <typename Context, typename Enter, typename Visit>
 void SweepThread(const Trace& trace, TrackId thread, TimeRange window, const Context& outside,
                  Enter enter, Visit visit) {
-  std::vector<std::pair<Picos, Context>> open{{window.end, outside}};
+  struct Open {
+    Picos end;
+    EventId event;
+    Context context;
+  };
+  std::vector<Open> open{{window.end, kNone, outside}};
   Picos now = window.start;
   const auto close_until = [&](Picos time) {
-    while (open.size() > 1 && open.back().first <= time) {
-      visit(TimeRange{now, open.back().first}, open.back().second);
-      now = open.back().first;
+    while (open.size() > 1 && open.back().end <= time) {
+      visit(TimeRange{now, open.back().end}, open.back().context);
+      now = open.back().end;
       open.pop_back();
     }
-    visit(TimeRange{now, time}, open.back().second);
+    visit(TimeRange{now, time}, open.back().context);
     now = time;
   };
   const auto begin = [&](EventId event) {
-    const Picos end = std::clamp(trace.events.time(event).end, now, open.back().first);
-    open.emplace_back(end, enter(event, open.back().second));
+    // An event that only overlaps this one's start is not its parent, and must not cut it short.
+    const EventId parent = trace.events.parent[event];
+    while (open.size() > 1 && (parent == kNone || open.back().event > parent)) open.pop_back();
+    const Picos end = std::clamp(trace.events.time(event).end, now, open.back().end);
+    open.push_back({end, event, enter(event, open.back().context)});
   };
   std::vector<EventId> enclosing;
   for (EventId event = trace.At(thread, window.start - 1); event != kNone;

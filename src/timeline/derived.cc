@@ -8,8 +8,8 @@ namespace stepscope::timeline {
 namespace {
 
 void Extend(Derived& derived, EventId span, Picos end) {
-  Picos& duration = derived.events.duration[span];
-  duration = std::max(duration, end - derived.events.start[span]);
+  Events& events = derived.events;
+  events.duration.Set(span, std::max(events.duration[span], end - events.start[span]));
 }
 
 // Whether the next work extends a span. A long pause ends the span, so that it does not hide an
@@ -117,7 +117,7 @@ Derived DeriveOps(const Trace& trace, const Device& device) {
     }
     const TimeRange time = trace.events.time(event);
     EventId& span = latest[label.op];
-    if (span == kNone || device.work.begins_op[item] ||
+    if (span == kNone || device.work.BeginsOp(item) ||
         !Continues(derived.events.time(span), time)) {
       const uint32_t parent = by_item.empty() ? kNone : device.work.parent[item];
       span = derived.Add(time, labels[label.op], parent == kNone ? kNone : by_item[parent]);

@@ -79,7 +79,7 @@ EventId TraceBuilder::AddTrack(std::string_view name, TrackKind kind, DeviceId d
   const size_t end = first + event_count;
   if (end >= kNone) throw Error("holds over 4 billion events; capture a shorter window");
   events.start.Resize(end);
-  events.duration.Resize(end);
+  events.duration.Grow(end);
   events.label.Resize(end);
   if (keep_records_) events.record.Resize(end);
   trace().tracks.push_back(

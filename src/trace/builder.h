@@ -19,10 +19,13 @@ constexpr std::string_view kKernelsMissingMessage =
     "Some launches have no kernel in the trace, so the GPU may have been busier than it seems. The "
     "capture may have ended before they ran, or the recorder's buffer may have filled up.";
 
+// Packed, because a capture can have one of these for most of its events.
+#pragma pack(push, 4)
 struct EventValue {
   uint64_t value;
   EventId event;
 };
+#pragma pack(pop)
 
 // One end of a flow that is given as a time on a track, and not as an event.
 struct FlowPoint {

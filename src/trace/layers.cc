@@ -80,7 +80,7 @@ std::vector<Call> CallsOf(const Trace& trace, const Work& work, std::span<const 
     const EventId event = work.event[item];
     const bool inside_operator =
         IsNested(work, item) && !IsControlFlow(trace, work.event[work.parent[item]]);
-    if (!work.begins_op[item] || inside_operator || IsControlFlow(trace, event)) continue;
+    if (!work.BeginsOp(item) || inside_operator || IsControlFlow(trace, event)) continue;
     const Label& label = trace.label(event);
     calls.push_back({KeyOf(trace, label), label.part, label.work == WorkKind::kProduct,
                      InBackwardPass(trace, event), index});

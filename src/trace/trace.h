@@ -13,7 +13,9 @@
 #include "base/column.h"
 #include "base/hash_map.h"
 #include "base/picos.h"
+#include "trace/compact_columns.h"
 #include "trace/cost.h"
+#include "trace/sensor.h"
 
 namespace stepscope {
 
@@ -25,7 +27,6 @@ using ProgramId = uint32_t;
 using TrackId = uint32_t;
 using DeviceId = uint32_t;
 using StepId = uint32_t;
-constexpr uint32_t kNone = UINT32_MAX;
 
 // What an event's time is spent on. kUnknown is device work whose description was lost.
 enum class Activity : uint8_t {
@@ -249,17 +250,17 @@ struct Track {
 // tracks may be unused.
 struct Events {
   Column<Picos> start;
-  Column<Picos> duration;
+  Durations duration;
   Column<LabelId> label;
-  Column<EventId> parent;  // What encloses it on its track.
-  Column<EventId> cause;   // What launched or scheduled it.
+  Links parent;  // What encloses it on its track.
+  Links cause;   // What launched or scheduled it.
   // The key for Trace::arguments. The column is empty unless arguments were read.
   Column<uint64_t> record;
 
   TimeRange time(EventId event) const { return {start[event], start[event] + duration[event]}; }
   void Set(EventId event, TimeRange range, LabelId id) {
     start[event] = range.start;
-    duration[event] = range.duration();
+    duration.Set(event, range.duration());
     label[event] = id;
   }
 };
@@ -275,12 +276,17 @@ struct Untimed {
 
 // The events in which a device does the work of ops, in order of start. Each is called an item.
 struct Work {
-  Column<EventId> event;
-  Column<StepId> step;
-  Column<bool> begins_op;   // False for the later kernels of one execution.
-  Column<uint32_t> parent;  // An index into this list; empty if nothing nests.
+  IdList event;
+  IdRuns step;
+  Column<bool> continues_op;  // True for the later kernels of one execution.
+  Column<uint32_t> parent;    // An index into this list; empty if nothing nests.
 
   size_t size() const { return event.size(); }
+  bool BeginsOp(size_t item) const { return !continues_op[item]; }
+  // The first item that starts at or after the time, or else size().
+  size_t FirstFrom(const Events& events, Picos time) const {
+    return event.PartitionPoint(0, size(), [&](EventId each) { return events.start[each] < time; });
+  }
   void SetParent(size_t item, uint32_t outer) {
     if (parent.empty()) parent = Column<uint32_t>(size(), kNone);
     parent[item] = outer;
@@ -408,23 +414,6 @@ struct Served {
   std::optional<Picos> batching_delay;  // For a batch, the longest among its requests.
   std::optional<int64_t> batch_size;    // With padding.
   std::optional<int64_t> padding;
-};
-
-// A device's readings of its power, its temperature or the share of its cycles that it skipped.
-struct Sensor {
-  enum class Kind : uint8_t { kPower, kTemperature, kThrottle };
-  struct Reading {
-    TimeRange time;    // One that was logged as an instant lasts until the next.
-    double value = 0;  // In watts, degrees Celsius or percent.
-  };
-
-  DeviceId device = kNone;
-  std::string name;
-  Kind kind = Kind::kPower;
-  std::vector<Reading> readings;  // In order of time.
-
-  // The mean of the readings within the range, weighted by their lengths.
-  std::optional<double> MeanIn(TimeRange range) const;
 };
 
 struct Argument {

@@ -4,10 +4,19 @@
 
 namespace stepscope {
 
-IntervalSet BusyOnAnyDevice(const Trace& trace) {
+IntervalSet BusyOnAnyDevice(const Trace& trace, Picos bridged) {
   std::vector<TimeRange> times;
   for (const Device& device : trace.devices) {
-    for (const EventId event : device.work.event) times.push_back(trace.events.time(event));
+    const size_t first = times.size();
+    for (const EventId event : device.work.event) {
+      const TimeRange time = trace.events.time(event);
+      if (time.duration() == 0) continue;
+      if (times.size() > first && time.start - times.back().end <= bridged) {
+        times.back().Include(time);
+      } else {
+        times.push_back(time);
+      }
+    }
   }
   return IntervalSet(std::move(times));
 }
@@ -37,7 +46,8 @@ IntervalSet UnrecordedGpuTime(const Trace& trace) {
     }
   }
   if (waits.empty()) return {};
-  const IntervalSet idle = IntervalSet(std::move(waits)).Without(BusyOnAnyDevice(trace));
+  const IntervalSet idle =
+      IntervalSet(std::move(waits)).Without(BusyOnAnyDevice(trace, kLongestLatency));
   std::vector<TimeRange> long_idle;
   std::ranges::copy_if(idle.ranges(), std::back_inserter(long_idle),
                        [](TimeRange time) { return time.duration() > kLongestLatency; });

@@ -17,13 +17,14 @@ void NestAsOnTracks(const Trace& trace, const std::vector<bool>& wanted, Work& w
     EventId outer = events.parent[event];
     while (outer != kNone && !wanted[events.label[outer]]) outer = events.parent[outer];
     if (outer == kNone) continue;
-    const EventId* found = std::lower_bound(work.event.begin(), &work.event[item], outer, precedes);
-    if (*found != outer) continue;
-    work.SetParent(item, static_cast<uint32_t>(found - work.event.begin()));
+    const size_t found =
+        work.event.PartitionPoint(0, item, [&](EventId each) { return precedes(each, outer); });
+    if (work.event[found] != outer) continue;
+    work.SetParent(item, static_cast<uint32_t>(found));
     // An operator that only calls another overload of itself counts as one call.
     const bool forwarded = trace.label(event).role == Role::kOperator &&
                            trace.label(event).name == trace.label(outer).name;
-    work.begins_op[item] = !forwarded;
+    if (forwarded) work.continues_op[item] = true;
   }
 }
 
@@ -44,11 +45,13 @@ Work GatherWork(const Trace& trace, const std::function<bool(const Track&)>& wan
     }
     if (work.size() > bounds.back()) bounds.push_back(work.size());
   }
-  MergeSortedRuns(work.event.begin(), std::move(bounds), [&](EventId a, EventId b) {
-    return trace.events.start[a] < trace.events.start[b];
-  });
-  work.step = Column<StepId>(work.size(), kNone);
-  work.begins_op = Column<bool>(work.size(), true);
+  if (bounds.size() > 2) {
+    MergeSortedRuns(work.event.Listed().begin(), std::move(bounds), [&](EventId a, EventId b) {
+      return trace.events.start[a] < trace.events.start[b];
+    });
+  }
+  work.step = IdRuns(work.size());
+  work.continues_op.GrowZeroed(work.size());
   NestAsOnTracks(trace, wanted, work);
   return work;
 }

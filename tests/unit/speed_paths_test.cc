@@ -10,7 +10,9 @@
 #include "base/error.h"
 #include "base/search.h"
 #include "base/sort.h"
+#include "graph/sweep.h"
 #include "import/xplane/event_fields.h"
+#include "traces.h"
 
 namespace stepscope {
 namespace {
@@ -36,6 +38,51 @@ TEST(PartitionPointNear, FindsThePointFromAnyGuess) {
     for (ptrdiff_t guess = 0; guess <= 70; ++guess)
       ASSERT_EQ(PartitionPointNear(items.begin(), items.end(), items.begin() + guess, is_before),
                 point);
+  }
+}
+
+// Enough flows for many buckets, with ids that are consecutive, spread out and used twice.
+TEST(LinkCauses, GivesEachOfManyKernelsItsLaunch) {
+  constexpr EventId kCount = 150'000;
+  TraceBuilder builder(/*keep_records=*/false);
+  const EventId calls = builder.AddTrack("thread", TrackKind::kThread, kNone, kCount);
+  const EventId kernels = builder.AddTrack(
+      "stream", TrackKind::kStream, builder.AddDevice("GPU:0", DeviceKind::kGpu, ""), kCount);
+  const LabelId call = builder.AddLabel({"launch", Role::kLaunch});
+  const LabelId kernel = builder.AddLabel({"kernel", Role::kKernel, Activity::kCompute});
+  Hints hints;
+  for (EventId i = 0; i < kCount; ++i) {
+    const Picos time = i * kMicrosecond;
+    builder.trace().events.Set(calls + i, {time, time + 10}, call);
+    builder.trace().events.Set(kernels + i, {time + 20, time + 30}, kernel);
+    const uint64_t id = i % 3 == 0 ? uint64_t{i} << 40 : i % 100'000;
+    hints.producers.push_back({id, calls + i});
+    hints.consumers.push_back({id, kernels + i});
+  }
+  builder.AddHints(std::move(hints));
+  builder.conventions().infer_steps = false;
+  const Trace trace = std::move(builder).Finish();
+  for (EventId i = 0; i < kCount; ++i) ASSERT_EQ(trace.events.cause[kernels + i], calls + i);
+}
+
+TEST(SweepThread, LetsNoNeighbourCutAnEventShortWhereverItStarts) {
+  TestTrace built;
+  const TrackId thread = built.Thread();
+  built.Range(thread, 0, 11, "overlaps");
+  built.Range(thread, 10, 20, "outer");
+  built.Range(thread, 15, 5, "inner");
+  const Trace trace = built.Finish();
+  for (const double split : {0.0, 5.0, 10.5, 12.0, 17.0}) {
+    std::map<std::string_view, Picos> times;
+    for (const TimeRange window : {TimeRange{0, Ms(split)}, TimeRange{Ms(split), Ms(30)}}) {
+      graph::SweepThread(
+          trace, thread, window, std::string_view(),
+          [&](EventId event, std::string_view) { return trace.label(event).name; },
+          [&](TimeRange time, std::string_view name) { times[name] += time.duration(); });
+    }
+    EXPECT_EQ(times,
+              (decltype(times){{"", 0}, {"overlaps", Ms(10)}, {"outer", Ms(15)}, {"inner", Ms(5)}}))
+        << split;
   }
 }
 

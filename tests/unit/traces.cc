@@ -107,7 +107,7 @@ Trace TestTrace::Finish() {
     for (size_t i = 0; i < events_.size(); ++i) {
       if (events_[i].track != track) continue;
       columns.start[id] = events_[i].time.start;
-      columns.duration[id] = events_[i].time.duration();
+      columns.duration.Set(id, events_[i].time.duration());
       columns.label[id] = events_[i].label;
       ids[i] = id++;
     }

@@ -25,7 +25,8 @@ DeviceActivity::DeviceActivity(const Trace& trace, DeviceId device) {
     }
   };
   const Work& work = trace.devices[device].work;
-  ranges[kCompute].reserve(work.size());
+  // Room that is not used takes no memory, but a list that grows is copied.
+  for (const Layer layer : {kCompute, kCommunication, kCopy}) ranges[layer].reserve(work.size());
   ForEachSelfRange(trace, work, [&](size_t item, TimeRange range) {
     const EventId event = work.event[item];
     range.end = std::min(range.end, trace.ActiveTime(event).end);

@@ -127,12 +127,11 @@ std::optional<StepId> StepOfWork(const Trace& trace, const Track& track, EventId
   const Work& work =
       (track.device == kNone ? trace.devices.back() : trace.devices[track.device]).work;
   const Column<Picos>& start = trace.events.start;
-  const EventId* item =
-      std::partition_point(work.event.begin(), work.event.end(),
-                           [&](EventId other) { return start[other] < start[event]; });
-  while (item != work.event.end() && *item != event && start[*item] == start[event]) ++item;
-  if (item == work.event.end() || *item != event) return std::nullopt;
-  return work.step[item - work.event.begin()];
+  for (size_t item = work.FirstFrom(trace.events, start[event]);
+       item < work.size() && start[work.event[item]] == start[event]; ++item) {
+    if (work.event[item] == event) return work.step[item];
+  }
+  return std::nullopt;
 }
 
 TypicalSteps FindTypicalSteps(const Trace& trace, const std::vector<bool>& candidates) {

@@ -161,7 +161,7 @@ void AddWorkloads(const Trace& trace, const Device& device, const std::vector<St
     Workload* sum = work.step[item] == kNone ? outside_steps : by_step[work.step[item]];
     if (sum == nullptr) continue;
     const Workload& own = by_label[trace.events.label[work.event[item]]];
-    if (work.begins_op[item] && levels[item] == CostLevel::kOwn) sum->flops += own.flops;
+    if (work.BeginsOp(item) && levels[item] == CostLevel::kOwn) sum->flops += own.flops;
     sum->blocks += own.blocks;
     sum->items += own.items;
     if (own.experts > 0 && (work.parent.empty() || work.parent[item] == kNone))

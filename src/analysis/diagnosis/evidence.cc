@@ -42,10 +42,14 @@ Evidence::Evidence(const Trace& trace, const std::vector<DeviceActivity>& activi
   if (trace.is_dump()) return;
   const std::vector<TypicalSteps> kinds = ChooseKinds(trace, filter, needs.rules ? kMostKinds : 1);
   const auto gather_facts = [&] {
-    arrivals[0] = graph::FindArrivals(trace, ComputeOfDevices(activities), kMostArrivals);
-    const graph::HostActivity host(trace);
+    std::optional<graph::HostActivity> host;
+    RunInParallel({[&] {
+                     arrivals[0] =
+                         graph::FindArrivals(trace, ComputeOfDevices(activities), kMostArrivals);
+                   },
+                   [&] { host.emplace(trace); }});
     for (const TypicalSteps& kind : kinds)
-      facts.push_back(GatherFacts({trace, activities, host, arrivals[0], needs.detail}, kind));
+      facts.push_back(GatherFacts({trace, activities, *host, arrivals[0], needs.detail}, kind));
     std::erase_if(facts, [](const HostFacts& each) { return each.cycles.empty(); });
   };
   const auto gather_ops = [&] {
@@ -53,9 +57,11 @@ Evidence::Evidence(const Trace& trace, const std::vector<DeviceActivity>& activi
     for (size_t i = 1; i < kinds.size(); ++i)
       ops_of_other_kinds[kinds[i].kind] = {trace, filter.OfKind(kinds[i].kind), {.peaks = peaks}};
   };
-  const std::array<std::function<void()>, 3> tasks{gather_facts, gather_ops,
-                                                   [&] { allocators = DescribeAllocators(trace); }};
-  ParallelFor(needs.rules ? tasks.size() : 1, [&](size_t i) { tasks[i](); });
+  if (!needs.rules) {
+    gather_facts();
+    return;
+  }
+  RunInParallel({gather_facts, gather_ops, [&] { allocators = DescribeAllocators(trace); }});
 }
 
 void Evidence::Add(Evidence host) {

@@ -96,11 +96,12 @@ void DescribeCompilations(const Trace& trace, TimeRange during, HostFacts& facts
 void CountPythonCalls(const Trace& trace, const IntervalSet& busy, TimeRange during,
                       HostFacts& facts) {
   if (std::ranges::count(trace.labels, Role::kPythonFrame, &Label::role) == 0) return;
+  IntervalSet::Cursor busy_time(busy);
   for (const Track& track : trace.tracks) {
     for (EventId event = track.first; track.drives && event < track.end; ++event) {
       const Picos start = trace.events.start[event];
       if (trace.label(event).role == Role::kPythonFrame && during.Contains(start) &&
-          busy.Covered({start, start + 1}) == 0)
+          busy_time.Covered({start, start + 1}) == 0)
         ++facts.idle_python_calls;
     }
   }
@@ -194,12 +195,16 @@ class CycleFinder {
         facts_.other_in_gaps[part] += outcome.other_in_gaps[part];
       }
     }
-    ParallelFor(2, [&](size_t task) {
-      if (task == 0) return Describe(outcomes[0].pauses);
-      facts_.graph = graph::BuildGraph(trace_, sources_.host, sources_.arrivals, replayed_, times,
-                                       sources_.detail);
-      facts_.graph.lead_in = outcomes[0].lead_in;
-    });
+    const Pauses& pauses = outcomes[0].pauses;
+    RunInParallel(
+        {[&] { ShareOutHostTime(pauses); },
+         [&] {
+           facts_.graph = graph::BuildGraph(trace_, sources_.host, sources_.arrivals, replayed_,
+                                            times, sources_.detail);
+         },
+         [&] { FindCycleContents(trace_, windows_, pauses.gap.Union(pauses.sync), facts_.cycles); },
+         [&] { Describe(pauses); }});
+    facts_.graph.lead_in = outcomes[0].lead_in;
   }
 
  private:
@@ -216,10 +221,7 @@ class CycleFinder {
     const IntervalSet& busy = activities_[devices[0]].busy();
     const Work& work = trace_.devices[devices[0]].work;
     const auto cycles = static_cast<double>(windows_.size());
-    const auto first_from = [&](Picos time) {
-      return std::partition_point(work.event.begin(), work.event.end(),
-                                  [&](EventId e) { return trace_.events.start[e] < time; });
-    };
+    const auto first_from = [&](Picos time) { return work.FirstFrom(trace_.events, time); };
     facts_.work_items =
         static_cast<double>(first_from(during_.end) - first_from(during_.start)) / cycles;
 
@@ -233,7 +235,9 @@ class CycleFinder {
     facts_.compiled = LongestWait(trace_, busy, IntervalSet({during_}), Activity::kCompile);
     DescribeCompilations(trace_, during_, facts_);
     CountPythonCalls(trace_, busy, during_, facts_);
-    FindCycleContents(trace_, windows_, pauses.gap.Union(pauses.sync), facts_.cycles);
+  }
+
+  void ShareOutHostTime(const Pauses& pauses) {
     std::vector<TimeRange> windows = windows_;
     windows[0].start = LeadIn().start;
     FindHostShares(trace_, windows, pauses.gap, kHostGap, facts_);

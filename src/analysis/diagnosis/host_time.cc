@@ -6,6 +6,8 @@
 #include <map>
 
 #include "analysis/common/rows.h"
+#include "base/parallel.h"
+#include "base/search.h"
 #include "graph/sweep.h"
 #include "table/text_writer.h"
 
@@ -22,61 +24,65 @@ struct Context {
   bool in_runtime = false;  // It is in an operator or in a call into a runtime.
 };
 
-class ShareFinder {
- public:
-  ShareFinder(const Trace& trace, const std::vector<TimeRange>& windows, HostFacts& facts)
-      : trace_(trace), windows_(windows), facts_(facts) {
-    for (const TimeRange window : windows) shortest_ = std::min(shortest_, window.duration());
-    for (uint32_t i = 1; i < facts.names.size(); ++i) names_[facts.names[i].text] = i;
-  }
+// Time in one window and one context.
+struct Share {
+  size_t window;
+  std::array<LabelId, kLevels> labels;
+  Picos time = 0;
+};
 
-  // With `calls_only`, the thread's time outside its operators and calls is not counted. Returns
-  // the time that was.
-  std::vector<TimeRange> AddThread(TrackId thread, const IntervalSet& idle, bool calls_only) {
-    std::vector<TimeRange> counted;
+// Goes through one stretch of a thread's time. Several may run at once.
+class ShareSweep {
+ public:
+  // With `calls_only`, the thread's time outside its operators and calls is not counted.
+  ShareSweep(const Trace& trace, const std::vector<TimeRange>& windows, Picos shortest,
+             bool calls_only)
+      : trace_(trace), windows_(windows), shortest_(shortest), calls_only_(calls_only) {}
+
+  // Only the times in which the devices are idle are swept.
+  void Run(TrackId thread, const IntervalSet& idle, TimeRange stretch) {
     const auto enter = [&](EventId event, const Context& outer) { return Enter(event, outer); };
-    // Only the stretches of time in which the devices are idle are swept.
-    for (std::span<const TimeRange> rest = idle.ranges(); !rest.empty();) {
+    for (std::span<const TimeRange> rest = idle.Touching(stretch); !rest.empty();) {
       size_t count = 1;
       while (count < rest.size() && rest[count].start - rest[count - 1].end < shortest_) ++count;
       const std::span<const TimeRange> ranges = rest.first(count);
       auto range = ranges.begin();
       const auto visit = [&](TimeRange time, const Context& context) {
-        if (calls_only && !context.in_runtime) return;
+        if (time.duration() == 0 || (calls_only_ && !context.in_runtime)) return;
         while (range != ranges.end() && range->end <= time.start) ++range;
         for (auto at = range; at != ranges.end() && at->start < time.end; ++at) {
           Add(at->ClippedTo(time), context);
-          if (calls_only) counted.push_back(at->ClippedTo(time));
+          if (calls_only_) counted.push_back(at->ClippedTo(time));
         }
       };
-      graph::SweepThread(trace_, thread, {ranges.front().start, ranges.back().end}, Context(),
+      graph::SweepThread(trace_, thread,
+                         stretch.ClippedTo({ranges.front().start, ranges.back().end}), Context(),
                          enter, visit);
       rest = rest.subspan(count);
     }
-    return counted;
+    places_ = {};
   }
 
-  void Finish(Part part) {
-    for (const auto& [key, time] : times_) {
-      if (time > 0) facts_.cycles[key.first].host_shares.push_back({part, key.second, ToMs(time)});
-    }
-  }
+  std::vector<Share> shares;       // In the order that they first occur.
+  std::vector<TimeRange> counted;  // Only with `calls_only`.
 
  private:
-  size_t WindowFrom(Picos time) const {
-    return std::ranges::partition_point(windows_, [&](TimeRange w) { return w.end <= time; }) -
-           windows_.begin();
+  size_t WindowFrom(Picos time) {
+    return window_ =
+               PartitionPointNear(windows_.begin(), windows_.end(), windows_.begin() + window_,
+                                  [&](TimeRange w) { return w.end <= time; }) -
+               windows_.begin();
   }
 
   // Such a range is the training loop itself, and says nothing of where its time goes.
-  bool HoldsCycle(TimeRange time) const {
+  bool HoldsCycle(TimeRange time) {
     if (time.duration() < shortest_) return false;
     size_t next = WindowFrom(time.start);
     if (next < windows_.size() && windows_[next].start < time.start) ++next;
     return next < windows_.size() && windows_[next].end <= time.end;
   }
 
-  Context Enter(EventId event, Context context) const {
+  Context Enter(EventId event, Context context) {
     const Label& label = trace_.label(event);
     const LabelId id = trace_.events.label[event];
     const Role role = label.role;
@@ -102,22 +108,75 @@ class ShareFinder {
     return context;
   }
 
-  uint32_t NameOf(LabelId id) {
-    if (id == kNone) return 0;
-    const Label& label = trace_.labels[id];
-    if (const uint32_t* known = Find(names_, label.name)) return *known;
-    facts_.names.push_back({std::string(label.name), label.role == Role::kPythonFrame,
-                            label.role == Role::kOptimizerStep, label.traits.collects_garbage,
-                            label.traits.saves_checkpoint});
-    return names_[std::string(label.name)] = static_cast<uint32_t>(facts_.names.size() - 1);
+  void Add(TimeRange time, const Context& context) {
+    const auto [outer, inner, call, inner_call] = context.labels;
+    const uint64_t labels = Mix(uint64_t{outer} << 32 | inner) +
+                            (uint64_t{call} << 32 | inner_call) * 0x9e3779b97f4a7c15;
+    for (size_t i = WindowFrom(time.start); i < windows_.size() && windows_[i].start < time.end;
+         ++i) {
+      const auto [place, added] = places_.try_emplace(labels + i, shares.size());
+      if (added) shares.push_back({i, context.labels});
+      shares[place->second].time += time.ClippedTo(windows_[i]).duration();
+    }
   }
 
-  void Add(TimeRange time, const Context& context) {
-    std::array<uint32_t, kLevels> names{};
-    for (size_t level = 0; level < kLevels; ++level) names[level] = NameOf(context.labels[level]);
-    for (size_t i = WindowFrom(time.start); i < windows_.size() && windows_[i].start < time.end;
-         ++i)
-      times_[{i, names}] += time.ClippedTo(windows_[i]).duration();
+  const Trace& trace_;
+  const std::vector<TimeRange>& windows_;
+  Picos shortest_;
+  bool calls_only_;
+  HashMap<uint64_t, size_t> places_;  // In `shares`, by a hash of the window and the labels.
+  size_t window_ = 0;                 // The last one that was found.
+};
+
+class ShareFinder {
+ public:
+  ShareFinder(const Trace& trace, const std::vector<TimeRange>& windows, HostFacts& facts)
+      : trace_(trace), windows_(windows), facts_(facts), name_of_(trace.labels.size()) {
+    for (const TimeRange window : windows) shortest_ = std::min(shortest_, window.duration());
+    for (uint32_t i = 1; i < facts.names.size(); ++i) names_[facts.names[i].text] = i;
+  }
+
+  // With `calls_only`, returns the time that was counted.
+  std::vector<TimeRange> AddThread(TrackId thread, const IntervalSet& idle, bool calls_only) {
+    constexpr size_t kEventsInStretch = size_t{1} << 17;
+    const Track& track = trace_.tracks[thread];
+    const size_t count = (track.end - track.first) / kEventsInStretch + 1;
+    const auto bound = [&](size_t i) {
+      if (i == 0 || i == count) return i == 0 ? -3 * kTimeLimit : 3 * kTimeLimit;
+      return trace_.events.start[track.first + i * kEventsInStretch - 1];
+    };
+    std::vector<ShareSweep> sweeps(count, {trace_, windows_, shortest_, calls_only});
+    ParallelFor(count, [&](size_t i) { sweeps[i].Run(thread, idle, {bound(i), bound(i + 1)}); });
+    std::vector<TimeRange> counted;
+    for (const ShareSweep& sweep : sweeps) {
+      counted.insert(counted.end(), sweep.counted.begin(), sweep.counted.end());
+      for (const Share& share : sweep.shares) {
+        std::array<uint32_t, kLevels> names{};
+        for (size_t level = 0; level < kLevels; ++level) names[level] = NameOf(share.labels[level]);
+        times_[{share.window, names}] += share.time;
+      }
+    }
+    return counted;
+  }
+
+  void Finish(Part part) {
+    for (const auto& [key, time] : times_) {
+      if (time > 0) facts_.cycles[key.first].host_shares.push_back({part, key.second, ToMs(time)});
+    }
+  }
+
+ private:
+  uint32_t NameOf(LabelId id) {
+    if (id == kNone) return 0;
+    if (name_of_[id] != 0) return name_of_[id];
+    const Label& label = trace_.labels[id];
+    const auto [known, added] = names_.try_emplace(std::string(label.name), facts_.names.size());
+    if (added) {
+      facts_.names.push_back({known->first, label.role == Role::kPythonFrame,
+                              label.role == Role::kOptimizerStep, label.traits.collects_garbage,
+                              label.traits.saves_checkpoint});
+    }
+    return name_of_[id] = known->second;
   }
 
   const Trace& trace_;
@@ -125,6 +184,7 @@ class ShareFinder {
   HostFacts& facts_;
   Picos shortest_ = kTimeLimit;
   HashMap<std::string, uint32_t> names_;
+  std::vector<uint32_t> name_of_;  // By label, or 0 until it is needed.
   std::map<std::pair<size_t, std::array<uint32_t, kLevels>>, Picos> times_;
 };
 

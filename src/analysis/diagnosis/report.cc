@@ -162,15 +162,14 @@ class Report : public Analysis {
       summary.holders = {};
       SnapshotTables::AddHolders(trace, memory, holdings, summary.holders);
     }
-    const std::array<std::function<void()>, 2> tasks{
-        [&] {
-          summary.evidence = {trace, activities, steps_, peaks_, diagnosis::NeedsOfVerdict()};
-        },
-        [&] {
-          summary.steps = SummarizeSteps(trace, activities, steps_);
-          summary.server = SumServerSteps(trace, steps_);
-        }};
-    ParallelFor(tasks.size(), [&](size_t i) { tasks[i](); });
+    RunInParallel(
+        {[&] {
+           summary.evidence = {trace, activities, steps_, peaks_, diagnosis::NeedsOfVerdict()};
+         },
+         [&] {
+           summary.steps = SummarizeSteps(trace, activities, steps_);
+           summary.server = SumServerSteps(trace, steps_);
+         }});
     return summary;
   }
 

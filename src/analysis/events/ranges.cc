@@ -58,24 +58,40 @@ class Ranges : public SummingAnalysis<std::map<std::string, RangeTotal>> {
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
     const Events& events = trace.events;
-    Column<Projection> projections(events.start.size(), {});
+    // Most events launch nothing, so only those that do have a projection.
+    Links projection_of;
+    projection_of.Grow(events.start.size());
+    Column<Projection> projections;
+    const auto project = [&](EventId event, Projection more) {
+      if (projection_of[event] != kNone) {
+        projections[projection_of[event]].Add(more);
+        return;
+      }
+      projection_of.Set(event, static_cast<uint32_t>(projections.size()));
+      projections.Append(Projection());
+      projections.back().Add(more);
+    };
     for (const Device& device : trace.devices) {
       for (size_t item = 0; device.kind != DeviceKind::kCpu && item < device.work.size(); ++item) {
         const EventId event = device.work.event[item];
         if (events.cause[event] != kNone && selected.Has(device.work.step[item]))
-          projections[events.cause[event]].Add({events.time(event), 1, events.duration[event]});
+          project(events.cause[event], {events.time(event), 1, events.duration[event]});
       }
     }
     std::vector<RangeTotal> by_label(trace.labels.size());
     for (const Track& track : trace.tracks) {
       // Children come after their parents.
       for (EventId event = track.end; track.kind == TrackKind::kThread && event-- > track.first;) {
-        const Projection& own = projections[event];
-        if (events.parent[event] != kNone) projections[events.parent[event]].Add(own);
-        if (own.launched == 0 && !selected.HasHostTime(events.time(event))) continue;
-        AddUp(by_label[events.label[event]],
-              {1, selected.HostTimeIn(events.time(event)), own.launched > 0 ? 1 : 0,
-               own.span.duration(), own.launched, own.work});
+        const TimeRange time = events.time(event);
+        const bool launches = projection_of[event] != kNone;
+        if (!launches && !selected.HasHostTime(time)) continue;
+        RangeTotal& total = by_label[events.label[event]];
+        ++total.count;
+        total.host += selected.HostTimeIn(time);
+        if (!launches) continue;
+        const Projection own = projections[projection_of[event]];
+        AddUp(total, {0, 0, 1, own.span.duration(), own.launched, own.work});
+        if (events.parent[event] != kNone) project(events.parent[event], own);
       }
     }
     Summary summary;

@@ -62,7 +62,7 @@ std::vector<PicoSum> SavedByFusion(const Trace& trace, const Work& work,
     if (!fusible || work.step[item] != step) sequences.End();
     step = work.step[item];
     if (fusible && (step == kNone ? trace.steps.empty() : chosen_steps[step]))
-      sequences.Add(trace.events.label[event], trace.events.duration[event], work.begins_op[item]);
+      sequences.Add(trace.events.label[event], trace.events.duration[event], work.BeginsOp(item));
   }
   return sequences.Finish();
 }

@@ -93,7 +93,7 @@ class Latencies : public Analysis {
             trace.ops[label.op].program == kNone || trace.ops[label.op].category == "runtime")
           continue;
         OpExecution& execution = open[label.op];
-        if (device.work.begins_op[item])
+        if (device.work.BeginsOp(item))
           finish(trace.ops[label.op],
                  std::exchange(execution,
                                {.steady = IsSteady(trace, device, event, device.work.step[item])}));

@@ -54,7 +54,7 @@ CostLevels::CostLevels(const Trace& trace, const Work& work)
     const Cost& cost = trace.ops[outer].cost;
     const OpId inner = trace.label(work.event[item]).op;
     const bool inherited = levels_[parent] == CostLevel::kInParent;
-    const bool delegated = !inherited && inner != kNone && work.begins_op[item] &&
+    const bool delegated = !inherited && inner != kNone && work.BeginsOp(item) &&
                            Delegates(cost, trace.ops[inner].cost);
     if (trace.ops[outer].program != kNone || delegated) {
       levels_[parent] = CostLevel::kInChildren;

@@ -32,7 +32,7 @@ Cost CostOf(const Trace& trace, const Label& label);
 // Whether the item adds its label's cost. Most ops' costs count once, at the first of their
 // kernels.
 inline bool AddsCost(const Trace& trace, const Work& work, size_t item) {
-  if (work.begins_op[item]) return true;
+  if (work.BeginsOp(item)) return true;
   const OpId op = trace.label(work.event[item]).op;
   return op != kNone && trace.ops[op].cost.per_block;
 }

@@ -39,8 +39,8 @@ std::vector<LabelTotal> SumByLabel(const Trace& trace, const Work& work,
     LabelTotal& total = totals[events.label[work.event[item]]];
     ++total.events;
     const bool nested = !work.parent.empty() && work.parent[item] != kNone;
-    if (work.begins_op[item]) ++total.executions;
-    if (work.begins_op[item] || !nested) total.total += events.duration[work.event[item]];
+    if (work.BeginsOp(item)) ++total.executions;
+    if (work.BeginsOp(item) || !nested) total.total += events.duration[work.event[item]];
     if (!AddsCost(trace, work, item) || levels[item] != CostLevel::kOwn) continue;
     ++total.costed;
     if (work.step[item] != kNone && typical_steps[work.step[item]]) ++total.typical_costed;
@@ -75,7 +75,7 @@ Work HostWork(const Trace& trace) {
     StepId step =
         after == trace.steps.begin() ? kNone : static_cast<StepId>(after - trace.steps.begin() - 1);
     while (step != kNone && !trace.steps[step].time.Contains(start)) step = trace.steps[step].outer;
-    work.step[item] = step;
+    work.step.Set(item, step);
   }
   return work;
 }
@@ -303,7 +303,11 @@ OpTotals::OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions
 }
 
 void OpTotals::Add(const OpTotals& host) {
-  for (const auto& [key, total] : host.ops_) ops_[key].Add(total);
+  auto next = ops_.begin();  // Hosts mostly have the same ops, and these come in order.
+  for (const auto& [key, total] : host.ops_) {
+    next = ops_.try_emplace(next, key);
+    (next++)->second.Add(total);
+  }
   for (const auto& [name, total] : host.unclaimed_) unclaimed_[name].Add(total);
   pairing_.AddHost(host.programs_);
   if (peaks_.flops_16_bit() == 0 && peaks_.bandwidth == 0) peaks_ = host.peaks_;
@@ -314,15 +318,18 @@ void OpTotals::Add(const OpTotals& host) {
 std::vector<OpRow> OpTotals::Rows() const {
   std::map<OpKey, OpTotal> paired;
   PicoSum all = 0;
+  const bool renamed = std::ranges::any_of(
+      ops_, [&](const auto& op) { return pairing_.Paired(op.first.program) != op.first.program; });
   for (const auto& [key, total] : ops_) {
+    all += total.self;
+    if (!renamed) continue;
     OpKey paired_key = key;
     paired_key.program = pairing_.Paired(key.program);
     paired[std::move(paired_key)].Add(total);
-    all += total.self;
   }
   std::vector<OpRow> rows;
-  rows.reserve(paired.size());
-  for (const auto& [key, total] : paired) {
+  rows.reserve(ops_.size());
+  for (const auto& [key, total] : renamed ? paired : ops_) {
     rows.push_back({key, total, std::nullopt, ToMs(total.self) / ToMs(all)});
     if (typical_device_steps_ == 0) continue;
     rows.back().per_step =

@@ -52,12 +52,17 @@ OpRow Joined(const std::vector<const OpRow*>& rows) {
   return joined;
 }
 
-auto TimeOf(const OpRow& row) { return std::pair(row.per_step, row.total.self); }
+// Rows are large, so this sorts their addresses.
+std::vector<const OpRow*> CostliestFirst(const std::vector<OpRow>& rows) {
+  std::vector<const OpRow*> order = Collect(rows, [](const OpRow& row) { return &row; });
+  SortLargestFirst(order,
+                   [](const OpRow* row) { return std::pair(row->per_step, row->total.self); });
+  return order;
+}
 
-std::vector<OpRow> FoldLayers(std::vector<OpRow> rows) {
-  SortLargestFirst(rows, TimeOf);
+std::vector<OpRow> FoldLayers(const std::vector<OpRow>& rows) {
   std::map<OpKey, std::vector<const OpRow*>> groups;
-  for (const OpRow& row : rows) groups[KeyAcrossLayers(row.key)].push_back(&row);
+  for (const OpRow* row : CostliestFirst(rows)) groups[KeyAcrossLayers(row->key)].push_back(row);
   std::vector<OpRow> folded;
   for (const auto& [key, group] : groups) {
     std::set<std::string_view> scopes;
@@ -68,8 +73,7 @@ std::vector<OpRow> FoldLayers(std::vector<OpRow> rows) {
       for (const OpRow* row : group) folded.push_back(*row);
     }
   }
-  SortLargestFirst(folded, TimeOf);
-  return folded;
+  return Collect(CostliestFirst(folded), [](const OpRow* row) { return *row; });
 }
 
 }  // namespace

@@ -226,7 +226,7 @@ class ReplayDescriber {
   void Describe(const Work& work, const std::vector<uint32_t>& items) {
     uint64_t key = 0;
     for (const uint32_t item : items)
-      key = HashOf(key, trace_.events.label[work.event[item]], work.begins_op[item]);
+      key = HashOf(key, trace_.events.label[work.event[item]], work.BeginsOp(item));
     const auto [entry, added] = known_.try_emplace(key);
     if (added) entry.value() = Relabel(work, items);
     for (size_t i = 0; i < items.size(); ++i)

@@ -110,7 +110,7 @@ class StrayWork {
     PicoSum time = 0;
     for (const Stray& stray : strays) time += trace_.events.duration[work_.event[stray.item]];
     if (2 * time > own_time_[step]) return;
-    for (const Stray& stray : strays) work_.step[stray.item] = step;
+    for (const Stray& stray : strays) work_.step.Set(stray.item, step);
   }
 
   const Trace& trace_;

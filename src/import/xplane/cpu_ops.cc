@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "base/search.h"
+#include "base/sort.h"
 #include "hlo/describe.h"
 
 namespace stepscope::xplane {
@@ -32,22 +34,28 @@ class Ends {
     for (const Decoded& chunk : chunks) {
       ends_.insert(ends_.end(), (chunk.*list).begin(), (chunk.*list).end());
     }
-    std::sort(ends_.begin(), ends_.end());
+    SortNearlySorted(ends_.begin(), ends_.end(), std::less());
   }
 
+  // Ops mostly come in the order of their keys, so a search starts where the last one ended.
   const CpuEnd* FirstAfter(uint64_t key, Picos time) const {
-    const auto end = std::lower_bound(ends_.begin(), ends_.end(), CpuEnd{key, time, 0});
+    const auto end = PartitionPointNear(ends_.begin(), ends_.end(), ends_.begin() + last_,
+                                        [&](const CpuEnd& each) {
+                                          return each < CpuEnd{key, time, 0};
+                                        });
+    last_ = end - ends_.begin();
     return end == ends_.end() || end->key != key ? nullptr : &*end;
   }
 
  private:
   std::vector<CpuEnd> ends_;
+  mutable size_t last_ = 0;
 };
 
 // A time by which an op had finished. Its marker can be logged late, but the end of its execution,
 // or a collective that waited for it, may come sooner.
 Picos FinishedBy(const Trace& trace, const CpuOp& op, const CpuEnd& marker,
-                 const Ends& execution_ends) {
+                 const Ends& execution_ends, bool communicates) {
   const TimeRange own = trace.events.time(op.event);
   Picos finished = marker.time;
   const CpuEnd* execution_end =
@@ -56,7 +64,8 @@ Picos FinishedBy(const Trace& trace, const CpuOp& op, const CpuEnd& marker,
           : nullptr;
   if (execution_end != nullptr) finished = std::min(finished, execution_end->time);
   const Op& described = trace.ops[trace.label(op.event).op];
-  if (hlo::IsControlFlow(described.category) || hlo::IsControlFlow(described.name)) return finished;
+  if (!communicates || hlo::IsControlFlow(described.category) || hlo::IsControlFlow(described.name))
+    return finished;
   return std::min(finished,
                   CollectiveBeforeMarker(trace, op.event, marker.marker).value_or(finished));
 }
@@ -75,6 +84,8 @@ void MoveCpuOpsToDevices(const std::vector<Decoded>& chunks, TraceBuilder& build
   Events& events = trace.events;
   Hints hints;
   uint64_t unfinished = 0;
+  const bool communicates =
+      std::ranges::count(trace.labels, Activity::kCommunication, &Label::activity) > 0;
   const auto extend_to_marker = [&](const CpuOp& op, uint64_t flow, EventId moved) {
     const TimeRange own = events.time(op.event);
     const CpuEnd* marker = op_ends.FirstAfter(flow, own.start);
@@ -82,8 +93,8 @@ void MoveCpuOpsToDevices(const std::vector<Decoded>& chunks, TraceBuilder& build
       ++unfinished;
       return;
     }
-    events.duration[moved] = std::clamp(marker->time - own.start, own.duration(), kTimeLimit);
-    const Picos finished = FinishedBy(trace, op, *marker, execution_ends);
+    events.duration.Set(moved, std::clamp(marker->time - own.start, own.duration(), kTimeLimit));
+    const Picos finished = FinishedBy(trace, op, *marker, execution_ends, communicates);
     if (finished < marker->time)
       hints.finished_by.push_back({static_cast<uint64_t>(finished), moved});
   };

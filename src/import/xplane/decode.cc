@@ -23,10 +23,13 @@ bool WithinLimit(Picos time) { return time > -kTimeLimit && time < kTimeLimit; }
 
 class ChunkDecoder {
  public:
-  ChunkDecoder(LinePlan& plan, TraceBuilder& builder)
+  ChunkDecoder(LinePlan& plan, const Chunk& chunk, TraceBuilder& builder)
       : plan_(plan),
         builder_(builder),
         events_(builder.trace().events),
+        starts_(events_.start.begin()),
+        label_ids_(events_.label.begin()),
+        device_times_(plan.device_times, chunk.end_event),
         stats_(plan.plane->stat_names),
         labels_(*plan.labels, plan.kind),
         origin_(plan.origin.value_or(0)) {
@@ -65,12 +68,11 @@ class ChunkDecoder {
       ++decoded_.bad_durations;
     }
     const bool timed = occurrences <= 0 && usable_offsets_.Contains(offset);
-    events_.start[event] = timed ? origin_ + offset : 0;
-    events_.duration[event] = duration;
-    events_.label[event] = timed ? labelled.label : kDropped;
-    if (!plan_.device_times.empty()) {
-      plan_.device_times[event - plan_.first] = timed ? DeviceTime() : TimeRange::Nothing();
-    }
+    starts_[event] = timed ? origin_ + offset : 0;
+    events_.duration.Set(event, duration);
+    label_ids_[event] = timed ? labelled.label : kDropped;
+    if (timed && stats_.Has(Key::kDeviceOffset) && plan_.device_times.size() > 0)
+      AddDeviceTime(event, {origin_ + offset, origin_ + offset + duration});
     if (!timed) [[unlikely]] {
       const int64_t count = std::clamp<int64_t>(occurrences, 1, INT32_MAX);
       hints_.untimed.push_back({labelled.label, plan_.device, count, duration});
@@ -80,11 +82,11 @@ class ChunkDecoder {
     }
   }
 
-  TimeRange DeviceTime() const {
+  void AddDeviceTime(EventId event, TimeRange ordinary) {
     const auto offset = static_cast<Picos>(stats_.IntegerOr(Key::kDeviceOffset, kTimeLimit));
     const auto duration = static_cast<Picos>(stats_.IntegerOr(Key::kDeviceDuration, kTimeLimit));
-    if (!WithinLimit(offset) || duration < 0 || !WithinLimit(duration)) return TimeRange::Nothing();
-    return {offset, offset + duration};
+    if (WithinLimit(offset) && duration >= 0 && WithinLimit(duration))
+      device_times_.Set(event - plan_.first, ordinary, {offset, offset + duration});
   }
 
   uint64_t Flow(Key type, Key id, uint64_t process) const {
@@ -182,6 +184,9 @@ class ChunkDecoder {
   LinePlan& plan_;
   TraceBuilder& builder_;
   Events& events_;
+  Picos* const starts_;
+  LabelId* const label_ids_;
+  DeviceTimes::Writer device_times_;
   Stats stats_;
   const char* chunk_end_ = nullptr;
   uint32_t metadata_ = 0;
@@ -196,7 +201,7 @@ class ChunkDecoder {
 
 Decoded DecodeChunk(LinePlan& plan, const Chunk& chunk, const char* file_start,
                     TraceBuilder& builder) {
-  return ChunkDecoder(plan, builder).Decode(chunk, file_start);
+  return ChunkDecoder(plan, chunk, builder).Decode(chunk, file_start);
 }
 
 uint64_t GroupFlow(uint64_t group) { return FlowKey(kGroup, group); }

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "import/xplane/device_times.h"
 #include "import/xplane/label_cache.h"
 #include "import/xplane/space.h"
 #include "trace/builder.h"
@@ -20,8 +21,7 @@ struct LinePlan {
   uint64_t process = 0;
   EventId first = 0;
   std::optional<Picos> origin;  // Empty if the line's timestamp is out of range.
-  // On TPU planes, each event on the device's own clock; it does not exist if none was recorded.
-  Column<TimeRange> device_times;
+  DeviceTimes device_times;     // Empty unless the plane is a TPU's.
 };
 
 // An XLA op that ran on a host thread.

@@ -1,15 +1,19 @@
 #include "import/xplane/label_cache.h"
 
 #include <bit>
+#include <cstring>
 
 #include "base/text.h"
 
 namespace stepscope::xplane {
 namespace {
 
+constexpr size_t kBytesPerSlot = 1024;  // Of a plane, for the table of finished entries.
+
 template <typename T>
-void AppendBytes(std::string& key, T value) {
-  key.append(reinterpret_cast<const char*>(&value), sizeof value);
+void AppendBytes(Column<char>& key, T value) {
+  key.Resize(key.size() + sizeof value);
+  std::memcpy(key.end() - sizeof value, &value, sizeof value);
 }
 
 Signal SignalOf(std::string_view name) {
@@ -29,7 +33,16 @@ PlaneLabels::PlaneLabels(const Plane& plane, Programs& programs, TraceBuilder& b
     : plane_(plane),
       programs_(programs),
       builder_(builder),
-      plain_(plane.metadata.size() * static_cast<size_t>(LineKind::kCount)) {}
+      plain_(plane.metadata.size() * static_cast<size_t>(LineKind::kCount)),
+      finished_(std::bit_ceil(plane.metadata.size() + plane.message.size() / kBytesPerSlot)) {}
+
+PlaneLabels::Entry& PlaneLabels::EntryFor(std::string_view key) {
+  const std::lock_guard lock(mutex_);
+  if (Entry* known = FindOr(by_key_, key, nullptr)) return *known;
+  Entry& entry = entries_.emplace_back();
+  entry.key = key;
+  return *(by_key_[entry.key] = &entry);
+}
 
 Labelled PlaneLabels::Make(LineKind line, uint32_t metadata, std::string_view event) {
   const EventMetadata& entry = plane_.metadata[metadata];
@@ -47,26 +60,36 @@ Labelled PlaneLabels::Make(LineKind line, uint32_t metadata, std::string_view ev
 Labelled PlaneLabels::Cursor::GetByStats(uint32_t metadata, const Stats& stats,
                                          std::string_view event) {
   const uint64_t present = stats.present() & kLabelKeys;
-  key_.clear();
+  key_.Resize(0);
   AppendBytes(key_, uint64_t{metadata} << 32 | static_cast<uint64_t>(line_) << 28 | present);
   static_assert(kLabelKeys < (1 << 28));
   for (uint64_t rest = present & kLabelValues; rest != 0; rest &= rest - 1) {
     const Stat& stat = stats.Raw(static_cast<Key>(std::countr_zero(rest)));
     AppendBytes(key_, stat.bits);
-    key_ += static_cast<char>(stat.kind);
-    if (stat.bytes != nullptr) key_.append(stat.bytes, stat.bits);
+    key_.Append(static_cast<char>(stat.kind));
+    if (stat.bytes != nullptr) key_.Append({stat.bytes, stat.bits});
   }
   // Every TensorFlow op has a shape, but only an allocation's goes into its label.
-  if (stats.Has(Key::kAllocator)) key_ += stats.Text(Key::kShape);
-  if (const Labelled* known = Find(seen_, key_)) return *known;
-
-  const std::lock_guard lock(labels_.mutex_);
-  Labelled labelled = FindOr(labels_.by_key_, key_, {});
-  if (labelled.label == kNone) {
-    labelled = labels_.by_key_[key_] = labels_.Make(line_, metadata, event);
-    if (present == 0) plain_[metadata].store(labelled, std::memory_order_relaxed);
+  if (stats.Has(Key::kAllocator)) key_.Append(stats.Text(Key::kShape));
+  const std::string_view key(key_.begin(), key_.end());
+  constexpr size_t kMostProbes = 8;
+  const size_t hash = Hash()(key);
+  std::atomic<const Entry*>* free = nullptr;
+  for (size_t probe = 0; probe < kMostProbes && free == nullptr; ++probe) {
+    std::atomic<const Entry*>& slot =
+        labels_.finished_[(hash + probe) & (labels_.finished_.size() - 1)];
+    const Entry* entry = slot.load(std::memory_order_acquire);
+    if (entry == nullptr) {
+      free = &slot;
+    } else if (entry->key == key) {
+      return entry->labelled;
+    }
   }
-  return seen_[key_] = labelled;
+  Entry& entry = labels_.EntryFor(key);
+  std::call_once(entry.made, [&] { entry.labelled = labels_.Make(line_, metadata, event); });
+  if (present == 0) plain_[metadata].store(entry.labelled, std::memory_order_relaxed);
+  if (free != nullptr) free->store(&entry, std::memory_order_release);
+  return entry.labelled;
 }
 
 }  // namespace stepscope::xplane

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -37,7 +38,7 @@ class PlaneLabels {
  public:
   PlaneLabels(const Plane& plane, Programs& programs, TraceBuilder& builder);
 
-  // One task's handle on the labels. It takes no lock for a label that it has seen before.
+  // One task's handle on the labels. It seldom takes a lock for a label that was seen before.
   class Cursor {
    public:
     Cursor(PlaneLabels& labels, LineKind line)
@@ -55,11 +56,17 @@ class PlaneLabels {
     PlaneLabels& labels_;
     LineKind line_;
     std::atomic<Labelled>* plain_;  // By metadata.
-    std::string key_;
-    HashMap<std::string, Labelled> seen_;
+    Column<char> key_;
   };
 
  private:
+  struct Entry {
+    std::string key;
+    Labelled labelled;
+    std::once_flag made;
+  };
+
+  Entry& EntryFor(std::string_view key);
   std::atomic<Labelled>& Plain(LineKind line, uint32_t metadata) {
     return plain_[static_cast<size_t>(line) * plane_.metadata.size() + metadata];
   }
@@ -69,8 +76,11 @@ class PlaneLabels {
   Programs& programs_;
   TraceBuilder& builder_;
   std::vector<std::atomic<Labelled>> plain_;
+  // Finished entries, near the hash of their key. Those that find no room are only in by_key_.
+  std::vector<std::atomic<const Entry*>> finished_;
   std::mutex mutex_;
-  HashMap<std::string, Labelled> by_key_;
+  std::deque<Entry> entries_;
+  HashMap<std::string_view, Entry*> by_key_;
 };
 
 }  // namespace stepscope::xplane

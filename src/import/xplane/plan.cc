@@ -160,7 +160,7 @@ Plan PlanTracks(const Space& space, Programs& programs, TraceBuilder& builder) {
            .device_ordinal = ParseNumber<uint64_t>(AfterLast(plane.name, ":")).value_or(0),
            .process = stats.IntegerOr(Key::kProcessId, 0),
            .origin = origins.Of(line),
-           .device_times = Column<TimeRange>(on_tpu ? line.event_count : 0)});
+           .device_times = DeviceTimes(on_tpu ? line.event_count : 0)});
     }
   }
   // An unknown device plane is reported only if there is no known one. Otherwise it holds the

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "import/xplane/device_times.h"
 
 namespace stepscope::xplane {
 namespace {
@@ -111,7 +112,8 @@ void ScanLine(Line& line, const Input* to_release) {
   size_t chunk_first = 0;
   size_t events = 0;
   const auto close_chunk = [&] {
-    if (events > chunk_first) line.chunks.push_back({{chunk_start, whole_until}, chunk_first});
+    if (events > chunk_first)
+      line.chunks.push_back({{chunk_start, whole_until}, chunk_first, events});
     if (to_release != nullptr) to_release->Release({chunk_start, whole_until});
     chunk_start = whole_until;
     chunk_first = events;
@@ -120,7 +122,8 @@ void ScanLine(Line& line, const Input* to_release) {
     whole_until = in.field_end();
     if (in.field() == XLine::kEvents) [[likely]] {
       ++events;
-      if (whole_until - chunk_start >= kChunkBytes) close_chunk();
+      if (whole_until - chunk_start >= kChunkBytes && events % DeviceTimes::kBlock == 0)
+        close_chunk();
       continue;
     }
     if (in.field() == XLine::kId) line.id = in.Signed();

@@ -13,6 +13,7 @@ namespace stepscope::xplane {
 struct Chunk {
   std::string_view fields;
   size_t first_event = 0;  // Within the line.
+  size_t end_event = 0;
 };
 
 struct Line {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <ranges>
 
 #include "base/search.h"
 #include "base/sort.h"
@@ -21,15 +22,20 @@ Picos Clamped(Picos time) { return std::clamp(time, 1 - kTimeLimit, kTimeLimit -
 class ClockMap {
  public:
   ClockMap(const LinePlan& ops, Events& events) : ops_(ops), events_(events) {
-    anchors_.Reserve(ops.device_times.size());
+    bool sorted = true;
+    Picos previous = INT64_MIN;
     for (EventId i = 0; i < ops.device_times.size(); ++i) {
-      if (ops.device_times[i].exists()) anchors_.Append(i);
+      if (!ops.device_times.Has(i)) continue;
+      anchors_.Append(ops.first + i);
+      sorted = sorted &&
+               std::exchange(previous, events.start[ops.first + i]) <= events.start[ops.first + i];
     }
-    SortNearlySorted(anchors_.begin(), anchors_.end(), [&](EventId a, EventId b) {
-      return events.start[ops.first + a] < events.start[ops.first + b];
-    });
+    if (!sorted) {
+      SortNearlySorted(anchors_.Listed().begin(), anchors_.Listed().end(),
+                       [&](EventId a, EventId b) { return events.start[a] < events.start[b]; });
+    }
     for (size_t i = 0; i < anchors_.size(); ++i) {
-      const Picos lag = Ordinary(i).start - ops.device_times[anchors_[i]].start;
+      const Picos lag = Ordinary(i).start - OnDevice(i).start;
       if (epochs_.empty() || std::abs(lag - epochs_.back().shift) > kLargestDisagreement)
         epochs_.push_back({i, lag});
       epochs_.back().end = i + 1;
@@ -42,14 +48,14 @@ class ClockMap {
     size_t i = 0;
     for (const Epoch& epoch : epochs_) {
       for (; i < epoch.end; ++i) {
-        const TimeRange device = ops_.device_times[anchors_[i]];
-        events_.start[ops_.first + anchors_[i]] = Clamped(device.start + epoch.shift);
-        events_.duration[ops_.first + anchors_[i]] = device.duration();
+        const TimeRange device = OnDevice(i);
+        events_.start[anchors_[i]] = Clamped(device.start + epoch.shift);
+        events_.duration.Set(anchors_[i], device.duration());
       }
     }
   }
 
-  bool empty() const { return anchors_.empty(); }
+  bool empty() const { return anchors_.size() == 0; }
 
   TimeRange Correct(TimeRange ordinary, TimeRange device) {
     if (device.exists()) {
@@ -72,24 +78,27 @@ class ClockMap {
     Picos shift;
   };
 
-  TimeRange Ordinary(size_t anchor) const { return events_.time(ops_.first + anchors_[anchor]); }
+  TimeRange Ordinary(size_t anchor) const { return events_.time(anchors_[anchor]); }
+  TimeRange OnDevice(size_t anchor) const {
+    return ops_.device_times.Of(anchors_[anchor] - ops_.first, Ordinary(anchor));
+  }
   Picos Shift(size_t anchor) const {
     return std::partition_point(epochs_.begin(), epochs_.end(),
                                 [&](const Epoch& epoch) { return epoch.end <= anchor; })
         ->shift;
   }
   TimeRange Corrected(size_t anchor) const {
-    const TimeRange device = ops_.device_times[anchors_[anchor]];
+    const TimeRange device = OnDevice(anchor);
     const Picos shift = Shift(anchor);
     return {device.start + shift, device.end + shift};
   }
 
   // The first anchor to start after the time. Queries mostly come in order.
   size_t Seek(Picos time) {
-    const auto started = [&](EventId op) { return events_.start[ops_.first + op] <= time; };
-    return hint_ = PartitionPointNear(anchors_.begin(), anchors_.end(), anchors_.begin() + hint_,
-                                      started) -
-                   anchors_.begin();
+    const auto started = [&](size_t anchor) { return events_.start[anchors_[anchor]] <= time; };
+    const auto all = std::views::iota(uint32_t{0}, static_cast<uint32_t>(anchors_.size()));
+    return hint_ = PartitionPointNear(all.begin(), all.end(), all.begin() + hint_, started) -
+                   all.begin();
   }
 
   static Picos Interpolate(Picos time, TimeRange from, TimeRange to) {
@@ -112,7 +121,7 @@ class ClockMap {
 
   const LinePlan& ops_;
   Events& events_;
-  Column<EventId> anchors_;  // Places in the line, in order of start.
+  IdList anchors_;  // In order of start.
   std::vector<Epoch> epochs_;
   size_t hint_ = 0;
 };
@@ -125,8 +134,8 @@ void CorrectSteps(const LinePlan& line, ClockMap& clock, TraceBuilder& builder) 
   uint64_t distorted = 0;
   for (EventId i = 0; i < line.device_times.size(); ++i) {
     const TimeRange recorded = events.time(line.first + i);
-    corrected.push_back(clock.Correct(recorded, line.device_times[i]));
-    if (line.device_times[i].exists()) continue;
+    corrected.push_back(clock.Correct(recorded, line.device_times.Of(i, recorded)));
+    if (line.device_times.Has(i)) continue;
     if (std::abs(corrected[i].duration() - recorded.duration()) >
         recorded.duration() / 100 * kToleratedPercent) {
       ++distorted;
@@ -139,7 +148,7 @@ void CorrectSteps(const LinePlan& line, ClockMap& clock, TraceBuilder& builder) 
                     distorted);
   for (EventId i = 0; distorted == 0 && i < corrected.size(); ++i) {
     events.start[line.first + i] = corrected[i].start;
-    events.duration[line.first + i] = corrected[i].duration();
+    events.duration.Set(line.first + i, corrected[i].duration());
   }
 }
 
@@ -157,10 +166,11 @@ void UseDeviceClock(std::span<LinePlan> lines, TraceBuilder& builder) {
       continue;
     }
     for (EventId i = 0; i < line.device_times.size(); ++i) {
-      if (&line == &*ops && line.device_times[i].exists()) continue;
-      const TimeRange time = clock.Correct(events.time(line.first + i), line.device_times[i]);
+      if (&line == &*ops && line.device_times.Has(i)) continue;
+      const TimeRange recorded = events.time(line.first + i);
+      const TimeRange time = clock.Correct(recorded, line.device_times.Of(i, recorded));
       events.start[line.first + i] = time.start;
-      events.duration[line.first + i] = time.duration();
+      events.duration.Set(line.first + i, time.duration());
     }
   }
   clock.CorrectAnchors();

@@ -64,7 +64,7 @@ void AddStepsFromGroups(const Plan& plan, const std::vector<Task>& tasks,
     EventId event = builder.AddTrack("Steps", TrackKind::kSteps, device, groups.size());
     for (const auto& [id, group] : groups) {
       events.start[event] = group.time.start;
-      events.duration[event] = std::min(group.time.duration(), kTimeLimit);
+      events.duration.Set(event, std::min(group.time.duration(), kTimeLimit));
       events.label[event] = builder.AddLabel({.name = "step", .role = Role::kStep});
       if (builder.keeps_records()) events.record[event] = 0;
       hints.step_numbers.push_back({id, event});

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/parallel.h"
+#include "base/sort.h"
 #include "base/text.h"
 #include "trace/passes/draft.h"
 #include "trace/user_words.h"
@@ -44,20 +46,19 @@ std::string BackwardScope(std::string_view own, std::string_view forward) {
 
 class Attribution {
  public:
-  explicit Attribution(Draft& draft)
-      : draft_(draft),
-        trace_(draft.trace),
-        events_(trace_.events),
-        context_of_(events_.start.size(), 0) {}
+  explicit Attribution(Draft& draft) : draft_(draft), trace_(draft.trace), events_(trace_.events) {
+    context_of_.GrowZeroed(events_.start.size());
+    forward_of_.Grow(events_.start.size());
+  }
 
   void Run() {
     // A thread that runs the backward pass needs the scopes of the forward thread, so it is visited
     // after that one.
     std::vector<TrackId> serves(trace_.tracks.size(), kNone);
-    for (TrackId id = 0; id < serves.size(); ++id) {
+    ParallelFor(serves.size(), [&](size_t id) {
       if (trace_.tracks[id].kind == TrackKind::kThread) serves[id] = FindForwardOps(id);
-    }
-    std::ranges::sort(gradients_);
+    });
+    FindGradients();
     for (const bool serving : {false, true}) {
       for (TrackId id = 0; id < serves.size(); ++id) {
         const Track& track = trace_.tracks[id];
@@ -82,6 +83,20 @@ class Attribution {
     return event != kNone && trace_.label(event).role == Role::kOperator;
   }
 
+  void FindGradients() {
+    if (std::ranges::count(trace_.labels, Role::kOptimizerStep, &Label::role) == 0) return;
+    std::vector<char> is_gradient;
+    is_gradient.reserve(trace_.labels.size());
+    for (const Label& label : trace_.labels)
+      is_gradient.push_back(
+          label.role == Role::kOperator && trace_.ops[label.op].is_gradient() ? 1 : 0);
+    ForEachEvent(trace_, TrackKind::kThread, [&](const Track&, EventId event) {
+      if (is_gradient[events_.label[event]] != 0)
+        gradients_.emplace_back(events_.start[event], events_.time(event).end);
+    });
+    SortNearlySorted(gradients_.begin(), gradients_.end(), std::less());
+  }
+
   // Records the forward op of each gradient function on a thread. If the autograd engine's call
   // wraps the function, the link moves to that call, since it also works for the gradient. Returns
   // the thread of the forward ops if it is another one, and otherwise kNone.
@@ -89,13 +104,11 @@ class Attribution {
     TrackId other = kNone;
     for (EventId event = trace_.tracks[id].first; event < trace_.tracks[id].end; ++event) {
       const EventId forward = events_.cause[event];
-      if (IsOperator(event) && trace_.ops[trace_.label(event).op].is_gradient())
-        gradients_.emplace_back(events_.start[event], events_.time(event).end);
       if (!IsOperator(forward) || !IsOperator(event)) continue;
       const EventId parent = events_.parent[event];
       const bool wrapped =
           IsOperator(parent) && trace_.label(parent).name.ends_with(trace_.label(event).name);
-      forward_of_[wrapped ? parent : event] = forward;
+      forward_of_.Set(wrapped ? parent : event, forward);
       if (other == kNone && trace_.TrackOf(forward) != id) other = trace_.TrackOf(forward);
     }
     return other;
@@ -105,17 +118,18 @@ class Attribution {
     EventId outer = events_.parent[event];
     if (outer == kNone && served != kNone) outer = trace_.At(served, events_.start[event]);
     ContextId context = ContextOf(outer);
-    if (const std::optional<Picos> end = EndOfClosure(event)) {
-      std::tie(update_, closure_end_, context_of_[event]) = std::tuple(event, *end, context);
-      return;
+    if (trace_.label(event).role == Role::kOptimizerStep) {
+      if (const std::optional<Picos> end = EndOfClosure(event)) {
+        std::tie(update_, closure_end_, context_of_[event]) = std::tuple(event, *end, context);
+        return;
+      }
     }
     const bool begins_update = update_ != kNone && outer != kNone && outer >= update_ &&
                                events_.start[outer] < closure_end_ &&
                                events_.start[event] >= closure_end_ &&
                                events_.start[event] < events_.time(update_).end;
     if (begins_update) context = OutcomeOf(context, events_.label[update_], 0).context;
-    const Outcome outcome =
-        OutcomeOf(context, events_.label[event], ContextOf(FindOr(forward_of_, event, kNone)));
+    const Outcome outcome = OutcomeOf(context, events_.label[event], ContextOf(forward_of_[event]));
     context_of_[event] = outcome.context;
     events_.label[event] = outcome.label;
   }
@@ -123,7 +137,6 @@ class Attribution {
   // An optimizer may be given the forward and backward pass to run, as Lightning's is. Only what
   // follows the last gradient is then its own work.
   std::optional<Picos> EndOfClosure(EventId event) const {
-    if (trace_.label(event).role != Role::kOptimizerStep) return std::nullopt;
     std::optional<Picos> end;
     for (auto at = std::ranges::upper_bound(gradients_, events_.start[event], {}, &Gradient::first);
          at != gradients_.end() && at->first < events_.time(event).end; ++at)
@@ -132,9 +145,13 @@ class Attribution {
   }
 
   Outcome OutcomeOf(ContextId context, LabelId label, ContextId forward) {
-    const auto [entry, added] = outcomes_.try_emplace(HashOf(context, label, forward));
+    const uint64_t key = (uint64_t{context} << 32 | label) + (forward == 0 ? 0 : Mix(forward));
+    auto& [recent_key, recent] = recent_[key * 0x9e3779b97f4a7c15 >> (64 - kRecentBits)];
+    if (recent_key == key) return recent;
+    const auto [entry, added] = outcomes_.try_emplace(key);
     if (added) entry.value() = Derive(context, label, forward);
-    return entry->second;
+    recent_key = key;
+    return recent = entry->second;
   }
 
   Outcome Derive(ContextId outer, LabelId id, ContextId forward) {
@@ -236,8 +253,11 @@ class Attribution {
   Events& events_;
   Column<ContextId> context_of_;
   std::vector<Context> contexts_{1};
-  HashMap<EventId, EventId> forward_of_;
+  Links forward_of_;
   HashMap<uint64_t, Outcome> outcomes_;
+  // Each event must wait for its parent's outcome, and this finds most of them sooner than the map.
+  static constexpr int kRecentBits = 12;
+  std::vector<std::pair<uint64_t, Outcome>> recent_{size_t{1} << kRecentBits, {UINT64_MAX, {}}};
   HashMap<uint64_t, LabelId> kernel_labels_;
   std::vector<Gradient> gradients_;
   EventId update_ = kNone;  // The latest optimizer step that ran a closure.

@@ -19,7 +19,7 @@ struct Draft {
   // Host events that mark a step, a dispatch, a compilation or input, in order of start.
   std::vector<EventId> key_events;
   // For each device and work item, the index of its execution, or kNone.
-  std::vector<Column<uint32_t>> execution_of_work;
+  std::vector<IdRuns> execution_of_work;
   // The start times of launches whose kernels were not recorded, in order.
   std::vector<Picos> lost_launches;
   // The events in which the threads that drive the devices wait for input, in order of start.

@@ -21,8 +21,7 @@ EventsByName OutermostByProgram(const Draft& draft, Role role) {
   return by_name;
 }
 
-bool ReadRecordedExecutions(const Trace& trace, DeviceId id, Device& device,
-                            Column<uint32_t>& execution_of) {
+bool ReadRecordedExecutions(const Trace& trace, DeviceId id, Device& device, IdRuns& execution_of) {
   const Track* track = trace.FindTrack(id, TrackKind::kPrograms);
   if (track == nullptr) return false;
   std::vector<Execution>& executions = device.executions;
@@ -36,16 +35,38 @@ bool ReadRecordedExecutions(const Trace& trace, DeviceId id, Device& device,
     const Picos middle = trace.events.time(device.work.event[item]).middle();
     while (execution < executions.size() && executions[execution].time.end <= middle) ++execution;
     if (execution == executions.size() || middle < executions[execution].time.start) continue;
-    execution_of[item] = execution;
+    execution_of.Set(item, execution);
     ++executions[execution].work_count;
   }
   return true;
 }
 
+// The hints' execution ids, by event. Nearly every op of a CPU has one, which a hash table would
+// make slow to find.
+class ExecutionIds {
+ public:
+  explicit ExecutionIds(const Draft& draft) {
+    index_.Grow(draft.trace.events.start.size());
+    for (const Hints& hints : draft.hints) {
+      for (const EventValue& entry : hints.execution_ids) {
+        if (ids_.empty() || ids_.back() != entry.value) ids_.push_back(uint64_t{entry.value});
+        index_.Set(entry.event, static_cast<uint32_t>(ids_.size() - 1));
+      }
+    }
+  }
+  const uint64_t* Of(EventId event) const {
+    return index_[event] == kNone ? nullptr : &ids_[index_[event]];
+  }
+
+ private:
+  Links index_;
+  std::vector<uint64_t> ids_;
+};
+
 // Finds the executions of programs from the work itself, where the recorder did not log them.
 class ExecutionSplitter {
  public:
-  ExecutionSplitter(const Trace& trace, const HashMap<EventId, uint64_t>& execution_ids,
+  ExecutionSplitter(const Trace& trace, const ExecutionIds& execution_ids,
                     const std::vector<std::vector<EventId>>& enqueues, Device& device)
       : trace_(trace),
         execution_ids_(execution_ids),
@@ -55,7 +76,7 @@ class ExecutionSplitter {
         seen_(trace.ops.size()) {}
 
   // Returns how many executions could be told apart only by the repetition of their ops.
-  uint64_t Split(Column<uint32_t>& execution_of) {
+  uint64_t Split(IdRuns& execution_of) {
     Work& work = device_.work;
     for (size_t item = 0; item < work.size(); ++item) {
       const EventId event = work.event[item];
@@ -64,7 +85,7 @@ class ExecutionSplitter {
       const Op& op = trace_.ops[label.op];
       Seen& seen = seen_[label.op];
       const bool whole = label.role == Role::kOp || label.role == Role::kOperator;
-      bool begins = whole ? work.begins_op[item] : BeginsExecution(event, seen);
+      bool begins = whole ? work.BeginsOp(item) : BeginsExecution(event, seen);
       begins = label.begins_op.value_or(begins);
       if (op.program != kNone) {
         const bool nested = !work.parent.empty() && work.parent[item] != kNone;
@@ -72,13 +93,14 @@ class ExecutionSplitter {
         const uint32_t execution =
             ExecutionOf(event, op, begins && !may_repeat ? seen.execution : kNone);
         if (!whole) begins = seen.execution != execution || (begins && op.in_loop.value_or(true));
-        seen.execution = execution_of[item] = execution;
+        seen.execution = execution;
+        execution_of.Set(item, execution);
         device_.executions[execution].time.Include(trace_.ActiveTime(event));
         ++device_.executions[execution].work_count;
       }
       if (begins) seen.first_kernel = trace_.events.label[event];
       seen.last_event = event;
-      work.begins_op[item] = begins;
+      if (begins != work.BeginsOp(item)) work.continues_op[item] = !begins;
     }
     return guessed_;
   }
@@ -130,7 +152,7 @@ class ExecutionSplitter {
       device_.executions.push_back({op.program, trace_.ActiveTime(event), launch});
       return latest = static_cast<uint32_t>(device_.executions.size() - 1);
     };
-    const uint64_t* id = Find(execution_ids_, event);
+    const uint64_t* id = execution_ids_.Of(event);
     const EventId enqueue = id ? kNone : EnqueueOf(launch, op.program);
     if (id == nullptr && enqueue == kNone) {
       if (latest != kNone && latest != finished_execution) return latest;
@@ -146,7 +168,7 @@ class ExecutionSplitter {
   }
 
   const Trace& trace_;
-  const HashMap<EventId, uint64_t>& execution_ids_;
+  const ExecutionIds& execution_ids_;
   const std::vector<std::vector<EventId>>& enqueues_;  // By program.
   Device& device_;
   std::vector<uint32_t> latest_execution_;
@@ -178,7 +200,7 @@ void LinkDispatches(const Trace& trace, const EventsByName& dispatches,
 
 void FindExecutions(Draft& draft) {
   Trace& trace = draft.trace;
-  const HashMap<EventId, uint64_t> execution_ids = draft.Collect(&Hints::execution_ids);
+  const ExecutionIds execution_ids(draft);
   const EventsByName enqueues_by_name = OutermostByProgram(draft, Role::kEnqueue);
   std::vector<std::vector<EventId>> enqueues(trace.programs.size());
   for (ProgramId id = 0; id < enqueues.size(); ++id)
@@ -188,8 +210,7 @@ void FindExecutions(Draft& draft) {
   draft.execution_of_work.resize(trace.devices.size());
   ParallelFor(trace.devices.size(), [&](size_t id) {
     Device& device = trace.devices[id];
-    Column<uint32_t>& execution_of = draft.execution_of_work[id] =
-        Column<uint32_t>(device.work.size(), kNone);
+    IdRuns& execution_of = draft.execution_of_work[id] = IdRuns(device.work.size());
     if (!ReadRecordedExecutions(trace, static_cast<DeviceId>(id), device, execution_of)) {
       guessed[id] = ExecutionSplitter(trace, execution_ids, enqueues, device).Split(execution_of);
     }

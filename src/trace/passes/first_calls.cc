@@ -75,7 +75,7 @@ std::vector<double> FlopsByStep(const Trace& trace) {
   for (const Device& device : trace.devices) {
     for (size_t item = 0; item < device.work.size(); ++item) {
       const OpId op = trace.label(device.work.event[item]).op;
-      if (op != kNone && device.work.step[item] != kNone && device.work.begins_op[item])
+      if (op != kNone && device.work.step[item] != kNone && device.work.BeginsOp(item))
         flops[device.work.step[item]] += trace.ops[op].cost.flops.value_or(0);
     }
   }

@@ -2,7 +2,7 @@
 // handed between threads.
 
 #include <algorithm>
-#include <array>
+#include <bit>
 #include <numeric>
 #include <span>
 #include <tuple>
@@ -36,7 +36,7 @@ void LinkFlow(std::span<FlowEnd> flow, Events& events) {
   for (const FlowEnd& end : flow) {
     if (end.consumes) {
       const EventId cause = end.event == producer ? earlier : producer;
-      if (cause != kNone) events.cause[end.event] = cause;
+      if (cause != kNone) events.cause.SetIfLower(end.event, cause);
     } else if (end.event != producer) {
       earlier = std::exchange(producer, end.event);
     }
@@ -55,78 +55,107 @@ void BindFlowPoints(const Trace& trace, Hints& hints) {
 
 // Groups a bucket's ends by key with a counting sort. Keys are hashed, so nearly every flow gets a
 // slot of its own.
-void LinkBucket(std::span<const FlowEnd> bucket, std::vector<FlowEnd>& sorted, Events& events) {
-  constexpr size_t kSlots = 4096;
-  std::array<uint32_t, kSlots + 1> next{};
-  for (const FlowEnd& end : bucket) ++next[end.key % kSlots + 1];
-  std::partial_sum(next.begin(), next.end(), next.begin());
-  sorted.resize(bucket.size());
-  for (const FlowEnd& end : bucket) sorted[next[end.key % kSlots]++] = end;
-  for (size_t first = 0; first < sorted.size();) {
-    const auto slot_end = sorted.begin() + next[sorted[first].key % kSlots];
-    if (slot_end - sorted.begin() - first > 2) {
-      std::sort(sorted.begin() + first, slot_end,
-                [](const FlowEnd& a, const FlowEnd& b) { return a.key < b.key; });
+class BucketLinker {
+ public:
+  explicit BucketLinker(Events& events) : events_(events) {}
+
+  void Add(FlowEnd end) { ends_.Append(end); }
+
+  void LinkAndClear() {
+    const size_t mask = std::bit_ceil(ends_.size()) - 1;
+    next_.assign(mask + 2, 0);
+    for (const FlowEnd& end : ends_) ++next_[(end.key & mask) + 1];
+    std::partial_sum(next_.begin(), next_.end(), next_.begin());
+    sorted_.Resize(ends_.size());
+    for (const FlowEnd& end : ends_) sorted_[next_[end.key & mask]++] = end;
+    for (FlowEnd* first = sorted_.begin(); first != sorted_.end();) {
+      FlowEnd* const slot_end = sorted_.begin() + next_[first->key & mask];
+      if (slot_end - first > 2)
+        std::sort(first, slot_end, [](auto& a, auto& b) { return a.key < b.key; });
+      for (FlowEnd* end = first; first != slot_end; first = end) {
+        while (end != slot_end && end->key == first->key) ++end;
+        if (end - first > 1) LinkFlow({first, end}, events_);
+      }
     }
-    for (size_t end = first; sorted.begin() + first != slot_end; first = end) {
-      while (end < sorted.size() && sorted[end].key == sorted[first].key) ++end;
-      LinkFlow(std::span(sorted).subspan(first, end - first), events);
-    }
+    ends_.Resize(0);
   }
+
+ private:
+  Events& events_;
+  Column<FlowEnd> ends_;
+  Column<FlowEnd> sorted_;
+  std::vector<size_t> next_;
+};
+
+// Consecutive ids get consecutive keys, so their events are linked one after another.
+uint64_t KeyOf(uint64_t flow) {
+  constexpr uint64_t kKeptTogether = 256;
+  return Mix(flow / kKeptTogether) + flow % kKeptTogether;
 }
+
+// A part of a list of producers or consumers that is small enough to reorder in place.
+struct Slice {
+  static constexpr size_t kLongest = size_t{1} << 16;
+
+  std::span<EventValue> ends;
+  bool consumes;
+  std::vector<uint32_t> bucket_ends;
+
+  // Also replaces each value by its key.
+  void OrderByBucket(size_t buckets) {
+    const auto bucket_of = [&](uint64_t key) { return (key >> 32) * buckets >> 32; };
+    bucket_ends.resize(buckets);
+    Column<EventValue> hashed(ends.size());
+    for (size_t i = 0; i < ends.size(); ++i) {
+      hashed[i] = {KeyOf(ends[i].value), ends[i].event};
+      ++bucket_ends[bucket_of(hashed[i].value)];
+    }
+    std::exclusive_scan(bucket_ends.begin(), bucket_ends.end(), bucket_ends.begin(), 0U);
+    for (const EventValue& end : hashed) ends[bucket_ends[bucket_of(end.value)]++] = end;
+  }
+
+  std::span<const EventValue> Bucket(size_t bucket) const {
+    return ends.first(bucket_ends[bucket]).subspan(bucket == 0 ? 0 : bucket_ends[bucket - 1]);
+  }
+};
 
 }  // namespace
 
-// The ends of all flows are partitioned into buckets that fit in the processor's cache, and the
-// buckets are then linked in parallel.
+// The ends of all flows are divided into buckets that fit in the processor's cache, and the buckets
+// are then linked in parallel. The ends stay in their own lists, so this takes little memory.
 void LinkCauses(Draft& draft) {
   constexpr size_t kEndsPerBucket = 4096;
-  constexpr size_t kBucketsPerTask = 8;
+  constexpr size_t kMostBuckets = 1024;
+  constexpr size_t kBucketsPerTask = 16;
+  std::vector<Slice> slices;
   size_t total = 0;
   for (Hints& hints : draft.hints) {
     BindFlowPoints(draft.trace, hints);
-    total += hints.producers.size() + hints.consumers.size();
-  }
-  if (total == 0) return;
-  const size_t buckets = total / kEndsPerBucket + 1;
-  const size_t shares = std::min(CoreCount(), buckets);
-  // Each thread takes one share of every list, and writes to its own positions in every bucket.
-  std::vector<std::vector<size_t>> next(shares, std::vector<size_t>(buckets));
-  const auto for_each_end = [&](auto visit) {
-    ParallelFor(shares, [&](size_t share) {
-      for (const Hints& hints : draft.hints) {
-        for (const bool consumes : {false, true}) {
-          const std::vector<EventValue>& list = consumes ? hints.consumers : hints.producers;
-          for (size_t i = list.size() * share / shares, end = list.size() * (share + 1) / shares;
-               i < end; ++i) {
-            const uint64_t key = Mix(list[i].value);
-            visit(next[share][(key >> 32) * buckets >> 32], FlowEnd{key, list[i].event, consumes});
-          }
-        }
+    for (const bool consumes : {false, true}) {
+      for (std::span rest(consumes ? hints.consumers : hints.producers); !rest.empty();) {
+        slices.push_back({rest.first(std::min(rest.size(), Slice::kLongest)), consumes});
+        rest = rest.subspan(slices.back().ends.size());
+        total += slices.back().ends.size();
       }
-    });
-  };
-  for_each_end([](size_t& count, const FlowEnd&) { ++count; });
-  std::vector<size_t> first(buckets + 1);
-  for (size_t bucket = 0, place = 0; bucket < buckets; first[++bucket] = place) {
-    for (std::vector<size_t>& own : next) {
-      const size_t count = std::exchange(own[bucket], place);
-      place += count;
     }
   }
-  Column<FlowEnd> ends(total);
-  for_each_end([&](size_t& place, const FlowEnd& end) { ends[place++] = end; });
+  const size_t buckets = std::min(total / kEndsPerBucket + 1, kMostBuckets);
+  ParallelFor(slices.size(), [&](size_t i) { slices[i].OrderByBucket(buckets); });
+  ParallelFor((buckets - 1) / kBucketsPerTask + 1, [&](size_t task) {
+    BucketLinker linker(draft.trace.events);
+    const size_t last = std::min(buckets, (task + 1) * kBucketsPerTask);
+    for (size_t bucket = task * kBucketsPerTask; bucket < last; ++bucket) {
+      for (const Slice& slice : slices) {
+        for (const EventValue& end : slice.Bucket(bucket))
+          linker.Add({end.value, end.event, slice.consumes});
+      }
+      linker.LinkAndClear();
+    }
+  });
   for (Hints& hints : draft.hints) {
     hints.producers = std::vector<EventValue>();
     hints.consumers = std::vector<EventValue>();
   }
-  ParallelFor((buckets - 1) / kBucketsPerTask + 1, [&](size_t task) {
-    std::vector<FlowEnd> sorted;
-    const size_t end = std::min(buckets, (task + 1) * kBucketsPerTask);
-    for (size_t i = task * kBucketsPerTask; i < end; ++i)
-      LinkBucket({ends.begin() + first[i], ends.begin() + first[i + 1]}, sorted,
-                 draft.trace.events);
-  });
 }
 
 }  // namespace stepscope

@@ -96,14 +96,13 @@ bool Precedes(const Events& events, EventId a, EventId b) {
 bool SetAsideBadTimes(Events& events, const Track& track, TimeRange plausible,
                       TrackOutcome& outcome) {
   const Picos* const starts = events.start.begin();
-  const Picos* const durations = events.duration.begin();
   const LabelId* const labels = events.label.begin();
   Picos previous = INT64_MIN;
   bool ready = true;
   for (EventId event = track.first, end = track.end; event < end; ++event) {
     const Picos start = starts[event];
     if (start > std::exchange(previous, start) && labels[event] != kDropped &&
-        start >= plausible.start && start + durations[event] < plausible.end) [[likely]]
+        start >= plausible.start && start + events.duration[event] < plausible.end) [[likely]]
       continue;
     if (events.label[event] == kDropped) {
       ready = false;
@@ -114,7 +113,7 @@ bool SetAsideBadTimes(Events& events, const Track& track, TimeRange plausible,
       events.label[event] = kDropped;
       ready = false;
     } else if (events.time(event).end > plausible.end) {
-      events.duration[event] = 0;
+      events.duration.Set(event, 0);
       ++outcome.endless;
       ready = false;
     } else if (ready && event > track.first && Precedes(events, event, event - 1)) {
@@ -145,7 +144,7 @@ void Sort(Events& events, Track& track, TrackOutcome& outcome) {
     outcome.new_ids[order[i] - track.first] = track.first + i;
   }
   Permute(events.start, track.first, order);
-  Permute(events.duration, track.first, order);
+  Permute(events.duration.cells(), track.first, order);
   Permute(events.label, track.first, order);
   Permute(events.record, track.first, order);
   track.end = track.first + static_cast<EventId>(order.size());
@@ -181,28 +180,22 @@ void Nest(Events& events, const Track& track, const std::vector<NestingTraits>& 
   };
   const bool is_thread = track.kind == TrackKind::kThread;
   const bool nests = is_thread || track.kind == TrackKind::kOps;
-  std::fill(events.cause.begin() + track.first, events.cause.begin() + track.end, kNone);
   Column<Open> open(std::min<size_t>(kDeepestNesting, track.end - track.first) + 1);
   Open* top = open.begin();
   *top = {INT64_MAX, kNone};
   const Open* const deepest = &open.back();
   const Picos* const starts = events.start.begin();
-  const Picos* const durations = events.duration.begin();
   const LabelId* const labels = events.label.begin();
-  EventId* const parents = events.parent.begin();
   const NestingTraits* const trait_of = traits.data();
   TimeRange extent = TimeRange::Nothing();
   for (EventId event = track.first, end = track.end; event < end; ++event) {
-    const TimeRange time{starts[event], starts[event] + durations[event]};
+    const TimeRange time{starts[event], starts[event] + events.duration[event]};
     const NestingTraits& trait = trait_of[labels[event]];
     extent.Include(time);
     if (trait.is_key_event && is_thread) outcome.key_events.push_back(EventId{event});
-    if (!nests || !trait.nests) {
-      parents[event] = kNone;
-      continue;
-    }
+    if (!nests || !trait.nests) continue;
     for (const Picos middle = time.middle(); middle >= top->end;) --top;
-    parents[event] = top->event;
+    if (top->event != kNone) events.parent.Set(event, top->event);
     if (top != deepest) *++top = {time.end, event};
   }
   outcome.extent = extent;
@@ -226,8 +219,8 @@ void Renumber(List& list, const std::vector<Track>& tracks,
 void SortAndNest(Draft& draft) {
   Trace& trace = draft.trace;
   Events& events = trace.events;
-  events.parent.Resize(events.start.size());
-  events.cause.Resize(events.start.size());
+  events.parent.Grow(events.start.size());
+  events.cause.Grow(events.start.size());
   SetAsideTimelessKernels(trace);
   const TimeRange plausible = PlausibleTimes(trace, draft.conventions.compact);
   const std::vector<NestingTraits> traits = TraitsOf(trace.labels);

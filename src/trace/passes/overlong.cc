@@ -95,7 +95,7 @@ class Clipper {
  private:
   void Clip(EventId event, Picos end) {
     trace_.recorded_durations[event] = events_.duration[event];
-    events_.duration[event] = end - events_.start[event];
+    events_.duration.Set(event, end - events_.start[event]);
   }
 
   // The median for its name on all streams; empty if it ran only once.
@@ -133,14 +133,14 @@ class Clipper {
            (events_.time(event).end - second_end_) / kOutlastFactor > second_end_ - extent_.start;
   }
 
-  struct Durations {
+  struct Samples {
     std::vector<Picos> list;
     bool ordered = false;
   };
 
   Trace& trace_;
   Events& events_;
-  HashMap<uint64_t, Durations> durations_;
+  HashMap<uint64_t, Samples> durations_;
   TimeRange extent_ = TimeRange::Nothing();
   Picos second_end_ = -kTimeLimit;
   bool host_recorded_ = false;

@@ -42,10 +42,12 @@ bool HasCommunication(const Trace& trace) {
   for (size_t i = 0; i < trace.labels.size(); ++i) {
     communicates[i] = trace.labels[i].activity == Activity::kCommunication;
   }
-  return std::ranges::any_of(trace.devices, [&](const Device& device) {
-    return std::ranges::any_of(
-        device.work.event, [&](EventId event) { return communicates[trace.events.label[event]]; });
-  });
+  for (const Device& device : trace.devices) {
+    for (const EventId event : device.work.event) {
+      if (communicates[trace.events.label[event]]) return true;
+    }
+  }
+  return false;
 }
 
 // Whether an amount of work at the edge of the capture is below the others by more than they vary.
@@ -74,8 +76,8 @@ std::vector<uint64_t> WorkPerStep(const Trace& trace) {
   std::vector<uint64_t> counts(trace.steps.size());
   for (const Device& device : trace.devices) {
     if (!device.times_steps()) continue;
-    for (const StepId step : device.work.step) {
-      if (step != kNone) ++counts[step];
+    for (size_t item = 0; item < device.work.size(); ++item) {
+      if (const StepId step = device.work.step[item]; step != kNone) ++counts[step];
     }
   }
   for (size_t i = counts.size(); i-- > 0;) {

@@ -20,13 +20,13 @@ bool LaunchedBeforeCapture(const Trace& trace, EventId event, HashMap<TrackId, E
   return event < first_linked->second && first_linked->second < track.end;
 }
 
-void AssignDevice(const Trace& trace, const MarkerIndex& index,
-                  const Column<uint32_t>& execution_of, Device& device) {
+void AssignDevice(const Trace& trace, const MarkerIndex& index, const IdRuns& execution_of,
+                  Device& device) {
   Work& work = device.work;
   const auto has_launch = [&](const Execution& execution) { return execution.launch != kNone; };
-  const auto has_cause = [&](EventId event) { return trace.events.cause[event] != kNone; };
-  const bool linked = std::ranges::any_of(device.executions, has_launch) ||
-                      std::ranges::any_of(work.event, has_cause);
+  bool linked = std::ranges::any_of(device.executions, has_launch);
+  for (size_t item = 0; item < work.size() && !linked; ++item)
+    linked = trace.events.cause[work.event[item]] != kNone;
   const bool by_time = !linked || device.kind == DeviceKind::kCpu;
   for (Execution& execution : device.executions) {
     if (has_launch(execution)) {
@@ -44,18 +44,18 @@ void AssignDevice(const Trace& trace, const MarkerIndex& index,
         trace.label(event).role == Role::kOperator ? event : trace.events.cause[event];
     if (execution_of[item] != kNone &&
         (by_time || has_launch(device.executions[execution_of[item]]))) {
-      work.step[item] = device.executions[execution_of[item]].step;
+      work.step.Set(item, device.executions[execution_of[item]].step);
     } else if (launch != kNone) {
-      work.step[item] = index.MarkerOf(launch);
+      work.step.Set(item, index.MarkerOf(launch));
     } else if (by_time) {
-      work.step[item] = index.At(trace.events.start[event]);
+      work.step.Set(item, index.At(trace.events.start[event]));
     } else {
       continue;
     }
     const bool surrounded = unlinked_from > 0 && work.step[unlinked_from - 1] == work.step[item];
     for (size_t i = unlinked_from; surrounded && i < item; ++i) {
       if (!LaunchedBeforeCapture(trace, work.event[i], first_linked))
-        work.step[i] = work.step[item];
+        work.step.Set(i, work.step[item]);
     }
     unlinked_from = item + 1;
   }

@@ -145,7 +145,7 @@ void RenumberSteps(Trace& trace, const std::vector<StepId>& new_ids) {
   for (Device& device : trace.devices) {
     move_to_new_ids(device.step_windows);
     for (Execution& execution : device.executions) renumber(execution.step);
-    for (StepId& step : device.work.step) renumber(step);
+    device.work.step.ChangeAll(renumber);
   }
 }
 

@@ -169,9 +169,10 @@ class DeviceMarkers {
       execution.step = translate(execution.time, execution.step);
     for (size_t item = 0; item < device.work.size(); ++item) {
       const uint32_t execution = draft_.execution_of_work[id][item];
-      StepId& step = device.work.step[item];
-      step = execution != kNone ? device.executions[execution].step
-                                : translate(trace_.events.time(device.work.event[item]), step);
+      Work& work = device.work;
+      work.step.Set(item, execution != kNone
+                              ? device.executions[execution].step
+                              : translate(trace_.events.time(work.event[item]), work.step[item]));
     }
   }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "base/sort.h"
 #include "trace/passes/draft.h"
 
 namespace stepscope {
@@ -76,6 +77,7 @@ std::vector<Launched> LaunchOrder(const Trace& trace) {
   std::vector<Launched> order;
   if (busiest == trace.devices.end() || !busiest->executions.empty()) return order;
   const Work& work = busiest->work;
+  order.reserve(work.size());
   for (size_t item = 0; item < work.size(); ++item) {
     const EventId event = work.event[item];
     const Label& label = trace.label(event);
@@ -83,7 +85,7 @@ std::vector<Launched> LaunchOrder(const Trace& trace) {
     const EventId cause = label.role == Role::kOperator ? kNone : trace.events.cause[event];
     order.push_back({trace.events.start[cause == kNone ? event : cause], label.name.data()});
   }
-  std::ranges::stable_sort(order, {}, &Launched::time);
+  SortNearlySorted(order.begin(), order.end(), [](auto& a, auto& b) { return a.time < b.time; });
   return order;
 }
 

@@ -260,7 +260,7 @@ bool InferStepsFromPrograms(Draft& draft) {
     }
     for (size_t item = 0; item < device.work.size(); ++item) {
       const uint32_t execution = draft.execution_of_work[id][item];
-      if (execution != kNone) device.work.step[item] = device.executions[execution].step;
+      if (execution != kNone) device.work.step.Set(item, device.executions[execution].step);
     }
   }
   trace.steps_inferred = true;

@@ -1,0 +1,183 @@
+#pragma once
+
+#include <cstdint>
+#include <tuple>
+
+#include "base/column.h"
+#include "base/picos.h"
+
+// Columns that hold any value, but take less memory for the values that profiles mostly have. Fresh
+// memory is slow to touch, so fewer bytes for each event also make reading faster.
+namespace stepscope {
+
+constexpr uint32_t kNone = UINT32_MAX;
+
+// Durations under 2 ms take four bytes. A longer one is kept in a second list, and its four bytes
+// say where.
+class Durations {
+ public:
+  Picos operator[](size_t index) const {
+    const uint32_t cell = cells_[index];
+    return cell < kLong ? cell : long_[cell - kLong];
+  }
+  void Grow(size_t size) {
+    cells_.GrowZeroed(size);
+    long_.Reserve(size);
+  }
+  // Threads may set different elements at once.
+  void Set(size_t index, Picos duration) {
+    uint32_t& cell = cells_[index];
+    if (duration >= 0 && duration < kLong) [[likely]] {
+      cell = static_cast<uint32_t>(duration);
+    } else if (cell >= kLong) {
+      long_[cell - kLong] = duration;
+    } else {
+      const size_t place = long_.AppendInReserve(duration);
+      if (place >= kLong) throw std::bad_alloc();
+      cell = static_cast<uint32_t>(kLong + place);
+    }
+  }
+  void Append(Picos duration) {
+    Grow(cells_.size() + 1);
+    Set(cells_.size() - 1, duration);
+  }
+  // To reorder the elements, reorder these.
+  Column<uint32_t>& cells() { return cells_; }
+
+  auto Tie() { return std::tie(cells_, long_); }
+
+ private:
+  static constexpr uint32_t kLong = uint32_t{1} << 31;
+
+  Column<uint32_t> cells_;
+  Column<Picos> long_;
+};
+
+// Ids that start as kNone. They are stored inverted, so that a long stretch in which none is set is
+// memory that was never touched.
+class Links {
+ public:
+  uint32_t operator[](size_t index) const { return ~cells_[index]; }
+  void Grow(size_t size) { cells_.GrowZeroed(size); }
+  // Threads may set different elements at once.
+  void Set(size_t index, uint32_t id) { cells_[index] = ~id; }
+  // Threads may call this for the same element, and their order makes no difference.
+  void SetIfLower(size_t index, uint32_t id) {
+    const std::atomic_ref cell(cells_[index]);
+    for (uint32_t old = 0; old < ~id && !cell.compare_exchange_weak(old, ~id);) {
+    }
+  }
+  void Append(uint32_t id) {
+    Grow(cells_.size() + 1);
+    Set(cells_.size() - 1, id);
+  }
+
+  auto Tie() { return std::tie(cells_); }
+
+ private:
+  Column<uint32_t> cells_;
+};
+
+// A list of ids that takes no memory for as long as they are consecutive.
+class IdList {
+ public:
+  struct Iterator {
+    const IdList* list;
+    size_t index;
+
+    uint32_t operator*() const { return (*list)[index]; }
+    void operator++() { ++index; }
+    bool operator==(const Iterator&) const = default;
+  };
+
+  size_t size() const { return size_; }
+  uint32_t operator[](size_t index) const {
+    return listed_.empty() ? static_cast<uint32_t>(first_ + index) : listed_[index];
+  }
+  Iterator begin() const { return {this, 0}; }
+  Iterator end() const { return {this, size_}; }
+
+  void Append(uint32_t id) {
+    if (size_ == 0) first_ = id;
+    if (!listed_.empty() || id != first_ + size_) Listed().Append(id);
+    ++size_;
+  }
+  // To reorder the ids, reorder these.
+  Column<uint32_t>& Listed() {
+    while (listed_.size() < size_) listed_.Append(static_cast<uint32_t>(first_ + listed_.size()));
+    return listed_;
+  }
+  // The first index in [from, to) whose id fails the test. Those that pass must come first.
+  template <typename Test>
+  size_t PartitionPoint(size_t from, size_t to, Test test) const {
+    while (from < to) {
+      const size_t middle = from + (to - from) / 2;
+      std::tie(from, to) =
+          test((*this)[middle]) ? std::pair(middle + 1, to) : std::pair(from, middle);
+    }
+    return from;
+  }
+
+  auto Tie() { return std::tie(first_, size_, listed_); }
+
+ private:
+  uint32_t first_ = 0;
+  size_t size_ = 0;
+  Column<uint32_t> listed_;
+};
+
+// Ids that start as kNone and come in long runs, as the steps of a device's work do. A block in
+// which all are equal is stored as one id, provided that it was set in order.
+class IdRuns {
+ public:
+  IdRuns() = default;
+  explicit IdRuns(size_t size) : size_(size), blocks_((size + kBlock - 1) / kBlock, {}) {}
+
+  uint32_t operator[](size_t index) const {
+    const Head head = blocks_[index / kBlock];
+    return head.listed == kNone ? head.id : listed_[head.listed * kBlock + index % kBlock];
+  }
+  void Set(size_t index, uint32_t id) {
+    Head& head = blocks_[index / kBlock];
+    if (head.listed == kNone) {
+      if (head.id == id) return;
+      head.listed = static_cast<uint32_t>(listed_.size() / kBlock);
+      listed_.Resize(listed_.size() + kBlock);
+      std::fill_n(listed_.end() - kBlock, kBlock, head.id);
+    }
+    uint32_t* const ids = &listed_[head.listed * kBlock];
+    ids[index % kBlock] = id;
+    if (index % kBlock == kBlock - 1 && ids + kBlock == listed_.end() &&
+        std::equal(ids + 1, ids + kBlock, ids)) {
+      head = {id};
+      listed_.Resize(listed_.size() - kBlock);
+    }
+  }
+  // Calls change(id) with a reference to every stored id.
+  template <typename Change>
+  void ChangeAll(Change change) {
+    for (size_t first = 0; first < size_; first += kBlock) {
+      Head& head = blocks_[first / kBlock];
+      if (head.listed == kNone) {
+        change(head.id);
+      } else {
+        std::for_each_n(&listed_[head.listed * kBlock], std::min(kBlock, size_ - first), change);
+      }
+    }
+  }
+
+  auto Tie() { return std::tie(size_, blocks_, listed_); }
+
+ private:
+  static constexpr size_t kBlock = 64;
+  struct Head {
+    uint32_t id = kNone;
+    uint32_t listed = kNone;  // The number of its block in listed_, if its ids differ.
+  };
+
+  size_t size_ = 0;
+  Column<Head> blocks_;
+  Column<uint32_t> listed_;
+};
+
+}  // namespace stepscope
