@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parent.parent
 WORK = Path(os.environ.get("WORK", ROOT / "build" / "bench")).absolute()
 SAMPLES = ROOT.parent / "shared" / "samples"
 PROGRAM = Path(os.environ.get("PROGRAM", Path(sys.executable).parent / "stepscope")).absolute()
+RELEASE = "1744e80"  # The build that today's is compared with.
 
 
 @dataclass
@@ -56,11 +57,13 @@ class Contender:
         self.output = run.stdout
 
 
-def race(title: str, contenders: list[Contender]) -> None:
-    """Takes turns, so that a change in the machine's load affects all alike."""
+def race(title: str, contenders: list[Contender], pause: float = 0) -> None:
+    """Takes turns, so that a change in the machine's load affects all alike. During a pause, a
+    virtual machine hands idle memory back to its host, and it is then slow to touch it again."""
     for turn in range(max(contender.runs for contender in contenders)):
         for contender in contenders:
             if turn < contender.runs:
+                time.sleep(pause)
                 contender.run_once()
     print(f"\n{title}\n")
     print(f"| Command | Runs | Median | Range | Times {contenders[0].name} | Peak RSS |")
@@ -87,6 +90,18 @@ def install_peer(requirement: str, *pins: str) -> Path:
         subprocess.run([home / "bin" / "pip", "install", "--quiet", requirement, *pins], check=True)
         (home / "installed").touch()
     return home / "bin"
+
+
+def released_program() -> Path:
+    """Builds the last release from the project's history."""
+    home = WORK / "peers" / RELEASE
+    program = home / ".venv" / "bin" / "stepscope"
+    if not program.exists():
+        home.mkdir(parents=True, exist_ok=True)
+        source = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=source, cwd=home, check=True)
+        subprocess.run(["make", "program"], cwd=home, check=True, stdout=subprocess.DEVNULL)
+    return program
 
 
 def ask(analysis: str, *arguments: str | Path) -> dict[str, list[dict[str, Any]]]:

@@ -11,7 +11,18 @@ from pathlib import Path
 import zstandard
 
 from inputs import repeat_kineto, repeat_xplane
-from measure import PROGRAM, ROOT, SAMPLES, WORK, Contender, check, install_peer, race
+from measure import (
+    PROGRAM,
+    RELEASE,
+    ROOT,
+    SAMPLES,
+    WORK,
+    Contender,
+    check,
+    install_peer,
+    race,
+    released_program,
+)
 
 XPROF = "xprof==2.24.4"
 HTA = "HolisticTraceAnalysis==0.5.0"
@@ -20,6 +31,11 @@ XPROF_RS = "xprof-rs==0.1.3"
 
 def report(path: Path, runs: int = 11, name: str = "stepscope report") -> Contender:
     return Contender(name, [PROGRAM, "report", path, "--no-cache", "--json"], runs)
+
+
+def released(path: Path, runs: int = 11) -> Contender:
+    command: list[str | Path] = [released_program(), "report", path, "--no-cache", "--json"]
+    return Contender(f"{RELEASE} report", command, runs)
 
 
 def describe(path: Path, ours: Contender) -> None:
@@ -67,7 +83,7 @@ def large_xplane() -> bool:
             runs,
             remove_caches,
         )
-        for package, runs in ((XPROF_RS, 11), (XPROF, 3))
+        for package, runs in ((XPROF_RS, 11), (XPROF, 1))
     ]
     cache = WORK / "cache"
     first, again, other = (
@@ -78,17 +94,17 @@ def large_xplane() -> bool:
             ("the same, from the cached trace", lambda: shutil.rmtree(cache / "stepscope/answers")),
         )
     )
-    everyone = [md5sum, ours, first, again, other, *peers]
-    race(f"Cold report on {name}, repeated {copies} times", everyone)
+    title = f"Cold report on {name}, repeated {copies} times"
+    race(f"{title}, after a pause", [md5sum, ours, released(file), *peers], pause=2.5)
     describe(file, ours)
-    # A virtual machine hands idle memory back to its host, and pays to touch it again.
-    race("The first two alone", [Contender("md5sum", md5sum.command, 11), report(file)])
+    busy = Contender("md5sum", md5sum.command, 11)
+    race(f"{title}, with no pause", [busy, report(file), released(file), first, again, other])
     return all(
         [
-            check("times md5sum", ours.median / md5sum.median, 1.5),
-            check("peak MiB", ours.peak_mib, 450),
-            check("times xprof-rs", ours.median / peers[0].median, 1 / 1.5),
-            check("again, times md5sum", again.median / md5sum.median, 0.3),
+            check("times md5sum", ours.median / md5sum.median, 1.3),
+            check("peak MiB", ours.peak_mib, 200),
+            check("times xprof-rs", ours.median / peers[0].median, 1 / 4),
+            check("again, times md5sum", again.median / busy.median, 0.3),
         ]
     )
 
@@ -116,7 +132,7 @@ def large_json() -> bool:
         file.write_text(repeat_kineto(gzip.decompress(sample.read_bytes()).decode(), copies))
         packed.write_bytes(gzip.compress(file.read_bytes(), compresslevel=6))
 
-    md5sum, ours = Contender("md5sum", ["md5sum", file], 11), report(file)
+    md5sum, ours, old = Contender("md5sum", ["md5sum", file], 11), report(file), released(file)
     breakdown = (
         "import sys; from hta.trace_analysis import TraceAnalysis;"
         "print(TraceAnalysis(trace_dir=sys.argv[1]).get_temporal_breakdown(visualize=False))"
@@ -125,14 +141,29 @@ def large_json() -> bool:
         HTA, [install_peer(HTA, "pandas<3") / "python", "-c", breakdown, file.parent], 1
     )
     gzipped = report(packed, name="stepscope report, gzipped")
-    race(f"Cold report on nccl, repeated {copies} times", [md5sum, ours, gzipped, peer])
+    race(f"Cold report on nccl, repeated {copies} times", [md5sum, ours, old, gzipped, peer])
     describe(file, ours)
     return all(
         [
-            check("times md5sum", ours.median / md5sum.median, 2),
+            check(f"times {RELEASE}", ours.median / old.median, 1 / 1.3),
             check("peak MiB", ours.peak_mib, 300),
         ]
     )
+
+
+def json_with_stacks() -> bool:
+    copies = 9
+    sample = next((SAMPLES / "serving" / "vllm-decode-graph").glob("capture_traces/*.gz"), None)
+    if sample is None:
+        print(f"Skipped: {SAMPLES} is absent.")
+        return True
+    file = WORK / f"vllm-x{copies}.json"
+    file.write_text(repeat_kineto(gzip.decompress(sample.read_bytes()).decode(), copies))
+    ours, old = report(file), released(file)
+    title = f"Cold report on a trace with Python stacks and shapes, repeated {copies} times"
+    race(title, [Contender("md5sum", ["md5sum", file], 11), ours, old])
+    describe(file, ours)
+    return check(f"times {RELEASE}", ours.median / old.median, 1 / 1.3)
 
 
 def nsys_jax_archives() -> bool:

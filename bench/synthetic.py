@@ -15,8 +15,9 @@ Bytes = NDArray[np.uint8]
 
 OPS = 500
 OP_PS = 20_000_000
-STEP_PS = 11 * 10**9  # 10 ms of ops, and a gap of 1 ms.
-_STEPS_AT_ONCE = 1000
+GAP_PS = 10**9
+STEP_PS = OPS * OP_PS + GAP_PS  # 10 ms of ops, and a gap of 1 ms.
+_OPS_AT_ONCE = 500_000
 
 
 def _constant(data: bytes, rows: int) -> Bytes:
@@ -80,11 +81,12 @@ class Plane:
         return [field_header(1, sum(map(len, parts))), *parts]
 
 
-def _ops(steps: int) -> Iterator[tuple[Numbers, Numbers, Numbers]]:
+def _ops(steps: int, in_step: int = OPS) -> Iterator[tuple[Numbers, Numbers, Numbers]]:
     """Each op's number in the capture, its place in its step, and its start."""
-    for first in range(0, steps, _STEPS_AT_ONCE):
-        number = np.arange(first * OPS, min(steps, first + _STEPS_AT_ONCE) * OPS)
-        yield number, number % OPS, (1 + number // OPS) * STEP_PS + number % OPS * OP_PS
+    for first in range(0, steps * in_step, _OPS_AT_ONCE):
+        number = np.arange(first, min(steps * in_step, first + _OPS_AT_ONCE))
+        step, place = np.divmod(number, in_step)
+        yield number, place, (1 + step) * (in_step * OP_PS + GAP_PS) + place * OP_PS
 
 
 def _write(planes: list[Plane], target: Path) -> None:
@@ -95,8 +97,8 @@ def _write(planes: list[Plane], target: Path) -> None:
     unfinished.rename(target)
 
 
-def one_tpu_line(steps: int, target: Path) -> None:
-    """Nearly every event is in one line."""
+def one_tpu_line(steps: int, target: Path, loops: int = 1) -> None:
+    """Nearly every event is in one line. In each step, the program runs its ops `loops` times."""
     tpu = Plane("/device:TPU:0")
     for i in range(OPS):
         scope = f"jit(step)/layer_{i // 20}/dot_general:"
@@ -107,9 +109,11 @@ def one_tpu_line(steps: int, target: Path) -> None:
         clock = {"device_offset_ps": starts, "device_duration_ps": duration}
         return tpu.events(ids, starts, duration, **clock)
 
-    starts = (1 + np.arange(steps)) * STEP_PS
-    tpu.add_line("XLA Modules", [timed(tpu.event_id("jit_step(7)"), starts, OPS * OP_PS)])
-    tpu.add_line("XLA Ops", (timed(1 + place, start, OP_PS) for _, place, start in _ops(steps)))
+    step_ps = loops * OPS * OP_PS
+    starts = (1 + np.arange(steps)) * (step_ps + GAP_PS)
+    tpu.add_line("XLA Modules", [timed(tpu.event_id("jit_step(7)"), starts, step_ps)])
+    ops = _ops(steps, loops * OPS)
+    tpu.add_line("XLA Ops", (timed(1 + place % OPS, start, OP_PS) for _, place, start in ops))
     _write([tpu], target)
 
 
