@@ -50,8 +50,8 @@ format: lint-tools
 	$(NPM) run format
 
 wheel: packages $(VENV)/installed $(VIEWER)
-	@$(PACKAGES) graphviz libexpat1
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python scripts/wheels.py
+	@$(PACKAGES) dpkg-dev graphviz libexpat1 nasm
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python scripts/wheels.py $(MACHINES)
 
 bench: install
 	@$(PACKAGES) time chromium

@@ -18,6 +18,7 @@ require_package(Boost libboost1.81-dev) # Only its header library PFR.
 require_package(CLI11 libcli11-dev)
 require_package(fmt libfmt-dev)
 require_package(nlohmann_json nlohmann-json3-dev)
+find_package(Threads) # A static oneTBB needs it.
 require_package(TBB libtbb-dev)
 require_package(tsl-robin-map robin-map-dev)
 # Its tar reader links in as 150 KB. The shared library would bring 36 MB of XML and Unicode

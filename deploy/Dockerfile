@@ -1,6 +1,7 @@
 # The image of the Helm chart. Build it from the top of the checkout:
 #   docker build -f deploy/Dockerfile -t REGISTRY/stepscope:0.1.0 .
 FROM debian:12 AS build
+COPY --from=mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/
 WORKDIR /source
 COPY . .
 RUN sh scripts/system-packages.sh make && make wheel

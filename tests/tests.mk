@@ -11,7 +11,7 @@ FUZZ_SECONDS ?= 600
 THREADED := $(addprefix tests/,importers runs server sql store/test_cache.py \
 	analysis/test_properties.py analysis/test_steps.py)
 
-.PHONY: check test test-tools test-nsys test-torch test-gpu test-kubernetes test-xprof test-install test-asan test-tsan \
+.PHONY: check test test-tools test-nsys test-torch test-gpu test-kubernetes test-xprof test-install test-wheels test-asan test-tsan \
 	fuzz build/address build/thread
 
 check: test-tools compiled program
@@ -50,6 +50,12 @@ test-xprof: install
 # Both wheels and the committed source, each in a new environment.
 test-install: test-tools program wheel
 	WITH_INSTALLS=1 $(PYTEST) tests/cli/test_install.py
+
+# The wheels for both kinds of machine. The one for the other kind runs under qemu.
+test-wheels: MACHINES := x86_64 aarch64
+test-wheels: test-tools program wheel
+	@$(PACKAGES) qemu-user
+	WITH_WHEELS=1 $(PYTEST) $(IN_PARALLEL) tests/cli/test_wheels.py $(ONLY)
 
 test-asan: test-tools program build/address
 	$(BIN)/python tests/sanitized.py build/address $(IN_PARALLEL) $(ONLY)

@@ -89,6 +89,16 @@ std::string Environment(const std::string& name) {
   return value == nullptr ? "" : value;
 }
 
+void CloseInheritedFiles() {
+  std::vector<int> open;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored))
+    open.push_back(ParseNumber<int>(entry.path().filename().native()).value_or(0));
+  for (const int file : open) {
+    if (file > STDERR_FILENO) close(file);
+  }
+}
+
 ScratchFolder::ScratchFolder(const std::string& parent) : folder_(NewFolderIn(parent)) {}
 
 }  // namespace stepscope

@@ -28,6 +28,9 @@ int WaitFor(int child);
 // Starts a program and waits for it. Its output and errors go to a file.
 int RunProgram(const std::vector<std::string>& command, const std::string& output_file);
 
+// Closes every file but the three standard streams, as closefrom does from glibc 2.34 on.
+void CloseInheritedFiles();
+
 // A new temporary folder, which the destructor removes with its contents.
 class ScratchFolder {
  public:

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -30,7 +31,8 @@ void RemoveTree(int parent, const char* name) {
   const int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
   if (folder < 0) return;
   alignas(dirent64) std::array<char, 1024> entries;
-  for (ssize_t size = 0; (size = getdents64(folder, entries.data(), entries.size())) > 0;) {
+  for (ssize_t size = 0;
+       (size = syscall(SYS_getdents64, folder, entries.data(), entries.size())) > 0;) {
     for (ssize_t at = 0; at < size;) {
       const char* entry = entries.data() + at;
       const std::string_view child(entry + offsetof(dirent64, d_name));

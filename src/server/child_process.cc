@@ -33,7 +33,7 @@ std::counting_semaphore<>& ChildSlots() {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // The child must not keep the server's connections open, or the pipes of other children.
   dup2(pipe, STDOUT_FILENO);
-  closefrom(STDERR_FILENO + 1);
+  CloseInheritedFiles();
   // Checking for cancellation takes one of the parent's locks, so the parent kills the child
   // instead.
   const CancellationScope not_cancellable(nullptr);

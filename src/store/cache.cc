@@ -111,7 +111,7 @@ void Transfer(Codec& codec, AnyTrace& trace) {
 }
 
 uint64_t EntryBytes(const Trace& trace) {
-  constexpr uint64_t kBytesPerEvent = 40;
+  constexpr uint64_t kBytesPerEvent = 30;
   return trace.event_count * kBytesPerEvent;
 }
 

@@ -22,7 +22,7 @@ namespace {
 void MoveToBackground() {
   constexpr unsigned kLongestTaskSeconds = 900;
   setsid();
-  closefrom(STDERR_FILENO + 1);
+  CloseInheritedFiles();
   alarm(kLongestTaskSeconds);
   const sched_param none{};
   sched_setscheduler(0, SCHED_IDLE, &none);

@@ -12,8 +12,8 @@ namespace stepscope {
 namespace {
 
 size_t BytesOf(const Trace& trace) {
-  constexpr size_t kBytesPerEvent = 36;
-  constexpr size_t kBytesPerWorkItem = 13;
+  constexpr size_t kBytesPerEvent = 32;
+  constexpr size_t kBytesPerWorkItem = 9;
   size_t bytes = trace.events.start.size() * kBytesPerEvent + trace.labels.size() * sizeof(Label) +
                  trace.ops.size() * sizeof(Op) + trace.steps.size() * sizeof(Step);
   for (const Device& device : trace.devices)
