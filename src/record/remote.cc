@@ -7,10 +7,10 @@
 #include <filesystem>
 #include <fstream>
 #include <latch>
-#include <mutex>
 #include <protozero/pbf_writer.hpp>
 #include <thread>
 
+#include "base/once.h"
 #include "base/text.h"
 #include "base/wire.h"
 #include "io/input.h"
@@ -206,7 +206,7 @@ class ProfilerClient {
 
   // Encodes a tensorflow.ProfileRequest.
   std::string EncodeRequest(const std::string& host) {
-    std::call_once(start_chosen_, [this] {
+    start_chosen_.Do([this] {
       constexpr double kStartDelaySeconds = 0.2;
       if (request_.hosts.size() > 1 && request_.action == Action::kProfile)
         start_unix_ns_ = static_cast<uint64_t>((runs::UnixNow() + kStartDelaySeconds) * 1e9);
@@ -289,7 +289,7 @@ class ProfilerClient {
   const RemoteRequest request_;
   const std::atomic<bool>& end_early_;
   std::latch connected_;
-  std::once_flag start_chosen_;
+  Once start_chosen_;
   uint64_t start_unix_ns_ = 0;
   std::string session_;
   std::string folder_;

@@ -23,7 +23,7 @@ EventId Derived::Add(TimeRange time, LabelId label, EventId parent) {
 }
 
 const Series& Counter::series() const {
-  std::call_once(once_, [&] { series_.emplace(read_()); });
+  once_.Do([&] { series_.emplace(read_()); });
   return *series_;
 }
 

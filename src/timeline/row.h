@@ -1,9 +1,9 @@
 #pragma once
 
 #include <deque>
-#include <mutex>
 #include <span>
 
+#include "base/once.h"
 #include "timeline/lane.h"
 #include "timeline/series.h"
 
@@ -43,7 +43,7 @@ class Counter {
 
  private:
   std::function<std::vector<Sample>()> read_;
-  mutable std::once_flag once_;
+  mutable Once once_;
   mutable std::optional<Series> series_;
 };
 

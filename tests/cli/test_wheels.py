@@ -9,6 +9,8 @@ import zipfile
 import pytest
 
 from support.program import PROGRAM, ROOT, SAMPLES, needs_samples, run
+from support.xplane import gpu_job
+from xspace_schema import XSpace
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("WITH_WHEELS"), reason="`make test-wheels` runs it"
@@ -73,6 +75,20 @@ def test_the_answers_are_the_same(command, path):
         )
         assert (theirs.returncode, theirs.stderr) == (ours.returncode, ours.stderr)
         assert theirs.stdout.split(",") == ours.stdout.split(","), analysis
+
+
+def test_damage_that_is_found_while_labelling_is_an_error(command, tmp_path):
+    path = gpu_job().write(tmp_path)
+    space = XSpace.FromString(path.read_bytes())
+    for plane in space.planes:
+        for entry in plane.event_metadata:
+            entry.value.stats.add(metadata_id=1, str_value="marker")
+    # The text now claims to be longer than its stat.
+    path.write_bytes(space.SerializeToString().replace(b"\x06marker", b"\x7fmarker"))
+    done = subprocess.run(
+        [*command, path, "--no-cache"], capture_output=True, text=True, timeout=60
+    )
+    assert done.returncode == 1 and "is damaged near byte" in done.stderr
 
 
 def test_the_wheel_needs_only_its_platform(machine, wheel):

@@ -86,7 +86,7 @@ Labelled PlaneLabels::Cursor::GetByStats(uint32_t metadata, const Stats& stats,
     }
   }
   Entry& entry = labels_.EntryFor(key);
-  std::call_once(entry.made, [&] { entry.labelled = labels_.Make(line_, metadata, event); });
+  entry.made.Do([&] { entry.labelled = labels_.Make(line_, metadata, event); });
   if (present == 0) plain_[metadata].store(entry.labelled, std::memory_order_relaxed);
   if (free != nullptr) free->store(&entry, std::memory_order_release);
   return entry.labelled;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/once.h"
 #include "import/xplane/labels.h"
 
 namespace stepscope::xplane {
@@ -63,7 +64,7 @@ class PlaneLabels {
   struct Entry {
     std::string key;
     Labelled labelled;
-    std::once_flag made;
+    Once made;
   };
 
   Entry& EntryFor(std::string_view key);

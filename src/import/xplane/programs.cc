@@ -61,7 +61,7 @@ Programs::Found Programs::Find(ProgramName wanted) {
   Entry* entry =
       wanted.id ? FindOr(by_id_, *wanted.id, nullptr) : FindOr(by_name_, wanted.name, nullptr);
   if (entry == nullptr) return {builder_.AddProgram(wanted.name, wanted.id)};
-  std::call_once(entry->parsed, [&] {
+  entry->parsed.Do([&] {
     entry->used = true;
     if (entry->hlo_proto.empty()) return;
     entry->module = hlo::Module::Parse(entry->hlo_proto);

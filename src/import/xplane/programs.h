@@ -1,10 +1,10 @@
 #pragma once
 
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <string_view>
 
+#include "base/once.h"
 #include "hlo/module.h"
 #include "import/xplane/space.h"
 #include "trace/builder.h"
@@ -37,7 +37,7 @@ class Programs {
   struct Entry {
     ProgramName program;
     std::string_view hlo_proto;
-    std::once_flag parsed;
+    Once parsed;
     bool used = false;
     std::optional<hlo::Module> module;
   };
