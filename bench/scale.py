@@ -55,9 +55,15 @@ def tables(contender: Contender) -> Any:
 
 
 def is_right(ours: Contender, steps: int) -> bool:
-    """A synthetic step is 500 ops of 20 microseconds."""
+    """A synthetic step is 500 ops of 20 microseconds, which are one op in repeated layers."""
     (summary,), op = tables(ours)["summary"], tables(ours)["top_ops"][0]
-    expected = {"steps": steps, "step_ms": 10, "gap_ms": 1, "count": steps, "self_ms": steps / 50}
+    expected = {
+        "steps": steps,
+        "step_ms": 10,
+        "gap_ms": 1,
+        "count": 500 * steps,
+        "self_ms": 10 * steps,
+    }
     wrong = [key for key, value in expected.items() if not math.isclose((op | summary)[key], value)]
     return check(f"wrong figures {wrong}", len(wrong), 0)
 
@@ -189,28 +195,25 @@ def large_nsight() -> bool:
 
 
 def many_hosts() -> bool:
+    """Copies of a host are not one job, so `ranks`, and not this, checks the verdict."""
     case = SAMPLES / "jax-cpu" / "2proc-straggler"
     if not case.exists():
         print(f"Skipped: {case} is absent.")
         return True
-    usual, late = sorted(case.rglob("*.xplane.pb"))
+    usual = min(case.rglob("*.xplane.pb"))
 
     def job(hosts: int) -> Contender:
         folder = WORK / f"hosts-{hosts}"
         folder.mkdir(exist_ok=True)
         for host in range(hosts):
-            source = late if host == hosts * 2 // 3 else usual
-            shutil.copyfile(source, folder / f"worker-{host}.xplane.pb")
+            shutil.copyfile(usual, folder / f"worker-{host}.xplane.pb")
         return report(folder, 3, f"{hosts} hosts")
 
     runs = {hosts: job(hosts) for hosts in (16, 256, 1024)}
     race(f"Cold report on hosts of {usual.stat().st_size / 1e6:.1f} MB each", list(runs.values()))
-    first = tables(runs[1024])["findings"][0]
-    print(f"The first finding is {first['code']}: {first['subject']}")
     return all(
         [
             check("time a host at 1,024 over 256", runs[1024].median / runs[256].median / 4, 1.2),
             check("memory at 256 over 16", runs[256].peak_mib / runs[16].peak_mib, 3),
-            check("stragglers missed", int(first["subject"] != f"worker-{1024 * 2 // 3}"), 0),
         ]
     )

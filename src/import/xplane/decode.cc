@@ -47,6 +47,7 @@ class ChunkDecoder {
       if (keeps_records) events_.record[event] = in.field_start() - file_start;
       DecodeEvent(in.Bytes(), event++);
     }
+    for (const auto& [id, duration] : long_durations_) events_.duration.Set(id, duration);
     builder_.AddHints(std::move(hints_));
     return std::move(decoded_);
   }
@@ -69,7 +70,12 @@ class ChunkDecoder {
     }
     const bool timed = occurrences <= 0 && usable_offsets_.Contains(offset);
     starts_[event] = timed ? origin_ + offset : 0;
-    events_.duration.Set(event, duration);
+    duration_ = duration;
+    if (duration < kMillisecond) [[likely]] {
+      events_.duration.Set(event, duration);
+    } else {
+      long_durations_.emplace_back(event, duration);
+    }
     label_ids_[event] = timed ? labelled.label : kDropped;
     if (timed && stats_.Has(Key::kDeviceOffset) && plan_.device_times.size() > 0)
       AddDeviceTime(event, {origin_ + offset, origin_ + offset + duration});
@@ -125,7 +131,7 @@ class ChunkDecoder {
       decoded_.cpu_execution_ends.push_back(
           {CpuExecutionKey(stats_.IntegerOr(Key::kDeviceOrdinal, 0),
                            stats_.IntegerOr(Key::kRunId, 0)),
-           events_.time(event).end, event});
+           starts_[event] + duration_, event});
     }
     if (labelled.signal == Signal::kLoaderFunction && stats_.HasInteger(Key::kId))
       decoded_.loader_calls.push_back(stats_.IntegerOr(Key::kId, 0));
@@ -151,7 +157,7 @@ class ChunkDecoder {
       if (grouped && !on_host) consumes = GroupFlow(group);
     } else if (grouped && plan_.kind == LineKind::kGpuStream && labelled.role != Role::kOther) {
       Group& entry = decoded_.groups[group];
-      entry.time.Include(events_.time(event));
+      entry.time.Include({starts_[event], starts_[event] + duration_});
       entry.computes = entry.computes || labelled.computes;
     }
     if (produces != kNoFlow) hints_.producers.emplace_back(produces, event);
@@ -190,6 +196,9 @@ class ChunkDecoder {
   Stats stats_;
   const char* chunk_end_ = nullptr;
   uint32_t metadata_ = 0;
+  Picos duration_ = 0;
+  // These are stored together at the end, because all threads share the list that holds them.
+  std::vector<std::pair<EventId, Picos>> long_durations_;
   PlaneLabels::Cursor labels_;
   const Picos origin_;
   TimeRange usable_offsets_;

@@ -8,7 +8,9 @@
 namespace stepscope::xplane {
 namespace {
 
-constexpr size_t kBytesPerSlot = 1024;  // Of a plane, for the table of finished entries.
+// These size the table of finished entries by its plane.
+constexpr size_t kBytesPerSlot = 1024;
+constexpr size_t kMostSlots = 200'000;
 
 template <typename T>
 void AppendBytes(Column<char>& key, T value) {
@@ -34,7 +36,8 @@ PlaneLabels::PlaneLabels(const Plane& plane, Programs& programs, TraceBuilder& b
       programs_(programs),
       builder_(builder),
       plain_(plane.metadata.size() * static_cast<size_t>(LineKind::kCount)),
-      finished_(std::bit_ceil(plane.metadata.size() + plane.message.size() / kBytesPerSlot)) {}
+      finished_(std::bit_ceil(plane.metadata.size() +
+                              std::min(plane.message.size() / kBytesPerSlot, kMostSlots))) {}
 
 PlaneLabels::Entry& PlaneLabels::EntryFor(std::string_view key) {
   const std::lock_guard lock(mutex_);
