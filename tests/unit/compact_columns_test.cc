@@ -110,7 +110,7 @@ TEST(DeviceTimes, GiveBackEveryTimeExactly) {
   std::vector<TimeRange> ordinary;
   std::vector<TimeRange> device;
   for (Picos offset = 0; ordinary.size() < 3 * kStretch - 5;) {
-    if (random() % 100 == 0) offset = AnyTime(random) / 4 - AnyTime(random) / 4;
+    if (random() % 100 == 0) offset = AnyTime(random) / 4 - kTimeLimit / 16;
     const auto jitter = [&] {
       return (Picos{1} << random() % 17) * (static_cast<Picos>(random() % 3) - 1);
     };

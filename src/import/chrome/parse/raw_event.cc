@@ -129,19 +129,20 @@ bool EventReader::ReadAsBefore(const char*& position) {
 bool EventReader::ParseValue(const char*& at, std::string_view& field, uint64_t arg_bit) {
   if (!ReadValue(at, field)) return false;
   event_.present |= arg_bit;
-  if (marks_.size() < kMostMarks) marks_.push_back({field, Next::kValue, &field, arg_bit});
+  if (marks_.size() < kMostMarks)
+    marks_.push_back({field.data(), Next::kValue, field.size(), &field, arg_bit});
   return true;
 }
 
 bool EventReader::ParseArgs(const char*& at) {
   const char* start = at;
-  marks_.push_back({{at, 0}, Next::kArgsBegin});
+  marks_.push_back({at, Next::kArgsBegin});
   const bool valid = ReadObject(at, [&](std::string_view key, const char*& value) {
     const Arg arg = ArgNamed(key);
     if (arg == Arg::kCount) return ParseValue(value, ignored_);
     return ParseValue(value, event_.known_args[static_cast<size_t>(arg)], RawEvent::Bit(arg));
   });
-  marks_.push_back({{at, 0}, Next::kArgsEnd});
+  marks_.push_back({at, Next::kArgsEnd});
   event_.args = {start, at};
   return valid;
 }
@@ -161,7 +162,7 @@ bool EventReader::Parse(const char*& at) {
     usual = false;
     return SkipValue(value);
   });
-  marks_.push_back({{at, 0}, Next::kEnd});
+  marks_.push_back({at, Next::kEnd});
   if (valid && usual && event_.has_fields && marks_.size() < kMostMarks) Remember(start);
   return valid;
 }
@@ -171,12 +172,12 @@ void EventReader::Remember(const char* start) {
   for (const Mark& mark : marks_) {
     for (bool reached = false; !reached;) {
       Node node;
-      const size_t size = std::min<size_t>(mark.text.data() - start, sizeof node.text);
+      const size_t size = std::min<size_t>(mark.at - start, sizeof node.text);
       std::memcpy(node.text.data(), start, size);
       std::memset(node.mask.data(), 0xff, size);
       node.size = static_cast<uint8_t>(size);
       start += size;
-      reached = start == mark.text.data();
+      reached = start == mark.at;
       if (reached)
         std::tie(node.next, node.field, node.arg_bit) =
             std::tie(mark.what, mark.field, mark.arg_bit);
@@ -196,7 +197,7 @@ void EventReader::Remember(const char* start) {
       parent = *link = static_cast<uint32_t>(nodes_.size());
       nodes_.push_back(node);
     }
-    start += mark.text.size();
+    start += mark.size;
   }
 }
 

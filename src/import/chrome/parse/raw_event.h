@@ -96,8 +96,9 @@ class EventReader {
   enum class Next : uint8_t { kText, kValue, kArgsBegin, kArgsEnd, kEnd };
   // A place in a parsed event, and what comes there.
   struct Mark {
-    std::string_view text;  // It is empty unless this is a value.
+    const char* at;
     Next what;
+    size_t size = 0;  // Of a value.
     std::string_view* field = nullptr;
     uint64_t arg_bit = 0;
   };
@@ -114,7 +115,7 @@ class EventReader {
   };
 
   void Clear();
-  bool ReadAsBefore(const char*& at);
+  bool ReadAsBefore(const char*& position);
   bool Parse(const char*& at);
   bool ParseValue(const char*& at, std::string_view& field, uint64_t arg_bit = 0);
   bool ParseArgs(const char*& at);
