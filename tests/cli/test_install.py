@@ -68,7 +68,7 @@ def installed(request, tmp_path_factory):
 
 def test_the_demo_and_the_viewer(installed):
     assert installed.run("stepscope", "--version").split() == ["stepscope", stepscope.__version__]
-    assert "input-bound" in installed.run("stepscope", "demo")
+    assert "straggler" in installed.run("stepscope", "demo")
     with serving([installed.bin / "stepscope", "demo", "--serve", "--port", "0"]) as server:
         assert b"<script>" in server.fetch("/").body
         assert server.json("report")["tables"]["summary"][0]["steps"] == 8
