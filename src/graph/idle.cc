@@ -99,9 +99,10 @@ Pauses ExplainPauses(const Trace& trace, const HostActivity& host, const Device&
     if (pause.duration() > 0) (is_short ? short_pauses : long_pauses).push_back(pause);
   };
   Picos idle_since = window.start;
-  long_pauses.reserve(busy.Touching(window).size() + 1);
-  short_pauses.reserve(long_pauses.capacity());
-  for (const TimeRange work : busy.Touching(window)) {
+  const std::span<const TimeRange> working = busy.Touching(window);
+  long_pauses.reserve(working.size() + 1);
+  short_pauses.reserve(working.size() + 1);
+  for (const TimeRange work : working) {
     if (work.start > idle_since) explain({idle_since, work.start});
     idle_since = work.end;
   }

@@ -63,13 +63,11 @@ class Ranges : public SummingAnalysis<std::map<std::string, RangeTotal>> {
     projection_of.Grow(events.start.size());
     Column<Projection> projections;
     const auto project = [&](EventId event, Projection more) {
-      if (projection_of[event] != kNone) {
-        projections[projection_of[event]].Add(more);
-        return;
+      if (projection_of[event] == kNone) {
+        projection_of.Set(event, static_cast<uint32_t>(projections.size()));
+        projections.Append(Projection());
       }
-      projection_of.Set(event, static_cast<uint32_t>(projections.size()));
-      projections.Append(Projection());
-      projections.back().Add(more);
+      projections[projection_of[event]].Add(more);
     };
     for (const Device& device : trace.devices) {
       for (size_t item = 0; device.kind != DeviceKind::kCpu && item < device.work.size(); ++item) {

@@ -70,7 +70,6 @@ class ChunkDecoder {
     }
     const bool timed = occurrences <= 0 && usable_offsets_.Contains(offset);
     starts_[event] = timed ? origin_ + offset : 0;
-    duration_ = duration;
     if (duration < kMillisecond) [[likely]] {
       events_.duration.Set(event, duration);
     } else {
@@ -84,7 +83,7 @@ class ChunkDecoder {
       hints_.untimed.push_back({labelled.label, plan_.device, count, duration});
     } else if ((stats_.present() & ~(Bit(Key::kDeviceOffset) | Bit(Key::kDeviceDuration))) != 0 ||
                labelled.role == Role::kStep) {
-      AddHints(event, labelled);
+      AddHints(event, labelled, starts_[event] + duration);
     }
   }
 
@@ -110,7 +109,7 @@ class ChunkDecoder {
   }
 
   // Most events have no hints, so this is kept out of line to keep their loop small.
-  [[gnu::noinline]] void AddHints(EventId event, Labelled labelled) {
+  [[gnu::noinline]] void AddHints(EventId event, Labelled labelled, Picos end) {
     if (labelled.signal == Signal::kAllocation || labelled.signal == Signal::kDeallocation)
       AddAllocation(event, labelled.signal == Signal::kDeallocation);
     const bool on_host = plan_.kind == LineKind::kThread;
@@ -131,7 +130,7 @@ class ChunkDecoder {
       decoded_.cpu_execution_ends.push_back(
           {CpuExecutionKey(stats_.IntegerOr(Key::kDeviceOrdinal, 0),
                            stats_.IntegerOr(Key::kRunId, 0)),
-           starts_[event] + duration_, event});
+           end, event});
     }
     if (labelled.signal == Signal::kLoaderFunction && stats_.HasInteger(Key::kId))
       decoded_.loader_calls.push_back(stats_.IntegerOr(Key::kId, 0));
@@ -157,7 +156,7 @@ class ChunkDecoder {
       if (grouped && !on_host) consumes = GroupFlow(group);
     } else if (grouped && plan_.kind == LineKind::kGpuStream && labelled.role != Role::kOther) {
       Group& entry = decoded_.groups[group];
-      entry.time.Include({starts_[event], starts_[event] + duration_});
+      entry.time.Include({starts_[event], end});
       entry.computes = entry.computes || labelled.computes;
     }
     if (produces != kNoFlow) hints_.producers.emplace_back(produces, event);
@@ -196,7 +195,6 @@ class ChunkDecoder {
   Stats stats_;
   const char* chunk_end_ = nullptr;
   uint32_t metadata_ = 0;
-  Picos duration_ = 0;
   // These are stored together at the end, because all threads share the list that holds them.
   std::vector<std::pair<EventId, Picos>> long_durations_;
   PlaneLabels::Cursor labels_;
