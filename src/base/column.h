@@ -104,12 +104,11 @@ class Column {
     Resize(size_ + values.size());
     std::copy(values.begin(), values.end(), end() - values.size());
   }
-  // Safe from any thread, since it uses only room that was reserved. Returns the value's index.
-  size_t AppendInReserve(T value) {
-    const size_t index = std::atomic_ref(size_).fetch_add(1, std::memory_order_relaxed);
-    if ((index + 1) * sizeof(T) > block_.size()) throw std::bad_alloc();
-    begin()[index] = value;
-    return index;
+  // Safe from any thread, since it uses only room that was reserved. Returns the first new index.
+  size_t GrowInReserve(size_t count) {
+    const size_t first = std::atomic_ref(size_).fetch_add(count, std::memory_order_relaxed);
+    if ((first + count) * sizeof(T) > block_.size()) throw std::bad_alloc();
+    return first;
   }
 
  private:

@@ -31,22 +31,34 @@ class Overlaps {
 
 }  // namespace
 
-IntervalSet::IntervalSet(std::vector<TimeRange> ranges) : ranges_(std::move(ranges)) {
-  SortNearlySorted(ranges_.begin(), ranges_.end(), kByStart);
+IntervalSet::IntervalSet(std::vector<TimeRange> ranges) {
+  SortNearlySorted(ranges.begin(), ranges.end(), kByStart);
   size_t kept = 0;
-  for (const TimeRange range : ranges_) {
+  for (const TimeRange range : ranges) {
     if (range.duration() == 0) continue;
-    if (kept > 0 && range.start <= ranges_[kept - 1].end) {
-      ranges_[kept - 1].Include(range);
+    if (kept > 0 && range.start <= ranges[kept - 1].end) {
+      ranges[kept - 1].Include(range);
     } else {
-      ranges_[kept++] = range;
+      ranges[kept++] = range;
     }
   }
-  ranges_.resize(kept);
-  covered_before_.resize(kept + 1);
-  for (size_t i = 0; i < kept; ++i) {
-    covered_before_[i + 1] = covered_before_[i] + ranges_[i].duration();
+  ranges.resize(kept);
+  *this = Ordered(std::move(ranges));
+}
+
+IntervalSet IntervalSet::Ordered(std::vector<TimeRange> ranges) {
+  // A few ranges in much room would hold a whole huge page.
+  if (ranges.size() < ranges.capacity() / 4) ranges.shrink_to_fit();
+  IntervalSet set;
+  set.covered_before_.resize((ranges.size() + kBlock - 1) / kBlock);
+  Picos total = 0;
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    if (i % kBlock == 0) set.covered_before_[i / kBlock] = total;
+    total += ranges[i].end - ranges[i].start;
   }
+  set.total_ = total;
+  set.ranges_ = std::move(ranges);
+  return set;
 }
 
 IntervalSet IntervalSet::Union(const IntervalSet& other) const {
@@ -63,7 +75,7 @@ IntervalSet IntervalSet::Union(const IntervalSet& other) const {
       both.push_back(next);
     }
   }
-  return IntervalSet(std::move(both));
+  return Ordered(std::move(both));
 }
 
 // Takes time in proportion to this set and the result, however large the other is.
@@ -73,7 +85,7 @@ IntervalSet IntervalSet::Intersection(const IntervalSet& other) const {
   for (const TimeRange range : ranges_) {
     for (const TimeRange theirs : overlaps.With(range)) shared.push_back(theirs.ClippedTo(range));
   }
-  return IntervalSet(std::move(shared));
+  return Ordered(std::move(shared));
 }
 
 IntervalSet IntervalSet::Without(const IntervalSet& other) const {
@@ -87,7 +99,15 @@ IntervalSet IntervalSet::Without(const IntervalSet& other) const {
     }
     if (range.duration() > 0) left.push_back(range);
   }
-  return IntervalSet(std::move(left));
+  return Ordered(std::move(left));
+}
+
+void IntervalSet::Remove(const IntervalSet& other) {
+  const bool fewer = ranges_.size() < other.ranges_.size();
+  Overlaps overlaps(fewer ? other.ranges_ : ranges_);
+  if (std::ranges::any_of(fewer ? ranges_ : other.ranges_,
+                          [&](TimeRange range) { return !overlaps.With(range).empty(); }))
+    *this = Without(other);
 }
 
 std::span<const TimeRange> IntervalSet::Touching(TimeRange window) const {
@@ -108,19 +128,38 @@ Picos IntervalSet::Covered(TimeRange window) const {
   return Cursor(*this, guess).Covered(window);
 }
 
-Picos IntervalSet::Cursor::Covered(TimeRange window) {
-  if (!window.exists() || set_->ranges_.empty()) return 0;
-  const Picos before = CoveredBefore(window.start);
-  return CoveredBefore(window.end) - before;
-}
-
 Picos IntervalSet::Cursor::CoveredBefore(Picos time) {
+  if (pause_.Contains(time)) return covered_;
   const std::vector<TimeRange>& ranges = set_->ranges_;
   next_ = PartitionPointNear(ranges.begin(), ranges.end(), ranges.begin() + next_,
                              [&](TimeRange range) { return range.end <= time; }) -
           ranges.begin();
-  if (next_ == ranges.size()) return set_->total();
-  return set_->covered_before_[next_] + std::max<Picos>(0, time - ranges[next_].start);
+  const bool is_past = next_ == ranges.size();
+  pause_ = {next_ == 0 ? INT64_MIN : ranges[next_ - 1].end,
+            is_past ? INT64_MAX : ranges[next_].start};
+  if (is_past) return covered_ = set_->total_;
+  covered_ = set_->covered_before_[next_ / kBlock];
+  for (size_t i = next_ - next_ % kBlock; i < next_; ++i)
+    covered_ += ranges[i].end - ranges[i].start;
+  return covered_ + std::max<Picos>(0, time - ranges[next_].start);
+}
+
+Picos DisjointSets::Covered(TimeRange window) const {
+  Picos covered = 0;
+  for (const IntervalSet& set : sets_) covered += set.Covered(window);
+  return covered;
+}
+
+IntervalSet DisjointSets::Gaps(TimeRange window) const {
+  std::vector<TimeRange> gaps;
+  ForEachGap(window, [&](TimeRange gap) { gaps.push_back(gap); });
+  return IntervalSet(std::move(gaps));
+}
+
+Picos DisjointSets::total() const {
+  Picos total = 0;
+  for (const IntervalSet& set : sets_) total += set.total();
+  return total;
 }
 
 }  // namespace stepscope

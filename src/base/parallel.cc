@@ -4,6 +4,7 @@
 #include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
 
+#include <algorithm>
 #include <atomic>
 #include <exception>
 #include <mutex>
@@ -35,7 +36,7 @@ void SpreadOverNewThreads(size_t count, const Task& task) {
       task(index);
   };
   std::vector<std::jthread> threads;
-  while (threads.size() + 1 < count && extra_threads < CoreCount()) {
+  while (threads.size() + 1 < std::min(count, CoreCount()) && extra_threads < CoreCount()) {
     ++extra_threads;
     threads.emplace_back([&] {
       work();
@@ -46,17 +47,15 @@ void SpreadOverNewThreads(size_t count, const Task& task) {
 }
 
 template <typename Task>
-void Spread(size_t count, const Task& task) {
-  if (!has_pool) return SpreadOverNewThreads(count, task);
+void Spread(size_t count, const Task& task, bool uses_pool) {
+  if (!uses_pool) return SpreadOverNewThreads(count, task);
   // Without isolation, a thread that waits here could start loading another host, which would raise
   // peak memory.
   tbb::this_task_arena::isolate(
       [&] { tbb::parallel_for(size_t{0}, count, task, tbb::simple_partitioner()); });
 }
 
-}  // namespace
-
-void ParallelFor(size_t count, const std::function<void(size_t)>& task) {
+void RunAll(size_t count, const std::function<void(size_t)>& task, bool uses_pool) {
   ThrowIfCancelled();
   if (count <= 1) {
     if (count == 1) task(0);
@@ -79,8 +78,25 @@ void ParallelFor(size_t count, const std::function<void(size_t)>& task) {
       }
     }
   };
-  Spread(count, guarded);
+  Spread(count, guarded, uses_pool);
   if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace
+
+void ParallelFor(size_t count, const std::function<void(size_t)>& task) {
+  RunAll(count, task, has_pool);
+}
+
+void ParallelForEach(size_t count, const std::function<void(size_t)>& task) {
+  constexpr size_t kBatch = 512;
+  ParallelFor((count + kBatch - 1) / kBatch, [&](size_t batch) {
+    for (size_t i = batch * kBatch; i < std::min(count, (batch + 1) * kBatch); ++i) task(i);
+  });
+}
+
+void ParallelForOnNewThreads(size_t count, const std::function<void(size_t)>& task) {
+  RunAll(count, task, /*uses_pool=*/false);
 }
 
 void RunInParallel(std::initializer_list<std::function<void()>> tasks) {

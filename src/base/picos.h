@@ -16,7 +16,11 @@ constexpr Picos kSecond = 1'000'000'000'000;
 // About 13 days. Starts and durations within it can be added and subtracted freely.
 constexpr Picos kTimeLimit = Picos{1} << 60;
 
-constexpr double ToMs(PicoSum time) { return static_cast<double>(time) / 1e9; }
+constexpr double ToMs(PicoSum time) {
+  // Converting 128 bits takes a slow library call, and most times fit in 64.
+  const auto narrow = static_cast<Picos>(time);
+  return (narrow == time ? static_cast<double>(narrow) : static_cast<double>(time)) / 1e9;
+}
 
 // Half open: [start, end).
 struct TimeRange {

@@ -13,7 +13,10 @@ bool ContainsAny(std::string_view text, Words parts) {
 }
 
 bool StartsWithAny(std::string_view text, Words prefixes) {
-  return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
+  // The first characters mostly differ, and comparing them here saves a call.
+  return std::ranges::any_of(prefixes, [&](auto prefix) {
+    return prefix.empty() || (text.starts_with(prefix[0]) && text.starts_with(prefix));
+  });
 }
 
 bool ConsumePrefix(std::string_view& text, std::string_view prefix) {

@@ -54,6 +54,20 @@ class WireReader {
     Fail();
   }
 
+  // A faster Next for a message that mostly repeats one field of bytes, with a number under 16.
+  [[gnu::always_inline]] bool NextMostly(uint32_t field) {
+    const auto tag = static_cast<uint8_t>(field << 3 | static_cast<uint32_t>(Type::kBytes));
+    constexpr ptrdiff_t kShort = 0x80;  // Its length is then one byte.
+    if (end_ - at_ <= kShort || static_cast<uint8_t>(at_[0]) != tag ||
+        static_cast<uint8_t>(at_[1]) >= kShort) [[unlikely]]
+      return Next();
+    field_start_ = at_;
+    tag_ = tag;
+    value_ = static_cast<uint8_t>(at_[1]);
+    at_ += 2 + value_;
+    return true;
+  }
+
   uint32_t field() const { return static_cast<uint32_t>(tag_ >> 3); }
   Type type() const { return static_cast<Type>(tag_ & 7); }
   const char* field_start() const { return field_start_; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/sort.h"
 #include "base/text.h"
 #include "graph/draft.h"
 
@@ -19,13 +20,17 @@ class DeviceLinker {
     AddLoggedWaits();
     AddUnloggedWaits();
     const bool has_host = std::ranges::any_of(trace_.tracks, &Track::drives);
+    // A TPU runs its ops in order, and its transfers have their edges already.
+    const bool has_operands =
+        trace_.device_kind != DeviceKind::kTpu &&
+        std::ranges::any_of(trace_.ops, [](const Op& op) { return !op.operands.empty(); });
     for (uint32_t device = 0; device < draft_.devices.size(); ++device) {
       std::vector<NodeId> nodes = draft_.devices[device].by_end;
-      std::ranges::sort(nodes);
+      SortNearlySorted(nodes.begin(), nodes.end(), std::less());
       latest_of_op_.clear();
       StepId step = kNone;
       for (const NodeId id : nodes) {
-        AddOperands(id);
+        if (has_operands) AddOperands(id);
         const WorkFacts& facts = draft_.work[id];
         if (draft_.node(id).part == kCompute && std::exchange(step, facts.step) != facts.step)
           AddEarlierSteps(device, id);
@@ -101,8 +106,7 @@ class DeviceLinker {
 
   void AddOperands(NodeId id) {
     const OpId op_id = trace_.label(draft_.work[id].event).op;
-    // A TPU runs its ops in order, and its transfers have their edges already.
-    if (op_id == kNone || trace_.device_kind == DeviceKind::kTpu) return;
+    if (op_id == kNone) return;
     const Op& op = trace_.ops[op_id];
     if (op.program == kNone) return;
     for (const std::string_view operand : Split(op.operands, ' '))

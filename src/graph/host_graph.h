@@ -111,9 +111,14 @@ struct HostGraph {
   // The host's waits before a lone step's first work, which stand in for its gap.
   PartTimes lead_in{};
   uint32_t source = 0;  // Its host's place among the job's arrivals.
+  bool ops_joined = false;
 
+  bool has_names() const { return texts.size() > 1; }
   // Drops all but this many of the first cycles.
   void Shorten(size_t count);
+  // Between two dependencies, joins all of a device's work of one part into one node. Replays give
+  // the same times as before, except for a change to the tasks of devices, which are gone.
+  void JoinOps();
 };
 
 }  // namespace stepscope::graph

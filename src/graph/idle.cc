@@ -12,14 +12,13 @@ namespace {
 constexpr Picos kLaunchPauseDivisor = 20;
 
 template <typename Wanted>
-IntervalSet TimeOnThreads(const Trace& trace, Wanted wanted) {
+IntervalSet TimeOnThreads(const Trace& trace, bool only_drivers, Wanted wanted) {
   std::vector<TimeRange> times;
-  if (std::ranges::none_of(trace.labels, [&](const Label& label) { return wanted(label, true); }))
-    return {};
+  if (std::ranges::none_of(trace.labels, wanted)) return {};
   for (const Track& track : trace.tracks) {
-    for (EventId event = track.first; track.kind == TrackKind::kThread && event < track.end;
-         ++event) {
-      if (wanted(trace.label(event), track.drives)) times.push_back(trace.events.time(event));
+    if (track.kind != TrackKind::kThread || (only_drivers && !track.drives)) continue;
+    for (EventId event = track.first; event < track.end; ++event) {
+      if (wanted(trace.label(event))) times.push_back(trace.events.time(event));
     }
   }
   return IntervalSet(std::move(times));
@@ -61,22 +60,24 @@ HostActivity::HostActivity(const Trace& trace)
   times.reserve(trace.host_waits.size());
   for (const HostWait& wait : trace.host_waits) times.push_back(wait.time);
   waits = IntervalSet(std::move(times)).Union(unrecorded);
-  dispatching = TimeOnThreads(trace, [](const Label& label, bool drives) {
-    return drives && (label.role == Role::kDispatch || label.role == Role::kEnqueue);
+  dispatching = TimeOnThreads(trace, /*only_drivers=*/true, [](const Label& label) {
+    return label.role == Role::kDispatch || label.role == Role::kEnqueue;
   });
   if (trace.device_kind != DeviceKind::kGpu) return;
-  staging = TimeOnThreads(trace, [](const Label& label, bool) {
+  staging = TimeOnThreads(trace, /*only_drivers=*/false, [](const Label& label) {
     return label.role == Role::kOther && label.traits.copies_to_device;
   });
 }
 
 Pauses ExplainPauses(const Trace& trace, const HostActivity& host, const Device& device,
-                     const IntervalSet& busy, TimeRange window, Picos cycle) {
+                     DisjointSets busy, TimeRange window, Picos cycle) {
   const Picos longest_short_pause = std::min(kLongestLatency, cycle / kLaunchPauseDivisor);
   std::vector<TimeRange> sync;
   std::vector<TimeRange> long_pauses;
   std::vector<TimeRange> short_pauses;
   std::map<std::string_view, PicoSum> by_read;
+  // A GPU has a pause after nearly every kernel. Room that is not used takes no memory.
+  for (auto* list : {&long_pauses, &short_pauses}) list->reserve(device.work.size());
   PauseCursor calls(trace, device);
   auto read = host.reads.begin();
   const auto explain = [&](TimeRange pause) {
@@ -98,32 +99,20 @@ Pauses ExplainPauses(const Trace& trace, const HostActivity& host, const Device&
     }
     if (pause.duration() > 0) (is_short ? short_pauses : long_pauses).push_back(pause);
   };
-  Picos idle_since = window.start;
-  const std::span<const TimeRange> working = busy.Touching(window);
-  long_pauses.reserve(working.size() + 1);
-  short_pauses.reserve(working.size() + 1);
-  for (const TimeRange work : working) {
-    if (work.start > idle_since) explain({idle_since, work.start});
-    idle_since = work.end;
-  }
-  if (idle_since < window.end) explain({idle_since, window.end});
+  busy.ForEachGap(window, explain);
 
-  // A GPU has a pause after nearly every kernel, so these avoid copying a set that does not change.
-  const auto without = [](IntervalSet set, const IntervalSet& other) {
-    return other.total() == 0 ? std::move(set) : set.Without(other);
-  };
-  Pauses pauses{.sync = without(IntervalSet(std::move(sync)), host.waits)};
-  pauses.gap = without(IntervalSet(std::move(long_pauses)), host.waits);
-  pauses.launch = without(IntervalSet(std::move(short_pauses)), host.waits);
+  Pauses pauses{IntervalSet(std::move(sync)), IntervalSet(std::move(long_pauses)),
+                IntervalSet(std::move(short_pauses))};
+  for (IntervalSet* set : {&pauses.sync, &pauses.gap, &pauses.launch}) set->Remove(host.waits);
   if (host.dispatching.total() > 0) {
     pauses.launch = pauses.launch.Union(pauses.gap.Intersection(host.dispatching));
-    pauses.gap = pauses.gap.Without(host.dispatching);
+    pauses.gap.Remove(host.dispatching);
   }
   if (host.staging.total() > 0) {
     pauses.staging =
         pauses.gap.Intersection(host.staging).Union(pauses.launch.Intersection(host.staging));
-    pauses.gap = pauses.gap.Without(host.staging);
-    pauses.launch = pauses.launch.Without(host.staging);
+    pauses.gap.Remove(host.staging);
+    pauses.launch.Remove(host.staging);
   }
   const auto longest =
       std::ranges::max_element(by_read, {}, [](auto& each) { return each.second; });
@@ -131,8 +120,8 @@ Pauses ExplainPauses(const Trace& trace, const HostActivity& host, const Device&
   return pauses;
 }
 
-std::vector<IdleRange> ListIdleTime(const Trace& trace, const Pauses& pauses,
-                                    const IntervalSet& busy, TimeRange window) {
+std::vector<IdleRange> ListIdleTime(const Trace& trace, const Pauses& pauses, DisjointSets busy,
+                                    TimeRange window) {
   const auto waits_for = [&](Activity activity) {
     std::vector<TimeRange> times;
     for (const HostWait& wait : trace.host_waits) {
@@ -141,7 +130,7 @@ std::vector<IdleRange> ListIdleTime(const Trace& trace, const Pauses& pauses,
     return IntervalSet(std::move(times));
   };
   std::vector<IdleRange> list;
-  IntervalSet left = IntervalSet({window}).Without(busy);
+  IntervalSet left = busy.Gaps(window);
   const auto take = [&](const IntervalSet& times, Part part) {
     if (times.total() == 0) return;
     const IntervalSet taken = left.Intersection(times);

@@ -30,7 +30,7 @@ struct Pauses {
 
 // `cycle` is the usual length of a step and its gap, which decides what a short pause is.
 Pauses ExplainPauses(const Trace& trace, const HostActivity& host, const Device& device,
-                     const IntervalSet& busy, TimeRange window, Picos cycle);
+                     DisjointSets busy, TimeRange window, Picos cycle);
 
 struct IdleRange {
   TimeRange time;
@@ -38,7 +38,7 @@ struct IdleRange {
 };
 
 // All of a device's idle time in the window, in order.
-std::vector<IdleRange> ListIdleTime(const Trace& trace, const Pauses& pauses,
-                                    const IntervalSet& busy, TimeRange window);
+std::vector<IdleRange> ListIdleTime(const Trace& trace, const Pauses& pauses, DisjointSets busy,
+                                    TimeRange window);
 
 }  // namespace stepscope::graph

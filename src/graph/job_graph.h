@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <vector>
@@ -53,6 +54,7 @@ class JobGraph {
   const std::vector<HostGraph>& hosts() const { return hosts_; }
   // Whether every host has a graph.
   bool is_complete() const { return complete_; }
+  bool has_joined_ops() const { return std::ranges::any_of(hosts_, &HostGraph::ops_joined); }
 
   Schedule Recorded() const;
   Schedule Replay(const Change& change) const;

@@ -15,9 +15,7 @@ bool IsMatrixProduct(const Instruction* instruction) {
   return instruction->opcode != "custom-call" && IsProduct(*instruction);
 }
 
-bool Communicates(const Instruction* instruction) {
-  return ActivityOf(instruction->opcode) == Activity::kCommunication;
-}
+bool Communicates(const Instruction* instruction) { return instruction->is_collective; }
 
 bool ComputesProduct(const Instruction* instruction) {
   return IsMatrixProduct(instruction) || instruction->custom_call_target().starts_with("__cublas");

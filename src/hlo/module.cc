@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/parallel.h"
 #include "base/text.h"
 #include "hlo/framework_name.h"
 
@@ -15,25 +16,41 @@ constexpr int kDeepestCall = 256;
 constexpr size_t kMostOperands = size_t{1} << 22;
 constexpr size_t kDeepestStack = 1024;
 
-void ReadInstruction(std::string_view message, Instruction& instruction) {
-  instruction.message = {message};
-  for (WireReader in(message); in.Next();) {
+// How many operands and called computations an instruction has.
+struct IdCounts {
+  size_t operands;
+  size_t called;
+};
+
+// Appends the ids of its operands, and then those of the computations that it calls.
+IdCounts ReadInstruction(Instruction& instruction, std::vector<int64_t>& ids) {
+  const size_t first = ids.size();
+  bool calls = false;
+  const auto add_ids = [&](const WireReader& in) {
+    if (ids.size() - first + (in.field_end() - in.field_start()) > kMostOperands)
+      throw MalformedWire{in.field_start()};
+    in.ForEachInteger([&](int64_t id) { ids.push_back(id); });
+  };
+  for (WireReader in(instruction.message.bytes); in.Next();) {
     if (in.field() == InstructionProto::kName) instruction.name = in.Bytes();
     if (in.field() == InstructionProto::kOpcode) instruction.opcode = in.Bytes();
     if (in.field() == InstructionProto::kShape) instruction.shape_proto = in.Bytes();
     if (in.field() == InstructionProto::kMetadata) instruction.metadata = {in.Bytes()};
     if (in.field() == InstructionProto::kId) instruction.id = in.Signed();
-    if (in.field() != InstructionProto::kOperandIds &&
-        in.field() != InstructionProto::kCalledComputationIds)
-      continue;
-    const size_t known = instruction.operands.size() + instruction.called.size();
-    if (known + (in.field_end() - in.field_start()) > kMostOperands)
-      throw MalformedWire{in.field_start()};
-    std::vector<int64_t>& ids =
-        in.field() == InstructionProto::kOperandIds ? instruction.operands : instruction.called;
-    in.ForEachInteger([&](int64_t id) { ids.push_back(id); });
+    if (in.field() == InstructionProto::kOperandIds) add_ids(in);
+    calls = calls || in.field() == InstructionProto::kCalledComputationIds;
   }
+  const size_t operands = ids.size() - first;
+  for (WireReader in(instruction.message.bytes); calls && in.Next();) {
+    if (in.field() == InstructionProto::kCalledComputationIds) add_ids(in);
+  }
+  instruction.is_collective =
+      StartsWithAny(instruction.opcode, {"all-", "reduce-scatter", "collective-", "ragged-all-",
+                                         "send", "recv", "cross-replica-sum"});
+  return {operands, ids.size() - first - operands};
 }
+
+uint32_t HashOfName(std::string_view name) { return static_cast<uint32_t>(Hash()(name)); }
 
 // The stack frame tables count from 1.
 Message Entry(const std::vector<Message>& table, int64_t id) {
@@ -93,24 +110,27 @@ std::optional<Module> Module::Parse(std::string_view hlo_proto) {
                         BufferAssignment::kAllocations, BufferAssignment::kHeapTraces))
       return std::nullopt;
     module.ReadModule();
+    module.ReadInstructions();
   } catch (const MalformedWire&) {
     return std::nullopt;
   }
   if (module.instructions_.empty()) return std::nullopt;
-  module.Link();
+  const auto finish = [&](size_t part) {
+    part == 0 ? module.Link() : std::sort(module.by_name_.begin(), module.by_name_.end());
+  };
+  if (module.ids_.size() > 1) {
+    ParallelForOnNewThreads(2, finish);
+  } else {
+    for (const size_t part : {0, 1}) finish(part);
+  }
   return module;
 }
 
 void Module::ReadModule() {
-  size_t count = 0;
   for (WireReader in(message_.bytes); in.Next();) {
-    for (WireReader part(in.field() == ModuleProto::kComputations ? in.Bytes() : ""); part.Next();)
-      count += part.field() == ComputationProto::kInstructions ? 1 : 0;
+    if (in.field() == ModuleProto::kComputations) ReadComputation(in.Bytes());
+    if (in.field() == ModuleProto::kPayloads) payloads_.push_back({in.Bytes()});
   }
-  instructions_.reserve(count);
-  for (const Message computation : message_.All(ModuleProto::kComputations))
-    ReadComputation(computation.bytes);
-  payloads_ = message_.All(ModuleProto::kPayloads);
   const Message stacks = message_.Child(ModuleProto::kStackFrameIndex);
   files_ = stacks.All(StackFrameIndex::kFiles);
   functions_ = stacks.All(StackFrameIndex::kFunctions);
@@ -125,11 +145,32 @@ void Module::ReadComputation(std::string_view message) {
     if (in.field() == ComputationProto::kId) computation.id = in.Signed();
     if (in.field() == ComputationProto::kRootId) computation.root_id = in.Signed();
     if (in.field() != ComputationProto::kInstructions) continue;
-    ReadInstruction(in.Bytes(), instructions_.emplace_back());
-    instructions_.back().computation = static_cast<uint32_t>(computations_.size());
+    instructions_.Append(
+        {.message = {in.Bytes()}, .computation = static_cast<uint32_t>(computations_.size())});
   }
   computation.end = static_cast<uint32_t>(instructions_.size());
   computations_.push_back(computation);
+}
+
+// The threads that decode a profile's events wait for this.
+void Module::ReadInstructions() {
+  constexpr size_t kBatch = 4096;
+  by_name_.resize(instructions_.size());
+  ids_.resize((instructions_.size() + kBatch - 1) / kBatch);
+  ParallelForOnNewThreads(ids_.size(), [&](size_t batch) {
+    const size_t first = batch * kBatch;
+    std::vector<IdCounts> counts;
+    for (size_t i = first; i < std::min(first + kBatch, instructions_.size()); ++i) {
+      counts.push_back(ReadInstruction(instructions_[i], ids_[batch]));
+      by_name_[i] = {HashOfName(instructions_[i].name), i};
+    }
+    std::span<int64_t> rest = ids_[batch];
+    for (size_t i = 0; i < counts.size(); ++i) {
+      instructions_[first + i].operands = rest.first(counts[i].operands);
+      instructions_[first + i].called = rest.subspan(counts[i].operands, counts[i].called);
+      rest = rest.subspan(counts[i].operands + counts[i].called);
+    }
+  });
 }
 
 void Module::Link() {
@@ -138,7 +179,6 @@ void Module::Link() {
     computation_by_id[computations_[i].id] = i;
   entry_ = FindOr(computation_by_id, message_.Integer(ModuleProto::kEntryComputationId),
                   std::ssize(computations_) - 1);
-  instruction_by_name_.reserve(instructions_.size());
   std::vector<std::pair<uint32_t, uint32_t>> by_id;
   for (const Computation& computation : computations_) {
     by_id.clear();
@@ -146,10 +186,7 @@ void Module::Link() {
       by_id.emplace_back(LocalId(instructions_[i].id), i);
     std::sort(by_id.begin(), by_id.end());
     for (uint32_t i = computation.first; i < computation.end; ++i) {
-      instruction_by_name_[instructions_[i].name] = i;
-      has_collectives_ = has_collectives_ || StartsWithAny(instructions_[i].opcode,
-                                                           {"all-", "reduce-scatter", "collective-",
-                                                            "ragged-all-", "send", "recv"});
+      has_collectives_ = has_collectives_ || instructions_[i].is_collective;
       for (int64_t& operand : instructions_[i].operands) {
         const uint32_t id = LocalId(operand);
         const auto found = std::ranges::lower_bound(by_id, std::pair(id, 0U));
@@ -216,8 +253,12 @@ Shape Module::OperandShape(const Instruction& instruction, size_t index) const {
 }
 
 const Instruction* Module::Find(std::string_view name) const {
-  const uint32_t* index = stepscope::Find(instruction_by_name_, name);
-  return index ? &instructions_[*index] : nullptr;
+  const uint32_t hash = HashOfName(name);
+  for (auto after = std::ranges::upper_bound(by_name_, std::pair(hash, UINT32_MAX));
+       after != by_name_.begin() && after[-1].first == hash; --after) {
+    if (instructions_[after[-1].second].name == name) return &instructions_[after[-1].second];
+  }
+  return nullptr;
 }
 
 const Instruction* Module::FindByKernel(std::string_view kernel) const {
@@ -258,6 +299,7 @@ std::vector<const Instruction*> Module::Wrapped(const Instruction& instruction) 
       return;
     const Computation* called = Called(wrapper, 0);
     if (called == nullptr || !visited.insert(called).second) return;
+    if (wrapped.empty()) wrapped.reserve(called->end - called->first);
     for (const Instruction& inner : Body(*called)) wrapped.push_back(&inner);
   };
   open(instruction);

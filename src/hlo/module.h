@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/column.h"
 #include "base/hash_map.h"
 #include "hlo/fields.h"
 #include "hlo/message.h"
@@ -20,10 +21,11 @@ struct Instruction {
   std::string_view shape_proto;
   Message metadata;
   // While parsing these are ids. Afterwards they are indexes of instructions, or -1 if unresolved.
-  std::vector<int64_t> operands;
-  std::vector<int64_t> called;  // The same, for computations.
+  std::span<int64_t> operands;
+  std::span<int64_t> called;  // The same, for computations.
   int64_t id = 0;
   uint32_t computation = 0;
+  bool is_collective = false;  // By its own opcode.
 
   Shape shape() const { return Shape::Parse(shape_proto); }
   // The framework's name, with scopes.
@@ -66,11 +68,11 @@ class Module {
   }
   bool has_collectives() const { return has_collectives_; }
   Message buffer_assignment() const { return buffer_assignment_; }
-  const std::vector<Instruction>& instructions() const { return instructions_; }
+  std::span<const Instruction> instructions() const { return instructions_; }
   const std::vector<Computation>& computations() const { return computations_; }
   const Computation& entry() const { return computations_[entry_]; }
   std::span<const Instruction> Body(const Computation& computation) const {
-    return std::span(instructions_).subspan(computation.first, computation.end - computation.first);
+    return instructions().subspan(computation.first, computation.end - computation.first);
   }
   // The parameters of the entry computation, in order.
   std::vector<const Instruction*> Parameters() const;
@@ -105,17 +107,20 @@ class Module {
  private:
   void ReadModule();
   void ReadComputation(std::string_view message);
+  void ReadInstructions();
   void Link();
   // A stack frame's function, and its "file:line".
   std::pair<std::string_view, std::string> Place(int64_t frame) const;
 
   Message message_;
   Message buffer_assignment_;
-  std::vector<Instruction> instructions_;
+  Column<Instruction> instructions_;
+  std::vector<std::vector<int64_t>> ids_;  // What their operands and calls point into.
   std::vector<Computation> computations_;
   size_t entry_ = 0;
   bool has_collectives_ = false;
-  HashMap<std::string_view, uint32_t> instruction_by_name_;
+  // The hash of each instruction's name and its index, in order. It is quicker to make than a map.
+  std::vector<std::pair<uint32_t, uint32_t>> by_name_;
   std::vector<Message> payloads_;
   std::vector<Message> files_;
   std::vector<Message> functions_;

@@ -103,7 +103,7 @@ void Transfer(Codec& codec, AnyTrace& trace) {
   auto& [host, origin, process, rank, kind, framework, engine, extent, count, inferred, unread,
          events, tracks, labels, ops, programs, unused, devices, untimed, finished, recorded,
          sequence, logged, steps, compilations, waits, evaluations, allocations, served, sensors,
-         snapshot, flight, caveats, arguments, text, buffers] = trace;
+         snapshot, flight, caveats, arguments, text, buffers, memo] = trace;
   codec(host, origin, process, rank, kind, framework, engine, extent, count, inferred, unread,
         events, tracks, labels, ops, programs, unused, devices, untimed, finished, recorded,
         sequence, logged, steps, compilations, waits, evaluations, allocations, served, sensors,

@@ -1,5 +1,7 @@
 #include "trace/builder.h"
 
+#include <tbb/spin_mutex.h>
+
 #include <map>
 #include <mutex>
 
@@ -10,7 +12,7 @@ namespace stepscope {
 
 struct TraceBuilder::State {
   Draft draft;
-  std::mutex mutex;
+  tbb::spin_mutex mutex;  // It is held too briefly to be worth sleeping for.
   std::map<std::pair<std::string_view, std::optional<uint64_t>>, ProgramId> programs;
 };
 
@@ -53,6 +55,7 @@ void TraceBuilder::AddHints(Hints hints) {
 }
 
 void TraceBuilder::AddCaveat(std::string_view code, std::string_view message, uint64_t count) {
+  if (count == 0) return;
   const std::lock_guard lock(state_->mutex);
   trace().caveats.Add(code, message, count);
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <tuple>
+#include <vector>
 
 #include "base/column.h"
 #include "base/picos.h"
@@ -16,6 +17,32 @@ constexpr uint32_t kNone = UINT32_MAX;
 // say where.
 class Durations {
  public:
+  // Sets many new elements from one thread. All threads share the second list, so the long
+  // durations are only added to it by Flush.
+  class Writer {
+   public:
+    explicit Writer(Durations& durations)
+        : durations_(durations), cells_(durations.cells_.begin()) {}
+
+    void Set(size_t index, Picos duration) {
+      if (duration >= 0 && duration < kLong) [[likely]] {
+        cells_[index] = static_cast<uint32_t>(duration);
+      } else {
+        pending_.emplace_back(index, duration);
+      }
+    }
+    void Flush() {
+      size_t place = durations_.long_.GrowInReserve(pending_.size());
+      for (const auto& [index, duration] : pending_) durations_.SetLong(index, place++, duration);
+      pending_.clear();
+    }
+
+   private:
+    Durations& durations_;
+    uint32_t* cells_;
+    std::vector<std::pair<size_t, Picos>> pending_;
+  };
+
   Picos operator[](size_t index) const {
     const uint32_t cell = cells_[index];
     return cell < kLong ? cell : long_[cell - kLong];
@@ -32,9 +59,7 @@ class Durations {
     } else if (cell >= kLong) {
       long_[cell - kLong] = duration;
     } else {
-      const size_t place = long_.AppendInReserve(duration);
-      if (place >= kLong) throw std::bad_alloc();
-      cell = static_cast<uint32_t>(kLong + place);
+      SetLong(index, long_.GrowInReserve(1), duration);
     }
   }
   void Append(Picos duration) {
@@ -48,6 +73,12 @@ class Durations {
 
  private:
   static constexpr uint32_t kLong = uint32_t{1} << 31;
+
+  void SetLong(size_t index, size_t place, Picos duration) {
+    if (place >= kLong) throw std::bad_alloc();
+    long_[place] = duration;
+    cells_[index] = static_cast<uint32_t>(kLong + place);
+  }
 
   Column<uint32_t> cells_;
   Column<Picos> long_;
@@ -82,11 +113,15 @@ class Links {
 class IdList {
  public:
   struct Iterator {
+    using value_type = uint32_t;
+    using difference_type = ptrdiff_t;
+
     const IdList* list;
     size_t index;
 
     uint32_t operator*() const { return (*list)[index]; }
-    void operator++() { ++index; }
+    Iterator& operator++() { return *this = {list, index + 1}; }
+    Iterator operator++(int) { return {list, index++}; }
     bool operator==(const Iterator&) const = default;
   };
 

@@ -12,6 +12,7 @@
 #include "base/caveats.h"
 #include "base/column.h"
 #include "base/hash_map.h"
+#include "base/memo.h"
 #include "base/picos.h"
 #include "trace/compact_columns.h"
 #include "trace/cost.h"
@@ -472,6 +473,7 @@ struct Trace {
   std::function<std::vector<Argument>(uint64_t record)> arguments;
   std::vector<Column<char>> text;
   std::vector<std::shared_ptr<const void>> buffers;  // What programs' HLO points into.
+  Memo memo;  // What several analyses derive from the trace, so that later questions are quick.
 
   bool is_dump() const { return snapshot || flight; }
   const Label& label(EventId event) const { return labels[events.label[event]]; }

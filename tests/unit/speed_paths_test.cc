@@ -97,12 +97,13 @@ TEST(EventFields, TheUsualLayoutReadsTheSameOrIsLeftToTheReader) {
   std::mt19937_64 random(2);
   StatNames names;
   names.Add(1, "run_id");
+  names.Add(300, "run_id");
   const auto number = [&] { return Varint(random() >> random() % 64); };
   for (int round = 0; round < 50'000; ++round) {
     const std::array<std::string, 3> values{' ' + number(), "*\3abc",
                                             "\x11"
                                             "12345678"};
-    const std::string stat = "\x08\x01" + values[random() % 3];
+    const std::string stat = '\x08' + Varint(round % 5 == 0 ? 300 : 1) + values[random() % 3];
     std::string bytes = '\x08' + number() + '\x10' + number() + '\x18' + number();
     bytes += '"' + Varint(stat.size()) + stat;
     const bool whole = round % 2 == 0;
@@ -111,7 +112,9 @@ TEST(EventFields, TheUsualLayoutReadsTheSameOrIsLeftToTheReader) {
     bytes.resize(size + EventFields::kSlack, static_cast<char>(random()));
     Stats quick_stats(names);
     EventFields quick;
-    const bool read = quick.ReadUsual({bytes.data(), size}, quick_stats);
+    const bool read = HasQuickPext() && random() % 2 == 0
+                          ? quick.ReadUsual<true>({bytes.data(), size}, quick_stats)
+                          : quick.ReadUsual<false>({bytes.data(), size}, quick_stats);
     ASSERT_TRUE(read || !whole);
     if (!read) continue;
     Stats stats(names);

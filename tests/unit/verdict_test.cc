@@ -128,7 +128,7 @@ HostFacts FactsOfTrace(std::string_view range, double range_ms, double step_ms =
   }
   const Trace trace = built.Finish();
   const graph::Detail no_graph;
-  return GatherFacts({trace, ActivityOfDevices(trace), graph::HostActivity(trace), {}, no_graph},
+  return GatherFacts({trace, graph::HostActivity(trace), {}, no_graph},
                      FindTypicalSteps(trace, std::vector(trace.steps.size(), true)));
 }
 

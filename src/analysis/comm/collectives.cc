@@ -101,8 +101,7 @@ class Collectives : public SummingAnalysis<Exchanges> {
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
-    const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
-    graph::HostArrivals host = graph::FindArrivals(trace, ComputeOfDevices(activities));
+    graph::HostArrivals host = graph::FindArrivals(trace, ComputeOfDevices(trace));
     std::erase_if(host.arrivals, [&](const graph::Arrival& arrival) {
       const bool kept =
           selected.HasEvent(trace.tracks[trace.TrackOf(arrival.event)], arrival.event);

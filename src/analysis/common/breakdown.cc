@@ -1,5 +1,8 @@
 #include "analysis/common/breakdown.h"
 
+#include <numeric>
+
+#include "analysis/common/rows.h"
 #include "base/parallel.h"
 #include "trace/work.h"
 
@@ -27,10 +30,11 @@ DeviceActivity::DeviceActivity(const Trace& trace, DeviceId device) {
   const Work& work = trace.devices[device].work;
   // Room that is not used takes no memory, but a list that grows is copied.
   for (const Layer layer : {kCompute, kCommunication, kCopy}) ranges[layer].reserve(work.size());
+  const std::vector<Activity> activity_of = Collect(trace.labels, &Label::activity);
   ForEachSelfRange(trace, work, [&](size_t item, TimeRange range) {
     const EventId event = work.event[item];
     range.end = std::min(range.end, trace.ActiveTime(event).end);
-    if (range.exists()) add(trace.label(event).activity, range);
+    if (range.exists()) add(activity_of[trace.events.label[event]], range);
   });
   // On a TPU, communication that overlaps compute shows only on the asynchronous line.
   for (const Track& track : trace.tracks) {
@@ -52,54 +56,45 @@ DeviceActivity::DeviceActivity(const Trace& trace, DeviceId device) {
   }
 
   communication_ = IntervalSet(ranges[kCommunication]);
-  layers_[0] = IntervalSet(std::move(ranges[kCompute]));
-  if (barriers.total() > 0) layers_[0] = layers_[0].Without(barriers);
-  for (size_t layer = kCommunication; layer < kCount; ++layer) {
-    if (!ranges[layer].empty()) {
-      layers_.push_back(layers_.back().Union(IntervalSet(std::move(ranges[layer]))));
-    }
-    layer_of_[layer] = layers_.size() - 1;
+  for (size_t layer = 0; layer < kCount; ++layer) {
+    layers_[layer] = IntervalSet(std::move(ranges[layer]));
+    if (layer == kCompute) layers_[layer].Remove(barriers);
+    for (size_t earlier = 0; earlier < layer; ++earlier) layers_[layer].Remove(layers_[earlier]);
   }
 }
 
 DeviceActivity::Cursor::Cursor(const DeviceActivity& activity)
-    : activity_(activity),
-      communication_(activity.communication_),
+    : communication_(activity.communication_),
       layers_(activity.layers_.begin(), activity.layers_.end()) {}
 
 Breakdown DeviceActivity::Cursor::During(TimeRange window) {
   if (window.duration() == 0) return {};
-  std::array<Picos, kCount> covered{};
-  for (size_t i = 0; i < kCount; ++i) {
-    const size_t layer = activity_.layer_of_[i];
-    const bool same = i > 0 && layer == activity_.layer_of_[i - 1];
-    covered[i] = same ? covered[i - 1] : layers_[layer].Covered(window);
-  }
-  const auto added_by = [&](Layer layer) { return covered[layer] - covered[layer - 1]; };
-  return {.compute = ToMs(covered[kCompute] + added_by(kInExecution)),
-          .communication = ToMs(added_by(kCommunication)),
-          .copy = ToMs(added_by(kCopy)),
-          .input = ToMs(added_by(kInfeed) + added_by(kInput)),
-          .compile = ToMs(added_by(kCompile)),
-          .other = ToMs(window.duration() - covered[kInput] + added_by(kBusy)),
-          .hidden_communication = ToMs(communication_.Covered(window) - added_by(kCommunication)),
-          .idle = ToMs(window.duration() - covered[kBusy])};
+  std::array<Picos, kCount> in{};
+  for (size_t layer = 0; layer < kCount; ++layer) in[layer] = layers_[layer].Covered(window);
+  const Picos idle = window.duration() - std::reduce(in.begin(), in.begin() + kBusy + 1);
+  return {.compute = ToMs(in[kCompute] + in[kInExecution]),
+          .communication = ToMs(in[kCommunication]),
+          .copy = ToMs(in[kCopy]),
+          .input = ToMs(in[kInfeed] + in[kInput]),
+          .compile = ToMs(in[kCompile]),
+          .other = ToMs(idle - in[kCompile] - in[kInput] + in[kBusy]),
+          .hidden_communication = ToMs(communication_.Covered(window) - in[kCommunication]),
+          .idle = ToMs(idle)};
 }
 
-std::vector<DeviceActivity> ActivityOfDevices(const Trace& trace) {
-  std::vector<DeviceActivity> activities(trace.devices.size());
-  ParallelFor(activities.size(), [&](size_t id) {
-    if (trace.devices[id].work.size() == 0) return;
-    activities[id] = DeviceActivity(trace, static_cast<DeviceId>(id));
+const std::vector<DeviceActivity>& ActivityOfDevices(const Trace& trace) {
+  return trace.memo.Get<std::vector<DeviceActivity>>([&] {
+    std::vector<DeviceActivity> activities(trace.devices.size());
+    ParallelFor(activities.size(), [&](size_t id) {
+      if (trace.devices[id].work.size() == 0) return;
+      activities[id] = DeviceActivity(trace, static_cast<DeviceId>(id));
+    });
+    return activities;
   });
-  return activities;
 }
 
-std::vector<const IntervalSet*> ComputeOfDevices(const std::vector<DeviceActivity>& activities) {
-  std::vector<const IntervalSet*> compute;
-  compute.reserve(activities.size());
-  for (const DeviceActivity& activity : activities) compute.push_back(&activity.compute());
-  return compute;
+std::vector<const IntervalSet*> ComputeOfDevices(const Trace& trace) {
+  return Collect(ActivityOfDevices(trace), [](auto& activity) { return &activity.compute(); });
 }
 
 std::optional<Breakdown> StepBreakdowns::Of(const Step& step, TimeRange window) {

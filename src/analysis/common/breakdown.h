@@ -44,10 +44,10 @@ class DeviceActivity {
 
   // From the start of the device's first work to the end of its last.
   TimeRange span() const { return span_; }
-  const IntervalSet& busy() const { return layers_[layer_of_[kBusy]]; }
+  DisjointSets busy() const { return Through(kBusy); }
   // Busy with anything but waiting for an infeed.
-  const IntervalSet& working() const { return layers_[layer_of_[kCopy]]; }
-  const IntervalSet& compute() const { return layers_[layer_of_[kCompute]]; }
+  DisjointSets working() const { return Through(kCopy); }
+  const IntervalSet& compute() const { return layers_[kCompute]; }
   Breakdown During(TimeRange window) const { return Cursor(*this).During(window); }
 
   // Breaks down many windows. It is fastest if they come in order of time.
@@ -57,14 +57,12 @@ class DeviceActivity {
     Breakdown During(TimeRange window);
 
    private:
-    const DeviceActivity& activity_;
     IntervalSet::Cursor communication_;
     std::vector<IntervalSet::Cursor> layers_;
   };
 
  private:
-  // Each layer is the union of one kind of time with all earlier layers. An instant counts for the
-  // first layer that covers it.
+  // An instant that is of several of these kinds is only in the layer of the first.
   enum Layer : uint8_t {
     kCompute,
     kCommunication,
@@ -77,21 +75,24 @@ class DeviceActivity {
     kCount
   };
 
+  DisjointSets Through(Layer last) const {
+    return DisjointSets(std::span(layers_).first(last + 1));
+  }
+
   TimeRange span_ = TimeRange::Nothing();
   IntervalSet communication_;
-  std::vector<IntervalSet> layers_{1};
-  std::array<size_t, kCount> layer_of_{};
+  std::array<IntervalSet, kCount> layers_;
 };
 
-// The result is indexed by DeviceId.
-std::vector<DeviceActivity> ActivityOfDevices(const Trace& trace);
-std::vector<const IntervalSet*> ComputeOfDevices(const std::vector<DeviceActivity>& activities);
+// The result is indexed by DeviceId, and lasts as long as the trace.
+const std::vector<DeviceActivity>& ActivityOfDevices(const Trace& trace);
+std::vector<const IntervalSet*> ComputeOfDevices(const Trace& trace);
 
 // Breaks down steps and their gaps. It is fastest if they come in order of time.
 class StepBreakdowns {
  public:
-  StepBreakdowns(const Trace& trace, const std::vector<DeviceActivity>& activities)
-      : trace_(trace), devices_(activities.begin(), activities.end()) {}
+  explicit StepBreakdowns(const Trace& trace)
+      : trace_(trace), devices_(ActivityOfDevices(trace).begin(), ActivityOfDevices(trace).end()) {}
 
   // Uses the device that timed the step, or the mean over devices if the host's marker did. The
   // result is empty if no device work was recorded at all.

@@ -2,15 +2,14 @@
 
 namespace stepscope {
 
-HostSteps SummarizeSteps(const Trace& trace, const std::vector<DeviceActivity>& activities,
-                         const StepFilter& filter) {
+HostSteps SummarizeSteps(const Trace& trace, const StepFilter& filter) {
   const std::vector<bool> kept = filter.Kept(trace);
   const TypicalSteps typical = FindTypicalSteps(trace, kept);
   HostSteps steps{.host = trace.host,
                   .kind = typical.kind,
                   .steady = typical.steady,
                   .inferred = trace.steps_inferred};
-  StepBreakdowns breakdowns(trace, activities);
+  StepBreakdowns breakdowns(trace);
   for (size_t i = 0; i < trace.steps.size(); ++i) {
     const Step& step = trace.steps[i];
     if (!kept[i] || step.kind != typical.kind) continue;

@@ -35,7 +35,6 @@ struct HostSteps {
   std::vector<TypicalStep> typical;
 };
 
-HostSteps SummarizeSteps(const Trace& trace, const std::vector<DeviceActivity>& activities,
-                         const StepFilter& filter);
+HostSteps SummarizeSteps(const Trace& trace, const StepFilter& filter);
 
 }  // namespace stepscope

@@ -9,16 +9,13 @@
 namespace stepscope {
 namespace {
 
-// Splits text into pieces that are in turn non-digits and digits. A * counts as a digit.
-std::vector<std::string_view> Pieces(std::string_view text) {
-  constexpr std::string_view kDigits = "0123456789*";
-  std::vector<std::string_view> pieces;
-  for (bool digits = false; !text.empty(); digits = !digits) {
-    pieces.push_back(
-        text.substr(0, digits ? text.find_first_not_of(kDigits) : text.find_first_of(kDigits)));
-    text.remove_prefix(pieces.back().size());
-  }
-  return pieces;
+// Takes the digits that start the text, or else what comes before its first digit. A * counts as
+// a digit.
+std::string_view TakePiece(std::string_view& text, bool digits) {
+  const auto ends = [&](char c) { return (IsDigit(c) || c == '*') != digits; };
+  const std::string_view piece(text.begin(), std::ranges::find_if(text, ends));
+  text.remove_prefix(piece.size());
+  return piece;
 }
 
 bool IsInName(char c) { return IsUpper(c) || IsLower(c) || IsDigit(c) || c == '_'; }
@@ -38,11 +35,12 @@ bool IsGeneric(std::string_view word) {
 }  // namespace
 
 std::string StarNumbers(std::string_view text, std::string_view other) {
-  const std::vector<std::string_view> pieces = Pieces(text);
-  const std::vector<std::string_view> others = Pieces(other);
   std::string starred;
-  for (size_t i = 0; i < pieces.size(); ++i)
-    starred += i % 2 == 0 || (i < others.size() && others[i] == pieces[i]) ? pieces[i] : "*";
+  starred.reserve(text.size());
+  for (bool digits = false; !text.empty(); digits = !digits) {
+    const std::string_view piece = TakePiece(text, digits);
+    starred += TakePiece(other, digits) == piece || !digits ? piece : "*";
+  }
   return starred;
 }
 

@@ -36,6 +36,11 @@ void ProgramPairing::WarnIfInDoubt(Caveats& caveats) const {
   }
 }
 
+bool ProgramPairing::DropsIds() const {
+  return std::ranges::any_of(
+      by_name_, [](const auto& use) { return use.second.ids_differ && !use.second.ambiguous; });
+}
+
 ProgramKey ProgramPairing::Paired(const ProgramKey& program) const {
   const auto use = by_name_.find(program.name);
   const bool by_name = use != by_name_.end() && use->second.ids_differ && !use->second.ambiguous;

@@ -25,6 +25,7 @@ class ProgramPairing {
   void AddHost(const std::vector<ProgramKey>& programs);
   // The id is dropped where hosts disagree on it.
   ProgramKey Paired(const ProgramKey& program) const;
+  bool DropsIds() const;
   void WarnIfInDoubt(Caveats& caveats) const;
 
   auto Tie() { return std::tie(by_name_, hosts_); }

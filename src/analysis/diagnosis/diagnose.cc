@@ -20,7 +20,7 @@ class Diagnose : public SummingAnalysis<diagnosis::Evidence> {
   using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
-    return {trace, ActivityOfDevices(trace), steps_, peaks_, diagnosis::NeedsOfVerdict()};
+    return {trace, steps_, peaks_, diagnosis::NeedsOfVerdict()};
   }
 
   void Finish(Result& result) {

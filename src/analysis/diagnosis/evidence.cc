@@ -33,23 +33,21 @@ const Needs& NeedsOfVerdict() {
   return kNeeds;
 }
 
-Evidence::Evidence(const Trace& trace, const std::vector<DeviceActivity>& activities,
-                   const StepFilter& filter, const PeakFinder& peaks, const Needs& needs)
+Evidence::Evidence(const Trace& trace, const StepFilter& filter, const PeakFinder& peaks,
+                   const Needs& needs)
     : arrivals(trace.is_dump() ? 0 : 1),
       snapshots(JudgeSnapshot(trace)),
       most_nodes_(needs.job_nodes) {
   if (trace.flight) dumps.Add(*trace.flight);
   if (trace.is_dump()) return;
   const std::vector<TypicalSteps> kinds = ChooseKinds(trace, filter, needs.rules ? kMostKinds : 1);
+  const std::vector<const IntervalSet*> compute = ComputeOfDevices(trace);
   const auto gather_facts = [&] {
     std::optional<graph::HostActivity> host;
-    RunInParallel({[&] {
-                     arrivals[0] =
-                         graph::FindArrivals(trace, ComputeOfDevices(activities), kMostArrivals);
-                   },
+    RunInParallel({[&] { arrivals[0] = graph::FindArrivals(trace, compute, kMostArrivals); },
                    [&] { host.emplace(trace); }});
     for (const TypicalSteps& kind : kinds)
-      facts.push_back(GatherFacts({trace, activities, *host, arrivals[0], needs.detail}, kind));
+      facts.push_back(GatherFacts({trace, *host, arrivals[0], needs.detail}, kind));
     std::erase_if(facts, [](const HostFacts& each) { return each.cycles.empty(); });
   };
   const auto gather_ops = [&] {
@@ -70,25 +68,29 @@ void Evidence::Add(Evidence host) {
   if (host.arrivals.empty()) return;
   for (HostFacts& each : host.facts) {
     each.graph.source = static_cast<uint32_t>(arrivals.size());
-    each.graph.Shorten(cycles_kept_);
-    nodes_ += each.graph.nodes.size();
+    Shrink(each.graph);
     facts.push_back(std::move(each));
   }
   arrivals.push_back(std::move(host.arrivals[0]));
   allocators.insert(allocators.end(), host.allocators.begin(), host.allocators.end());
-  ops.Add(host.ops);
-  for (const auto& [kind, totals] : host.ops_of_other_kinds) ops_of_other_kinds[kind].Add(totals);
-  // One cycle is the least that can be replayed, so beyond that, memory grows with the job.
-  while (arrivals.size() > 1 && nodes_ > host.most_nodes_ && cycles_kept_ > 1) {
+  ops.Add(std::move(host.ops));
+  AddUp(ops_of_other_kinds, std::move(host.ops_of_other_kinds));
+  // One cycle is the least that can be replayed. If that is still too much, its ops are joined,
+  // unless they are to be told apart by name.
+  while (arrivals.size() > 1 && nodes_ > host.most_nodes_ && !joins_ops_) {
     size_t longest = 1;
     for (const HostFacts& each : facts) longest = std::max(longest, each.graph.cycles.size());
     cycles_kept_ = (longest + 1) / 2;
+    joins_ops_ = longest == 1;
     nodes_ = 0;
-    for (HostFacts& each : facts) {
-      each.graph.Shorten(cycles_kept_);
-      nodes_ += each.graph.nodes.size();
-    }
+    for (HostFacts& each : facts) Shrink(each.graph);
   }
+}
+
+void Evidence::Shrink(graph::HostGraph& graph) {
+  graph.Shorten(cycles_kept_);
+  if (joins_ops_ && !graph.has_names()) graph.JoinOps();
+  nodes_ += graph.nodes.size();
 }
 
 }  // namespace stepscope::diagnosis

@@ -34,8 +34,8 @@ const Needs& NeedsOfVerdict();
 class Evidence {
  public:
   Evidence() = default;
-  Evidence(const Trace& trace, const std::vector<DeviceActivity>& activities,
-           const StepFilter& filter, const PeakFinder& peaks, const Needs& needs);
+  Evidence(const Trace& trace, const StepFilter& filter, const PeakFinder& peaks,
+           const Needs& needs);
 
   void Add(Evidence host);
 
@@ -54,9 +54,13 @@ class Evidence {
   }
 
  private:
+  // Also counts its nodes.
+  void Shrink(graph::HostGraph& graph);
+
   size_t most_nodes_ = 0;
   size_t nodes_ = 0;
   size_t cycles_kept_ = SIZE_MAX;  // In each graph.
+  bool joins_ops_ = false;
 };
 
 }  // namespace stepscope::diagnosis

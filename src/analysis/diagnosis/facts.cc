@@ -71,7 +71,7 @@ PartTimes UsualGap(const Trace& trace, const std::vector<StepId>& steps, PartTim
 }
 
 // The subject of the host's waits of this activity in which the device is idle the longest.
-std::string LongestWait(const Trace& trace, const IntervalSet& busy, const IntervalSet& during,
+std::string LongestWait(const Trace& trace, DisjointSets busy, const IntervalSet& during,
                         Activity activity) {
   std::map<std::string_view, PicoSum> idle_by_subject;
   for (const HostWait& wait : trace.host_waits) {
@@ -93,15 +93,15 @@ void DescribeCompilations(const Trace& trace, TimeRange during, HostFacts& facts
   facts.compile_reason = ReasonsForCompiling(trace)[longest - trace.compilations.begin()];
 }
 
-void CountPythonCalls(const Trace& trace, const IntervalSet& busy, TimeRange during,
-                      HostFacts& facts) {
+void CountPythonCalls(const Trace& trace, DisjointSets busy, TimeRange during, HostFacts& facts) {
   if (std::ranges::count(trace.labels, Role::kPythonFrame, &Label::role) == 0) return;
-  IntervalSet::Cursor busy_time(busy);
+  const IntervalSet idle = busy.Gaps(during);
+  IntervalSet::Cursor idle_time(idle);
   for (const Track& track : trace.tracks) {
     for (EventId event = track.first; track.drives && event < track.end; ++event) {
       const Picos start = trace.events.start[event];
-      if (trace.label(event).role == Role::kPythonFrame && during.Contains(start) &&
-          busy_time.Covered({start, start + 1}) == 0)
+      if (trace.label(event).role == Role::kPythonFrame &&
+          idle_time.Covered({start, start + 1}) > 0)
         ++facts.idle_python_calls;
     }
   }
@@ -154,7 +154,7 @@ class CycleFinder {
               HostFacts& facts)
       : sources_(sources),
         trace_(sources.trace),
-        activities_(sources.activities),
+        activities_(ActivityOfDevices(trace_)),
         steps_(std::move(steps)),
         facts_(facts) {
     if (steps_.empty()) windows_.push_back(all);
@@ -167,6 +167,7 @@ class CycleFinder {
       windows_.push_back(
           {step.time.start, step.time.end + step.gap.value_or(MarkerOverhang(step))});
     }
+    facts.cycles.reserve(windows_.size());
     for (size_t i = 0; i < windows_.size(); ++i) {
       during_.Include(windows_[i]);
       facts.cycles.push_back({steps_.empty() ? 0 : trace_.steps[steps_[i]].number,
@@ -218,7 +219,7 @@ class CycleFinder {
   void Describe(const Pauses& pauses) {
     const std::vector<DeviceId>& devices = facts_.device_ids;
     const auto count = static_cast<double>(devices.size());
-    const IntervalSet& busy = activities_[devices[0]].busy();
+    const DisjointSets busy = activities_[devices[0]].busy();
     const Work& work = trace_.devices[devices[0]].work;
     const auto cycles = static_cast<double>(windows_.size());
     const auto first_from = [&](Picos time) { return work.FirstFrom(trace_.events, time); };
@@ -305,7 +306,7 @@ class CycleFinder {
   DeviceOutcome AddDevice(size_t column, graph::DeviceTime& replayed) {
     const DeviceId id = facts_.device_ids[column];
     const Device& device = trace_.devices[id];
-    const IntervalSet& busy = activities_[id].busy();
+    const DisjointSets busy = activities_[id].busy();
     TimeRange during = during_;
     during.Include(LeadIn());
     if (replayed_.cycles > 0) during.Include(replayed_.time);
@@ -419,10 +420,11 @@ HostFacts GatherFacts(const HostSources& sources, const TypicalSteps& typical) {
     steps.push_back(id);
     all.Include(trace.steps[id].time);
   }
+  const std::vector<DeviceActivity>& activities = ActivityOfDevices(trace);
   std::vector<Picos> busy(trace.devices.size());
   for (DeviceId id = 0; id < busy.size(); ++id) {
     if (!trace.devices[id].times_steps()) continue;
-    const IntervalSet& time = sources.activities[id].busy();
+    const DisjointSets time = activities[id].busy();
     busy[id] = facts.has_steps ? (all.exists() ? time.Covered(all) : 0) : time.total();
   }
   const Picos busiest = busy.empty() ? 0 : std::ranges::max(busy);
@@ -430,7 +432,7 @@ HostFacts GatherFacts(const HostSources& sources, const TypicalSteps& typical) {
     if (busy[id] <= busiest / kHelperDeviceDivisor) continue;
     facts.device_ids.push_back(id);
     facts.devices.emplace_back(trace.devices[id].name);
-    if (!facts.has_steps) all.Include(sources.activities[id].span());
+    if (!facts.has_steps) all.Include(activities[id].span());
   }
   if (!facts.devices.empty()) CycleFinder(sources, steps, all, facts).FillFacts();
   AddThrottling(trace, facts);

@@ -145,7 +145,6 @@ PartTimes MedianParts(const HostFacts& host);
 // What GatherFacts needs that is the same for every kind of step.
 struct HostSources {
   const Trace& trace;
-  const std::vector<DeviceActivity>& activities;
   const graph::HostActivity& host;
   const graph::HostArrivals& arrivals;
   const graph::Detail& detail;

@@ -66,6 +66,7 @@ void ReplayFixes(JobFacts& job, const graph::Change& base) {
     Finding& finding = job.findings[i];
     const Fix& fix = finding.fix;
     if (fix.change.hosts.empty() || fix.claimed_in_graph < kRepresentedShare * fix.claimed) return;
+    if (fix.speeds_up_ops && job.graph.has_joined_ops()) return;
     graph::Change change = base;
     AddChange(change, fix.change);
     const double scale = fix.claimed_in_graph > 0 ? fix.claimed / fix.claimed_in_graph : 1;

@@ -148,7 +148,7 @@ class Report : public Analysis {
 
   Summary Summarize(const Trace& trace) const {
     Summary summary{trace.device_kind, {}, trace.event_count, trace.extent, trace.origin_unix_ns};
-    const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
+    const std::vector<DeviceActivity>& activities = ActivityOfDevices(trace);
     for (size_t id = 0; id < trace.devices.size(); ++id) {
       if (!trace.devices[id].times_steps()) continue;
       summary.models.emplace(trace.devices[id].model);
@@ -162,14 +162,13 @@ class Report : public Analysis {
       summary.holders = {};
       SnapshotTables::AddHolders(trace, memory, holdings, summary.holders);
     }
-    RunInParallel(
-        {[&] {
-           summary.evidence = {trace, activities, steps_, peaks_, diagnosis::NeedsOfVerdict()};
-         },
-         [&] {
-           summary.steps = SummarizeSteps(trace, activities, steps_);
-           summary.server = SumServerSteps(trace, steps_);
-         }});
+    RunInParallel({[&] {
+                     summary.evidence = {trace, steps_, peaks_, diagnosis::NeedsOfVerdict()};
+                   },
+                   [&] {
+                     summary.steps = SummarizeSteps(trace, steps_);
+                     summary.server = SumServerSteps(trace, steps_);
+                   }});
     return summary;
   }
 
@@ -201,7 +200,14 @@ class Report : public Analysis {
     if (span > 0) overview_.busy_fraction = 1 - capture_.Of(&Breakdown::idle).value_or(0) / span;
 
     Table details = diagnosis::DetailsOf(parts, evidence_, overview_.step_kind);
-    diagnosis::Verdict verdict = diagnosis::MakeVerdict(evidence_, request_);
+    std::optional<diagnosis::Verdict> made;
+    Table top_ops(*TopOpsSpec());
+    RunInParallel({[&] { made = diagnosis::MakeVerdict(evidence_, request_); },
+                   [&] {
+                     top_ops =
+                         TopOps(evidence_.ops, request_.options.Get(kTopOption).value_or(kTopOps));
+                   }});
+    diagnosis::Verdict& verdict = *made;
     overview_.profiler = verdict.profiler;
     DescribeCost();
     overview_.verdict = verdict.name;
@@ -209,8 +215,7 @@ class Report : public Analysis {
     result.tables.push_back(kSummary.Fill({overview_}));
     result.tables.push_back(std::move(verdict.findings));
     result.tables.push_back(kBreakdown.Fill(parts));
-    result.tables.push_back(
-        TopOps(evidence_.ops, request_.options.Get(kTopOption).value_or(kTopOps)));
+    result.tables.push_back(std::move(top_ops));
     result.tables.push_back(std::move(verdict.checks));
     result.tables.push_back(std::move(details));
     result.tables.push_back(std::move(verdict.measurements));

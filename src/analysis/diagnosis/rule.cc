@@ -182,6 +182,7 @@ void JobFacts::RemoveHostWork(Activity activity) {
 }
 
 void JobFacts::SpeedUp(const std::vector<std::pair<const OpRow*, double>>& shares) {
+  fix->speeds_up_ops = true;
   // Several rows can have one name and scope, and their nodes are not told apart.
   HashMap<uint64_t, std::pair<double, double>> saved_and_all;
   for (const auto& [op, share] : shares)

@@ -25,6 +25,7 @@ struct Fix {
   // Whether the time that the rule claims is taken out of the graph too. If not, the rule sets the
   // change itself.
   bool removes_claims = true;
+  bool speeds_up_ops = false;  // It needs graphs whose ops are not joined.
   // The claimed time in the mean cycle, of all cycles and of those that the graph has.
   double claimed = 0;
   double claimed_in_graph = 0;

@@ -155,14 +155,16 @@ void AddDoubts(const Judgement& judgement, Verdict& verdict) {
   const auto is_unreplayed = [](const Finding& each) {
     return each.measured > 0 && !each.replayed && !each.costs_latency;
   };
+  std::string reason = "their steps are not among those that were replayed";
+  if (job.graph.has_joined_ops()) reason += ", or the job is too large to replay op by op";
+  if (judgement.replay_error && !judgement.can_replay())
+    reason =
+        fmt::format("an unchanged replay is {:.0f}% off", 100 * std::abs(*judgement.replay_error));
   verdict.caveats.Add(
       "gain-not-replayed",
       fmt::format("Some findings cost what the devices are seen to lose, and not a predicted gain, "
                   "because {}.",
-                  judgement.replay_error && !judgement.can_replay()
-                      ? fmt::format("an unchanged replay is {:.0f}% off",
-                                    100 * std::abs(*judgement.replay_error))
-                      : "their steps are not among those that were replayed"),
+                  reason),
       std::ranges::count_if(job.findings, is_unreplayed));
 }
 

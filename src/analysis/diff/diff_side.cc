@@ -62,7 +62,7 @@ void Amount::Add(const Amount& more) {
 DiffSide::DiffSide(const Trace& trace, const StepFilter& filter)
     : on_cpu(trace.device_kind == DeviceKind::kCpu),
       totals_(trace, filter, {.by_shape = true, .open_fusions = true}) {
-  HostSteps host = SummarizeSteps(trace, ActivityOfDevices(trace), filter);
+  HostSteps host = SummarizeSteps(trace, filter);
   kind = host.kind;
   timed_on_device = host.timed_on_device;
   steps = std::move(host.typical);

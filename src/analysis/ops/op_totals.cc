@@ -28,11 +28,14 @@ struct LabelTotal {
   PicoSum typical_unfused = 0;
 };
 
-std::vector<LabelTotal> SumByLabel(const Trace& trace, const Work& work,
-                                   const SelectedSteps& selected,
-                                   const std::vector<bool>& typical_steps) {
+// Only the labels that occur, in order.
+using LabelTotals = std::vector<std::pair<LabelId, LabelTotal>>;
+
+LabelTotals SumByLabel(const Trace& trace, const Work& work, const SelectedSteps& selected,
+                       const std::vector<bool>& typical_steps) {
+  if (work.size() == 0) return {};
   const Events& events = trace.events;
-  std::vector<LabelTotal> totals(work.size() == 0 ? 0 : trace.labels.size());
+  std::vector<LabelTotal> totals(trace.labels.size());
   const CostLevels levels(trace, work);
   for (size_t item = 0; item < work.size(); ++item) {
     if (!selected.Has(work.step[item])) continue;
@@ -56,11 +59,13 @@ std::vector<LabelTotal> SumByLabel(const Trace& trace, const Work& work,
     total.elsewhere += range.duration();
     total.typical_elsewhere += typical;
   });
-  if (totals.empty()) return totals;
   const std::vector<PicoSum> saved = SavedByFusion(trace, work, typical_steps);
-  for (size_t label = 0; label < saved.size(); ++label)
-    totals[label].typical_unfused = saved[label];
-  return totals;
+  LabelTotals found;
+  for (LabelId label = 0; label < totals.size(); ++label) {
+    if (!saved.empty()) totals[label].typical_unfused = saved[label];
+    if (totals[label].events > 0) found.emplace_back(label, totals[label]);
+  }
+  return found;
 }
 
 // Host work belongs to the step that is running when it starts.
@@ -118,20 +123,56 @@ OpTotal TotalOf(const Trace& trace, const Label& label, const LabelTotal& sum, c
   return total;
 }
 
+LabelTotals UntimedTotals(const Trace& trace, Side side) {
+  LabelTotals totals;
+  for (const auto& [id, device, count, duration] : trace.untimed) {
+    const Label& label = trace.labels[id];
+    if (side == Side::kHost ? device != kNone || label.op == kNone : !IsDeviceWork(label)) continue;
+    totals.push_back({id,
+                      {.executions = count,
+                       .events = count,
+                       .self = duration,
+                       .total = duration,
+                       .costed = count}});
+  }
+  return totals;
+}
+
+// One total for each label that occurs, in order of label.
+std::vector<std::pair<LabelId, OpTotal>> TotalsOf(const Trace& trace,
+                                                  const std::vector<LabelTotals>& parts,
+                                                  const Peaks& peaks) {
+  std::vector<uint32_t> place(trace.labels.size(), kNone);
+  for (const LabelTotals& part : parts) {
+    for (const auto& [id, sum] : part) place[id] = 0;
+  }
+  std::vector<std::pair<LabelId, OpTotal>> totals;
+  totals.reserve(std::ranges::count(place, 0));
+  for (LabelId id = 0; id < place.size(); ++id) {
+    if (place[id] == kNone) continue;
+    place[id] = static_cast<uint32_t>(totals.size());
+    totals.emplace_back().first = id;
+  }
+  for (const LabelTotals& part : parts) {
+    for (const auto& [id, sum] : part)
+      totals[place[id]].second.Add(TotalOf(trace, trace.labels[id], sum, peaks));
+  }
+  return totals;
+}
+
 // Compares each op's cost with its time, and drops from its labels' totals what is in doubt.
 std::vector<CostDoubt> CheckCosts(const Trace& trace, const Peaks& peaks,
-                                  std::vector<OpTotal>& by_label) {
+                                  std::vector<std::pair<LabelId, OpTotal>>& by_label) {
   std::vector<CostTotal> by_op(trace.ops.size());
-  for (LabelId id = 0; id < by_label.size(); ++id) {
-    if (const OpId op = trace.labels[id].op; op != kNone) by_op[op].Add(by_label[id].cost);
+  for (const auto& [id, total] : by_label) {
+    if (const OpId op = trace.labels[id].op; op != kNone) by_op[op].Add(total.cost);
   }
   std::vector<CostDoubt> doubts(by_op.size());
   for (OpId op = 0; op < by_op.size(); ++op)
     doubts[op] = by_op[op].Check(trace.ops[op].cost, peaks);
-  for (LabelId id = 0; id < by_label.size(); ++id) {
+  for (auto& [id, total] : by_label) {
     const OpId op = trace.labels[id].op;
     if (op == kNone) continue;
-    OpTotal& total = by_label[id];
     total.cost.DropDoubted(doubts[op]);
     total.typical_cost.DropDoubted(doubts[op]);
     if (doubts[op].refuted)
@@ -259,50 +300,38 @@ OpTotals::OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions
   typical_device_steps_ = CountDeviceSteps(trace, side, typical);
   typical = WithInnerSteps(trace, typical);
 
-  std::vector<std::vector<LabelTotal>> parts(side == Side::kHost ? 1 : trace.devices.size());
-  ParallelFor(parts.size(), [&](size_t i) {
-    parts[i] = side == Side::kHost ? SumByLabel(trace, HostWork(trace), selected, typical)
-                                   : SumByLabel(trace, trace.devices[i].work, selected, typical);
-  });
-  std::vector<OpTotal> by_label(trace.labels.size());
-  std::vector<bool> present(trace.labels.size());
-  const auto add = [&](LabelId label, const LabelTotal& sum) {
-    by_label[label].Add(TotalOf(trace, trace.labels[label], sum, peaks_));
-    present[label] = true;
+  const auto sum_up = [&] {
+    std::vector<LabelTotals> parts(side == Side::kHost ? 1 : trace.devices.size());
+    ParallelFor(parts.size(), [&](size_t i) {
+      parts[i] = side == Side::kHost ? SumByLabel(trace, HostWork(trace), selected, typical)
+                                     : SumByLabel(trace, trace.devices[i].work, selected, typical);
+    });
+    if (!filter.active()) parts.push_back(UntimedTotals(trace, side));
+    return parts;
   };
-  for (const std::vector<LabelTotal>& part : parts) {
-    for (LabelId label = 0; label < part.size(); ++label) {
-      if (part[label].events > 0) add(label, part[label]);
-    }
-  }
-  for (const Untimed& untimed : trace.untimed) {
-    const Label& label = trace.labels[untimed.label];
-    const bool wanted =
-        side == Side::kHost ? untimed.device == kNone && label.op != kNone : IsDeviceWork(label);
-    if (!wanted || filter.active()) continue;
-    add(untimed.label, {.executions = untimed.count,
-                        .events = untimed.count,
-                        .self = untimed.duration,
-                        .total = untimed.duration,
-                        .costed = untimed.count});
-  }
+  // Many analyses ask for all of the devices' work.
+  const bool is_usual = side == Side::kDevice && !filter.active();
+  std::vector<std::pair<LabelId, OpTotal>> by_label =
+      is_usual ? TotalsOf(trace, trace.memo.Get<std::vector<LabelTotals>>(sum_up), peaks_)
+               : TotalsOf(trace, sum_up(), peaks_);
   // The host's time says nothing of work that it only launched.
   if (side == Side::kDevice) doubts_ = CheckCosts(trace, peaks_, by_label);
   Modules modules(trace);
-  for (LabelId id = 0; id < by_label.size(); ++id) {
+  for (const auto& [id, own] : by_label) {
     const Label& label = trace.labels[id];
-    if (!present[id] || (side == Side::kDevice && label.role == Role::kCompile)) continue;
+    if (side == Side::kDevice && label.role == Role::kCompile) continue;
     OpTotal& total = label.op == kNone
                          ? unclaimed_[std::string(label.name)]
                          : ops_[KeyOfOp(trace, trace.ops[label.op], options.by_shape)];
-    total.Add(by_label[id]);
+    total.Add(own);
     if (label.op != kNone && options.open_fusions) OpenFusion(trace.ops[label.op], modules, total);
   }
   concurrent_ = side == Side::kDevice && trace.device_kind == DeviceKind::kCpu &&
                 std::ranges::count(trace.tracks, TrackKind::kConcurrentOps, &Track::kind) > 0;
 }
 
-void OpTotals::Add(const OpTotals& host) {
+void OpTotals::Add(OpTotals host) {
+  if (ops_.empty()) ops_.swap(host.ops_);
   auto next = ops_.begin();  // Hosts mostly have the same ops, and these come in order.
   for (const auto& [key, total] : host.ops_) {
     next = ops_.try_emplace(next, key);
@@ -318,8 +347,7 @@ void OpTotals::Add(const OpTotals& host) {
 std::vector<OpRow> OpTotals::Rows() const {
   std::map<OpKey, OpTotal> paired;
   PicoSum all = 0;
-  const bool renamed = std::ranges::any_of(
-      ops_, [&](const auto& op) { return pairing_.Paired(op.first.program) != op.first.program; });
+  const bool renamed = pairing_.DropsIds();
   for (const auto& [key, total] : ops_) {
     all += total.self;
     if (!renamed) continue;
@@ -363,7 +391,11 @@ CostTotal OpTotals::AllCost() const {
 
 std::optional<double> OpTotals::UncostedShare() const {
   OpTotal all;
-  for (const auto& [key, total] : ops_) all.Add(total);
+  for (const auto& [key, total] : ops_) {
+    for (const auto time : {&OpTotal::self, &OpTotal::in_typical_steps, &OpTotal::uncosted,
+                            &OpTotal::typical_uncosted})
+      all.*time += total.*time;
+  }
   return Known(all.in_typical_steps > 0 ? ToMs(all.typical_uncosted) / ToMs(all.in_typical_steps)
                                         : ToMs(all.uncosted) / ToMs(all.self));
 }

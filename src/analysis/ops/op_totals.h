@@ -93,7 +93,7 @@ class OpTotals {
   OpTotals() = default;
   OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions& options);
 
-  void Add(const OpTotals& host);
+  void Add(OpTotals host);
 
   // The rows come in no particular order.
   std::vector<OpRow> Rows() const;

@@ -90,7 +90,7 @@ class Stacks : public SummingAnalysis<StackTimes> {
   using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
-    const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
+    const std::vector<DeviceActivity>& activities = ActivityOfDevices(trace);
     const SelectedSteps selected(trace, steps_);
     std::map<std::tuple<bool, LabelId, EventId>, PicoSum> times;
     for (DeviceId id = 0; id < trace.devices.size(); ++id) {

@@ -1,7 +1,7 @@
 #include "analysis/ops/top_ops.h"
 
 #include <algorithm>
-#include <set>
+#include <deque>
 #include <span>
 
 #include "analysis/common/names.h"
@@ -52,28 +52,30 @@ OpRow Joined(const std::vector<const OpRow*>& rows) {
   return joined;
 }
 
-// Rows are large, so this sorts their addresses.
-std::vector<const OpRow*> CostliestFirst(const std::vector<OpRow>& rows) {
-  std::vector<const OpRow*> order = Collect(rows, [](const OpRow& row) { return &row; });
-  SortLargestFirst(order,
+// Rows are large, so this and what follows handle their addresses.
+using Rows = std::vector<const OpRow*>;
+
+Rows CostliestFirst(Rows rows) {
+  SortLargestFirst(rows,
                    [](const OpRow* row) { return std::pair(row->per_step, row->total.self); });
-  return order;
+  return rows;
 }
 
-std::vector<OpRow> FoldLayers(const std::vector<OpRow>& rows) {
-  std::map<OpKey, std::vector<const OpRow*>> groups;
-  for (const OpRow* row : CostliestFirst(rows)) groups[KeyAcrossLayers(row->key)].push_back(row);
-  std::vector<OpRow> folded;
+// The rows that it makes are kept in `joined`.
+Rows FoldLayers(const std::vector<OpRow>& rows, std::deque<OpRow>& joined) {
+  std::map<OpKey, Rows> groups;
+  for (const OpRow* row : CostliestFirst(Collect(rows, [](const OpRow& each) { return &each; })))
+    groups[KeyAcrossLayers(row->key)].push_back(row);
+  Rows folded;
   for (const auto& [key, group] : groups) {
-    std::set<std::string_view> scopes;
-    for (const OpRow* row : group) scopes.insert(row->key.scope);
-    if (scopes.size() > 1) {
-      folded.push_back(Joined(group));
+    const auto scopes_differ = [](auto* a, auto* b) { return a->key.scope != b->key.scope; };
+    if (std::ranges::adjacent_find(group, scopes_differ) != group.end()) {
+      folded.push_back(&joined.emplace_back(Joined(group)));
     } else {
-      for (const OpRow* row : group) folded.push_back(*row);
+      folded.insert(folded.end(), group.begin(), group.end());
     }
   }
-  return Collect(CostliestFirst(folded), [](const OpRow* row) { return *row; });
+  return CostliestFirst(std::move(folded));
 }
 
 }  // namespace
@@ -81,15 +83,18 @@ std::vector<OpRow> FoldLayers(const std::vector<OpRow>& rows) {
 const TableSpec* TopOpsSpec() { return kTopOps.spec(); }
 
 Table TopOps(const OpTotals& totals, size_t count) {
-  std::vector<OpRow> rows = FoldLayers(totals.Rows());
-  if (!rows.empty() && rows[0].per_step > 0.0) {
-    std::erase_if(rows, [](const OpRow& row) { return row.per_step == 0.0; });
-    double all = 0;
-    for (const OpRow& row : rows) all += row.per_step.value_or(0);
-    for (OpRow& row : rows) row.share = row.per_step.value_or(0) / all;
+  const std::vector<OpRow> all = totals.Rows();
+  std::deque<OpRow> joined;
+  const Rows folded = FoldLayers(all, joined);
+  double in_step = 0;
+  for (const OpRow* row : folded) in_step += row->per_step.value_or(0);
+  std::vector<OpRow> rows;
+  for (const OpRow* row : folded) {
+    if (rows.size() == count || (in_step > 0 && row->per_step == 0.0)) break;
+    rows.push_back(*row);
+    if (in_step > 0) rows.back().share = row->per_step.value_or(0) / in_step;
+    rows.back().short_name = ShortName(row->key.name);
   }
-  rows.resize(std::min(rows.size(), count));
-  for (OpRow& row : rows) row.short_name = ShortName(row.key.name);
   return kTopOps.Fill(rows);
 }
 

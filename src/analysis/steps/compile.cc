@@ -64,8 +64,11 @@ std::vector<Edge> FindEdges(const Trace& trace, const SelectedSteps& selected) {
     Work work;
     HashMap<EventId, uint32_t> item_of;
     std::vector<bool> waits;
+    Picos reach = -kTimeLimit;  // No child of an event in item_of starts later.
     for (EventId event = track.first; event < track.end; ++event) {
       const Label& label = trace.label(event);
+      if (label.activity != Activity::kCompile && trace.events.start[event] > reach) continue;
+      reach = std::max(reach, trace.events.time(event).end);
       const uint32_t parent = FindOr(item_of, trace.events.parent[event], kNone);
       const bool is_root =
           label.activity == Activity::kCompile && compiling.Covered(trace.events.time(event)) > 0;

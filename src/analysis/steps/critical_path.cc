@@ -98,9 +98,7 @@ class CriticalPath : public SummingAnalysis<diagnosis::Evidence> {
  public:
   using SummingAnalysis::SummingAnalysis;
 
-  Summary Summarize(const Trace& trace) const {
-    return {trace, ActivityOfDevices(trace), steps_, {}, kNeeds};
-  }
+  Summary Summarize(const Trace& trace) const { return {trace, steps_, {}, kNeeds}; }
 
   void Finish(Result& result) {
     diagnosis::Jobs jobs(merged_, /*steady_only=*/false);

@@ -135,7 +135,7 @@ class Devices : public SummingAnalysis<DeviceTimes> {
 
   Summary Summarize(const Trace& trace) const {
     const SelectedSteps selected(trace, steps_);
-    const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
+    const std::vector<DeviceActivity>& activities = ActivityOfDevices(trace);
     Summary summary;
     summary.collectives.push_back(graph::FindArrivals(trace, {}, kArrivalsForClocks));
     std::vector<DeviceRow>& rows = summary.devices.emplace_back();

@@ -62,6 +62,9 @@ struct Found {
 
 std::map<StageKey, Found> FindStages(const Trace& trace, const SelectedSteps& selected) {
   std::map<StageKey, Found> stages;
+  const std::vector<bool> may_be_stage = Collect(trace.labels, [](const Label& label) {
+    return label.traits.copies_to_device || label.activity == Activity::kInput;
+  });
   for (const Track& track : trace.tracks) {
     HashMap<LabelId, Found*> by_label;
     const auto stage_of = [&](EventId event) {
@@ -71,7 +74,7 @@ std::map<StageKey, Found> FindStages(const Trace& trace, const SelectedSteps& se
       return entry->second;
     };
     for (EventId event = track.first; event < track.end; ++event) {
-      Found* found = stage_of(event);
+      Found* found = may_be_stage[trace.events.label[event]] ? stage_of(event) : nullptr;
       if (found == nullptr) continue;
       const Picos duration = trace.events.duration[event];
       if (selected.HasEvent(track, event)) AddUp(found->stage, {1, duration, duration});
@@ -110,12 +113,12 @@ class InputPipeline : public SummingAnalysis<StageTimes> {
       if (wait.activity == Activity::kInput) waits.push_back(wait.time);
     }
     const IntervalSet waiting = IntervalSet(std::move(waits)).Intersection(cycles);
-    const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
+    const std::vector<DeviceActivity>& activities = ActivityOfDevices(trace);
     // A device that takes no part in the steps waits for no batch.
     std::vector<DeviceId> stepping;
     for (DeviceId id = 0; id < trace.devices.size(); ++id) {
-      if (trace.devices[id].times_steps() &&
-          cycles.Intersection(activities[id].compute()).total() > 0)
+      const auto computes = [&](TimeRange in) { return activities[id].compute().Covered(in) > 0; };
+      if (trace.devices[id].times_steps() && std::ranges::any_of(cycles.ranges(), computes))
         stepping.push_back(id);
     }
     const auto devices = static_cast<double>(stepping.size());
@@ -126,10 +129,11 @@ class InputPipeline : public SummingAnalysis<StageTimes> {
             IntervalSet(std::move(list)).Intersection(holds_up ? cycles : waiting);
         for (const DeviceId id : stepping) {
           if (own_device != kNone && own_device != id) continue;
-          found.stage.waited +=
-              ToMs(running.Without(holds_up ? activities[id].compute() : activities[id].working())
-                       .total()) /
-              devices;
+          const DisjointSets hiding =
+              holds_up ? DisjointSets({&activities[id].compute(), 1}) : activities[id].working();
+          Picos waited = running.total();
+          for (const TimeRange range : running.ranges()) waited -= hiding.Covered(range);
+          found.stage.waited += ToMs(waited) / devices;
         }
       }
       if (found.stage.count == 0 && found.stage.waited == 0) continue;

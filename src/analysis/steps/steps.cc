@@ -97,9 +97,11 @@ class Steps : public SummingAnalysis<StepTables> {
   using SummingAnalysis::SummingAnalysis;
 
   Summary Summarize(const Trace& trace) const {
-    const std::vector<DeviceActivity> activities = ActivityOfDevices(trace);
-    StepBreakdowns breakdowns(trace, activities);
+    StepBreakdowns breakdowns(trace);
     Summary summary;
+    const auto add = [most = RowsWanted(request_)](auto& table, auto make_row) {
+      table.rows() < most ? table.Append(make_row()) : table.NoteLeftOut(1);
+    };
     for (size_t i = 0; i < trace.steps.size(); ++i) {
       const Step& step = trace.steps[i];
       if (!steps_.Keeps(step)) continue;
@@ -119,11 +121,12 @@ class Steps : public SummingAnalysis<StepTables> {
             step.marker.exists() ? std::optional(ToMs(step.marker.duration())) : std::nullopt,
             step.batch.value_or(Batch())};
       };
-      summary.steps.Append(row(step.timed_by, step.time, breakdowns.Of(step, step.time)));
+      add(summary.steps,
+          [&] { return row(step.timed_by, step.time, breakdowns.Of(step, step.time)); });
       for (DeviceId id = 0; id < trace.devices.size(); ++id) {
         const TimeRange window = trace.devices[id].step_windows[i];
         if (!window.exists()) continue;
-        summary.device_steps.Append(row(id, window, breakdowns.On(id, window)));
+        add(summary.device_steps, [&] { return row(id, window, breakdowns.On(id, window)); });
       }
     }
     return summary;

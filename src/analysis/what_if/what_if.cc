@@ -94,7 +94,7 @@ class WhatIf : public SummingAnalysis<diagnosis::Evidence> {
       return std::ranges::any_of(scales_,
                                  [&](const Scale& scale) { return scale.SelectsRange(name); });
     };
-    return {trace, ActivityOfDevices(trace), steps_, peaks_, needs};
+    return {trace, steps_, peaks_, needs};
   }
 
   void Finish(Result& result) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/parallel.h"
 #include "base/text.h"
 #include "import/names/communication.h"
 #include "import/names/engines.h"
@@ -142,12 +143,19 @@ void ClassifyNames(TraceBuilder& builder) {
   Trace& trace = builder.trace();
   MarkServerSteps(trace);
   // Many labels share a name. Names are interned, so their addresses tell them apart.
-  HashMap<uint64_t, NameTraits> by_name;
-  for (Label& label : trace.labels) {
-    const auto [entry, added] = by_name.try_emplace(
-        HashOf(reinterpret_cast<uintptr_t>(label.name.data()), static_cast<uint64_t>(label.role)));
-    if (added) entry.value() = TraitsOf(label);
-    label.traits = entry->second;
+  HashMap<uint64_t, size_t> by_name;
+  std::vector<size_t> first_alike;
+  for (const Label& label : trace.labels) {
+    const uint64_t key =
+        HashOf(reinterpret_cast<uintptr_t>(label.name.data()), static_cast<uint64_t>(label.role));
+    first_alike.push_back(by_name.try_emplace(key, first_alike.size()).first->second);
+  }
+  ParallelForEach(first_alike.size(), [&](size_t id) {
+    if (first_alike[id] == id) trace.labels[id].traits = TraitsOf(trace.labels[id]);
+  });
+  for (size_t id = 0; id < first_alike.size(); ++id) {
+    Label& label = trace.labels[id];
+    label.traits = trace.labels[first_alike[id]].traits;
     if (label.role == Role::kDispatch || label.role == Role::kEnqueue ||
         label.role == Role::kCompile)
       label.traits.function = builder.AddText(FunctionKey(label.subject));

@@ -31,24 +31,22 @@ std::optional<Picos> CollectiveBeforeMarker(const Trace& trace, EventId op, Even
 class Ends {
  public:
   Ends(const std::vector<Decoded>& chunks, std::vector<CpuEnd> Decoded::*list) {
-    for (const Decoded& chunk : chunks) {
-      ends_.insert(ends_.end(), (chunk.*list).begin(), (chunk.*list).end());
-    }
+    for (const Decoded& chunk : chunks) ends_.Append(chunk.*list);
     SortNearlySorted(ends_.begin(), ends_.end(), std::less());
   }
 
   // Ops mostly come in the order of their keys, so a search starts where the last one ended.
   const CpuEnd* FirstAfter(uint64_t key, Picos time) const {
-    const auto end = PartitionPointNear(ends_.begin(), ends_.end(), ends_.begin() + last_,
-                                        [&](const CpuEnd& each) {
-                                          return each < CpuEnd{key, time, 0};
-                                        });
+    const CpuEnd* end = PartitionPointNear(ends_.begin(), ends_.end(), ends_.begin() + last_,
+                                           [&](const CpuEnd& each) {
+                                             return each < CpuEnd{key, time, 0};
+                                           });
     last_ = end - ends_.begin();
-    return end == ends_.end() || end->key != key ? nullptr : &*end;
+    return end == ends_.end() || end->key != key ? nullptr : end;
   }
 
  private:
-  std::vector<CpuEnd> ends_;
+  Column<CpuEnd> ends_;
   mutable size_t last_ = 0;
 };
 
@@ -109,6 +107,7 @@ void MoveCpuOpsToDevices(const std::vector<Decoded>& chunks, TraceBuilder& build
                       "thread pool look too short. All of a program's run counts as busy.",
                       has_markers ? 0 : ops.size());
     EventId event = builder.AddTrack("XLA Ops", TrackKind::kConcurrentOps, device, ops.size());
+    hints.execution_ids.reserve(hints.execution_ids.size() + ops.size());
     for (const CpuOp* op : ops) {
       events.Set(event, events.time(op->event), events.label[op->event]);
       if (builder.keeps_records()) events.record[event] = events.record[op->event];

@@ -25,9 +25,11 @@ class ChunkDecoder {
  public:
   ChunkDecoder(LinePlan& plan, const Chunk& chunk, TraceBuilder& builder)
       : plan_(plan),
+        plane_(*plan.plane),
         builder_(builder),
         events_(builder.trace().events),
         starts_(events_.start.begin()),
+        durations_(events_.duration),
         label_ids_(events_.label.begin()),
         device_times_(plan.device_times, chunk.end_event),
         stats_(plan.plane->stat_names),
@@ -38,56 +40,58 @@ class ChunkDecoder {
       usable_offsets_ = limit.ClippedTo({limit.start - origin_, limit.end - origin_});
   }
 
-  Decoded Decode(const Chunk& chunk, const char* file_start) && {
+  template <bool kPext>
+  [[gnu::always_inline]] Decoded Decode(const Chunk& chunk, const char* file_start) && {
     auto event = static_cast<EventId>(plan_.first + chunk.first_event);
-    chunk_end_ = chunk.fields.end();
+    const char* const end = chunk.fields.end();
     const bool keeps_records = builder_.keeps_records();
-    for (WireReader in(chunk.fields); in.Next();) {
+    for (WireReader in(chunk.fields); in.NextMostly(XLine::kEvents);) {
       if (in.field() != XLine::kEvents) continue;
       if (keeps_records) events_.record[event] = in.field_start() - file_start;
-      DecodeEvent(in.Bytes(), event++);
+      const std::string_view message = in.Bytes();
+      EventFields fields;
+      if (end - message.end() < EventFields::kSlack || !fields.ReadUsual<kPext>(message, stats_))
+          [[unlikely]]
+        fields = EventFields::Read(message, stats_);
+      AddEvent(fields, message, event++);
     }
-    for (const auto& [id, duration] : long_durations_) events_.duration.Set(id, duration);
+    durations_.Flush();
     builder_.AddHints(std::move(hints_));
     return std::move(decoded_);
   }
 
  private:
-  void DecodeEvent(std::string_view message, EventId event) {
-    EventFields fields;
-    if (chunk_end_ - message.end() < EventFields::kSlack || !fields.ReadUsual(message, stats_))
-        [[unlikely]]
-      fields = EventFields::Read(message, stats_);
+  [[gnu::always_inline]] void AddEvent(const EventFields& fields, std::string_view message,
+                                       EventId event) {
     const Picos offset = fields.offset;
     const int64_t occurrences = fields.occurrences;
     Picos duration = fields.duration;
-    metadata_ = plan_.plane->MetadataIndex(fields.metadata_id);
-    decoded_.unnamed_events += metadata_ == 0 ? 1 : 0;
+    metadata_ = plane_.MetadataIndex(fields.metadata_id);
+    if (metadata_ == 0) [[unlikely]]
+      ++decoded_.unnamed_events;
     const Labelled labelled = labels_.Get(metadata_, stats_, message);
-    if (duration < 0 || duration >= kTimeLimit) [[unlikely]] {
+    if (static_cast<uint64_t>(duration) >= kTimeLimit) [[unlikely]] {
       duration = 0;
       ++decoded_.bad_durations;
     }
-    const bool timed = occurrences <= 0 && usable_offsets_.Contains(offset);
-    starts_[event] = timed ? origin_ + offset : 0;
-    if (duration < kMillisecond) [[likely]] {
-      events_.duration.Set(event, duration);
-    } else {
-      long_durations_.emplace_back(event, duration);
-    }
-    label_ids_[event] = timed ? labelled.label : kDropped;
-    if (timed && stats_.Has(Key::kDeviceOffset) && plan_.device_times.size() > 0)
-      AddDeviceTime(event, {origin_ + offset, origin_ + offset + duration});
-    if (!timed) [[unlikely]] {
+    durations_.Set(event, duration);
+    if (occurrences > 0 || !usable_offsets_.Contains(offset)) [[unlikely]] {
+      starts_[event] = 0;
+      label_ids_[event] = kDropped;
       const int64_t count = std::clamp<int64_t>(occurrences, 1, INT32_MAX);
       hints_.untimed.push_back({labelled.label, plan_.device, count, duration});
-    } else if ((stats_.present() & ~(Bit(Key::kDeviceOffset) | Bit(Key::kDeviceDuration))) != 0 ||
-               labelled.role == Role::kStep) {
-      AddHints(event, labelled, starts_[event] + duration);
+      return;
     }
+    const TimeRange time{origin_ + offset, origin_ + offset + duration};
+    starts_[event] = time.start;
+    label_ids_[event] = labelled.label;
+    if (stats_.Has(Key::kDeviceOffset) && plan_.device_times.size() > 0) AddDeviceTime(event, time);
+    if ((stats_.present() & ~(Bit(Key::kDeviceOffset) | Bit(Key::kDeviceDuration))) != 0 ||
+        labelled.role == Role::kStep)
+      AddHints(event, labelled, time.end);
   }
 
-  void AddDeviceTime(EventId event, TimeRange ordinary) {
+  [[gnu::always_inline]] void AddDeviceTime(EventId event, TimeRange ordinary) {
     const auto offset = static_cast<Picos>(stats_.IntegerOr(Key::kDeviceOffset, kTimeLimit));
     const auto duration = static_cast<Picos>(stats_.IntegerOr(Key::kDeviceDuration, kTimeLimit));
     if (WithinLimit(offset) && duration >= 0 && WithinLimit(duration))
@@ -182,21 +186,20 @@ class ChunkDecoder {
   void AddStepNumber(EventId event) {
     std::optional<uint64_t> number = stats_.Integer(Key::kStepNum);
     if (!number) number = ParseStepName(stats_.Text(Key::kStepName)).number;
-    if (!number) number = ParseStepName(plan_.plane->metadata[metadata_].name).number;
+    if (!number) number = ParseStepName(plane_.metadata[metadata_].name).number;
     if (number) hints_.step_numbers.push_back({*number, event});
   }
 
   LinePlan& plan_;
+  const Plane& plane_;
   TraceBuilder& builder_;
   Events& events_;
   Picos* const starts_;
+  Durations::Writer durations_;
   LabelId* const label_ids_;
   DeviceTimes::Writer device_times_;
   Stats stats_;
-  const char* chunk_end_ = nullptr;
   uint32_t metadata_ = 0;
-  // These are stored together at the end, because all threads share the list that holds them.
-  std::vector<std::pair<EventId, Picos>> long_durations_;
   PlaneLabels::Cursor labels_;
   const Picos origin_;
   TimeRange usable_offsets_;
@@ -204,11 +207,20 @@ class ChunkDecoder {
   Decoded decoded_;
 };
 
+#ifdef __x86_64__
+[[gnu::target("bmi,bmi2")]]
+#endif
+Decoded
+DecodeWithPext(LinePlan& plan, const Chunk& chunk, const char* file_start, TraceBuilder& builder) {
+  return ChunkDecoder(plan, chunk, builder).Decode<true>(chunk, file_start);
+}
+
 }  // namespace
 
 Decoded DecodeChunk(LinePlan& plan, const Chunk& chunk, const char* file_start,
                     TraceBuilder& builder) {
-  return ChunkDecoder(plan, chunk, builder).Decode(chunk, file_start);
+  return HasQuickPext() ? DecodeWithPext(plan, chunk, file_start, builder)
+                        : ChunkDecoder(plan, chunk, builder).Decode<false>(chunk, file_start);
 }
 
 uint64_t GroupFlow(uint64_t group) { return FlowKey(kGroup, group); }

@@ -7,20 +7,23 @@
 
 namespace stepscope::xplane {
 
+// Whether the processor has BMI's pext instruction. Older AMD ones have it, but take hundreds of
+// cycles for it.
+inline bool HasQuickPext() {
 #ifdef __x86_64__
-// Older AMD processors have the pext instruction, but take hundreds of cycles for it.
-inline const bool kHasQuickPext = [] {
-  __builtin_cpu_init();
-  return __builtin_cpu_supports("bmi2") && !__builtin_cpu_is("amdfam15h") &&
-         !__builtin_cpu_is("amdfam17h");
-}();
+  return __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
+         !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
+#else
+  return false;
 #endif
+}
 
+template <bool kPext>
 [[gnu::always_inline]] inline uint64_t LowSevenBitsOfEachByte(uint64_t word) {
   constexpr uint64_t kLowBits = 0x7f7f7f7f7f7f7f7f;
 #ifdef __x86_64__
-  if (kHasQuickPext) [[likely]] {
-    asm volatile("pext %1, %0, %0" : "+r"(word) : "rm"(kLowBits));
+  if constexpr (kPext) {
+    asm("pext %1, %0, %0" : "+r"(word) : "rm"(kLowBits));
     return word;
   }
 #endif
@@ -63,29 +66,40 @@ struct EventFields {
   // once for each field, and may read up to kSlack bytes past the message. It returns false if Read
   // must be used instead.
   static constexpr ptrdiff_t kSlack = 48;
+  template <bool kPext>
   [[gnu::always_inline]] bool ReadUsual(std::string_view message, Stats& stats) {
     const char* at = message.data();
     const char* const end = at + message.size();
     stats.Clear();
-    if (at < end && *at == VarintTag(XEvent::kMetadataId)) metadata_id = Varint(++at);
+    if (at < end && *at == VarintTag(XEvent::kMetadataId)) metadata_id = Varint<kPext>(++at);
     if (at < end && *at == VarintTag(XEvent::kOffsetPs))
-      offset = static_cast<int64_t>(Varint(++at));
+      offset = static_cast<int64_t>(Varint<kPext>(++at));
     if (at < end && *at == VarintTag(XEvent::kDurationPs))
-      duration = static_cast<int64_t>(Varint(++at));
-    while (at < end && *at == BytesTag(XEvent::kStats)) {
-      const uint64_t size = Varint(++at);
+      duration = static_cast<int64_t>(Varint<kPext>(++at));
+    while (at < end) {
+      // Most stats begin with four bytes: a tag, their size, another tag and their id.
+      constexpr uint32_t kTagsAndHighBits = 0x80ff80ff;
+      constexpr uint32_t kShortHead = BytesTag(XEvent::kStats) | VarintTag(XStat::kMetadataId)
+                                                                     << 16;
+      uint32_t head = 0;
+      std::memcpy(&head, at, sizeof head);
+      const bool is_short = (head & kTagsAndHighBits) == kShortHead;
+      if (!is_short && *at != BytesTag(XEvent::kStats)) return false;
+      const uint64_t size = is_short ? static_cast<uint8_t>(at[1]) : Varint<kPext>(++at);
+      at += is_short ? 2 : 0;
       if (at >= end || size > static_cast<uint64_t>(end - at) ||
-          *at != VarintTag(XStat::kMetadataId))
+          (!is_short && *at != VarintTag(XStat::kMetadataId)))
         return false;
       const char* const stat_end = at + size;
-      Stat stat{.id = Varint(++at)};
+      Stat stat{.id = is_short ? head >> 24 : Varint<kPext>(++at)};
+      at += is_short ? 2 : 0;
       const char tag = *at++;
       stat.kind = static_cast<Stat::Kind>(tag >> 3);
       if (tag == VarintTag(XStat::kUnsigned) || tag == VarintTag(XStat::kSigned) ||
           tag == VarintTag(XStat::kRef)) {
-        stat.bits = Varint(at);
+        stat.bits = Varint<kPext>(at);
       } else if (tag == BytesTag(XStat::kText) || tag == BytesTag(XStat::kBytes)) {
-        stat.bits = Varint(at);
+        stat.bits = Varint<kPext>(at);
         if (at > stat_end || stat.bits != static_cast<uint64_t>(stat_end - at)) return false;
         stat.bytes = std::exchange(at, stat_end);
       } else if (tag == Tag(XStat::kDouble, WireReader::Type::kFixed64)) {
@@ -100,6 +114,7 @@ struct EventFields {
   }
 
  private:
+  template <bool kPext>
   [[gnu::always_inline]] uint64_t Varint(const char*& at) {
     static_assert(std::endian::native == std::endian::little);
     uint64_t word = 0;
@@ -109,7 +124,7 @@ struct EventFields {
       return word & 0x7f;
     }
     const uint64_t stops = ~word & 0x8080808080808080;
-    word = LowSevenBitsOfEachByte(word & (stops ^ (stops - 1)));
+    word = LowSevenBitsOfEachByte<kPext>(word & (stops ^ (stops - 1)));
     if (stops != 0) [[likely]] {
       at += std::countr_zero(stops) / 8 + 1;
       return word;

@@ -36,6 +36,7 @@ PlaneLabels::PlaneLabels(const Plane& plane, Programs& programs, TraceBuilder& b
       programs_(programs),
       builder_(builder),
       plain_(plane.metadata.size() * static_cast<size_t>(LineKind::kCount)),
+      usual_(plane.metadata.size()),
       finished_(std::bit_ceil(plane.metadata.size() +
                               std::min(plane.message.size() / kBytesPerSlot, kMostSlots))) {}
 
@@ -75,9 +76,11 @@ Labelled PlaneLabels::Cursor::GetByStats(uint32_t metadata, const Stats& stats,
   // Every TensorFlow op has a shape, but only an allocation's goes into its label.
   if (stats.Has(Key::kAllocator)) key_.Append(stats.Text(Key::kShape));
   const std::string_view key(key_.begin(), key_.end());
+  const Entry* usual = labels_.usual_[metadata].load(std::memory_order_acquire);
+  if (usual != nullptr && usual->key == key) return usual->labelled;
   constexpr size_t kMostProbes = 8;
   const size_t hash = Hash()(key);
-  std::atomic<const Entry*>* free = nullptr;
+  std::atomic<const Entry*>* free = usual == nullptr ? &labels_.usual_[metadata] : nullptr;
   for (size_t probe = 0; probe < kMostProbes && free == nullptr; ++probe) {
     std::atomic<const Entry*>& slot =
         labels_.finished_[(hash + probe) & (labels_.finished_.size() - 1)];

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tbb/spin_mutex.h>
+
 #include <atomic>
 #include <deque>
 #include <mutex>
@@ -77,9 +79,12 @@ class PlaneLabels {
   Programs& programs_;
   TraceBuilder& builder_;
   std::vector<std::atomic<Labelled>> plain_;
-  // Finished entries, near the hash of their key. Those that find no room are only in by_key_.
+  // By metadata, the first finished entry, which is mostly the only one.
+  std::vector<std::atomic<const Entry*>> usual_;
+  // Other finished entries, near the hash of their key. Those that find no room are only in
+  // by_key_.
   std::vector<std::atomic<const Entry*>> finished_;
-  std::mutex mutex_;
+  tbb::spin_mutex mutex_;
   std::deque<Entry> entries_;
   HashMap<std::string_view, Entry*> by_key_;
 };

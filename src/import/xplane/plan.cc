@@ -170,6 +170,11 @@ Plan PlanTracks(const Space& space, Programs& programs, TraceBuilder& builder) {
       builder.NoteUnreadDeviceEvents(line.line->event_count);
   }
   AddTracks(plan, builder);
+  // Most names get a label. Room that is not used takes no memory, but a list that grows is copied.
+  size_t names = 0;
+  for (const Plane& plane : space.planes) names += plane.metadata.size();
+  builder.trace().labels.reserve(names);
+  builder.trace().ops.reserve(names);
   return plan;
 }
 

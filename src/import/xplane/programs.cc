@@ -61,18 +61,20 @@ Programs::Found Programs::Find(ProgramName wanted) {
   Entry* entry =
       wanted.id ? FindOr(by_id_, *wanted.id, nullptr) : FindOr(by_name_, wanted.name, nullptr);
   if (entry == nullptr) return {builder_.AddProgram(wanted.name, wanted.id)};
+  const auto add = [&](std::string_view name) {
+    return builder_.AddProgram(name, entry->program.id, entry->module ? entry->hlo_proto : "");
+  };
   entry->parsed.Do([&] {
     entry->used = true;
-    if (entry->hlo_proto.empty()) return;
-    entry->module = hlo::Module::Parse(entry->hlo_proto);
-    if (entry->module) return;
+    if (!entry->hlo_proto.empty()) entry->module = hlo::Module::Parse(entry->hlo_proto);
     builder_.AddCaveat("hlo-unreadable",
                        "A program's embedded HLO is malformed, so its ops may lack a category, "
-                       "scope and source line.");
+                       "scope and source line.",
+                       entry->module || entry->hlo_proto.empty() ? 0 : 1);
+    if (!entry->program.name.empty()) entry->id = add(entry->program.name);
   });
-  const std::string_view name = entry->program.name.empty() ? wanted.name : entry->program.name;
-  if (!entry->module) return {builder_.AddProgram(name, entry->program.id)};
-  return {builder_.AddProgram(name, entry->program.id, entry->hlo_proto), &*entry->module};
+  return {entry->id == kNone ? add(wanted.name) : entry->id,
+          entry->module ? &*entry->module : nullptr};
 }
 
 }  // namespace stepscope::xplane

@@ -39,6 +39,7 @@ class Programs {
     std::string_view hlo_proto;
     Once parsed;
     bool used = false;
+    ProgramId id = kNone;  // Once it is parsed, if it has a name.
     std::optional<hlo::Module> module;
   };
 

@@ -118,7 +118,7 @@ void ScanLine(Line& line, const Input* to_release) {
     chunk_start = whole_until;
     chunk_first = events;
   };
-  for (WireReader in(line.message, line.cut); in.Next() && !in.cut();) {
+  for (WireReader in(line.message, line.cut); in.NextMostly(XLine::kEvents) && !in.cut();) {
     whole_until = in.field_end();
     if (in.field() == XLine::kEvents) [[likely]] {
       ++events;

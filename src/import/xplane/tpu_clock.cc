@@ -22,25 +22,13 @@ Picos Clamped(Picos time) { return std::clamp(time, 1 - kTimeLimit, kTimeLimit -
 class ClockMap {
  public:
   ClockMap(const LinePlan& ops, Events& events) : ops_(ops), events_(events) {
-    bool sorted = true;
-    Picos previous = INT64_MIN;
     for (EventId i = 0; i < ops.device_times.size(); ++i) {
-      if (!ops.device_times.Has(i)) continue;
-      anchors_.Append(ops.first + i);
-      sorted = sorted &&
-               std::exchange(previous, events.start[ops.first + i]) <= events.start[ops.first + i];
+      if (ops.device_times.Has(i)) anchors_.Append(ops.first + i);
     }
-    if (!sorted) {
-      SortNearlySorted(anchors_.Listed().begin(), anchors_.Listed().end(),
-                       [&](EventId a, EventId b) { return events.start[a] < events.start[b]; });
-    }
-    for (size_t i = 0; i < anchors_.size(); ++i) {
-      const Picos lag = Ordinary(i).start - OnDevice(i).start;
-      if (epochs_.empty() || std::abs(lag - epochs_.back().shift) > kLargestDisagreement)
-        epochs_.push_back({i, lag});
-      epochs_.back().end = i + 1;
-      epochs_.back().shift = std::min(epochs_.back().shift, lag);
-    }
+    if (FindEpochs()) return;
+    SortNearlySorted(anchors_.Listed().begin(), anchors_.Listed().end(),
+                     [&](EventId a, EventId b) { return events.start[a] < events.start[b]; });
+    FindEpochs();
   }
 
   // Call this last, since it overwrites the anchors' ordinary times, which the map reads in place.
@@ -78,6 +66,24 @@ class ClockMap {
     Picos shift;
   };
 
+  // Returns false, and gives up, if the anchors are not in order of start.
+  bool FindEpochs() {
+    epochs_.clear();
+    Epoch epoch{};
+    Picos previous = INT64_MIN;
+    for (; epoch.end < anchors_.size(); ++epoch.end) {
+      const EventId event = anchors_[epoch.end];
+      if (std::exchange(previous, events_.start[event]) > events_.start[event]) return false;
+      const Picos lag =
+          previous - ops_.device_times.Of(event - ops_.first, {previous, previous}).start;
+      const bool resets = epoch.end > 0 && std::abs(lag - epoch.shift) > kLargestDisagreement;
+      if (resets) epochs_.push_back(epoch);
+      epoch.shift = resets || epoch.end == 0 ? lag : std::min(epoch.shift, lag);
+    }
+    epochs_.push_back(epoch);
+    return true;
+  }
+
   TimeRange Ordinary(size_t anchor) const { return events_.time(anchors_[anchor]); }
   TimeRange OnDevice(size_t anchor) const {
     return ops_.device_times.Of(anchors_[anchor] - ops_.first, Ordinary(anchor));
@@ -112,11 +118,12 @@ class ClockMap {
     const size_t next = Seek(time);
     if (next == 0) return Clamped(time - Ordinary(0).start + Corrected(0).start);
     const size_t last = next - 1;
-    if (time <= Ordinary(last).end)
-      return Clamped(Interpolate(time, Ordinary(last), Corrected(last)));
-    if (next == anchors_.size()) return Clamped(time - Ordinary(last).end + Corrected(last).end);
-    return Clamped(Interpolate(time, {Ordinary(last).end, Ordinary(next).start},
-                               {Corrected(last).end, Corrected(next).start}));
+    const TimeRange from = Ordinary(last);
+    const TimeRange to = Corrected(last);
+    if (time <= from.end) return Clamped(Interpolate(time, from, to));
+    if (next == anchors_.size()) return Clamped(time - from.end + to.end);
+    return Clamped(
+        Interpolate(time, {from.end, Ordinary(next).start}, {to.end, Corrected(next).start}));
   }
 
   const LinePlan& ops_;

@@ -9,15 +9,18 @@ namespace {
 
 uint64_t Bits(std::optional<double> value) { return std::bit_cast<uint64_t>(value.value_or(-1)); }
 
+// Values that differ but have the same hash take the next free ones.
 template <typename T, typename Own>
-uint32_t FindOrAppend(std::vector<uint32_t>& same_hash, std::vector<T>& table, T& value, Own own) {
-  for (const uint32_t id : same_hash) {
-    if (table[id] == value) return id;
+uint32_t FindOrAppend(HashMap<uint64_t, uint32_t>& by_hash, uint64_t hash, std::vector<T>& table,
+                      T& value, Own own) {
+  for (;; ++hash) {
+    const auto [entry, added] = by_hash.try_emplace(hash, table.size());
+    if (added) {
+      own();
+      table.push_back(value);
+    }
+    if (added || table[entry->second] == value) return entry->second;
   }
-  own();
-  same_hash.push_back(static_cast<uint32_t>(table.size()));
-  table.push_back(value);
-  return same_hash.back();
 }
 
 std::array<std::string_view*, 11> TextsOf(Op& op) {
@@ -58,7 +61,7 @@ OpId Draft::Intern(Op op) {
   const uint64_t hash =
       HashOf(op.program, op.name, op.scope, op.source, op.framework_op, op.expression,
              op.input_shapes, Bits(op.cost.flops), Bits(op.cost.bytes));
-  return FindOrAppend(ops_by_hash_[hash], trace.ops, op, [&] {
+  return FindOrAppend(ops_by_hash_, hash, trace.ops, op, [&] {
     for (std::string_view* text : TextsOf(op)) *text = Intern(*text);
   });
 }
@@ -70,7 +73,7 @@ LabelId Draft::Intern(Label label) {
       HashOf(label.name, label.op, label.program, label.subject, label.owner, label.tensor, grid[0],
              grid[1], grid[2], block[0], block[1], block[2], shared_bytes.value_or(0),
              Bits(occupancy), Bits(label.collective.message_bytes), label.graph_node);
-  return FindOrAppend(labels_by_hash_[hash], trace.labels, label, [&] {
+  return FindOrAppend(labels_by_hash_, hash, trace.labels, label, [&] {
     for (std::string_view* text : TextsOf(label)) *text = Intern(*text);
   });
 }

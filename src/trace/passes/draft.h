@@ -37,8 +37,8 @@ struct Draft {
 
  private:
   HashSet<std::string_view> strings_;
-  HashMap<uint64_t, std::vector<OpId>> ops_by_hash_;
-  HashMap<uint64_t, std::vector<LabelId>> labels_by_hash_;
+  HashMap<uint64_t, OpId> ops_by_hash_;
+  HashMap<uint64_t, LabelId> labels_by_hash_;
 };
 
 // Calls visit(track, event) for each event on the tracks of one kind.

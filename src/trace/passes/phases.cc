@@ -42,12 +42,11 @@ bool HasCommunication(const Trace& trace) {
   for (size_t i = 0; i < trace.labels.size(); ++i) {
     communicates[i] = trace.labels[i].activity == Activity::kCommunication;
   }
-  for (const Device& device : trace.devices) {
-    for (const EventId event : device.work.event) {
-      if (communicates[trace.events.label[event]]) return true;
-    }
-  }
-  return false;
+  if (std::ranges::count(communicates, true) == 0) return false;
+  return std::ranges::any_of(trace.devices, [&](const Device& device) {
+    return std::ranges::any_of(
+        device.work.event, [&](EventId event) { return communicates[trace.events.label[event]]; });
+  });
 }
 
 // Whether an amount of work at the edge of the capture is below the others by more than they vary.

@@ -24,9 +24,9 @@ void AssignDevice(const Trace& trace, const MarkerIndex& index, const IdRuns& ex
                   Device& device) {
   Work& work = device.work;
   const auto has_launch = [&](const Execution& execution) { return execution.launch != kNone; };
-  bool linked = std::ranges::any_of(device.executions, has_launch);
-  for (size_t item = 0; item < work.size() && !linked; ++item)
-    linked = trace.events.cause[work.event[item]] != kNone;
+  const auto has_cause = [&](EventId event) { return trace.events.cause[event] != kNone; };
+  const bool linked = std::ranges::any_of(device.executions, has_launch) ||
+                      std::ranges::any_of(work.event, has_cause);
   const bool by_time = !linked || device.kind == DeviceKind::kCpu;
   for (Execution& execution : device.executions) {
     if (has_launch(execution)) {

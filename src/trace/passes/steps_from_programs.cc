@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "base/parallel.h"
 #include "trace/passes/draft.h"
 #include "trace/user_words.h"
 
@@ -236,10 +237,11 @@ bool InferStepsFromPrograms(Draft& draft) {
     if (device.times_steps()) groupings.emplace_back(device.executions, dominant);
   }
   const Grouping& fullest = *std::ranges::max_element(groupings, {}, &Grouping::size);
-  for (Grouping& grouping : groupings) {
-    if (grouping.size() > 0) grouping.Assign(FirstStep(grouping, fullest));
-  }
+  ParallelFor(groupings.size(), [&](size_t i) {
+    if (groupings[i].size() > 0) groupings[i].Assign(FirstStep(groupings[i], fullest));
+  });
   const std::string_view program = trace.programs[fullest.anchor(0).program].name;
+  trace.steps.reserve(fullest.size());
   for (size_t i = 0; i < fullest.size(); ++i) {
     trace.steps.push_back({.kind = program, .number = static_cast<int64_t>(i)});
   }
@@ -252,7 +254,7 @@ bool InferStepsFromPrograms(Draft& draft) {
     return false;
   }
 
-  for (size_t id = 0; id < trace.devices.size(); ++id) {
+  ParallelFor(trace.devices.size(), [&](size_t id) {
     Device& device = trace.devices[id];
     device.step_windows.assign(trace.steps.size(), TimeRange::Nothing());
     for (const Execution& execution : device.executions) {
@@ -262,7 +264,7 @@ bool InferStepsFromPrograms(Draft& draft) {
       const uint32_t execution = draft.execution_of_work[id][item];
       if (execution != kNone) device.work.step.Set(item, device.executions[execution].step);
     }
-  }
+  });
   trace.steps_inferred = true;
   trace.caveats.Add("steps-inferred",
                     "The capture marks no steps, so " + basis + std::string(program) +
