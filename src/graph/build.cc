@@ -163,6 +163,10 @@ HostGraph BuildGraph(const Trace& trace, const HostActivity& host, const HostArr
                      const Detail& detail) {
   if (window.cycles == 0) return {.host = trace.host};
   GraphDraft draft(trace, host, arrivals, window, devices, detail);
+  // Room that is not used takes no memory, but a list that grows is copied.
+  const size_t room = 2 * EventsIn(trace, window.time);
+  draft.graph.nodes.reserve(room);
+  draft.work.reserve(room);
   AddDeviceNodes(draft);
   AddDeviceEdges(draft);
   AddThreads(draft);

@@ -32,6 +32,7 @@ class TimeSharer {
       : pieces_(pieces), collectives_(collectives), entered_(pieces.size()) {}
 
   std::vector<Piece> Run() && {
+    placed_.reserve(2 * pieces_.size());
     for (size_t i = 0; i < pieces_.size(); ++i) {
       EndUntil(pieces_[i].time.start);
       if (running_.empty()) placed_until_ = now_ = pieces_[i].time.start;
@@ -132,6 +133,7 @@ class DeviceLayout {
                                     trace_.events.label[work.event[item]], false, true));
     }
     std::vector<Piece> pieces;
+    pieces.reserve(end - first);
     const auto add = [&](size_t item, TimeRange time) {
       const EventId event = work.event[item];
       time.end = std::min(time.end, trace_.ActiveTime(event).end);
@@ -180,14 +182,14 @@ class DeviceLayout {
 
   std::vector<Piece> ShareThreadPool(std::vector<Piece> pieces) const {
     if (trace_.FindTrack(id_, TrackKind::kConcurrentOps) == nullptr) return pieces;
-    std::vector<Piece> ops;
     std::vector<Piece> collectives;
     std::vector<Picos> starts;
+    const auto communicates = [&](const Piece& piece) { return Communicates(piece.event); };
     for (const Piece& piece : pieces) {
-      (Communicates(piece.event) ? collectives : ops).push_back(piece);
-      if (Communicates(piece.event)) starts.push_back(piece.time.start);
+      if (communicates(piece)) starts.push_back(collectives.emplace_back(piece).time.start);
     }
-    pieces = TimeSharer(ops, starts).Run();
+    std::erase_if(pieces, communicates);
+    pieces = TimeSharer(pieces, starts).Run();
     pieces.insert(pieces.end(), collectives.begin(), collectives.end());
     SortByStart(pieces);
     return pieces;

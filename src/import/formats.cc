@@ -8,6 +8,7 @@
 #include "import/nsight/archive.h"
 #include "import/nsight/raw_report.h"
 #include "import/nsight/sqlite_export.h"
+#include "import/nsight/table_pages.h"
 #include "import/xplane/xplane.h"
 #include "io/content.h"
 #include "io/tar.h"
@@ -40,7 +41,7 @@ const std::vector<Format> kFormats{
       {".trace.json", kOwn | kCopy},
       {".json", kShared | kCreatedEmpty}}},
     {nsight::RecognizesExport,
-     nsight::ExportLooksWhole,
+     nsight::HasAllPages,
      nsight::ImportExport,
      {{".sqlite", kShared | kExport}}},
     {nsight::RecognizesReport,

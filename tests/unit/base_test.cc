@@ -1,9 +1,11 @@
 #include <numeric>
+#include <random>
 
 #include "base/caveats.h"
 #include "base/column.h"
 #include "base/error.h"
 #include "base/intervals.h"
+#include "base/memo.h"
 #include "base/parallel.h"
 #include "base/statistics.h"
 #include "base/text.h"
@@ -37,6 +39,46 @@ TEST(IntervalSet, CoversWhatCountingInstantsCovers) {
     }
     RC_ASSERT(both.total() == std::count(covered.begin(), covered.end(), true));
   });
+}
+
+TEST(IntervalSet, SetsThatAreMadeDisjointKeepTheirUnionAndItsGaps) {
+  std::mt19937 random(1);
+  constexpr int kLength = 400;
+  for (int round = 0; round < 300; ++round) {
+    std::vector<int> owner(kLength + 10, -1);
+    std::vector<IntervalSet> sets;
+    for (int index = 0; index < 4; ++index) {
+      std::vector<TimeRange> ranges(random() % 40);
+      for (TimeRange& range : ranges) {
+        range.start = static_cast<Picos>(random() % kLength);
+        range.end = range.start + static_cast<Picos>(random() % 6);
+        std::replace(owner.begin() + range.start, owner.begin() + range.end, -1, index);
+      }
+      IntervalSet set(ranges);
+      for (const IntervalSet& earlier : sets) set.Remove(earlier);
+      sets.push_back(set);
+    }
+    const auto start = static_cast<Picos>(random() % kLength);
+    const TimeRange window{start, start + static_cast<Picos>(random() % (kLength - start))};
+    const auto count = [&](int index) {
+      return std::count(owner.begin() + window.start, owner.begin() + window.end, index);
+    };
+    for (int index = 0; index < 4; ++index) ASSERT_EQ(sets[index].Covered(window), count(index));
+    const DisjointSets all(sets);
+    ASSERT_EQ(all.Covered(window), window.duration() - count(-1));
+    const IntervalSet gaps = all.Gaps(window);
+    IntervalSet::Cursor cursor(gaps);
+    for (Picos time = 0; time < kLength; ++time)
+      ASSERT_EQ(cursor.Covered({time, time + 1}) == 1, window.Contains(time) && owner[time] < 0);
+  }
+}
+
+TEST(Memo, MakesEachValueOnceAndTriesAgainAfterAnError) {
+  const Memo memo;
+  EXPECT_THROW(memo.Get<int>([]() -> int { throw std::bad_alloc(); }), std::bad_alloc);
+  std::atomic<int> made = 0;
+  ParallelFor(64, [&](size_t) { EXPECT_EQ(memo.Get<int>([&] { return ++made; }), 1); });
+  EXPECT_EQ(memo.Get<double>([] { return 2.5; }), 2.5);
 }
 
 TEST(WireReader, ReadsEveryVarintAndRefusesEveryCut) {

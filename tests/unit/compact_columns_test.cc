@@ -41,7 +41,10 @@ TEST(Durations, HoldAnyValueThroughGrowthAndChanges) {
     while (plain.size() < size) plain.push_back(AnyTime(random));
     durations.Grow(size);
     ParallelFor(4, [&](size_t part) {
-      for (size_t i = first + part; i < size; i += 4) durations.Set(i, plain[i]);
+      Durations::Writer writer(durations);
+      for (size_t i = first + part; i < size; i += 4)
+        part % 2 == 0 ? writer.Set(i, plain[i]) : durations.Set(i, plain[i]);
+      writer.Flush();
     });
   }
   for (size_t i = 0; i < plain.size(); i += 7) durations.Set(i, plain[i] = AnyTime(random));

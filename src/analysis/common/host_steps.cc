@@ -1,5 +1,7 @@
 #include "analysis/common/host_steps.h"
 
+#include <algorithm>
+
 namespace stepscope {
 
 HostSteps SummarizeSteps(const Trace& trace, const StepFilter& filter) {
@@ -9,6 +11,7 @@ HostSteps SummarizeSteps(const Trace& trace, const StepFilter& filter) {
                   .kind = typical.kind,
                   .steady = typical.steady,
                   .inferred = trace.steps_inferred};
+  steps.typical.reserve(std::ranges::count(typical.used, true));
   StepBreakdowns breakdowns(trace);
   for (size_t i = 0; i < trace.steps.size(); ++i) {
     const Step& step = trace.steps[i];

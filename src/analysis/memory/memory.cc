@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/analysis.h"
+#include "analysis/common/first_rows.h"
 #include "analysis/common/rows.h"
 #include "analysis/memory/allocators.h"
 #include "analysis/memory/memory_plans.h"
@@ -250,8 +251,11 @@ class Memory : public Analysis {
         summary.use.Append({key, time_of(*events[i]), static_cast<double>(events[i]->in_use),
                             events[i]->fragmentation});
       }
-      for (const StepUse& use : steps)
-        summary.steps.Append({key, trace.steps[use.step].kind, trace.steps[use.step].number, use});
+      const FirstRows first(request_);
+      for (const StepUse& use : steps) {
+        const Step& step = trace.steps[use.step];
+        first.Append(summary.steps, [&] { return StepRow{key, step.kind, step.number, use}; });
+      }
     }
     for (size_t i = 0; trace.snapshot && i < trace.snapshot->devices.size(); ++i) {
       const DeviceMemory& memory = trace.snapshot->devices[i];

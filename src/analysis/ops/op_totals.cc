@@ -316,15 +316,27 @@ OpTotals::OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions
                : TotalsOf(trace, sum_up(), peaks_);
   // The host's time says nothing of work that it only launched.
   if (side == Side::kDevice) doubts_ = CheckCosts(trace, peaks_, by_label);
-  Modules modules(trace);
-  for (const auto& [id, own] : by_label) {
-    const Label& label = trace.labels[id];
+  // Taken by program and name, ops mostly come in order of key. The map then needs no search, and
+  // its entries lie together in memory.
+  std::vector<std::tuple<ProgramId, std::string_view, size_t>> order;
+  for (size_t i = 0; i < by_label.size(); ++i) {
+    const Label& label = trace.labels[by_label[i].first];
     if (side == Side::kDevice && label.role == Role::kCompile) continue;
-    OpTotal& total = label.op == kNone
-                         ? unclaimed_[std::string(label.name)]
-                         : ops_[KeyOfOp(trace, trace.ops[label.op], options.by_shape)];
-    total.Add(own);
-    if (label.op != kNone && options.open_fusions) OpenFusion(trace.ops[label.op], modules, total);
+    if (label.op == kNone) {
+      unclaimed_[std::string(label.name)].Add(by_label[i].second);
+    } else {
+      order.emplace_back(trace.ops[label.op].program, trace.ops[label.op].name, i);
+    }
+  }
+  std::ranges::sort(order);
+  Modules modules(trace);
+  auto next = ops_.end();
+  for (const auto& [program, name, i] : order) {
+    const Op& op = trace.ops[trace.labels[by_label[i].first].op];
+    next = ops_.try_emplace(next, KeyOfOp(trace, op, options.by_shape));
+    OpTotal& total = (next++)->second;
+    total.Add(by_label[i].second);
+    if (options.open_fusions) OpenFusion(op, modules, total);
   }
   concurrent_ = side == Side::kDevice && trace.device_kind == DeviceKind::kCpu &&
                 std::ranges::count(trace.tracks, TrackKind::kConcurrentOps, &Track::kind) > 0;

@@ -130,13 +130,15 @@ const Schema<PeakRow> kPeaks =
           "Where the FLOP rate is from."}})
         .Indivisible();
 
-std::vector<CostTotal> CostOfSteps(const Trace& trace, const std::vector<CostDoubt>& doubts) {
+std::vector<CostTotal> CostOfSteps(const Trace& trace, const std::vector<CostDoubt>& doubts,
+                                   const std::vector<bool>& wanted) {
   std::vector<CostTotal> costs(trace.steps.size());
   const Peaks none;
   for (const Device& device : trace.devices) {
     const Work& work = device.work;
     const CostLevels levels(trace, work);
     for (size_t item = 0; device.times_steps() && item < work.size(); ++item) {
+      if (work.step[item] == kNone || !wanted[work.step[item]]) continue;
       const Label& label = trace.label(work.event[item]);
       if (label.op == kNone || levels[item] != CostLevel::kOwn) continue;
       CostTotal cost = CostTotal::Of(trace, label, none, AddsCost(trace, work, item) ? 1 : 0,
@@ -161,15 +163,25 @@ class Roofline : public SummingAnalysis<Costs> {
   Summary Summarize(const Trace& trace) const {
     Summary summary{{trace, steps_, {.by_shape = true, .peaks = peaks_}}};
     const Peaks& peaks = summary.ops.peaks();
-    const std::vector<CostTotal> costs = CostOfSteps(trace, summary.ops.doubts());
-    for (size_t i = 0; i < costs.size(); ++i) {
-      const Step& step = trace.steps[i];
-      const auto devices = std::ranges::count_if(trace.devices, [&](const Device& d) {
-        return d.times_steps() && d.step_windows[i].exists();
+    const auto devices_in = [&](size_t step) {
+      return std::ranges::count_if(trace.devices, [&](const Device& device) {
+        return device.times_steps() && device.step_windows[step].exists();
       });
-      if (!steps_.Keeps(step) || devices == 0) continue;
+    };
+    std::vector<bool> listed(trace.steps.size());
+    const size_t most = RowsWanted(request_);
+    for (size_t i = 0, candidates = 0; i < listed.size(); ++i) {
+      if (!steps_.Keeps(trace.steps[i]) || devices_in(i) == 0) continue;
+      listed[i] = candidates++ < most;
+      if (!listed[i]) summary.steps.NoteLeftOut(1);
+    }
+    const std::vector<CostTotal> costs =
+        CostOfSteps(trace, summary.ops.doubts(), WithInnerSteps(trace, listed));
+    for (size_t i = 0; i < costs.size(); ++i) {
+      if (!listed[i]) continue;
+      const Step& step = trace.steps[i];
       CostTotal mean;
-      mean.Add(costs[i], 1 / static_cast<double>(devices));
+      mean.Add(costs[i], 1 / static_cast<double>(devices_in(i)));
       const double ms = ToMs(step.time.duration());
       summary.steps.Append({mean, trace.host, step.kind, step.number, NameOf(step.phase),
                             mean.FlopUtilization(ms, peaks), mean.BandwidthUtilization(ms, peaks)});

@@ -5,6 +5,7 @@
 #include "analysis/common/breakdown.h"
 #include "analysis/common/modules.h"
 #include "analysis/common/rows.h"
+#include "base/parallel.h"
 #include "trace/work.h"
 
 namespace stepscope {
@@ -92,8 +93,9 @@ class Stacks : public SummingAnalysis<StackTimes> {
   Summary Summarize(const Trace& trace) const {
     const std::vector<DeviceActivity>& activities = ActivityOfDevices(trace);
     const SelectedSteps selected(trace, steps_);
-    std::map<std::tuple<bool, LabelId, EventId>, PicoSum> times;
-    for (DeviceId id = 0; id < trace.devices.size(); ++id) {
+    // Steady and other time, by label and Python frame.
+    std::vector<HashMap<uint64_t, std::array<PicoSum, 2>>> by_device(trace.devices.size());
+    ParallelFor(by_device.size(), [&](size_t id) {
       const Device& device = trace.devices[id];
       ForEachSelfRange(trace, device.work, [&](size_t item, TimeRange range) {
         const EventId event = device.work.event[item];
@@ -104,10 +106,19 @@ class Stacks : public SummingAnalysis<StackTimes> {
         const Picos hidden = label.activity == Activity::kCommunication
                                  ? activities[id].compute().Covered(range)
                                  : 0;
-        times[{!steps_.active() && !IsSteady(trace, device, event, step), trace.events.label[event],
-               by_source_ ? trace.Enclosing(on_host, Role::kPythonFrame) : kNone}] +=
+        const EventId frame = by_source_ ? trace.Enclosing(on_host, Role::kPythonFrame) : kNone;
+        const bool unsteady = !steps_.active() && !IsSteady(trace, device, event, step);
+        by_device[id][uint64_t{trace.events.label[event]} << 32 | frame][unsteady ? 1 : 0] +=
             range.duration() - hidden;
       });
+    });
+    std::map<std::tuple<bool, LabelId, EventId>, PicoSum> times;
+    for (const auto& own : by_device) {
+      for (const auto& [key, both] : own) {
+        for (size_t i = 0; i < both.size(); ++i) {
+          if (both[i] > 0) times[{i == 1, key >> 32, static_cast<EventId>(key)}] += both[i];
+        }
+      }
     }
     StackFinder finder(trace);
     Summary summary;
@@ -120,7 +131,7 @@ class Stacks : public SummingAnalysis<StackTimes> {
       auto& by_stack = unsteady ? summary.rest : summary.steady;
       for (std::string stack : stacks) {
         Push(stack, leaf.empty() ? "(unnamed)" : leaf);
-        if (time > 0) by_stack[stack] += ToMs(time) / static_cast<double>(stacks.size());
+        by_stack[stack] += ToMs(time) / static_cast<double>(stacks.size());
       }
     }
     return summary;

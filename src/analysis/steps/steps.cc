@@ -1,5 +1,6 @@
 #include "analysis/analysis.h"
 #include "analysis/common/breakdown.h"
+#include "analysis/common/first_rows.h"
 #include "analysis/common/rows.h"
 
 namespace stepscope {
@@ -99,9 +100,7 @@ class Steps : public SummingAnalysis<StepTables> {
   Summary Summarize(const Trace& trace) const {
     StepBreakdowns breakdowns(trace);
     Summary summary;
-    const auto add = [most = RowsWanted(request_)](auto& table, auto make_row) {
-      table.rows() < most ? table.Append(make_row()) : table.NoteLeftOut(1);
-    };
+    const FirstRows first(request_);
     for (size_t i = 0; i < trace.steps.size(); ++i) {
       const Step& step = trace.steps[i];
       if (!steps_.Keeps(step)) continue;
@@ -121,12 +120,13 @@ class Steps : public SummingAnalysis<StepTables> {
             step.marker.exists() ? std::optional(ToMs(step.marker.duration())) : std::nullopt,
             step.batch.value_or(Batch())};
       };
-      add(summary.steps,
-          [&] { return row(step.timed_by, step.time, breakdowns.Of(step, step.time)); });
+      first.Append(summary.steps,
+                   [&] { return row(step.timed_by, step.time, breakdowns.Of(step, step.time)); });
       for (DeviceId id = 0; id < trace.devices.size(); ++id) {
         const TimeRange window = trace.devices[id].step_windows[i];
         if (!window.exists()) continue;
-        add(summary.device_steps, [&] { return row(id, window, breakdowns.On(id, window)); });
+        first.Append(summary.device_steps,
+                     [&] { return row(id, window, breakdowns.On(id, window)); });
       }
     }
     return summary;

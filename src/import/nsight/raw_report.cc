@@ -9,6 +9,7 @@
 #include "base/hash_map.h"
 #include "base/text.h"
 #include "import/nsight/sqlite_export.h"
+#include "import/nsight/table_pages.h"
 #include "io/cache_folder.h"
 #include "io/process.h"
 
@@ -81,7 +82,7 @@ Source Exported(const Source& source) {
   Source exported = source;
   std::error_code error;
   exported.input = cached && fs::exists(*cached, error) ? Input::Open(*cached) : nullptr;
-  if (!exported.input || !ExportLooksWhole(exported.input->bytes()))
+  if (!exported.input || !HasAllPages(exported.input->bytes()))
     exported.input = Export(source, cached);
   if (cached) MarkUsed(*cached);
   return exported;

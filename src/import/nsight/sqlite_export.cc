@@ -160,8 +160,6 @@ bool RecognizesExport(std::string_view head) {
          ContainsAny(head, {"StringIds", "CUPTI_ACTIVITY", "NVTX_EVENTS", "TARGET_INFO"});
 }
 
-bool ExportLooksWhole(std::string_view content) { return HasAllPages(content); }
-
 Trace ImportExport(const Source& source) { return ImportExportWithHlo(source, nullptr); }
 
 Trace ImportExportWithHlo(const Source& source, const RangeLabels::FindHlo& find_hlo) {

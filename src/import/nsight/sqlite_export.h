@@ -11,8 +11,6 @@
 namespace stepscope::nsight {
 
 bool RecognizesExport(std::string_view head);
-// Whether the file is as long as its header says.
-bool ExportLooksWhole(std::string_view content);
 Trace ImportExport(const Source& source);
 Trace ImportExportWithHlo(const Source& source, const RangeLabels::FindHlo& find_hlo);
 

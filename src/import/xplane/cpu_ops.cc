@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/parallel.h"
 #include "base/search.h"
 #include "base/sort.h"
 #include "hlo/describe.h"
@@ -28,102 +29,122 @@ std::optional<Picos> CollectiveBeforeMarker(const Trace& trace, EventId op, Even
   return start;
 }
 
-class Ends {
- public:
-  Ends(const std::vector<Decoded>& chunks, std::vector<CpuEnd> Decoded::*list) {
-    for (const Decoded& chunk : chunks) ends_.Append(chunk.*list);
-    SortNearlySorted(ends_.begin(), ends_.end(), std::less());
-  }
+Column<CpuEnd> SortedEnds(const std::vector<Decoded>& chunks, std::vector<CpuEnd> Decoded::*list) {
+  Column<CpuEnd> ends;
+  for (const Decoded& chunk : chunks) ends.Append(chunk.*list);
+  SortNearlySorted(ends.begin(), ends.end(), std::less());
+  return ends;
+}
 
-  // Ops mostly come in the order of their keys, so a search starts where the last one ended.
-  const CpuEnd* FirstAfter(uint64_t key, Picos time) const {
-    const CpuEnd* end = PartitionPointNear(ends_.begin(), ends_.end(), ends_.begin() + last_,
-                                           [&](const CpuEnd& each) {
-                                             return each < CpuEnd{key, time, 0};
-                                           });
-    last_ = end - ends_.begin();
-    return end == ends_.end() || end->key != key ? nullptr : end;
+// Ops mostly come in the order of their keys, so a search starts where the last one ended.
+class EndCursor {
+ public:
+  explicit EndCursor(std::span<const CpuEnd> ends) : ends_(ends), last_(ends.begin()) {}
+
+  const CpuEnd* FirstAfter(uint64_t key, Picos time) {
+    last_ = PartitionPointNear(ends_.begin(), ends_.end(), last_, [&](const CpuEnd& each) {
+      return each < CpuEnd{key, time, 0};
+    });
+    return last_ == ends_.end() || last_->key != key ? nullptr : &*last_;
   }
 
  private:
-  Column<CpuEnd> ends_;
-  mutable size_t last_ = 0;
+  std::span<const CpuEnd> ends_;
+  std::span<const CpuEnd>::iterator last_;
 };
 
 // A time by which an op had finished. Its marker can be logged late, but the end of its execution,
 // or a collective that waited for it, may come sooner.
 Picos FinishedBy(const Trace& trace, const CpuOp& op, const CpuEnd& marker,
-                 const Ends& execution_ends, bool communicates) {
+                 EndCursor& execution_ends, bool communicates) {
   const TimeRange own = trace.events.time(op.event);
   Picos finished = marker.time;
   const CpuEnd* execution_end =
-      op.run_id
-          ? execution_ends.FirstAfter(CpuExecutionKey(op.device_ordinal, *op.run_id), own.start)
+      op.has_run_id
+          ? execution_ends.FirstAfter(CpuExecutionKey(op.device_ordinal, op.run_id), own.start)
           : nullptr;
   if (execution_end != nullptr) finished = std::min(finished, execution_end->time);
+  if (!communicates) return finished;
   const Op& described = trace.ops[trace.label(op.event).op];
-  if (!communicates || hlo::IsControlFlow(described.category) || hlo::IsControlFlow(described.name))
-    return finished;
+  if (hlo::IsControlFlow(described.category) || hlo::IsControlFlow(described.name)) return finished;
   return std::min(finished,
                   CollectiveBeforeMarker(trace, op.event, marker.marker).value_or(finished));
 }
 
-}  // namespace
+struct Ends {
+  Column<CpuEnd> of_ops;
+  Column<CpuEnd> of_executions;
+  bool communicates = false;  // Whether any op may have to wait for a collective.
+};
 
-void MoveCpuOpsToDevices(const std::vector<Decoded>& chunks, TraceBuilder& builder) {
-  std::map<uint64_t, std::vector<const CpuOp*>> by_device;
-  for (const Decoded& chunk : chunks) {
-    for (const CpuOp& op : chunk.cpu_ops) by_device[op.device_ordinal].push_back(&op);
-  }
-  const Ends op_ends(chunks, &Decoded::cpu_op_ends);
-  const Ends execution_ends(chunks, &Decoded::cpu_execution_ends);
-
-  Trace& trace = builder.trace();
-  Events& events = trace.events;
+// Copies the ops to the events from `moved` on, and extends each to its end marker.
+void MoveOps(std::span<const CpuOp* const> ops, EventId moved, const Ends& ends,
+             TraceBuilder& builder) {
+  Events& events = builder.trace().events;
+  EndCursor op_ends(ends.of_ops);
+  EndCursor execution_ends(ends.of_executions);
   Hints hints;
+  hints.execution_ids.reserve(ops.size());
   uint64_t unfinished = 0;
-  const bool communicates =
-      std::ranges::count(trace.labels, Activity::kCommunication, &Label::activity) > 0;
-  const auto extend_to_marker = [&](const CpuOp& op, uint64_t flow, EventId moved) {
-    const TimeRange own = events.time(op.event);
-    const CpuEnd* marker = op_ends.FirstAfter(flow, own.start);
-    if (marker == nullptr) {
-      ++unfinished;
-      return;
+  for (const CpuOp* op : ops) {
+    TimeRange time = events.time(op->event);
+    const CpuEnd* marker = op->flow == kNoFlow ? nullptr : op_ends.FirstAfter(op->flow, time.start);
+    unfinished += op->flow != kNoFlow && marker == nullptr ? 1 : 0;
+    if (marker != nullptr) {
+      time.end = std::clamp(marker->time, time.end, time.start + kTimeLimit);
+      const Picos end =
+          FinishedBy(builder.trace(), *op, *marker, execution_ends, ends.communicates);
+      if (end < marker->time) hints.finished_by.push_back({static_cast<uint64_t>(end), moved});
     }
-    events.duration.Set(moved, std::clamp(marker->time - own.start, own.duration(), kTimeLimit));
-    const Picos finished = FinishedBy(trace, op, *marker, execution_ends, communicates);
-    if (finished < marker->time)
-      hints.finished_by.push_back({static_cast<uint64_t>(finished), moved});
-  };
-  for (const auto& [ordinal, ops] : by_device) {
-    const DeviceId device =
-        builder.AddDevice("CPU:" + std::to_string(ordinal), DeviceKind::kCpu, "");
-    const bool has_markers =
-        std::ranges::any_of(ops, [](auto* op) { return op->flow.has_value(); });
-    trace.devices[device].ops_miss_work = !has_markers;
-    builder.AddCaveat("op-ends-missing",
-                      "This version of XLA does not log when CPU ops end, so those that use a "
-                      "thread pool look too short. All of a program's run counts as busy.",
-                      has_markers ? 0 : ops.size());
-    EventId event = builder.AddTrack("XLA Ops", TrackKind::kConcurrentOps, device, ops.size());
-    hints.execution_ids.reserve(hints.execution_ids.size() + ops.size());
-    for (const CpuOp* op : ops) {
-      events.Set(event, events.time(op->event), events.label[op->event]);
-      if (builder.keeps_records()) events.record[event] = events.record[op->event];
-      if (op->flow) extend_to_marker(*op, *op->flow, event);
-      if (op->run_id) hints.execution_ids.push_back({*op->run_id, event});
-      ++event;
-    }
-  }
-  for (const Decoded& chunk : chunks) {
-    for (const CpuOp& op : chunk.cpu_ops) events.label[op.event] = kDropped;
+    events.Set(moved, time, events.label[op->event]);
+    if (builder.keeps_records()) events.record[moved] = events.record[op->event];
+    if (op->has_run_id) hints.execution_ids.push_back({op->run_id, moved});
+    ++moved;
   }
   builder.AddHints(std::move(hints));
   builder.AddCaveat("op-ends-missing",
                     "Some CPU ops have no end marker. They keep the time of their own event, "
                     "which may be too short.",
                     unfinished);
+}
+
+}  // namespace
+
+void MoveCpuOpsToDevices(const std::vector<Decoded>& chunks, TraceBuilder& builder) {
+  Trace& trace = builder.trace();
+  std::map<uint64_t, Column<const CpuOp*>> by_device;
+  Ends ends;
+  RunInParallel({[&] { ends.of_ops = SortedEnds(chunks, &Decoded::cpu_op_ends); },
+                 [&] {
+                   ends.of_executions = SortedEnds(chunks, &Decoded::cpu_execution_ends);
+                   ends.communicates = std::ranges::count(trace.labels, Activity::kCommunication,
+                                                          &Label::activity) > 0;
+                   for (const Decoded& chunk : chunks) {
+                     for (const CpuOp& op : chunk.cpu_ops) by_device[op.device_ordinal].Append(&op);
+                   }
+                 }});
+  for (const auto& [ordinal, ops] : by_device) {
+    const DeviceId device =
+        builder.AddDevice("CPU:" + std::to_string(ordinal), DeviceKind::kCpu, "");
+    const bool has_markers = std::ranges::any_of(ops, [](auto* op) { return op->flow != kNoFlow; });
+    trace.devices[device].ops_miss_work = !has_markers;
+    builder.AddCaveat("op-ends-missing",
+                      "This version of XLA does not log when CPU ops end, so those that use a "
+                      "thread pool look too short. All of a program's run counts as busy.",
+                      has_markers ? 0 : ops.size());
+    const EventId first =
+        builder.AddTrack("XLA Ops", TrackKind::kConcurrentOps, device, ops.size());
+    constexpr size_t kOpsInTask = 16384;
+    const std::span<const CpuOp* const> all(ops);
+    ParallelFor((all.size() - 1) / kOpsInTask + 1, [&](size_t task) {
+      const size_t from = task * kOpsInTask;
+      MoveOps(all.subspan(from, std::min(kOpsInTask, all.size() - from)),
+              static_cast<EventId>(first + from), ends, builder);
+    });
+  }
+  for (const Decoded& chunk : chunks) {
+    for (const CpuOp& op : chunk.cpu_ops) trace.events.label[op.event] = kDropped;
+  }
 }
 
 }  // namespace stepscope::xplane

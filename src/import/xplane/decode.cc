@@ -11,9 +11,6 @@ constexpr uint64_t kTpuLaunch = 12;
 constexpr uint64_t kCorrelation = 1 << 16;
 constexpr uint64_t kGroup = 2 << 16;
 
-// A sentinel is used because copying an optional stalls the processor in this, the hottest loop.
-constexpr uint64_t kNoFlow = 0;
-
 uint64_t FlowKey(uint64_t type, uint64_t id, uint64_t process = 0) {
   const bool crosses_processes = type == kGpuLaunch || type == kTpuLaunch;
   return id + Mix(type + 1 + (crosses_processes ? 0 : process << 20));
@@ -33,6 +30,8 @@ class ChunkDecoder {
         label_ids_(events_.label.begin()),
         device_times_(plan.device_times, chunk.end_event),
         stats_(plan.plane->stat_names),
+        chunk_end_(chunk.fields.end()),
+        labelled_until_(chunk.fields.begin()),
         labels_(*plan.labels, plan.kind),
         origin_(plan.origin.value_or(0)) {
     const TimeRange limit{1 - kTimeLimit, kTimeLimit};
@@ -43,15 +42,14 @@ class ChunkDecoder {
   template <bool kPext>
   [[gnu::always_inline]] Decoded Decode(const Chunk& chunk, const char* file_start) && {
     auto event = static_cast<EventId>(plan_.first + chunk.first_event);
-    const char* const end = chunk.fields.end();
     const bool keeps_records = builder_.keeps_records();
     for (WireReader in(chunk.fields); in.NextMostly(XLine::kEvents);) {
       if (in.field() != XLine::kEvents) continue;
       if (keeps_records) events_.record[event] = in.field_start() - file_start;
       const std::string_view message = in.Bytes();
       EventFields fields;
-      if (end - message.end() < EventFields::kSlack || !fields.ReadUsual<kPext>(message, stats_))
-          [[unlikely]]
+      if (chunk_end_ - message.end() < EventFields::kSlack ||
+          !fields.ReadUsual<kPext>(message, stats_)) [[unlikely]]
         fields = EventFields::Read(message, stats_);
       AddEvent(fields, message, event++);
     }
@@ -69,7 +67,9 @@ class ChunkDecoder {
     metadata_ = plane_.MetadataIndex(fields.metadata_id);
     if (metadata_ == 0) [[unlikely]]
       ++decoded_.unnamed_events;
-    const Labelled labelled = labels_.Get(metadata_, stats_, message);
+    Labelled labelled = labels_.Get(metadata_, stats_, message, /*waits=*/false);
+    if (labelled.label == kNone) [[unlikely]]
+      labelled = WorkAheadAndWait(message);
     if (static_cast<uint64_t>(duration) >= kTimeLimit) [[unlikely]] {
       duration = 0;
       ++decoded_.bad_durations;
@@ -89,6 +89,21 @@ class ChunkDecoder {
     if ((stats_.present() & ~(Bit(Key::kDeviceOffset) | Bit(Key::kDeviceDuration))) != 0 ||
         labelled.role == Role::kStep)
       AddHints(event, labelled, time.end);
+  }
+
+  // Steps repeat their ops, so a thread would wait for another at each new label. It works out the
+  // labels of later events meanwhile.
+  [[gnu::noinline]] Labelled WorkAheadAndWait(std::string_view message) {
+    constexpr int kEventsAhead = 1024;
+    Stats stats(plane_.stat_names);
+    WireReader in(std::string_view(std::max(message.end(), labelled_until_), chunk_end_));
+    for (int i = 0; i < kEventsAhead && in.Next(); ++i) {
+      labelled_until_ = in.field_end();
+      if (in.field() != XLine::kEvents) continue;
+      const uint64_t id = EventFields::Read(in.Bytes(), stats).metadata_id;
+      labels_.Get(plane_.MetadataIndex(id), stats, in.Bytes(), /*waits=*/false);
+    }
+    return labels_.Get(metadata_, stats_, message, /*waits=*/true);
   }
 
   [[gnu::always_inline]] void AddDeviceTime(EventId event, TimeRange ordinary) {
@@ -121,9 +136,9 @@ class ChunkDecoder {
     uint64_t consumes = Flow(Key::kConsumerType, Key::kConsumerId,
                              stats_.IntegerOr(Key::kConsumerProcess, plan_.process));
     if (on_host && labelled.role == Role::kOp) {
-      decoded_.cpu_ops.push_back({event, stats_.IntegerOr(Key::kDeviceOrdinal, 0),
-                                  stats_.Integer(Key::kRunId),
-                                  produces == kNoFlow ? std::nullopt : std::optional(produces)});
+      decoded_.cpu_ops.push_back({event, stats_.HasInteger(Key::kRunId),
+                                  stats_.IntegerOr(Key::kRunId, 0),
+                                  stats_.IntegerOr(Key::kDeviceOrdinal, 0), produces});
       return;
     }
     if (labelled.signal == Signal::kCpuOpEnd && consumes != kNoFlow) {
@@ -199,6 +214,8 @@ class ChunkDecoder {
   LabelId* const label_ids_;
   DeviceTimes::Writer device_times_;
   Stats stats_;
+  const char* const chunk_end_;
+  const char* labelled_until_;
   uint32_t metadata_ = 0;
   PlaneLabels::Cursor labels_;
   const Picos origin_;

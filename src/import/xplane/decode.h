@@ -24,12 +24,16 @@ struct LinePlan {
   DeviceTimes device_times;     // Empty unless the plane is a TPU's.
 };
 
+// A sentinel is used because copying an optional stalls the processor in the hottest loop.
+constexpr uint64_t kNoFlow = 0;
+
 // An XLA op that ran on a host thread.
 struct CpuOp {
   EventId event;
+  bool has_run_id;
+  uint64_t run_id;
   uint64_t device_ordinal;
-  std::optional<uint64_t> run_id;
-  std::optional<uint64_t> flow;
+  uint64_t flow;
 };
 
 inline uint64_t CpuExecutionKey(uint64_t device_ordinal, uint64_t run_id) {

@@ -62,7 +62,7 @@ Labelled PlaneLabels::Make(LineKind line, uint32_t metadata, std::string_view ev
 }
 
 Labelled PlaneLabels::Cursor::GetByStats(uint32_t metadata, const Stats& stats,
-                                         std::string_view event) {
+                                         std::string_view event, bool waits) {
   const uint64_t present = stats.present() & kLabelKeys;
   key_.Resize(0);
   AppendBytes(key_, uint64_t{metadata} << 32 | static_cast<uint64_t>(line_) << 28 | present);
@@ -92,7 +92,9 @@ Labelled PlaneLabels::Cursor::GetByStats(uint32_t metadata, const Stats& stats,
     }
   }
   Entry& entry = labels_.EntryFor(key);
+  if (entry.in_use.exchange(true) && !waits) return {};
   entry.made.Do([&] { entry.labelled = labels_.Make(line_, metadata, event); });
+  entry.in_use = false;
   if (present == 0) plain_[metadata].store(entry.labelled, std::memory_order_relaxed);
   if (free != nullptr) free->store(&entry, std::memory_order_release);
   return entry.labelled;

@@ -47,14 +47,15 @@ class PlaneLabels {
     Cursor(PlaneLabels& labels, LineKind line)
         : labels_(labels), line_(line), plain_(&labels.Plain(line, 0)) {}
 
-    Labelled Get(uint32_t metadata, const Stats& stats, std::string_view event) {
-      if ((stats.present() & kLabelKeys) != 0) return GetByStats(metadata, stats, event);
+    // If another thread is working the label out and `waits` is false, the result has no label.
+    Labelled Get(uint32_t metadata, const Stats& stats, std::string_view event, bool waits) {
+      if ((stats.present() & kLabelKeys) != 0) return GetByStats(metadata, stats, event, waits);
       const Labelled known = plain_[metadata].load(std::memory_order_relaxed);
-      return known.label != kNone ? known : GetByStats(metadata, stats, event);
+      return known.label != kNone ? known : GetByStats(metadata, stats, event, waits);
     }
 
    private:
-    Labelled GetByStats(uint32_t metadata, const Stats& stats, std::string_view event);
+    Labelled GetByStats(uint32_t metadata, const Stats& stats, std::string_view event, bool waits);
 
     PlaneLabels& labels_;
     LineKind line_;
@@ -67,6 +68,7 @@ class PlaneLabels {
     std::string key;
     Labelled labelled;
     Once made;
+    std::atomic<bool> in_use = false;  // Some thread is inside `made`.
   };
 
   Entry& EntryFor(std::string_view key);

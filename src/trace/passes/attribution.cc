@@ -146,12 +146,9 @@ class Attribution {
 
   Outcome OutcomeOf(ContextId context, LabelId label, ContextId forward) {
     const uint64_t key = (uint64_t{context} << 32 | label) + (forward == 0 ? 0 : Mix(forward));
-    auto& [recent_key, recent] = recent_[key * 0x9e3779b97f4a7c15 >> (64 - kRecentBits)];
-    if (recent_key == key) return recent;
     const auto [entry, added] = outcomes_.try_emplace(key);
     if (added) entry.value() = Derive(context, label, forward);
-    recent_key = key;
-    return recent = entry->second;
+    return entry->second;
   }
 
   Outcome Derive(ContextId outer, LabelId id, ContextId forward) {
@@ -255,9 +252,6 @@ class Attribution {
   std::vector<Context> contexts_{1};
   Links forward_of_;
   HashMap<uint64_t, Outcome> outcomes_;
-  // Each event must wait for its parent's outcome, and this finds most of them sooner than the map.
-  static constexpr int kRecentBits = 12;
-  std::vector<std::pair<uint64_t, Outcome>> recent_{size_t{1} << kRecentBits, {UINT64_MAX, {}}};
   HashMap<uint64_t, LabelId> kernel_labels_;
   std::vector<Gradient> gradients_;
   EventId update_ = kNone;  // The latest optimizer step that ran a closure.

@@ -48,7 +48,7 @@ void CollectDevice(const Trace& trace, DeviceId id, Work& work) {
   const bool concurrent = std::ranges::any_of(trace.tracks, [&](const Track& track) {
     return track.device == id && track.kind == TrackKind::kConcurrentOps;
   });
-  if (concurrent) NestByCaller(trace, work);
+  if (concurrent && std::ranges::any_of(trace.ops, &Op::control_flow)) NestByCaller(trace, work);
 }
 
 // Without an accelerator, the CPU is the device and the framework's operators are its work.

@@ -63,6 +63,26 @@ class ExecutionIds {
   std::vector<uint64_t> ids_;
 };
 
+// What is needed of a label and its op. Those are large, and a model has too many to stay in cache.
+struct OpTraits {
+  OpId op = kNone;
+  ProgramId program = kNone;
+  std::optional<bool> in_loop;
+  std::optional<bool> begins_op;
+  bool whole = false;  // Its event is all of one execution of the op.
+};
+
+std::vector<OpTraits> OpTraitsByLabel(const Trace& trace) {
+  std::vector<OpTraits> traits(trace.labels.size());
+  for (LabelId id = 0; id < traits.size(); ++id) {
+    const Label& label = trace.labels[id];
+    if (label.op == kNone) continue;
+    traits[id] = {label.op, trace.ops[label.op].program, trace.ops[label.op].in_loop,
+                  label.begins_op, label.role == Role::kOp || label.role == Role::kOperator};
+  }
+  return traits;
+}
+
 // Finds the executions of programs from the work itself, where the recorder did not log them.
 class ExecutionSplitter {
  public:
@@ -76,23 +96,22 @@ class ExecutionSplitter {
         seen_(trace.ops.size()) {}
 
   // Returns how many executions could be told apart only by the repetition of their ops.
-  uint64_t Split(IdRuns& execution_of) {
+  uint64_t Split(const std::vector<OpTraits>& traits, IdRuns& execution_of) {
     Work& work = device_.work;
     for (size_t item = 0; item < work.size(); ++item) {
       const EventId event = work.event[item];
-      const Label& label = trace_.label(event);
-      if (label.op == kNone) continue;
-      const Op& op = trace_.ops[label.op];
-      Seen& seen = seen_[label.op];
-      const bool whole = label.role == Role::kOp || label.role == Role::kOperator;
-      bool begins = whole ? work.BeginsOp(item) : BeginsExecution(event, seen);
-      begins = label.begins_op.value_or(begins);
+      const OpTraits& op = traits[trace_.events.label[event]];
+      if (op.op == kNone) continue;
+      Seen& seen = seen_[op.op];
+      bool begins = op.whole ? work.BeginsOp(item) : BeginsExecution(event, seen);
+      begins = op.begins_op.value_or(begins);
       if (op.program != kNone) {
         const bool nested = !work.parent.empty() && work.parent[item] != kNone;
         const bool may_repeat = op.in_loop.value_or(nested);
         const uint32_t execution =
             ExecutionOf(event, op, begins && !may_repeat ? seen.execution : kNone);
-        if (!whole) begins = seen.execution != execution || (begins && op.in_loop.value_or(true));
+        if (!op.whole)
+          begins = seen.execution != execution || (begins && op.in_loop.value_or(true));
         seen.execution = execution;
         execution_of.Set(item, execution);
         device_.executions[execution].time.Include(trace_.ActiveTime(event));
@@ -145,7 +164,7 @@ class ExecutionSplitter {
 
   // The execution that an item of work belongs to. `finished_execution` has already run this op,
   // which is not in a loop, so the item cannot belong to it.
-  uint32_t ExecutionOf(EventId event, const Op& op, uint32_t finished_execution) {
+  uint32_t ExecutionOf(EventId event, const OpTraits& op, uint32_t finished_execution) {
     const EventId launch = trace_.events.cause[event];
     uint32_t& latest = latest_execution_[op.program];
     const auto begin_execution = [&] {
@@ -206,13 +225,15 @@ void FindExecutions(Draft& draft) {
   for (ProgramId id = 0; id < enqueues.size(); ++id)
     enqueues[id] = FindOr(enqueues_by_name, trace.programs[id].function, {});
   const EventsByName dispatches = OutermostByProgram(draft, Role::kDispatch);
+  const std::vector<OpTraits> traits = OpTraitsByLabel(trace);
   std::vector<uint64_t> guessed(trace.devices.size());
   draft.execution_of_work.resize(trace.devices.size());
   ParallelFor(trace.devices.size(), [&](size_t id) {
     Device& device = trace.devices[id];
     IdRuns& execution_of = draft.execution_of_work[id] = IdRuns(device.work.size());
     if (!ReadRecordedExecutions(trace, static_cast<DeviceId>(id), device, execution_of)) {
-      guessed[id] = ExecutionSplitter(trace, execution_ids, enqueues, device).Split(execution_of);
+      guessed[id] =
+          ExecutionSplitter(trace, execution_ids, enqueues, device).Split(traits, execution_of);
     }
     LinkDispatches(trace, dispatches, device.executions);
   });
