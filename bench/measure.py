@@ -13,11 +13,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 ROOT = Path(__file__).resolve().parent.parent
 WORK = Path(os.environ.get("WORK", ROOT / "build" / "bench")).absolute()
 SAMPLES = ROOT.parent / "shared" / "samples"
 PROGRAM = Path(os.environ.get("PROGRAM", Path(sys.executable).parent / "stepscope")).absolute()
 RELEASE = "1744e80"  # The build that today's is compared with.
+
+
+def await_cache_task() -> None:
+    """One command's background work must not slow the next."""
+    processes = psutil.process_iter(["cmdline"])
+    tasks = [each for each in processes if (each.info["cmdline"] or [])[1:] == ["cache-task"]]
+    psutil.wait_procs(tasks, timeout=60)
 
 
 @dataclass
@@ -49,6 +58,7 @@ class Contender:
                 env=os.environ | {"TMPDIR": scratch, "XDG_CACHE_HOME": str(self.cache or scratch)},
             )
             self.seconds.append(time.perf_counter() - started)
+            await_cache_task()
             if run.returncode != 0:
                 sys.exit(f"{self.name} failed:\n{run.stderr[-2000:]}")
             peak_kib, user, system = map(float, usage.read_text().split())

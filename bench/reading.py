@@ -5,7 +5,6 @@ import json
 import shutil
 import statistics
 import sys
-import time
 from pathlib import Path
 
 import zstandard
@@ -54,13 +53,6 @@ def xplane_original() -> tuple[str, bytes]:
     return "demo", zstandard.decompress((ROOT / "examples" / "demo.xplane.pb.zst").read_bytes())
 
 
-def await_trace(cache: Path) -> None:
-    for _ in range(600):
-        if any((cache / "stepscope" / "traces").glob("[0-9a-f]*")):
-            return
-        time.sleep(0.1)
-
-
 def large_xplane() -> bool:
     copies = 222
     name, original = xplane_original()
@@ -90,7 +82,7 @@ def large_xplane() -> bool:
         Contender(name, [PROGRAM, "report", file, "--json"], 11, before, cache)
         for name, before in (
             ("the same, with an empty cache", lambda: shutil.rmtree(cache, ignore_errors=True)),
-            ("stepscope report, again", lambda: await_trace(cache)),
+            ("stepscope report, again", lambda: None),
             ("the same, from the cached trace", lambda: shutil.rmtree(cache / "stepscope/answers")),
         )
     )

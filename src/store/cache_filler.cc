@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <fstream>
 #include <thread>
 
@@ -29,6 +30,14 @@ void MoveToBackground() {
   std::ofstream("/proc/self/oom_score_adj") << 1000;
 }
 
+// A script's next questions mostly follow at once, and the task would slow them down: a low
+// priority does not keep it from competing for memory and caches.
+void WaitForQuestionsOf(pid_t starter) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+  while (getppid() == starter && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+}
+
 // Each task holds a trace in memory, so only one may be at work.
 bool TakeLock() {
   const std::string folder = CacheFolder("traces");
@@ -41,7 +50,7 @@ bool TakeLock() {
 
 void CacheFiller::Start() {
   if (files_.empty()) return;
-  const std::string task = Encode(std::exchange(files_, {}));
+  const std::string task = Encode(getpid(), std::exchange(files_, {}));
   const int input = memfd_create("cache-task", MFD_CLOEXEC);
   const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
   try {
@@ -59,8 +68,10 @@ void DoCacheTask() {
   MoveToBackground();
   const auto task = Input::Open("/dev/stdin");
   std::vector<HostAddress> addresses;
+  pid_t starter = 0;
   Decoder in(task->bytes());
-  in(addresses);
+  in(starter, addresses);
+  WaitForQuestionsOf(starter);
   if (!TakeLock()) return;
   Progress unwatched;
   for (const HostAddress& address : addresses)

@@ -172,7 +172,8 @@ def test_the_background_task_stores_a_file_that_it_reads_quickly(cache, tmp_path
 
     host, size = path.name.removesuffix(".xplane.pb"), struct.pack("Q", path.stat().st_size)
     no_stages = struct.pack("Q", 0)
-    task = struct.pack("Q", 1) + sized(host) + sized(str(path)) + size + sized("") * 2 + no_stages
+    starter_and_count = struct.pack("=iQ", -1, 1)
+    task = starter_and_count + sized(host) + sized(str(path)) + size + sized("") * 2 + no_stages
     subprocess.run([PROGRAM, "cache-task"], input=task, check=True)
     (entry,) = entries(cache / "traces")
     assert was_read(entry, "ops", path) == ask("ops", path, "--no-cache").document
