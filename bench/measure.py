@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -67,11 +68,13 @@ class Contender:
         self.output = run.stdout
 
 
-def race(title: str, contenders: list[Contender], pause: float = 0) -> None:
+def race(title: str, contenders: list[Contender], pause: float = 0, shuffled: bool = False) -> None:
     """Takes turns, so that a change in the machine's load affects all alike. During a pause, a
-    virtual machine hands idle memory back to its host, and it is then slow to touch it again."""
+    virtual machine hands idle memory back to its host, and it is then slow to touch it again. So
+    a command gains from following one that used much memory, and shuffling evens that out."""
     for turn in range(max(contender.runs for contender in contenders)):
-        for contender in contenders:
+        mixed = random.Random(turn).sample(contenders, len(contenders))
+        for contender in mixed if shuffled else contenders:
             if turn < contender.runs:
                 time.sleep(pause)
                 contender.run_once()

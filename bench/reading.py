@@ -53,6 +53,15 @@ def xplane_original() -> tuple[str, bytes]:
     return "demo", zstandard.decompress((ROOT / "examples" / "demo.xplane.pb.zst").read_bytes())
 
 
+# The least that 200 MiB cost any program: two processes touch each page once, in huge pages.
+TOUCH_MEMORY = """import mmap, os
+child = os.fork()
+memory = mmap.mmap(-1, 100 << 20, flags=mmap.MAP_PRIVATE)
+memory.madvise(mmap.MADV_HUGEPAGE)
+memory[::4096] = bytes(len(memory) // 4096)
+child and os.wait()"""
+
+
 def large_xplane() -> bool:
     copies = 222
     name, original = xplane_original()
@@ -87,10 +96,13 @@ def large_xplane() -> bool:
         )
     )
     title = f"Cold report on {name}, repeated {copies} times"
-    race(f"{title}, after a pause", [md5sum, ours, released(file), *peers], pause=2.5)
+    touch = Contender("touching 200 MiB", [sys.executable, "-S", "-c", TOUCH_MEMORY], 11)
+    paused = [md5sum, ours, released(file), touch, *peers]
+    race(f"{title}, after a pause", paused, pause=2.5, shuffled=True)
     describe(file, ours)
     busy = Contender("md5sum", md5sum.command, 11)
-    race(f"{title}, with no pause", [busy, report(file), released(file), first, again, other])
+    race(f"{title}, with no pause", [busy, report(file), released(file)], shuffled=True)
+    race(f"{title}, with a cache", [first, again, other])
     return all(
         [
             check("times md5sum", ours.median / md5sum.median, 1.3),
