@@ -77,7 +77,7 @@ Pauses ExplainPauses(const Trace& trace, const HostActivity& host, const Device&
   std::vector<TimeRange> short_pauses;
   std::map<std::string_view, PicoSum> by_read;
   // A GPU has a pause after nearly every kernel. Room that is not used takes no memory.
-  for (auto* list : {&long_pauses, &short_pauses}) list->reserve(device.work.size());
+  if (device.kind == DeviceKind::kGpu) short_pauses.reserve(device.work.size());
   PauseCursor calls(trace, device);
   auto read = host.reads.begin();
   const auto explain = [&](TimeRange pause) {
