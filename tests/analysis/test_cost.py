@@ -33,6 +33,18 @@ def test_a_library_gemm_of_two_kernels_counts_once_and_without_its_scratch(tmp_p
     )
 
 
+def test_a_program_that_is_parsed_in_many_batches_keeps_each_ops_operands(tmp_path):
+    program = Program()
+    for size in range(1, 5001):
+        operands = [program.parameter(f"f32 {size}") for _ in range(1 + size % 2)]
+        program.add(f"op.{size}", "add", f"f32 {size}", *operands)
+    sizes = range(1, 5001, 41)
+    path = program.on_gpu({f"op.{size}": [0.01] for size in sizes}, steps=1).write(tmp_path)
+    assert {op["op"]: op["bytes"] for op in ask("ops", path).ops} == {
+        f"op.{size}": 4 * size * (2 + size % 2) for size in sizes
+    }
+
+
 @pytest.mark.parametrize("kind", ["Forward", "BackwardInput", "BackwardFilter"])
 def test_each_direction_of_a_library_convolution_costs_the_same(tmp_path, kind):
     image, kernel, output = "f32 2 3 10", "f32 5 3 3", "f32 2 5 10"

@@ -52,6 +52,22 @@ def test_json_csv_and_help_agree_on_the_promised_columns(profile, analysis, tabl
     assert all(f"\n  {name} " in help_text for name in rows[0])
 
 
+@pytest.mark.parametrize("analysis", ["steps", "roofline", "memory"])
+def test_top_keeps_the_first_steps_of_all_hosts_and_counts_the_rest(tmp_path, analysis):
+    for host, steps in (("a", 3), ("b", 6)):
+        space = gpu_job(steps)
+        for step in range(steps):
+            state = {"allocator_name": "GPU_0_bfc", "bytes_allocated": 100 + step}
+            space.thread().add("MemoryAllocation", 10 * step + 3, 0, **state)
+        space.write(tmp_path, host)
+    whole = ask(analysis, tmp_path).steps
+    assert len(whole) == 9
+    for top in (2, 5):
+        assert ask(analysis, tmp_path, "--top", top).steps == whole[:top]
+        shown = run(analysis, tmp_path, "--top", top, "--table", "steps").stdout
+        assert f"… and {9 - top} more" in shown
+
+
 def test_only_the_terminal_limits_rows_unasked(profile):
     assert len(ask("steps", profile).steps) == 40
     assert len(ask("steps", profile, "--top", "3").steps) == 3

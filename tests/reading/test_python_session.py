@@ -12,6 +12,7 @@ import pytest
 
 import stepscope
 from support.jobs import wait_for
+from support.program import ROOT, ask
 from support.xplane import gpu_job
 
 ENDLESS = "WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n"
@@ -36,6 +37,25 @@ def test_one_process_holds_the_capture_between_questions(tmp_path):
     assert sessions() == [session]
     now = [m for m in session.memory_maps(grouped=False) if m.path == capture.paths[0]]
     assert len(mapped) == 1 and [m.addr for m in now] == [mapped[0].addr]
+
+
+def test_an_answer_does_not_depend_on_the_questions_before_it():
+    demo = ROOT / "examples" / "demo.xplane.pb.zst"
+    capture = stepscope.open(demo, cache=False)
+    questions = [
+        ("ops", {"steps": "3"}),
+        ("ops", {"side": "host"}),
+        ("ops", {}),
+        ("roofline", {"peak_flops": 1e12, "peak_bandwidth": 1e11}),
+        ("roofline", {}),
+        ("ops", {"steps": "4"}),
+        ("devices", {"steps": "4"}),
+        ("steps", {}),
+    ]
+    for name, options in questions:
+        flags = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
+        alone = next(iter(ask(name, demo, "--no-cache", *flags).tables.values()))
+        assert list(getattr(capture, name)(**options)) == alone
 
 
 def test_changed_files_and_newer_captures_are_seen_at_once(tmp_path):

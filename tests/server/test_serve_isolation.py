@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 
 import pytest
 
+import synthetic
 from support.jobs import wait_for
 from support.program import ask
 from support.viewer import DEMO, serve
@@ -83,6 +84,22 @@ def test_a_request_keeps_the_file_that_it_began_with(tmp_path):
         wait_for(lambda: children(server) or reply.done())
         path.write_bytes(b"")
         assert reply.result()["tables"]["result"] == expected
+
+
+@pytest.mark.slow
+def test_a_query_that_forks_beside_the_first_analysis_does_not_wait_for_it(tmp_path):
+    path = tmp_path / "host.xplane.pb"
+    synthetic.one_tpu_line(2000, path)
+    for _ in range(5):
+        with serve(path) as server, ThreadPoolExecutor(4) as pool:
+            server.json("programs")
+            first = pool.submit(server.json, "devices")
+            query = "SELECT count(*) AS n FROM devices"
+            for reply in pool.map(
+                lambda i, q=query: server.json("sql", query=q + " " * i), range(3)
+            ):
+                assert reply["tables"]["result"] == [{"n": 1}]
+            assert len(first.result()["tables"]["devices"]) == 1
 
 
 def test_a_file_with_the_same_size_and_time_is_read_again(tmp_path):
