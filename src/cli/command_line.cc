@@ -188,7 +188,7 @@ CommandLine ParseCommandLine(std::vector<std::string> words) {
   return line;
 }
 
-Failure CaughtFailure() {
+CommandFailure CaughtFailure() {
   try {
     throw;
   } catch (const UsageError& error) {

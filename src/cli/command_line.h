@@ -31,11 +31,11 @@ std::vector<OptionSpec> AllOptions(const Command& command);
 // The commands whose names are two words, the first of which is this one.
 std::vector<const Command*> CommandsOfGroup(std::string_view group);
 
-struct Failure {
+struct CommandFailure {
   int status;
   std::string message;
 };
 // The exit status and message for the exception that is being handled.
-Failure CaughtFailure();
+CommandFailure CaughtFailure();
 
 }  // namespace stepscope

@@ -58,7 +58,7 @@ std::pair<int, std::string> Answer(CaptureStore& store, std::vector<std::string>
                               .Run(*line.command, line.request, unwatched);
     return {result.gate_failed ? kGateFailed : 0, ToJson(result, /*describe=*/true)};
   } catch (...) {
-    const Failure failure = CaughtFailure();
+    const CommandFailure failure = CaughtFailure();
     return {failure.status, Printable(failure.message)};
   }
 }

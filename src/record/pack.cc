@@ -72,7 +72,7 @@ std::string Manifest() {
 }
 
 // Returns whether there were any HLO dumps.
-bool AddDumpsAndSources(const Recording& recording, ZipWriter& zip) {
+bool AddDumpsAndSources(const NsysRecording& recording, ZipWriter& zip) {
   std::set<fs::path> dumps;
   std::error_code error;
   for (fs::directory_iterator entry(recording.dump_folder, error);
@@ -104,7 +104,7 @@ bool AddDumpsAndSources(const Recording& recording, ZipWriter& zip) {
 
 }  // namespace
 
-Packed Pack(const Recording& recording, const std::string& report, const std::string& archive) {
+Packed Pack(const NsysRecording& recording, const std::string& report, const std::string& archive) {
   const std::string exported = fs::path(report).replace_extension(".export.sqlite");
   Packed packed;
   try {

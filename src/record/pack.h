@@ -5,7 +5,7 @@
 
 namespace stepscope {
 
-struct Recording {
+struct NsysRecording {
   std::string nsys;
   std::string dump_folder;
   std::filesystem::file_time_type started;  // Older dumps belong to another recording.
@@ -18,6 +18,6 @@ struct Packed {
 };
 
 // Writes the archive of one report, using the report's folder for the export. Throws Error.
-Packed Pack(const Recording& recording, const std::string& report, const std::string& archive);
+Packed Pack(const NsysRecording& recording, const std::string& report, const std::string& archive);
 
 }  // namespace stepscope

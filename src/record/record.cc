@@ -144,10 +144,10 @@ int Record(const RecordOptions& options, const Say& say) {
   fs::create_directories(folder, error);
   const OutputFile write_test(options.archive);
   const ScratchFolder scratch(folder);
-  Recording recording{.nsys = *nsys,
-                      .dump_folder = PrepareEnvironment(scratch.PathOf("dump")),
-                      .started = fs::last_write_time(write_test.draft(), error),
-                      .keep_report = options.keep_report};
+  NsysRecording recording{.nsys = *nsys,
+                          .dump_folder = PrepareEnvironment(scratch.PathOf("dump")),
+                          .started = fs::last_write_time(write_test.draft(), error),
+                          .keep_report = options.keep_report};
 
   int status = RunForwardingSignals(NsysCommand(*nsys, options, scratch.PathOf("report")));
   const std::vector<std::string> reports = FilesIn(scratch.PathOf(""), kReportSuffix);

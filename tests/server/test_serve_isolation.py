@@ -87,6 +87,7 @@ def test_a_request_keeps_the_file_that_it_began_with(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif("STEPSCOPE_BUILD" in os.environ, reason="a sanitizer's malloc can't be forked")
 def test_a_query_that_forks_beside_the_first_analysis_does_not_wait_for_it(tmp_path):
     path = tmp_path / "host.xplane.pb"
     synthetic.one_tpu_line(2000, path)
