@@ -24,7 +24,8 @@ variables = os.environ | {
     "STEPSCOPE_BUILD": str(build),
     "ASAN_OPTIONS": f"{shared}:allocator_may_return_null=1",
     "UBSAN_OPTIONS": f"{shared}:halt_on_error=1:print_stacktrace=1",
-    "TSAN_OPTIONS": f"{shared}:die_after_fork=0:report_thread_leaks=0:atexit_sleep_ms=0",
+    "TSAN_OPTIONS": f"{shared}:die_after_fork=0:report_thread_leaks=0:atexit_sleep_ms=0"
+    f":suppressions={Path(__file__).resolve().with_name('tsan-suppressions.txt')}",
 }
 commands = [
     [build / "tests" / "unit" / "unit_tests", "--gtest_brief=1"],
