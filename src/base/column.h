@@ -37,6 +37,8 @@ class Block {
   void Grow(size_t size, bool zeroed);
   // Gives back the memory of the first bytes, where it can. They must not be read again.
   void Discard(size_t size);
+  // Gives back the memory after the first bytes, where it can. That memory then reads as zeros.
+  void ReleaseAfter(size_t size);
 
  private:
   void* data_ = nullptr;
@@ -92,6 +94,8 @@ class Column {
   }
   // The first elements must not be read again.
   void Discard(size_t count) { block_.Discard(count * sizeof(T)); }
+  // The room stays reserved, and the elements stay where they are.
+  void ReleaseSpareRoom() { block_.ReleaseAfter(size_ * sizeof(T)); }
   void Resize(size_t size) {
     Reserve(size);
     size_ = size;

@@ -1,22 +1,21 @@
 #pragma once
 
-#include <map>
 #include <memory>
-#include <mutex>
-#include <typeindex>
+#include <vector>
 
 #include "base/once.h"
 
 namespace stepscope {
 
-// Keeps one value of each type, made when it is first asked for. Safe from any thread.
+// Keeps one value for each place in the code that asks for one, made when it is first asked for.
+// Safe from any thread, and in a forked child.
 class Memo {
  public:
-  template <typename Value, typename Make>
-  const Value& Get(Make make) const {
-    std::unique_lock lock(state_->mutex);
-    Slot& slot = state_->slots[typeid(Value)];
-    lock.unlock();
+  // `make` must be a lambda, because its type stands for the place.
+  template <typename Make>
+  const auto& Get(Make make) const {
+    using Value = decltype(make());
+    Slot& slot = slots_[kSlotOf<Make>];
     slot.made.Do([&] { slot.value = std::make_shared<const Value>(make()); });
     return *static_cast<const Value*>(slot.value.get());
   }
@@ -26,12 +25,13 @@ class Memo {
     Once made;
     std::shared_ptr<const void> value;
   };
-  struct State {
-    std::mutex mutex;
-    std::map<std::type_index, Slot> slots;
-  };
 
-  std::unique_ptr<State> state_ = std::make_unique<State>();
+  // The places are counted as the program starts, so that finding a slot needs no lock.
+  static inline size_t places = 0;
+  template <typename Make>
+  static inline const size_t kSlotOf = places++;
+
+  mutable std::vector<Slot> slots_ = std::vector<Slot>(places);
 };
 
 }  // namespace stepscope

@@ -90,9 +90,15 @@ void ParallelFor(size_t count, const std::function<void(size_t)>& task) {
 
 void ParallelForEach(size_t count, const std::function<void(size_t)>& task) {
   constexpr size_t kBatch = 512;
-  ParallelFor((count + kBatch - 1) / kBatch, [&](size_t batch) {
-    for (size_t i = batch * kBatch; i < std::min(count, (batch + 1) * kBatch); ++i) task(i);
+  ParallelForBatches(count, kBatch, [&](size_t first, size_t end) {
+    for (size_t i = first; i < end; ++i) task(i);
   });
+}
+
+void ParallelForBatches(size_t count, size_t batch,
+                        const std::function<void(size_t, size_t)>& task) {
+  ParallelFor((count + batch - 1) / batch,
+              [&](size_t i) { task(i * batch, std::min(count, (i + 1) * batch)); });
 }
 
 void ParallelForOnNewThreads(size_t count, const std::function<void(size_t)>& task) {

@@ -11,11 +11,12 @@
 #ifndef STEPSCOPE_SANITIZED
 
 void* operator new(size_t size) {
-  constexpr uintptr_t kHugePage = uintptr_t{2} << 20;
+  // In a smaller vector, the unused part of its last huge page would be a large share.
+  constexpr size_t kLarge = size_t{16} << 20;
   constexpr uintptr_t kPage = 4096;
   auto* memory = static_cast<char*>(std::malloc(size == 0 ? 1 : size));
   if (memory == nullptr) throw std::bad_alloc();
-  if (size >= kHugePage) {
+  if (size >= kLarge) {
     const uintptr_t into_page = reinterpret_cast<uintptr_t>(memory) % kPage;
     madvise(memory - into_page, size + into_page, MADV_HUGEPAGE);
   }

@@ -44,9 +44,6 @@ HttpReply RunInChild(const Command& command, Request request, const Call& call) 
   std::shared_ptr<OpenCapture> capture;
   std::optional<Capture> loaded;
   const auto work = [&] {
-    // A thread of the server may have been filling a memo, whose lock would stay held here.
-    for (const auto& host : loaded ? loaded->hosts : Hosts())
-      std::construct_at(const_cast<Memo*>(&host->memo));
     StoreSettings settings = call.store.settings();
     settings.holding = Holding::kNothing;
     settings.find = [&](const CaptureStore::Paths&) {

@@ -190,7 +190,7 @@ Caveats ReadBatches(const Capture& capture, const ReadOptions& options, Progress
         continue;
       }
       trace->host = host_list.Add(rest[i], IdentityOf(rest[i], *trace));
-      hosts.push_back(std::make_shared<Trace>(std::move(*trace)));
+      hosts.push_back(std::make_shared<const Trace>(std::move(*trace)));
       if (batch[i].cache_later && options.filler != nullptr) options.filler->Add(rest[i]);
     }
     take(hosts);

@@ -12,7 +12,7 @@ namespace stepscope {
 namespace {
 
 size_t BytesOf(const Trace& trace) {
-  constexpr size_t kBytesPerEvent = 32;
+  constexpr size_t kBytesPerEvent = 28;
   constexpr size_t kBytesPerWorkItem = 27;  // With what analyses keep in the memo.
   size_t bytes = trace.events.start.size() * kBytesPerEvent + trace.labels.size() * sizeof(Label) +
                  trace.ops.size() * sizeof(Op) + trace.steps.size() * sizeof(Step);

@@ -2,6 +2,7 @@
 
 #include <tbb/spin_mutex.h>
 
+#include <boost/pfr/core.hpp>
 #include <map>
 #include <mutex>
 
@@ -9,6 +10,22 @@
 #include "trace/passes/draft.h"
 
 namespace stepscope {
+
+namespace {
+
+// A large column ends partway through a huge page, which wastes 1 MiB on average.
+template <typename T>
+void ReleaseSpareRoom(T& value) {
+  if constexpr (requires { value.Tie(); }) {
+    std::apply([](auto&... parts) { (ReleaseSpareRoom(parts), ...); }, value.Tie());
+  } else if constexpr (std::is_aggregate_v<T>) {
+    boost::pfr::for_each_field(value, [](auto& field) { ReleaseSpareRoom(field); });
+  } else if constexpr (!std::is_arithmetic_v<T>) {
+    value.ReleaseSpareRoom();
+  }
+}
+
+}  // namespace
 
 struct TraceBuilder::State {
   Draft draft;
@@ -83,7 +100,7 @@ EventId TraceBuilder::AddTrack(std::string_view name, TrackKind kind, DeviceId d
   if (end >= kNone) throw Error("holds over 4 billion events; capture a shorter window");
   events.start.Resize(end);
   events.duration.Grow(end);
-  events.label.Resize(end);
+  events.label.Grow(end);
   if (keep_records_) events.record.Resize(end);
   trace().tracks.push_back(
       {state_->draft.Intern(name), kind, device, first, static_cast<EventId>(end)});
@@ -116,6 +133,8 @@ Trace TraceBuilder::Finish() && {
   }
   AddInputWaits(draft);
   if (conventions.last_pass != nullptr) conventions.last_pass(draft);
+  ReleaseSpareRoom(draft.trace.events);
+  for (Device& device : draft.trace.devices) ReleaseSpareRoom(device.work);
   return std::move(draft.trace);
 }
 

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
+#include <memory>
 #include <tuple>
 #include <vector>
 
 #include "base/column.h"
+#include "base/once.h"
 #include "base/picos.h"
 
 // Columns that hold any value, but take less memory for the values that profiles mostly have. Fresh
@@ -84,6 +87,72 @@ class Durations {
   Column<Picos> long_;
 };
 
+// Numbers that start as zero, and take two bytes if they are below 65,535. A larger one is kept in
+// a second column, which is made when it is first needed.
+class SmallNumbers {
+ public:
+  size_t size() const { return cells_.size(); }
+  uint32_t operator[](size_t index) const {
+    const uint16_t cell = cells_[index];
+    return cell != kLarge ? cell : large_[index];
+  }
+  void Grow(size_t size) {
+    cells_.GrowZeroed(size);
+    if (!large_.empty()) large_.GrowZeroed(size);
+  }
+  // Threads may set different elements at once.
+  void Set(size_t index, uint32_t number) {
+    cells_[index] = static_cast<uint16_t>(std::min<uint32_t>(number, kLarge));
+    if (number < kLarge) [[likely]]
+      return;
+    large_made_->Do([this] { large_.GrowZeroed(size()); });
+    large_[index] = number;
+  }
+
+  auto Tie() { return std::tie(cells_, large_); }
+
+ private:
+  static constexpr uint16_t kLarge = UINT16_MAX;
+
+  Column<uint16_t> cells_;
+  Column<uint32_t> large_;
+  std::unique_ptr<Once> large_made_ = std::make_unique<Once>();
+};
+
+// Ids that start as kNone. The coding turns the usual ones into small numbers, and kNone into zero.
+template <typename Coding>
+class CodedIds {
+ public:
+  uint32_t operator[](size_t index) const { return Coding::IdOf(codes_[index], index); }
+  void Grow(size_t size) { codes_.Grow(size); }
+  // Threads may set different elements at once.
+  void Set(size_t index, uint32_t id) { codes_.Set(index, Coding::CodeOf(id, index)); }
+  void Append(uint32_t id) {
+    Grow(codes_.size() + 1);
+    Set(codes_.size() - 1, id);
+  }
+
+  auto Tie() { return std::tie(codes_); }
+
+ private:
+  SmallNumbers codes_;
+};
+
+struct FromZero {
+  static uint32_t CodeOf(uint32_t id, size_t /*index*/) { return id + 1; }
+  static uint32_t IdOf(uint32_t code, size_t /*index*/) { return code - 1; }
+};
+
+struct BackFromIndex {
+  static uint32_t CodeOf(uint32_t id, uint32_t index) { return id == kNone ? 0 : index - id; }
+  static uint32_t IdOf(uint32_t code, uint32_t index) { return code == 0 ? kNone : index - code; }
+};
+
+// For ids that are mostly small.
+using SmallIds = CodedIds<FromZero>;
+// For the indexes of earlier elements, which are mostly close by.
+using BackLinks = CodedIds<BackFromIndex>;
+
 // Ids that start as kNone. They are stored inverted, so that a long stretch in which none is set is
 // memory that was never touched.
 class Links {
@@ -98,15 +167,53 @@ class Links {
     for (uint32_t old = 0; old < ~id && !cell.compare_exchange_weak(old, ~id);) {
     }
   }
-  void Append(uint32_t id) {
-    Grow(cells_.size() + 1);
-    Set(cells_.size() - 1, id);
-  }
 
   auto Tie() { return std::tie(cells_); }
 
  private:
   Column<uint32_t> cells_;
+};
+
+// Links that few elements have. The others take two bits each. Call Expect for each element that
+// may get a link, then MakeRoom, and then set the links.
+class SparseLinks {
+ public:
+  uint32_t operator[](size_t index) const {
+    return (blocks_[index / kBlock].expected & BitOf(index)) == 0 ? kNone : links_[PlaceOf(index)];
+  }
+  void Grow(size_t size) { blocks_.GrowZeroed((size + kBlock - 1) / kBlock); }
+  // Safe from any thread.
+  void Expect(size_t index) {
+    std::atomic_ref(blocks_[index / kBlock].expected).fetch_or(BitOf(index));
+  }
+  void MakeRoom() {
+    uint32_t count = 0;
+    for (Head& head : blocks_) {
+      if (head.expected != 0)
+        head.first = std::exchange(count, count + std::popcount(head.expected));
+    }
+    links_.Grow(count);
+  }
+  void SetIfLower(size_t index, uint32_t id) { links_.SetIfLower(PlaceOf(index), id); }
+
+  auto Tie() { return std::tie(blocks_, links_); }
+
+ private:
+  static constexpr size_t kBlock = 32;
+  struct Head {
+    uint32_t expected;  // One bit for each element of the block.
+    uint32_t first;     // The place in links_ of the first of those.
+  };
+
+  static uint32_t BitOf(size_t index) { return uint32_t{1} << index % kBlock; }
+  size_t PlaceOf(size_t index) const {
+    const Head head = blocks_[index / kBlock];
+    if (head.expected == UINT32_MAX) return head.first + index % kBlock;  // As on a GPU's stream.
+    return head.first + std::popcount(head.expected & (BitOf(index) - 1));
+  }
+
+  Column<Head> blocks_;
+  Links links_;
 };
 
 // A list of ids that takes no memory for as long as they are consecutive.
@@ -176,32 +283,35 @@ class IdRuns {
     Head& head = blocks_[index / kBlock];
     if (head.listed == kNone) {
       if (head.id == id) return;
-      head.listed = static_cast<uint32_t>(listed_.size() / kBlock);
-      listed_.Resize(listed_.size() + kBlock);
-      std::fill_n(listed_.end() - kBlock, kBlock, head.id);
+      head.listed = listed_blocks_++;
+      listed_.Grow(listed_blocks_ * kBlock);
+      for (size_t i = 0; i < kBlock; ++i) listed_.Set(head.listed * kBlock + i, head.id);
     }
-    uint32_t* const ids = &listed_[head.listed * kBlock];
-    ids[index % kBlock] = id;
-    if (index % kBlock == kBlock - 1 && ids + kBlock == listed_.end() &&
-        std::equal(ids + 1, ids + kBlock, ids)) {
-      head = {id};
-      listed_.Resize(listed_.size() - kBlock);
+    const size_t first = head.listed * kBlock;
+    listed_.Set(first + index % kBlock, id);
+    if (index % kBlock != kBlock - 1 || head.listed + 1 != listed_blocks_) return;
+    for (size_t i = 0; i < kBlock; ++i) {
+      if (listed_[first + i] != id) return;
     }
+    head = {id};
+    --listed_blocks_;
   }
-  // Calls change(id) with a reference to every stored id.
+  // Replaces every id by change(id).
   template <typename Change>
   void ChangeAll(Change change) {
     for (size_t first = 0; first < size_; first += kBlock) {
       Head& head = blocks_[first / kBlock];
       if (head.listed == kNone) {
-        change(head.id);
-      } else {
-        std::for_each_n(&listed_[head.listed * kBlock], std::min(kBlock, size_ - first), change);
+        head.id = change(head.id);
+        continue;
       }
+      const size_t from = head.listed * kBlock;
+      for (size_t i = from; i < from + std::min(kBlock, size_ - first); ++i)
+        listed_.Set(i, change(listed_[i]));
     }
   }
 
-  auto Tie() { return std::tie(size_, blocks_, listed_); }
+  auto Tie() { return std::tie(size_, blocks_, listed_, listed_blocks_); }
 
  private:
   static constexpr size_t kBlock = 64;
@@ -212,7 +322,8 @@ class IdRuns {
 
   size_t size_ = 0;
   Column<Head> blocks_;
-  Column<uint32_t> listed_;
+  SmallIds listed_;
+  uint32_t listed_blocks_ = 0;
 };
 
 }  // namespace stepscope

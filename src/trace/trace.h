@@ -14,6 +14,7 @@
 #include "base/hash_map.h"
 #include "base/memo.h"
 #include "base/picos.h"
+#include "base/rare.h"
 #include "trace/compact_columns.h"
 #include "trace/cost.h"
 #include "trace/sensor.h"
@@ -252,9 +253,9 @@ struct Track {
 struct Events {
   Column<Picos> start;
   Durations duration;
-  Column<LabelId> label;
-  Links parent;  // What encloses it on its track.
-  Links cause;   // What launched or scheduled it.
+  SmallIds label;
+  BackLinks parent;   // What encloses it on its track.
+  SparseLinks cause;  // What launched or scheduled it.
   // The key for Trace::arguments. The column is empty unless arguments were read.
   Column<uint64_t> record;
 
@@ -262,7 +263,7 @@ struct Events {
   void Set(EventId event, TimeRange range, LabelId id) {
     start[event] = range.start;
     duration.Set(event, range.duration());
-    label[event] = id;
+    label.Set(event, id);
   }
 };
 
@@ -360,7 +361,7 @@ struct Step {
   DeviceId timed_by = kNone;
   std::optional<Picos> gap;
   StepId outer = kNone;  // A step of another kind whose marker encloses this one's.
-  std::optional<Batch> batch;
+  Rare<Batch> batch;
 
   // When the host launched its work, as far as that is known.
   TimeRange host_time() const { return marker.exists() ? marker : time; }

@@ -1,5 +1,10 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <numeric>
 #include <random>
+#include <semaphore>
+#include <thread>
 
 #include "base/caveats.h"
 #include "base/column.h"
@@ -75,10 +80,38 @@ TEST(IntervalSet, SetsThatAreMadeDisjointKeepTheirUnionAndItsGaps) {
 
 TEST(Memo, MakesEachValueOnceAndTriesAgainAfterAnError) {
   const Memo memo;
-  EXPECT_THROW(memo.Get<int>([]() -> int { throw std::bad_alloc(); }), std::bad_alloc);
-  std::atomic<int> made = 0;
-  ParallelFor(64, [&](size_t) { EXPECT_EQ(memo.Get<int>([&] { return ++made; }), 1); });
-  EXPECT_EQ(memo.Get<double>([] { return 2.5; }), 2.5);
+  std::atomic<int> tries = 0;
+  const auto make = [&] { return ++tries == 1 ? throw std::bad_alloc() : tries.load(); };
+  EXPECT_THROW(memo.Get(make), std::bad_alloc);
+  ParallelFor(64, [&](size_t) { EXPECT_EQ(memo.Get(make), 2); });
+  EXPECT_EQ(memo.Get([] { return 7; }), 7);
+}
+
+TEST(Memo, InAForkedChildKeepsFinishedValuesAndRedoesUnfinishedOnes) {
+  const Memo memo;
+  const pid_t parent = getpid();
+  std::binary_semaphore begun(0);
+  std::binary_semaphore forked(0);
+  const auto finished = [] { return getpid(); };
+  const auto unfinished = [&] {
+    if (getpid() != parent) return getpid();
+    begun.release();
+    forked.acquire();
+    return parent;
+  };
+  memo.Get(finished);
+  const std::jthread worker([&] { memo.Get(unfinished); });
+  begun.acquire();
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(memo.Get(finished) == parent && memo.Get(unfinished) == getpid() ? 0 : 1);
+  }
+  forked.release();
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(memo.Get(unfinished), parent);
 }
 
 TEST(WireReader, ReadsEveryVarintAndRefusesEveryCut) {

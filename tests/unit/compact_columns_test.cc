@@ -64,6 +64,58 @@ TEST(Links, StartAsNoneAndKeepTheLowest) {
   ExpectSame(links, plain);
 }
 
+TEST(CodedIds, HoldAnyIdThroughGrowthAndChanges) {
+  std::mt19937_64 random(2);
+  SmallIds ids;
+  BackLinks links;
+  std::vector<uint32_t> plain_ids;
+  std::vector<uint32_t> plain_links;
+  // The first size has no large number, so the second column comes into use after a growth.
+  for (const uint32_t size : {10, 1000, 600'000, 1'500'000}) {
+    const size_t first = plain_ids.size();
+    ids.Grow(size);
+    links.Grow(size);
+    for (uint32_t i = first; i < size; ++i) {
+      const uint32_t number = size == 10 ? i / 2 : AnyTime(random) % (size * 100);
+      plain_ids.push_back(number - 1);
+      plain_links.push_back(number == 0 || number > i ? kNone : i - number);
+    }
+    ParallelFor(4, [&](size_t part) {
+      for (size_t i = first + part; i < size; i += 4) {
+        ids.Set(i, plain_ids[i]);
+        if (plain_links[i] != kNone) links.Set(i, plain_links[i]);
+      }
+    });
+    ExpectSame(ids, plain_ids);
+    ExpectSame(links, plain_links);
+  }
+  for (size_t i = 0; i < plain_ids.size(); i += 3) ids.Set(i, plain_ids[i] = plain_ids[i / 2]);
+  ExpectSame(ids, plain_ids);
+}
+
+TEST(SparseLinks, KeepTheLowestLinkOfEachExpectedElement) {
+  std::mt19937_64 random(3);
+  for (const size_t one_in : {1, 2, 50, 100'000}) {
+    std::vector<uint32_t> plain(10'001, kNone);
+    std::vector<size_t> expected;
+    for (size_t i = 0; i < plain.size(); ++i) {
+      if (random() % one_in == 0) expected.push_back(i);
+    }
+    SparseLinks links;
+    links.Grow(plain.size());
+    ParallelForEach(2 * expected.size(), [&](size_t i) { links.Expect(expected[i / 2]); });
+    links.MakeRoom();
+    for (const size_t index : expected) {
+      for (size_t left = random() % 3; left > 0; --left) {
+        const uint32_t id = random() % 1000;
+        links.SetIfLower(index, id);
+        plain[index] = std::min(plain[index], id);
+      }
+    }
+    ExpectSame(links, plain);
+  }
+}
+
 TEST(IdList, HoldsIdsWhetherOrNotTheyAreConsecutive) {
   for (const uint32_t gap_at : {0, 1, 50, 99, 100}) {
     IdList list;
@@ -87,12 +139,12 @@ TEST(IdRuns, HoldIdsThatAreSetInAnyOrder) {
     for (int pass = 0; pass < 4; ++pass) {
       const size_t length = 1 + random() % 200;
       for (size_t i = random() % plain.size(); i < plain.size(); i += random() % 50 == 0 ? 9 : 1)
-        runs.Set(i, plain[i] = i / length);
+        runs.Set(i, plain[i] = i / length * (pass == 2 ? 50'000 : 1));
     }
     // An id that was overwritten may no longer be valid, so it must not be passed on.
-    runs.ChangeAll([&](uint32_t& id) {
-      ASSERT_GT(std::ranges::count(plain, id), 0);
-      id += 2;
+    runs.ChangeAll([&](uint32_t id) {
+      EXPECT_GT(std::ranges::count(plain, id), 0);
+      return id + 2;
     });
     for (uint32_t& id : plain) id += 2;
     ExpectSame(runs, plain);

@@ -11,8 +11,8 @@ namespace stepscope::diagnosis {
 namespace {
 
 constexpr int kHosts = 3;
-constexpr int kLaunches =
-    4;  // In a step. Each replays a graph of kernels and ends in an all-reduce.
+// In a step. Each replays a graph of kernels and ends in an all-reduce.
+constexpr int kLaunches = 4;
 constexpr int kKernels = 50;
 
 // Every host draws the same times, so that their collectives meet.
@@ -24,6 +24,7 @@ Trace RandomHost(int seed) {
   TestTrace built;
   const TrackId thread = built.Thread();
   const TrackId stream = built.Stream();
+  const OpId reshape = built.builder().AddOp({.name = "reshape", .reformat = Reformat::kReshape});
   double now = 0;
   for (int step = 0; step < 6; ++step) {
     const double start = now;
@@ -37,6 +38,7 @@ Trace RandomHost(int seed) {
         const double duration = between(0.01, 0.1);
         Label label{"gemm", Role::kKernel, Activity::kCompute};
         if (random() % 3 == 0) label = {"copy", Role::kKernel, Activity::kCopy};
+        if (kernel % 10 == 5) label = {"reshape", Role::kKernel, Activity::kCompute, reshape};
         if (kernel == kKernels) label = {"ncclAllReduce", Role::kKernel, Activity::kCommunication};
         built.Link(call, built.Add(stream, now, duration, label));
         now += duration;
@@ -81,6 +83,21 @@ TEST(JoinedOps, ReplayAsTheWholeGraphDoes) {
     EXPECT_EQ(small.Predict({}), large.Predict({}));
     EXPECT_NEAR(predict(joined.list[0], fix), predict(whole.list[0], fix), 1e-6);
     EXPECT_GT(std::abs(predict(whole.list[0], fix) - large.Predict({})), 0.01);
+  }
+}
+
+TEST(JoinedOps, LeaveAFixOfSomeOpsWithItsMeasuredCost) {
+  for (const size_t nodes : {SIZE_MAX, size_t{1}}) {
+    Evidence evidence = JobWithin(nodes, 0);
+    Jobs jobs(evidence, /*steady_only=*/true);
+    Caveats caveats;
+    const std::array<std::string, 1> code{"unfused-ops"};
+    const Judgement judgement = Judge(std::move(jobs.list.at(0)), {}, caveats, code);
+    const auto finding = std::ranges::find(judgement.job.findings, code[0], &Finding::code);
+    ASSERT_NE(finding, judgement.job.findings.end());
+    EXPECT_EQ(finding->replayed, nodes == SIZE_MAX);
+    // A step has 20 reshapes, which take 0.055 ms on average.
+    EXPECT_NEAR(finding->cost, 1.1, 0.3);
   }
 }
 

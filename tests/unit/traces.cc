@@ -108,7 +108,7 @@ Trace TestTrace::Finish() {
       if (events_[i].track != track) continue;
       columns.start[id] = events_[i].time.start;
       columns.duration.Set(id, events_[i].time.duration());
-      columns.label[id] = events_[i].label;
+      columns.label.Set(id, events_[i].label);
       ids[i] = id++;
     }
   }

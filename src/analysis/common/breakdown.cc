@@ -83,7 +83,7 @@ Breakdown DeviceActivity::Cursor::During(TimeRange window) {
 }
 
 const std::vector<DeviceActivity>& ActivityOfDevices(const Trace& trace) {
-  return trace.memo.Get<std::vector<DeviceActivity>>([&] {
+  return trace.memo.Get([&] {
     std::vector<DeviceActivity> activities(trace.devices.size());
     ParallelFor(activities.size(), [&](size_t id) {
       if (trace.devices[id].work.size() == 0) return;

@@ -1,17 +1,15 @@
 #include "analysis/common/host_steps.h"
 
-#include <algorithm>
-
 namespace stepscope {
 
-HostSteps SummarizeSteps(const Trace& trace, const StepFilter& filter) {
+HostSteps SummarizeSteps(const Trace& trace, const StepFilter& filter,
+                         const std::function<void(const TypicalStep&)>& take) {
   const std::vector<bool> kept = filter.Kept(trace);
   const TypicalSteps typical = FindTypicalSteps(trace, kept);
   HostSteps steps{.host = trace.host,
                   .kind = typical.kind,
                   .steady = typical.steady,
                   .inferred = trace.steps_inferred};
-  steps.typical.reserve(std::ranges::count(typical.used, true));
   StepBreakdowns breakdowns(trace);
   for (size_t i = 0; i < trace.steps.size(); ++i) {
     const Step& step = trace.steps[i];
@@ -20,13 +18,14 @@ HostSteps SummarizeSteps(const Trace& trace, const StepFilter& filter) {
     steps.total += ToMs(step.time.duration());
     if (!typical.used[i]) continue;
     steps.timed_on_device = step.timed_by != kNone;
-    TypicalStep& row = steps.typical.emplace_back();
-    row.duration = ToMs(step.time.duration());
-    row.parts = breakdowns.Of(step, step.time);
-    row.marker_overhang = ToMs(MarkerOverhang(step));
-    if (!step.gap) continue;
-    row.gap = ToMs(*step.gap);
-    row.gap_parts = breakdowns.Of(step, {step.time.end, step.time.end + *step.gap});
+    TypicalStep row{.duration = ToMs(step.time.duration()),
+                    .parts = breakdowns.Of(step, step.time),
+                    .marker_overhang = ToMs(MarkerOverhang(step))};
+    if (step.gap) {
+      row.gap = ToMs(*step.gap);
+      row.gap_parts = breakdowns.Of(step, {step.time.end, step.time.end + *step.gap});
+    }
+    take(row);
   }
   return steps;
 }

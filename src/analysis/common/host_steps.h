@@ -1,8 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "analysis/common/breakdown.h"
 #include "analysis/common/selection.h"
@@ -32,9 +32,10 @@ struct HostSteps {
   bool steady = false;
   bool inferred = false;
   bool timed_on_device = false;
-  std::vector<TypicalStep> typical;
 };
 
-HostSteps SummarizeSteps(const Trace& trace, const StepFilter& filter);
+// Passes each typical step to `take`, in order.
+HostSteps SummarizeSteps(const Trace& trace, const StepFilter& filter,
+                         const std::function<void(const TypicalStep&)>& take);
 
 }  // namespace stepscope

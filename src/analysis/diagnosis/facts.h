@@ -73,7 +73,7 @@ struct Cycle {
   std::vector<DeviceCycle> devices;
   std::vector<NamedTime> named_times;
   std::vector<HostShare> host_shares;
-  std::optional<Batch> batch;
+  Rare<Batch> batch;
   TokenTimes tokens;
 };
 

@@ -112,20 +112,38 @@ const Schema<PartRow> kBreakdown =
           "The part's time from a device's first work to its last, as a mean over devices."}})
         .Indivisible();
 
-class MeanBreakdown {
- public:
-  void Add(const std::optional<Breakdown>& parts) {
+struct MeanBreakdown {
+  Breakdown sum;
+  double count = 0;
+
+  void Include(const std::optional<Breakdown>& parts) {
     if (!parts) return;
-    sum_.Add(*parts);
-    ++count_;
+    sum.Add(*parts);
+    ++count;
   }
   std::optional<double> Of(double Breakdown::*part) const {
-    return count_ == 0 ? std::nullopt : std::optional(sum_.*part / count_);
+    return count == 0 ? std::nullopt : std::optional(sum.*part / count);
   }
+};
 
- private:
-  Breakdown sum_;
-  double count_ = 0;
+// What the report keeps of the typical steps of one host, or of many.
+struct StepFigures {
+  std::vector<double> durations;
+  std::vector<double> gaps;
+  MeanBreakdown in_step;
+  MeanBreakdown in_gap;
+
+  void Include(const TypicalStep& step) {
+    durations.push_back(step.duration);
+    if (step.gap) gaps.push_back(*step.gap);
+    in_step.Include(step.parts);
+    in_gap.Include(step.gap_parts);
+  }
+};
+
+struct HostFigures {
+  HostSteps steps;
+  StepFigures figures;
 };
 
 class Report : public Analysis {
@@ -137,7 +155,7 @@ class Report : public Analysis {
     TimeRange extent;
     std::optional<int64_t> origin_unix_ns;
     std::vector<Breakdown> devices;
-    HostSteps steps;
+    HostFigures typical;
     diagnosis::Evidence evidence;
     ServerSteps server;
     HoldersTable holders;
@@ -166,7 +184,9 @@ class Report : public Analysis {
                      summary.evidence = {trace, steps_, peaks_, diagnosis::NeedsOfVerdict()};
                    },
                    [&] {
-                     summary.steps = SummarizeSteps(trace, steps_);
+                     summary.typical.steps = SummarizeSteps(
+                         trace, steps_,
+                         [&](const TypicalStep& step) { summary.typical.figures.Include(step); });
                      summary.server = SumServerSteps(trace, steps_);
                    }});
     return summary;
@@ -182,11 +202,11 @@ class Report : public Analysis {
     overview_.devices += static_cast<int64_t>(host.devices.size());
     overview_.events += host.events;
     models_.merge(host.models);
-    for (const Breakdown& device : host.devices) capture_.Add(device);
+    for (const Breakdown& device : host.devices) capture_.Include(device);
     ExtendSpan(host);
     evidence_.Add(std::move(host.evidence));
     AddUp(server_, std::move(host.server));
-    if (host.steps.count > 0) hosts_.push_back(std::move(host.steps));
+    if (host.typical.steps.count > 0) hosts_.push_back(std::move(host.typical));
   }
 
   void Finish(Result& result) {
@@ -256,11 +276,13 @@ class Report : public Analysis {
   void KeepLeadingKind(Caveats& caveats) {
     if (hosts_.empty()) return;
     std::map<std::string, double> totals;
-    for (const HostSteps& host : hosts_) totals[host.kind] += host.total;
+    for (const auto& [host, figures] : hosts_) totals[host.kind] += host.total;
     overview_.step_kind = KeyOfLargest(totals);
-    std::erase_if(hosts_, [&](const HostSteps& host) { return host.kind != overview_.step_kind; });
-    if (std::ranges::any_of(hosts_, &HostSteps::steady)) {
-      std::erase_if(hosts_, [](const HostSteps& host) { return !host.steady; });
+    std::erase_if(hosts_,
+                  [&](const HostFigures& host) { return host.steps.kind != overview_.step_kind; });
+    const auto is_steady = [](const HostFigures& host) { return host.steps.steady; };
+    if (std::ranges::any_of(hosts_, is_steady)) {
+      std::erase_if(hosts_, std::not_fn(is_steady));
     } else {
       caveats.Add("no-steady-steps",
                   "No step is steady, so the figures come from warm-up or partial steps and "
@@ -274,21 +296,14 @@ class Report : public Analysis {
   }
 
   std::vector<PartRow> DescribeSteps() {
-    std::vector<double> durations;
-    std::vector<double> gaps;
-    MeanBreakdown in_step;
-    MeanBreakdown in_gap;
-    for (const HostSteps& host : hosts_) {
+    StepFigures all;
+    for (auto& [host, figures] : hosts_) {
       overview_.steps = std::max(overview_.steps, host.count);
-      overview_.steps_used = std::max(overview_.steps_used, std::ssize(host.typical));
+      overview_.steps_used = std::max(overview_.steps_used, std::ssize(figures.durations));
       overview_.steps_inferred = overview_.steps_inferred || host.inferred;
-      for (const TypicalStep& step : host.typical) {
-        durations.push_back(step.duration);
-        if (step.gap) gaps.push_back(*step.gap);
-        in_step.Add(step.parts);
-        in_gap.Add(step.gap_parts);
-      }
+      AddUp(all, std::move(figures));
     }
+    auto& [durations, gaps, in_step, in_gap] = all;
     overview_.step = Describe(durations);
     overview_.gap = Describe(gaps).mean;
     overview_.hidden_communication = in_step.Of(&Breakdown::hidden_communication);
@@ -314,7 +329,7 @@ class Report : public Analysis {
   Overview overview_{.capture = request_.capture};
   std::set<std::string> models_;
   MeanBreakdown capture_;
-  std::vector<HostSteps> hosts_;
+  std::vector<HostFigures> hosts_;
   diagnosis::Evidence evidence_;
   ServerSteps server_;
   HoldersTable holders_;

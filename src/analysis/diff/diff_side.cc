@@ -62,10 +62,10 @@ void Amount::Add(const Amount& more) {
 DiffSide::DiffSide(const Trace& trace, const StepFilter& filter)
     : on_cpu(trace.device_kind == DeviceKind::kCpu),
       totals_(trace, filter, {.by_shape = true, .open_fusions = true}) {
-  HostSteps host = SummarizeSteps(trace, filter);
+  const HostSteps host =
+      SummarizeSteps(trace, filter, [&](const TypicalStep& step) { steps.push_back(step); });
   kind = host.kind;
   timed_on_device = host.timed_on_device;
-  steps = std::move(host.typical);
   devices_ = static_cast<double>(std::ranges::count_if(trace.devices, &Device::times_steps));
   const std::vector<bool> typical = FindTypicalSteps(trace, filter.Kept(trace)).used;
   SampleScopes(trace, typical);

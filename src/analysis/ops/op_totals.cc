@@ -312,7 +312,7 @@ OpTotals::OpTotals(const Trace& trace, const StepFilter& filter, const OpOptions
   // Many analyses ask for all of the devices' work.
   const bool is_usual = side == Side::kDevice && !filter.active();
   std::vector<std::pair<LabelId, OpTotal>> by_label =
-      is_usual ? TotalsOf(trace, trace.memo.Get<std::vector<LabelTotals>>(sum_up), peaks_)
+      is_usual ? TotalsOf(trace, trace.memo.Get(sum_up), peaks_)
                : TotalsOf(trace, sum_up(), peaks_);
   // The host's time says nothing of work that it only launched.
   if (side == Side::kDevice) doubts_ = CheckCosts(trace, peaks_, by_label);

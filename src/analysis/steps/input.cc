@@ -45,8 +45,7 @@ const Schema<StageRow> kStages{
      {"wait_share", Unit::kFraction, [](Row r) { return r.waited / r.cycles_ms; },
       "wait_ms as a share of the step and its gap."}}};
 
-std::string_view KindOf(const Label& label, const Track& track) {
-  const bool on_host = track.kind == TrackKind::kThread;
+std::string_view KindOf(const Label& label, bool on_host) {
   if (label.traits.copies_to_device && (on_host ? label.role == Role::kOther : IsDeviceWork(label)))
     return "host-to-device";
   if (label.activity != Activity::kInput) return {};
@@ -63,13 +62,14 @@ struct Found {
 std::map<StageKey, Found> FindStages(const Trace& trace, const SelectedSteps& selected) {
   std::map<StageKey, Found> stages;
   const std::vector<bool> may_be_stage = Collect(trace.labels, [](const Label& label) {
-    return label.traits.copies_to_device || label.activity == Activity::kInput;
+    return !KindOf(label, /*on_host=*/true).empty() || !KindOf(label, /*on_host=*/false).empty();
   });
   for (const Track& track : trace.tracks) {
     HashMap<LabelId, Found*> by_label;
     const auto stage_of = [&](EventId event) {
       const auto [entry, added] = by_label.try_emplace(trace.events.label[event], nullptr);
-      const std::string_view kind = added ? KindOf(trace.label(event), track) : "";
+      const std::string_view kind =
+          added ? KindOf(trace.label(event), track.kind == TrackKind::kThread) : "";
       if (!kind.empty()) entry.value() = &stages[{kind, std::string(trace.label(event).name)}];
       return entry->second;
     };

@@ -247,7 +247,7 @@ class Assembler {
     bad_durations_ += item.duration < 0 ? 1 : 0;
     events.start[event] = start.value_or(0);
     events.duration.Set(event, std::max<Picos>(item.duration, 0));
-    events.label[event] = start ? LabelOf(item) : kDropped;
+    events.label.Set(event, start ? LabelOf(item) : kDropped);
     if (builder_.keeps_records()) events.record[event] = batch << 32 | item.args;
     if (!start) {
       const DeviceId device = builder_.trace().tracks[slot.track].device;
@@ -266,7 +266,7 @@ class Assembler {
       label.value() = builder_.AddLabel(
           {.name = TextOf(Described(item.description).name),
            .subject = allocation.number < 0 ? "CPU" : fmt::format("GPU:{}", allocation.number)});
-    builder_.trace().events.label[event] = label->second;
+    builder_.trace().events.label.Set(event, label->second);
     allocation.event = event;
     allocation.capacity =
         static_cast<int64_t>(document_.header.GpuNumbered(allocation.number).hardware.memory_bytes);

@@ -94,7 +94,7 @@ void FindGraphs(Draft& draft) {
     const EventId launch = trace.events.cause[event];
     const StepId step = device->work.step[item];
     if (step == kNone || launch == kNone || !trace.label(launch).traits.launches_graph) continue;
-    std::optional<Batch>& batch = trace.steps[step].batch;
+    Rare<Batch>& batch = trace.steps[step].batch;
     if (!batch) continue;
     batch->replays_graph = true;
     if (const int64_t* size = Find(draft.graph_sizes, launch)) batch->graph_size = *size;
@@ -113,7 +113,7 @@ void FindGraphs(Draft& draft) {
     if (tokens > known.first) known = {tokens, replayed.time};
   }
   for (const auto& [step, replayed] : by_step) {
-    std::optional<Batch>& batch = trace.steps[step].batch;
+    Rare<Batch>& batch = trace.steps[step].batch;
     const auto [tokens, time] = largest[replayed.kernels];
     if (batch && !batch->graph_size && replayed.has_grids &&
         ToMs(replayed.time) >= kSameTime * ToMs(time))
@@ -147,7 +147,7 @@ void CostPagedAttention(Draft& draft) {
   for (const Device& device : trace.devices) {
     for (size_t item = 0; !classes.empty() && item < device.work.size(); ++item) {
       const StepId step = device.work.step[item];
-      LabelId& id = trace.events.label[device.work.event[item]];
+      const LabelId id = trace.events.label[device.work.event[item]];
       const OpId op_id = trace.labels[id].op;
       if (step == kNone || class_of[step] == 0 || op_id == kNone ||
           trace.ops[op_id].cost.flops_per_score == 0)
@@ -167,7 +167,7 @@ void CostPagedAttention(Draft& draft) {
         label.op = draft.Intern(op);
         entry.value() = draft.Intern(label);
       }
-      id = entry->second;
+      trace.events.label.Set(device.work.event[item], entry->second);
     }
   }
 }

@@ -111,11 +111,11 @@ class ProgramGraphs {
       return;
     }
     ++(by_name ? by_name_ : by_order_);
-    LabelId& label = trace_.events.label[event];
+    const LabelId label = trace_.events.label[event];
     const auto [entry, added] =
         labels_.try_emplace(HashOf(label, instruction - module_.instructions().data(), by_name));
     if (added) entry.value() = Relabel(trace_.labels[label], *instruction, by_name);
-    label = entry->second;
+    trace_.events.label.Set(event, entry->second);
   }
 
   LabelId Relabel(Label label, const hlo::Instruction& instruction, bool by_name) {

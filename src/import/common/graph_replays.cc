@@ -160,7 +160,8 @@ class ReplayMatcher {
       if (added) entry->second = Search(recording, next, kernels, sized);
       const Match& match = entry->second;
       if (match.labels.empty()) continue;
-      for (size_t i = 0; i < kernels.size(); ++i) trace_.events.label[kernels[i]] = match.labels[i];
+      for (size_t i = 0; i < kernels.size(); ++i)
+        trace_.events.label.Set(kernels[i], match.labels[i]);
       next = match.next_graph;
       return true;
     }
@@ -230,7 +231,7 @@ class ReplayDescriber {
     const auto [entry, added] = known_.try_emplace(key);
     if (added) entry.value() = Relabel(work, items);
     for (size_t i = 0; i < items.size(); ++i)
-      trace_.events.label[work.event[items[i]]] = entry->second[i];
+      trace_.events.label.Set(work.event[items[i]], entry->second[i]);
   }
 
  private:

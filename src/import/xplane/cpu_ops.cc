@@ -136,14 +136,12 @@ void MoveCpuOpsToDevices(const std::vector<Decoded>& chunks, TraceBuilder& build
         builder.AddTrack("XLA Ops", TrackKind::kConcurrentOps, device, ops.size());
     constexpr size_t kOpsInTask = 16384;
     const std::span<const CpuOp* const> all(ops);
-    ParallelFor((all.size() - 1) / kOpsInTask + 1, [&](size_t task) {
-      const size_t from = task * kOpsInTask;
-      MoveOps(all.subspan(from, std::min(kOpsInTask, all.size() - from)),
-              static_cast<EventId>(first + from), ends, builder);
+    ParallelForBatches(all.size(), kOpsInTask, [&](size_t from, size_t to) {
+      MoveOps(all.subspan(from, to - from), static_cast<EventId>(first + from), ends, builder);
     });
   }
   for (const Decoded& chunk : chunks) {
-    for (const CpuOp& op : chunk.cpu_ops) trace.events.label[op.event] = kDropped;
+    for (const CpuOp& op : chunk.cpu_ops) trace.events.label.Set(op.event, kDropped);
   }
 }
 

@@ -27,7 +27,6 @@ class ChunkDecoder {
         events_(builder.trace().events),
         starts_(events_.start.begin()),
         durations_(events_.duration),
-        label_ids_(events_.label.begin()),
         device_times_(plan.device_times, chunk.end_event),
         stats_(plan.plane->stat_names),
         chunk_end_(chunk.fields.end()),
@@ -54,6 +53,7 @@ class ChunkDecoder {
       AddEvent(fields, message, event++);
     }
     durations_.Flush();
+    hints_.allocations.Append(allocations_);
     builder_.AddHints(std::move(hints_));
     return std::move(decoded_);
   }
@@ -77,14 +77,14 @@ class ChunkDecoder {
     durations_.Set(event, duration);
     if (occurrences > 0 || !usable_offsets_.Contains(offset)) [[unlikely]] {
       starts_[event] = 0;
-      label_ids_[event] = kDropped;
+      events_.label.Set(event, kDropped);
       const int64_t count = std::clamp<int64_t>(occurrences, 1, INT32_MAX);
       hints_.untimed.push_back({labelled.label, plan_.device, count, duration});
       return;
     }
     const TimeRange time{origin_ + offset, origin_ + offset + duration};
     starts_[event] = time.start;
-    label_ids_[event] = labelled.label;
+    events_.label.Set(event, labelled.label);
     if (stats_.Has(Key::kDeviceOffset) && plan_.device_times.size() > 0) AddDeviceTime(event, time);
     if ((stats_.present() & ~(Bit(Key::kDeviceOffset) | Bit(Key::kDeviceDuration))) != 0 ||
         labelled.role == Role::kStep)
@@ -188,7 +188,7 @@ class ChunkDecoder {
       return static_cast<int64_t>(std::min<uint64_t>(stats_.IntegerOr(key, 0), INT64_MAX / 4));
     };
     const int64_t in_use = size(Key::kReserved) + size(Key::kAllocated);
-    hints_.allocations.Append(
+    allocations_.Append(
         {event,
          static_cast<int16_t>(
              size(stats_.Has(Key::kAllocatorIndex) ? Key::kAllocatorIndex : Key::kDeviceOrdinal)),
@@ -211,7 +211,6 @@ class ChunkDecoder {
   Events& events_;
   Picos* const starts_;
   Durations::Writer durations_;
-  LabelId* const label_ids_;
   DeviceTimes::Writer device_times_;
   Stats stats_;
   const char* const chunk_end_;
@@ -221,6 +220,7 @@ class ChunkDecoder {
   const Picos origin_;
   TimeRange usable_offsets_;
   Hints hints_;
+  Column<Allocation> allocations_;  // The trace gets a copy that has no spare room.
   Decoded decoded_;
 };
 

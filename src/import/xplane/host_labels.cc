@@ -74,7 +74,7 @@ Label HostLabel(const Described& event) {
       (stats.Has(Key::kHloModule) || stats.Has(Key::kProgramId))) {
     return AddXlaOp(stats.Text(Key::kHloOp), event).label;
   }
-  if (name.starts_with("end: ")) return {name};  // The marker of a CPU op's end.
+  if (name.starts_with(kCpuOpEndPrefix)) return {name};
   if (name.starts_with('$')) return PythonFrameLabel(name);
   std::string_view function = name;
   if (ConsumePrefix(function, "PjitFunction(") || ConsumePrefix(function, "PmapFunction(") ||

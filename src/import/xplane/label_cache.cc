@@ -23,7 +23,7 @@ Signal SignalOf(std::string_view name) {
   if (name == "MemoryAllocation") return Signal::kAllocation;
   if (name == "MemoryDeallocation") return Signal::kDeallocation;
   if (name == "ExecutorState::Process") return Signal::kExecutor;
-  if (name.starts_with("end: ")) return Signal::kCpuOpEnd;
+  if (name.starts_with(kCpuOpEndPrefix)) return Signal::kCpuOpEnd;
   if (name == "ThunkExecutor::Execute (wait for completion)") return Signal::kCpuExecutionEnd;
   return IsAnyOf(name, {"DoEnqueueProgram", "DoEnqueueContinuationProgram"}) ? Signal::kTpuEnqueue
                                                                              : Signal::kNone;

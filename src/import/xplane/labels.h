@@ -9,6 +9,9 @@
 
 namespace stepscope::xplane {
 
+// The name of the marker of a CPU op's end starts with this.
+constexpr std::string_view kCpuOpEndPrefix = "end: ";
+
 // What a line's events are.
 enum class LineKind : uint8_t {
   kThread,

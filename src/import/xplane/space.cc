@@ -106,7 +106,7 @@ void ScanPlane(Plane& plane, Limits& limits) {
   IndexEventMetadata(plane);
 }
 
-void ScanLine(Line& line, const Input* to_release) {
+void ScanLine(Line& line, const Input& input, const char* kept_until) {
   const char* chunk_start = line.message.data();
   const char* whole_until = chunk_start;
   size_t chunk_first = 0;
@@ -114,7 +114,7 @@ void ScanLine(Line& line, const Input* to_release) {
   const auto close_chunk = [&] {
     if (events > chunk_first)
       line.chunks.push_back({{chunk_start, whole_until}, chunk_first, events});
-    if (to_release != nullptr) to_release->Release({chunk_start, whole_until});
+    if (chunk_start >= kept_until) input.Release({chunk_start, whole_until});
     chunk_start = whole_until;
     chunk_first = events;
   };
@@ -174,11 +174,10 @@ Space ScanSpace(std::string_view bytes, const Input& input, size_t stored_bytes)
   for (Plane& plane : space.planes) {
     for (Line& line : plane.lines) lines.push_back(&line);
   }
-  // Released pages must be mapped again to decode them. That takes time, so only very large files
-  // are released here.
-  constexpr size_t kKeptUntilDecoded = size_t{1} << 30;
-  const Input* to_release = bytes.size() > kKeptUntilDecoded ? &input : nullptr;
-  ParallelFor(lines.size(), [&](size_t i) { ScanLine(*lines[i], to_release); });
+  // Released pages must be mapped again to decode them. That takes time, so the first are kept.
+  constexpr size_t kKeptUntilDecoded = size_t{128} << 20;
+  const char* kept_until = bytes.substr(0, kKeptUntilDecoded).end();
+  ParallelFor(lines.size(), [&](size_t i) { ScanLine(*lines[i], input, kept_until); });
   for (const Line* line : lines) limits.events.Count(line->event_count);
   return space;
 }

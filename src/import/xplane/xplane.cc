@@ -65,7 +65,7 @@ void AddStepsFromGroups(const Plan& plan, const std::vector<Task>& tasks,
     for (const auto& [id, group] : groups) {
       events.start[event] = group.time.start;
       events.duration.Set(event, std::min(group.time.duration(), kTimeLimit));
-      events.label[event] = builder.AddLabel({.name = "step", .role = Role::kStep});
+      events.label.Set(event, builder.AddLabel({.name = "step", .role = Role::kStep}));
       if (builder.keeps_records()) events.record[event] = 0;
       hints.step_numbers.push_back({id, event});
       hints.consumers.push_back({GroupFlow(id), event++});
@@ -84,7 +84,7 @@ void MarkLoaderExecutors(const std::vector<Decoded>& decoded, TraceBuilder& buil
       builder.AddLabel({"ExecutorState::Process", Role::kInputStage, Activity::kInput});
   for (const Decoded& chunk : decoded) {
     for (const auto [call, event] : chunk.executors) {
-      if (calls.contains(call)) builder.trace().events.label[event] = stage;
+      if (calls.contains(call)) builder.trace().events.label.Set(event, stage);
     }
   }
 }

@@ -67,7 +67,7 @@ class Attribution {
       }
     }
     ForEachEvent(trace_, TrackKind::kStream, [&](const Track&, EventId event) {
-      events_.label[event] = LabelWithOp(events_.label[event], ContextOf(events_.cause[event]));
+      events_.label.Set(event, LabelWithOp(events_.label[event], ContextOf(events_.cause[event])));
     });
   }
 
@@ -131,7 +131,7 @@ class Attribution {
     if (begins_update) context = OutcomeOf(context, events_.label[update_], 0).context;
     const Outcome outcome = OutcomeOf(context, events_.label[event], ContextOf(forward_of_[event]));
     context_of_[event] = outcome.context;
-    events_.label[event] = outcome.label;
+    events_.label.Set(event, outcome.label);
   }
 
   // An optimizer may be given the forward and backward pass to run, as Lightning's is. Only what
@@ -146,9 +146,8 @@ class Attribution {
 
   Outcome OutcomeOf(ContextId context, LabelId label, ContextId forward) {
     const uint64_t key = (uint64_t{context} << 32 | label) + (forward == 0 ? 0 : Mix(forward));
-    const auto [entry, added] = outcomes_.try_emplace(key);
-    if (added) entry.value() = Derive(context, label, forward);
-    return entry->second;
+    const Outcome* known = Find(outcomes_, key);
+    return known != nullptr ? *known : outcomes_[key] = Derive(context, label, forward);
   }
 
   Outcome Derive(ContextId outer, LabelId id, ContextId forward) {

@@ -62,7 +62,7 @@ void AddHostAsDevice(Draft& draft) {
       Label in_pipeline = trace.label(event);
       in_pipeline.role = Role::kInputStage;
       in_pipeline.activity = Activity::kInput;
-      trace.events.label[event] = draft.Intern(in_pipeline);
+      trace.events.label.Set(event, draft.Intern(in_pipeline));
     }
   }
   // An operator may compile before it runs, as a compiled backward pass does. The compilation is

@@ -152,7 +152,7 @@ void RelabelOperatorsIn(Draft& draft, EventId wait) {
     Label label = trace.label(e);
     if (label.role != Role::kOperator || label.activity != Activity::kInput) continue;
     label.activity = Activity::kCompute;
-    trace.events.label[e] = draft.Intern(label);
+    trace.events.label.Set(e, draft.Intern(label));
   }
 }
 

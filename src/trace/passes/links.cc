@@ -129,8 +129,12 @@ void LinkCauses(Draft& draft) {
   constexpr size_t kBucketsPerTask = 16;
   std::vector<Slice> slices;
   size_t total = 0;
+  SparseLinks& causes = draft.trace.events.cause;
+  causes.Grow(draft.trace.events.start.size());
   for (Hints& hints : draft.hints) {
     BindFlowPoints(draft.trace, hints);
+    // The next pass finds the launches of these.
+    for (const EventValue& kernel : hints.unmatched_kernels) causes.Expect(kernel.event);
     for (const bool consumes : {false, true}) {
       for (std::span rest(consumes ? hints.consumers : hints.producers); !rest.empty();) {
         slices.push_back({rest.first(std::min(rest.size(), Slice::kLongest)), consumes});
@@ -140,11 +144,16 @@ void LinkCauses(Draft& draft) {
     }
   }
   const size_t buckets = std::min(total / kEndsPerBucket + 1, kMostBuckets);
-  ParallelFor(slices.size(), [&](size_t i) { slices[i].OrderByBucket(buckets); });
-  ParallelFor((buckets - 1) / kBucketsPerTask + 1, [&](size_t task) {
+  ParallelFor(slices.size(), [&](size_t i) {
+    if (slices[i].consumes) {
+      for (const EventValue& consumer : slices[i].ends) causes.Expect(consumer.event);
+    }
+    slices[i].OrderByBucket(buckets);
+  });
+  causes.MakeRoom();
+  ParallelForBatches(buckets, kBucketsPerTask, [&](size_t first, size_t last) {
     BucketLinker linker(draft.trace.events);
-    const size_t last = std::min(buckets, (task + 1) * kBucketsPerTask);
-    for (size_t bucket = task * kBucketsPerTask; bucket < last; ++bucket) {
+    for (size_t bucket = first; bucket < last; ++bucket) {
       for (const Slice& slice : slices) {
         for (const EventValue& end : slice.Bucket(bucket))
           linker.Add({end.value, end.event, slice.consumes});

@@ -69,7 +69,8 @@ void SetAsideTimelessKernels(Trace& trace) {
   }
   if (kernels < 2) return;
   ForEachEvent(trace, TrackKind::kStream, [&](const Track& track, EventId event) {
-    const LabelId label = std::exchange(events.label[event], kDropped);
+    const LabelId label = events.label[event];
+    events.label.Set(event, kDropped);
     if (label != kDropped)
       trace.untimed.push_back({label, track.device, 1, events.duration[event]});
   });
@@ -96,12 +97,11 @@ bool Precedes(const Events& events, EventId a, EventId b) {
 bool SetAsideBadTimes(Events& events, const Track& track, TimeRange plausible,
                       TrackOutcome& outcome) {
   const Picos* const starts = events.start.begin();
-  const LabelId* const labels = events.label.begin();
   Picos previous = INT64_MIN;
   bool ready = true;
   for (EventId event = track.first, end = track.end; event < end; ++event) {
     const Picos start = starts[event];
-    if (start > std::exchange(previous, start) && labels[event] != kDropped &&
+    if (start > std::exchange(previous, start) && events.label[event] != kDropped &&
         start >= plausible.start && start + events.duration[event] < plausible.end) [[likely]]
       continue;
     if (events.label[event] == kDropped) {
@@ -110,7 +110,7 @@ bool SetAsideBadTimes(Events& events, const Track& track, TimeRange plausible,
     }
     if (!plausible.Contains(events.start[event])) {
       outcome.untimed.push_back({events.label[event], track.device});
-      events.label[event] = kDropped;
+      events.label.Set(event, kDropped);
       ready = false;
     } else if (events.time(event).end > plausible.end) {
       events.duration.Set(event, 0);
@@ -129,6 +129,12 @@ void Permute(Column<T>& column, EventId first, const std::vector<EventId>& order
   Column<T> sorted(order.size());
   for (size_t i = 0; i < order.size(); ++i) sorted[i] = column[order[i]];
   std::copy(sorted.begin(), sorted.end(), column.begin() + first);
+}
+
+void Permute(SmallIds& column, EventId first, const std::vector<EventId>& order) {
+  Column<uint32_t> sorted(order.size());
+  for (size_t i = 0; i < order.size(); ++i) sorted[i] = column[order[i]];
+  for (size_t i = 0; i < order.size(); ++i) column.Set(first + i, sorted[i]);
 }
 
 void Sort(Events& events, Track& track, TrackOutcome& outcome) {
@@ -185,12 +191,11 @@ void Nest(Events& events, const Track& track, const std::vector<NestingTraits>& 
   *top = {INT64_MAX, kNone};
   const Open* const deepest = &open.back();
   const Picos* const starts = events.start.begin();
-  const LabelId* const labels = events.label.begin();
   const NestingTraits* const trait_of = traits.data();
   TimeRange extent = TimeRange::Nothing();
   for (EventId event = track.first, end = track.end; event < end; ++event) {
     const TimeRange time{starts[event], starts[event] + events.duration[event]};
-    const NestingTraits& trait = trait_of[labels[event]];
+    const NestingTraits& trait = trait_of[events.label[event]];
     extent.Include(time);
     if (trait.is_key_event && is_thread) outcome.key_events.push_back(EventId{event});
     if (!nests || !trait.nests) continue;
@@ -220,7 +225,6 @@ void SortAndNest(Draft& draft) {
   Trace& trace = draft.trace;
   Events& events = trace.events;
   events.parent.Grow(events.start.size());
-  events.cause.Grow(events.start.size());
   SetAsideTimelessKernels(trace);
   const TimeRange plausible = PlausibleTimes(trace, draft.conventions.compact);
   const std::vector<NestingTraits> traits = TraitsOf(trace.labels);

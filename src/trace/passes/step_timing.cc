@@ -139,13 +139,13 @@ void RenumberSteps(Trace& trace, const std::vector<StepId>& new_ids) {
       if (new_ids[i] != kNone) list[new_ids[i]] = old[i];
     }
   };
-  const auto renumber = [&](StepId& step) { step = step == kNone ? kNone : new_ids[step]; };
+  const auto new_id = [&](StepId step) { return step == kNone ? kNone : new_ids[step]; };
   move_to_new_ids(trace.steps);
-  for (Step& step : trace.steps) renumber(step.outer);
+  for (Step& step : trace.steps) step.outer = new_id(step.outer);
   for (Device& device : trace.devices) {
     move_to_new_ids(device.step_windows);
-    for (Execution& execution : device.executions) renumber(execution.step);
-    device.work.step.ChangeAll(renumber);
+    for (Execution& execution : device.executions) execution.step = new_id(execution.step);
+    device.work.step.ChangeAll(new_id);
   }
 }
 

@@ -46,7 +46,7 @@ void MatchInOrder(Draft& draft, std::span<const EventId> kernels,
   size_t matched = 0;
   for (const EventId kernel : kernels.last(std::min(kernels.size(), launches.size()))) {
     if (events.start[launches[matched]] <= events.time(kernel).middle())
-      events.cause.Set(kernel, launches[matched++]);
+      events.cause.SetIfLower(kernel, launches[matched++]);
   }
   for (const EventId lost : launches.subspan(matched))
     draft.lost_launches.push_back(events.start[lost]);
