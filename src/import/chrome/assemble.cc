@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/parallel.h"
 #include "base/text.h"
 #include "import/chrome/labels.h"
 #include "import/chrome/lanes.h"
@@ -22,14 +23,16 @@ struct Slot {
   size_t count = 0;
   std::optional<int64_t> device;
   TrackId track = kNone;
-  EventId next = 0;
 };
 
 // A set of ids, stored as bits. Correlation ids are nearly consecutive, so it fits in the
 // processor's cache.
 class IdSet {
  public:
-  void Add(uint64_t id) { words_[id / 64] |= uint64_t{1} << id % 64; }
+  void Add(uint64_t id) {
+    if (std::exchange(latest_key_, id / 64) != id / 64) latest_word_ = &words_[id / 64];
+    *latest_word_ |= uint64_t{1} << id % 64;
+  }
   bool Has(uint64_t id) const { return (FindOr(words_, id / 64, 0) >> id % 64 & 1) != 0; }
   bool HasAll(const IdSet& other) const {
     return std::ranges::all_of(other.words_, [&](const auto& word) {
@@ -40,6 +43,8 @@ class IdSet {
 
  private:
   HashMap<uint64_t, uint64_t> words_;
+  uint64_t latest_key_ = UINT64_MAX;
+  uint64_t* latest_word_ = nullptr;
 };
 
 uint64_t LaunchKey(uint64_t correlation) { return correlation + Mix(1); }
@@ -61,10 +66,7 @@ class Assembler {
     InterpretSlices();
     Count();
     AddTracks();
-    for (uint64_t batch = 0; batch < document_.items.size(); ++batch) {
-      for (const Item& item : document_.items[batch]) Add(item, batch);
-      document_.items[batch] = std::vector<Item>();
-    }
+    AddItems();
     // PyTorch writes the GPU's events last, so a cut file loses both kernels and their launches
     // first.
     const bool cut_on_gpu =
@@ -84,11 +86,30 @@ class Assembler {
     return item.shape == Shape::kSlice || item.shape == Shape::kBegin;
   }
 
-  void InterpretSlices() {
-    std::vector<bool> of_slice(meanings_.size());
+  struct Slices {
+    std::vector<char> described;  // For each description, whether a slice has it.
+    std::vector<char> on_host;    // For each lane, whether it has a slice that only hosts have.
+    std::vector<const Item*> unplaced;
+  };
+
+  Slices SurveySlices(bool from_kineto) const {
+    Slices slices{std::vector<char>(meanings_.size()), std::vector<char>(lanes_.size())};
     ForEachItem(document_, [&](const Item& item) {
-      if (IsSlice(item)) of_slice[item.description] = true;
+      if (!IsSlice(item)) return;
+      slices.described[item.description] = 1;
+      using enum Category;
+      const Category category = meanings_[item.description].category;
+      if (from_kineto && (category == kUnknown || category == kCollective))
+        slices.unplaced.push_back(&item);
+      if (category == kOperator || category == kRuntime || category == kAnnotation ||
+          category == kPython) {
+        slices.on_host[item.lane] = 1;
+      }
     });
+    return slices;
+  }
+
+  void InterpretSlices() {
     bool from_kineto = false;
     Dialect dialect;
     for (size_t i = 0; i < meanings_.size(); ++i) {
@@ -102,9 +123,10 @@ class Assembler {
     }
     builder_.conventions().compact = from_kineto;
     dialect.plain_slices_are_work = !from_kineto;
-    if (from_kineto) PlaceSlicesOfUnknownType();
+    const Slices slices = SurveySlices(from_kineto);
+    if (from_kineto) PlaceSlicesOfUnknownType(slices);
     for (size_t i = 0; i < meanings_.size(); ++i) {
-      if (of_slice[i])
+      if (slices.described[i] != 0)
         meanings_[i].label = Interpret(Described(i), dialect, builder_, meanings_[i]);
     }
   }
@@ -113,25 +135,13 @@ class Assembler {
   // a device, a stream or a launch. Other slices outside the host may be work too, so they are
   // reported as unread. The same test decides whether a library's record of a collective is device
   // work.
-  void PlaceSlicesOfUnknownType() {
-    std::vector<bool> on_host(lanes_.size());
-    std::vector<const Item*> unplaced;
-    ForEachItem(document_, [&](const Item& item) {
-      if (!IsSlice(item)) return;
-      using enum Category;
-      const Category category = meanings_[item.description].category;
-      if (category == kUnknown || category == kCollective) unplaced.push_back(&item);
-      if (category == kOperator || category == kRuntime || category == kAnnotation ||
-          category == kPython) {
-        on_host[item.lane] = true;
-      }
-    });
+  void PlaceSlicesOfUnknownType(const Slices& slices) {
     HashSet<std::string_view> host_processes;
     for (size_t lane = 0; lane < lanes_.size(); ++lane) {
-      if (on_host[lane] && !IsStream(lane)) host_processes.insert(lanes_[lane].process);
+      if (slices.on_host[lane] != 0 && !IsStream(lane)) host_processes.insert(lanes_[lane].process);
     }
     std::vector<bool> on_device(meanings_.size());
-    for (const Item* item : unplaced) {
+    for (const Item* item : slices.unplaced) {
       const bool names_device =
           meanings_[item->description].device || item->id != kNoId || IsStream(item->lane);
       if (names_device && !host_processes.contains(lanes_[item->lane].process))
@@ -139,7 +149,7 @@ class Assembler {
     }
     uint64_t unknown_work = 0;
     uint64_t unread = 0;
-    for (const Item* item : unplaced) {
+    for (const Item* item : slices.unplaced) {
       if (meanings_[item->description].category != Category::kUnknown) continue;
       unknown_work += on_device[item->description] ? 1 : 0;
       const bool elsewhere = !host_processes.contains(lanes_[item->lane].process);
@@ -214,8 +224,7 @@ class Assembler {
         TrackKind kind = place == kThread && !on_device ? TrackKind::kThread : TrackKind::kOther;
         if (place == kStream) kind = TrackKind::kStream;
         slot.track = static_cast<TrackId>(builder_.trace().tracks.size());
-        slot.next =
-            builder_.AddTrack(lanes_[lane].name + kSuffixes[place], kind, device, slot.count);
+        builder_.AddTrack(lanes_[lane].name + kSuffixes[place], kind, device, slot.count);
         builder_.trace().tracks.back().holds_counters = place == kCounters;
         if (place == kStream) waits_.AddStream(lane, slot.track, device);
       }
@@ -236,27 +245,56 @@ class Assembler {
     return label;
   }
 
-  void Add(const Item& item, uint64_t batch) {
-    const std::optional<Picos> start = StartOf(item);
-    const Place place = PlaceOf(item);
-    if (item.shape >= Shape::kFlowStart && start) AddFlow(item, *start);
+  // One thread fills in the events while another finds their links. They take a few batches at a
+  // time, so that those can be freed.
+  void AddItems() {
+    constexpr size_t kBatchesAtOnce = 64;
+    std::vector<EventId> next_to_add;
+    for (const Track& track : builder_.trace().tracks) next_to_add.push_back(track.first);
+    std::vector<EventId> next_to_link = next_to_add;
+    for (size_t first = 0; first < document_.items.size(); first += kBatchesAtOnce) {
+      const size_t end = std::min(first + kBatchesAtOnce, document_.items.size());
+      const auto for_each_item = [&](std::vector<EventId>& next_ids, auto visit) {
+        for (size_t batch = first; batch < end; ++batch) {
+          for (const Item& item : document_.items[batch]) {
+            const Place place = PlaceOf(item);
+            visit(item, batch, place,
+                  place == kNoPlace ? kNone : next_ids[slots_[item.lane][place].track]++);
+          }
+        }
+      };
+      RunInParallel({[&] { for_each_item(next_to_add, [this](auto&&... all) { Add(all...); }); },
+                     [&] {
+                       for_each_item(next_to_link,
+                                     [this](const Item& item, size_t, Place place, EventId event) {
+                                       Link(item, place, event);
+                                     });
+                     }});
+      for (size_t batch = first; batch < end; ++batch) document_.items[batch] = std::vector<Item>();
+    }
+  }
+
+  void Add(const Item& item, uint64_t batch, Place place, EventId event) {
     if (place == kNoPlace) return;
-    Slot& slot = slots_[item.lane][place];
-    const EventId event = slot.next++;
+    const std::optional<Picos> start = StartOf(item);
     Events& events = builder_.trace().events;
-    bad_durations_ += item.duration < 0 ? 1 : 0;
+    if (item.duration < 0) ++bad_durations_;
     events.start[event] = start.value_or(0);
     events.duration.Set(event, std::max<Picos>(item.duration, 0));
     events.label.Set(event, start ? LabelOf(item) : kDropped);
     if (builder_.keeps_records()) events.record[event] = batch << 32 | item.args;
     if (!start) {
-      const DeviceId device = builder_.trace().tracks[slot.track].device;
+      const DeviceId device = builder_.trace().tracks[slots_[item.lane][place].track].device;
       hints_.untimed.push_back({LabelOf(item), device, 1, events.duration[event]});
-    } else if (IsSlice(item)) {
-      AddLinks(item, place, event);
     } else if (item.shape == Shape::kInstant && item.id != kNoId) {
       AddAllocation(document_.allocations[batch][item.id], item, event);
     }
+  }
+
+  void Link(const Item& item, Place place, EventId event) {
+    const std::optional<Picos> start = StartOf(item);
+    if (start && item.shape >= Shape::kFlowStart) AddFlow(item, *start);
+    if (start && IsSlice(item)) AddLinks(item, place, event, *start);
   }
 
   void AddAllocation(Allocation allocation, const Item& item, EventId event) {
@@ -275,13 +313,12 @@ class Assembler {
 
   // Links device work to its launch by correlation id. If the launch was lost, the work is linked
   // to its operator by external id.
-  void AddLinks(const Item& item, Place place, EventId event) {
+  void AddLinks(const Item& item, Place place, EventId event, Picos start) {
     const Meaning& meaning = meanings_[item.description];
     if (meaning.step_number) {
       hints_.step_numbers.push_back({static_cast<uint64_t>(*meaning.step_number), event});
     }
-    if (meaning.category == Category::kRuntime)
-      waits_.AddCall(item.id, builder_.trace().events.start[event]);
+    if (meaning.category == Category::kRuntime) waits_.AddCall(item.id, start);
     if (item.has_sequence && item.external_id != kNoId)
       hints_.sequence_numbers.push_back({item.external_id, event});
     const bool names_operator =

@@ -117,10 +117,15 @@ std::string_view LabelPart(const RawEvent& event, Arg arg, std::string& scratch)
 }  // namespace
 
 uint32_t Dictionary::Add(std::string_view joined) {
-  if (const uint32_t* number = Find(numbers_, joined)) return *number;
-  const auto number = static_cast<uint32_t>(keys_.size());
-  numbers_[keys_.emplace_back(joined)] = number;
-  return number;
+  // Layers repeat their events, so what followed the latest text before is likely to do so again.
+  Successor& guess = successors_[latest_];
+  if (guess.joined.data() != nullptr && guess.joined == joined) return latest_ = guess.number;
+  auto found = numbers_.find(joined);
+  if (found == numbers_.end())
+    found = numbers_.emplace(keys_.emplace_back(joined), numbers_.size()).first;
+  guess = {found->first, found->second};
+  successors_.resize(keys_.size());
+  return latest_ = found->second;
 }
 
 std::vector<std::string_view> Dictionary::Parts(size_t number) const {

@@ -61,8 +61,15 @@ class Dictionary {
   std::vector<std::string_view> Parts(size_t number) const;
 
  private:
+  struct Successor {
+    std::string_view joined;
+    uint32_t number = 0;
+  };
+
   std::deque<std::string> keys_;
   HashMap<std::string_view, uint32_t> numbers_;
+  std::vector<Successor> successors_{1};  // By number, what was added next after it the last time.
+  uint32_t latest_ = 0;
 };
 
 // Expands a description's number into the event's name, category and label arguments.
