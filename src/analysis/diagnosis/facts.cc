@@ -9,6 +9,7 @@
 #include "analysis/diagnosis/host_time.h"
 #include "analysis/steps/compile_reasons.h"
 #include "base/parallel.h"
+#include "base/search.h"
 #include "base/statistics.h"
 #include "trace/work.h"
 
@@ -94,14 +95,19 @@ void DescribeCompilations(const Trace& trace, TimeRange during, HostFacts& facts
 }
 
 void CountPythonCalls(const Trace& trace, DisjointSets busy, TimeRange during, HostFacts& facts) {
-  if (std::ranges::count(trace.labels, Role::kPythonFrame, &Label::role) == 0) return;
+  const std::vector<Role> roles = Collect(trace.labels, &Label::role);
+  if (std::ranges::count(roles, Role::kPythonFrame) == 0) return;
   const IntervalSet idle = busy.Gaps(during);
-  IntervalSet::Cursor idle_time(idle);
+  const std::span<const TimeRange> pauses = idle.ranges();
   for (const Track& track : trace.tracks) {
+    auto pause = pauses.begin();
     for (EventId event = track.first; track.drives && event < track.end; ++event) {
       const Picos start = trace.events.start[event];
-      if (trace.label(event).role == Role::kPythonFrame &&
-          idle_time.Covered({start, start + 1}) > 0)
+      const auto ended = [&](TimeRange each) { return each.end <= start; };
+      if (pause != pauses.end() && ended(*pause))
+        pause = PartitionPointNear(pause, pauses.end(), pause, ended);
+      if (pause == pauses.end()) break;
+      if (pause->start <= start && roles[trace.events.label[event]] == Role::kPythonFrame)
         ++facts.idle_python_calls;
     }
   }

@@ -22,6 +22,8 @@ constexpr size_t kMostListed = 3;
 struct Context {
   std::array<LabelId, kLevels> labels{kNone, kNone, kNone, kNone};
   bool in_runtime = false;  // It is in an operator or in a call into a runtime.
+  // The share that its time last went to. A sweep returns to a context after each event inside it.
+  mutable uint32_t share = kNone;
 };
 
 // Time in one window and one context.
@@ -99,16 +101,23 @@ class ShareSweep {
           outer == kNone || (!is_frame && trace_.labels[outer].role == Role::kPythonFrame);
       return {{replaces ? id : outer, id, kNone, kNone}, context.in_runtime};
     }
-    if (call == kNone) {
-      call = id;
-    } else if (!is_frame && label.op != kNone) {
-      inner_call = id;
+    if (call == kNone || (!is_frame && label.op != kNone)) {
+      (call == kNone ? call : inner_call) = id;
+      context.share = kNone;
     }
     context.in_runtime = context.in_runtime || !is_frame;
     return context;
   }
 
   void Add(TimeRange time, const Context& context) {
+    if (context.share != kNone) {
+      Share& share = shares[context.share];
+      if (const TimeRange window = windows_[share.window];
+          window.start <= time.start && time.end <= window.end) {
+        share.time += time.duration();
+        return;
+      }
+    }
     const auto [outer, inner, call, inner_call] = context.labels;
     const uint64_t labels = Mix(uint64_t{outer} << 32 | inner) +
                             (uint64_t{call} << 32 | inner_call) * 0x9e3779b97f4a7c15;
@@ -116,7 +125,8 @@ class ShareSweep {
          ++i) {
       const auto [place, added] = places_.try_emplace(labels + i, shares.size());
       if (added) shares.push_back({i, context.labels});
-      shares[place->second].time += time.ClippedTo(windows_[i]).duration();
+      context.share = place->second;
+      shares[context.share].time += time.ClippedTo(windows_[i]).duration();
     }
   }
 
@@ -124,8 +134,8 @@ class ShareSweep {
   const std::vector<TimeRange>& windows_;
   Picos shortest_;
   bool calls_only_;
-  HashMap<uint64_t, size_t> places_;  // In `shares`, by a hash of the window and the labels.
-  size_t window_ = 0;                 // The last one that was found.
+  HashMap<uint64_t, uint32_t> places_;  // In `shares`, by a hash of the window and the labels.
+  size_t window_ = 0;                   // The last one that was found.
 };
 
 class ShareFinder {

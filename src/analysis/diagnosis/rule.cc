@@ -142,7 +142,8 @@ void JobFacts::Claim(const HostFacts& host, Part part) {
   // Where collectives are not matched, waiting is not told apart from communication.
   const bool matched = !matching->rendezvous.empty();
   double masked = 0;
-  const std::vector<std::vector<Cycle*>> shared = SharedCycles();
+  std::vector<std::vector<Cycle*>> shared;
+  if (hosts.size() > 1) shared = SharedCycles();
   for (const std::vector<Cycle*>& row : shared) {
     const PartTimes claimed = row[index]->parts;
     double most = 0;
