@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstdint>
 #include <memory>
+#include <stdexcept>
 #include <tuple>
 #include <vector>
 
@@ -179,7 +180,7 @@ class Links {
 class SparseLinks {
  public:
   uint32_t operator[](size_t index) const {
-    return (blocks_[index / kBlock].expected & BitOf(index)) == 0 ? kNone : links_[PlaceOf(index)];
+    return IsExpected(index) ? links_[PlaceOf(index)] : kNone;
   }
   void Grow(size_t size) { blocks_.GrowZeroed((size + kBlock - 1) / kBlock); }
   // Safe from any thread.
@@ -194,7 +195,11 @@ class SparseLinks {
     }
     links_.Grow(count);
   }
-  void SetIfLower(size_t index, uint32_t id) { links_.SetIfLower(PlaceOf(index), id); }
+  void SetIfLower(size_t index, uint32_t id) {
+    // Its place would be that of the next element that has one.
+    if (!IsExpected(index)) throw std::logic_error("a link was set that has no room");
+    links_.SetIfLower(PlaceOf(index), id);
+  }
 
   auto Tie() { return std::tie(blocks_, links_); }
 
@@ -206,6 +211,9 @@ class SparseLinks {
   };
 
   static uint32_t BitOf(size_t index) { return uint32_t{1} << index % kBlock; }
+  bool IsExpected(size_t index) const {
+    return (blocks_[index / kBlock].expected & BitOf(index)) != 0;
+  }
   size_t PlaceOf(size_t index) const {
     const Head head = blocks_[index / kBlock];
     if (head.expected == UINT32_MAX) return head.first + index % kBlock;  // As on a GPU's stream.

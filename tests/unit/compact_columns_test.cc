@@ -116,6 +116,15 @@ TEST(SparseLinks, KeepTheLowestLinkOfEachExpectedElement) {
   }
 }
 
+TEST(SparseLinks, RefuseALinkThatWouldTakeTheRoomOfAnother) {
+  SparseLinks links;
+  links.Grow(10);
+  links.Expect(5);
+  links.MakeRoom();
+  EXPECT_THROW(links.SetIfLower(4, 1), std::logic_error);
+  EXPECT_EQ(links[5], kNone);
+}
+
 TEST(IdList, HoldsIdsWhetherOrNotTheyAreConsecutive) {
   for (const uint32_t gap_at : {0, 1, 50, 99, 100}) {
     IdList list;
