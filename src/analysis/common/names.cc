@@ -45,15 +45,23 @@ std::string StarNumbers(std::string_view text, std::string_view other) {
 }
 
 bool FitsStarred(std::string_view pattern, std::string_view text) {
-  constexpr std::string_view kNumber = "0123456789._";
   if (pattern == text) return true;
-  // What follows a star may itself begin like a number, as in block_*.mlp, and is skipped with it.
-  for (size_t star = 0; (star = pattern.find('*')) != std::string_view::npos;) {
-    if (!ConsumePrefix(text, pattern.substr(0, star))) return false;
-    pattern.remove_prefix(std::min(pattern.size(), pattern.find_first_not_of(kNumber, star + 1)));
-    text.remove_prefix(std::min(text.size(), text.find_first_not_of(kNumber)));
+  const size_t star = pattern.find('*');
+  if (star == std::string_view::npos || !ConsumePrefix(text, pattern.substr(0, star))) return false;
+  // What follows a star may itself look like a number, as in layers.*.0, so all ends are tried.
+  // fits[n] says whether the pattern so far fits the first n characters.
+  std::vector<bool> fits(text.size() + 1);
+  fits[0] = true;
+  for (const char wanted : pattern.substr(star)) {
+    if (wanted == '*') {
+      for (size_t n = 0; n < text.size(); ++n)
+        fits[n + 1] = fits[n + 1] || (fits[n] && Contains("0123456789._", text.substr(n, 1)));
+    } else {
+      for (size_t n = text.size(); n-- > 0;) fits[n + 1] = fits[n] && text[n] == wanted;
+      fits[0] = false;
+    }
   }
-  return pattern == text;
+  return fits.back();
 }
 
 void RepeatedScopes::Add(std::string_view scope, double time) {

@@ -11,8 +11,8 @@ namespace stepscope {
 // Replaces each number in the text with *, unless `other` has the same number in that place.
 std::string StarNumbers(std::string_view text, std::string_view other = {});
 
-// Whether the text is the pattern, in which * stands for itself or for digits, dots and
-// underscores.
+// Whether the text is the pattern, in which * stands for any digits, dots and underscores. A
+// text also fits itself. The viewer's `fits` must agree with this.
 bool FitsStarred(std::string_view pattern, std::string_view text);
 
 // Adds up time by scope. The copies of a scope in repeated layers are one, with * for each number
