@@ -32,6 +32,12 @@ const InputTraits& TraitsOf(InputKind input) {
   return *std::ranges::find(kInputs, input, &InputTraits::kind);
 }
 
+bool HasRows(const Result& result, const TableSpec* apart_from) {
+  return std::ranges::any_of(result.tables, [&](const Table& table) {
+    return table.rows() > 0 && (apart_from == nullptr || table.spec().name != apart_from->name);
+  });
+}
+
 const Command* FindCommand(const std::vector<Command>& commands, std::string_view name) {
   const auto found = std::ranges::find(commands, name, &Command::name);
   return found == commands.end() ? nullptr : &*found;

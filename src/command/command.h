@@ -140,6 +140,16 @@ struct Screen {
   }
 };
 
+// Whether any table has a row, apart from the one given.
+bool HasRows(const Result& result, const TableSpec* apart_from = nullptr);
+
+// How the viewer finds out whether a command has anything to show for a capture.
+struct Contents {
+  // Tests the command's result. If it is null, there is always something to show.
+  bool (*are_in)(const Result&) = [](const Result& result) { return HasRows(result); };
+  std::string_view stand_in;  // A quicker command, whose contents decide instead.
+};
+
 struct Command {
   // An analysis, which the store feeds one host at a time.
   using Analyze = std::unique_ptr<Reduction> (*)(const Request&);
@@ -156,6 +166,7 @@ struct Command {
   InputKind input = InputKind::kCapture;
   Reads (*reads)(const Request&) = [](const Request&) { return Reads::kAllEvents; };
   Screen screen{.defaults = {{"top", "30"}}};
+  Contents contents;
   std::string_view usage;               // What follows its name, if the input does not say.
   std::vector<std::string_view> words;  // What its first argument may be, if that is not a path.
   // In a terminal, the last argument may stand for this option.

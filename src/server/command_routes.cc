@@ -33,7 +33,8 @@ Request RequestOf(const Command& command, const Call& call) {
     if (!is_path && !IsAnyOf(name, {"token", "describe"}))
       request.options.AddParameter(name, value, command.options);
   }
-  if (command.name == "source" && !call.source_folder.empty())
+  if (!call.source_folder.empty() &&
+      std::ranges::count(command.options, "source", &OptionSpec::name) > 0)
     request.options.AddDefaults({{"source", std::string(call.source_folder)}});
   return request;
 }
@@ -119,26 +120,16 @@ std::string CatalogJson() {
 }
 
 std::string ContentsJson(const std::function<Result(const Command&, const Options&)>& run) {
-  // The verdict has something to say of any capture. The others replay steps, which takes long.
-  const auto goes_by = [](std::string_view name) {
-    return IsAnyOf(name, {"what-if", "critical-path"}) ? "steps" : name;
-  };
-  // `hang` always has its summary, and `inference` has the latency of any steps. `source` may only
-  // need to be told where the code is.
-  const auto tells = [](const Result& result) {
-    return std::ranges::count(result.caveats.list(), "source-missing", &Caveat::code) > 0 ||
-           std::ranges::any_of(result.tables, [](const Table& table) {
-             return table.rows() > 0 && !IsAnyOf(table.spec().name, {"summary", "latency"});
-           });
-  };
-  std::map<std::string_view, bool> has_rows{{"report", true}, {"diagnose", true}};
+  std::map<std::string_view, bool> has_contents;
   Json empty = Json::array();
   for (const Command& command : Commands()) {
     if (!command.is_query() || command.input != InputKind::kCapture) continue;
-    const Command& asked = *FindCommand(Commands(), goes_by(command.name));
-    const auto [known, is_new] = has_rows.try_emplace(asked.name, true);
+    const std::string_view stand_in = command.contents.stand_in;
+    const Command& asked = stand_in.empty() ? command : *FindCommand(Commands(), stand_in);
+    const auto [known, is_new] = has_contents.try_emplace(asked.name, true);
     try {
-      if (is_new) known->second = tells(run(asked, {{"top", "1"}}));
+      if (is_new && asked.contents.are_in != nullptr)
+        known->second = asked.contents.are_in(run(asked, {{"top", "1"}}));
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its page will show the error.
     }
     if (!known->second) empty.push_back(command.name);

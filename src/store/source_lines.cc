@@ -180,6 +180,12 @@ Result ShowSource(const Request& request, Context& context) {
   return result;
 }
 
+// If the files are missing, the page says how to give them.
+bool HasLinesOrLacksFiles(const Result& result) {
+  return HasRows(result) ||
+         std::ranges::count(result.caveats.list(), "source-missing", &Caveat::code) > 0;
+}
+
 }  // namespace
 
 Command DeclareSource() {
@@ -192,6 +198,7 @@ Command DeclareSource() {
           .tables = {kLines.spec(), kListing.spec()},
           .work = ShowSource,
           .screen = {},
+          .contents = {HasLinesOrLacksFiles},
           .is_raw = true};
 }
 

@@ -49,6 +49,7 @@ Command DeclareDiagnose() {
                  diagnosis::MeasurementsSpec()},
       .work = Start<Diagnose>,
       .screen = {.layout = Screen::Layout::kFindings, .defaults = {{"top", "30"}}},
+      .contents = {.are_in = nullptr},
       .reads_runs = true};
 }
 

@@ -358,6 +358,7 @@ Command DeclareReport() {
           .tables = tables,
           .work = Start<Report>,
           .screen = {.layout = Screen::Layout::kReport},
+          .contents = {.are_in = nullptr},
           .reads_runs = true};
 }
 

@@ -172,7 +172,8 @@ Command DeclareHang() {
           .summary = "Which rank holds up a hung job, from its flight-recorder dumps.",
           .tables = {kSuspects.spec(), kWaits.spec(), kThreads.spec(), kSummary.spec()},
           .work = Start<FindSuspects>,
-          .screen = {.layout = Screen::Layout::kVerdict, .tables = 2, .defaults = {{"top", "30"}}}};
+          .screen = {.layout = Screen::Layout::kVerdict, .tables = 2, .defaults = {{"top", "30"}}},
+          .contents = {[](const Result& result) { return HasRows(result, kSummary.spec()); }}};
 }
 
 }  // namespace stepscope

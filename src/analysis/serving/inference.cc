@@ -146,7 +146,9 @@ Command DeclareInference() {
           .tables = {kLatency.spec(), kRequests.spec(), kBatches.spec(), KindsSpec(), SizesSpec()},
           .work = Start<Inference>,
           .reads = WithArguments,
-          .screen = {.defaults = {{"top", "30"}}, .preferred = {"kinds", "sizes"}}};
+          .screen = {.defaults = {{"top", "30"}}, .preferred = {"kinds", "sizes"}},
+          // The steps of a training job have a latency too.
+          .contents = {[](const Result& result) { return HasRows(result, kLatency.spec()); }}};
 }
 
 }  // namespace stepscope

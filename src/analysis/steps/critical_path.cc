@@ -133,11 +133,11 @@ class CriticalPath : public SummingAnalysis<diagnosis::Evidence> {
 }  // namespace
 
 Command DeclareCriticalPath() {
-  return {"critical-path",
-          "The chain of host, device and cross-device work that sets a step's length.",
-          {},
-          {kPath.spec(), kChain.spec(), EdgesSpec()},
-          Start<CriticalPath>};
+  return {.name = "critical-path",
+          .summary = "The chain of host, device and cross-device work that sets a step's length.",
+          .tables = {kPath.spec(), kChain.spec(), EdgesSpec()},
+          .work = Start<CriticalPath>,
+          .contents = {.stand_in = "steps"}};
 }
 
 }  // namespace stepscope

@@ -206,7 +206,8 @@ Command DeclareWhatIf() {
       .options = {kScaleOption, kFixOption, kPeakFlopsOption, kPeakBandwidthOption},
       .tables = {kPrediction.spec(), kLevers.spec(), kChanges.spec(), ScheduleSpec(), EdgesSpec()},
       .work = Start<WhatIf>,
-      .screen = {.layout = Screen::Layout::kPrediction, .defaults = {{"top", "12"}}}};
+      .screen = {.layout = Screen::Layout::kPrediction, .defaults = {{"top", "12"}}},
+      .contents = {.stand_in = "steps"}};
 }
 
 }  // namespace stepscope
