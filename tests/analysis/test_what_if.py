@@ -105,6 +105,31 @@ def test_a_host_that_runs_ahead_sets_the_pace_once_the_device_is_faster(tmp_path
     assert predicted(tmp_path, "range:prepare=2") == near(12)
 
 
+@pytest.mark.parametrize(
+    ("late_in", "code"), [("load_batch", "input-bound"), ("save_metrics", "host-gap")]
+)
+def test_a_cause_that_only_a_straggler_has_can_be_fixed_by_its_own_code(tmp_path, late_in, code):
+    late = ("host", late_in, only_on(2, 30_000))
+    Simulation([late, ("kernel", "gemm", 100_000), ("all_reduce", 3000), ("sync",)], 4).write(
+        tmp_path
+    )
+    assert column(ask("diagnose", tmp_path).findings, "code") == ["straggler"]
+    assert predicted(tmp_path, fixes=[code]) == near(103)
+    assert predicted(tmp_path, fixes=[code, "straggler"]) == near(103)
+    assert predicted(tmp_path, fixes=["copy-bound"]) == near(133)
+
+
+def test_a_loader_that_is_slow_everywhere_is_fixed_apart_from_its_straggler(tmp_path):
+    loading = ("host", "load_batch", only_on(2, 50_000, 20_000))
+    Simulation([loading, ("kernel", "gemm", 100_000), ("all_reduce", 3000), ("sync",)], 4).write(
+        tmp_path
+    )
+    listed = by(ask("diagnose", tmp_path).findings, "code")["input-bound"]
+    assert predicted(tmp_path, fixes=["input-bound"]) == near(133)
+    assert listed["predicted_ms"] == near(133)
+    assert predicted(tmp_path, fixes=["input-bound", "straggler"]) == near(103)
+
+
 def test_fixing_a_straggler_gains_only_until_the_next_one(tmp_path):
     loading = ("host", "load_batch", lambda rank, step: [0, 50_000, 0, 0][rank])
     computing = ("kernel", "gemm", only_on(3, 120_000, 100_000))

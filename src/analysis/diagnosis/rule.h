@@ -45,6 +45,8 @@ struct Finding {
   std::vector<Measurement> measurements;
   std::string_view cause;
   std::string_view code;
+  // For a straggler, the code that its cause would get if all members had it.
+  std::string_view code_of_cause;
   // These are in milliseconds of the mean cycle.
   double measured = 0;
   double certain = 0;  // The part of `measured` that is beyond doubt, which decides the severity.

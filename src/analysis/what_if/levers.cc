@@ -67,12 +67,18 @@ void AddScales(const graph::JobGraph& job, std::vector<Lever>& levers) {
 
 }  // namespace
 
-graph::Change FixOf(const diagnosis::JobFacts& job, std::string_view code) {
-  graph::Change change;
+std::vector<const diagnosis::Finding*> FixedBy(const diagnosis::JobFacts& job,
+                                               std::string_view code) {
+  // The fix of a finding that `diagnose` lists must gain what is listed, and no more.
+  const bool is_listed = std::ranges::any_of(job.findings, [&](const diagnosis::Finding& finding) {
+    return finding.code == code && finding.measured >= job.mean_cycle * diagnosis::kNotableShare;
+  });
+  std::vector<const diagnosis::Finding*> fixed;
   for (const diagnosis::Finding& finding : job.findings) {
-    if (finding.code == code) diagnosis::AddChange(change, finding.fix.change);
+    if (finding.code == code || (!is_listed && finding.code_of_cause == code))
+      fixed.push_back(&finding);
   }
-  return change;
+  return fixed;
 }
 
 std::vector<Lever> FindLevers(const diagnosis::JobFacts& job) {
@@ -89,7 +95,8 @@ std::vector<Lever> FindLevers(const diagnosis::JobFacts& job) {
     Lever& lever = levers[i];
     graph::Change change;
     if (lever.option == "fix") {
-      change = FixOf(job, lever.value);
+      for (const diagnosis::Finding* finding : FixedBy(job, lever.value))
+        diagnosis::AddChange(change, finding->fix.change);
     } else {
       Scale(lever.value).AddTo(change, job.graph);
     }

@@ -17,8 +17,9 @@ struct Lever {
   double gain = 0;
 };
 
-// The change that removes the causes of the findings with this code.
-graph::Change FixOf(const diagnosis::JobFacts& job, std::string_view code);
+// The findings whose causes `--fix CODE` removes. If only a straggler has that cause, it is one.
+std::vector<const diagnosis::Finding*> FixedBy(const diagnosis::JobFacts& job,
+                                               std::string_view code);
 
 // Replays each finding's fix, and speed-ups of what takes the most time. The best come first.
 std::vector<Lever> FindLevers(const diagnosis::JobFacts& job);

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <set>
+
 #include "analysis/analysis.h"
 #include "analysis/steps/edges.h"
 #include "analysis/what_if/levers.h"
@@ -154,11 +156,13 @@ class WhatIf : public SummingAnalysis<diagnosis::Evidence> {
     if (!judgement.replay_error) return change;
     for (const Scale& scale : scales_)
       applied_.push_back({job.kind, "scale", scale.text(), scale.AddTo(change, job.graph)});
+    std::set<const diagnosis::Finding*> fixed;
     for (const std::string& code : fixes_) {
-      diagnosis::AddChange(change, FixOf(job, code));
       applied_.push_back({job.kind, "fix", code});
-      for (const diagnosis::Finding& finding : job.findings)
-        applied_.back().selected += finding.code == code ? finding.measured : 0;
+      for (const diagnosis::Finding* finding : FixedBy(job, code)) {
+        applied_.back().selected += finding->measured;
+        if (fixed.insert(finding).second) diagnosis::AddChange(change, finding->fix.change);
+      }
     }
     row.measured = job.graph.MeasuredCycle();
     row.replayed = job.graph.Predict({});

@@ -55,6 +55,9 @@ struct Delay {
     for (const Part part : kOwnParts) total += Excess(part);
     return total;
   }
+  Part MainPart() const {
+    return std::ranges::max(kOwnParts, {}, [&](Part each) { return Excess(each); });
+  }
   // The best measure of work that both have.
   double Workload::*Measure() const {
     for (const auto measure : {&Workload::flops, &Workload::blocks}) {
@@ -167,7 +170,7 @@ class Comparison {
 
 // Says what the straggler does while the others wait, and what to try.
 Finding ExplainDelay(const HostFacts& host, const Delay& delay) {
-  const Part part = std::ranges::max(kOwnParts, {}, [&](Part each) { return delay.Excess(each); });
+  const Part part = delay.MainPart();
   const std::string time = FormatMs(delay.Excess(part));
   const auto on_host = [](std::string doing, std::string advice) {
     return Finding{.evidence = std::move(doing), .advice = std::move(advice), .cause = "host"};
@@ -228,11 +231,25 @@ Finding ExplainDelay(const HostFacts& host, const Delay& delay) {
   return on_host(fmt::format("waits {} longer for its host{}", time, where.where), advice);
 }
 
+std::string_view CodeOfCause(Part part) {
+  constexpr auto kCodes =
+      std::to_array<std::pair<Part, std::string_view>>({{kInput, "input-bound"},
+                                                        {kSync, "host-sync"},
+                                                        {kHostGap, "host-gap"},
+                                                        {kLaunch, "launch-bound"},
+                                                        {kCopy, "copy-bound"}});
+  for (const auto& [claimed, code] : kCodes) {
+    if (claimed == part) return code;
+  }
+  return {};
+}
+
 Finding& Comparison::AddFinding(size_t late, const Delay& delay, double wait, size_t step,
                                 const std::string& lead) {
   const HostFacts& host = job_.hosts[members_[late].host];
   Finding texts = ExplainDelay(host, delay);
   texts.subject = NameOf(late);
+  texts.code_of_cause = CodeOfCause(delay.MainPart());
   texts.evidence = fmt::format("{} {}, which {}.", lead, texts.subject, texts.evidence);
   texts.measurements = {{"others_wait_ms", wait},
                         {"extra_compute_ms", delay.Excess(kCompute)},
