@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -21,7 +22,10 @@ def converse(talk, *arguments):
     """Runs `talk(session, call)`. A call gives a tool's JSON, or its message if it failed."""
 
     async def main():
-        server = StdioServerParameters(command=str(PROGRAM), args=["mcp", *map(str, arguments)])
+        # By default the client drops most variables, such as the options of a sanitizer.
+        server = StdioServerParameters(
+            command=str(PROGRAM), args=["mcp", *map(str, arguments)], env=dict(os.environ)
+        )
         async with stdio_client(server) as streams, ClientSession(*streams) as session:
             await session.initialize()
 

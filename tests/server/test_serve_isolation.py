@@ -74,7 +74,9 @@ def test_a_file_that_is_written_over_while_it_is_read(tmp_path):
 @pytest.mark.slow
 def test_a_request_keeps_the_file_that_it_began_with(tmp_path):
     path = gpu_job(300).write(tmp_path)
-    query = """WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 400)
+    # A sanitized build is so much slower that it would pass the server's time limit for a query.
+    scans = 20 if "STEPSCOPE_BUILD" in os.environ else 400
+    query = f"""WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < {scans})
         SELECT sum(length(name || coalesce(arguments, ''))) AS letters FROM n CROSS JOIN events"""
     expected = ask("sql", path, query).result
     with serve(path) as server, ThreadPoolExecutor(1) as pool:
