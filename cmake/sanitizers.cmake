@@ -12,5 +12,6 @@ elseif(STEPSCOPE_SANITIZE STREQUAL thread)
   add_link_options(-fsanitize=thread)
 endif()
 if(STEPSCOPE_SANITIZE)
-  set_source_files_properties(src/base/column.cc PROPERTIES COMPILE_DEFINITIONS STEPSCOPE_SANITIZED)
+  set_source_files_properties(src/base/column.cc src/cli/huge_pages.cc PROPERTIES
+                              COMPILE_DEFINITIONS STEPSCOPE_SANITIZED)
 endif()
